@@ -1,0 +1,1 @@
+"""Kernels, fitting, posteriors, estimands and acquisitions, on NumPy and SciPy alone."""

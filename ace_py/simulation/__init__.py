@@ -1,0 +1,1 @@
+"""Simulated studies, on the same loop as live ones."""
