@@ -1,0 +1,18 @@
+# R beside Python, for the validation and the R package. `make test` builds it in .renv.
+name: ace
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - pip
+  - rpy2
+  - r-base=4.5
+  - r-dicekriging
+  - r-generics
+  - r-knitr
+  - r-lintr
+  - r-reticulate
+  - r-rmarkdown
+  - r-testthat
+  - r-tibble

@@ -1,0 +1,33 @@
+# R beside Python: the conda-forge environment of environment.yml, and what runs in it.
+
+RENV := $(CURDIR)/.renv
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
+# What activating the environment would set. R must stay on one thread.
+IN_RENV := PATH="$(RENV)/bin:$$PATH" R_HOME="$(RENV)/lib/R" RETICULATE_PYTHON="$(RENV)/bin/python" \
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Install one of them and run make again: \
+	https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
+
+.PHONY: test-r validate
+
+.renv/.created: environment.yml
+	$(if $(CONDA),,$(error Cannot go on: $(NO_CONDA)))
+	rm -rf .renv
+	"$(CONDA)" env create --yes --quiet --prefix "$(RENV)" --file environment.yml
+	touch $@
+
+.renv/.installed: .renv/.created pyproject.toml
+	$(IN_RENV) python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+ifneq ($(CONDA)$(wildcard .renv/.created),)
+test-r: .renv/.installed
+	$(IN_RENV) python -m pytest -rs -m live_r tests/validation $(if $(filter true,$(CI)),--require-r)
+else
+test-r:
+	@echo "Skipped every test against live R (pytest -m live_r): $(NO_CONDA)"
+	@test "$(CI)" != true
+endif
+
+validate: .renv/.installed
+	$(IN_RENV) python -m validation run
