@@ -1,0 +1,45 @@
+"""The `ace` command."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ace_py.errors import AceError, AceWarning
+from ace_py.version import __version__
+
+# Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
+COMMANDS: dict[str, str] = {}
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"ace_py.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", AceWarning)
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Note: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly when a reader such as `head` has had enough.
+            except (AceError, OSError) as error:
+                raise Refusal(str(error)) from None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ace")
+def main() -> None:
+    """Choose whom to test next and under which arm, to learn a causal effect from the fewest units."""

@@ -1,0 +1,1 @@
+"""The edge between users' tables and the engine's arrays."""

@@ -1,0 +1,173 @@
+"""Reading CSV, TSV and Excel files as people save them."""
+
+import csv
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ace_py.errors import AceError
+from ace_py.tables import limits
+from ace_py.tables.cells import as_key, as_number, as_text
+from ace_py.tables.table import Table
+
+Row = tuple[int, Sequence[Any]]
+"""A line number and its cells."""
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DELIMITERS = "\t;|,"
+_HEAD_ROWS = 100
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    id: str = "id",
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Cells stay as typed until a column is asked for. `id` names a column that helps to find the header."""
+    path = Path(path)
+    if decimal not in (None, ".", ","):
+        raise AceError(f"decimal must be '.' or ',', not {decimal!r}.")
+    known = {as_key(id), "id"}
+    delimiter = None
+    try:
+        limits.check_limit(path.stat().st_size, limits.FILE_BYTES, f"bytes in {path}")
+        if path.suffix.lower() in _WORKBOOKS:
+            names, cells, lines = _grid(_sheet_rows(path, sheet), known, path)
+        else:
+            content = path.read_bytes()
+            delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_text_rows(content, encoding, mark, path), known))
+            names, cells, lines = _grid(_text_rows(content, encoding, delimiter, path, strict=True), known, path)
+    except OSError as error:
+        raise AceError(f"Cannot read {path}: {error.strerror or error}.") from None
+    named = [position for position, name in enumerate(names) if name]
+    return Table(
+        [names[position] for position in named],
+        [cells[:, position] for position in named],
+        str(path),
+        lines=lines,
+        decimal=decimal,
+        usual_decimal="," if delimiter == ";" else ".",
+    )
+
+
+def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[Row]:
+    line = 1
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+        first = text.readline().removeprefix("\ufeff")
+        if "\0" in first:
+            raise UnicodeError
+        reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True)
+        for cells in reader:
+            if "".join(cells).strip():
+                if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
+                    raise csv.Error("a quotation mark is not closed")
+                yield line, cells
+            line = reader.line_num + 1
+    except UnicodeError:
+        raise AceError(
+            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except LookupError:
+        raise AceError(f"There is no text encoding named {encoding!r}.") from None
+    except csv.Error as error:
+        if strict:
+            raise AceError(f"In {path}, line {line}: {error}.") from None
+
+
+def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
+    """Whether every further line of a cell has the shape of a whole row."""
+    lines = cell.splitlines()[1:]
+    return bool(lines) and all(line.count(delimiter) >= len(cells) - 1 for line in lines if line)
+
+
+def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except CalamineError as error:
+        raise AceError(f"Cannot read {path} as a workbook: {error}.") from None
+    filled = [name for name, cells in sheets.items() if cells.height]
+    if sheet is None and len(filled) <= 1:
+        sheet = filled[0] if filled else next(iter(sheets), None)
+    if sheet not in sheets:
+        raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, filled))}.")
+    limits.check_limit(sheets[sheet].total_height * sheets[sheet].total_width, limits.CELLS, f"cells in {path}")
+    for line, cells in enumerate(sheets[sheet].to_python(skip_empty_area=False), 1):
+        if _filled(cells):
+            yield line, cells
+
+
+def _filled(cells: Iterable[Any]) -> int:
+    return sum(bool(as_text(cell)) for cell in cells)
+
+
+def _regularity(rows: Iterator[Row], known: set[str]) -> tuple[bool, int, int]:
+    """The right delimiter sets a known column apart, and gives the most rows of one width."""
+    head = [cells for _, cells in islice(rows, _HEAD_ROWS)]
+    width, count = Counter(len(cells) for cells in head).most_common(1)[0] if head else (0, 0)
+    found = any(len(cells) > 1 and as_key(cell) in known for cells in head for cell in cells)
+    return found, count if width > 1 else 0, width
+
+
+def _header_position(head: Sequence[Row], known: set[str]) -> int:
+    """The first row to name a known column, or else the first that is too full to be a title."""
+    for position, (_, cells) in enumerate(head):
+        if any(as_key(cell) in known for cell in cells):
+            return position
+    counts = [_filled(cells) for _, cells in head]
+    # A first column of row names has no heading.
+    full = [count + (not as_text(cells[0]) and count > 0) for count, (_, cells) in zip(counts, head, strict=True)]
+    usual = Counter(reversed(counts)).most_common(1)[0][0]
+    return next(position for position, count in enumerate(full) if count >= max(usual, min(2, max(counts))))
+
+
+def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], Any, list[int]]:
+    """The header, the cells below it as (rows, columns), and each row's line."""
+    head = list(islice(rows, _HEAD_ROWS))
+    if not head:
+        raise AceError(f"{path} is empty.")
+    start = _header_position(head, known)
+    header_line, header = head[start]
+    names = [as_text(cell) for cell in header]
+    while not names[-1]:
+        names.pop()
+    if all(as_number(name, ".") is not None for name in names if name):
+        raise AceError(f"In {path}, line {header_line}: expected the names of the columns, but found only numbers.")
+    width = len(names)
+    flat: list[Any] = []
+    lines = []
+    for line, cells in chain(head[start + 1 :], islice(rows, limits.UNITS + 1)):
+        if cells == header:
+            continue
+        if len(cells) < width or (len(cells) > width and _filled(cells[width:])):
+            raise AceError(
+                f"In {path}, line {line}: found {len(cells)} cells, but the header on line {header_line} has {width}. "
+                "Give every row a cell for each column, quote cells that hold the delimiter, and remove any notes."
+            )
+        flat += cells[:width]
+        lines.append(line)
+    if lines and _is_footer(flat[-width:], flat[-2 * width : -width]):
+        raise AceError(
+            f"In {path}, line {lines[-1]}: {flat[-width]!r} starts a total or a note, not a unit. Remove it."
+        )
+    return names, np.array(flat, dtype=object).reshape(len(lines), width), lines
+
+
+def _is_footer(last: Sequence[Any], previous: Sequence[Any]) -> bool:
+    label, above = as_key(last[0]), as_key(previous[0]) if previous else ""
+    if label.rstrip(":") in _SUMMARIES:
+        return above not in _SUMMARIES
+    return len(last) > 1 and _filled(last) == 1 and label.count(" ") > above.count(" ") and bool(above)

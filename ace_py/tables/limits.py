@@ -1,0 +1,21 @@
+"""The sizes past which input is refused at once, rather than exhausting time or memory."""
+
+from ace_py.errors import AceError
+
+FILE_BYTES = 2_000_000_000
+UNITS = 5_000_000
+ENROLLED = 10_000
+"""A Gaussian process is cubic in its observations. Bandits that use none are bound only by `UNITS`."""
+COVARIATES = 500
+CATEGORIES = 200
+COLUMNS = 1_000
+"""Covariates, with each category counted as one."""
+CELLS = 250_000_000
+"""Units times columns: 2 GB of numbers."""
+MAGNITUDE = 1e100
+"""Squares and their sums must stay finite."""
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise AceError(f"Too many {what}: {count:,} is past the limit of {limit:,}.")

@@ -1,0 +1,133 @@
+"""Turning a table of units into the engine's arrays."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ace_py.decisions.records import Units
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.tables import limits
+from ace_py.tables.cells import as_key
+from ace_py.tables.covariates import Covariate
+from ace_py.tables.selection import default_covariates
+from ace_py.tables.table import Table, as_table
+
+if TYPE_CHECKING:
+    from ace_py.decisions.design import Design
+
+_VALID = {
+    "propensity": (lambda values: (values >= 0) & (values <= 1), "between 0 and 1"),
+    "weight": (lambda values: values >= 0, "0 or more"),
+    "cost": (lambda values: values > 0, "above 0"),
+}
+EXTRAS = tuple(_VALID)
+"""What a unit may carry besides its covariates."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The covariates. Units' `values` (units, covariates) hold numbers, or positions among a category's levels."""
+
+    covariates: tuple[Covariate, ...]
+
+    @classmethod
+    def of(
+        cls, table: Table, design: "Design", categorical: Collection[str] = (), ignore: Collection[str] = ()
+    ) -> "Schema":
+        """The covariates that the design takes from its first table, before any value is read."""
+        names = design.covariates
+        if names is None:
+            names = tuple(default_covariates(table, [design.id, *extra_columns(design).values(), *ignore]))
+        limits.check_limit(len(names), limits.COVARIATES, "covariates")
+        declared = {as_key(name) for name in categorical}
+        for name in categorical:
+            if as_key(name) not in map(as_key, names):
+                raise AceError(f"{name!r} is declared categorical, but is not one of the covariates.")
+        return cls(tuple(Covariate(name, "category" if as_key(name) in declared else "unknown") for name in names))
+
+    def read(self, table: Table) -> tuple["Schema", Floats]:
+        """The table's values, and this schema with the types and categories that the table has added."""
+        limits.check_limit(len(table) * len(self.covariates), limits.CELLS, "cells (units times columns)")
+        values = np.empty((len(table), len(self.covariates)))
+        covariates = []
+        for position, covariate in enumerate(self.covariates):
+            covariate, values[:, position] = covariate.read(table)
+            covariates.append(covariate)
+        schema = self if tuple(covariates) == self.covariates else Schema(tuple(covariates))
+        schema.check_size(len(table))
+        return schema, values
+
+    def check_size(self, units: int) -> None:
+        limits.check_limit(units, limits.UNITS, "units")
+        limits.check_limit(self.width, limits.COLUMNS, "columns (each category counts as one)")
+        limits.check_limit(units * self.width, limits.CELLS, "cells (units times columns, one for each category)")
+
+    @property
+    def width(self) -> int:
+        return len(self._layout[0])
+
+    def encode(self, values: Floats) -> Floats:
+        """The engine's `x` (units, width). A missing category is 0 in each of its columns, which sets it apart."""
+        sources, indicators, codes = self._layout
+        if not len(indicators) and len(sources) == values.shape[1]:
+            return values
+        x = values.take(sources, axis=1)
+        x[:, indicators] = x[:, indicators] == codes
+        return x
+
+    def decode(self, values: Floats) -> dict[str, Any]:
+        """Each covariate's column as the user gave it: numbers, or a pandas categorical."""
+        import pandas as pd
+
+        return {
+            covariate.name: column.copy()
+            if covariate.kind == "number"
+            else pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), covariate.levels)
+            for covariate, column in zip(self.covariates, values.T, strict=True)
+        }
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, Ints, Ints]:
+        """Each column's covariate; the columns that indicate a level; and those levels."""
+        columns = [
+            (position, code)
+            for position, covariate in enumerate(self.covariates)
+            for code in (range(len(covariate.levels)) if covariate.one_hot else [-1])
+        ]
+        sources, codes = np.array(columns, np.intp).reshape(-1, 2).T
+        return sources, np.flatnonzero(codes >= 0), codes[codes >= 0]
+
+
+def extra_columns(design: "Design") -> dict[str, str]:
+    """The column that the design names for each of `EXTRAS`, if it does."""
+    named = zip(EXTRAS, (design.propensity, design.weights, design.cost), strict=True)
+    return {extra: column for extra, column in named if isinstance(column, str)}
+
+
+def read_extras(
+    table: Table, design: "Design", ids: Sequence[str] | None = None, optional: Collection[str] = ()
+) -> dict[str, Floats]:
+    extras = {}
+    for extra, column in extra_columns(design).items():
+        if extra in optional and table.find(column) is None:
+            continue
+        extras[extra] = values = table.numbers(column)
+        valid, allowed = _VALID[extra]
+        for row in np.flatnonzero(~valid(values))[:1]:  # type: ignore[no-untyped-call]
+            unit = f" of unit {ids[row]!r}" if ids else ""
+            given = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
+            raise table.error(row, column, f"the {extra}{unit} is {given}, but must be {allowed}.")
+    return extras
+
+
+def encode_units(
+    data: Any, design: "Design", *, categorical: Collection[str] = (), ignore: Collection[str] = ()
+) -> Units:
+    """A whole table at once. Columns in `ignore`, such as outcomes, are never covariates by default."""
+    table = as_table(data)
+    schema, values = Schema.of(table, design, categorical, ignore).read(table)
+    return Units(schema.encode(values), **read_extras(table, design))

@@ -1,0 +1,199 @@
+"""Named columns from a file, a data frame or a dictionary, read strictly: each refusal names its cell."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats
+from ace_py.tables import limits
+from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number, as_text
+
+Column = NDArray[Any]
+_ROWS_FOR_DECIMAL_MARK = 1000
+_EXACT_INTEGERS = 2.0**53
+
+
+class Table:
+    """Columns are found by name in any letter case. `lines` places each row in its file."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        columns: Sequence[Column],
+        source: str,
+        *,
+        lines: Sequence[int] | None = None,
+        categorical: Sequence[str] = (),
+        decimal: str | None = None,
+        usual_decimal: str = ".",
+    ) -> None:
+        self.names = list(names)
+        self.source = source
+        self.categorical = categorical
+        """Columns whose own type says that they hold categories."""
+        self._columns = columns
+        self._keys = [as_key(name) for name in names]
+        self._lines = lines
+        self._decimal = decimal
+        self._usual_decimal = usual_decimal
+        limits.check_limit(len(self), limits.UNITS, f"rows in {source}")
+
+    def __len__(self) -> int:
+        return len(self._columns[0]) if self._columns else 0
+
+    def find(self, *names: str) -> str | None:
+        """This table's spelling of the first of `names` that it has."""
+        for name in names:
+            key = as_key(name)
+            matches = [own for own in self.names if own == name] or [
+                own for own, own_key in zip(self.names, self._keys, strict=True) if own_key == key
+            ]
+            if len(matches) > 1:
+                raise AceError(f"There are {len(matches)} columns named {name!r} in {self.source}. Keep one.")
+            if matches:
+                return matches[0]
+        return None
+
+    def require(self, *names: str) -> str:
+        found = self.find(*names)
+        if found is None:
+            present = ", ".join(map(repr, self.names[:30])) or "none"
+            raise AceError(f"There is no column {names[0]!r} in {self.source}. Its columns are: {present}.")
+        return found
+
+    def cells(self, name: str) -> Column:
+        return self._columns[self.names.index(self.require(name))]
+
+    def error(self, row: int, name: str, problem: str) -> AceError:
+        place = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
+        return AceError(f"In {self.source}, {place}, column {name!r}: {problem}")
+
+    def text(self, name: str) -> list[str]:
+        """A missing cell is the empty string."""
+        cells = self.cells(name)
+        return list(map(str if cells.dtype.kind in "iu" else as_text, cells.tolist()))
+
+    def ids(self, name: str) -> list[str]:
+        cells = self.cells(name)
+        if cells.dtype.kind in "fO":
+            for row, cell in enumerate(cells.tolist()):
+                if isinstance(cell, float) and not math.isnan(cell) and (cell % 1 or abs(cell) >= _EXACT_INTEGERS):
+                    raise self.error(row, name, f"the id {cell!r} is not an exact whole number. Give ids as text.")
+        ids = self.text(name)
+        if "" in ids:
+            raise self.error(ids.index(""), name, "the id is empty.")
+        return ids
+
+    def numbers(self, name: str, *, truths: bool = False, advice: str = "") -> Floats:
+        """Finite numbers, and NaN where missing. With `truths`, yes and true are 1, and no and false are 0."""
+        values = self.plain_numbers(name)
+        if values is None:
+            values = self._spelled_numbers(name, truths, advice)
+        for row in np.flatnonzero(np.abs(values) > limits.MAGNITUDE)[:1]:
+            problem = "is infinite" if np.isinf(values[row]) else f"is past the limit of {limits.MAGNITUDE:g}"
+            raise self.error(row, name, f"{str(self.cells(name)[row])!r} {problem}. Leave a missing value empty.")
+        return values
+
+    def plain_numbers(self, name: str) -> Floats | None:
+        """The whole column at once, if it needs no interpretation."""
+        cells = self.cells(name)
+        if cells.dtype.kind in "fiu":
+            return cells.astype(float)
+        try:
+            text = "".join(cells.tolist())
+            # float() reads 1_2 as 12.
+            if "_" in text or ("." in text and self.decimal != "."):
+                return None
+            return np.where(cells == "", "nan", cells).astype(float)
+        except (TypeError, ValueError):
+            return None
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark, if it was given or the table's numbers agree on one."""
+        if self._decimal:
+            return self._decimal
+        marks = set()
+        for column in self._columns:
+            for cell in column[:_ROWS_FOR_DECIMAL_MARK].tolist():
+                if isinstance(cell, str) and ("." in cell or "," in cell):
+                    readable = [mark for mark in ".," if as_number(cell.strip(), mark) is not None]
+                    marks.update(readable if len(readable) == 1 else ())
+        return marks.pop() if len(marks) == 1 else None
+
+    def _spelled_numbers(self, name: str, truths: bool, advice: str) -> Floats:
+        cells = self.cells(name).tolist()
+        values = np.empty(len(cells))
+        known: dict[str, float] = {}
+        for row, cell in enumerate(cells):
+            if isinstance(cell, float):
+                values[row] = cell
+                continue
+            text = as_text(cell)
+            if text not in known:
+                try:
+                    known[text] = self._number(text, truths)
+                except ValueError as problem:
+                    raise self.error(row, name, f"{text!r} {problem} {advice}".strip()) from None
+            values[row] = known[text]
+        return values
+
+    def _number(self, text: str, truths: bool) -> float:
+        key = text.casefold()
+        if key in MISSING:
+            return math.nan
+        if truths and key in TRUTHS:
+            return TRUTHS[key]
+        if key.lstrip("+-") in ("inf", "infinity"):
+            return math.inf
+        readings = {mark: value for mark in ".," if (value := as_number(text, mark)) is not None}
+        if not readings:
+            raise ValueError("is not a number.")
+        if self._decimal and self._decimal not in readings:
+            raise ValueError(f"is not a number with the decimal mark {self._decimal!r}.")
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        # Either mark could group thousands here, as in 1,234.
+        if self.decimal:
+            return readings[self.decimal]
+        if self._usual_decimal in text:
+            return readings[self._usual_decimal]
+        raise ValueError(f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with --decimal.")
+
+
+def as_table(data: Any, source: str = "the table") -> Table:
+    """A `Table` of a pandas data frame or a dictionary of columns. `source` names it in messages."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping):
+        items = list(data.items())
+    elif hasattr(data, "columns") and hasattr(data, "index"):
+        items = list(data.items())
+        levels = [name for name in data.index.names if name is not None and name not in data.columns]
+        items += [(name, data.index.get_level_values(name)) for name in levels]
+    else:
+        raise AceError(f"Give {source} as a pandas data frame or a dictionary of columns, not {type(data).__name__}.")
+    columns = [_as_column(values) for _, values in items]
+    if any(column.shape != (len(columns[0]),) for column in columns):
+        raise AceError(f"The columns of {source} must be flat and of one length.")
+    categorical = [as_text(name) for name, values in items if _is_factor(values)]
+    return Table([as_text(name) for name, _ in items], columns, source, categorical=categorical)
+
+
+def _is_factor(values: Any) -> bool:
+    return hasattr(getattr(values, "dtype", None), "categories")
+
+
+def _as_column(values: Any) -> Column:
+    """Numbers stay numbers. Anything else becomes objects, with None or NaN for each kind of missing value."""
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
+        return np.atleast_1d(np.asarray(values))
+    if hasattr(values, "isna"):
+        return np.where(np.asarray(values.isna()), None, np.asarray(values.astype(object)))  # type: ignore[call-overload,no-any-return]
+    return np.atleast_1d(np.asarray(values, dtype=object))
