@@ -1,0 +1,109 @@
+"""Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py.decisions import checks
+from ace_py.decisions.belief import population_of, sample_of
+from ace_py.decisions.coin import generator
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.engine import Engine
+from ace_py.decisions.weighting import Weighting
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.estimands import Target
+from ace_py.maths.inference import Inference
+from ace_py.maths.linalg import one_thread
+from ace_py.maths.representatives import representatives
+from ace_py.maths.scaling import Scaling
+
+VARIANCE_POINTS = 4096
+"""A larger population is stood for by this many points in the variance. The mean uses everyone."""
+WEIGHT_DRAWS = 100
+
+
+class Intervals(NamedTuple):
+    value: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Analysis:
+    """The model's answers from the outcomes known now."""
+
+    def __init__(self, engine: Engine) -> None:
+        design, records = engine.design, engine.records
+        for arm, count in zip(design.arms, records.outcome_counts, strict=True):
+            if count == 0:
+                raise AceError(f"No outcome is known yet in the arm {arm!r}, so there is nothing to estimate from.")
+        self._engine, self._rows = engine, list(records.told)
+        self.scaling = Scaling.of(records.x[: records.size], design.gp.standardises)
+        with one_thread(len(self._rows)):
+            self.inference = Inference(design.gp, sample_of(records, design, self.scaling, self._rows))
+        self._weighting = Weighting(design, records.x[self._rows], records.arm[self._rows])
+        self._population = population_of(records, engine.population)
+
+    def target(self, points: int = VARIANCE_POINTS) -> tuple[Target, Target, Ints]:
+        """The estimand over everyone, the same over representative points, and those points' rows."""
+        x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
+        rows, shares = representatives(x, weights, points)
+        contrasts = self._engine.design.contrast_matrix
+        return Target(x, weights, contrasts), Target(x[rows], shares, contrasts), rows
+
+    def effects(self, level: float) -> list[Effect]:
+        design, level = self._engine.design, checks.level(level)
+        with one_thread(len(self._rows)):
+            everyone, few, _ = self.target()
+            value, variance, freedom = self.inference.estimand(everyone, few)
+            intervals = self._intervals(value, variance + self._weight_variance(everyone.x), freedom, level)
+        return [
+            Effect(
+                name, design.estimand, "model", *map(float, numbers), level, len(self._rows), self._population_name()
+            )
+            for name, *numbers in zip(design.contrast_names, *intervals, strict=True)
+        ]
+
+    def unit_effects(self, x: Floats, level: float) -> Intervals:
+        """Each contrast's expected effect at these covariates: arrays of (m, C)."""
+        with one_thread(len(self._rows)):
+            value, variance, freedom = self.inference.unit_effects(self.scaling(x), self._engine.design.contrast_matrix)
+        return self._intervals(value, variance, freedom, checks.level(level))
+
+    def arm_means(self, x: Floats) -> Floats:
+        """Each arm's expected outcome: (m, K)."""
+        return self.inference.process.mean(self.scaling(x)).T
+
+    def leave_one_out(self) -> tuple[Ints, Floats, Floats]:
+        """The rows with outcomes, and each outcome's mean and standard deviation as predicted from the others."""
+        return (np.array(self._rows), *self.inference.leave_one_out())
+
+    def _weight_variance(self, x: Floats) -> Floats | float:
+        """How much the estimate moves over plausible values of an estimated propensity."""
+        rows = np.unique(np.linspace(0, len(x) - 1, VARIANCE_POINTS).astype(int))
+        rng = generator(self._engine.seed, len(self._rows), "weights")
+        weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)
+        if len(weights) == 0:
+            return 0.0
+        effects = self._engine.design.contrast_matrix @ self.inference.process.mean(x[rows])
+        variance: Floats = (weights @ effects.T).var(axis=0)
+        return variance
+
+    def _intervals(self, value: Floats, variance: Floats, freedom: Floats, level: float) -> Intervals:
+        from scipy.special import stdtrit
+
+        se = np.sqrt(variance)
+        reach = stdtrit(freedom, 0.5 + level / 2) * se
+        if not self._engine.design.binary:
+            return Intervals(value, se, value - reach, value + reach)
+        bound = np.abs(self._engine.design.contrast_matrix).sum(axis=1) / 2
+        return Intervals(value, se, np.maximum(value - reach, -bound), np.minimum(value + reach, bound))
+
+    def _population_name(self) -> str:
+        engine, size = self._engine, len(self._population)
+        if engine.population is not None:
+            return f"the given population of {size} units"
+        if not engine.records.member.any():
+            return f"the {size} added units"
+        return f"the pool of {size} units" if engine.design.chooses else f"the {size} units that have arrived"

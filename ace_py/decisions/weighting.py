@@ -1,0 +1,94 @@
+"""The propensity that a study works with, and the weights that its estimand gives to the population."""
+
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ace_py.decisions.design import Design, is_trainable
+from ace_py.decisions.records import Units
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.estimands import WEIGHTS
+from ace_py.maths.propensity import Logistic
+from ace_py.maths.scaling import Scaling
+
+
+class Weighting:
+    """Uses the known propensity, or else one fitted to these units' covariates and observed arms."""
+
+    def __init__(self, design: Design, x: Floats, arm: Ints) -> None:
+        self.design, self._x, self._arm = design, x, arm
+        self.estimated = design.propensity is None or is_trainable(design.propensity)
+
+    def propensity(self, units: Units) -> Floats:
+        """Each unit's chance of the second arm."""
+        source = self.design.propensity
+        if self.estimated:
+            if len(set(self._arm.tolist())) < 2:
+                return np.full(len(units), 0.5)
+            if source is None:
+                return self._logistic(self._scaling(units.x))
+            source = self._trained
+        if isinstance(source, str):
+            if units.propensity is None or np.isnan(units.propensity).any():
+                raise AceError(f"The estimand needs the propensity column {source!r} for every unit of the population.")
+            return units.propensity
+        x = Scaling.of(units.x if len(self._x) == 0 else self._x).impute(units.x)
+        chance = np.asarray(source.predict_proba(x) if hasattr(source, "predict_proba") else source(x), dtype=float)
+        chance = chance[:, -1] if chance.ndim == 2 else chance
+        if chance.shape != (len(units),):
+            raise AceError(f"The propensity model gave shape {chance.shape} for {len(units)} units.")
+        if len(wrong := np.flatnonzero(~((chance >= 0) & (chance <= 1)))):
+            raise AceError(
+                f"The propensity model gave {chance[wrong[0]]} for the unit with covariates {x[wrong[0]].tolist()}. "
+                "A propensity lies between 0 and 1."
+            )
+        return chance
+
+    def weights(self, population: Units) -> Floats:
+        """Table 2's weights times the user's own, summing to 1."""
+        estimand = self.design.estimand
+        weights = self._weights(
+            population, np.ones(len(population)) if estimand == "ate" else self.propensity(population)
+        )
+        if not weights.any():
+            own = f" and the column {self.design.weights!r}" if self.design.weights else ""
+            raise AceError(f"The weights of the estimand {estimand!r}{own} are zero for every unit of the population.")
+        return weights
+
+    def plausible_weights(self, population: Units, count: int, rng: np.random.Generator) -> Floats:
+        """Weights under `count` draws of the estimated propensity: (draws, units). None if it is not uncertain."""
+        if not self.estimated or self.design.estimand == "ate":
+            return np.empty((0, len(population)))
+        if self.design.propensity is None:
+            x = self._scaling(population.x)
+            chances = [self._logistic(x, coefficients) for coefficients in self._logistic.draw(count, rng)]
+        else:
+            resamples = rng.integers(len(self._arm), size=(count, len(self._arm)))
+            chances = [
+                Weighting(self.design, self._x[rows], self._arm[rows]).propensity(population) for rows in resamples
+            ]
+        weights = np.array([self._weights(population, chance) for chance in chances])
+        return weights[weights.any(axis=1)]
+
+    def _weights(self, population: Units, propensity: Floats) -> Floats:
+        weights = WEIGHTS[self.design.estimand](propensity, self.design.trim)
+        if population.weight is not None:
+            weights = weights * population.weight
+        return weights / (weights.sum() or 1.0)
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling.of(self._x)
+
+    @cached_property
+    def _logistic(self) -> Logistic:
+        return Logistic.fit(self._scaling(self._x), self._arm.astype(float))
+
+    @cached_property
+    def _trained(self) -> Any:
+        model = deepcopy(self.design.propensity)
+        model.fit(self._scaling.impute(self._x), self._arm)
+        return model

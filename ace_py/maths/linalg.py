@@ -1,0 +1,85 @@
+"""Thin calls to LAPACK. SciPy's checked wrappers cost more than the arithmetic at the sizes of a study."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from threadpoolctl import ThreadpoolController
+
+from ace_py.maths.arrays import Floats
+
+THREADED_FROM = 1000
+BLOCK = 16_000
+"""Elements in a temporary array: it stays in cache, and below the size at which the allocator maps fresh pages."""
+
+
+def blocks(length: int, width: int) -> Iterator[slice]:
+    """Slices of `length` rows, each with about `BLOCK` elements when a row has `width`."""
+    rows = max(BLOCK // max(width, 1), 8)
+    return (slice(start, min(start + rows, length)) for start in range(0, length, rows))
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """The lower factor, in Fortran order. Raises `LinAlgError` unless the matrix is positive definite."""
+    factor: Floats
+    factor, info = lapack.dpotrf(matrix.T, lower=1)
+    if info or not np.isfinite(factor[-1:, -1:]).all():
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return factor
+
+
+def whiten(factor: Floats, right: Floats) -> Floats:
+    """factor^-1 right, written over `right` (n, m) if that is contiguous."""
+    if right.size == 0:
+        return right
+    solved: Floats = blas.dtrsm(1.0, factor, right.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+    return solved
+
+
+def unwhiten(factor: Floats, whitened: Floats) -> Floats:
+    """factor^-T whitened, which turns factor^-1 v into matrix^-1 v."""
+    if whitened.size == 0:
+        return whitened
+    solved: Floats = lapack.dtrtrs(factor, whitened, lower=1, trans=1)[0]
+    return solved
+
+
+def invert_factor(factor: Floats) -> Floats:
+    """factor^-1. It exists, since a Cholesky factor has a positive diagonal."""
+    inverse: Floats = lapack.dtrtri(factor, lower=1)[0]
+    return inverse
+
+
+def solve_positive(matrix: Floats, right: Floats) -> Floats:
+    """matrix^-1 right for a symmetric positive definite matrix."""
+    solved: Floats
+    _, solved, info = lapack.dposv(matrix, right)
+    if info:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return solved
+
+
+def one_thread(observations: int = 0) -> AbstractContextManager[object]:
+    """Keeps BLAS on one thread for a small problem, where waking others costs more than they save."""
+    return nullcontext() if observations >= THREADED_FROM else _OneThread()
+
+
+class _OneThread:
+    """`threadpool_limits` at a fraction of its cost, which matters when it is paid at every step."""
+
+    def __enter__(self) -> None:
+        self._changed = [(pool, threads) for pool in _blas_pools() if (threads := pool.get_num_threads()) != 1]
+        for pool, _ in self._changed:
+            pool.set_num_threads(1)
+
+    def __exit__(self, *error: object) -> None:
+        for pool, threads in self._changed:
+            pool.set_num_threads(threads)
+
+
+@cache
+def _blas_pools() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -1,0 +1,79 @@
+"""A bounded Newton search for objectives that bring their own curvature.
+
+A Gaussian likelihood gives its average information (Gilmour, Thompson and Cullis, 1995) for little more than the
+price of its gradient. With it a refit takes a few evaluations, where L-BFGS takes dozens.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py.maths.arrays import Floats
+from ace_py.maths.linalg import solve_positive
+
+Derivatives = Callable[[], tuple[Floats, Floats]]
+Objective = Callable[[Floats], tuple[float, Derivatives]]
+"""Gives the value at a point, and a function for the gradient and a positive semi-definite curvature there."""
+
+LONGEST_STEP = 1.5
+MOST_STEPS = 60
+
+
+class Optimum(NamedTuple):
+    point: Floats
+    value: float
+    curvature: Floats
+
+
+def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, tolerance: float) -> Optimum:
+    """Descend from `start` until the quadratic model promises less than `tolerance`."""
+    point = np.minimum(np.maximum(start, lower), upper)
+    value, derivatives = objective(point)
+    gradient, information = derivatives()
+    curvature = information
+    for _ in range(MOST_STEPS):
+        blocked = ((point <= lower) & (gradient > 0)) | ((point >= upper) & (gradient < 0))
+        step = _newton_step(gradient, curvature, ~blocked)
+        if -0.5 * (gradient @ step) < tolerance:
+            break
+        for _ in range(8):
+            trial = np.minimum(np.maximum(point + step, lower), upper)
+            try:
+                trial_value, derivatives = objective(trial)
+            except np.linalg.LinAlgError:
+                trial_value = np.inf
+            if trial_value < value:
+                break
+            step *= 0.3
+        else:
+            break
+        previous = gradient
+        gradient, information = derivatives()
+        curvature = _match_secant(information, trial - point, gradient - previous)
+        point, value = trial, trial_value
+    return Optimum(point, value, information)
+
+
+def _newton_step(gradient: Floats, curvature: Floats, free: Floats) -> Floats:
+    """Each coordinate is damped by its own gradient, so that a flat one cannot use up the whole step."""
+    matrix = curvature * np.outer(free, free)
+    gradient = gradient * free
+    diagonal = matrix.reshape(-1)[:: len(gradient) + 1]
+    diagonal += 1e-9 * diagonal + np.abs(gradient) / (2 * LONGEST_STEP) + 1e-12
+    step = -solve_positive(matrix, gradient)
+    longest = np.abs(step).max()
+    return step * (LONGEST_STEP / longest) if longest > LONGEST_STEP else step
+
+
+def _match_secant(information: Floats, moved: Floats, change: Floats) -> Floats:
+    """One BFGS update, since the information is the Hessian only on average."""
+    predicted = information @ moved
+    expected, seen = predicted @ moved, change @ moved
+    if expected <= 1e-12:
+        return information
+    if seen < 0.2 * expected:  # Powell's damping keeps the matrix positive definite.
+        share = 0.8 * expected / (expected - seen)
+        change, seen = share * change + (1 - share) * predicted, 0.2 * expected
+    updated: Floats = information + np.outer(change, change / seen) - np.outer(predicted, predicted / expected)
+    return updated

@@ -1,0 +1,136 @@
+"""The posterior at the candidates, kept up to date at O(n x candidates) for each new observation."""
+
+import numpy as np
+
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.estimands import Functional, Target
+from ace_py.maths.linalg import blocks, whiten
+from ace_py.maths.probit import Risk, linearise
+from ace_py.maths.process import Process
+
+
+class Posterior:
+    """What an acquisition sees: m candidates, K arms and C contrasts, all in the outcome's units.
+
+    It caches V = L^-1 cov(observations, candidates and target). A new observation adds one row to V, and moves every
+    mean, variance and covariance by a product of that row's entries.
+    """
+
+    def __init__(self, process: Process, x: Floats, target: Target) -> None:
+        self.process, self.target = process, target
+        self.x = x
+        """The candidates' covariates as the model sees them: (m, d)."""
+        prior = process.prior
+        self._points = prior.embed(x)
+        self._functional = process.functional(target)
+        self._mean = np.repeat(prior.mean[:, None], len(x), axis=1)
+        self._covariance = prior.between_arms(self._points)
+        self._with_target = self._functional.covariance_with(self._points)
+        self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
+        self._rows = 0
+        self._absorb()
+        self._risk: Risk | None = linearise(self._mean, self._variance) if process.binary else None
+
+    @property
+    def mean(self) -> Floats:
+        """Each arm's expected outcome: (m, K)."""
+        return (self._mean.copy() if self._risk is None else self._risk.mean.copy()).T
+
+    @property
+    def variance(self) -> Floats:
+        """The variance of each expected outcome, without the noise: (m, K)."""
+        return (self._variance if self._risk is None else self._variance * self._risk.gain**2).T
+
+    @property
+    def noise(self) -> Floats:
+        """The variance of an outcome about its expectation: (K,), or (m, K) for a binary outcome."""
+        return self.process.prior.noise.copy() if self._risk is None else (self._risk.noise * self._risk.gain**2).T
+
+    @property
+    def arm_covariance(self) -> Floats:
+        """The covariance between the arms' expected outcomes at each candidate: (m, K, K)."""
+        gain = self._gain
+        return (self._covariance * gain * gain[:, None]).T
+
+    @property
+    def target_covariance(self) -> Floats:
+        """The covariance of each expected outcome with each contrast's estimand: (m, K, C)."""
+        return (self._with_target * self._gain).T
+
+    @property
+    def target_variance(self) -> Floats:
+        """The variance of each contrast's estimand: (C,)."""
+        whitened = self._cache[: self._rows, self._mean.size :]
+        variance: Floats = np.maximum(self._functional.prior_variance() - (whitened**2).sum(axis=0), 0.0)
+        return variance
+
+    def effect_covariance_squared(self) -> Floats:
+        """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""
+        functional: Functional = self._functional
+        prior, (arms, m) = self.process.prior, self._mean.shape
+        population = functional.points
+        cache = self._cache[: self._rows, : arms * m].reshape(self._rows, arms, m)
+        whitened = self.process.whitened_cross(population)
+        total = np.zeros((arms, m))
+        for contrast in self.target.contrasts:
+            loading = contrast[:, None] * functional.weights / np.sqrt(self.target.weights)
+            explained = np.einsum("nap,ap->pn", whitened, loading)
+            coupling = np.einsum("ap,jab->jbp", loading, prior.couplings)
+            first = int(coupling.any(axis=(1, 2)).argmax())
+            for rows in blocks(m, len(population)):
+                kernels = prior.kernels(population, self._points[rows], slice(first, None))
+                for arm in range(arms):
+                    covariance = explained @ cache[:, arm, rows]
+                    for kernel, weight in zip(kernels, coupling[first:, arm], strict=True):
+                        if weight.any():
+                            covariance -= weight[:, None] * kernel
+                    total[arm, rows] += np.einsum("pm,pm->m", covariance, covariance)
+        return (total * self._gain**2).T
+
+    def condition(self, x: Floats, arm: Ints, y: Floats | None = None) -> None:
+        """Add observations. Without `y` the variances fall and the means stay."""
+        self.process.condition(x, arm, y)
+        self._absorb()
+
+    def rewind(self, n: int) -> None:
+        """Keep only the first n observations."""
+        self._apply(n, self._rows, -1.0)
+        self._rows = n
+        self.process.rewind(n)
+
+    @property
+    def _variance(self) -> Floats:
+        return np.maximum(self._covariance.diagonal().T, 0.0)
+
+    @property
+    def _gain(self) -> Floats:
+        return np.ones((1, 1)) if self._risk is None else self._risk.gain
+
+    def _absorb(self) -> None:
+        process, start, stop = self.process, self._rows, len(self.process)
+        if start == stop:
+            return
+        if stop > len(self._cache):
+            grown = np.empty((stop + stop // 3 + 16, self._cache.shape[1]))
+            grown[:start] = self._cache[:start]
+            self._cache = grown
+        new = self._cache[start:stop]
+        by_arm = new[:, : self._mean.size].reshape(stop - start, *self._mean.shape)
+        for rows in blocks(len(self._points), 2 * (stop - start)):
+            by_arm[:, :, rows] = process.prior.cross(process.points[start:], process.arm[start:], self._points[rows])
+        new[:, self._mean.size :] = process.covariance_with(self._functional, start)
+        if start:
+            new -= process.factor[start:, :start] @ self._cache[:start]
+        whiten(process.factor[start:, start:], new)
+        self._rows = stop
+        self._apply(start, stop, 1.0)
+
+    def _apply(self, start: int, stop: int, sign: float) -> None:
+        """Put the effect of some rows of the cache on the moments, or take it off."""
+        rows = self._cache[start:stop]
+        by_arm = rows[:, : self._mean.size].reshape(stop - start, *self._mean.shape)
+        loadings = sign * np.vstack([self.process.residual[start:stop], rows[:, self._mean.size :].T])
+        moves = np.dot(loadings, rows)[:, : self._mean.size].reshape(len(loadings), *self._mean.shape)
+        self._mean += moves[0]
+        self._with_target -= moves[1:]
+        self._covariance -= sign * np.einsum("nam,nbm->abm", by_arm, by_arm)

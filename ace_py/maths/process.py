@@ -1,0 +1,109 @@
+"""A Gaussian process conditioned on observations, which can be added to and taken back (Eq. 4)."""
+
+import numpy as np
+
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.estimands import Functional, Target
+from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
+from ace_py.maths.prior import Prior, Sample
+from ace_py.maths.probit import expectation_propagation, linearise
+
+
+class Process:
+    """Holds the Cholesky factor L of the observations' covariance, and their residuals whitened by it.
+
+    For a binary outcome the observations are Gaussian stand-ins on the probit scale.
+    """
+
+    def __init__(self, prior: Prior, sample: Sample) -> None:
+        self.prior, self.binary = prior, sample.binary
+        self.x, self.arm = sample.x, sample.arm
+        self.points = prior.embed(sample.x)
+        covariance = self._covariance(self.points, self.arm, self.points, self.arm)
+        y, self.noise = sample.y, prior.noise[sample.arm]
+        if sample.binary:
+            y, self.noise = expectation_propagation(covariance, sample.y)
+        self.factor = _factor_with_noise(covariance, self.noise)
+        self.residual = whiten(self.factor, (y - prior.mean[sample.arm])[:, None])[:, 0]
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    def condition(self, x: Floats, arm: Ints, y: Floats | None) -> None:
+        """Add observations. Without `y` they lower the variances and leave the means, as pending units should."""
+        n, points = len(self), self.prior.embed(x)
+        noise = self.prior.noise[arm]
+        if self.binary:
+            mean, covariance = self._latent(points)
+            noise = linearise(mean, np.einsum("aam->am", covariance)).noise[arm, np.arange(len(arm))]
+        self.x, self.points = np.concatenate([self.x, x]), np.concatenate([self.points, points])
+        self.arm, self.noise = np.concatenate([self.arm, arm]), np.concatenate([self.noise, noise])
+        covariance = self._covariance(points, arm, self.points, self.arm)
+        left = whiten(self.factor, covariance[:, :n].T.copy()).T
+        corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
+        factor = np.zeros((len(self), len(self)), order="F")
+        factor[:n, :n], factor[n:, :n], factor[n:, n:] = self.factor, left, corner
+        surprise = np.zeros(len(arm)) if y is None else y - self.prior.mean[arm] - left @ self.residual
+        self.factor = factor
+        self.residual = np.concatenate([self.residual, whiten(corner, surprise[:, None])[:, 0]])
+
+    def rewind(self, n: int) -> None:
+        """Keep only the first n observations."""
+        self.x, self.points, self.arm, self.noise = self.x[:n], self.points[:n], self.arm[:n], self.noise[:n]
+        self.factor, self.residual = np.asfortranarray(self.factor[:n, :n]), self.residual[:n]
+
+    def predict(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each arm's expected outcome (K, m), and the covariance between the arms' (K, K, m)."""
+        mean, covariance = self._latent(self.prior.embed(x))
+        if not self.binary:
+            return mean, covariance
+        risk = linearise(mean, np.einsum("aam->am", covariance))
+        return risk.mean, covariance * risk.gain * risk.gain[:, None]
+
+    def mean(self, x: Floats) -> Floats:
+        """Each arm's expected outcome (K, m), in O(n m) for a continuous outcome."""
+        if self.binary:
+            return self.predict(x)[0]
+        weights = unwhiten(self.factor, self.residual) * self.prior.couplings[:, :, self.arm]
+        mean = np.empty((len(self.prior.mean), len(x)))
+        for rows in blocks(len(x), 2 * len(self)):
+            mean[:, rows] = (weights @ self.prior.kernels(self.points, self.prior.embed(x[rows]), slice(None))).sum(0)
+        return mean + self.prior.mean[:, None]
+
+    def functional(self, target: Target) -> Functional:
+        """The target as a linear functional of the process; a risk difference is linearised about the present fit."""
+        if not self.binary:
+            return Functional(self.prior, target)
+        mean, covariance = self._latent(self.prior.embed(target.x))
+        return Functional(self.prior, target, linearise(mean, np.einsum("aam->am", covariance)).gain)
+
+    def covariance_with(self, functional: Functional, start: int = 0) -> Floats:
+        """The prior covariance of the observations from `start` on with the functional: (n - start, C)."""
+        arm = self.arm[start:]
+        return functional.covariance_with(self.points[start:])[:, arm, np.arange(len(arm))].T.copy()
+
+    def whitened_cross(self, points: Floats) -> Floats:
+        """L^-1 times the prior covariance of the observations with every arm at embedded points: (n, K, m)."""
+        cross = self.prior.cross(self.points, self.arm, points)
+        return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
+
+    def _latent(self, points: Floats) -> tuple[Floats, Floats]:
+        mean = np.repeat(self.prior.mean[:, None], len(points), axis=1)
+        covariance = self.prior.between_arms(points)
+        for rows in blocks(len(points), min(2 * len(self), 128)):
+            whitened = self.whitened_cross(points[rows])
+            mean[:, rows] += np.tensordot(self.residual, whitened, 1)
+            covariance[:, :, rows] -= np.einsum("nam,nbm->abm", whitened, whitened)
+        return mean, covariance
+
+    def _covariance(self, points: Floats, arm: Ints, others: Floats, other_arm: Ints) -> Floats:
+        covariance = np.empty((len(points), len(others)))
+        columns = np.arange(len(others))
+        for rows in blocks(len(points), 2 * len(others)):
+            covariance[rows] = self.prior.cross(points[rows], arm[rows], others)[:, other_arm, columns]
+        return covariance
+
+
+def _factor_with_noise(covariance: Floats, noise: Floats) -> Floats:
+    covariance.reshape(-1)[:: len(noise) + 1] += noise
+    return cholesky(covariance)

@@ -1,0 +1,114 @@
+"""The paper's model: for each arm its own GP, with a product Matérn 5/2 kernel, fitted by maximum likelihood."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.kernels import ROOT_5, product_matern52
+from ace_py.maths.kriging import fit_kriging
+from ace_py.maths.prior import Parameters, Prior, Sample
+
+RESTART_GROWTH = 1.25
+"""An arm is searched from fresh starts as well whenever it has grown by this factor."""
+LEAST_NOISE = 1e-14
+"""As a share of the variance. Below it, repeated rows cannot be factorised in double precision."""
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """One arm's values in the data's own units: DiceKriging's `trend.coef`, `sd2`, `range.val` and `nugget`."""
+
+    mean: float
+    variance: float
+    lengthscales: Sequence[float]
+    noise: float
+
+    def __post_init__(self) -> None:
+        try:
+            object.__setattr__(self, "lengthscales", tuple(map(float, np.atleast_1d(self.lengthscales))))
+            for name in ("mean", "variance", "noise"):
+                object.__setattr__(self, name, float(getattr(self, name)))
+        except (TypeError, ValueError) as error:
+            raise AceError(f"Hyperparameters must be numbers: {error}.") from None
+        for name, valid, wanted in (
+            ("mean", np.isfinite(self.mean), "finite"),
+            ("variance", 0 <= self.variance < np.inf, "zero or more"),
+            (
+                "noise",
+                0 <= self.noise < np.inf and self.variance + self.noise > 0,
+                "zero or more, and not zero with the variance",
+            ),
+            ("lengthscales", all(length > 0 for length in self.lengthscales), "positive"),
+        ):
+            if not valid:
+                raise AceError(f"The hyperparameter {name} must be {wanted}, not {getattr(self, name)}.")
+
+
+@dataclass(frozen=True)
+class SeparateGP:
+    """`model="paper"`. `fixed` gives every arm's hyperparameters, by the arm's name, and then nothing is fitted."""
+
+    fixed: Mapping[str, Hyperparameters] | None = None
+    standardises: ClassVar[bool] = False
+
+    def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
+        if self.fixed is not None:
+            return {}
+        fits = []
+        for arm in range(sample.arms):
+            x, y = sample.x[sample.arm == arm], sample.y[sample.arm == arm]
+            last = previous["arms"][arm] if previous else None
+            if last is not None and last["count"] == len(y):
+                fits.append(last)
+                continue
+            restart = last is None or len(y) >= RESTART_GROWTH * last["restarted_at"]
+            fitted = fit_kriging(x, y, last, restart, flat_variance=float(sample.y.var()) or 1.0)
+            fits.append({**fitted, "count": len(y), "restarted_at": len(y) if restart else last["restarted_at"]})
+        return {"arms": fits}
+
+    def prior(self, parameters: Parameters, sample: Sample) -> Prior:
+        columns = sample.x.shape[1]
+        if self.fixed is not None:
+            for name, values in self.fixed.items():
+                if len(values.lengthscales) != columns:
+                    raise AceError(
+                        f"Arm {name!r} has {len(values.lengthscales)} lengthscales, but the covariates make "
+                        f"{columns} columns. Give one for each, in order."
+                    )
+            arms = [{**vars(values), "rates": 1 / np.array(values.lengthscales)} for values in self.fixed.values()]
+        else:
+            arms = parameters["arms"]
+        return SeparatePrior(*(np.array([arm[key] for arm in arms]) for key in ("mean", "variance", "rates", "noise")))
+
+    def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
+        span = np.ptp(x, axis=0)
+        rates = np.divide(2.0, span, out=np.zeros((arms, len(span))), where=span > 0)
+        return SeparatePrior(np.zeros(arms), np.ones(arms), rates, np.full(arms, 0.1))
+
+
+class SeparatePrior(Prior):
+    """Each B_j selects one arm. `rates` (K, d) are the reciprocals of the lengthscales."""
+
+    def __init__(self, mean: Floats, variance: Floats, rates: Floats, noise: Floats) -> None:
+        self.mean, self.noise = mean, np.maximum(noise, LEAST_NOISE * variance)
+        self._variance, self._rates = variance, ROOT_5 * rates
+        identity = np.eye(len(mean))
+        self.couplings = variance[:, None, None] * identity[:, :, None] * identity[:, None, :]
+
+    def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
+        return np.array([product_matern52(x * rates, y * rates) for rates in self._rates[components]])
+
+    def diagonals(self, x: Floats) -> Floats:
+        return np.ones((len(self.mean), len(x)))
+
+    def cross(self, x: Floats, arm: Ints, y: Floats) -> Floats:
+        # The arms are independent, so each row needs one kernel only.
+        cross = np.zeros((len(x), len(self.mean), len(y)))
+        for index, rates in enumerate(self._rates):
+            rows = arm == index
+            cross[rows, index] = self._variance[index] * product_matern52(x[rows] * rates, y * rates)
+        return cross
