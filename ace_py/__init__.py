@@ -13,6 +13,10 @@ _HOMES = {
     "Hyperparameters": "maths.separate",
     "JointGP": "maths.joint",
     "SeparateGP": "maths.separate",
+    "Problem": "simulation.problem",
+    "reproduce": "simulation.reproduce",
+    "simulate": "simulation.simulate",
+    "table_problem": "simulation.catalogue",
 }
 
 __all__ = ["AceError", "AceWarning", "__version__", *_HOMES]

@@ -10,7 +10,10 @@ from ace_py.errors import AceError, AceWarning
 from ace_py.version import __version__
 
 # Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
-COMMANDS: dict[str, str] = {}
+COMMANDS = {
+    "simulate": "simulate",
+    "reproduce": "reproduce",
+}
 
 
 class Refusal(click.ClickException):

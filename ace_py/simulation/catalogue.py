@@ -1,0 +1,95 @@
+"""Finds problems: built in by name, in a user's table, or in a user's Python module."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ace_py.decisions import checks
+from ace_py.decisions.design import Design
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats
+from ace_py.simulation.franke import franke
+from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
+from ace_py.simulation.synthetic import SYNTHETIC
+from ace_py.tables.schema import encode_units
+from ace_py.tables.table import as_table
+
+
+def built_in() -> dict[str, Problem]:
+    return {problem.name: problem for problem in (franke(), *SYNTHETIC)}
+
+
+def named_problem(name: str) -> AnyProblem:
+    """A built-in problem, or a user's as `module:name` or `file.py[:name]`; the name defaults to `problem`."""
+    if ":" not in name and not name.endswith(".py"):
+        problems = built_in()
+        return problems[checks.one_of("problem", name, problems)]
+    problem = load_object(f"{name}:problem" if name.endswith(".py") else name)
+    if not isinstance(problem, Problem | TableProblem):
+        raise AceError(f"{name} is a {type(problem).__name__}, not an ace.Problem.")
+    return problem
+
+
+def load_object(reference: str) -> Any:
+    """`module:name` or `file.py:name`, which the user typed. A module may lie in the current folder."""
+    source, _, name = reference.rpartition(":")
+    local = Path(source if source.endswith(".py") else f"{source}.py")
+    try:
+        if source.endswith(".py") or (local.is_file() and source not in sys.modules):
+            # Run outside sys.modules, so that its functions travel to the workers by value.
+            namespace = runpy.run_path(str(local))
+        else:
+            namespace = vars(importlib.import_module(source))
+    except Exception as error:
+        raise AceError(f"Cannot load {reference}: {type(error).__name__}: {error}") from error
+    if name not in namespace:
+        raise AceError(f"{source} defines nothing called {name!r}.")
+    return namespace[name]
+
+
+def table_problem(
+    data: Any,
+    outcomes: Sequence[str],
+    means: Sequence[str] | None = None,
+    *,
+    covariates: Sequence[str] | None = None,
+    categorical: Collection[str] = (),
+    propensity: str | None = None,
+    weights: str | None = None,
+    cost: str | None = None,
+    outcome_type: str = "continuous",
+    id: str = "id",
+) -> TableProblem:
+    """A problem from a table with an outcome column for each arm and, if known, a column of its means."""
+    table, outcomes = as_table(data), checks.names("outcomes", outcomes)
+    means = None if means is None else checks.names("means", means)
+    if len(outcomes) < 2 or (means is not None and len(means) != len(outcomes)):
+        raise AceError("Name an outcome column for each of two or more arms, and as many columns of means, if any.")
+    design = Design(
+        "pool",
+        covariates=covariates,
+        propensity=propensity,
+        weights=weights,
+        cost=cost,
+        outcome_type=outcome_type,
+        id=id,
+    )
+
+    def columns(names: Sequence[str], only: Sequence[float] = ()) -> Floats:
+        values = np.column_stack([table.numbers(name) for name in names])
+        for row, column in np.argwhere(~(np.isin(values, only) if only else np.isfinite(values)))[:1]:
+            raise table.error(row, names[column], f"every unit needs {'0 or 1' if only else 'a number'} here.")
+        return values
+
+    return TableProblem(
+        encode_units(table, design, categorical=categorical, ignore=[*outcomes, *(means or ())]),
+        columns(outcomes, (0.0, 1.0) if design.binary else ()),
+        None if means is None else columns(means),
+        tuple(design.arms) if len(outcomes) == 2 else outcomes,
+        design.outcome_type,
+    )
