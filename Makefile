@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-python lint accuracy bench
+
+demo: .venv/.runtime
+	$(BIN)/ace demo
+
+test: test-python test-r
+
+test-python: .venv/.development
+	$(BIN)/python -m pytest -q -rs -n auto -m "not live_r"
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+accuracy: .venv/.runtime
+	$(BIN)/python -m benchmarks accuracy $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.development: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ .venv/.runtime
+
+include r.mk

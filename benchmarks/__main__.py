@@ -1,0 +1,47 @@
+"""Measures the named sections, or all of them, and rewrites them in docs/performance.md or docs/accuracy.md."""
+
+import os
+import platform
+import re
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+ROOT = Path(__file__).parents[1]
+PAGES = {"speed": ("performance.md", "Performance", "bench"), "accuracy": ("accuracy.md", "Accuracy", "accuracy")}
+FIRST = ("paper", "authors")
+
+
+def _machine() -> str:
+    information = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", information.read_text()) if information.exists() else None
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy"))
+    return f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}"
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(list(PAGES)))
+@click.argument("names", nargs=-1)
+def main(kind: str, names: tuple[str, ...]) -> None:
+    file, title, target = PAGES[kind]
+    page = ROOT / "docs" / file
+    known = [path.stem for path in (ROOT / "benchmarks" / kind).glob("[a-z]*.py") if "\nTITLE" in path.read_text()]
+    known.sort(key=lambda name: (name not in FIRST, name))
+    for name in names or known:
+        module = import_module(f"benchmarks.{kind}.{name}")
+        measured = f"## {module.TITLE}\n\n{module.section().strip()}\n\n"
+        click.echo(measured)
+        parts = re.split(r"<!-- (\w+) -->\n", page.read_text() if page.exists() else "")
+        sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: measured}
+        head = (
+            f"# {title}\n\n`make {target}` measures every figure here and writes this page; `make {target} ONLY=name` "
+            f"does one section, named as in `benchmarks/{kind}`. Sections on real data read the folder in `ACE_DATA_DIR`.\n"
+            f"Measured on: {_machine()}.\n\n"
+        )
+        body = "".join(f"<!-- {key} -->\n{sections[key].strip()}\n\n" for key in known if key in sections)
+        page.write_text(head + body.strip() + "\n")
+
+
+main()
