@@ -192,6 +192,8 @@ class Design:
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
         if aims_at_outcomes and (self.cost or self.arm_costs):
             raise AceError(f"Costs buy precision, which the {self.scenario!r} scenario does not aim at.")
+        if self.method == "matching-on-the-fly" and len(self.arms) != 2:
+            raise AceError(f"Matching on the fly makes pairs, so it takes 2 arms, not {len(self.arms)}.")
         if self.model == "linear" and self.scenario != "bandit":
             raise AceError("model='linear' is for the 'bandit' scenario.")
         if self.binary and isinstance(self.gp, SeparateGP):

@@ -57,6 +57,8 @@ class Records:
         self.arm_counts: Ints = np.zeros(arms, np.intp)
         """Units in each arm, pending ones included and withdrawn ones not."""
         self.outcome_counts: Ints = np.zeros(arms, np.intp)
+        self.history: list[tuple[str, int, float]] = []
+        """Each change in order, for replaying the design: the method's name, the row, and the end, arm or outcome."""
 
     def append(self, units: Units, member: bool) -> Ints:
         start, self.size = self.size, self.size + len(units)
@@ -77,6 +79,8 @@ class Records:
                 grown[:start] = array[:start]
                 setattr(self, name, array := grown)
             array[start : self.size] = values
+        if self.size > start:
+            self.history.append(("append", start, self.size))
         return np.arange(start, self.size)
 
     def units(self, rows: Ints | slice) -> Units:
@@ -85,6 +89,7 @@ class Records:
     def enrol(self, row: int, arm: int, probabilities: Floats | None) -> None:
         self.free[row] = False
         self.enrolled.append(row)
+        self.history.append(("enrol", row, arm))
         self.pending[row] = None
         self._set_arm(row, arm)
         if probabilities is not None:
@@ -99,11 +104,13 @@ class Records:
         if arm is not None:
             self._set_arm(row, arm)
         self.outcome[row] = outcome
+        self.history.append(("record", row, outcome))
         self.outcome_counts[self.arm[row]] += 1
 
     def withdraw(self, row: int) -> None:
         self.free[row] = False
         self.withdrawn.add(row)
+        self.history.append(("withdraw", row, np.nan))
         self.pending.pop(row, None)
         if self.arm[row] != UNKNOWN_ARM:
             self.arm_counts[self.arm[row]] -= 1

@@ -1,0 +1,109 @@
+"""Estimates that rest on the logged probabilities, and so hold whether or not any model is right."""
+
+import numpy as np
+
+from ace_py.decisions.coin import with_floor
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.engine import Engine
+from ace_py.decisions.intervals import Intervals, intervals, t_quantile
+from ace_py.errors import AceError
+from ace_py.maths import aipw
+from ace_py.maths.arrays import Floats
+from ace_py.maths.beliefs import Normal
+from ace_py.maths.linalg import one_thread
+from ace_py.maths.policies import POLICIES, Tuning, uniform
+
+
+class Randomised:
+    """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._design = design = engine.design
+        records = engine.records
+        if not design.assigns:
+            raise AceError(f"The {design.scenario!r} scenario only observes the arms, so none was randomised.")
+        if design.floor == 0:
+            raise AceError(
+                "With floor=0 a unit's arm can be certain, so the logged probabilities cannot support inference. "
+                "The estimators 'model' and 'difference' do not use them, but may be biased."
+            )
+        # The dictionary is in the order of assignment, so a unit's place in it is its step.
+        assigned = np.fromiter(records.probabilities, np.intp)
+        (self._steps,) = np.nonzero(~np.isnan(records.outcome[assigned]))
+        rows = assigned[self._steps]
+        chances = np.reshape([records.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
+        self._log = log = aipw.Log(records.arm[rows], records.outcome[rows], chances)
+        self.n, self.left_out = len(rows), len(records.told) - len(rows)
+        self.population = f"the {self.n} randomised units with outcomes"
+        if not (counts := (log.taken & log.scored).sum(axis=0)).all():
+            raise AceError(
+                f"The arm {design.arms[counts.argmin()]!r} has too few outcomes from randomised units. "
+                "Each arm needs one to start the outcome model, and one more after that."
+            )
+        self._x = records.x[rows]
+        self._epochs = []
+        self._predictions = aipw.earlier_means(log)
+        if self._x.shape[1]:
+            with one_thread():
+                self._epochs = aipw.earlier_fits(log, self._x)
+                for epoch, fit in self._epochs:
+                    self._predictions[epoch] = fit.mean(self._x[epoch])
+        self._scores = log.scores(self._predictions)
+
+    def effects(self, level: float) -> list[Effect]:
+        """Each contrast by AIPW, adaptively weighted in a bandit."""
+        design = self._design
+        return self._named("aipw", "ate", design.contrast_names, self.intervals(design.contrast_matrix, level), level)
+
+    def arm_values(self, level: float) -> list[Effect]:
+        """The mean outcome had everyone been given each arm."""
+        arms = list(self._design.arms)
+        return self._named("aipw", "mean", arms, self.intervals(np.eye(len(arms)), level), level)
+
+    def sequence(self, level: float) -> list[Effect]:
+        """For each contrast, an interval that covers at every look at once, however many there are."""
+        design, log, found = self._design, self._log, []
+        for contrast in design.contrast_matrix[:, None]:
+            # A unit's variance, against one that was randomised equally.
+            inflation = (1 / log.probabilities) @ contrast.T**2 / (len(design.arms) * (contrast**2).sum())
+            # All arms share the weights, so that the contrast is one martingale. They may not depend on covariates.
+            steady = design.scenario == "bandit" and not self._epochs
+            weights = log.scored * (inflation**-0.5 if steady else 1.0)
+            average = aipw.weighted_average(self._scores, weights)
+            variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrast, design.binary)
+            critical = aipw.sequence_critical_value((weights**2 * inflation).sum(axis=0), freedom, level)
+            found.append(intervals(contrast @ average.value, variance, critical, contrast, design.binary))
+        return self._named("sequence", "ate", design.contrast_names, Intervals(*np.hstack(found)), level)
+
+    def intervals(self, contrasts: Floats, level: float) -> Intervals:
+        log, binary, bandit = self._log, self._design.binary, self._design.scenario == "bandit"
+        if bandit and self._epochs:
+            average = self._contextual_average()
+        else:
+            # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
+            average = aipw.weighted_average(self._scores, log.scored * (np.sqrt(log.probabilities) if bandit else 1.0))
+        variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary)
+        return intervals(contrasts @ average.value, variance, t_quantile(freedom, level), contrasts, binary)
+
+    def _contextual_average(self) -> aipw.Average:
+        """The weights are sqrt(e), with e the policy's probabilities on the linear model as each epoch began.
+
+        Any weights fixed beforehand are valid, so that model also stands in for a GP.
+        """
+        design, start = self._design, self._epochs[0][0].start
+        policy, x, weights = POLICIES.get(design.method_name, uniform), self._x[start:], []
+        for epoch, fit in self._epochs:
+            step = int(self._steps[epoch.start])
+            chances = policy(Normal(design.sign * fit.mean(x), fit.sd(x)), Tuning(design.alpha, design.epsilon, step))
+            weights.append(np.sqrt(with_floor(chances, design.floor_at(step))))
+        epoch_of = np.repeat(np.arange(len(weights)), [epoch.stop - epoch.start for epoch, _ in self._epochs])
+        # These weights sum to 1 only on average, so without centring the result would depend on the outcome's origin.
+        centre = self._scores[start:].mean(axis=0)
+        value, *by_unit = aipw.contextual_average(self._scores[start:] - centre, np.array(weights), epoch_of)
+        return aipw.Average(centre + value, *(np.pad(part, ((start, 0), (0, 0))) for part in by_unit))
+
+    def _named(self, estimator: str, estimand: str, names: list[str], found: Intervals, level: float) -> list[Effect]:
+        return [
+            Effect(name, estimand, estimator, *map(float, numbers), level, self.n, self.population, self.left_out)
+            for name, *numbers in zip(names, *found, strict=True)
+        ]
