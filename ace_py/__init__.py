@@ -14,6 +14,8 @@ _HOMES = {
     "JointGP": "maths.joint",
     "SeparateGP": "maths.separate",
     "Problem": "simulation.problem",
+    "bernoulli_arms": "simulation.arms",
+    "gaussian_arms": "simulation.arms",
     "reproduce": "simulation.reproduce",
     "simulate": "simulation.simulate",
     "table_problem": "simulation.catalogue",

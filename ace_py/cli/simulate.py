@@ -43,6 +43,9 @@ _FILE_OPTIONS = ("encoding", "decimal", "sheet")
 @click.option("--warmup", type=int, help="Units taken at random first.")
 @click.option("--trim", type=float, help="The truncated estimand's alpha.")
 @click.option("--better", help="higher or lower, for targeting and bandit.")
+@click.option("--alpha", type=float, help="For bandit: standard errors in a bound or a draw.")
+@click.option("--epsilon", type=float, help="For bandit: epsilon-greedy's share of random arms.  [default: 0.1]")
+@click.option("--floor-decay", type=float, help="The floor falls as t to minus this.  [default: 0.4 for bandit]")
 @click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
 @jobs_option
@@ -61,7 +64,8 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, **options: 
     """Compare methods in simulated studies.
 
     PROBLEM is a built-in one such as franke, a table with an outcome column for each arm, or a Python file that
-    defines `problem` (or module:name).
+    defines `problem` (or module:name). Arms without covariates are written gaussian:0,0.5,1 (add :2 for a standard
+    deviation other than 1) or bernoulli:0.1,0.2.
     """
     given = {name: value for name, value in options.items() if value is not None}
     table = {name: given.pop(name) for name in _TABLE_OPTIONS if name in given}
@@ -88,6 +92,8 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, **options: 
             "coverage_se",
             "mean_se",
             "half_width",
+            "regret",
+            "regret_se",
         )
         shared = {
             name: value

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 def belief_from(tally: Tally, design: "Design") -> Normal | Beta:
-    """Without covariates. `model="paper"` gives the lecture's plain standard errors."""
-    return tally.belief(design.sign, design.binary, plain=design.model == "paper")
+    """Without covariates, turned so that higher is better. `model="paper"` is the lecture's plain rule."""
+    return tally.belief(design.binary, plain=design.model == "paper").turned(design.sign)
 
 
 class ArmMeans:

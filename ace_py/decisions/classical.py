@@ -24,7 +24,7 @@ def _least_squares(estimator: str, engine: Engine, x: Floats, level: float) -> l
     design, records = engine.design, engine.records
     rows, counts, contrasts = records.told, records.outcome_counts, design.contrast_matrix
     if counts.min() < 2:
-        arm = design.arms[counts.argmin()]
+        arm = design.arms[int(counts.argmin())]
         raise AceError(f"The {estimator!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}.")
     try:
         value, variance, freedom = ancova(x, records.arm[rows], records.outcome[rows], contrasts)
@@ -36,8 +36,11 @@ def _least_squares(estimator: str, engine: Engine, x: Floats, level: float) -> l
         # About one more event in each arm, as in Agresti and Caffo's interval, since an arm may have had none.
         variance = variance + contrasts**2 @ (counts + 2.0) ** -2
     found = intervals(value, variance, t_quantile(freedom, level), contrasts, design.binary)
-    population = f"the {len(rows)} units with outcomes"
-    return [
-        Effect(name, "ate", estimator, *map(float, numbers), level, len(rows), population)
-        for name, *numbers in zip(design.contrast_names, *found, strict=True)
-    ]
+    return found.effects(
+        design.contrast_names,
+        estimand="ate",
+        estimator=estimator,
+        level=level,
+        n=len(rows),
+        population=f"the {len(rows)} units with outcomes",
+    )

@@ -1,9 +1,11 @@
 """From estimates and their variances to intervals that stay within what is possible."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ace_py.decisions.effect import Effect
 from ace_py.maths.arrays import Floats
 
 
@@ -12,6 +14,13 @@ class Intervals(NamedTuple):
     se: Floats
     lower: Floats
     upper: Floats
+
+    def effects(self, names: Sequence[str], **shared: Any) -> list[Effect]:
+        """One effect for each name. `shared` holds the other fields."""
+        return [
+            Effect(contrast=name, value=value, se=se, lower=lower, upper=upper, **shared)
+            for name, value, se, lower, upper in zip(names, *np.array(self).tolist(), strict=True)
+        ]
 
 
 def t_quantile(freedom: Floats, level: float) -> Floats:

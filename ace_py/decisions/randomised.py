@@ -35,10 +35,11 @@ class Randomised:
         self._log = log = aipw.Log(records.arm[rows], records.outcome[rows], chances)
         self.n, self.left_out = len(rows), len(records.told) - len(rows)
         self.population = f"the {self.n} randomised units with outcomes"
-        if not (counts := (log.taken & log.scored).sum(axis=0)).all():
+        if not log.scored.any():
+            arm = design.arms[int(log.taken[:-1].sum(axis=0).argmin())]
             raise AceError(
-                f"The arm {design.arms[counts.argmin()]!r} has too few outcomes from randomised units. "
-                "Each arm needs one to start the outcome model, and one more after that."
+                f"The arm {arm!r} has too few outcomes from randomised units. "
+                "The first in each arm start the outcome model, and the estimate comes from those that follow."
             )
         self._x = records.x[rows]
         self._epochs = []
@@ -81,7 +82,7 @@ class Randomised:
             average = self._contextual_average()
         else:
             # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
-            average = aipw.weighted_average(self._scores, log.scored * (np.sqrt(log.probabilities) if bandit else 1.0))
+            average = aipw.weighted_average(self._scores, log.scored * log.probabilities ** (0.5 if bandit else 0))
         variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary)
         return intervals(contrasts @ average.value, variance, t_quantile(freedom, level), contrasts, binary)
 
@@ -103,7 +104,5 @@ class Randomised:
         return aipw.Average(centre + value, *(np.pad(part, ((start, 0), (0, 0))) for part in by_unit))
 
     def _named(self, estimator: str, estimand: str, names: list[str], found: Intervals, level: float) -> list[Effect]:
-        return [
-            Effect(name, estimand, estimator, *map(float, numbers), level, self.n, self.population, self.left_out)
-            for name, *numbers in zip(names, *found, strict=True)
-        ]
+        units = {"n": self.n, "population": self.population, "left_out": self.left_out}
+        return found.effects(names, estimand=estimand, estimator=estimator, level=level, **units)

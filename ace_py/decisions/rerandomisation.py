@@ -45,11 +45,12 @@ def replay(engine: Engine, seed: int) -> Engine:
     design, records = engine.design, engine.records
     if design.chooses:
         place = {row: index for index, row in enumerate(records.enrolled)}
-        units, population = records.units(np.array(records.enrolled)), population_of(records, engine.population)
+        again = Engine(
+            design, seed, records.units(np.array(records.enrolled)), population_of(records, engine.population)
+        )
     else:
         place = {row: row for row in range(records.size)}
-        units, population = records.units(slice(0)), engine.population
-    again = Engine(design, seed, units, population)
+        again = Engine(design, seed, records.units(slice(0)), engine.population)
     for event, row, value in records.history:
         if event == "append":
             if not design.chooses:

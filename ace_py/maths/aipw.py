@@ -116,7 +116,7 @@ def contrast_variance(
     variance = ((average.influence @ contrasts.T) ** 2).sum(axis=0) + np.maximum(expected - seen, 0) @ contrasts.T**2
     parts = np.maximum(expected, seen)
     parts = (parts / (parts.max() + 1e-300) + 1e-30) * contrasts**2
-    return variance, parts.sum(axis=1) ** 2 / (parts**2 / count).sum(axis=1)
+    return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(count, 1)).sum(axis=1)
 
 
 def sequence_critical_value(information: Floats, freedom: Floats, level: float) -> Floats:

@@ -1,6 +1,7 @@
 """What a bandit believes about each arm's mean. Arrays are (..., arms), and leading axes are replications or units."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -23,8 +24,17 @@ class Normal:
     def widened(self, alpha: float) -> "Normal":
         return Normal(self.mean, alpha * self.sd)
 
+    def turned(self, sign: float) -> "Normal":
+        return Normal(sign * self.mean, self.sd)
+
     def draw(self, rng: np.random.Generator) -> Floats:
         return self.mean + self.sd * rng.standard_normal(self.mean.shape)
+
+    def quantile(self, share: float) -> Floats:
+        return self.mean + self.sd * NormalDist().inv_cdf(share)
+
+    def density(self, at: Floats) -> Floats:
+        return np.asarray(np.exp(-0.5 * ((at - self.mean) / self.sd) ** 2) / (self.sd * np.sqrt(2 * np.pi)))
 
     def chance_best(self) -> Floats:
         from scipy.special import ndtr
@@ -59,8 +69,22 @@ class Beta:
         worth = 1 / max(alpha, 1e-3) ** 2  # Narrower than this is the same as greedy.
         return Beta(worth * self.successes, worth * self.failures)
 
+    def turned(self, sign: float) -> "Beta":
+        return self if sign > 0 else Beta(self.failures, self.successes)
+
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.beta(1 + self.successes, 1 + self.failures)
+
+    def quantile(self, share: float) -> Floats:
+        from scipy.special import betaincinv
+
+        return np.asarray(betaincinv(1 + self.successes, 1 + self.failures, share))
+
+    def density(self, at: Floats) -> Floats:
+        from scipy.special import betaln
+
+        log_kernel = self.successes * np.log(at) + self.failures * np.log1p(-at)
+        return np.asarray(np.exp(log_kernel - betaln(1 + self.successes, 1 + self.failures)))
 
     def chance_best(self) -> Floats:
         from scipy.special import betainc
@@ -144,15 +168,15 @@ class Tally:
         mean[cell] += surprise / count[cell]
         scatter[cell] += surprise * (outcome - mean[cell])
 
-    def belief(self, sign: float, binary: bool, plain: bool = False) -> Normal | Beta:
-        """About each arm's mean, turned by `sign` so that higher is better.
+    def belief(self, binary: bool, plain: bool = False) -> Normal | Beta:
+        """About each arm's mean.
 
         An arm's variance borrows two outcomes' worth from the variance of all outcomes, so that two near or equal
         outcomes do not pass for certainty. `plain` is the lecture's rule: each arm's own sample variance.
         """
         if binary and not plain:
             ones = np.rint(self.count * self.mean)
-            return Beta(ones, self.count - ones) if sign > 0 else Beta(self.count - ones, ones)
+            return Beta(ones, self.count - ones)
         count = np.maximum(self.count, 1.0)
         if plain:
             variance = self.scatter / np.maximum(count - 1, 1.0)
@@ -163,4 +187,4 @@ class Tally:
             gap -= np.einsum("rk,rk->r", count, gap)[:, None] / total
             overall = np.einsum("rk->r", self.scatter + self.count * gap**2)[:, None] / (total - 1)
             variance = (self.scatter + _BORROWED_OUTCOMES * overall) / (count - 1 + _BORROWED_OUTCOMES)
-        return Normal(sign * self.mean, np.sqrt(variance / count))
+        return Normal(self.mean.copy(), np.sqrt(variance / count))

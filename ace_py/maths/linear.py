@@ -33,7 +33,7 @@ class LinearFit:
         gram, cross, scatter = within[:, :-1, :-1], within[:, :-1, -1], within[:, -1, -1]
 
         freedom = counts.sum() - len(counts)
-        (shared,), _, _ = _ridge(*(part.sum(axis=0, keepdims=True) for part in (gram, cross, scatter)), freedom)
+        (shared,), _, _ = _ridge(gram.sum(axis=0)[None], cross.sum(axis=0)[None], scatter.sum()[None], freedom)
         explained = gram @ shared
         own, self._spread, left = _ridge(gram, cross - explained, scatter - (2 * cross - explained) @ shared, freedom)
         self._slopes = shared + own

@@ -13,6 +13,7 @@ from ace_py.decisions import checks
 from ace_py.decisions.design import Design
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats
+from ace_py.simulation.arms import FAMILIES, written_arms
 from ace_py.simulation.franke import franke
 from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
 from ace_py.simulation.synthetic import SYNTHETIC
@@ -25,7 +26,9 @@ def built_in() -> dict[str, Problem]:
 
 
 def named_problem(name: str) -> AnyProblem:
-    """A built-in problem, or a user's as `module:name` or `file.py[:name]`; the name defaults to `problem`."""
+    """A built-in problem, arms such as `gaussian:0,1`, or a user's `module:name` or `file.py[:problem]`."""
+    if name.partition(":")[0] in FAMILIES:
+        return written_arms(name)
     if ":" not in name and not name.endswith(".py"):
         problems = built_in()
         return problems[checks.one_of("problem", name, problems)]

@@ -39,6 +39,8 @@ class Replication:
     """Eq. 13: the second arm's expected effect, summed over the units that took it."""
     regret: Floats
     """Each unit's expected loss against its best arm."""
+    leads: Floats | None = None
+    """For `Arms`: whether, as each unit arrived, the arm that looked best was best."""
 
 
 def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int) -> World:

@@ -12,9 +12,12 @@ from ace_py.decisions.design import Design
 from ace_py.decisions.estimators import ESTIMATORS
 from ace_py.errors import AceError, AceWarning
 from ace_py.maths.acquisitions import Acquisition
+from ace_py.simulation import bandit
+from ace_py.simulation.arms import Arms
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.parallel import Failure, run_all
 from ace_py.simulation.problem import AnyProblem
+from ace_py.simulation.regret import Curves, curves, regret_figures
 from ace_py.simulation.replication import Replication, replicate, world_for
 from ace_py.simulation.summary import accuracy, mean_with_error
 from ace_py.tables import limits
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_REPLICATIONS = 1_000_000
+MOST_DECISIONS = 100_000_000
+"""Each is kept, at about 24 bytes."""
 
 
 @dataclass(frozen=True)
@@ -40,18 +45,25 @@ class Run:
         design, done = self.design, self.replications
         head = {"scenario": design.scenario, "estimand": design.estimand, "method": design.method_name}
         tail = {"replications": len(done), "failed": len(self.results) - len(done)}
+        unmeasured = dict.fromkeys(("bias", "rmse", "coverage"))
         if design.scenario == "targeting":
             total = mean_with_error("mean", [replication.total_effect for replication in done])
-            unmeasured = dict.fromkeys(("bias", "rmse", "coverage"))
             return [{**head, "estimand": "total_effect", "n": len(done[0].rows), **total, **unmeasured, **tail}]
-        return [
-            {**head, "estimator": estimator, "contrast": name, "n": looks[0].n}
-            | accuracy(looks, estimator, contrast)
-            | tail
-            for looks in zip(*(replication.looks for replication in done), strict=True)
-            for estimator in looks[0].effects
-            for contrast, name in enumerate(design.contrast_names)
-        ]
+        records = []
+        for looks in zip(*(replication.looks for replication in done), strict=True):
+            n = looks[0].n
+            regret = regret_figures(done, n) if design.scenario == "bandit" else {}
+            figures = [
+                {"estimator": estimator, "contrast": name, "n": n, **accuracy(looks, estimator, contrast)}
+                for estimator in looks[0].effects
+                for contrast, name in enumerate(design.contrast_names)
+            ]
+            records += [head | row | regret | tail for row in figures or [{"n": n, "mean": None, **unmeasured}]]
+        return records
+
+    def curves(self) -> Curves:
+        """Regret, each arm's share and the chance of picking the best arm, as the units go by."""
+        return curves(self.replications, len(self.design.arms))
 
 
 @dataclass(frozen=True)
@@ -94,23 +106,40 @@ def simulate(
     `looks` are sizes below `n` at which to estimate as well.
     """
     problem = named_problem(problem) if isinstance(problem, str) else problem
-    n = checks.number("n", n, limits.ENROLLED, lowest=1, whole=True)
-    looks = [checks.number("A look", look, n, lowest=1, whole=True) for look in looks]
     replications = checks.number("replications", replications, MOST_REPLICATIONS, lowest=1, whole=True)
     seed = resolve_seed(seed)
     designs = [design_for(problem, scenario, method=method, **settings) for method in _several(methods)]
     if not designs:
         raise AceError("methods is empty.")
+    together = all(bandit.runs_together(problem, design) for design in designs)
+    n = checks.number(
+        "n", n, limits.UNITS if together or designs[0].model == "linear" else limits.ENROLLED, lowest=1, whole=True
+    )
+    limits.check_limit(n * replications * len(designs), MOST_DECISIONS, "units over all replications and methods")
+    looks = [checks.number("A look", look, n, lowest=1, whole=True) for look in looks]
     chosen = [name and checks.one_of("estimator", name, ESTIMATORS) for name in _several(estimators)]
     chosen = [] if designs[0].scenario == "targeting" else chosen
     world_for(problem, designs[0], n, seed, 0)  # A problem that cannot run is refused once, not in each replication.
-    tasks = [
-        partial(replicate, problem, design, n, seed, index, chosen, looks, redraw_warmup)
-        for index in range(replications)
-        for design in designs
-    ]
-    results = run_all(tasks, jobs, progress)
-    runs = [Run(design, results[position :: len(designs)]) for position, design in enumerate(designs)]
+    if designs[0].scenario == "bandit" and designs[0].floor == 0:
+        chosen = [name for name in chosen if name]  # A bandit's default estimator needs a floor.
+    if together:
+        assert isinstance(problem, Arms)
+        groups = bandit.groups(replications, designs[0], n)
+        group_tasks = [
+            partial(bandit.replicate_together, problem, design, n, seed, group, chosen, looks)
+            for design in designs
+            for group in groups
+        ]
+        done = iter(run_all(group_tasks, jobs, progress))
+        runs = [Run(design, [result for group in groups for result in _each(next(done), group)]) for design in designs]
+    else:
+        tasks = [
+            partial(replicate, problem, design, n, seed, index, chosen, looks, redraw_warmup)
+            for index in range(replications)
+            for design in designs
+        ]
+        results = run_all(tasks, jobs, progress)
+        runs = [Run(design, results[position :: len(designs)]) for position, design in enumerate(designs)]
     for run in runs:
         _report_failures(run, seed)
     return Simulation(runs, seed)
@@ -128,6 +157,10 @@ def resolve_seed(seed: int | None) -> int:
 
 def _several(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | None) or callable(values) else list(values)
+
+
+def _each(results: list[Replication | Failure] | Failure, group: range) -> list[Replication | Failure]:
+    return [results] * len(group) if isinstance(results, Failure) else results
 
 
 def _report_failures(run: Run, seed: int) -> None:

@@ -1,0 +1,76 @@
+"""What a study has learned about which arm is best. Nothing here changes the study."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ace_py.decisions import checks
+from ace_py.decisions.bandits import ArmMeans, LinearArms
+from ace_py.decisions.engine import Engine
+from ace_py.decisions.model_estimates import Analysis
+from ace_py.decisions.randomised import Randomised
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.beliefs import Beta, Normal
+from ace_py.maths.policies import WARM_OUTCOMES
+
+_DENSITY_POINTS = 201
+_DENSITY_TAIL = 1e-4
+
+
+@dataclass(frozen=True)
+class ArmBeliefs:
+    """Beliefs about each arm's mean outcome: arrays of (arms,), and of (arms, points) for drawing densities."""
+
+    arms: list[str]
+    mean: Floats
+    lower: Floats
+    upper: Floats
+    chance_best: Floats
+    grid: Floats
+    density: Floats
+
+
+def learned_policy(engine: Engine, x: Floats) -> tuple[Ints, Floats]:
+    """The best arm (m,) for units with covariates `x`, and each arm's expected outcome (m, arms)."""
+    design, records = _checked(engine).design, engine.records
+    if records.x.shape[1] == 0:
+        expected = np.repeat(_about_outcomes(engine).mean, len(x), axis=0)
+    elif design.model == "linear":
+        expected = LinearArms(design).fit(records).mean(x)
+    else:
+        expected = Analysis(engine).arm_means(x)
+    return (design.sign * expected).argmax(axis=1), expected
+
+
+def arm_beliefs(engine: Engine, level: float = 0.95) -> ArmBeliefs:
+    """The beliefs that drive a bandit, which are not corrected for its choices as `Randomised.arm_values` are.
+
+    With covariates, the arms' plain means describe different people, so the beliefs are normal about the AIPW values.
+    """
+    design, tail = _checked(engine).design, (1 - checks.level(level)) / 2
+    if engine.records.x.shape[1] == 0:
+        belief = _about_outcomes(engine)
+    else:
+        values = Randomised(engine).intervals(np.eye(len(design.arms)), level)
+        belief = Normal(values.value[None], values.se[None])
+    if not (np.isfinite(belief.sd) & (belief.sd > 0)).all():
+        raise AceError("The outcomes have not varied yet, so nothing is known about their noise.")
+    grid = np.linspace(belief.quantile(_DENSITY_TAIL)[0], belief.quantile(1 - _DENSITY_TAIL)[0], _DENSITY_POINTS)
+    lower, upper = belief.quantile(tail)[0], belief.quantile(1 - tail)[0]
+    chance_best = belief.turned(design.sign).chance_best()[0]
+    return ArmBeliefs(list(design.arms), belief.mean[0], lower, upper, chance_best, grid.T, belief.density(grid).T)
+
+
+def _about_outcomes(engine: Engine) -> Normal | Beta:
+    return ArmMeans(engine.design).belief(engine.records).turned(engine.design.sign)
+
+
+def _checked(engine: Engine) -> Engine:
+    design, counts = engine.design, engine.records.outcome_counts
+    if design.better is None:
+        raise AceError("The best arm needs a design with better='higher' or better='lower'.")
+    if counts.min() < WARM_OUTCOMES:
+        arm = design.arms[int(counts.argmin())]
+        raise AceError(f"The best arm needs {WARM_OUTCOMES} outcomes in each arm, and {arm!r} has {counts.min()}.")
+    return engine

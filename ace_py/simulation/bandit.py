@@ -1,0 +1,122 @@
+"""Bandits without covariates, with many replications at once. The policies and estimators are the live study's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ace_py.decisions.bandits import belief_from
+from ace_py.decisions.coin import generator, with_floor
+from ace_py.decisions.design import Design
+from ace_py.decisions.engine import Decision, Engine
+from ace_py.decisions.estimators import estimates
+from ace_py.decisions.records import Units
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.beliefs import Tally
+from ace_py.maths.policies import POLICIES, WARM_OUTCOMES, Tuning, highest, thompson, uniform, warm_up
+from ace_py.simulation.arms import Arms
+from ace_py.simulation.parallel import Failure
+from ace_py.simulation.problem import AnyProblem
+from ace_py.simulation.replication import Look, Replication
+
+_MOST_AT_ONCE = 500
+_LOGGED_NUMBERS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Plays:
+    """Arrays of (units, replications)."""
+
+    arms: Ints
+    outcomes: Floats
+    leads: Floats
+    """Whether, as each unit arrived, the arm that looked best was best. A tie counts in part."""
+    probabilities: Floats | None
+    """(units, replications, arms), where there is a floor."""
+
+    def engine(self, design: Design, replication: int, n: int) -> Engine:
+        """One replication's first n units as a study, to estimate from."""
+        engine = Engine(design, 0, Units(np.empty((n, 0))))
+        arms, outcomes = self.arms[:n, replication].tolist(), self.outcomes[:n, replication].tolist()
+        chances = [None] * n if self.probabilities is None else self.probabilities[:n, replication].copy()
+        for row, (arm, outcome, probabilities) in enumerate(zip(arms, outcomes, chances, strict=True)):
+            engine.enrol(Decision(row, arm, probabilities, row))
+            engine.record(row, outcome)
+        return engine
+
+
+def runs_together(problem: AnyProblem, design: Design) -> bool:
+    """A user's own method needs the engine."""
+    return isinstance(problem, Arms) and design.scenario == "bandit" and isinstance(design.method, str)
+
+
+def groups(replications: int, design: Design, n: int) -> list[range]:
+    """The replications that run together. They follow from the sizes alone, so workers change no result."""
+    size = max(min(_MOST_AT_ONCE, _LOGGED_NUMBERS // (n * len(design.arms) if design.floor else n)), 1)
+    return [range(start, min(start + size, replications)) for start in range(0, replications, size)]
+
+
+def play(problem: Arms, design: Design, n: int, seed: int, group: range) -> Plays:
+    """Every method meets the same noise."""
+    assert design.warmup is not None
+    policy, size, arm_count = POLICIES.get(design.method_name, uniform), len(group), len(design.arms)
+    coins, noise = generator(seed, group.start, "coins"), generator(seed, group.start, "world")
+    gains = design.sign * problem.values
+    is_best = 1.0 * (gains == gains.max())
+    below = np.triu(np.ones((arm_count, arm_count - 1)))
+    tally, cold = Tally(size, arm_count), np.full(size, design.procedure.warms_up)
+    arms, outcomes, leads = np.empty((n, size), np.intp), np.empty((n, size)), np.empty((n, size))
+    logged = np.empty((n, size, arm_count)) if design.floor else None
+    for step in range(n):
+        belief, tuning = belief_from(tally, design), Tuning(design.alpha, design.epsilon, step)
+        leads[step] = highest(belief.mean) @ is_best
+        if any_cold := cold.any():
+            cold = tally.count.min(axis=1) < WARM_OUTCOMES
+        balancing = design.procedure.warms_up and step < design.warmup
+        if logged is None and policy is thompson and not (any_cold or balancing):
+            # Nothing needs the probabilities, and one draw has exactly them.
+            arms[step] = belief.widened(tuning.width).draw(coins).argmax(axis=1)
+        else:
+            chances = highest(-tally.count) if balancing else policy(belief, tuning)
+            if any_cold and not balancing:
+                chances[cold] = warm_up(tally.count[cold])
+            if logged is not None:
+                logged[step] = chances = with_floor(chances, design.floor_at(step))
+            arms[step] = (chances @ below <= coins.random((size, 1))).sum(axis=1)
+        outcomes[step] = problem.draw(noise, arms[step])
+        tally.add(arms[step], outcomes[step])
+    return Plays(arms, outcomes, leads, logged)
+
+
+def replicate_together(
+    problem: Arms,
+    design: Design,
+    n: int,
+    seed: int,
+    group: range,
+    estimators: Sequence[str | None],
+    looks: Sequence[int],
+) -> list[Replication | Failure]:
+    """What `replicate` gives, for each replication in the group."""
+    plays, rows = play(problem, design, n, seed, group), np.arange(n)
+    gains, truth = design.sign * problem.values, design.contrast_matrix @ problem.values
+    all_arms, all_leads = plays.arms.T.copy(), plays.leads.T.copy()
+
+    def look(index: int, size: int) -> Look:
+        if not estimators:
+            return Look(size, truth, {})
+        engine = plays.engine(design, index, size)
+        found = [estimates(engine, 0.95, estimator) for estimator in estimators]
+        return Look(size, truth, {effects[0].estimator: effects for effects in found})
+
+    def replication(index: int) -> Replication | Failure:
+        arms = all_arms[index]
+        try:
+            taken = [look(index, size) for size in sorted({*looks, n})]
+        except AceError as error:
+            return Failure(str(error))
+        total = (problem.values[1] - problem.values[0]) * np.count_nonzero(arms == 1)
+        return Replication(rows, arms, taken, total, (gains.max() - gains)[arms], all_leads[index])
+
+    return [replication(index) for index in range(len(group))]
