@@ -89,8 +89,12 @@ def replicate(
     rows = np.array(records.enrolled)
     arms, means = records.arm[rows], world.means[rows]
     gains = design.sign * means
-    total = float((means[:, 1] - means[:, 0]) @ (arms == 1))
-    return Replication(rows, arms, taken, total, gains.max(axis=1) - gains[np.arange(n), arms])
+    return Replication(rows, arms, taken, total_effect(means, arms), gains.max(axis=1) - gains[np.arange(n), arms])
+
+
+def total_effect(means: Floats, arms: Ints) -> float:
+    """Eq. 13, from the expected outcomes (units, K) of the units that were run."""
+    return float((means[:, 1] - means[:, 0]) @ (arms == 1))
 
 
 def redrawn_warmup(rng: np.random.Generator, arm: Ints, size: int) -> Ints:
