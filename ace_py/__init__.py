@@ -13,6 +13,8 @@ _HOMES = {
     "Hyperparameters": "maths.separate",
     "JointGP": "maths.joint",
     "SeparateGP": "maths.separate",
+    "Study": "study.study",
+    "read_table": "tables.files",
     "Problem": "simulation.problem",
     "bernoulli_arms": "simulation.arms",
     "gaussian_arms": "simulation.arms",

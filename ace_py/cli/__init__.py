@@ -11,6 +11,9 @@ from ace_py.version import __version__
 
 # Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
 COMMANDS = {
+    "init": "init",
+    **dict.fromkeys(["ask", "tell", "add", "withdraw", "amend", "extend-pool"], "recording"),
+    **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "reading"),
     "simulate": "simulate",
     "reproduce": "reproduce",
 }
@@ -27,7 +30,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"ace_py.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        module = import_module(f"ace_py.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -48,6 +48,12 @@ def print_table(rows: Rows, as_json: bool = False) -> None:
         click.echo("  ".join(line).rstrip())
 
 
+def print_columns(columns: Mapping[str, Any], as_json: bool = False) -> None:
+    """`print_csv` for a dictionary of columns."""
+    lists = [column.tolist() if hasattr(column, "tolist") else column for column in columns.values()]
+    print_csv([dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)], as_json, list(columns))
+
+
 def shown(value: Any) -> str:
     value = _plain(value)
     if isinstance(value, float):

@@ -118,7 +118,7 @@ class Table:
         """The decimal mark, if it was given or the table's numbers agree on one."""
         if self._decimal:
             return self._decimal
-        marks = set()
+        marks: set[str] = set()
         for column in self._columns:
             for cell in column[:_ROWS_FOR_DECIMAL_MARK].tolist():
                 if isinstance(cell, str) and ("." in cell or "," in cell):

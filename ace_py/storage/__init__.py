@@ -1,0 +1,1 @@
+"""The append-only journal that is the whole of a study, in memory or in one SQLite file."""

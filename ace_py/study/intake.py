@@ -1,0 +1,141 @@
+"""Taking units into a study: the pool, the population, arrivals, and units run outside the design."""
+
+import warnings
+from collections.abc import Collection
+from itertools import count, islice
+
+import numpy as np
+
+from ace_py.errors import AceError, AceWarning
+from ace_py.study.roster import Batch
+from ace_py.study.state import State
+from ace_py.tables.cells import as_key
+from ace_py.tables.schema import EXTRAS, Schema, extra_columns, read_extras
+from ace_py.tables.selection import NEVER_COVARIATES
+from ace_py.tables.table import Table
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, AceWarning, stacklevel=2)
+
+
+def take_pool(state: State, table: Table) -> int:
+    """Returns how many units were new."""
+    if not len(table):
+        raise AceError(f"There are no units in {table.source}.")
+    before = len(state.roster.ids)
+    take_members(state, table, "pool")
+    return len(state.roster.ids) - before
+
+
+def take_population(state: State, table: Table) -> None:
+    if not len(table):
+        raise AceError(f"There are no units in {table.source}.")
+    schema, batch = read_batch(state, table, optional=["cost"])
+    fields, data = batch.stored()
+    state.write("population", {"ids": labels(state, table)} | fields | state.roster.changes(schema), data)
+
+
+def take_members(state: State, table: Table, kind: str) -> list[str]:
+    """Returns the table's ids. Units that the study already has are left as they are."""
+    column = table.find(state.design.id)
+    if column is None and state.design.id == "id" and state.roster.numbered:
+        ids = running_numbers(state, len(table))
+        if ids:
+            notify(f"There is no id column in {table.source}, so its rows have the ids {ids[0]} to {ids[-1]}.")
+    else:
+        ids = distinct_ids(table, table.require(state.design.id))
+    schema, batch = read_batch(state, table, ids)
+    write_new_units(state, table, kind, ids, schema, batch, numbered=column is None)
+    return ids
+
+
+def labels(state: State, table: Table) -> list[str]:
+    """Ids, or else row numbers, for units that are only described and never enrolled."""
+    column = table.find(state.design.id, "id")
+    return list(map(str, range(1, len(table) + 1))) if column is None else table.ids(column)
+
+
+def running_numbers(state: State, how_many: int) -> list[str]:
+    taken = state.roster.rows
+    return list(islice((id for id in map(str, count(len(taken) + 1)) if id not in taken), how_many))
+
+
+def distinct_ids(table: Table, column: str) -> list[str]:
+    ids = table.ids(column)
+    if len(set(ids)) < len(ids):
+        seen = set()
+        for row, id in enumerate(ids):
+            if id in seen:
+                raise table.error(row, column, f"the id {id!r} is there twice. Give each unit one row.")
+            seen.add(id)
+    return ids
+
+
+def read_batch(
+    state: State, table: Table, ids: list[str] | None = None, optional: Collection[str] = ()
+) -> tuple[Schema, Batch]:
+    design, roster = state.design, state.roster
+    schema, values = (roster.schema if roster.settled else Schema.of(table, design, state.categorical)).read(table)
+    if design.covariates is None:
+        named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
+        used = NEVER_COVARIATES | set(map(as_key, named))
+        if unused := [name for name in table.names if as_key(name) not in used]:
+            notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
+    return schema, Batch(values, read_extras(table, design, ids, optional))
+
+
+def take_outsiders(state: State, table: Table, ids: list[str]) -> None:
+    """A unit of the pool needs no covariates. Any that it is given must agree, or the id is somebody else's."""
+    roster = state.roster
+    strangers = [id for id in ids if id not in roster.rows]
+    absent = [c.name for c in roster.schema.covariates if table.find(c.name) is None]
+    if strangers and absent:
+        raise table.error(
+            ids.index(strangers[0]),
+            table.require(state.design.id, "id"),
+            f"unit {strangers[0]!r} is new to the study, so it needs its covariates. Missing: {', '.join(absent)}.",
+        )
+    if not absent:
+        schema, batch = read_batch(state, table, ids, optional=EXTRAS)
+        write_new_units(state, table, "outside", ids, schema, batch, numbered=False)
+
+
+def write_new_units(
+    state: State, table: Table, kind: str, ids: list[str], schema: Schema, batch: Batch, numbered: bool
+) -> None:
+    roster = state.roster
+    known = roster.rows
+    if repeats := [position for position, id in enumerate(ids) if id in known] if known else []:
+        _check_unchanged(state, table, ids, repeats, schema, batch, gaps_agree=kind == "outside")
+        new = [position for position, id in enumerate(ids) if id not in known]
+        ids, batch = [ids[position] for position in new], batch.take(new)
+    if not ids:
+        return
+    schema.check_size(len(roster.ids) + len(ids))
+    for old, grown in zip(roster.schema.covariates, schema.covariates, strict=False):
+        if old.kind != "unknown" and old.levels and (levels := grown.levels[len(old.levels) :]):
+            notify(f"New in column {old.name!r}: the category {', '.join(map(repr, levels))}.")
+    fields, data = batch.stored()
+    state.write(kind, {"ids": ids, "numbered": numbered} | fields | roster.changes(schema), data)
+
+
+def _check_unchanged(
+    state: State, table: Table, ids: list[str], repeats: list[int], schema: Schema, batch: Batch, gaps_agree: bool
+) -> None:
+    roster = state.roster
+    rows = roster.rows
+    stored = np.array([roster.values(rows[ids[position]]) for position in repeats])
+    given = batch.values[repeats]
+    # The tolerance allows for the digits that a spreadsheet drops on saving.
+    agree = np.isclose(given, stored, rtol=1e-9, atol=0, equal_nan=True) | (gaps_agree & np.isnan(given))
+    for index, (old, new) in enumerate(zip(roster.schema.covariates, schema.covariates, strict=True)):
+        if old.kind == "unknown" and new.kind in ("number", "boolean"):
+            agree[:, index] = np.isnan(given[:, index])
+    for repeat, index in np.argwhere(~agree)[:1]:
+        raise table.error(
+            repeats[repeat],
+            schema.covariates[index].name,
+            f"the study already has a unit {ids[repeats[repeat]]!r}, with another value here. "
+            "A different unit needs its own id.",
+        )

@@ -1,0 +1,286 @@
+"""`Study`: the public face of a live study, with data frames in and out."""
+
+import os
+import secrets
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ace_py.decisions import checks
+from ace_py.decisions.design import Design
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.engine import Engine
+from ace_py.decisions.randomised import Randomised
+from ace_py.decisions.rerandomisation import DRAWS, RandomisationTest, randomisation_test
+from ace_py.errors import AceError
+from ace_py.storage.entry import dump_entries, load_entries
+from ace_py.storage.file import FileJournal, already_exists
+from ace_py.storage.journal import Journal
+from ace_py.study import answers, asking, intake, results
+from ace_py.study.log import log_rows
+from ace_py.study.state import State
+from ace_py.study.status import Status, status
+from ace_py.study.verify import Verification, verify
+from ace_py.tables.table import Table, as_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Data = Any
+"""A pandas data frame, a dictionary of columns, or what `read_table` gives."""
+
+
+class Study:
+    """A study in memory or, given a `path`, in one file that several processes may share.
+
+    Each call happens wholly or not at all. The population, which the estimate is about, defaults to the pool or to
+    the units that have arrived. `categorical` names covariates whose categories look like numbers.
+    """
+
+    design: Design
+    _journal: Journal
+    _state: State | None
+    _lock: "threading.RLock"
+
+    def __init__(
+        self,
+        design: Design,
+        *,
+        pool: Data = None,
+        population: Data = None,
+        seed: int | None = None,
+        path: str | os.PathLike[str] | None = None,
+        categorical: Sequence[str] = (),
+    ) -> None:
+        if not isinstance(design, Design):
+            raise AceError(
+                f"A study starts from an ace.Design, not a {type(design).__name__}. Study.open reads a file."
+            )
+        if path is not None and os.path.lexists(path):
+            raise already_exists(path)
+        if design.chooses and pool is None:
+            raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
+        if not design.chooses and pool is not None:
+            raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
+        seed = secrets.randbits(128) if seed is None else asking.whole_number(seed, "seed", 0)
+        declared = checks.names("categorical", [categorical] if isinstance(categorical, str) else categorical)
+        journal = Journal()
+        journal.append("create", {"design": design.settings(), "seed": hex(seed), "categorical": declared})
+        self._attach(journal, design)
+        with self.session(write=True) as state:
+            if pool is not None:
+                intake.take_pool(state, as_table(pool, "the pool"))
+            if population is not None:
+                intake.take_population(state, as_table(population, "the population"))
+            _ = state.engine  # Whatever the engine refuses must be refused before there is a file.
+        if path is not None:
+            self._journal = state.journal = FileJournal.create(path, journal.entries)
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike[str], *, method: Any = None, propensity: Any = None, model: Any = None
+    ) -> "Study":
+        """A file holds only a plug-in's name, so pass the plug-in again."""
+        return cls._restore(FileJournal(path), method=method, propensity=propensity, model=model)
+
+    @classmethod
+    def load(cls, text: str, *, method: Any = None, propensity: Any = None, model: Any = None) -> "Study":
+        """A study in memory, from what `dump` gave."""
+        journal = Journal()
+        journal.receive(load_entries(text), "The text")
+        return cls._restore(journal, method=method, propensity=propensity, model=model)
+
+    def ask(self, n: int | None = None, *, arrivals: Data = None) -> "DataFrame":
+        """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm."""
+        table = _optional_table(arrivals, "the arrivals")
+        with self.session(write=True) as state:
+            return _frame(asking.ask(state, n, table))
+
+    def tell(self, outcomes: Data) -> results.Receipt:
+        """Record outcomes: id, outcome, and arm where it is observed. An empty outcome stays pending."""
+        table = as_table(outcomes, "the results")
+        with self.session(write=True) as state:
+            return results.tell(state, table)
+
+    def add(self, units: Data) -> results.Receipt:
+        """Record units run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
+        table = as_table(units, "the added units")
+        with self.session(write=True) as state:
+            return results.add(state, table)
+
+    def withdraw(self, ids: Any, reason: str = "") -> int:
+        """Stop offering, awaiting and fitting one unit or several. They stay in the log. Returns how many left."""
+        with self.session(write=True) as state:
+            return results.withdraw(state, ids, reason)
+
+    def amend(self, id: Any, outcome: Any = None, reason: str = "", *, arm: Any = None) -> None:
+        """Correct an outcome, or an arm that was not assigned, for a reason. No past assignment changes."""
+        with self.session(write=True) as state:
+            results.amend(state, id, outcome, arm, reason)
+
+    def extend_pool(self, units: Data) -> int:
+        """Add candidates to the pool. Returns how many were new."""
+        if not self.design.chooses:
+            raise AceError(f"The {self.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
+        table = as_table(units, "the new units")
+        with self.session(write=True) as state:
+            return intake.take_pool(state, table)
+
+    def estimate(self, contrast: Any = None, level: float = 0.95, estimator: str | None = None) -> Effect:
+        """One effect. With more than two arms, name the contrast: "b - a", or ("b", "a")."""
+        with self.session() as state:
+            return answers.estimate(state, contrast, level, estimator)
+
+    def estimates(self, level: float = 0.95, estimator: str | None = None) -> "DataFrame":
+        """Every contrast: by the default estimator and then the others that apply, or by the one named."""
+        with self.session() as state:
+            return _frame(list(map(asdict, answers.all_effects(state, level, estimator))))
+
+    def arm_values(self, level: float = 0.95) -> "DataFrame":
+        """The mean outcome had everyone been given each arm, from the logged probabilities."""
+        with self.session() as state:
+            return _frame(list(map(asdict, Randomised(state.engine).arm_values(checks.level(level)))))
+
+    def randomisation_test(self, draws: int = DRAWS) -> RandomisationTest:
+        """Test that no arm made any difference to anyone, by running the design again with new coins."""
+        with self.session() as state:
+            return randomisation_test(state.engine, draws)
+
+    def unit_effects(self, units: Data = None, level: float = 0.95) -> "DataFrame":
+        """The effect expected at each unit's covariates, with its interval. The default is the population."""
+        with self.session() as state:
+            return _frame(answers.unit_effects(state, _optional_table(units, "the units"), level))
+
+    def policy(self, units: Data = None, better: str | None = None) -> "DataFrame":
+        """The arm expected to be best for each unit, and every arm's expected outcome."""
+        with self.session() as state:
+            return _frame(answers.policy(state, _optional_table(units, "the units"), better))
+
+    def scores(self) -> "DataFrame":
+        """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""
+        with self.session() as state:
+            ids, columns = answers.scores(state)
+        return _frame(columns, ids)
+
+    def status(self, width: float | None = None, level: float = 0.95) -> Status:
+        """Counts, the interval's width, and about how many more outcomes would bring it down to `width`."""
+        with self.session() as state:
+            return status(state, width, level)
+
+    def log(self) -> "DataFrame":
+        """A row for each entry of the journal."""
+        with self.session() as state:
+            return _frame(log_rows(state)).astype({"outcome": float, "previous_outcome": float})
+
+    def verify(self) -> Verification:
+        """Replay the journal, checking each draw and recomputing each decision."""
+        with self._lock:
+            journal = self._journal.reread()
+        with journal.transaction(write=False):
+            return verify(journal, self.design)
+
+    def covariates(self) -> "DataFrame":
+        """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
+        with self.session() as state:
+            return _frame(state.roster.schema.decode(state.roster.all_values()), state.roster.ids)
+
+    def population(self) -> "DataFrame":
+        """The covariates of the units that the estimate is about, indexed by id."""
+        with self.session() as state:
+            ids, values = answers.population(state)
+            return _frame(state.roster.schema.decode(values), ids)
+
+    def at(self, entry: int) -> "Study":
+        """A copy in memory of the study as it stood after this entry of the log."""
+        with self.session() as state:
+            entries = self._journal.entries
+            first = 1 + self.design.chooses + (state.roster.population is not None)
+            if not first <= asking.whole_number(entry, "entry", 1) <= len(entries):
+                raise AceError(f"entry must be from {first} to {len(entries)}, not {entry}.")
+            return _attached(Journal(entries[: int(entry)]), self.design)
+
+    def dump(self, since: int = 0) -> str:
+        """The journal after entry `since`, as plain text with a line for each entry. Texts may be joined for `load`."""
+        with self.session():
+            return dump_entries(self._journal.entries[asking.whole_number(since, "since", 0) :])
+
+    @property
+    def entries(self) -> int:
+        """The length of the journal."""
+        with self.session() as state:
+            return state.position
+
+    @property
+    def ids(self) -> list[str]:
+        """Every unit's id, in the order of the engine's rows."""
+        with self.session() as state:
+            return list(state.roster.ids)
+
+    @property
+    def engine(self) -> Engine:
+        """The arrays behind the study, to be read and never changed."""
+        with self.session() as state:
+            return state.engine
+
+    @property
+    def seed(self) -> int:
+        with self.session() as state:
+            return state.seed
+
+    @property
+    def path(self) -> Path | None:
+        return self._journal.path if isinstance(self._journal, FileJournal) else None
+
+    @contextmanager
+    def session(self, write: bool = False) -> Iterator[State]:
+        """The up-to-date state, for one atomic call. Front ends use it to do without data frames."""
+        with self._lock:
+            try:
+                with self._journal.transaction(write):
+                    state, self._state = self._state or State(self._journal, self.design), None
+                    state.catch_up()
+                    self._state = state
+                    yield state
+                state.unsettled = False
+            except BaseException as error:
+                # A refusal that came before any change leaves the state sound. Otherwise the next call rebuilds it.
+                if not isinstance(error, AceError) or (self._state and self._state.unsettled):
+                    self._state = None
+                raise
+
+    def __repr__(self) -> str:
+        return f"<Study {self.design.scenario!r} {'in memory' if self.path is None else f'at {self.path}'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a stored study is another handle on the same file."""
+        return _attached, (self._journal.reread(), self.design)
+
+    @classmethod
+    def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
+        with journal.transaction(write=False):
+            return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
+
+    def _attach(self, journal: Journal, design: Design) -> None:
+        self.design = design
+        self._journal = journal
+        self._state = None
+        self._lock = threading.RLock()
+
+
+def _attached(journal: Journal, design: Design) -> Study:
+    study = Study.__new__(Study)
+    study._attach(journal, design)
+    return study
+
+
+def _optional_table(data: Data, source: str) -> Table | None:
+    return None if data is None else as_table(data, source)
+
+
+def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: list[str] | None = None) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(data, index=None if ids is None else pd.Index(ids, name="id"))
