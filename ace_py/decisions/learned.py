@@ -7,10 +7,9 @@ import numpy as np
 from ace_py.decisions import checks
 from ace_py.decisions.bandits import ArmMeans, LinearArms
 from ace_py.decisions.engine import Engine
-from ace_py.decisions.model_estimates import Analysis
 from ace_py.decisions.randomised import Randomised
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.arrays import Floats
 from ace_py.maths.beliefs import Beta, Normal
 from ace_py.maths.policies import WARM_OUTCOMES
 
@@ -31,16 +30,17 @@ class ArmBeliefs:
     density: Floats
 
 
-def learned_policy(engine: Engine, x: Floats) -> tuple[Ints, Floats]:
-    """The best arm (m,) for units with covariates `x`, and each arm's expected outcome (m, arms)."""
+def does_without_gp(engine: Engine) -> bool:
+    """Whether this is a bandit with no covariates, or with the linear model."""
+    return engine.design.scenario == "bandit" and (engine.records.x.shape[1] == 0 or engine.design.model == "linear")
+
+
+def expected_outcomes(engine: Engine, x: Floats) -> Floats:
+    """Each arm's expected outcome (m, arms) at covariates `x`, in a bandit that does without a GP."""
     design, records = _checked(engine).design, engine.records
     if records.x.shape[1] == 0:
-        expected = np.repeat(_about_outcomes(engine).mean, len(x), axis=0)
-    elif design.model == "linear":
-        expected = LinearArms(design).fit(records).mean(x)
-    else:
-        expected = Analysis(engine).arm_means(x)
-    return (design.sign * expected).argmax(axis=1), expected
+        return np.repeat(_about_outcomes(engine).mean, len(x), axis=0)
+    return LinearArms(design).fit(records).mean(x)
 
 
 def arm_beliefs(engine: Engine, level: float = 0.95) -> ArmBeliefs:
@@ -68,8 +68,8 @@ def _about_outcomes(engine: Engine) -> Normal | Beta:
 
 def _checked(engine: Engine) -> Engine:
     design, counts = engine.design, engine.records.outcome_counts
-    if design.better is None:
-        raise AceError("The best arm needs a design with better='higher' or better='lower'.")
+    if design.scenario != "bandit":
+        raise AceError(f"Beliefs about the best arm belong to the 'bandit' scenario, not to {design.scenario!r}.")
     if counts.min() < WARM_OUTCOMES:
         arm = design.arms[int(counts.argmin())]
         raise AceError(f"The best arm needs {WARM_OUTCOMES} outcomes in each arm, and {arm!r} has {counts.min()}.")

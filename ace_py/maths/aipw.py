@@ -107,7 +107,9 @@ def contrast_variance(
     squares = log.scored * log.residuals(predictions) ** 2
     count, total = (log.scored & log.taken).sum(axis=0), squares.sum(axis=0)
     if binary:
-        noise = (total + 1.5) / (count + 4)  # As in Agresti and Coull's interval.
+        # Too few events lower the estimate and its variance together, so their count is taken one deviation higher.
+        cautious = np.minimum((total + np.sqrt(total) + 1.5) / (count + 4), 0.25)
+        noise = np.maximum(cautious, total / np.maximum(count, 1))
     else:
         pooled = total.sum() / count.sum()
         noise = (total + _BORROWED_OUTCOMES * pooled) / (count + _BORROWED_OUTCOMES)

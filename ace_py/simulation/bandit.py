@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ace_py.decisions.bandits import belief_from
 from ace_py.decisions.coin import generator, with_floor
@@ -12,7 +13,7 @@ from ace_py.decisions.engine import Decision, Engine
 from ace_py.decisions.estimators import estimates
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.arrays import Floats
 from ace_py.maths.beliefs import Tally
 from ace_py.maths.policies import POLICIES, WARM_OUTCOMES, Tuning, highest, thompson, uniform, warm_up
 from ace_py.simulation.arms import Arms
@@ -28,7 +29,7 @@ _LOGGED_NUMBERS = 30_000_000
 class Plays:
     """Arrays of (units, replications)."""
 
-    arms: Ints
+    arms: NDArray[np.int8]
     outcomes: Floats
     leads: Floats
     """Whether, as each unit arrived, the arm that looked best was best. A tie counts in part."""
@@ -66,7 +67,7 @@ def play(problem: Arms, design: Design, n: int, seed: int, group: range) -> Play
     is_best = 1.0 * (gains == gains.max())
     below = np.triu(np.ones((arm_count, arm_count - 1)))
     tally, cold = Tally(size, arm_count), np.full(size, design.procedure.warms_up)
-    arms, outcomes, leads = np.empty((n, size), np.intp), np.empty((n, size)), np.empty((n, size))
+    arms, outcomes, leads = np.empty((n, size), np.int8), np.empty((n, size)), np.empty((n, size))
     logged = np.empty((n, size, arm_count)) if design.floor else None
     for step in range(n):
         belief, tuning = belief_from(tally, design), Tuning(design.alpha, design.epsilon, step)
@@ -76,16 +77,16 @@ def play(problem: Arms, design: Design, n: int, seed: int, group: range) -> Play
         balancing = design.procedure.warms_up and step < design.warmup
         if logged is None and policy is thompson and not (any_cold or balancing):
             # Nothing needs the probabilities, and one draw has exactly them.
-            arms[step] = belief.widened(tuning.width).draw(coins).argmax(axis=1)
+            chosen = belief.widened(tuning.width).draw(coins).argmax(axis=1)
         else:
             chances = highest(-tally.count) if balancing else policy(belief, tuning)
             if any_cold and not balancing:
                 chances[cold] = warm_up(tally.count[cold])
             if logged is not None:
                 logged[step] = chances = with_floor(chances, design.floor_at(step))
-            arms[step] = (chances @ below <= coins.random((size, 1))).sum(axis=1)
-        outcomes[step] = problem.draw(noise, arms[step])
-        tally.add(arms[step], outcomes[step])
+            chosen = (chances @ below <= coins.random((size, 1))).sum(axis=1)
+        arms[step], outcomes[step] = chosen, problem.draw(noise, chosen)
+        tally.add(chosen, outcomes[step])
     return Plays(arms, outcomes, leads, logged)
 
 
@@ -101,7 +102,8 @@ def replicate_together(
     """What `replicate` gives, for each replication in the group."""
     plays, rows = play(problem, design, n, seed, group), np.arange(n)
     gains, truth = design.sign * problem.values, design.contrast_matrix @ problem.values
-    all_arms, all_leads = plays.arms.T.copy(), plays.leads.T.copy()
+    # Transposed as single bytes, which stay in the cache however long the run.
+    all_arms = plays.arms.T.copy().astype(np.intp)
 
     def look(index: int, size: int) -> Look:
         if not estimators:
@@ -117,6 +119,6 @@ def replicate_together(
         except AceError as error:
             return Failure(str(error))
         total = (problem.values[1] - problem.values[0]) * np.count_nonzero(arms == 1)
-        return Replication(rows, arms, taken, total, (gains.max() - gains)[arms], all_leads[index])
+        return Replication(rows, arms, taken, total, (gains.max() - gains)[arms], plays.leads[:, index])
 
     return [replication(index) for index in range(len(group))]

@@ -1,12 +1,14 @@
 """What the outcomes so far say: effects, each unit's effect, the best arm, and the candidates' scores."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ace_py.decisions import checks, estimators
 from ace_py.decisions.effect import Effect
+from ace_py.decisions.learned import does_without_gp, expected_outcomes
 from ace_py.decisions.model_estimates import Analysis
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats
@@ -79,9 +81,10 @@ def policy(state: State, units: Table | None, better: str | None) -> Columns:
             "The best arm depends on whether a higher or a lower outcome is better. Give --better, or better=."
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
-    analysis = _analysis(state)
+    engine = state.engine
+    predict = partial(expected_outcomes, engine) if does_without_gp(engine) else _analysis(state).arm_means
     ids, x = _described(state, units)
-    means = analysis.arm_means(x)
+    means = predict(x)
     return {
         "id": ids,
         "arm": [design.arms[arm] for arm in (sign * means).argmax(axis=1)],

@@ -13,6 +13,7 @@ from ace_py.decisions import checks
 from ace_py.decisions.design import Design
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
+from ace_py.decisions.learned import ArmBeliefs, arm_beliefs
 from ace_py.decisions.randomised import Randomised
 from ace_py.decisions.rerandomisation import DRAWS, RandomisationTest, randomisation_test
 from ace_py.errors import AceError
@@ -143,6 +144,11 @@ class Study:
         """The mean outcome had everyone been given each arm, from the logged probabilities."""
         with self.session() as state:
             return _frame(list(map(asdict, Randomised(state.engine).arm_values(checks.level(level)))))
+
+    def arm_beliefs(self, level: float = 0.95) -> ArmBeliefs:
+        """What a bandit now believes about each arm: its mean, interval, density and chance of being best."""
+        with self.session() as state:
+            return arm_beliefs(state.engine, level)
 
     def randomisation_test(self, draws: int = DRAWS) -> RandomisationTest:
         """Test that no arm made any difference to anyone, by running the design again with new coins."""

@@ -1,0 +1,64 @@
+"""Coverage after Thompson sampling: the default intervals beside those of plain means."""
+
+import numpy as np
+
+import ace_py as ace
+from ace_py.decisions.randomised import Randomised
+from ace_py.simulation.bandit import play
+from ace_py.simulation.simulate import design_for
+from benchmarks.markdown import table, verdict
+
+TITLE = "Intervals after a bandit"
+REPLICATIONS = 1000
+CONTEXTUAL_REPLICATIONS = 200
+CASES = (
+    ("Equal: 0, 0, 0", ace.gaussian_arms([0, 0, 0]), 1000),
+    ("Close: 0, 0.1, 0.2", ace.gaussian_arms([0, 0.1, 0.2]), 1000),
+    ("A clear winner: 0, 0, 1", ace.gaussian_arms([0, 0, 1]), 1000),
+    ("Ten arms: 0 to 0.5", ace.gaussian_arms(np.linspace(0, 0.5, 10)), 1000),
+    ("Equal: 0, 0, 0", ace.gaussian_arms([0, 0, 0]), 60),
+    ("Binary, equal: 0.05, 0.05", ace.bernoulli_arms([0.05, 0.05]), 1000),
+    ("Binary, close: 0.45, 0.5", ace.bernoulli_arms([0.45, 0.5]), 1000),
+    ("Binary, a clear winner: 0.1, 0.3", ace.bernoulli_arms([0.1, 0.3]), 1000),
+)
+
+
+def _enough(coverage, replications):
+    return verdict(coverage >= 0.93 - 2 * np.sqrt(0.93 * 0.07 / replications))
+
+
+def _without_covariates(name, problem, n):
+    design, count = design_for(problem, "bandit"), len(problem.arms)
+    plays = play(problem, design, n, 1, range(REPLICATIONS))
+    targets = np.vstack([np.eye(count), design.contrast_matrix])
+    truth, covered, naive = targets @ problem.values, [], []
+    for index, (arms, outcomes) in enumerate(zip(plays.arms.T, plays.outcomes.T, strict=True)):
+        found = Randomised(plays.engine(design, index, n)).intervals(targets, 0.95)
+        covered.append((found.lower <= truth) & (truth <= found.upper))
+        groups = [outcomes[arms == arm] for arm in range(count)]
+        means, variances = np.array([(group.mean(), group.var(ddof=1) / len(group)) for group in groups]).T
+        naive.append(np.abs(targets @ means - truth) <= 1.96 * np.sqrt(targets**2 @ variances))
+    lowest = [part.min() for hits in (covered, naive) for part in np.split(np.mean(hits, axis=0), [count])]
+    return name, n, *(f"{share:.1%}" for share in lowest), _enough(min(lowest[:2]), REPLICATIONS)
+
+
+def _with_covariates(problem, model):
+    settings = {"better": "higher", "model": model, "estimators": ["aipw", "difference"], "seed": 1, "jobs": 1}
+    simulation = ace.simulate(problem, "bandit", methods="thompson", replications=CONTEXTUAL_REPLICATIONS, **settings)
+    ours, naive = (record["coverage"] for record in simulation.records())
+    return problem, model, f"{ours:.1%}", f"{naive:.1%}", _enough(ours, CONTEXTUAL_REPLICATIONS)
+
+
+def section():
+    plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts", "Target 93%"]
+    contextual = [
+        _with_covariates(name, model) for name in ("subgroup", "interactions") for model in ("linear", "joint")
+    ]
+    return (
+        f"Coverage of 95% intervals after Thompson sampling with the defaults, over {REPLICATIONS:,} replications "
+        "(Monte Carlo error 0.7 points). Each cell is the lowest among the arms, or among the contrasts with the "
+        "first arm. Gaussian outcomes have an sd of 1.\n\n"
+        f"{table(plain, (_without_covariates(*case) for case in CASES))}\n\n"
+        f"With covariates, 100 units and {CONTEXTUAL_REPLICATIONS} replications (error 1.5 points):\n\n"
+        + table(["Problem", "Model", "AIPW", "Difference in means", "Target 93%"], contextual)
+    )
