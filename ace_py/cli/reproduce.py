@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ace_py.cli.output import json_option, print_table, say
-from ace_py.cli.simulate import jobs_option
+from ace_py.cli.simulation_options import jobs_option
 from ace_py.simulation.reproduce import reproduce as run_reproduction
 
 _ERRORS = ("bias", "paper_bias", "rmse", "rmse_se", "paper_rmse", "rerun_rmse", "rerun_rmse_se")

@@ -58,11 +58,11 @@ def groups(replications: int, design: Design, n: int) -> list[range]:
     return [range(start, min(start + size, replications)) for start in range(0, replications, size)]
 
 
-def play(problem: Arms, design: Design, n: int, seed: int, group: range) -> Plays:
+def play(problem: Arms, design: Design, n: int, seed: int, group: range, stream: int = 0) -> Plays:
     """Every method meets the same noise."""
     assert design.warmup is not None
     policy, size, arm_count = POLICIES.get(design.method_name, uniform), len(group), len(design.arms)
-    coins, noise = generator(seed, group.start, "coins"), generator(seed, group.start, "world")
+    coins, noise = generator(seed + (stream << 256), group.start, "coins"), generator(seed, group.start, "world")
     gains = design.sign * problem.values
     is_best = 1.0 * (gains == gains.max())
     below = np.triu(np.ones((arm_count, arm_count - 1)))
@@ -98,9 +98,11 @@ def replicate_together(
     group: range,
     estimators: Sequence[str | None],
     looks: Sequence[int],
+    level: float,
+    coins: int,
 ) -> list[Replication | Failure]:
     """What `replicate` gives, for each replication in the group."""
-    plays, rows = play(problem, design, n, seed, group), np.arange(n)
+    plays, rows = play(problem, design, n, seed, group, coins), np.arange(n)
     gains, truth = design.sign * problem.values, design.contrast_matrix @ problem.values
     # Transposed as single bytes, which stay in the cache however long the run.
     all_arms = plays.arms.T.copy().astype(np.intp)
@@ -109,7 +111,7 @@ def replicate_together(
         if not estimators:
             return Look(size, truth, {})
         engine = plays.engine(design, index, size)
-        found = [estimates(engine, 0.95, estimator) for estimator in estimators]
+        found = [estimates(engine, level, estimator) for estimator in estimators]
         return Look(size, truth, {effects[0].estimator: effects for effects in found})
 
     def replication(index: int) -> Replication | Failure:

@@ -25,6 +25,15 @@ def built_in() -> dict[str, Problem]:
     return {problem.name: problem for problem in (franke(), *SYNTHETIC)}
 
 
+def as_problem(problem: Any) -> AnyProblem:
+    if isinstance(problem, str):
+        return named_problem(problem)
+    if not isinstance(problem, Problem | TableProblem):
+        kind = type(problem).__name__
+        raise AceError(f"A problem is a name, an ace.Problem or what ace.table_problem gives, not a {kind}.")
+    return problem
+
+
 def named_problem(name: str) -> AnyProblem:
     """A built-in problem, arms such as `gaussian:0,1`, or a user's `module:name` or `file.py[:problem]`."""
     if name.partition(":")[0] in FAMILIES:
@@ -67,6 +76,7 @@ def table_problem(
     cost: str | None = None,
     outcome_type: str = "continuous",
     id: str = "id",
+    name: str = "table",
 ) -> TableProblem:
     """A problem from a table with an outcome column for each arm and, if known, a column of its means."""
     table, outcomes = as_table(data), checks.names("outcomes", outcomes)
@@ -95,4 +105,5 @@ def table_problem(
         None if means is None else columns(means),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,
         design.outcome_type,
+        name,
     )

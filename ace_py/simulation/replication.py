@@ -62,15 +62,18 @@ def replicate(
     estimators: Sequence[str | None] = (None,),
     looks: Sequence[int] = (),
     redraw_warmup: bool = False,
+    level: float = 0.95,
+    coins: int = 0,
 ) -> Replication:
     """Replication number `index`, estimated after each of `looks` units and at the end. None is the default estimator.
 
     `redraw_warmup` draws an observed warm-up until it holds three treated units, as the authors' scripts do and a
-    live study cannot.
+    live study cannot. Other `coins` give the method other random numbers in the same world.
     """
     world = world_for(problem, design, n, seed, index)
     units = world.units
-    engine = Engine(design, seed << 32 | index, units if design.chooses else units.take(slice(0)), world.population)
+    own_seed = (seed << 32 | index) + (coins << 256)
+    engine = Engine(design, own_seed, units if design.chooses else units.take(slice(0)), world.population)
     records, taken = engine.records, []
     if redraw_warmup and not design.assigns and design.procedure.warms_up:
         assert world.natural_arm is not None and design.warmup is not None
@@ -84,7 +87,7 @@ def replicate(
                 if world.natural_arm is not None and not design.assigns:
                     arm = int(world.natural_arm[row])
                 engine.record(row, world.outcomes[row, arm], arm)
-            found = [estimates(engine, 0.95, estimator) for estimator in estimators]
+            found = [estimates(engine, level, estimator) for estimator in estimators]
             taken.append(Look(size, _truth(world, design, records.size), {row[0].estimator: row for row in found}))
     rows = np.array(records.enrolled)
     arms, means = records.arm[rows], world.means[rows]

@@ -7,9 +7,11 @@ from importlib.resources import files
 from math import hypot
 from typing import Any
 
+from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.franke import franke, paper_sizes
-from ace_py.simulation.simulate import Run, simulate
-from ace_py.simulation.summary import error_figures, mean_with_error
+from ace_py.simulation.parallel import Execution
+from ace_py.simulation.simulate import Run, design_for, resolve_seed, run_each
+from ace_py.simulation.summary import Tabular, error_figures, mean_with_error
 
 PAPER_NAMES = {"arrivals": "1", "pool": "2A", "observed": "2B", "targeting": "3"}
 
@@ -24,8 +26,8 @@ PAPER: dict[tuple[str, str], dict[str, tuple[float, float] | None]] = {
 """Bias and RMSE x 1000 in the paper's Tables 3 and 4. Its "ACE" in Scenario 1 was computed with `imse`."""
 
 
-@dataclass(frozen=True)
-class Reproduction:
+@dataclass(frozen=True, repr=False)
+class Reproduction(Tabular):
     runs: dict[tuple[str, str, str], Run]
     """By scenario, estimand and method."""
     seed: int
@@ -48,24 +50,20 @@ class Reproduction:
 
 def reproduce(replications: int = 50, seed: int = 1, jobs: int | None = None, progress: bool = False) -> Reproduction:
     """Run every cell of Tables 3 and 4 and of Figure 4."""
-    runs = {}
-    for (scenario, estimand), methods in PAPER.items():
-        simulation = simulate(
+    execution, seed = Execution(jobs, progress=progress), resolve_seed(seed)
+    experiments = {
+        (scenario, estimand, method): Experiment(
             franke(),
-            scenario,
-            methods=list(methods),
-            n=paper_sizes(scenario, estimand)[0],
-            replications=replications,
-            seed=seed,
-            jobs=jobs,
-            progress=progress,
+            design_for(franke(), scenario, method=method, estimand=estimand, model="paper", floor=0),
+            paper_sizes(scenario, estimand)[0],
+            replications,
+            seed,
             redraw_warmup=True,
-            estimand=estimand,
-            model="paper",
-            floor=0,
         )
-        runs |= {(scenario, estimand, run.design.method_name): run for run in simulation.runs}
-    return Reproduction(runs, seed)
+        for (scenario, estimand), methods in PAPER.items()
+        for method in methods
+    }
+    return Reproduction(dict(zip(experiments, run_each(list(experiments.values()), execution), strict=True)), seed)
 
 
 def rerun_figures() -> dict[tuple[str, str, str], dict[str, float]]:

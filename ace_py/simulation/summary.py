@@ -1,12 +1,33 @@
 """Figures over replications, each with its Monte Carlo standard error."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import nan
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ace_py.simulation.replication import Look
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Tabular(ABC):
+    """A result that turns into plain records, or a data frame."""
+
+    @abstractmethod
+    def records(self) -> list[dict[str, Any]]:
+        """The rows, as numbers, text and None."""
+
+    def summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.records())
+
+    def __repr__(self) -> str:
+        return str(self.summary().to_string(index=False))
 
 
 def mean_with_error(name: str, values: ArrayLike) -> dict[str, float]:
