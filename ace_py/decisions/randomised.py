@@ -10,7 +10,7 @@ from ace_py.errors import AceError
 from ace_py.maths import aipw
 from ace_py.maths.arrays import Floats
 from ace_py.maths.beliefs import Normal
-from ace_py.maths.linalg import one_thread
+from ace_py.maths.linalg import blocks, one_thread
 from ace_py.maths.policies import POLICIES, Tuning, uniform
 
 
@@ -32,7 +32,9 @@ class Randomised:
         (self._steps,) = np.nonzero(~np.isnan(records.outcome[assigned]))
         rows = assigned[self._steps]
         chances = np.reshape([records.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
-        self._log = log = aipw.Log(records.arm[rows], records.outcome[rows], chances)
+        # Measured from the first outcome, so that rounding cannot pass for variation.
+        self._origin = records.outcome[rows[:1]]
+        self._log = log = aipw.Log(records.arm[rows], records.outcome[rows] - self._origin, chances)
         self.n, self.left_out = len(rows), len(records.told) - len(rows)
         self.population = f"the {self.n} randomised units with outcomes"
         if not log.scored.any():
@@ -84,7 +86,8 @@ class Randomised:
             # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
             average = aipw.weighted_average(self._scores, log.scored * log.probabilities ** (0.5 if bandit else 0))
         variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary)
-        return intervals(contrasts @ average.value, variance, t_quantile(freedom, level), contrasts, binary)
+        value = contrasts @ average.value + self._origin * contrasts.sum(axis=1).round()
+        return intervals(value, variance, t_quantile(freedom, level), contrasts, binary)
 
     def _contextual_average(self) -> aipw.Average:
         """The weights are sqrt(e), with e the policy's probabilities on the linear model as each epoch began.
@@ -92,10 +95,12 @@ class Randomised:
         Any weights fixed beforehand are valid, so that model also stands in for a GP.
         """
         design, start = self._design, self._epochs[0][0].start
-        policy, x, weights = POLICIES.get(design.method_name, uniform), self._x[start:], []
+        policy, weights = POLICIES.get(design.method_name, uniform), []
+        parts = [self._x[start:][rows] for rows in blocks(self.n - start, 8 * len(design.arms))]
         for epoch, fit in self._epochs:
             step = int(self._steps[epoch.start])
-            chances = policy(Normal(design.sign * fit.mean(x), fit.sd(x)), Tuning(design.alpha, design.epsilon, step))
+            tuning = Tuning(design.alpha, design.epsilon, step)
+            chances = np.concatenate([policy(Normal(design.sign * fit.mean(x), fit.sd(x)), tuning) for x in parts])
             weights.append(np.sqrt(with_floor(chances, design.floor_at(step))))
         epoch_of = np.repeat(np.arange(len(weights)), [epoch.stop - epoch.start for epoch, _ in self._epochs])
         # These weights sum to 1 only on average, so without centring the result would depend on the outcome's origin.

@@ -50,9 +50,8 @@ class Log:
 
 def earlier_means(log: Log) -> Floats:
     """Predictions without covariates: each arm's mean over the earlier units."""
-    origin = log.outcomes[:1, None]
-    shifted = log.residuals(origin)
-    return np.asarray(origin + (shifted.cumsum(axis=0) - shifted) / np.maximum(log.earlier, 1))
+    by_arm = log.taken * log.outcomes[:, None]
+    return np.asarray((by_arm.cumsum(axis=0) - by_arm) / np.maximum(log.earlier, 1))
 
 
 def earlier_fits(log: Log, x: Floats) -> list[tuple[slice, LinearFit]]:

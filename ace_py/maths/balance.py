@@ -27,8 +27,8 @@ def marginal_totals(x: Floats, arms: Ints, arm_count: int) -> Floats:
     cut = _NORMAL_TERCILE * np.sqrt(np.maximum(ones @ shifted**2 / seen - mean**2, 0.0))
     level = (shifted > mean + cut).astype(np.int8) - (shifted < mean - cut)
     level[missing] = 2
-    shared = (level[:-1] == level[-1]) @ np.ones(x.shape[1])
-    # The whole trial is one more factor, so that arms stay level even without covariates.
+    shared = (level[:-1] == level[-1]) @ (1.0 * (level != level[-1]).any(axis=0))
+    # The whole trial is one more factor, which stands for every column that has only one level.
     return np.bincount(arms, shared + 1.0, arm_count).astype(float)
 
 

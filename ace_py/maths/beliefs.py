@@ -9,7 +9,7 @@ from ace_py.maths.arrays import Floats, Ints
 
 _TINY = 1e-300
 _REACH = 4.5  # Standard deviations within which a belief is taken to lie.
-_GRID = np.linspace(0.0, 1.0, 49) ** 2
+_GRID = np.linspace(0.0, 1.0, 33)
 _DRAWS = 2000
 _BORROWED_OUTCOMES = 2.0
 
@@ -131,8 +131,12 @@ Belief = Normal | Beta | JointNormal
 
 def _grid_for_maximum(lower: Floats, upper: Floats) -> Floats:
     """Points (..., 1, grid) that span the largest draw. They crowd at the low end, the only place for a narrow arm."""
-    start, stop = lower.max(axis=-1)[..., None, None], upper.max(axis=-1)[..., None, None]
-    return np.asarray(start + (stop - start) * _GRID)
+    start, stop = lower.max(axis=-1, keepdims=True), upper.max(axis=-1, keepdims=True)
+    # Evenly spaced across the narrowest arm that can win, and geometrically beyond it.
+    scale = np.where(upper >= start, upper - lower, np.inf).min(axis=-1, keepdims=True) / 2
+    scale = np.maximum(scale, 1e-3 * (stop - start))
+    grid = start + scale * np.sinh(_GRID * np.arcsinh((stop - start) / scale))
+    return np.asarray(np.minimum(grid, stop)[..., None, :])
 
 
 def _chance_largest(cdf: Floats) -> Floats:
