@@ -17,12 +17,13 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	touch $@
 
 .renv/.installed: .renv/.created pyproject.toml
-	$(IN_RENV) python -m pip install --quiet --editable ".[test]"
+	$(IN_RENV) python -m pip install --quiet --editable . hypothesis pytest
 	touch $@
 
 ifneq ($(CONDA)$(wildcard .renv/.created),)
 test-r: .renv/.installed
-	$(IN_RENV) python -m pytest -rs -m live_r tests/validation $(if $(filter true,$(CI)),--require-r)
+	$(IN_RENV) ACE_REQUIRE_R=1 python -m pytest -q -rs -m live_r tests/validation
+	$(IN_RENV) Rscript validation/lint.R
 else
 test-r:
 	@echo "Skipped every test against live R (pytest -m live_r): $(NO_CONDA)"

@@ -24,22 +24,23 @@ fit_arms <- function(data) {
   lapply(0:1, function(a) fit_arm(data$x[data$arm == a, , drop = FALSE], data$outcome[data$arm == a]))
 }
 
-# Eq. 4 at `points`. The noise goes in as `noise.var`: DiceKriging would read a nugget as part of the surface,
-# and so interpolate it wherever a point equals an observed row.
-condition <- function(x, outcome, fit, points) {
-  model <- DiceKriging::km(
-    design = data.frame(x), response = outcome, covtype = "matern5_2", coef.trend = fit$mean,
-    coef.cov = fit$lengthscales, coef.var = fit$variance, noise.var = rep(fit$noise, length(outcome))
+# Arm `a` conditioned on its data. The noise goes in as `noise.var`: DiceKriging would read a nugget as part of the
+# surface, and so interpolate it wherever a point equals an observed row.
+arm_model <- function(data, fits, a) {
+  fit <- fits[[a + 1]]
+  seen <- data$arm == a
+  DiceKriging::km(
+    design = data.frame(data$x[seen, , drop = FALSE]), response = data$outcome[seen], covtype = "matern5_2",
+    coef.trend = fit$mean, coef.cov = fit$lengthscales, coef.var = fit$variance, noise.var = rep(fit$noise, sum(seen))
   )
-  DiceKriging::predict(model, data.frame(points), type = "SK", cov.compute = TRUE, checkNames = FALSE)
 }
 
-# The blocks of Eq. 8 for both arms. `variance` is that of a new outcome, so it holds the noise.
+# Eq. 4, and the blocks of Eq. 8, for both arms. `variance` is that of a new outcome, so it holds the noise.
 posterior <- function(data, fits, candidates, population) {
   is_candidate <- rep(c(TRUE, FALSE), c(nrow(candidates), nrow(population)))
+  points <- data.frame(rbind(candidates, population))
   arms <- lapply(0:1, function(a) {
-    seen <- data$arm == a
-    condition(data$x[seen, , drop = FALSE], data$outcome[seen], fits[[a + 1]], rbind(candidates, population))
+    DiceKriging::predict(arm_model(data, fits, a), points, type = "SK", cov.compute = TRUE, checkNames = FALSE)
   })
   means <- cbind(arms[[1]]$mean, arms[[2]]$mean)
   variances <- cbind(diag(arms[[1]]$cov) + fits[[1]]$noise, diag(arms[[2]]$cov) + fits[[2]]$noise)

@@ -1,0 +1,1 @@
+"""Runs R beside Python and compares them. See docs/validation.md."""

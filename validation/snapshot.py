@@ -1,0 +1,71 @@
+"""Level 1: what the engine makes of one data set at given hyperparameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ace_py.decisions.design import Design
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.engine import Engine
+from ace_py.decisions.estimators import estimates
+from ace_py.decisions.records import Units
+from ace_py.maths.acquisitions import Acquisition
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.prior import Sample
+from ace_py.maths.separate import SeparateGP
+from ace_py.simulation.problem import KNOWN_PROPENSITY
+from validation.runs import Fit
+
+ARMS = ("control", "treatment")
+
+
+def fixed_model(fits: Sequence[Fit]) -> SeparateGP:
+    return SeparateGP({arm: fit.hyperparameters for arm, fit in zip(ARMS, fits, strict=True)})
+
+
+def paper_design(scenario: str, **settings: Any) -> Design:
+    """With the paper's deterministic choices and known propensity, and no warm-up of its own."""
+    return Design(scenario, floor=0, warmup=0, better="higher", propensity=KNOWN_PROPENSITY, **settings)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Of `units`, those in `rows` have `arms` and `outcomes`. `settings` are the design's."""
+
+    units: Units
+    population: Units
+    rows: Ints
+    arms: Ints
+    outcomes: Floats
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.units.x[self.rows], self.arms, self.outcomes, len(ARMS))
+
+    def engine(self, scenario: str, **settings: Any) -> Engine:
+        engine = Engine(paper_design(scenario, **self.settings, **settings), 0, self.units, self.population)
+        for row, arm, outcome in zip(self.rows, self.arms, self.outcomes, strict=True):
+            engine.include(row, arm, outcome)
+        return engine
+
+    def scores(self, fits: Sequence[Fit], scenario: str, method: str | Acquisition, candidates: Ints) -> Floats:
+        """(m, 2) where we assign, else (m, 1)."""
+        _, scores = self.engine(scenario, method=method, model=fixed_model(fits)).scores(candidates)
+        return scores.reshape(len(candidates), -1)
+
+    def moments(self, fits: Sequence[Fit], candidates: Ints) -> tuple[Floats, Floats]:
+        """The mean and variance (m, 2) of a new outcome, as a plug-in method sees them."""
+        seen = []
+
+        def note(posterior: Any, context: Any) -> Floats:
+            seen.append((posterior.mean, posterior.variance + posterior.noise))
+            return np.zeros(len(candidates))
+
+        self.scores(fits, "pool", note, candidates)
+        return seen[0]
+
+    def effect(self, fits: Sequence[Fit]) -> Effect:
+        return estimates(self.engine("pool", model=fixed_model(fits)), estimator="model")[0]
