@@ -18,6 +18,7 @@ _HOMES = {
     "Problem": "simulation.problem",
     "bernoulli_arms": "simulation.arms",
     "gaussian_arms": "simulation.arms",
+    "report": "reports.page",
     "reproduce": "simulation.reproduce",
     "simulate": "simulation.simulate",
     "table_problem": "simulation.catalogue",

@@ -1,11 +1,13 @@
 """`ace simulate`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ace_py.cli.options import split_names
 from ace_py.cli.output import json_option, print_table, say
+from ace_py.cli.pictures import plot_option
 from ace_py.cli.simulation_options import execution_options, given, plug_in, problem_options, take_problems
 from ace_py.simulation.simulate import simulate as run_simulation
 
@@ -30,16 +32,19 @@ from ace_py.simulation.simulate import simulate as run_simulation
 @click.option("--floor-decay", type=float, help="The floor falls as t to minus this.  [default: 0.4 for bandit]")
 @click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
+@plot_option("For bandit: draw regret, shares and beliefs.")
 @execution_options
 @problem_options
 @json_option
-def simulate(problem: str, as_json: bool, estimate_propensity: bool, **options: Any) -> None:
+def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path | None, **options: Any) -> None:
     """Compare methods in simulated studies.
 
     PROBLEM is a built-in one such as franke, a table with an outcome column for each arm, or a Python file that
     defines `problem` (or module:name). Arms without covariates are written gaussian:0,0.5,1 (add :2 for a standard
     deviation other than 1) or bernoulli:0.1,0.2.
     """
+    if plot and options["scenario"].strip().casefold() != "bandit":
+        raise click.UsageError("--plot draws a bandit's simulation, so it needs --scenario bandit.")
     options = given(options)
     [(source, settings)] = take_problems([problem], options)
     if estimate_propensity:
@@ -82,3 +87,7 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, **options: 
             for record in records
         ]
     print_table(records, as_json)
+    if plot:
+        from ace_py.plots.simulations import bandit_figure
+
+        bandit_figure(simulation, source).savefig(plot)

@@ -21,7 +21,7 @@ Columns = dict[str, Any]
 
 _NEED_FAIR_ALLOCATION = ("difference", "ancova")
 """Biased where arms are observed or follow the outcomes, so there they are given only when named."""
-_MODEL_BESIDE_A_BANDIT = 1000
+MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
 
 
@@ -53,7 +53,7 @@ def all_effects(state: State, level: float, estimator: str | None) -> list[Effec
     design, skipped = state.design, {effects[0].estimator}
     if not design.assigns or design.scenario == "bandit":
         skipped.update(_NEED_FAIR_ALLOCATION)
-    if len(state.engine.records.told) > _MODEL_BESIDE_A_BANDIT:
+    if len(state.engine.records.told) > MODEL_BESIDE_A_BANDIT:
         skipped.add("model")
     for name in estimators.ESTIMATORS:
         if name not in skipped:

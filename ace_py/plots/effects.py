@@ -1,0 +1,117 @@
+"""The effect: now, as the outcomes came in, and from unit to unit."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ace_py.decisions import checks
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats
+from ace_py.plots.style import BLUE, GREY, ORANGE, label_effect, legend, name_rows, percent, plain, prepared
+from ace_py.study.findings import Findings
+from ace_py.study.study import Study
+
+ESTIMATOR_NAMES = {"model": "Model", "aipw": "Randomisation"}
+_COLOURS = {"model": BLUE, "aipw": ORANGE}
+MOST_LEVELS = 8
+
+
+def estimates(study: Study | Findings, ax: Axes | None = None) -> Axes:
+    """Each contrast with its interval, from the model and from the randomisation."""
+    found = Findings.of(study)
+    effects = found.available_effects(*found.estimators) or {"": found.effects(found.estimators[0])}
+    if not any(np.isfinite(effect.se) for row in effects.values() for effect in row):
+        raise AceError("There is no interval until the outcomes show how much they vary.")
+    ax = prepared(ax, grid="x")
+    ax.axvline(0, color=GREY, linewidth=1)
+    for index, (estimator, row) in enumerate(effects.items()):
+        value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in row]).T
+        heights = np.arange(len(row)) + 0.3 * (index - (len(effects) - 1) / 2)
+        shown, colour = np.isfinite(upper - lower), _COLOURS[estimator]
+        ax.hlines(heights[shown], lower[shown], upper[shown], color=colour, linewidth=2)
+        ax.plot(value[shown], heights[shown], "os"[index], color=colour, label=ESTIMATOR_NAMES[estimator])
+    name_rows(ax, found.design.contrast_names)
+    label_effect(ax.xaxis, found.design)
+    legend(ax)
+    return ax
+
+
+def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contrast: str | None = None) -> Axes:
+    """One contrast (by default the first) and its interval, against the number of outcomes known."""
+    found = Findings.of(study)
+    index, paths = _contrast(found, contrast), {}
+    for estimator in found.estimators:
+        effects = [(m.outcomes, m.effects[estimator][index]) for m in found.history if estimator in m.effects]
+        if points := [(n, e.value, e.lower, e.upper) for n, e in effects if np.isfinite(e.se)]:
+            paths[estimator] = np.array(points).T
+    if not any(path.shape[1] > 1 for path in paths.values()):
+        found.effects(found.estimators[0])  # Its own refusal says more.
+        raise AceError("There are too few outcomes so far to follow the estimate over time.")
+    ax = prepared(ax, xlabel="Outcomes known")
+    ax.axhline(0, color=GREY, linewidth=1)
+    for order, (estimator, (n, value, lower, upper)) in enumerate(paths.items()):
+        colour = _COLOURS[estimator]
+        ax.fill_between(n, lower, upper, color=colour, alpha=0.1 if order else 0.22, linewidth=0, zorder=2 - order)
+        line = "--" if order else "-"
+        ax.plot(n, value, line, marker=".", color=colour, label=ESTIMATOR_NAMES[estimator], zorder=4 - order)
+    # The first intervals can be so wide that they would flatten the rest.
+    late = np.concatenate([[0], *(path[2:, path.shape[1] // 2 :].ravel() for path in paths.values())])
+    low, high = ax.get_ylim()
+    ax.set_ylim(max(low, late.min() - np.ptp(late) / 2), min(high, late.max() + np.ptp(late) / 2))
+    ax.locator_params(axis="x", integer=True)
+    label_effect(ax.yaxis, found.design)
+    legend(ax)
+    return ax
+
+
+def unit_effects(study: Study | Findings, ax: Axes | None = None, *, contrast: str | None = None) -> Axes:
+    """The population's predicted effects from lowest to highest, each with its interval."""
+    found = Findings.of(study)
+    index, variation = _contrast(found, contrast), found.variation
+    value, lower, upper = (part[:, index] for part in (variation.effect, variation.lower, variation.upper))
+    order, rank = np.argsort(value), (np.arange(len(value)) + 0.5) / len(value)
+    ax = prepared(ax, xlabel="Units, from lowest effect to highest", xlim=(0, 1))
+    ax.axhline(0, color=GREY, linewidth=1)
+    interval = f"{100 * found.level:g}% interval"
+    ax.plot(rank, value[order], color=BLUE, label="Predicted effect")
+    ax.fill_between(rank, lower[order], upper[order], step="mid", color=BLUE, alpha=0.2, linewidth=0, label=interval)
+    percent(ax.xaxis)
+    label_effect(ax.yaxis, found.design)
+    legend(ax)
+    return ax
+
+
+def effect_by_covariate(
+    study: Study | Findings, ax: Axes | None = None, *, covariate: str | None = None, contrast: str | None = None
+) -> Axes:
+    """Predicted effects against a covariate: by default, the one that best accounts for them."""
+    found = Findings.of(study)
+    index, variation = _contrast(found, contrast), found.variation
+    position = found.covariate(covariate, variation.covariates_by_influence(index))
+    chosen, x = found.covariates[position], variation.values[:, position]
+    ax = prepared(ax, xlabel=plain(chosen.name))
+    if chosen.levels:
+        codes = commonest_levels(x)
+        places = np.full(len(x), np.nan)
+        for place, code in enumerate(codes):
+            places[x == code] = place + np.linspace(-0.25, 0.25, np.count_nonzero(x == code) + 2)[1:-1]
+        x, names = places, [plain(chosen.levels[code]) for code in codes]
+        crowded = len(names) * max(map(len, names), default=0) > 44
+        ax.set_xticks(range(len(codes)), names, rotation=30 * crowded, ha="right" if crowded else "center")
+    shown = ~np.isnan(x)
+    value, lower, upper = (part[shown, index] for part in (variation.effect, variation.lower, variation.upper))
+    ax.axhline(0, color=GREY, linewidth=1)
+    ax.vlines(x[shown], lower, upper, color="#dce7f3", linewidth=1, zorder=0.8)
+    ax.plot(x[shown], value, ".", color=BLUE, markersize=4, alpha=0.7)
+    label_effect(ax.yaxis, found.design)
+    return ax
+
+
+def commonest_levels(column: Floats) -> list[int]:
+    """As many of a category's codes as a plot has room for, in their own order."""
+    codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return sorted(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]].astype(int).tolist())
+
+
+def _contrast(found: Findings, name: str | None) -> int:
+    names = found.design.contrast_names
+    return 0 if name is None else names.index(checks.one_of("contrast", name, names))

@@ -1,0 +1,58 @@
+"""Writes the report."""
+
+import os
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ace_py.errors import AceError
+from ace_py.reports import numbers
+from ace_py.reports.sections import sections
+from ace_py.study.findings import Findings
+from ace_py.study.study import Study
+
+OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
+"""How a report starts, and so how an earlier one is told from any other file."""
+
+
+def report(
+    study: Study, path: str | os.PathLike[str] | None = None, *, level: float = 0.95, title: str | None = None
+) -> Path:
+    """Write one self-contained HTML page, by default beside the study's file, and return its path.
+
+    It replaces an earlier report, but no other file.
+    """
+    found = Findings(study, level)
+    target = _target(study, path)
+    environment = Environment(
+        loader=PackageLoader("ace_py.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
+    name = title or (study.path.stem if study.path else "Study")
+    page = environment.get_template("page.html").render(title=name, **sections(found))
+    try:
+        target.write_bytes(OPENING + page.encode(errors="replace"))
+    except OSError as error:
+        raise AceError(f"Cannot write {target}: {error.strerror}.") from None
+    return target
+
+
+def _target(study: Study, path: str | os.PathLike[str] | None) -> Path:
+    if path is None:
+        if study.path is None:
+            raise AceError("This study is in memory, so give the report a path.")
+        path = study.path.with_suffix(".html")
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise AceError(f"{target} is a folder. Name a file for the report.")
+    if not target.parent.is_dir():
+        raise AceError(f"There is no folder {target.parent} for the report.")
+    if target.is_file():
+        with target.open("rb") as file:
+            if file.read(len(OPENING)) not in (OPENING, b""):
+                raise AceError(f"{target} is not an earlier report, so it is left alone. Choose another name.")
+    return target

@@ -1,0 +1,195 @@
+"""What each section of the page shows. The words are in the templates."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ace_py import plots
+from ace_py.decisions.design import is_trainable, plug_in_name
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.randomised import Randomised
+from ace_py.errors import AceError
+from ace_py.plots.people import MOST_TRAITS
+from ace_py.reports.numbers import Shown, number
+from ace_py.reports.pictures import picture
+from ace_py.simulation.replication import total_effect
+from ace_py.study.findings import Findings
+from ace_py.study.log import log_rows
+from ace_py.version import __version__
+
+Section = dict[str, Any]
+
+MOST_CONTRASTS = 4
+"""That get plots of their own. The table has them all."""
+MOST_COVARIATES = 4
+MOST_LOG_ROWS = 10_000
+
+
+def sections(found: Findings) -> dict[str, Any]:
+    return {
+        "design": found.design,
+        "level": f"{100 * found.level:g}%",
+        "version": __version__,
+        "result": _result(found),
+        "bandit": _or_reason(_bandit, found) if found.is_bandit else None,
+        "over_time": _over_time(found),
+        "flow": _flow(found),
+        "people": _or_reason(_people, found),
+        "variation": _or_reason(_variation, found),
+        "checks": _or_reason(_checks, found),
+        "methods": _methods(found),
+        "log": _log(found),
+    }
+
+
+def _or_reason(section: Callable[[Findings], Section], found: Findings) -> Section:
+    try:
+        return {"reason": None, **section(found)}
+    except AceError as reason:
+        return {"reason": str(reason)}
+
+
+def _few(found: Findings) -> list[str]:
+    return found.design.contrast_names[:MOST_CONTRASTS]
+
+
+def _shown(found: Findings, effects: list[Effect]) -> list[Shown]:
+    return [Shown.of(effect, found.design.binary) for effect in effects]
+
+
+def _estimate(estimator: str, found: Findings) -> Section:
+    effects = found.effects(estimator)
+    return {"effects": _shown(found, effects), "about": effects[0]}
+
+
+def _result(found: Findings) -> Section:
+    design, records = found.design, found.records
+    cards = {name: _or_reason(partial(_estimate, name), found) for name in found.estimators}
+    sides = [
+        [design.arms[arm] for arm in np.flatnonzero(design.contrast_matrix[0] == side).tolist()] for side in (1, -1)
+    ]
+    is_pair = np.count_nonzero(design.contrast_matrix) == 2 and all(sides)
+    gained = None
+    if design.scenario == "targeting" and not cards["model"]["reason"]:
+        gained = total_effect(found.analysis.arm_means(records.x[records.told]), records.arm[records.told])
+    return {
+        "cards": cards,
+        "main": cards[found.estimators[0]],
+        "pair": [side[0] for side in sides] if is_pair else None,
+        "sequence": _or_reason(partial(_estimate, "sequence"), found),
+        "total_effect": gained,
+        "picture": picture("The estimates side by side", partial(plots.estimates, found), 2 * len(design.contrasts)),
+    }
+
+
+def _over_time(found: Findings) -> Section:
+    main = found.estimators[0]
+    return {
+        "pictures": [picture(name, partial(plots.estimate_over_time, found, contrast=name)) for name in _few(found)],
+        "rows": [
+            (moment, _shown(found, moment.effects[main])[0]) for moment in found.history if main in moment.effects
+        ],
+    }
+
+
+def _bandit(found: Findings) -> Section:
+    beliefs, arms = found.beliefs, len(found.design.arms)
+    values = _or_reason(lambda f: {"effects": _shown(f, Randomised(f.engine).arm_values(f.level))}, found)
+    return {
+        "leader": int(beliefs.chance_best.argmax()),
+        "chance_best": beliefs.chance_best,
+        "means": values,
+        "shares": picture("Which arms were given", partial(plots.arm_shares, found)),
+        "chances": picture("Which arm looked best", partial(plots.best_arm_chance, found)),
+        "intervals": picture("Each arm's likely range", partial(plots.arm_intervals, found), max(arms, 11)),
+        "densities": picture("The same, as curves", partial(plots.arm_densities, found)),
+        "regret": picture("What learning has cost", partial(plots.regret, found)),
+    }
+
+
+def _flow(found: Findings) -> Section:
+    records, stages = found.records, found.stages
+    totals = [len(records.told), len(records.pending), len(records.withdrawn.intersection(records.enrolled))]
+    rows = list(zip(found.design.arms, stages.tolist(), strict=True))
+    if (unknown := totals - stages.sum(axis=0)).any():
+        rows.append(("Arm not yet known", unknown.tolist()))
+    return {
+        "rows": rows,
+        "totals": totals,
+        "added": sum(enrolment.added for enrolment in found.state.enrolments.values()),
+        "left_pool": len(records.withdrawn) - totals[2],
+        "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),
+    }
+
+
+def _people(found: Findings) -> Section:
+    traits = found.traits
+    if not found.records.enrolled:
+        raise AceError("No unit has been enrolled yet.")
+    selected = len(found.population) != len(found.enrolled) or found.engine.population is not None
+    names = [found.covariates[at].name for at in found.covariates_by_shift[:MOST_COVARIATES]] if selected else []
+    rows = min(len(traits), MOST_TRAITS)
+    return {
+        "traits": traits,
+        "population": len(found.population),
+        "selected": selected,
+        "balance": picture("The largest gaps between arms", partial(plots.balance, found), rows),
+        "chosen": [picture(name, partial(plots.chosen_units, found, covariate=name)) for name in names],
+    }
+
+
+def _variation(found: Findings) -> Section:
+    variation, contrasts, pictures = found.variation, _few(found), []
+    for index, contrast in enumerate(contrasts):
+        pictures.append(picture(f"{contrast}, unit by unit", partial(plots.unit_effects, found, contrast=contrast)))
+        for at in variation.covariates_by_influence(index)[: MOST_COVARIATES - 1 if len(contrasts) == 1 else 1]:
+            name = found.covariates[at].name
+            draw = partial(plots.effect_by_covariate, found, contrast=contrast, covariate=name)
+            pictures.append(picture(f"{contrast}, by {name}", draw))
+    return {"pictures": pictures, "units": len(variation.values), "population": len(found.population)}
+
+
+def _checks(found: Findings) -> Section:
+    from scipy.special import bdtr, ndtri
+
+    outcome, predicted, sd = found.left_out
+    n, arms = len(outcome), found.records.arm[found.records.told]
+    counts = found.records.outcome_counts[arms]
+    # The plain alternative is left out in the same way: the mean of the other outcomes in the unit's arm.
+    plain = (np.bincount(arms, outcome)[arms] - outcome) / (counts - 1)
+    errors = [float(np.sqrt(np.mean((outcome - guess) ** 2))) for guess in (predicted, plain)]
+    inside = int(np.count_nonzero(np.abs(outcome - predicted) <= ndtri(0.5 + found.level / 2) * sd))
+    return {
+        "n": n,
+        "errors": [number(error) for error in errors],
+        "helps": errors[0] < 0.95 * errors[1],
+        "inside": inside,
+        "overconfident": bdtr(inside, n, found.level) < 0.01,
+        "predictions": picture("Predictions against outcomes", partial(plots.leave_one_out, found)),
+        "spread": picture("The size of the errors", partial(plots.prediction_errors, found)),
+    }
+
+
+def _methods(found: Findings) -> Section:
+    design = found.design
+    return {
+        "covariates": [covariate.name for covariate in found.covariates],
+        "model": design.model if isinstance(design.model, str) else plug_in_name(design.model),
+        "estimated_propensity": design.propensity is None or is_trainable(design.propensity),
+        "pool": int(found.records.member[: found.records.size].sum()),
+        "settings": {name: value for name, value in design.settings().items() if value is not None},
+    }
+
+
+def _log(found: Findings) -> Section:
+    rows = log_rows(found.state)
+    return {
+        "entries": len(rows),
+        "rows": rows[-MOST_LOG_ROWS:],
+        "changes": [row for row in rows if row["event"] in ("amend", "withdraw")],
+        "first": rows[0]["time"],
+        "last": rows[-1]["time"],
+        "checksum": found.state.journal.entries[-1].checksum,
+    }

@@ -1,0 +1,211 @@
+"""What the plots and the report say about a study, each part worked out once and only when it is asked for."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ace_py.decisions import checks
+from ace_py.decisions.effect import Effect
+from ace_py.decisions.estimators import estimates
+from ace_py.decisions.learned import ArmBeliefs, arm_beliefs
+from ace_py.decisions.model_estimates import Analysis
+from ace_py.decisions.records import UNKNOWN_ARM
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats, Ints
+from ace_py.study import answers
+from ace_py.study.balance import Trait, traits
+from ace_py.study.state import State
+from ace_py.study.study import Study
+
+SHOWN_UNITS = 500
+"""Of the population, drawn at random, where each is a point in a plot."""
+_QUICK_OUTCOMES, _QUICK_PAIRS = 200, 2_000_000
+"""Up to so many outcomes, and outcomes times population, a fit is cheap enough to repeat at even steps."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What the study said when so many outcomes were known. An estimator that could say nothing is absent."""
+
+    outcomes: int
+    time: str
+    effects: dict[str, list[Effect]]
+    chance_best: Floats | None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """A sample of the population: covariates (units, covariates), and predicted effects with intervals (units, C)."""
+
+    values: Floats
+    effect: Floats
+    lower: Floats
+    upper: Floats
+
+    def covariates_by_influence(self, contrast: int) -> list[int]:
+        """The covariates that vary, from the one whose values best account for the predicted effects."""
+        effect, explained = self.effect[:, contrast], {}
+        for position, column in enumerate(self.values.T):
+            known = ~np.isnan(column)
+            distinct, groups = np.unique(column[known], return_inverse=True)
+            if len(distinct) > 1:
+                groups = groups * min(len(distinct), 10) // len(distinct)
+                sums = np.bincount(groups, effect[known] - effect[known].mean())
+                explained[position] = (sums**2 / np.bincount(groups)).sum()
+        return sorted(explained, key=lambda position: -explained[position])
+
+
+class Findings:
+    """Works on a copy of the study as it stands. A part that cannot be had raises an AceError with the reason."""
+
+    def __init__(self, study: Study, level: float = 0.95) -> None:
+        if not isinstance(study, Study):
+            raise AceError(f"This needs an ace.Study, not a {type(study).__name__}. Study.open reads a file.")
+        self.design, self.level = study.design, checks.level(level)
+        with study.at(study.entries).session() as state:
+            self.state, self.engine, self.records = state, state.engine, state.engine.records
+        self.covariates = state.roster.schema.covariates
+        self.is_bandit = self.design.scenario == "bandit"
+        self.estimators = ("aipw", "model") if self.is_bandit else ("model", "aipw")
+        """The main one, and the one that stands beside it."""
+        self._effects: dict[str, list[Effect]] = {}
+
+    @classmethod
+    def of(cls, source: "Study | Findings") -> "Findings":
+        return source if isinstance(source, Findings) else cls(source)
+
+    def effects(self, estimator: str) -> list[Effect]:
+        if estimator not in self._effects:
+            self._effects[estimator] = (
+                self.analysis.effects(self.level)
+                if estimator == "model"
+                else estimates(self.engine, self.level, estimator)
+            )
+        return self._effects[estimator]
+
+    def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
+        found = {}
+        for estimator in estimators:
+            with suppress(AceError):
+                found[estimator] = self.effects(estimator)
+        return found
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        if self.is_bandit and len(self.records.told) > answers.MODEL_BESIDE_A_BANDIT:
+            raise AceError(
+                f"A bandit with over {answers.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
+                "process, which is slow to fit to so many."
+            )
+        return Analysis(self.engine)
+
+    @cached_property
+    def beliefs(self) -> ArmBeliefs:
+        return arm_beliefs(self.engine, self.level)
+
+    @cached_property
+    def history(self) -> list[Moment]:
+        """Exactly what the study would have said at some earlier entries of its log, and then now."""
+        followed = self.estimators[:1] if self.is_bandit else self.estimators
+        past, moments = State(self.state.journal, self.design), []
+        for entry in self._earlier_entries():
+            past.catch_up(entry)
+            effects = {}
+            for estimator in followed:
+                with suppress(AceError):
+                    effects[estimator] = estimates(past.engine, self.level, estimator)
+            moments.append(self._moment(past, effects))
+        moments.append(self._moment(self.state, self.available_effects(*followed)))
+        # A withdrawal can take the count back. The later moment then stands for those that it has undone.
+        return [m for at, m in enumerate(moments) if all(m.outcomes < later.outcomes for later in moments[at + 1 :])]
+
+    @cached_property
+    def population(self) -> Floats:
+        return answers.population(self.state)[1]
+
+    @cached_property
+    def enrolled(self) -> Floats:
+        """The covariates of every enrolled unit, withdrawn or not, in the order of enrolment."""
+        return self.state.roster.all_values()[self.records.enrolled]
+
+    @cached_property
+    def arms(self) -> Ints:
+        """In the same order."""
+        return self.records.arm[self.records.enrolled]
+
+    @cached_property
+    def traits(self) -> list[Trait]:
+        self._need_covariates()
+        groups = [self.enrolled[self.arms == arm] for arm in range(len(self.design.arms))]
+        return traits(self.covariates, groups, self.enrolled, self.population)
+
+    @cached_property
+    def stages(self) -> Ints:
+        """Enrolled units (arms, 3) that are completed, pending and withdrawn. Those of unknown arm are left out."""
+        records = self.records
+        gone = records.arm[list(records.withdrawn)]
+        withdrawn = np.bincount(gone[gone != UNKNOWN_ARM], minlength=len(self.design.arms))
+        return np.column_stack([records.outcome_counts, records.arm_counts - records.outcome_counts, withdrawn])
+
+    @cached_property
+    def variation(self) -> Variation:
+        self._need_covariates()
+        size = len(self.population)
+        values = self.population[np.random.default_rng(0).choice(size, min(size, SHOWN_UNITS), replace=False)]
+        effects = self.analysis.unit_effects(self.state.roster.schema.encode(values), self.level)
+        self._need_noise()
+        return Variation(values, effects.value, effects.lower, effects.upper)
+
+    @cached_property
+    def left_out(self) -> tuple[Floats, Floats, Floats]:
+        """Each outcome, and its mean and standard deviation as predicted from all the others."""
+        rows, mean, sd = self.analysis.leave_one_out()
+        self._need_noise()
+        if self.records.outcome_counts.min() < 2:
+            raise AceError("Leaving an outcome out needs at least two in each arm.")
+        return self.records.outcome[rows], mean, sd
+
+    def covariate(self, name: str | None, ranked: list[int]) -> int:
+        """The position of the named covariate, or else of the first that is ranked."""
+        if name is not None:
+            names = [covariate.name for covariate in self.covariates]
+            return names.index(checks.one_of("covariate", name, names))
+        if not ranked:
+            raise AceError("No covariate varies.")
+        return ranked[0]
+
+    @cached_property
+    def covariates_by_shift(self) -> list[int]:
+        """From the covariate in which the enrolled units are least like the population."""
+        known = [trait for trait in self.traits if np.isfinite(trait.from_population)]
+        return list(dict.fromkeys(trait.covariate for trait in sorted(known, key=lambda t: -abs(t.from_population))))
+
+    def _need_covariates(self) -> None:
+        if not self.covariates:
+            raise AceError("The study has no covariates." if self.records.size else "No unit has arrived yet.")
+
+    def _need_noise(self) -> None:
+        if not all(np.isfinite(effect.se) for effect in self.effects("model")):
+            raise AceError("The outcomes do not yet show how much they vary.")
+
+    def _moment(self, state: State, effects: dict[str, list[Effect]]) -> Moment:
+        chance_best = None
+        with suppress(AceError):
+            chance_best = arm_beliefs(state.engine, self.level).chance_best
+        time = state.journal.entries[state.position - 1].time
+        return Moment(len(state.engine.records.told), time, effects, chance_best)
+
+    def _earlier_entries(self) -> list[int]:
+        told = [entry.number for entry in self.state.journal.entries if entry.kind in ("tell", "add")]
+        fractions: Iterable[float]
+        if self.is_bandit:
+            fractions = np.arange(1, 20) / 20
+        elif len(told) <= _QUICK_OUTCOMES and len(told) * len(self.population) <= _QUICK_PAIRS:
+            fractions = np.arange(1, 8) / 8
+        else:
+            fractions = 0.5 ** np.arange(1, 5)  # Together these cost less than the last fit.
+        counts = sorted({int(fraction * len(told)) for fraction in fractions})
+        return [told[count - 1] for count in counts if count > len(self.design.arms)]
