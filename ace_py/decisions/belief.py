@@ -93,7 +93,8 @@ class Belief:
             self._build()
         assert self._process is not None
         # A bandit draws from what is known: counting a large batch as seen would make it sure of a guess.
-        waiting = told[self._settled :] + ([] if self.design.scenario == "bandit" else list(records.pending))
+        draws = self.design.scenario == "bandit" and self.design.procedure.rule is not None
+        waiting = told[self._settled :] + ([] if draws else list(records.pending))
         held = len(self._held) - self._settled
         if held and (len(told) > self._settled or waiting[:held] != self._held[self._settled :]):
             (self._posterior or self._process).rewind(self._settled)

@@ -80,13 +80,16 @@ class Randomised:
 
     def intervals(self, contrasts: Floats, level: float) -> Intervals:
         log, binary, bandit = self._log, self._design.binary, self._design.scenario == "bandit"
+        total = contrasts.sum(axis=1).round()
         if bandit and self._epochs:
             average = self._contextual_average()
         else:
             # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
             average = aipw.weighted_average(self._scores, log.scored * log.probabilities ** (0.5 if bandit else 0))
-        variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary)
-        value = contrasts @ average.value + self._origin * contrasts.sum(axis=1).round()
+        # Skew cancels in a contrast between arms of like size, but not in one arm's value or after a bandit.
+        skew_matters = bandit or bool(total.any())
+        variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary, skew_matters)
+        value = contrasts @ average.value + self._origin * total
         return intervals(value, variance, t_quantile(freedom, level), contrasts, binary)
 
     def _contextual_average(self) -> aipw.Average:

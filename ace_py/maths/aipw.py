@@ -15,6 +15,7 @@ from ace_py.maths.moments import Moments
 
 _EPOCH_GROWTH = 0.15
 _BORROWED_OUTCOMES = 2.0
+_EXTRA_EVENTS = 1.5
 _TIGHTEST_AT = 100  # Units at which a confidence sequence is narrowest against a fixed interval.
 
 
@@ -96,7 +97,7 @@ def contextual_average(scores: Floats, weights: Floats, epoch: Ints) -> Average:
 
 
 def contrast_variance(
-    average: Average, log: Log, predictions: Floats, contrasts: Floats, binary: bool
+    average: Average, log: Log, predictions: Floats, contrasts: Floats, binary: bool, skew_matters: bool = True
 ) -> tuple[Floats, Floats]:
     """The variance and Satterthwaite's degrees of freedom of each of `contrasts` (C, arms).
 
@@ -104,20 +105,31 @@ def contrast_variance(
     one to expect. The plain sum is too small when an arm was seldom drawn, or had no event.
     """
     squares = log.scored * log.residuals(predictions) ** 2
-    count, total = (log.scored & log.taken).sum(axis=0), squares.sum(axis=0)
-    if binary:
-        # Too few events lower the estimate and its variance together, so their count is taken one deviation higher.
-        cautious = np.minimum((total + np.sqrt(total) + 1.5) / (count + 4), 0.25)
-        noise = np.maximum(cautious, total / np.maximum(count, 1))
-    else:
-        pooled = total.sum() / count.sum()
-        noise = (total + _BORROWED_OUTCOMES * pooled) / (count + _BORROWED_OUTCOMES)
+    count = (log.scored & log.taken).sum(axis=0)
+    noise = _cautious_noise(squares, count, binary, skew_matters)
     exposure = average.weight**2 / log.probabilities
     expected, seen = noise * exposure.sum(axis=0), (exposure * squares / log.probabilities).sum(axis=0)
     variance = ((average.influence @ contrasts.T) ** 2).sum(axis=0) + np.maximum(expected - seen, 0) @ contrasts.T**2
     parts = np.maximum(expected, seen)
     parts = (parts / (parts.max() + 1e-300) + 1e-30) * contrasts**2
     return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(count, 1)).sum(axis=1)
+
+
+def _cautious_noise(squares: Floats, count: Ints, binary: bool, skew_matters: bool) -> Floats:
+    """Each arm's variance from its squared residuals.
+
+    Where rare events carry the variance, an arm that had too few has a low estimate and a low variance together. So
+    the events are counted one standard deviation higher, and one and a half more, much as Agresti and Coull do.
+    """
+    total = squares.sum(axis=0)
+    if binary:
+        cautious = (total + np.sqrt(total) + _EXTRA_EVENTS) / (count + 4)
+        return np.asarray(np.maximum(np.minimum(cautious, 0.25), total / np.maximum(count, 1)))
+    pooled = total.sum() / count.sum()
+    # An event's square is the excess kurtosis times the variance, so normal outcomes have none.
+    event = max((squares / (total.sum() + 1e-300) * squares).sum() - 3 * pooled, 0.0) if skew_matters else 0.0
+    cautious = total + np.sqrt(total) * np.sqrt(event) + _EXTRA_EVENTS * event
+    return np.asarray((cautious + _BORROWED_OUTCOMES * pooled) / (count + _BORROWED_OUTCOMES))
 
 
 def sequence_critical_value(information: Floats, freedom: Floats, level: float) -> Floats:

@@ -161,6 +161,7 @@ class Tally:
 
     def __init__(self, replications: int, arms: int) -> None:
         self.count, self.mean, self.scatter = np.zeros((3, replications, arms))
+        self._cubes = np.zeros(replications)
         self._first_cell = np.arange(replications) * arms
 
     def add(self, arm: Ints | int, outcome: Floats | float) -> None:
@@ -170,13 +171,16 @@ class Tally:
         count[cell] += 1
         surprise = outcome - mean[cell]
         mean[cell] += surprise / count[cell]
-        scatter[cell] += surprise * (outcome - mean[cell])
+        square = np.abs(surprise * (outcome - mean[cell]))
+        scatter[cell] += square
+        self._cubes += square * np.sqrt(square)
 
     def belief(self, binary: bool, plain: bool = False) -> Normal | Beta:
         """About each arm's mean.
 
-        An arm's variance borrows two outcomes' worth from the variance of all outcomes, so that two near or equal
-        outcomes do not pass for certainty. `plain` is the lecture's rule: each arm's own sample variance.
+        An arm's variance borrows two outcomes' worth from the variance of all outcomes, or one large outcome's where
+        those are rare, so that a run of near or equal outcomes does not pass for certainty.
+        `plain` is the lecture's rule: each arm's own sample variance.
         """
         if binary and not plain:
             ones = np.rint(self.count * self.mean)
@@ -190,5 +194,9 @@ class Tally:
             gap = self.mean - self.mean[:, :1]
             gap -= np.einsum("rk,rk->r", count, gap)[:, None] / total
             overall = np.einsum("rk->r", self.scatter + self.count * gap**2)[:, None] / (total - 1)
-            variance = (self.scatter + _BORROWED_OUTCOMES * overall) / (count - 1 + _BORROWED_OUTCOMES)
+            # sum |r|^3 / sum r^2 is the size of the deviations that carry the variance: 1.6 sd if they are normal.
+            event = (self._cubes / (np.einsum("rk->r", self.scatter) + _TINY))[:, None] ** 2
+            variance = (self.scatter + np.maximum(_BORROWED_OUTCOMES * overall, event)) / (
+                count - 1 + _BORROWED_OUTCOMES
+            )
         return Normal(self.mean.copy(), np.sqrt(variance / count))

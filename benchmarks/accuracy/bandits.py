@@ -4,6 +4,7 @@ import numpy as np
 
 import ace_py as ace
 from ace_py.decisions.randomised import Randomised
+from ace_py.simulation.arms import Arms
 from ace_py.simulation.bandit import play
 from ace_py.simulation.simulate import design_for
 from benchmarks.markdown import table, verdict
@@ -11,12 +12,22 @@ from benchmarks.markdown import table, verdict
 TITLE = "Intervals after a bandit"
 REPLICATIONS = 1000
 CONTEXTUAL_REPLICATIONS = 200
+
+
+class SkewedArms(Arms):
+    """Like revenue: seven outcomes in ten are zero, and the rest log-normal."""
+
+    def draw(self, rng, arms):
+        return self.values[arms] * (rng.random(len(arms)) < 0.3) * rng.lognormal(-0.5, 1.0, len(arms)) / 0.3
+
+
 CASES = (
     ("Equal: 0, 0, 0", ace.gaussian_arms([0, 0, 0]), 1000),
     ("Close: 0, 0.1, 0.2", ace.gaussian_arms([0, 0.1, 0.2]), 1000),
     ("A clear winner: 0, 0, 1", ace.gaussian_arms([0, 0, 1]), 1000),
     ("Ten arms: 0 to 0.5", ace.gaussian_arms(np.linspace(0, 0.5, 10)), 1000),
     ("Equal: 0, 0, 0", ace.gaussian_arms([0, 0, 0]), 60),
+    ("Skewed, 70% zeros: 1, 1", SkewedArms(**vars(ace.gaussian_arms([1, 1]))), 1000),
     ("Binary, equal: 0.05, 0.05", ace.bernoulli_arms([0.05, 0.05]), 1000),
     ("Binary, close: 0.45, 0.5", ace.bernoulli_arms([0.45, 0.5]), 1000),
     ("Binary, a clear winner: 0.1, 0.3", ace.bernoulli_arms([0.1, 0.3]), 1000),

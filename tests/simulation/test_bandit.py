@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import ace_py as ace
 from ace_py.cli import main
 from ace_py.decisions.engine import Engine
+from ace_py.decisions.estimators import estimates
 from ace_py.decisions.records import Units
 from ace_py.simulation.bandit import play
 from ace_py.simulation.simulate import design_for
@@ -68,6 +69,13 @@ def test_a_very_large_alpha_makes_ucb_level_the_standard_errors():
 def test_intervals_cover_after_thompson_sampling_where_plain_means_do_not():
     ours, naive = simulate("gaussian:0,0", replications=500, estimators=["aipw", "difference"]).records()
     assert ours["coverage"] >= 0.93 > naive["coverage"]
+
+
+def test_intervals_cover_when_rare_large_outcomes_carry_the_mean():
+    design = design_for(ace.gaussian_arms([0, 0]), "bandit")
+    plays = play(ace.bernoulli_arms([0.05, 0.05]), design, 500, 1, range(300))
+    found = [estimates(plays.engine(design, index, 500))[0] for index in range(300)]
+    assert np.mean([effect.lower <= 0 <= effect.upper for effect in found]) >= 0.93
 
 
 def test_curves_agree_with_the_records():
