@@ -183,6 +183,10 @@ class Findings:
         known = [trait for trait in self.traits if np.isfinite(trait.from_population)]
         return list(dict.fromkeys(trait.covariate for trait in sorted(known, key=lambda t: -abs(t.from_population))))
 
+    def need_units(self) -> None:
+        if not self.records.enrolled:
+            raise AceError("No unit has been enrolled yet.")
+
     def _need_covariates(self) -> None:
         if not self.covariates:
             raise AceError("The study has no covariates." if self.records.size else "No unit has arrived yet.")

@@ -6,7 +6,6 @@ import numpy as np
 
 from ace_py.decisions.coin import draw_arm
 from ace_py.decisions.design import AbsentPlugIn, Design
-from ace_py.decisions.engine import Decision
 from ace_py.storage.entry import Entry
 from ace_py.storage.journal import Journal
 from ace_py.study.state import State, logged_decision
@@ -89,8 +88,9 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     logged = logged_decision(entry)
     # The logged hyperparameters are used, since an optimiser need not stop at the same point on another machine.
     state.fit = entry.fields.get("fit", state.fit)
-    again: Decision = state.engine.propose(None if state.design.chooses else logged.row)
-    if state.engine.fit != state.fit:
+    engine = state.engine
+    again = engine.propose(None if state.design.chooses else logged.row)
+    if engine.fit != state.fit:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
     if again.row != logged.row:
         return f"was chosen, but the design chooses {state.roster.ids[again.row]!r}."

@@ -37,12 +37,12 @@ def as_text(cell: Any) -> str:
 
 def as_key(cell: Any) -> str:
     """The form in which headers, arms and categories are compared: letter case and runs of spaces do not count."""
-    return " ".join(as_text(cell).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", as_text(cell)).casefold().split())
 
 
 def as_number(text: str, decimal: str) -> float | None:
     """The number that `text` spells with this decimal mark, if it spells one."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\N{FULLWIDTH FULL STOP}", ".")
     if not _NUMBER[decimal].fullmatch(text):
         return None
     return float(re.sub(f"[{_GROUPING[decimal]}]", "", text).replace(",", "."))

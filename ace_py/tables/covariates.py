@@ -64,10 +64,10 @@ class Covariate:
         return Covariate(self.name, kind, levels)._read_levels(table, texts)
 
     def _read_levels(self, table: Table, texts: list[str]) -> tuple["Covariate", Floats]:
-        codes: dict[str, float] = {as_key(level): code for code, level in enumerate(self.levels)} | {"": np.nan}
+        codes: dict[str, float] = {_level_key(level): code for code, level in enumerate(self.levels)} | {"": np.nan}
         if self.kind == "boolean":
             codes |= _BOOLEAN_CODES | dict.fromkeys(MISSING, np.nan)
-        keys = {text: as_key(text) for text in set(texts)}
+        keys = {text: _level_key(text) for text in set(texts)}
         levels = list(self.levels)
         # Sorted, so that the order of the rows does not matter.
         for text, key in sorted(keys.items(), key=lambda item: item[::-1]):
@@ -77,6 +77,11 @@ class Covariate:
         limits.check_limit(len(levels), limits.CATEGORIES, f"categories in column {self.name!r}")
         by_text = {text: codes[key] for text, key in keys.items()}
         return replace(self, levels=tuple(levels)), np.fromiter(map(by_text.__getitem__, texts), float, len(texts))
+
+
+def _level_key(text: str) -> str:
+    key = as_key(text)
+    return key.removesuffix(".") or key
 
 
 def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
@@ -99,8 +104,9 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
         raise refuse("is a date. Turn it into a number, such as an age, or leave the column out.")
     if mostly([key for key in counts if as_number(key, ".") is not None or _NEARLY_NUMBER.fullmatch(key)]):
         return "number"
-    if len(counts) > _FEW_VALUES and mostly([key for key in counts if _QUANTITY.fullmatch(key)]):
-        raise refuse("has a unit of measure. Give the number alone.")
+    varied = len(counts) > _FEW_VALUES or len(counts) == total
+    if varied and mostly([key for key in counts if _QUANTITY.fullmatch(key)]):
+        raise refuse("looks like a number with a unit of measure. Give the number alone.")
     if len(counts) > _FEW_VALUES and len(counts) > 0.8 * total:
         raise refuse("looks like a name or a second id, as nearly every row differs. Leave it out of the covariates.")
     return "category"

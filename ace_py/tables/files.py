@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.errors import AceError
+from ace_py.errors import AceError, AceWarning
 from ace_py.tables import limits
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
@@ -21,6 +22,8 @@ Row = tuple[int, Sequence[Any]]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DELIMITERS = "\t;|,"
+_BLANK = " \t\N{NO-BREAK SPACE}-"
+"""A row of nothing else is empty, or a rule."""
 _HEAD_ROWS = 100
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
@@ -50,6 +53,9 @@ def read_table(
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror or error}.") from None
     named = [position for position, name in enumerate(names) if name]
+    for position, name in enumerate(names):
+        if not name and _filled(cells[:_HEAD_ROWS, position]):
+            warnings.warn(f"Column {position + 1} of {path} has no name, so it is ignored.", AceWarning, stacklevel=2)
     return Table(
         [names[position] for position in named],
         [cells[:, position] for position in named],
@@ -69,7 +75,7 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
             raise UnicodeError
         reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
-            if "".join(cells).strip():
+            if "".join(cells).strip(_BLANK):
                 if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
                     raise csv.Error("a quotation mark is not closed")
                 yield line, cells
@@ -96,7 +102,10 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise AceError(f"Cannot read {path} as a workbook: {error}.") from None
     filled = [name for name, cells in sheets.items() if cells.height]
@@ -105,7 +114,12 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     if sheet not in sheets:
         raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, filled))}.")
     limits.check_limit(sheets[sheet].total_height * sheets[sheet].total_width, limits.CELLS, f"cells in {path}")
-    for line, cells in enumerate(sheets[sheet].to_python(skip_empty_area=False), 1):
+    rows = sheets[sheet].to_python(skip_empty_area=False)
+    # A cell that is merged down several rows is stored in the first alone, but speaks for each.
+    for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges or ():
+        for cells in rows[top + 1 : bottom + 1]:
+            cells[left : left + 1] = rows[top][left : left + 1]
+    for line, cells in enumerate(rows, 1):
         if _filled(cells):
             yield line, cells
 
@@ -123,15 +137,18 @@ def _regularity(rows: Iterator[Row], known: set[str]) -> tuple[bool, int, int]:
 
 
 def _header_position(head: Sequence[Row], known: set[str]) -> int:
-    """The first row to name a known column, or else the first that is too full to be a title."""
-    for position, (_, cells) in enumerate(head):
-        if any(as_key(cell) in known for cell in cells):
+    """The first row to name a known column, or else the first with a word for every column, or else the very first."""
+    rows = [[as_key(cell) for cell in cells] for _, cells in head]
+    for position, keys in enumerate(rows):
+        if not known.isdisjoint(keys):
             return position
-    counts = [_filled(cells) for _, cells in head]
-    # A first column of row names has no heading.
-    full = [count + (not as_text(cells[0]) and count > 0) for count, (_, cells) in zip(counts, head, strict=True)]
-    usual = Counter(reversed(counts)).most_common(1)[0][0]
-    return next(position for position, count in enumerate(full) if count >= max(usual, min(2, max(counts))))
+    usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    width = max((i + 1 for keys in rows if len(keys) == usual_length for i, key in enumerate(keys) if key), default=1)
+    for position, keys in enumerate(rows):
+        # A first column of row names has no heading.
+        if len(keys) >= width and all(keys[1:width]):
+            return position if all(as_number(key, ".") is None for key in keys) else 0
+    return 0
 
 
 def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], Any, list[int]]:
@@ -142,7 +159,7 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
     start = _header_position(head, known)
     header_line, header = head[start]
     names = [as_text(cell) for cell in header]
-    while not names[-1]:
+    while names and not names[-1]:
         names.pop()
     if all(as_number(name, ".") is not None for name in names if name):
         raise AceError(f"In {path}, line {header_line}: expected the names of the columns, but found only numbers.")

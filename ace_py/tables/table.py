@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -75,8 +76,11 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         """A missing cell is the empty string."""
-        cells = self.cells(name)
-        return list(map(str if cells.dtype.kind in "iu" else as_text, cells.tolist()))
+        cells = self.cells(name).tolist()
+        with suppress(TypeError):
+            if (joined := "".join(cells)).isascii() and "'" not in joined:
+                return list(map(str.strip, cells))
+        return list(map(as_text, cells))
 
     def ids(self, name: str) -> list[str]:
         cells = self.cells(name)
@@ -105,12 +109,14 @@ class Table:
         if cells.dtype.kind in "fiu":
             return cells.astype(float)
         try:
+            if set(map(type, cells.tolist())) <= {int, float, type(None)}:
+                return cells.astype(float)
             text = "".join(cells.tolist())
             # float() reads 1_2 as 12.
-            if "_" in text or ("." in text and self.decimal != "."):
+            if "_" in text or ("." in text and (self.decimal or self._usual_decimal) != "."):
                 return None
             return np.where(cells == "", "nan", cells).astype(float)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             return None
 
     @cached_property
@@ -158,10 +164,11 @@ class Table:
             raise ValueError(f"is not a number with the decimal mark {self._decimal!r}.")
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
-        # Either mark could group thousands here, as in 1,234.
-        if self.decimal:
-            return readings[self.decimal]
-        if self._usual_decimal in text:
+        # As in 1,234. The table's other numbers decide, unless they would turn its usual decimal mark into thousands.
+        mark, usual = self.decimal, self._usual_decimal in text
+        if mark and (self._decimal or mark in text or not usual):
+            return readings[mark]
+        if usual and not mark:
             return readings[self._usual_decimal]
         raise ValueError(f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with --decimal.")
 

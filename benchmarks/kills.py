@@ -1,0 +1,99 @@
+"""Kills `ace ask` and `ace tell` at random moments, and checks the study after each: `python -m benchmarks.kills`."""
+
+import csv
+import multiprocessing
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from multiprocessing.synchronize import Event
+from pathlib import Path
+
+import click
+
+import ace_py as ace
+from ace_py.cli import main
+
+BATCH = 3
+
+
+def _call(arguments: list[str], output: Path, started: Event) -> None:
+    with output.open("w") as sys.stdout:
+        sys.stderr = sys.stdout
+        started.set()
+        main(arguments, standalone_mode=False)
+
+
+def _run(arguments: list[str], output: Path, delay: float | None, trigger: Path | None) -> tuple[bool, float]:
+    """Kill the command `delay` seconds after it starts, or after `trigger` appears. Says if it died, and when."""
+    # Forked from a process that has done the imports, so that the kills fall on the work and not on the start-up.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["ace_py.cli.recording", "scipy.optimize", __name__])
+    started = context.Event()
+    process = context.Process(target=_call, args=(arguments, output, started))
+    process.start()
+    assert started.wait(120)
+    start = time.perf_counter()
+    while trigger and not trigger.exists() and process.is_alive():
+        time.sleep(0.0001)
+    if delay is not None:
+        time.sleep(delay)
+        process.kill()
+    process.join()
+    assert process.exitcode in (0, -9), output.read_text()
+    return process.exitcode != 0, time.perf_counter() - start
+
+
+def _contents(path: Path) -> tuple[dict[str, str], dict[str, float]]:
+    log = ace.Study.open(path).log().set_index("id")
+    return log.arm[log.event == "assign"].to_dict(), log.outcome[log.event == "tell"].to_dict()
+
+
+def survive(kills: int, folder: Path, seed: int = 0) -> Counter[str]:
+    """Raises if a call is half recorded, if anything acknowledged or recorded is lost, or if `verify` fails."""
+    rng = random.Random(seed)
+    path, output, results, rollback = (folder / name for name in ("s.ace", "out", "results.csv", "s.ace-journal"))
+    size = 100 + 10 * kills
+    ace.Study(ace.Design("pool"), pool={"id": range(size), "x": [rng.random() for _ in range(size)]}, seed=1, path=path)
+    counts: Counter[str] = Counter()
+    durations: dict[str, float] = {}
+    assigned, told = _contents(path)
+    while counts["killed"] < kills:
+        waiting = {id: rng.gauss() for id in assigned if id not in told}
+        results.write_text("id,outcome\n" + "".join(f"{id},{outcome!r}\n" for id, outcome in waiting.items()))
+        command, *rest = ["tell", str(results)] if waiting else ["ask", "-n", str(BATCH)]
+        # The commit is brief, so half the kills are aimed at it. Each command's first call only measures its length.
+        aimed = rng.random() < 0.5 and not rollback.exists()
+        delay = rng.uniform(0, 0.003 if aimed else durations[command]) if command in durations else None
+        killed, duration = _run([command, str(path), *rest], output, delay, rollback if aimed else None)
+        if not killed:
+            durations[command] = duration
+        counts["killed while writing"] += killed and aimed and rollback.exists()
+        now_assigned, now_told = _contents(path)
+        assert assigned.items() <= now_assigned.items() and told.items() <= now_told.items(), "an entry was lost"
+        recorded = len(now_assigned) - len(assigned) + len(now_told) - len(told)
+        assert recorded in (0, BATCH), "a batch was half written"
+        shown = output.read_text()
+        assert recorded or (killed and not shown), "something was acknowledged but not stored"
+        if command == "ask":
+            assert all(now_assigned[row["id"]] == row["arm"] for row in csv.DictReader(shown.splitlines()))
+        elif recorded:
+            assert waiting.items() <= now_told.items()
+        counts.update({"calls": 1, "killed": killed, "killed after the commit": bool(killed and recorded)})
+        assigned, told = now_assigned, now_told
+    verification = ace.Study.open(path).verify()
+    assert verification and verification.recomputed == len(assigned), verification
+    return counts
+
+
+@click.command()
+@click.argument("kills", default=200)
+def command(kills: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        counts = survive(kills, Path(folder))
+    click.echo(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ". Nothing lost; verify passes.")
+
+
+if __name__ == "__main__":
+    command()

@@ -1,0 +1,192 @@
+import csv
+import io
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ace_py as ace
+from ace_py.tables import limits
+from ace_py.tables.cells import as_text
+from ace_py.tables.export import write_csv
+from ace_py.tables.schema import Schema
+
+CLEAN = "id,income,site\n007,1250.5,North\n7,-3.125,São Paulo\nNA,,North\n"
+SAVED = {
+    "byte order mark": "\ufeff" + CLEAN,
+    "mark and quotes": '\ufeff"id"' + CLEAN[2:],
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "grouped, decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+    "grouped": CLEAN.replace("1250.5", '"1,250.5"'),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Trial of 2024, second wave, final\n\n" + CLEAN,
+    "padded title": "Trial,,\n,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "spaces": CLEAN.replace(",", " ,\N{NO-BREAK SPACE} "),
+    "case": CLEAN.replace("id,income,site", "ID,Income,SITE").replace(",,North", ",,north"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "repeated header": CLEAN.replace("NA,,", "id,income,site\nNA,,"),
+    "decomposed accent": CLEAN.replace("ã", "a\N{COMBINING TILDE}"),
+    "missing word": CLEAN.replace(",,", ",n/a,"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="units.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return ace.read_table(tmp_path / name, **options)
+
+    return read
+
+
+def assert_clean(table):
+    schema, values = Schema.of(table, ace.Design("pool")).read(table)
+    assert table.ids("id") == ["007", "7", "NA"]
+    assert [covariate.levels for covariate in schema.covariates] == [(), ("North", "São Paulo")]
+    np.testing.assert_array_equal(values, [[1250.5, 0], [-3.125, 1], [np.nan, 0]])
+
+
+def workbook(merged="Z98:Z99", **sheets):
+    """A minimal Excel file."""
+    schemas = "http://schemas.openxmlformats.org"
+    main, relationships = f"{schemas}/spreadsheetml/2006/main", f"{schemas}/officeDocument/2006/relationships"
+
+    def cell(value):
+        return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if isinstance(value, str) else f"<c><v>{value}</v></c>"
+
+    def links(*targets):
+        items = (f'<Relationship Id="{id}" Type="{relationships}/{kind}" Target="{to}"/>' for id, kind, to in targets)
+        return f'<Relationships xmlns="{schemas}/package/2006/relationships">{"".join(items)}</Relationships>'
+
+    merges = f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>'
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        listed = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="{name}"/>' for n, name in enumerate(sheets, 1))
+        book = f'<workbook xmlns="{main}" xmlns:r="{relationships}"><sheets>{listed}</sheets></workbook>'
+        archive.writestr("_rels/.rels", links(("book", "officeDocument", "xl/workbook.xml")))
+        archive.writestr("xl/workbook.xml", book)
+        archive.writestr(
+            "xl/_rels/workbook.xml.rels", links(*((n, "worksheet", f"worksheets/{n}.xml") for n in sheets))
+        )
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            archive.writestr(
+                f"xl/worksheets/{name}.xml",
+                f'<worksheet xmlns="{main}"><sheetData>{data}</sheetData>{merges}</worksheet>',
+            )
+    return content.getvalue()
+
+
+SHEET = [
+    ["Trial"],
+    [],
+    ["id", "income", "site"],
+    ["007", 1250.5, "North"],
+    [7, -3.125, "São Paulo"],
+    ["NA", "", "North"],
+]
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_as_people_save_them_read_like_the_clean_one(read, form):
+    assert_clean(read(SAVED[form]))
+
+
+def test_a_workbook_reads_like_the_clean_file(read):
+    assert_clean(read(workbook(units=SHEET, unused=[]), "units.XLSX"))
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(read):
+    content = workbook("B2:B3", units=[["id", "site"], [1, "North"], [2], [3, "South"]])
+    assert read(content, "units.xlsx").text("site") == ["North", "North", "South"]
+
+
+def test_one_of_several_sheets_must_be_named(read):
+    content = workbook(notes=[["Read me"]], units=SHEET)
+    with pytest.raises(ace.AceError, match=r"--sheet\. It has: 'notes', 'units'"):
+        read(content, "units.xlsx")
+    assert_clean(read(content, "units.xlsx", sheet="units"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(read, encoding):
+    with pytest.raises(ace.AceError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert_clean(read(CLEAN.encode(encoding), encoding=encoding))
+
+
+@pytest.mark.parametrize("title", ["", "Trial\n", "Trial,,\n", "Site:,North\nDate:,today\n\n"])
+def test_the_header_is_found_without_an_id_column(read, title):
+    table = read(title + "age,bmi,note\n30,22,\n40,25,\n50,,\n60,28,x\n")
+    assert table.names == ["age", "bmi", "note"] and table.numbers("age").tolist() == [30, 40, 50, 60]
+
+
+@pytest.mark.parametrize("content", [",age,bmi\n0,30,22\n1,40,25\n", "age,,bmi\n30,x,22\n40,y,25\n"])
+def test_a_column_without_a_name_is_ignored_with_a_warning(read, content):
+    with pytest.warns(ace.AceWarning, match="has no name"):
+        table = read(content)
+    assert table.names == ["age", "bmi"] and len(table) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"),
+    [('id,y\na,"1,234"\n', 1234, 1.234), ("id;y\na;1.234\n", 1.234, 1234), ('id,y,z\na,1.234,"1,2"\n', 1.234, 1234)],
+)
+def test_an_ambiguous_number_is_not_guessed(read, content, point, comma):
+    with pytest.raises(ace.AceError, match=r"line 2, column 'y'.*could be.*--decimal"):
+        read(content).numbers("y")
+    assert [read(content, decimal=mark).numbers("y")[0] for mark in ".,"] == [point, comma]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("1,2\n3,4\n", "expected the names"),
+        ("id,y\na,1\nb,1,5\n", "line 3: found 3 cells"),
+        ("id,x,y\na,1,2\nb,1\n", "line 3: found 2 cells"),
+        ("id,y\na,1\nb,2\nTotal,3\n", "line 4: 'Total' starts a total"),
+        ("id,y\na,1\nb,2\nSource: the clinic,\n", "line 4: .* a note"),
+        ('id,y\na,"1\nb,2\nc,3\n', "line 2: a quotation mark is not closed"),
+        ('Title\nid,y\n\n"a\nb",1\nc,1O\n', "line 6, column 'y': '1O' is not a number"),
+        ("id,y\na,1_0\n", "'1_0' is not a number"),
+        ("id,y,y\na,1,2\n", "2 columns named 'y'"),
+    ],
+)
+def test_a_malformed_file_names_the_cause(read, content, message):
+    with pytest.raises(ace.AceError, match=message):
+        read(content).numbers("y")
+
+
+def test_unreadable_files_are_refused(read, tmp_path):
+    with pytest.raises(ace.AceError, match="Cannot read"):
+        ace.read_table(tmp_path / "absent.csv")
+    with pytest.raises(ace.AceError, match="Cannot read"):
+        read(CLEAN, "units.xlsx")
+    with pytest.raises(ace.AceError, match="no text encoding named"):
+        read(CLEAN, encoding="rot13")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("FILE_BYTES", 10), ("UNITS", 2)])
+def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(ace.AceError, match="past the limit"):
+        read(CLEAN)
+
+
+@given(st.text("=+-@'\",; \tab1\n", min_size=1, max_size=6).map(as_text).filter(bool))
+@settings(max_examples=300, derandomize=True, deadline=None)
+def test_exported_text_is_no_formula_and_comes_back_the_same(text):
+    stream = io.StringIO()
+    write_csv(stream, ["id", "n"], [[text, -1.5]])
+    _, (cell, number) = csv.reader(io.StringIO(stream.getvalue(), newline=""))
+    assert cell[0] not in "=+@-" or (cell[1:].isdigit() and cell[0] == "-")
+    assert (as_text(cell), number) == (text, "-1.5")

@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+from ace_py.tables import limits
+from ace_py.tables.schema import Schema, encode_units
+from ace_py.tables.table import as_table
+
+POOL = ace.Design("pool")
+
+
+def kinds(columns, design=POOL, **options):
+    table = as_table(columns)
+    return {c.name: c.kind for c in Schema.of(table, design, **options).read(table)[0].covariates}
+
+
+def test_numbers_booleans_and_categories_are_encoded_with_their_gaps():
+    frame = pd.DataFrame(
+        {
+            "age": pd.array([30, None, 50], dtype="Int64"),
+            "smoker": pd.array([True, False, None], dtype="boolean"),
+            "site": ["South", None, "North"],
+            "stage": pd.Categorical([2, 1, 2], categories=[1, 2, 3]),
+        }
+    )
+    expected = [[30, 1, 0, 1, 0, 1], [np.nan, 0, 0, 0, 1, 0], [50, np.nan, 1, 0, 0, 1]]
+    np.testing.assert_array_equal(encode_units(frame, POOL).x, expected)
+    np.testing.assert_array_equal(encode_units(frame[::-1], POOL).x, expected[::-1])
+
+
+def test_columns_with_another_job_are_never_covariates_by_default():
+    design = ace.Design("observed", id="who", propensity="e", weights="w", cost="price")
+    names = ["who", "e", "w", "price", "Outcome", "arm", "probability", "propensity", "cost", "weight", "y1"]
+    assert list(kinds({name: [0.5, 0.5] for name in names}, design, ignore=["y1"])) == ["weight"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["34", "5l", "47"], "row 2, column 'x': '5l' is not a number"),
+        ([34, "forty"], "row 2, column 'x': 'forty' is not a number"),
+        (["4O"], "'4O' is not a number"),
+        (["12%", "15%", "12%"], "'12%' is not a number"),
+        (["$1,200", "$900"], "is not a number"),
+        (["70 kg"], "unit of measure"),
+        (["2024-01-05", "2024-01-05"], "is a date"),
+        (pd.to_datetime(pd.Series(["2024-01-05"])), "is a date"),
+        ([1.0, np.inf], "row 2, column 'x': 'inf' is infinite"),
+    ],
+)
+def test_a_column_of_spoilt_numbers_never_becomes_categories(cells, message):
+    with pytest.raises(ace.AceError, match=message):
+        kinds({"x": cells})
+
+
+def test_categories_that_look_like_numbers_can_be_declared():
+    assert kinds({"stage": ["1", "2", "3a"]}, categorical=["Stage"]) == {"stage": "category"}
+    with pytest.raises(ace.AceError, match="not one of the covariates"):
+        kinds({"stage": [1]}, categorical=["site"])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"Name": ["A", "A"]},
+        {"patientID": [17, 4, 9]},
+        {"record": range(1, 31)},
+        {"number": np.arange(30) * 7919 + 4_000_000},
+        {"who": [f"person {letter}" for letter in "abcdefghijklmnop"]},
+    ],
+)
+def test_a_name_or_a_second_id_is_refused(column):
+    with pytest.raises(ace.AceError, match="looks like a name or a second id"):
+        kinds(column)
+
+
+def test_ordinary_columns_are_not_taken_for_ids():
+    columns = {"age": range(20, 60), "site_id": [1, 2] * 20, "drug name": ["a", "b"] * 20, "lipid": np.arange(40) / 3}
+    assert len(kinds(columns)) == 4
+    assert kinds({"record": range(30)}, ace.Design("pool", covariates=["record"])) == {"record": "number"}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {f"x{n}": [0.5] for n in range(limits.COVARIATES + 1)},
+        {"x": [f"c{n}" for n in range(limits.CATEGORIES + 1)] * 3},
+        {f"x{n}": [f"c{n}" for n in range(limits.CATEGORIES)] * 3 for n in range(6)},
+        {"x": np.zeros(limits.UNITS + 1, np.int8)},
+    ],
+)
+def test_tables_past_a_limit_are_refused(columns):
+    with pytest.raises(ace.AceError, match="past the limit"):
+        kinds(columns)
+
+
+@pytest.mark.parametrize("data", ["people.csv", [[1, 2]], {"a": [1, 2], "b": [1]}, {"a": np.zeros((2, 2))}])
+def test_what_is_not_a_table_is_refused(data):
+    with pytest.raises(ace.AceError, match=r"data frame|one length"):
+        as_table(data)
