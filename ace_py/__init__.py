@@ -21,6 +21,12 @@ _HOMES = {
     "report": "reports.page",
     "reproduce": "simulation.reproduce",
     "simulate": "simulation.simulate",
+    "plan": "simulation.plan",
+    "Case": "simulation.regression.suites",
+    "baseline": "simulation.regression.baseline",
+    "regress": "simulation.regression.regress",
+    "assert_no_regression": "simulation.regression.regress",
+    "check_plug_in": "simulation.conformance.check",
     "table_problem": "simulation.catalogue",
 }
 

@@ -18,6 +18,8 @@ COMMANDS = {
     "report": "report",
     "simulate": "simulate",
     "reproduce": "reproduce",
+    "plan": "plan",
+    **dict.fromkeys(["check", "baseline", "regress"], "regression"),
 }
 
 

@@ -70,7 +70,7 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[tuple[A
         raise AceError(
             f"--{next(iter(table)).replace('_', '-')} is for a table, and no problem here is a table's file."
         )
-    settings = {name: table[name] for name in ("weights", "cost") if name in table}
+    settings: dict[str, Any] = {name: table[name] for name in ("weights", "cost") if name in table}
     return [
         (table_problem(read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table), settings)
         if tabular

@@ -4,6 +4,8 @@ from ace_py.plots.bandits import arm_densities, arm_intervals, arm_shares, best_
 from ace_py.plots.checks import leave_one_out, prediction_errors
 from ace_py.plots.effects import effect_by_covariate, estimate_over_time, estimates, unit_effects
 from ace_py.plots.people import balance, chosen_units, drop_outs
+from ace_py.plots.planning import planned_power, planned_width
+from ace_py.plots.regression import forest
 from ace_py.plots.simulations import error_by_units
 from ace_py.study.findings import Findings
 
@@ -20,7 +22,10 @@ __all__ = [
     "error_by_units",
     "estimate_over_time",
     "estimates",
+    "forest",
     "leave_one_out",
+    "planned_power",
+    "planned_width",
     "prediction_errors",
     "regret",
     "unit_effects",

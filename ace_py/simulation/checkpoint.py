@@ -106,4 +106,5 @@ def _replication(fields: dict[str, Any]) -> Replication:
         for look in fields["looks"]
     ]
     arrays = {name: np.array(value) for name, value in fields.items() if isinstance(value, list) and name != "looks"}
-    return Replication(**fields | arrays | {"looks": looks})
+    fields.update(arrays, looks=looks)
+    return Replication(**fields)

@@ -30,7 +30,7 @@ def connected(execution: Execution) -> Iterator[Any]:
     if not isinstance(execution.scheduler, str) or not execution.scheduler.strip():
         raise AceError(f"scheduler must be an address such as tcp://host:8786, not {execution.scheduler!r}.")
     try:
-        client = Client(execution.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = Client(execution.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise AceError(f"Cannot reach a Dask scheduler at {execution.scheduler}: {error}") from None
     with client:

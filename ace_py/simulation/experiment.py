@@ -17,7 +17,7 @@ from ace_py.simulation import bandit
 from ace_py.simulation.arms import Arms
 from ace_py.simulation.checkpoint import Checkpoint, Task
 from ace_py.simulation.parallel import Execution, Failure, WorkerLost, progress_bar, run_all
-from ace_py.simulation.problem import AnyProblem
+from ace_py.simulation.problem import AnyProblem, World
 from ace_py.simulation.replication import Replication, replicate, world_for
 from ace_py.tables import limits
 
@@ -61,7 +61,7 @@ class Experiment:
             self.estimators = []
         elif design.scenario == "bandit" and design.floor == 0:
             self.estimators = [name for name in self.estimators if name]  # A bandit's default estimator needs a floor.
-        world_for(self.problem, design, self.n, self.seed, 0)
+        self._world(0)
 
     def groups(self) -> list[range]:
         """The replications of each task."""
@@ -85,12 +85,11 @@ class Experiment:
     def fingerprint(self) -> str:
         """Of the first replications' units and noise: sums to 7 digits, which another processor's rounding leaves."""
         sums = []
-        for index in range(min(FINGERPRINTED, self.replications)):
-            world = world_for(self.problem, self.design, self.n, self.seed, index)
+        for world in filter(None, map(self._world, range(min(FINGERPRINTED, self.replications)))):
             parts = [*vars(world.units).values(), world.means, world.outcomes, world.population_means]
             arrays = [np.nan_to_num(part.T) for part in parts if part is not None]
             sums.append(np.hstack([(array * np.linspace(1, 2, array.shape[-1])).sum(axis=-1) for array in arrays]))
-        text = " ".join(f"{total:.6e}" for total in np.sum(sums, axis=0))
+        text = " ".join(f"{total:.6e}" for total in np.ravel(np.sum(sums, axis=0)))
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def report_failures(self, results: Results) -> None:
@@ -104,6 +103,15 @@ class Experiment:
                 AceWarning,
                 stacklevel=4,
             )
+
+    def _world(self, index: int) -> World | None:
+        """None if the problem's own code raises: that is reported as this replication's failure."""
+        try:
+            return world_for(self.problem, self.design, self.n, self.seed, index)
+        except Exception as error:
+            if index == 0 and isinstance(error, AceError):
+                raise
+            return None
 
     def __str__(self) -> str:
         return f"{self.design.method_name!r} on {self.problem.name!r} with seed {self.seed}"

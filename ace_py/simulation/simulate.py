@@ -120,12 +120,16 @@ def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Ru
     return runs
 
 
-def design_for(problem: AnyProblem, scenario: str, **settings: Any) -> Design:
+def design_for(problem: AnyProblem, scenario: str, /, **settings: Any) -> Design:
     """The design with these settings, and the problem's own for the rest."""
-    for name in settings:
-        checks.one_of("setting", name, [field.name for field in fields(Design)[1:]])
     estimand = str(settings.get("estimand", "ate")).strip().casefold()
-    return Design(scenario, **{**problem.defaults(scenario, estimand), **settings})
+    return checked_design(scenario, **{**problem.defaults(scenario, estimand), **settings})
+
+
+def checked_design(scenario: str, /, **settings: Any) -> Design:
+    """Refuses a misspelt setting as bad input."""
+    known = [field.name for field in fields(Design)[1:]]
+    return Design(scenario, **{checks.one_of("setting", name, known): value for name, value in settings.items()})
 
 
 def resolve_seed(seed: int | None, resume: str | os.PathLike[str] | None = None) -> int:

@@ -1,0 +1,68 @@
+"""`ace plan`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ace_py.cli.options import file_options, level_option, split_names
+from ace_py.cli.output import json_option, print_table, say
+from ace_py.cli.pictures import plot_option
+from ace_py.cli.simulation_options import execution_options, given, plug_in, take_reading
+from ace_py.simulation.plan import plan as make_plan
+from ace_py.tables.files import read_table
+
+CURVES = Path("ace-plan.png")
+
+
+def _sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    names = split_names(context, parameter, text)
+    return None if names is None else [click.INT(name, parameter, context) for name in names]
+
+
+@click.command()
+@click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
+@click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")
+@click.option("--effect", type=float, help="The effect to detect.  [default: the pilot's estimate]")
+@click.option("--noise", type=float, help="Without a pilot: the outcome's standard deviation among like units.")
+@click.option("--rate", type=float, help="Without a pilot: a binary outcome's rate in the reference arm.")
+@click.option("--explained", type=float, help="Without a pilot: the covariates' share of the variance.  [default: 0.5]")
+@click.option("-n", callback=_sizes, help="The largest size to try, or a list such as 50,100,200.  [default: 200]")
+@click.option("--power", default=0.8, show_default=True, help="The power to aim for.")
+@click.option("--width", type=float, help="The interval's width to aim for, from end to end.")
+@level_option
+@click.option("--scenario", default="pool", show_default=True, help="pool or arrivals.")
+@click.option("--method", help="A name or module:function.  [default: ace]")
+@click.option("--model", help="joint, paper or module:name.  [default: joint]")
+@click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
+@click.option("--arms", callback=split_names, help="The reference first.  [default: control,treatment]")
+@click.option("--outcome-type", help="continuous or binary.")
+@click.option("--id", default="id", show_default=True, help="The column of ids.")
+@click.option("--covariates", callback=split_names, help="[default: all other columns]")
+@click.option("--categorical", callback=split_names, help="Covariates whose categories look like numbers.")
+@click.option("--replications", default=100, show_default=True)
+@click.option("--seed", type=int, help="By default one is drawn, and printed.")
+@plot_option(f"The curves.  [default: {CURVES}]")
+@execution_options
+@file_options
+@json_option
+def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
+    """Forecast interval width and power against the number of units, for ACE and for random assignment.
+
+    Give --pilot, or --effect with --noise, or for a binary outcome --effect with --rate.
+    """
+    from ace_py.plots.planning import plan_figure
+
+    options = given(options)
+    reading = take_reading(options)
+    options |= {
+        name: read_table(options[name], id=options["id"], **reading) for name in ("pool", "pilot") & options.keys()
+    }
+    options |= {name: plug_in(options[name]) for name in ("method", "model") & options.keys()}
+    result = make_plan(progress=True, **options)
+    tell, records = say if as_json else click.echo, result.records()
+    tell(f"{result.supposition} The seed is {result.seed}.")
+    print_table(records if as_json else [{k: v for k, v in row.items() if k != "seed"} for row in records], as_json)
+    tell("\n".join(result.conclusions()))
+    plan_figure(result).savefig(plot or CURVES)
+    say(f"The curves are in {plot or CURVES}.")

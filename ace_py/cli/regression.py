@@ -1,0 +1,110 @@
+"""`ace baseline`, `ace regress` and `ace check`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ace_py.cli.options import split_names
+from ace_py.cli.output import json_option, print_table, say
+from ace_py.cli.pictures import plot_option
+from ace_py.cli.simulation_options import execution_options, given, plug_in, problem_options, take_problems
+from ace_py.simulation.conformance.check import check_plug_in
+from ace_py.simulation.regression.baseline import baseline as record
+from ace_py.simulation.regression.baseline import is_built_in
+from ace_py.simulation.regression.regress import COVERAGE_MARGIN, MARGIN
+from ace_py.simulation.regression.regress import regress as compare
+from ace_py.simulation.regression.suites import SUITES, Case
+
+FOREST = Path("ace-regress.png")
+
+
+def _plug_in(context: click.Context, parameter: click.Parameter, name: str | None) -> Any:
+    return None if name is None else plug_in(name)
+
+
+method_option = click.option("--method", callback=_plug_in, help="A name or module:function.")
+model_option = click.option("--model", callback=_plug_in, help="joint, paper or module:name.")
+problem_option = click.option(
+    "--problem", "problems", multiple=True, help="A problem of your own, as `ace simulate` takes it. May be repeated."
+)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--suite", type=click.Choice(list(SUITES)), default="quick", show_default=True)
+@method_option
+@model_option
+@click.option("--replications", type=int, help="In each case.  [default: 50 in quick, 400 in full, else 100]")
+@click.option("--seed", type=int, default=1, show_default=True)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier baseline.")
+@problem_option
+@click.option("--scenarios", callback=split_names, default="pool", show_default=True, help="For your problems.")
+@click.option("-n", type=int, default=60, show_default=True, help="For your problems: units in each study.")
+@click.option("--estimand", help="For your problems.  [default: ate]")
+@click.option("--better", help="For your problems: higher or lower, in targeting and bandit.")
+@execution_options
+@problem_options
+@json_option
+def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_json: bool, **options: Any) -> None:
+    """Run a suite of simulations, and store each replication in FILE for `ace regress`."""
+    options = given(options)
+    own = {name: options.pop(name) for name in ("estimand", "better") if name in options}
+    if not problems and (own or (scenarios, n) != (("pool",), 60)):
+        raise click.UsageError("--scenarios, -n, --estimand and --better describe your own problems. Add --problem.")
+    cases = [
+        Case(name if is_built_in(name) else problem, scenario, n, **own, **settings)
+        for name, (problem, settings) in zip(problems, take_problems(problems, options), strict=True)
+        for scenario in scenarios
+    ]
+    print_table(record(file, problems=cases, progress=True, **options).records(), as_json)
+    say(f"The baseline is in {file}.")
+
+
+@click.command()
+@click.argument("file")
+@method_option
+@model_option
+@click.option("--floor", type=float, help="Each arm's least probability.")
+@click.option("--warmup", type=int, help="Units taken at random first.")
+@click.option("--scenarios", callback=split_names, help="Only these.  [default: all that take the change]")
+@click.option("--margin", default=MARGIN, show_default=True, help="The relative rise in RMSE or regret to tolerate.")
+@click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in coverage to tolerate.")
+@click.option("--level", default=0.95, show_default=True, help="The level at which all the intervals hold together.")
+@click.option("--coins", type=int, help="A number above 0 gives the method other random numbers.")
+@plot_option(f"The forest plot.  [default: {FOREST}]")
+@problem_option
+@execution_options
+@problem_options
+@json_option
+def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bool, **options: Any) -> None:
+    """Run a baseline's suite again on the same units and noise. Exits with status 1 if anything is worse."""
+    from ace_py.plots.regression import forest_figure
+
+    options = given(options)
+    own = [problem for problem, _ in take_problems(problems, options)]
+    result = compare(file, problems=own, progress=True, **options)
+    tell = say if as_json else click.echo
+    tell(result.decisions())
+    print_table(result.records() if as_json else result.readable(), as_json)
+    for note in result.notes:
+        say(note)
+    tell(result.conclusion())
+    forest_figure(result).savefig(plot or FOREST)
+    say(f"The forest plot is in {plot or FOREST}.")
+    if not result.passed:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option("--method", callback=_plug_in, help="An acquisition, as module:function.")
+@click.option("--kernel", callback=_plug_in, help="A radial kernel, as module:function.")
+@model_option
+@click.option("--scenario", default="pool", show_default=True, help="The one that the acquisition is for.")
+@json_option
+def check(as_json: bool, **options: Any) -> None:
+    """Run a plug-in through the invariants that ours obey. Exits with status 1 if it breaks one."""
+    result = check_plug_in(**options)
+    print_table(result.records(), as_json)
+    if not result.passed:
+        raise SystemExit(1)
