@@ -73,7 +73,7 @@ def best_arm_chance(source: Simulation | Study | Findings, ax: Axes | None = Non
         curves = [(run.design.method_name, run.curves()) for run in source.runs]
         picks = [(name, each.units, each.picks_best) for name, each in curves if each.picks_best is not None]
         if len(picks) == len(curves):
-            ax, lines = prepared(ax, xlabel="Units", ylabel="Chance of picking the best arm"), picks
+            ax, lines = prepared(ax, xlabel="Units", ylabel="Chance of picking the best"), picks
         else:
             ax = prepared(ax, xlabel="Units", ylabel="Share given their best arm")
             lines = [(name, each.units, each.given_best) for name, each in curves]

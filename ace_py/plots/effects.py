@@ -5,14 +5,24 @@ from matplotlib.axes import Axes
 
 from ace_py.decisions import checks
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats
-from ace_py.plots.style import BLUE, GREY, ORANGE, label_effect, legend, name_rows, percent, plain, prepared
+from ace_py.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    commonest_levels,
+    covariate_label,
+    label_effect,
+    legend,
+    name_rows,
+    percent,
+    plain,
+    prepared,
+)
 from ace_py.study.findings import Findings
 from ace_py.study.study import Study
 
-ESTIMATOR_NAMES = {"model": "Model", "aipw": "Randomisation"}
+_NAMES = {"model": "Model", "aipw": "Randomisation"}
 _COLOURS = {"model": BLUE, "aipw": ORANGE}
-MOST_LEVELS = 8
 
 
 def estimates(study: Study | Findings, ax: Axes | None = None) -> Axes:
@@ -28,7 +38,7 @@ def estimates(study: Study | Findings, ax: Axes | None = None) -> Axes:
         heights = np.arange(len(row)) + 0.3 * (index - (len(effects) - 1) / 2)
         shown, colour = np.isfinite(upper - lower), _COLOURS[estimator]
         ax.hlines(heights[shown], lower[shown], upper[shown], color=colour, linewidth=2)
-        ax.plot(value[shown], heights[shown], "os"[index], color=colour, label=ESTIMATOR_NAMES[estimator])
+        ax.plot(value[shown], heights[shown], "os"[index], color=colour, label=_NAMES[estimator])
     name_rows(ax, found.design.contrast_names)
     label_effect(ax.xaxis, found.design)
     legend(ax)
@@ -52,7 +62,7 @@ def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contr
         colour = _COLOURS[estimator]
         ax.fill_between(n, lower, upper, color=colour, alpha=0.1 if order else 0.22, linewidth=0, zorder=2 - order)
         line = "--" if order else "-"
-        ax.plot(n, value, line, marker=".", color=colour, label=ESTIMATOR_NAMES[estimator], zorder=4 - order)
+        ax.plot(n, value, line, marker=".", color=colour, label=_NAMES[estimator], zorder=4 - order)
     # The first intervals can be so wide that they would flatten the rest.
     late = np.concatenate([[0], *(path[2:, path.shape[1] // 2 :].ravel() for path in paths.values())])
     low, high = ax.get_ylim()
@@ -88,7 +98,7 @@ def effect_by_covariate(
     index, variation = _contrast(found, contrast), found.variation
     position = found.covariate(covariate, variation.covariates_by_influence(index))
     chosen, x = found.covariates[position], variation.values[:, position]
-    ax = prepared(ax, xlabel=plain(chosen.name))
+    ax = prepared(ax, xlabel=covariate_label(chosen))
     if chosen.levels:
         codes = commonest_levels(x)
         places = np.full(len(x), np.nan)
@@ -104,12 +114,6 @@ def effect_by_covariate(
     ax.plot(x[shown], value, ".", color=BLUE, markersize=4, alpha=0.7)
     label_effect(ax.yaxis, found.design)
     return ax
-
-
-def commonest_levels(column: Floats) -> list[int]:
-    """As many of a category's codes as a plot has room for, in their own order."""
-    codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return sorted(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]].astype(int).tolist())
 
 
 def _contrast(found: Findings, name: str | None) -> int:

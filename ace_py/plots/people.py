@@ -4,8 +4,18 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ace_py.errors import AceError
-from ace_py.plots.effects import commonest_levels
-from ace_py.plots.style import BLUE, GREY, ORANGE, PALE, legend, name_rows, percent, plain, prepared
+from ace_py.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    commonest_levels,
+    covariate_label,
+    legend,
+    name_rows,
+    percent,
+    prepared,
+)
 from ace_py.study.findings import Findings
 from ace_py.study.study import Study
 
@@ -30,20 +40,23 @@ def balance(study: Study | Findings, ax: Axes | None = None) -> Axes:
 def chosen_units(study: Study | Findings, ax: Axes | None = None, *, covariate: str | None = None) -> Axes:
     """A covariate among the enrolled units and in the population: by default, the one that differs most."""
     found = Findings.of(study)
-    _need_units(found)
+    found.need_units()
     position = found.covariate(covariate, found.covariates_by_shift)
     chosen = found.covariates[position]
     groups = {"Population": (found.population[:, position], PALE), "Enrolled": (found.enrolled[:, position], BLUE)}
     pooled = np.concatenate([column for column, _ in groups.values()])
     if chosen.kind != "number":
-        ax, codes = prepared(ax, grid="x", xlabel="Share of units", ylabel=plain(chosen.name)), commonest_levels(pooled)
+        ax, codes = (
+            prepared(ax, grid="x", xlabel="Share of units", ylabel=covariate_label(chosen)),
+            commonest_levels(pooled),
+        )
         for offset, (name, (column, colour)) in zip((-0.19, 0.19), groups.items(), strict=True):
             shares = [np.mean(column == code) for code in codes]
             ax.barh(np.arange(len(codes)) + offset, shares, 0.36, color=colour, label=name)
         name_rows(ax, [chosen.levels[code] for code in codes])
         percent(ax.xaxis)
     else:
-        ax = prepared(ax, xlabel=plain(chosen.name), ylabel="Share of units")
+        ax = prepared(ax, xlabel=covariate_label(chosen), ylabel="Share of units")
         edges = np.histogram_bin_edges(pooled[~np.isnan(pooled)], 12)
         for name, (column, colour) in groups.items():
             heights = np.histogram(column[~np.isnan(column)], edges)[0] / len(column)
@@ -56,7 +69,7 @@ def chosen_units(study: Study | Findings, ax: Axes | None = None, *, covariate: 
 def drop_outs(study: Study | Findings, ax: Axes | None = None) -> Axes:
     """Each arm's units: with an outcome, waiting for one, and withdrawn."""
     found = Findings.of(study)
-    _need_units(found)
+    found.need_units()
     ax, stages = prepared(ax, grid="x", xlabel="Units"), found.stages.T
     looks = {"Completed": BLUE, "Waiting": GREY, "Withdrawn": ORANGE}
     for counts, left, (name, colour) in zip(stages, stages.cumsum(axis=0) - stages, looks.items(), strict=True):
@@ -66,8 +79,3 @@ def drop_outs(study: Study | Findings, ax: Axes | None = None) -> Axes:
     name_rows(ax, found.design.arms)
     legend(ax)
     return ax
-
-
-def _need_units(found: Findings) -> None:
-    if not found.records.enrolled:
-        raise AceError("No unit has been enrolled yet.")

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ace_py.decisions.design import Design
+from ace_py.maths.arrays import Floats
+from ace_py.tables.covariates import Covariate
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63a8", "#d9730d", "#7b8794", "#cbd2d9", "#1f2933"
 _PALETTE = (BLUE, ORANGE, "#13927a", "#a0519f", "#c2383c", "#56b4e9", "#8c6d31", GREY)
@@ -15,6 +18,7 @@ SIZE = (4.8, 3.2)
 """In inches: two fit side by side on a page, and one is legible on a telephone."""
 _LONGEST_LABEL = 28
 _LONGEST_LEGEND = 12
+_MOST_LEVELS = 8
 
 
 def plain(text: str) -> str:
@@ -24,6 +28,16 @@ def plain(text: str) -> str:
         text = f"{text[: _LONGEST_LABEL - 12]}…{text[-11:]}"
     # A legend drops a label that starts with an underscore.
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def commonest_levels(column: Floats) -> list[int]:
+    """As many of a category's codes as a plot has room for, in their own order."""
+    codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return sorted(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].astype(int).tolist())
+
+
+def covariate_label(covariate: Covariate) -> str:
+    return plain(covariate.name) + (f" (commonest {_MOST_LEVELS})" if len(covariate.levels) > _MOST_LEVELS else "")
 
 
 def colours(count: int) -> list[Any]:
@@ -44,7 +58,7 @@ def prepared(ax: Axes | None, grid: str = "y", **labels: Any) -> Axes:
     ax.tick_params(color=PALE)
     (ax.yaxis if grid == "y" else ax.xaxis).grid(color="#edf0f3")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return ax
 
 

@@ -1,5 +1,6 @@
 """Numbers as a reader wants them: no more digits than are known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, isfinite, log10
 
@@ -34,23 +35,33 @@ def number(value: float, precision: float | None = None) -> str:
 
 @dataclass(frozen=True)
 class Shown:
-    """An effect as text. A binary outcome's is in hundredths."""
+    """An effect as text."""
 
     contrast: str
     value: str
     size: str
     interval: str | None
     """None while it is infinite."""
-    sign: int
+    is_negative: bool
     excludes_zero: bool
 
-    @classmethod
-    def of(cls, effect: Effect, binary: bool) -> "Shown":
-        scale = 100 if binary else 1
-        reach = scale * (effect.upper - effect.lower) / 2
-        value, size, lower, upper = (
-            number(scale * figure, reach) for figure in (effect.value, abs(effect.value), effect.lower, effect.upper)
+
+def shown(effects: Sequence[Effect], scale: float = 1) -> list[Shown]:
+    """The rows of one table, with the decimals that its narrowest interval needs."""
+    reach = scale * min((effect.upper - effect.lower for effect in effects), default=0) / 2
+
+    def end(bound: float) -> str:
+        # Which side of zero an interval ends on is what the reader looks for, so rounding may not hide it.
+        return number(scale * bound, min(reach, 10 * scale * abs(bound)) or reach)
+
+    return [
+        Shown(
+            effect.contrast,
+            number(scale * effect.value, reach),
+            number(scale * abs(effect.value), reach),
+            f"{end(effect.lower)} to {end(effect.upper)}" if isfinite(effect.upper - effect.lower) else None,
+            effect.value < 0,
+            effect.lower > 0 or effect.upper < 0,
         )
-        interval = f"{lower} to {upper}" if isfinite(reach) else None
-        sign = (effect.value > 0) - (effect.value < 0)
-        return cls(effect.contrast, value, size, interval, sign, effect.lower > 0 or effect.upper < 0)
+        for effect in effects
+    ]

@@ -32,7 +32,7 @@ def report(
         lstrip_blocks=True,
     )
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
-    name = title or (study.path.stem if study.path else "Study")
+    name = title or (study.path.stem if study.path else "Untitled study")
     page = environment.get_template("page.html").render(title=name, **sections(found))
     try:
         target.write_bytes(OPENING + page.encode(errors="replace"))

@@ -12,7 +12,7 @@ from ace_py.decisions.effect import Effect
 from ace_py.decisions.randomised import Randomised
 from ace_py.errors import AceError
 from ace_py.plots.people import MOST_TRAITS
-from ace_py.reports.numbers import Shown, number
+from ace_py.reports.numbers import Shown, number, shown
 from ace_py.reports.pictures import picture
 from ace_py.simulation.replication import total_effect
 from ace_py.study.findings import Findings
@@ -56,7 +56,8 @@ def _few(found: Findings) -> list[str]:
 
 
 def _shown(found: Findings, effects: list[Effect]) -> list[Shown]:
-    return [Shown.of(effect, found.design.binary) for effect in effects]
+    """A binary outcome's effects are in percentage points."""
+    return shown(effects, 100 if found.design.binary else 1)
 
 
 def _estimate(estimator: str, found: Findings) -> Section:
@@ -86,17 +87,16 @@ def _result(found: Findings) -> Section:
 
 def _over_time(found: Findings) -> Section:
     main = found.estimators[0]
+    moments = [moment for moment in found.history if main in moment.effects]
     return {
         "pictures": [picture(name, partial(plots.estimate_over_time, found, contrast=name)) for name in _few(found)],
-        "rows": [
-            (moment, _shown(found, moment.effects[main])[0]) for moment in found.history if main in moment.effects
-        ],
+        "rows": list(zip(moments, _shown(found, [moment.effects[main][0] for moment in moments]), strict=True)),
     }
 
 
 def _bandit(found: Findings) -> Section:
     beliefs, arms = found.beliefs, len(found.design.arms)
-    values = _or_reason(lambda f: {"effects": _shown(f, Randomised(f.engine).arm_values(f.level))}, found)
+    values = _or_reason(lambda f: {"effects": shown(Randomised(f.engine).arm_values(f.level))}, found)
     return {
         "leader": int(beliefs.chance_best.argmax()),
         "chance_best": beliefs.chance_best,
@@ -125,10 +125,8 @@ def _flow(found: Findings) -> Section:
 
 
 def _people(found: Findings) -> Section:
-    traits = found.traits
-    if not found.records.enrolled:
-        raise AceError("No unit has been enrolled yet.")
-    selected = len(found.population) != len(found.enrolled) or found.engine.population is not None
+    found.need_units()
+    traits, selected = found.traits, not np.array_equal(found.population, found.enrolled, equal_nan=True)
     names = [found.covariates[at].name for at in found.covariates_by_shift[:MOST_COVARIATES]] if selected else []
     rows = min(len(traits), MOST_TRAITS)
     return {
