@@ -14,6 +14,7 @@ from ace_py.maths.acquisitions import Acquisition
 from ace_py.maths.arrays import Floats
 from ace_py.maths.estimands import WEIGHTS
 from ace_py.maths.joint import JointGP
+from ace_py.maths.joint_prior import TARGETING_MEDIANS
 from ace_py.maths.prior import Model
 from ace_py.maths.separate import Hyperparameters, SeparateGP
 
@@ -96,6 +97,8 @@ class Design:
     @cached_property
     def gp(self) -> Model:
         """The model, whether it was named or plugged in."""
+        if self.model == "joint" and self.scenario == "targeting":
+            return JointGP(medians=TARGETING_MEDIANS)
         return MODELS[self.model]() if isinstance(self.model, str) else self.model
 
     def floor_at(self, step: int) -> float:
@@ -172,7 +175,7 @@ class Design:
             "floor": 0.4 / arms,
             "floor_decay": 0.4 if bandit else 0.0,
             "warmup": 2 * arms if bandit else 0 if fixed else 5 * arms if paper else 4 * arms,
-            "refit_growth": 0.0 if paper else 0.25,
+            "refit_growth": 0.0 if paper else 0.1 if self.scenario == "targeting" else 0.25,
         }
         limits = {"floor": 1 / arms, "floor_decay": 1.0, "trim": 0.5, "epsilon": 1.0}
         for name in (*defaults, "trim", "c", "epsilon"):

@@ -1,7 +1,5 @@
 """Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ace_py.decisions import checks
@@ -9,6 +7,7 @@ from ace_py.decisions.belief import population_of, sample_of
 from ace_py.decisions.coin import generator
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
+from ace_py.decisions.intervals import Intervals, intervals, t_quantile
 from ace_py.decisions.weighting import Weighting
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
@@ -21,13 +20,6 @@ from ace_py.maths.scaling import Scaling
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
 WEIGHT_DRAWS = 100
-
-
-class Intervals(NamedTuple):
-    value: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
 
 
 class Analysis:
@@ -45,25 +37,22 @@ class Analysis:
         self._weighting = Weighting(design, records.x[self._rows], records.arm[self._rows])
         self._population = population_of(records, engine.population)
 
-    def target(self, points: int = VARIANCE_POINTS) -> tuple[Target, Target, Ints]:
-        """The estimand over everyone, the same over representative points, and those points' rows."""
-        x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
-        rows, shares = representatives(x, weights, points)
-        contrasts = self._engine.design.contrast_matrix
-        return Target(x, weights, contrasts), Target(x[rows], shares, contrasts), rows
-
     def effects(self, level: float) -> list[Effect]:
         design, level = self._engine.design, checks.level(level)
+        x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
+        rows, shares = representatives(x, weights, VARIANCE_POINTS)
+        everyone, few = Target(x, weights, design.contrast_matrix), Target(x[rows], shares, design.contrast_matrix)
         with one_thread(len(self._rows)):
-            everyone, few, _ = self.target()
             value, variance, freedom = self.inference.estimand(everyone, few)
-            intervals = self._intervals(value, variance + self._weight_variance(everyone.x), freedom, level)
-        return [
-            Effect(
-                name, design.estimand, "model", *map(float, numbers), level, len(self._rows), self._population_name()
-            )
-            for name, *numbers in zip(design.contrast_names, *intervals, strict=True)
-        ]
+            variance = variance + self._weight_variance(x)
+        return self._intervals(value, variance, freedom, level).effects(
+            design.contrast_names,
+            estimand=design.estimand,
+            estimator="model",
+            level=level,
+            n=len(self._rows),
+            population=self._population_name(),
+        )
 
     def unit_effects(self, x: Floats, level: float) -> Intervals:
         """Each contrast's expected effect at these covariates: arrays of (m, C)."""
@@ -81,24 +70,21 @@ class Analysis:
 
     def _weight_variance(self, x: Floats) -> Floats | float:
         """How much the estimate moves over plausible values of an estimated propensity."""
-        rows = np.unique(np.linspace(0, len(x) - 1, VARIANCE_POINTS).astype(int))
+        if not self._weighting.estimated or self._engine.design.estimand == "ate":
+            return 0.0
+        rows = np.flatnonzero(self._population.weight) if self._engine.design.weights else np.arange(len(x))
+        rows = rows[:: -(-len(rows) // VARIANCE_POINTS)]
         rng = generator(self._engine.seed, len(self._rows), "weights")
         weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)
-        if len(weights) == 0:
-            return 0.0
+        if len(weights) < 2:
+            return np.inf
         effects = self._engine.design.contrast_matrix @ self.inference.process.mean(x[rows])
         variance: Floats = (weights @ effects.T).var(axis=0)
         return variance
 
     def _intervals(self, value: Floats, variance: Floats, freedom: Floats, level: float) -> Intervals:
-        from scipy.special import stdtrit
-
-        se = np.sqrt(variance)
-        reach = stdtrit(freedom, 0.5 + level / 2) * se
-        if not self._engine.design.binary:
-            return Intervals(value, se, value - reach, value + reach)
-        bound = np.abs(self._engine.design.contrast_matrix).sum(axis=1) / 2
-        return Intervals(value, se, np.maximum(value - reach, -bound), np.minimum(value + reach, bound))
+        design = self._engine.design
+        return intervals(value, variance, t_quantile(freedom, level), design.contrast_matrix, design.binary)
 
     def _population_name(self) -> str:
         engine, size = self._engine, len(self._population)

@@ -59,9 +59,7 @@ class Weighting:
         return weights
 
     def plausible_weights(self, population: Units, count: int, rng: np.random.Generator) -> Floats:
-        """Weights under `count` draws of the estimated propensity: (draws, units). None if it is not uncertain."""
-        if not self.estimated or self.design.estimand == "ate":
-            return np.empty((0, len(population)))
+        """Weights under `count` draws of the estimated propensity: (draws, units)."""
         if self.design.propensity is None:
             x = self._scaling(population.x)
             chances = [self._logistic(x, coefficients) for coefficients in self._logistic.draw(count, rng)]

@@ -1,43 +1,90 @@
-"""Estimates and their variances from a model fitted to a sample."""
+"""Estimates from a fitted model, with variances that allow for its having been fitted.
+
+The posterior variance at the best hyperparameters is too small, for three reasons, and each has its correction:
+- The hyperparameters were tuned to these outcomes. If they amount to a share p of the units, errors out of sample
+  exceed those in sample by (1 + p) / (1 - p), as in Akaike's final prediction error.
+- The model may be wrong about the units that count most. The estimate is sum_i a_i y_i, so the variance is raised by
+  sum (a_i r_i)^2 / sum (a_i s_i)^2 if that exceeds 1, for leave-one-out errors r_i of predicted size s_i.
+- The size of the errors is itself uncertain. Student's t takes as its degrees of freedom the effective number of terms
+  in sum (a_i r_i)^2, which is small when the outcomes are few or a few of them dominate.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ace_py.maths.arrays import Floats
 from ace_py.maths.estimands import Target
-from ace_py.maths.linalg import invert_factor, whiten
+from ace_py.maths.linalg import invert_factor, unwhiten, whiten
 from ace_py.maths.prior import Model, Sample
 from ace_py.maths.probit import linearise
 from ace_py.maths.process import Process
 
+LEAST_FREEDOM = 3.0
+MOST_TUNED = 0.6
+
+
+class Moments(NamedTuple):
+    value: Floats
+    variance: Floats
+    freedom: Floats
+
 
 class Inference:
+    """The model is fitted from a cold start, so that the answers depend on the sample alone."""
+
     def __init__(self, model: Model, sample: Sample) -> None:
         self.sample = sample
         self.parameters = model.fit(sample, None)
         self.process = Process(model.prior(self.parameters, sample), sample)
-        self._freedom = max(len(sample.y) - sample.arms, 1)
-        unscaled = np.ptp(sample.y) == 0 or len(sample.y) == sample.arms
-        self._unknown = np.inf if unscaled and self.parameters and not sample.binary else 0.0
 
-    def estimand(self, everyone: Target, few: Target) -> tuple[Floats, Floats, Floats]:
+    def estimand(self, everyone: Target, few: Target) -> Moments:
+        """Arrays of (C,). The value is over `everyone`, and its variance over the `few` that stand for them."""
         process = self.process
-        value = everyone.contrasts @ process.mean(everyone.x) @ everyone.weights
         functional = process.functional(few)
         whitened = whiten(process.factor, process.covariance_with(functional))
-        variance = np.maximum(functional.prior_variance() - (whitened**2).sum(axis=0), 0.0)
-        return value, variance + self._unknown, np.full(len(value), self._freedom)
+        if len(few.x) == np.count_nonzero(everyone.weights) and not process.binary:
+            value = few.contrasts @ process.prior.mean + process.residual @ whitened
+        else:
+            value = everyone.contrasts @ process.mean(everyone.x) @ everyone.weights
+        variance = functional.prior_variance() - (whitened**2).sum(axis=0)
+        return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
 
-    def unit_effects(self, x: Floats, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+    def unit_effects(self, x: Floats, contrasts: Floats) -> Moments:
+        """Arrays of (m, C)."""
         mean, covariance = self.process.predict(x)
-        variance = np.maximum(np.einsum("ca,abm,cb->mc", contrasts, covariance, contrasts), 0.0)
-        return (contrasts @ mean).T, variance + self._unknown, np.full(len(contrasts), self._freedom)
+        variance = np.einsum("ca,abm,cb->mc", contrasts, covariance, contrasts)
+        return self._widened((contrasts @ mean).T, variance, contrasts.T[self.sample.arm] ** 2)
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
-        process = self.process
-        inverse = invert_factor(process.factor)
-        precision = np.einsum("ij,ij->j", inverse, inverse)
-        error = process.residual @ inverse / precision
+        """Each outcome's mean and standard deviation, as predicted from all the others."""
+        process, (error, variance) = self.process, self._left_out
         if not process.binary:
-            return self.sample.y - error, precision**-0.5
-        risk = linearise(process.factor @ process.residual - error, np.maximum(1 / precision - process.noise, 0)).mean
+            return self.sample.y - error, np.sqrt(variance)
+        risk = linearise(process.factor @ process.residual - error, np.maximum(variance - process.noise, 0)).mean
         return risk, np.sqrt(risk * (1 - risk))
+
+    @cached_property
+    def _left_out(self) -> tuple[Floats, Floats]:
+        inverse = invert_factor(self.process.factor)
+        precision = np.einsum("ij,ij->j", inverse, inverse)
+        return self.process.residual @ inverse / precision, 1 / precision
+
+    def _widened(self, value: Floats, variance: Floats, influence: Floats) -> Moments:
+        """`influence` (n, C) holds the a_i^2."""
+        sample, variance = self.sample, np.maximum(variance, 0.0)
+        if not self.parameters:  # The user fixed the hyperparameters.
+            return Moments(value, variance, np.full(influence.shape[1], np.inf))
+        if not sample.binary and (np.ptp(sample.y) == 0 or len(sample.y) == sample.arms):  # The noise is unknown.
+            return Moments(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
+        tuned = min(self.parameters.get("tuned", 0.0), MOST_TUNED)
+        variance, n = variance * (1 + tuned) / (1 - tuned), len(sample.y)
+        if sample.binary:  # The risk fixes the noise. Normal errors would make n / 3 effective terms.
+            return Moments(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_FREEDOM)))
+        error, predicted = self._left_out
+        influence = influence / influence.max(axis=0).clip(1e-300) + 1e-12
+        terms = influence * (error**2 / predicted.mean())[:, None] + 1e-100
+        surprise = terms.sum(axis=0) / (predicted / predicted.mean() @ influence)
+        freedom = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_FREEDOM)
+        return Moments(value, variance * np.maximum(surprise, 1.0), np.minimum(freedom, n - sample.arms))

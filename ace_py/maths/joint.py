@@ -7,7 +7,7 @@ import numpy as np
 
 from ace_py.maths.arrays import Floats
 from ace_py.maths.joint_likelihood import JointLikelihood
-from ace_py.maths.joint_prior import JointPrior, Layout
+from ace_py.maths.joint_prior import MEDIANS, JointPrior, Layout
 from ace_py.maths.kernels import RadialKernel, matern52
 from ace_py.maths.prior import Parameters, Prior, Sample
 
@@ -18,9 +18,14 @@ TOLERANCE = 0.03
 
 @dataclass(frozen=True)
 class JointGP:
-    """`model="joint"`. `kernel` maps squared distances to correlations and their derivatives."""
+    """`model="joint"`. `kernel` maps squared distances to correlations and their derivatives.
+
+    `medians` centre the priors, for standardised data: the shared and the effect surface's smooth amplitudes, their
+    linear amplitudes, their lengthscales, and the noise.
+    """
 
     kernel: RadialKernel = matern52
+    medians: tuple[float, ...] = MEDIANS
     standardises: ClassVar[bool] = True
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
@@ -31,16 +36,18 @@ class JointGP:
         standard = Sample(
             sample.x[rows], sample.arm[rows], (sample.y[rows] - centre) / scale, sample.arms, sample.binary
         )
-        likelihood = JointLikelihood(standard, self.kernel)
+        likelihood = JointLikelihood(standard, self.kernel, self.medians)
         layout = likelihood.layout
         start = layout.centre if previous is None else np.array(previous["point"])
         optimum = likelihood.maximise(start, TOLERANCE)
-        return {"centre": centre, "scale": scale, "point": optimum.point.tolist()}
+        # The effective number of hyperparameters: each counts by how far the data, not the prior, pin it down.
+        tuned = len(start) - np.linalg.inv(optimum.curvature).diagonal() @ layout.penalty(optimum.point)[2]
+        return {"centre": centre, "scale": scale, "point": optimum.point.tolist(), "tuned": float(tuned / len(rows))}
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
-        layout = Layout(sample.arms, sample.x.shape[1], sample.binary)
+        layout = Layout(sample.arms, sample.x.shape[1], sample.binary, self.medians)
         return JointPrior(layout, np.array(parameters["point"]), self.kernel, parameters["centre"], parameters["scale"])
 
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
-        layout = Layout(arms, x.shape[1], binary)
+        layout = Layout(arms, x.shape[1], binary, self.medians)
         return JointPrior(layout, layout.centre, self.kernel)

@@ -14,9 +14,15 @@ from ace_py.maths.process import Process
 class JointLikelihood:
     """Minus the log density, for a sample whose outcomes are standardised or binary."""
 
-    def __init__(self, sample: Sample, kernel: RadialKernel) -> None:
+    def __init__(self, sample: Sample, kernel: RadialKernel, medians: tuple[float, ...]) -> None:
         self.sample, self.kernel = sample, kernel
-        self.layout = Layout(sample.arms, sample.x.shape[1], sample.binary)
+        self.layout = Layout(sample.arms, sample.x.shape[1], sample.binary, medians)
+        if not sample.binary:
+            # The variance of a log variance is (kurtosis - 1) / n, not the normal's 2 / n. Under heavy tails the
+            # likelihood overstates the evidence that the arms' spreads differ, and the quieter arm would be starved.
+            self.layout.spread[self.layout.arm_noise.start : self.layout.coding.stop] *= 2 / max(
+                np.mean(sample.y**4) - 1, 2
+            )
         self._in_arm = np.eye(sample.arms)[sample.arm]
         self._y = sample.y
         self._site_noise: Floats | None = None

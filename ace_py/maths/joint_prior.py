@@ -13,43 +13,41 @@ from ace_py.maths.kernels import RadialKernel
 from ace_py.maths.prior import Prior
 
 SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
-"""Places in the vector of hyperparameters. Pairs are (shared, effect); all are logs of standard deviations or lengths."""
+"""Places in the vector of hyperparameters, all logs of standard deviations or lengths. Pairs are (shared, effect)."""
 
-P = dict(
-    s0=(0.7, 1.0),
-    s1=(0.4, 1.0),
-    l0=(0.5, 1.0),
-    l1=(0.25, 1.0),
-    len0=(1.5, 0.7),
-    len1=(1.5, 0.7),
-    noise=(0.4, 1.0),
-    arm=0.3,
-    code=0.35,
-    rel=0.5,
-    tail=1.5,
-)
+MEDIANS = (0.7, 0.4, 0.5, 0.25, 1.3, 1.1, 0.65)
+"""For outcomes and covariates of unit variance: an effect that varies less than the outcome, and much noise."""
+TARGETING_MEDIANS = (0.7, 1.2, 0.3, 0.2, 1.5, 1.0, 0.3)
+"""A search for those who gain most must expect the effect to vary, or it settles for the first that it finds."""
+SPREADS = (0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.6)
+ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.5
+FREEDOM = 4
+"""Each prior is Student's t, whose tails let clear evidence overrule it: outcomes without noise, for one."""
+LEAST_NOISE = 1e-4
 
 
 class Layout:
-    """The hyperparameters for K arms and d columns, with their priors, for outcomes of unit variance."""
+    """The hyperparameters for K arms and d columns, with their priors."""
 
-    def __init__(self, arms: int, columns: int, binary: bool) -> None:
-        self.arms, self.columns, self.binary = arms, columns, binary
+    def __init__(self, arms: int, columns: int, binary: bool, medians: tuple[float, ...]) -> None:
+        self.arms, self.columns = arms, columns
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
         self.relevance = slice(7 + 2 * arms, None)
         self.constant = 2.0 if binary else 25.0
         """The variance of the overall mean, and of a mean effect."""
-        medians, spreads = zip(*(P[k] for k in ("s0", "s1", "l0", "l1", "len0", "len1", "noise")), strict=True)
         self.centre: Floats = np.concatenate([np.log(medians), np.zeros(2 * arms + columns)])
-        self.spread: Floats = np.array([*spreads, *[P["arm"]] * arms, *[P["code"]] * arms, *[P["rel"]] * columns])
-        self.lower, self.upper = self.centre - 6 * self.spread, self.centre + 4 * self.spread
-        self.lower[NOISE] = np.log(1e-4)
+        self.spread: Floats = np.array(
+            [*SPREADS, *[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms, *[RELEVANCE_SPREAD] * columns]
+        )
+        self.lower, self.upper = self.centre - 8 * self.spread, self.centre + 5 * self.spread
+        self.lower[NOISE] = np.log(LEAST_NOISE)
 
     def penalty(self, point: Floats) -> tuple[float, Floats, Floats]:
-        """Minus the log prior, its gradient and a curvature. It is normal in the middle, with exponential tails."""
+        """Minus the log prior, its gradient, and a curvature that bounds it from above."""
         z = (point - self.centre) / self.spread
-        root = np.sqrt(1 + (z / P["tail"]) ** 2)
-        return float(P["tail"] ** 2 * (root - 1).sum()), z / (root * self.spread), 1 / (root * self.spread**2)
+        room = FREEDOM + z * z
+        weight = (FREEDOM + 1) / (room * self.spread)
+        return float((FREEDOM + 1) / 2 * np.log(room / FREEDOM).sum()), weight * z, weight / self.spread
 
 
 class JointPrior(Prior):

@@ -1,6 +1,6 @@
 """Correlation functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -27,20 +27,24 @@ def matern52(squared: Floats) -> tuple[Floats, Floats]:
 
 
 def product_matern52(x: Floats, y: Floats) -> Floats:
-    """The product over columns of (1 + s + s^2/3) exp(-s) with s = |x - y|: (n, d), (m, d) -> (n, m).
+    """The product kernel of inputs already multiplied by sqrt(5) / lengthscale: (n, d), (m, d) -> (n, m)."""
+    gaps = (np.subtract.outer(x_column, y_column) for x_column, y_column in zip(x.T, y.T.copy(), strict=True))
+    return matern_product((np.abs(s, out=s) for s in gaps), (len(x), len(y)))
 
-    The inputs are already multiplied by sqrt(5) / lengthscale.
-    """
-    total = np.zeros((len(x), len(y)))
-    product = np.ones_like(total)
-    for x_column, y_column in zip(x.T, y.T, strict=True):
-        s = np.subtract.outer(x_column, y_column)
-        np.abs(s, out=s)
-        total -= s
+
+def matern_product(distances: Iterable[Floats], shape: tuple[int, ...]) -> Floats:
+    """The product of (1 + s + s^2/3) exp(-s) over each column's scaled distances s, which are overwritten."""
+    columns = iter(distances)
+    total = next(columns, None)
+    if total is None:
+        return np.ones(shape)
+    product = matern_polynomial(total)
+    for count, s in enumerate(columns, start=2):
+        total += s
         product *= matern_polynomial(s)
-        if x.shape[1] > 8:  # So many factors can overflow where exp(total) has long been zero.
-            np.minimum(product, 1e200, out=product)
-    product *= np.exp(total, out=total)
+        if count % 4 == 0:  # So many factors can overflow where exp(-total) has long been zero.
+            np.minimum(product, 1e150, out=product)
+    product *= np.exp(np.negative(total, out=total), out=total)
     return product
 
 
