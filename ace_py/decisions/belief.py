@@ -146,9 +146,13 @@ class Belief:
                 draw_arm(self.seed, row, np.array([1 - e, e]), "guess") for row, e in zip(guessed, chances, strict=True)
             ]
         assert self._process is not None
-        x, y = self.scaling(records.x[rows]), records.outcome[rows] if with_outcomes else None
-        (self._posterior or self._process).condition(x, arm, y)
         self._held += rows
+        y = records.outcome[rows] if with_outcomes else None
+        if self._posterior is not None and len(rows) == 1:
+            index = int(self._rows.searchsorted(rows[0]))
+            if index < len(self._rows) and self._rows[index] == rows[0]:
+                return self._posterior.condition_on_candidate(index, arm[0], None if y is None else y[0])
+        (self._posterior or self._process).condition(self.scaling(records.x[rows]), arm, y)
 
     def _target(self) -> Target:
         population = population_of(self.records, self.population)

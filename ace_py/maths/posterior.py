@@ -55,7 +55,7 @@ class Posterior:
     @property
     def target_covariance(self) -> Floats:
         """The covariance of each expected outcome with each contrast's estimand: (m, K, C)."""
-        return (self._with_target * self._gain).T
+        return (self._with_target.copy() if self._risk is None else self._with_target * self._gain).T
 
     @property
     def target_variance(self) -> Floats:
@@ -92,6 +92,26 @@ class Posterior:
         self.process.condition(x, arm, y)
         self._absorb()
 
+    def condition_on_candidate(self, index: int, arm: int, y: float | None = None) -> None:
+        """`condition` for one of the candidates, whose own covariances are in the cache already."""
+        process, n, size, one = self.process, self._rows, self._mean.size, slice(index, index + 1)
+        arms = np.array([arm])
+        noise = process.prior.noise[arms] if self._risk is None else self._risk.noise[arms, index]
+        left = self._cache[:n, arm * len(self.x) + index].copy()
+        spread = np.sqrt(max(self._covariance[arm, arm, index], 0.0) + noise)
+        self._make_room(n + 1)
+        row = np.matmul(left, self._cache[:n], out=self._cache[n])
+        np.subtract(process.prior.cross(self._points[one], arms, self._points).ravel(), row[:size], out=row[:size])
+        row[size:] = self._with_target[:, arm, index]
+        row *= 1 / spread[0]
+        residual = (0.0 if y is None else y - self._mean[arm, index]) / spread
+        process.append(self.x[one], self._points[one], arms, noise, left, spread, residual)
+        self._rows = n + 1
+        by_arm = row[:size].reshape(self._mean.shape)
+        self._mean += residual[0] * by_arm
+        self._with_target -= row[size:, None, None] * by_arm
+        self._covariance -= by_arm[:, None] * by_arm
+
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
         self._apply(n, self._rows, -1.0)
@@ -106,14 +126,17 @@ class Posterior:
     def _gain(self) -> Floats:
         return np.ones((1, 1)) if self._risk is None else self._risk.gain
 
+    def _make_room(self, rows: int) -> None:
+        if rows > len(self._cache):  # Enough to last until the next refit.
+            grown = np.empty((rows + rows // 3 + 4, self._cache.shape[1]))
+            grown[: self._rows] = self._cache[: self._rows]
+            self._cache = grown
+
     def _absorb(self) -> None:
         process, start, stop = self.process, self._rows, len(self.process)
         if start == stop:
             return
-        if stop > len(self._cache):
-            grown = np.empty((stop + stop // 3 + 16, self._cache.shape[1]))
-            grown[:start] = self._cache[:start]
-            self._cache = grown
+        self._make_room(stop)
         new = self._cache[start:stop]
         by_arm = new[:, : self._mean.size].reshape(stop - start, *self._mean.shape)
         for rows in blocks(len(self._points), 2 * (stop - start)):

@@ -36,16 +36,22 @@ class Process:
         if self.binary:
             mean, covariance = self._latent(points)
             noise = linearise(mean, np.einsum("aam->am", covariance)).noise[arm, np.arange(len(arm))]
-        self.x, self.points = np.concatenate([self.x, x]), np.concatenate([self.points, points])
-        self.arm, self.noise = np.concatenate([self.arm, arm]), np.concatenate([self.noise, noise])
-        covariance = self._covariance(points, arm, self.points, self.arm)
+        covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
         corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
-        factor = np.zeros((len(self), len(self)), order="F")
-        factor[:n, :n], factor[n:, :n], factor[n:, n:] = self.factor, left, corner
         surprise = np.zeros(len(arm)) if y is None else y - self.prior.mean[arm] - left @ self.residual
-        self.factor = factor
-        self.residual = np.concatenate([self.residual, whiten(corner, surprise[:, None])[:, 0]])
+        self.append(x, points, arm, noise, left, corner, whiten(corner, surprise[:, None])[:, 0])
+
+    def append(
+        self, x: Floats, points: Floats, arm: Ints, noise: Floats, left: Floats, corner: Floats, residual: Floats
+    ) -> None:
+        """Add observations whose rows of the factor, [left, corner], and whitened residuals are already known."""
+        n = len(self.arm)
+        self.x, self.points = np.concatenate([self.x, x]), np.concatenate([self.points, points])
+        self.arm, self.noise = np.concatenate([self.arm, arm]), np.concatenate([self.noise, noise])
+        factor = np.zeros((len(self.arm), len(self.arm)), order="F")
+        factor[:n, :n], factor[n:, :n], factor[n:, n:] = self.factor, left, corner
+        self.factor, self.residual = factor, np.concatenate([self.residual, residual])
 
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
