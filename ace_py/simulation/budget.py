@@ -42,7 +42,8 @@ class Plan(Tabular):
         for design, curve in self.curves.items():
             for point in curve:
                 enough, inside = _units_for_width(own, point["width"])
-                saved = None if curve is own or enough is None or not inside else point["n"] - enough
+                unknown = curve is own or (enough == own[0]["n"] and not inside)
+                saved = None if unknown or enough is None else point["n"] - enough
                 records.append({"design": design, **point, "units_saved": saved, "seed": self.seed})
         return records
 
@@ -76,8 +77,9 @@ class Plan(Tabular):
                 units = f"{smallest} units or fewer"
             else:
                 units = f"about {record['n']} units" + " (beyond the sizes tried)" * (not record["reached"])
-            saved = f": {own} saves {record['units_saved']}" if (record["units_saved"] or 0) > 0 else ""
-            lines.append(f"For {aim}, {record['design']} needs {units}{saved}.")
+            saved = record["units_saved"]
+            gain = "" if not saved else f": {own} saves {saved}" if saved > 0 else f": {own} takes {-saved} more"
+            lines.append(f"For {aim}, {record['design']} needs {units}{gain}.")
         return lines
 
     def __repr__(self) -> str:

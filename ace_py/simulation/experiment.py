@@ -155,7 +155,8 @@ def run_experiments(experiments: Sequence[Experiment], execution: Execution) -> 
     except WorkerLost as error:
         position, first = next((task for task in tasks if task not in done), (0, 0))
         raise AceError(
-            f"A worker was lost. Replication {first} of {experiments[position]} is the first unfinished. {error}"
+            f"A worker was lost, or could not import a plug-in. Replication {first} of {experiments[position]} is the "
+            f"first unfinished. One job needs no workers. The cause: {error}"
         ) from None
     results: list[Results] = [[] for _ in experiments]
     for task in groups:

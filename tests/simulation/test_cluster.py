@@ -51,7 +51,7 @@ def test_a_client_serves_each_command_and_a_task_that_dask_gives_up_is_reported(
         assert ace.regress(tmp_path / "b.json", client=client).verdict == "no worse"
         assert ace.plan(pool, client=client, **planned).records() == ace.plan(pool, jobs=1, **planned).records()
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 3
-        with pytest.raises(ace.AceError, match=r"worker was lost. Replication 0 .* seed 5.*KilledWorker"):
+        with pytest.raises(ace.AceError, match=r"worker was lost.* Replication 0 .* seed 5.*KilledWorker"):
             ace.simulate("linear", methods=lambda *_: os._exit(1), client=client, **SMALL | {"replications": 1})
     with pytest.raises(ace.AceError, match=r"open distributed\.Client"):
         ace.simulate("linear", client=client, **SMALL)
