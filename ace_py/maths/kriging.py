@@ -1,11 +1,17 @@
 """Maximum likelihood for one arm of the paper's model, within the bounds that the authors' scripts use."""
 
+from contextlib import suppress
+from functools import partial
+from math import log
+from typing import NamedTuple
+
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from ace_py.maths.arrays import Floats
-from ace_py.maths.kernels import ROOT_5, matern_polynomial, product_matern52
-from ace_py.maths.linalg import blocks, cholesky, invert_factor, whiten
-from ace_py.maths.optimise import Derivatives, minimise
+from ace_py.maths.kernels import ROOT_5, matern_product
+from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
+from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Parameters
 
 LENGTHSCALE_BOUNDS = (1e-4, 2.0)
@@ -13,63 +19,89 @@ LENGTHSCALE_BOUNDS = (1e-4, 2.0)
 NUGGET_BOUNDS = (1e-8 / (1 - 1e-8), 1e8)
 """As a ratio to the process variance."""
 TOLERANCE = 1e-4
+SAME_LENGTHSCALE, NEGLIGIBLE_NUGGET = 0.35, -7.0
+"""In logs: when two points of the search count as near each other."""
+KEPT_DISTANCES = 2**23
+"""Distances between units are kept for as many covariates as fit in this many numbers."""
+
+
+class Evaluation(NamedTuple):
+    value: float
+    point: Floats
+    mean: float
+    variance: float
 
 
 class ProfileLikelihood:
-    """Minus the log-likelihood at the best mean and variance, in the logs of the lengthscales and nugget ratio."""
+    """Minus the log-likelihood at the best mean and variance, in the logs of the lengthscales and nugget ratio.
+
+    Symmetric matrices are kept as LAPACK's packed triangles, which halves the work on them.
+    """
 
     def __init__(self, x: Floats, y: Floats) -> None:
-        self.x, self.trend_and_y = x, np.column_stack([np.ones(len(y)), y])
-        self.mean, self.variance = 0.0, 1.0
-        """The best values at the last point evaluated."""
+        self.x, self._trend_and_y = x, np.array([np.ones(len(y)), y]).T.copy()
+        order = np.arange(len(y))
+        self._pairs = np.nonzero(order[:, None] <= order)
+        self._diagonal = order * len(y) - order * (order - 1) // 2
+        size = len(self._pairs[0])
+        self._blocks = list(blocks(size, 1))
+        self._kept = [self._measure(column, slice(None)) for column in range(min(x.shape[1], KEPT_DISTANCES // size))]
+        self.lowest = Evaluation(np.inf, np.empty(0), 0.0, 1.0)
+        """The best of the points evaluated."""
 
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
-        n, scaled, nugget = len(self.x), self.x * (ROOT_5 * np.exp(-point[:-1])), np.exp(point[-1])
-        # Only blocks on or above the diagonal are computed, since the factorisation reads no others.
-        correlation = np.zeros((n, n))
-        for rows in blocks(n, n):
-            correlation[rows, rows.start :] = product_matern52(scaled[rows], scaled[rows.start :])
-        correlation.reshape(-1)[:: n + 1] += nugget
-        factor = cholesky(correlation)
-        trend, y = whiten(factor, self.trend_and_y.copy()).T
-        self.mean = float(trend @ y / (trend @ trend))
-        residual = y - self.mean * trend
-        variance = self.variance = float(residual @ residual / n)
+        n, exponentials = len(self.x), np.exp(point)
+        rates, nugget = (ROOT_5 / exponentials[:-1]).tolist(), exponentials[-1]
+        correlation = np.empty(len(self._pairs[0]))
+        for pairs in self._blocks:
+            distances = (rate * self._distances(column, pairs) for column, rate in enumerate(rates))
+            correlation[pairs] = matern_product(distances, ())
+        correlation[self._diagonal] = 1 + nugget
+        factor = cholesky(lapack.dtpttr(n, correlation, uplo="L")[0].T)
+        trend, y = whiten(factor, self._trend_and_y.copy()).T
+        trend_size = trend @ trend
+        mean = trend @ y / trend_size
+        residual = y - mean * trend
+        variance = float(residual @ residual) / n
 
         def derivatives() -> tuple[Floats, Floats]:
-            inverse_factor = invert_factor(factor)
-            inverse, alpha = inverse_factor.T @ inverse_factor, residual @ inverse_factor
-            traces, moved = np.zeros(len(point)), np.zeros((len(point), n))
-            for rows in blocks(n, n):
-                start, size = rows.start, rows.stop - rows.start
-                block = correlation[rows, start:].copy()
-                block[:, :size] *= 0.5  # Each block stands for its mirror image too.
-                weights = inverse[rows, start:].ravel()
-                for index, column in enumerate(scaled.T):
-                    slope = _log_slope(np.abs(np.subtract.outer(column[rows], column[start:])))
-                    slope *= block
-                    traces[index] += 2 * (slope.ravel() @ weights)
-                    moved[index, rows] += slope @ alpha[start:]
-                    moved[index, start:] += alpha[rows] @ slope
-            traces[-1], moved[-1] = nugget * inverse.trace(), nugget * alpha
-            fit = moved @ alpha / variance
-            whitened = moved @ inverse_factor.T
+            alpha = unwhiten(factor, residual)
+            inverse = lapack.dtrttp(lapack.dpotri(factor, lower=1)[0], uplo="L")[0]
+            # With D the correlation's derivative in each parameter: tr(inverse D) and D alpha.
+            traces, moved, slope = np.empty(len(point)), np.empty((len(point), n)), np.empty_like(correlation)
+            for column, rate in enumerate(rates):
+                for pairs in self._blocks:
+                    np.multiply(_log_slope(rate * self._distances(column, pairs)), correlation[pairs], out=slope[pairs])
+                traces[column], moved[column] = 2 * slope.dot(inverse), blas.dspmv(n, 1.0, slope, alpha, lower=1)
+            traces[-1], moved[-1] = nugget * inverse[self._diagonal].sum(), nugget * alpha
+            whitened = whiten(factor, moved.T.copy())
+            fit, along_trend = residual @ whitened / variance, trend @ whitened
             # The information left for these parameters once the mean and variance have been profiled out.
-            along_trend = whitened @ trend
-            information = (whitened @ whitened.T - np.outer(along_trend, along_trend / (trend @ trend))) / variance
-            return 0.5 * (traces - fit), 0.5 * (information - np.outer(fit, fit / n))
+            information = (whitened.T @ whitened - along_trend[:, None] * (along_trend / trend_size)) / variance
+            return 0.5 * (traces - fit), 0.5 * (information - fit[:, None] * (fit / n))
 
-        value = 0.5 * n * (np.log(2 * np.pi * variance) + 1) + np.log(factor.diagonal()).sum()
-        return float(value), derivatives
+        value = 0.5 * n * (log(2 * np.pi * variance) + 1) + float(np.log(factor.diagonal()).sum())
+        if value < self.lowest.value:
+            self.lowest = Evaluation(value, point, float(mean), variance)
+        return value, derivatives
+
+    def _distances(self, column: int, pairs: slice) -> Floats:
+        return self._kept[column][pairs] if column < len(self._kept) else self._measure(column, pairs)
+
+    def _measure(self, column: int, pairs: slice) -> Floats:
+        values, (first, second) = self.x[:, column], self._pairs
+        distances: Floats = np.abs(values.take(first[pairs]) - values.take(second[pairs]))
+        return distances
 
 
 def _log_slope(s: Floats) -> Floats:
-    """d log k / d log lengthscale = s^2 (1 + s) / (3 + 3 s + s^2)."""
-    slope = s + 1.0
-    slope *= s
-    slope *= s
-    slope /= matern_polynomial(s)
-    slope *= 1 / 3
+    """d log k / d log lengthscale = s^2 (1 + s) / (s^2 + 3 (1 + s)), written over s."""
+    linear = s + 1.0
+    s *= s
+    slope = s * linear
+    linear *= 3.0
+    linear += s
+    slope /= linear
     return slope
 
 
@@ -86,20 +118,39 @@ def fit_kriging(x: Floats, y: Floats, last: Parameters | None, restart: bool, fl
         return {"mean": centre, "variance": flat_variance, "noise": flat_variance, "rates": rates.tolist()}
     likelihood = ProfileLikelihood((x - x.min(axis=0))[:, varies] / span[varies], (y - centre) / scale)
     lower, upper = np.log([LENGTHSCALE_BOUNDS] * int(varies.sum()) + [NUGGET_BOUNDS]).T
-    starts = _fresh_starts(likelihood) if restart or last is None else []
+    starts = []
     if last is not None:
         spanned = np.maximum(np.array(last["rates"]) * span, 1 / LENGTHSCALE_BOUNDS[1])[varies]
         starts.append(np.log([*(1 / spanned), last["noise"] / last["variance"]]))
-    best = min((minimise(likelihood, start, lower, upper, TOLERANCE) for start in starts), key=lambda end: end.value)
-    likelihood(best.point)
+    if restart or last is None:
+        starts += _fresh_starts(likelihood)
+    ends: list[Optimum] = []
+    for start in starts:
+        with suppress(_Retreading):
+            ends.append(minimise(partial(_unless_retreading, likelihood, ends), start, lower, upper, TOLERANCE))
+    best = likelihood.lowest
     rates[varies] = np.exp(-best.point[:-1]) / span[varies]
-    variance = likelihood.variance * scale**2
+    variance = best.variance * scale**2
     return {
-        "mean": centre + scale * likelihood.mean,
+        "mean": centre + scale * best.mean,
         "variance": variance,
         "noise": variance * float(np.exp(best.point[-1])),
         "rates": rates.tolist(),
     }
+
+
+class _Retreading(Exception):
+    """A search has come to the slopes of an optimum already found, and would only find it again."""
+
+
+def _unless_retreading(likelihood: ProfileLikelihood, ends: list[Optimum], point: Floats) -> tuple[float, Derivatives]:
+    value, derivatives = likelihood(point)
+    for end in ends:
+        nuggets = np.maximum([point[-1], end.point[-1]], NEGLIGIBLE_NUGGET)
+        near = np.abs(point - end.point)[:-1].max(initial=0) < SAME_LENGTHSCALE and abs(nuggets[0] - nuggets[1]) < 1.5
+        if near and value > end.value:
+            raise _Retreading
+    return value, derivatives
 
 
 def _fresh_starts(likelihood: ProfileLikelihood) -> list[Floats]:
