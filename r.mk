@@ -8,7 +8,7 @@ IN_RENV := PATH="$(RENV)/bin:$$PATH" R_HOME="$(RENV)/lib/R" RETICULATE_PYTHON="$
 NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Install one of them and run make again: \
 	https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: test-r validate
+.PHONY: test-r check-r validate
 
 .renv/.created: environment.yml
 	$(if $(CONDA),,$(error Cannot go on: $(NO_CONDA)))
@@ -17,18 +17,21 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	touch $@
 
 .renv/.installed: .renv/.created pyproject.toml
-	$(IN_RENV) python -m pip install --quiet --editable . hypothesis pytest
+	$(IN_RENV) python -m pip install --quiet --editable . hypothesis pytest "pandas>=3" pyarrow
 	touch $@
 
 ifneq ($(CONDA)$(wildcard .renv/.created),)
-test-r: .renv/.installed
+test-r: .renv/.installed check-r
 	$(IN_RENV) ACE_REQUIRE_R=1 python -m pytest -q -rs -m live_r tests/validation
 	$(IN_RENV) Rscript validation/lint.R
 else
 test-r:
-	@echo "Skipped every test against live R (pytest -m live_r): $(NO_CONDA)"
+	@echo "Skipped the R package and every test against live R (pytest -m live_r): $(NO_CONDA)"
 	@test "$(CI)" != true
 endif
+
+check-r: .renv/.installed
+	$(IN_RENV) ACE_REQUIRE_R=1 Rscript r_package/tools/check.R
 
 validate: .renv/.installed
 	$(IN_RENV) python -m validation run

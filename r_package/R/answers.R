@@ -1,0 +1,132 @@
+#' Estimate effects
+#'
+#' `ace_estimate()` gives one effect. `ace_estimates()` gives every contrast, by the default estimator and then by
+#' each other one that applies. `ace_unit_effects()` gives the effect expected at each unit's covariates. None of them
+#' changes the study.
+#'
+#' @inheritParams ace_ask
+#' @param contrast With more than two arms, which comparison: `"b - a"` or `c("b", "a")`.
+#' @param level The interval's coverage.
+#' @param estimator `"model"`, `"aipw"`, `"sequence"` (valid however often one looks), `"difference"` or `"ancova"`.
+#' @param units A data frame of covariates. By default, the study's population.
+#' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated.
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
+#' batch <- ace_ask(study, 20)
+#' ace_tell(study, transform(batch, outcome = rnorm(20) + (arm == "treatment")))
+#' ace_estimate(study)
+#' ace_estimates(study)[c("estimator", "value", "lower", "upper")]
+#' ace_unit_effects(study, data.frame(age = c(30, 60)))
+#' @export
+ace_estimate <- function(study, contrast = NULL, level = 0.95, estimator = NULL) {
+  study_function(study, "estimate", contrast = unname(contrast), level = level, estimator = estimator)
+}
+
+#' @rdname ace_estimate
+#' @export
+ace_estimates <- function(study, level = 0.95, estimator = NULL) {
+  study_method(study, "estimates", level = level, estimator = estimator)
+}
+
+#' @rdname ace_estimate
+#' @export
+ace_unit_effects <- function(study, units = NULL, level = 0.95) {
+  study_method(study, "unit_effects", units = as_described(study, units), level = level)
+}
+
+# Units that are only described need no propensity, and their row names are mere labels.
+as_described <- function(study, units) suppressWarnings(as_units(study, units, "units", NULL), "ace_warning")
+
+#' Compare arms
+#'
+#' `ace_arm_values()` estimates the mean outcome had everyone been given each arm, corrected for the study's own
+#' choices. `ace_arm_beliefs()` gives the beliefs that drive a bandit, with each arm's chance of being best.
+#' `ace_policy()` gives the arm expected to be best for each unit. `ace_randomisation_test()` tests that no arm made any
+#' difference to anyone, by running the design again with new coins.
+#'
+#' @inheritParams ace_estimate
+#' @param better `"higher"` or `"lower"`, if the study does not say.
+#' @param draws How many times to run the design again.
+#' @return A data frame.
+#' @examples
+#' study <- ace_study("bandit", arms = c("a", "b"), better = "higher", seed = 1)
+#' for (day in 1:4) {
+#'   batch <- ace_ask(study, 10)
+#'   ace_tell(study, transform(batch, outcome = rnorm(10) + (arm == "b")))
+#' }
+#' ace_arm_values(study)
+#' ace_arm_beliefs(study)
+#' head(ace_policy(study), 1)
+#' ace_randomisation_test(study, draws = 19)
+#' @export
+ace_arm_values <- function(study, level = 0.95) study_method(study, "arm_values", level = level)
+
+#' @rdname ace_arm_values
+#' @export
+ace_arm_beliefs <- function(study, level = 0.95) study_function(study, "arm_beliefs", level = level)
+
+#' @rdname ace_arm_values
+#' @export
+ace_policy <- function(study, units = NULL, better = NULL) {
+  study_method(study, "policy", units = as_described(study, units), better = better)
+}
+
+#' @rdname ace_arm_values
+#' @export
+ace_randomisation_test <- function(study, draws = NULL) study_function(study, "randomisation_test", draws = draws)
+
+#' Look into a study
+#'
+#' `ace_status()` gives the counts, the interval's width, and about how many more outcomes reach a `width`.
+#' `ace_verify()` replays the log, and checks that each decision follows from the seed and from what was known then.
+#' `ace_scores()` gives each candidate's worth as the next unit, `ace_log()` every entry of the log, `ace_covariates()`
+#' every unit's covariates, and `ace_population()` those of the units that the estimate is about.
+#'
+#' @inheritParams ace_estimate
+#' @param width The width of interval that is wanted.
+#' @return `ace_status()` and `ace_verify()` give lists that print as sentences; `ace_verify(study)$ok` says whether
+#'   all is well. The others give data frames.
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
+#' batch <- ace_ask(study, 20)
+#' ace_tell(study, transform(batch, outcome = rnorm(20) + (arm == "treatment")))
+#' ace_status(study, width = 1.5)
+#' ace_verify(study)
+#' head(ace_scores(study))
+#' tail(ace_log(study), 2)
+#' @export
+ace_status <- function(study, width = NULL, level = 0.95) {
+  as_statement(study_function(study, "status", width = width, level = level))
+}
+
+#' @rdname ace_status
+#' @export
+ace_verify <- function(study) as_statement(study_function(study, "verify"))
+
+#' @rdname ace_status
+#' @export
+ace_scores <- function(study) study_method(study, "scores")
+
+#' @rdname ace_status
+#' @export
+ace_log <- function(study) {
+  log <- study_method(study, "log")
+  log$time <- as.POSIXct(log$time, "UTC", "%Y-%m-%dT%H:%M:%S")
+  log
+}
+
+#' @rdname ace_status
+#' @export
+ace_covariates <- function(study) study_method(study, "covariates")
+
+#' @rdname ace_status
+#' @export
+ace_population <- function(study) study_method(study, "population")
+
+as_statement <- function(facts) structure(facts[names(facts) != "text"], text = facts$text, class = "ace_statement")
+
+#' @export
+print.ace_statement <- function(x, ...) {
+  writeLines(attr(x, "text"))
+  invisible(x)
+}

@@ -1,0 +1,44 @@
+#' @section Getting started:
+#' [ace_study()] starts a study, and `vignette("acecausal")` takes one from start to report.
+#'
+#' @section Python:
+#' The statistics run in Python, which starts at the first call and not at `library()`. If `RETICULATE_PYTHON` names a
+#' Python, that one is used, and an error gives the command that installs whatever it lacks. Otherwise reticulate sets
+#' one up, which needs the internet the first time.
+#'
+#' @section Conditions:
+#' Errors have the class `ace_error`, and leave a study as it was. Warnings have the class `ace_warning`.
+#' @keywords internal
+"_PACKAGE"
+
+#' R functions as plug-ins
+#'
+#' A function `method(posterior, context)` goes wherever a method's name does. It scores the m candidates, and returns
+#' a matrix with a column for each of the K arms, or one score for each candidate. The highest is taken.
+#'
+#' `posterior` is a list, in the outcome's units:
+#'
+#' | Name | Shape | Holds |
+#' |---|---|---|
+#' | `mean`, `variance` | m, K | the posterior of each expected outcome |
+#' | `noise` | m, K | the variance of an outcome about its expectation |
+#' | `arm_covariance` | m, K, K | the covariance between the arms at each candidate |
+#' | `target_covariance` | m, K, contrasts | the covariance of each expected outcome with the estimand |
+#' | `target_variance` | contrasts | the estimand's variance |
+#' | `effect_covariance_squared()` | m, K | the mean squared covariance with the units' own effects |
+#' | `x` | m, columns | the covariates, as the model sees them |
+#'
+#' `context` has each candidate's `propensity` (or `NULL`), the `step`, the design's `c`, and the `sign`, which is -1
+#' where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
+#' decision's number, so it may draw random numbers and the study still repeats.
+#'
+#' A study's file holds only the name under which the function was passed, so pass it again to [ace_open()]. To choose
+#' that name, write `method = list(name = f)`. R functions cannot leave the session, so a simulation with one runs on
+#' one job, and says so. For an outcome model in R see [ace_problem()], and for a propensity [ace_study()].
+#'
+#' @examples
+#' most_doubt <- function(posterior, context) posterior$variance
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), method = most_doubt)
+#' ace_ask(study, 10)
+#' @name ace_plug_ins
+NULL

@@ -1,0 +1,44 @@
+#' Plan a study's size
+#'
+#' Forecasts the interval's width and the power against the number of units, for the design and for random assignment,
+#' by simulating the study on its own pool. Give a `pilot`; or an `effect` and `noise`; or, for a binary outcome, an
+#' `effect` and a `rate`.
+#'
+#' @param pool A data frame of the units to choose from, or of some like those that will arrive.
+#' @param pilot A data frame of `id`, `arm` and `outcome`, with the covariates of units that are not in the pool.
+#' @param effect The effect to detect. By default, the pilot's estimate.
+#' @param noise The outcome's standard deviation among like units.
+#' @param rate A binary outcome's rate in the reference arm.
+#' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms` or `method`.
+#' @param explained Without a pilot, the share of the variance that the covariates explain. By default, a half.
+#' @param scenario `"pool"` or `"arrivals"`.
+#' @param n The largest size to try, or all the sizes.
+#' @param power,width The aims.
+#' @param replications The number of simulated studies for each design.
+#' @inheritParams ace_simulate
+#' @inheritParams ace_estimate
+#' @inheritParams ace_study
+#' @return A data frame with a row for each design and size. `ace_details(plan)$needed` has the units that reach each
+#'   aim, and `plot(plan)` draws the curves.
+#' @examples
+#' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
+#' # Two replications keep the example short. A real plan wants the default.
+#' ace_plan(people, effect = 1, noise = 1, n = c(20, 30), replications = 2, jobs = 1)
+#' @export
+ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NULL, ..., explained = NULL,
+                     scenario = "pool", n = NULL, power = 0.8, width = NULL, level = 0.95, replications = 100,
+                     categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE) {
+  settings <- list(...)
+  study <- new_study(propensity = settings[["propensity"]])
+  if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
+  if (is.null(settings[["id"]])) settings$id <- "id"
+  settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
+  study$settings <- as_settings(settings, pool)
+  arguments <- list(
+    pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = unname(effect),
+    noise = unname(noise), rate = unname(rate), explained = explained, scenario = scenario, n = several(n),
+    power = power, width = width, level = level, replications = replications,
+    categorical = as_names(categorical, "categorical"), seed = run_seed(seed, resume)
+  )
+  run("plan", c(arguments, study$settings), jobs, scheduler, resume, progress)
+}

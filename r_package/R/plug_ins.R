@@ -1,0 +1,98 @@
+# An R function for Python to call. `kind` names its class in plug_ins.py.
+callback <- function(f, name, kind = "Function") {
+  if (!is.function(f) || inherits(f, "python.builtin.object")) {
+    return(f)
+  }
+  call <- switch(kind,
+    Random = function(seed, ...) with_own_seed(seed, f(...)),
+    Acquisition = function(seed, note_draw, ...) with_own_seed(seed, f(...), note_draw),
+    Kernel = function(squared) unlist(f(squared)),
+    f
+  )
+  run <- function(...) {
+    arguments <- lapply(list(...), without_single_dimension)
+    tryCatch(as_numbers(do.call(call, arguments)), error = function(error) {
+      the$failure <- error
+      paste("failed:", conditionMessage(error))
+    })
+  }
+  recipe(paste0("acecausal.plug_ins:", kind), list(name = name), as_is = list(run = run))
+}
+
+# The user's own stream of random numbers neither affects the function nor is moved by it.
+with_own_seed <- function(seed, code, note_draw = invisible) {
+  # reticulate writes out the generator's inner state as it returns, so the restored seed must be read back in.
+  withr::defer(sample.int(1, 0))
+  withr::local_preserve_seed()
+  set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+  before <- globalenv()$.Random.seed
+  force(code)
+  if (!identical(before, globalenv()$.Random.seed)) note_draw()
+  code
+}
+
+without_single_dimension <- function(value) {
+  if (is.list(value)) lapply(value, without_single_dimension) else if (length(dim(value)) == 1) c(value) else value
+}
+
+# Text tells Python that the function failed.
+as_numbers <- function(result) {
+  if (is.data.frame(result)) result <- as.matrix(result)
+  if (!is.numeric(result) && !is.logical(result)) {
+    return(paste0("must return numbers, not a value of class ", class(result[0])[1], "."))
+  }
+  numbers <- doubles(result)
+  if (length(numbers) != 1 || is.matrix(result)) dim(numbers) <- if (is.matrix(result)) dim(result) else length(numbers)
+  numbers
+}
+
+# A study records a plug-in by the name under which it was passed.
+as_method <- function(method, expression) {
+  if (is.list(method) && length(method) == 1 && !is.null(names(method))) {
+    return(callback(method[[1]], names(method), "Acquisition"))
+  }
+  callback(method, if (is.name(expression)) as.character(expression) else "function", "Acquisition")
+}
+
+as_methods <- function(methods, expression) {
+  if (is.function(methods)) {
+    return(list(as_method(methods, expression)))
+  }
+  written <- is.call(expression) && length(expression) == length(methods) + 1
+  lapply(seq_along(methods), function(position) {
+    if (isTRUE(nzchar(names(methods)[position])) && is.function(methods[[position]])) {
+      return(as_method(as.list(methods[position])))
+    }
+    own <- if (written) expression[[position + 1]]
+    as_method(methods[[position]], if (is.name(own)) own else as.name(paste0("function_", position)))
+  })
+}
+
+as_kernel <- function(kernel) callback(kernel, "kernel", "Kernel")
+
+has_callback <- function(value) {
+  is.list(value) && (is.function(value[["run"]]) || any(vapply(value, has_callback, NA)))
+}
+
+# A propensity in R is evaluated as units come in, on the user's own data frame, and is stored as this column.
+fitted_propensity <- "fitted_propensity"
+
+is_r_model <- function(propensity) {
+  !inherits(propensity, "python.builtin.object") && (is.function(propensity) || is.list(propensity) || isS4(propensity))
+}
+
+propensities <- function(model, units, settings) {
+  covariates <- if (is.null(settings$covariates)) {
+    !tolower(names(units)) %in% tolower(c(settings$id, settings$weights, settings$cost))
+  } else {
+    match(tolower(unlist(settings$covariates)), tolower(names(units)), nomatch = 0)
+  }
+  chances <- tryCatch(
+    if (is.function(model)) model(units[covariates]) else stats::predict(model, units, type = "response"),
+    error = function(error) refuse("The propensity model failed: ", conditionMessage(error), parent = error)
+  )
+  if (!is.numeric(chances) || length(chances) != nrow(units)) {
+    refuse("The propensity model must give one number for each of the ", nrow(units), " units.")
+  }
+  as.vector(chances)
+}

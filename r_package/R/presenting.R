@@ -1,0 +1,92 @@
+#' Write a study's report
+#'
+#' One self-contained HTML page for a board or a co-author: the estimate over time, balance, how the effect varies,
+#' checks of the model, drop-outs, the log and a methods paragraph. It replaces an earlier report, but no other file.
+#'
+#' @inheritParams ace_estimate
+#' @param path Where to write it. By default, beside the study's file.
+#' @param title The page's heading.
+#' @return The page's path, invisibly, as for [utils::browseURL()].
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
+#' ace_ask(study, 2)
+#' page <- ace_report(study, tempfile(fileext = ".html"), title = "A pilot")
+#' if (interactive()) browseURL(page)
+#' @export
+ace_report <- function(study, path = NULL, level = 0.95, title = NULL) {
+  invisible(python("ace_py:report", list(study = handle(study), path = as_path(path), level = level, title = title)))
+}
+
+live_bandit_plots <- c("regret", "best_arm_chance", "arm_shares")
+
+# By what is plotted. The first is the default.
+plot_names <- list(
+  study = c(
+    "estimates", "estimate_over_time", "unit_effects", "effect_by_covariate", "balance", "chosen_units", "drop_outs",
+    "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", live_bandit_plots
+  ),
+  simulate = c("error_by_units", live_bandit_plots),
+  plan = c("planned_width", "planned_power"),
+  regress = "forest",
+  reproduce = c("total_effects", "outcome_surfaces", "treated_points")
+)
+
+#' Plot a study or a result
+#'
+#' The plots are those of the report. They are drawn on the current device as pictures, so `par(mfrow = )` works, but
+#' [lines()] cannot add to them. To draw your own, use [as.data.frame()], [predict()] or [ace_curves()].
+#'
+#' | `x` | `which`, the default first |
+#' |---|---|
+#' | a study | `"estimates"`, `"estimate_over_time"`, `"unit_effects"`, `"effect_by_covariate"`, `"balance"` |
+#' | | `"chosen_units"`, `"drop_outs"`, `"leave_one_out"`, `"prediction_errors"` |
+#' | a bandit, as well | `"arm_intervals"`, `"arm_densities"`, `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
+#' | [ace_simulate()] | `"error_by_units"`; for bandits `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
+#' | [ace_plan()] | `"planned_width"`, `"planned_power"` |
+#' | [ace_regress()] | `"forest"` |
+#' | [ace_reproduce()] | `"total_effects"`, `"outcome_surfaces"`, `"treated_points"` |
+#'
+#' @param x A study, or the whole data frame that one of those functions gave in this R session.
+#' @param which The plot's name.
+#' @param ... The `level` for a study; and the `contrast`, `covariate` or `method`, where a plot shows just one.
+#' @param file A file to write in place of drawing. With the ending `.pdf` or `.svg` it has vector graphics.
+#' @param size That file's width and height, in inches.
+#' @return `x`, invisibly.
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
+#' batch <- ace_ask(study, 20)
+#' ace_tell(study, transform(batch, outcome = rnorm(20) + (arm == "treatment")))
+#' plot(study, "effect_by_covariate", covariate = "age")
+#' @export
+plot.ace_study <- function(x, which = NULL, ..., file = NULL, size = c(6, 4)) {
+  draw(handle(x), match.arg(which, plot_names$study), list(...), file, size)
+  invisible(x)
+}
+
+#' @rdname plot.ace_study
+#' @export
+plot.ace_result <- function(x, which = NULL, ..., file = NULL, size = c(6, 4)) {
+  source <- result_handle(x)
+  choices <- plot_names[[attr(x, "source")]]
+  if (is.null(choices)) refuse("The result of ace_", attr(x, "source"), "() has no plot.")
+  if (is.null(which) && "regret" %in% names(x)) which <- "regret"
+  draw(source, match.arg(which, choices), list(...), file, size)
+  invisible(x)
+}
+
+draw <- function(source, which, options, file, size) {
+  save <- function(path, size) {
+    arguments <- list(source = source, which = which, path = path, size = unname(size))
+    python("acecausal.pictures:draw", c(arguments, options))
+  }
+  if (!is.null(file)) {
+    return(save(as_path(file), size))
+  }
+  withr::local_par(mar = rep(0, 4))
+  path <- withr::local_tempfile(fileext = ".png")
+  save(path, graphics::par("fin"))
+  picture <- png::readPNG(path, native = TRUE)
+  graphics::plot.new()
+  graphics::plot.window(c(0, ncol(picture)), c(0, nrow(picture)), xaxs = "i", yaxs = "i", asp = 1)
+  graphics::rasterImage(picture, 0, 0, ncol(picture), nrow(picture))
+}

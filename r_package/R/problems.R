@@ -1,0 +1,71 @@
+#' Problems to simulate
+#'
+#' A problem is a source of units whose outcomes are known under every arm. `ace_problem()` makes one from R
+#' functions, `ace_table_problem()` from a data frame, and `ace_gaussian_arms()` and `ace_bernoulli_arms()` make the
+#' bandit's problems with no covariates.
+#'
+#' @param covariates For `ace_problem()`, a function of `n` that draws a numeric matrix with `n` rows. For
+#'   `ace_table_problem()`, column names or a one-sided formula.
+#' @param means For `ace_problem()`, a function of that matrix which gives the expected outcomes, with a column for each
+#'   arm. For a table, the columns that hold them, if they are known. For Gaussian arms, a number for each arm.
+#' @param noise The standard deviation of normal noise, or one for each arm; or a function of the matrix that draws the
+#'   noise, with a column for each arm.
+#' @param propensity The chance of the second arm, for scenarios that only observe it: a function of the matrix, or a
+#'   table's column.
+#' @param population A matrix of the covariates that the effect is about. By default, the pool's or the arrivals'.
+#' @param pool_size The number of units in each pool. 500 by default.
+#' @param arms,names The arms' names.
+#' @param name What to call the problem in messages.
+#' @param data A data frame.
+#' @param outcomes The columns of outcomes, one for each arm.
+#' @param sd One standard deviation, or one for each arm.
+#' @param chances Each arm's chance of an outcome of 1.
+#' @inheritParams ace_study
+#' @return A problem for [ace_simulate()].
+#' @examples
+#' wave <- ace_problem(
+#'   covariates = function(n) matrix(runif(n), n),
+#'   means = function(x) cbind(sin(6 * x), sin(6 * x) + x),
+#'   noise = 0.1, pool_size = 100
+#' )
+#' ace_simulate(wave, "pool", n = 20, replications = 2, jobs = 1)
+#' ace_simulate(ace_bernoulli_arms(c(0.2, 0.4)), "bandit", replications = 20, jobs = 1)
+#' @export
+ace_problem <- function(covariates, means, noise = 0, propensity = NULL, population = NULL, pool_size = NULL,
+                        arms = NULL, outcome_type = NULL, name = NULL) {
+  if (!is.function(covariates) || !is.function(means) || !(is.null(propensity) || is.function(propensity))) {
+    refuse("`covariates`, `means` and `propensity` must be functions. For a data frame, use ace_table_problem().")
+  }
+  checked("ace_py:Problem", list(
+    covariates = callback(covariates, "covariates", "Random"), means = callback(means, "means"),
+    noise = callback(unname(noise), "noise", "Random"), propensity = callback(propensity, "propensity"),
+    population = if (!is.null(population)) as.matrix(population), pool_size = pool_size, arms = several(arms),
+    outcome_type = outcome_type, name = name
+  ))
+}
+
+#' @rdname ace_problem
+#' @export
+ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
+                              weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL) {
+  outcomes <- as_names(outcomes, "outcomes")
+  means <- as_names(means, "means")
+  covariates <- expand_dot(covariates, data, unlist(c(outcomes, means, propensity, weights, cost, id)))
+  checked("ace_py:table_problem", list(
+    data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
+    categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
+    outcome_type = outcome_type, id = id, name = name
+  ))
+}
+
+#' @rdname ace_problem
+#' @export
+ace_gaussian_arms <- function(means, sd = 1, names = base::names(means)) {
+  checked("ace_py:gaussian_arms", list(means = several(means), sd = several(sd), names = several(names)))
+}
+
+#' @rdname ace_problem
+#' @export
+ace_bernoulli_arms <- function(chances, names = base::names(chances)) {
+  checked("ace_py:bernoulli_arms", list(chances = several(chances), names = several(names)))
+}

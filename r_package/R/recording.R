@@ -1,0 +1,110 @@
+#' Ask for units and tell their outcomes
+#'
+#' Each call happens wholly or not at all. Outcomes may come late, and in any order.
+#'
+#' @param study A study from [ace_study()] or [ace_open()].
+#' @param n How many units to choose, or to assign in a bandit with no covariates. One by default.
+#' @param arrivals A data frame of the units that have arrived. It may also be given in place of `n`.
+#' @param outcomes A data frame with the columns `id` and `outcome`, and `arm` where arms are observed. A unit whose
+#'   outcome is `NA` stays pending.
+#' @return `ace_ask()` gives a data frame of `id` and, where the study assigns, `arm` and the `probability` of that
+#'   arm. `ace_tell()` gives the study, invisibly.
+#' @examples
+#' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
+#' study <- ace_study("pool", pool = people, seed = 1)
+#' batch <- ace_ask(study, 12)
+#' batch$outcome <- rnorm(12) + (batch$arm == "treatment")
+#' study |> ace_tell(batch) |> ace_estimate()
+#'
+#' clinic <- ace_study("arrivals", covariates = ~age)
+#' ace_ask(clinic, arrivals = people[1:2, ])
+#' @export
+ace_ask <- function(study, n = NULL, arrivals = NULL) {
+  if (is.data.frame(n) && is.null(arrivals)) {
+    return(ace_ask(study, arrivals = n))
+  }
+  change(study, "ask", n = n, arrivals = as_units(study, arrivals, "arrivals"))
+}
+
+#' @rdname ace_ask
+#' @export
+ace_tell <- function(study, outcomes) {
+  receipt <- change(study, "tell", outcomes = as_table(as_frame(outcomes, "outcomes"), "outcomes"))
+  if (!is.null(receipt)) message(receipt)
+  invisible(study)
+}
+
+#' Add, withdraw and correct units
+#'
+#' `ace_add()` records units that were run outside the design, such as a pilot. `ace_extend_pool()` adds candidates.
+#' `ace_withdraw()` stops offering, awaiting and fitting units. `ace_amend()` corrects an outcome, or an arm that was
+#' not assigned. All of it stays in the log, and no past assignment changes.
+#'
+#' @inheritParams ace_ask
+#' @param units A data frame. For `ace_add()` it has `id`, `arm` and `outcome`, and the covariates of units that are
+#'   not in the pool.
+#' @param ids,id The units' ids, or one unit's.
+#' @param outcome,arm The right values.
+#' @param reason Why. An amendment requires one.
+#' @return The study, invisibly.
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:4, age = c(31, 58, 44, 67)))
+#' study |>
+#'   ace_add(data.frame(id = 1:2, arm = c("control", "treatment"), outcome = c(4.2, 51))) |>
+#'   ace_amend(2, 5.1, reason = "typing error") |>
+#'   ace_withdraw(3, reason = "moved away") |>
+#'   ace_extend_pool(data.frame(id = 5, age = 39)) |>
+#'   ace_status()
+#' @export
+ace_add <- function(study, units) {
+  change(study, "add", units = as_table(as_frame(units, "units"), "units"))
+  invisible(study)
+}
+
+#' @rdname ace_add
+#' @export
+ace_extend_pool <- function(study, units) {
+  change(study, "extend_pool", units = as_units(study, as_frame(units, "units"), "units"))
+  invisible(study)
+}
+
+#' @rdname ace_add
+#' @export
+ace_withdraw <- function(study, ids, reason = "") {
+  if (is.list(ids)) refuse("`ids` must be a vector, such as batch$id.")
+  change(study, "withdraw", ids = as_ids(ids), reason = reason)
+  invisible(study)
+}
+
+#' @rdname ace_add
+#' @export
+ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL) {
+  if (length(id) != 1 || length(outcome) > 1 || length(arm) > 1) refuse("ace_amend() corrects one unit at a time.")
+  change(study, "amend", id = as_ids(id), outcome = unname(outcome), reason = reason, arm = unname(arm))
+  invisible(study)
+}
+
+as_ids <- function(ids) {
+  if (inherits(ids, "integer64")) recipe("acecausal.tables:integer64", as_is = encode_column(ids)) else unname(ids)
+}
+
+#' Read a table as people save it
+#'
+#' Reads CSV, TSV and Excel files, with any delimiter, decimal commas or a title above the header. Unlike
+#' [read.csv()], it keeps ids such as `007` and categories such as `NA` as they were typed.
+#'
+#' @param path A file.
+#' @param id The column of ids.
+#' @param encoding The text's encoding. UTF-8 by default.
+#' @param decimal `"."` or `","`, if the numbers leave it in doubt.
+#' @param sheet The name of a workbook's sheet.
+#' @return A data frame.
+#' @examples
+#' path <- tempfile(fileext = ".csv")
+#' writeLines(c("id;outcome", "007;1,5", "7;"), path)
+#' ace_read_table(path)
+#' @export
+ace_read_table <- function(path, id = "id", encoding = NULL, decimal = NULL, sheet = NULL) {
+  arguments <- list(path = as_path(path), id = id, encoding = encoding, decimal = decimal, sheet = sheet)
+  python("acecausal.tables:read", arguments)
+}

@@ -1,0 +1,69 @@
+#' Compare designs by simulation
+#'
+#' `ace_simulate()` runs each method on the same units and noise. `ace_replications()` gives its single studies, with
+#' any that failed, and `ace_curves()` a bandit's regret and each arm's share as the units go by. `ace_reproduce()` runs
+#' the experiments of Song, Mak and Wu (2023). A run can be interrupted.
+#'
+#' @param problem The name of a built-in problem, such as `"franke"`, or one from [ace_problem()].
+#' @param scenario As in [ace_study()].
+#' @param methods Methods' names, or a list of names and functions: see [ace_plug_ins]. By default, the scenario's own
+#'   method and `"random"`.
+#' @param n The number of units in each study.
+#' @param replications The number of studies for each method.
+#' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`.
+#' @param estimators Estimators' names, as in [ace_estimate()].
+#' @param looks Sizes below `n` at which to estimate as well.
+#' @param redraw_warmup Whether to draw an observed warm-up until it has three treated units, as the paper does.
+#' @param seed A whole number. By default it is drawn from R's generator, so [set.seed()] makes a run repeat.
+#' @param jobs The number of processes. By default, one for each core. A run with R functions in it uses one.
+#' @param scheduler The address of a Dask scheduler, to run on its cluster.
+#' @param resume A file that keeps finished replications, so that an interrupted run goes on where it stopped.
+#' @param progress Whether to show a progress bar.
+#' @param simulation What `ace_simulate()` gave, in this R session.
+#' @return A data frame. That of `ace_simulate()` has a row for each method, estimator, contrast and look, with `bias`,
+#'   `rmse`, `coverage` and their Monte Carlo errors.
+#' @seealso [plot.ace_study()] for plots of these results.
+#' @examples
+#' found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
+#' found[c("method", "rmse", "coverage")]
+#' ace_replications(found)[c("method", "value", "truth")]
+#'
+#' bandits <- ace_simulate(ace_gaussian_arms(c(a = 0, b = 0.5)), "bandit", replications = 20, jobs = 1)
+#' tail(ace_curves(bandits), 2)
+#' @export
+ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replications = 50, ..., estimators = NULL,
+                         looks = NULL, redraw_warmup = FALSE, seed = NULL, jobs = NULL, scheduler = NULL,
+                         resume = NULL, progress = TRUE) {
+  arguments <- list(
+    problem = problem, scenario = scenario, methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
+    n = n, replications = replications, estimators = several(estimators), looks = several(looks),
+    redraw_warmup = redraw_warmup, seed = run_seed(seed, resume)
+  )
+  run("simulate", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
+}
+
+#' @rdname ace_simulate
+#' @export
+ace_replications <- function(simulation) simulation_table(simulation, "replications")
+
+#' @rdname ace_simulate
+#' @export
+ace_curves <- function(simulation) simulation_table(simulation, "curves")
+
+#' @rdname ace_simulate
+#' @export
+ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = TRUE) {
+  run("reproduce", list(replications = replications, seed = as_seed(seed)), jobs, NULL, NULL, progress)
+}
+
+simulated_settings <- function(...) {
+  settings <- list(...)
+  settings$propensity <- callback(settings[["propensity"]], "propensity")
+  settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
+  as_settings(settings)
+}
+
+simulation_table <- function(simulation, name) {
+  if (!identical(attr(simulation, "source"), "simulate")) refuse("This needs the whole result of ace_simulate().")
+  python(paste0("acecausal.simulations:", name), list(result = result_handle(simulation)))
+}

@@ -1,0 +1,190 @@
+#' Start or open a study
+#'
+#' A study chooses units or assigns their arms with [ace_ask()], learns their outcomes from [ace_tell()], and gives
+#' its answer with [ace_estimate()]. It changes in place, like a connection: a copy of the variable is the same study.
+#' It survives [saveRDS()]. With a `path` it lives in that file, which the command line and Python can share.
+#'
+#' | `scenario` | Unit | Arm | Aim |
+#' |---|---|---|---|
+#' | `"arrivals"` | arrives | is assigned | estimate the effect |
+#' | `"pool"` | is chosen | is assigned | estimate the effect |
+#' | `"observed"` | is chosen | is observed | estimate the effect |
+#' | `"targeting"` | is chosen | is observed | the largest total effect |
+#' | `"bandit"` | arrives | is assigned | the least regret |
+#'
+#' @param scenario One of those in the table below.
+#' @param pool A data frame of the units to choose from. Factors, text, logicals and `NA` need no preparation.
+#' @param covariates Column names, or a formula such as `~ age + sex` or `~ . - site`. By default, all other columns.
+#' @param seed A whole number, or its digits as text. By default it is drawn from R's generator, so [set.seed()] makes
+#'   a study repeat. It is kept as `study$seed`; whoever knows it can foresee the arms.
+#' @param path A file to hold the study. It is never overwritten. By default the study is in memory.
+#' @param population A data frame of the units that the effect is about. By default, the pool or the arrivals.
+#' @param estimand `"ate"` by default; or one that weights units by their propensity, such as `"atte"` or `"ato"`.
+#' @param method The name of a method, such as `"ace"`, `"random"` or `"thompson"`, or a function: see [ace_plug_ins].
+#' @param model `"joint"` (the default), `"paper"`, `"linear"` (for bandits), or [ace_separate_gp()].
+#' @param arms The arms' names, the reference first. By default `"control"` and `"treatment"`.
+#' @param outcome_type `"continuous"` (the default) or `"binary"`.
+#' @param better `"higher"` or `"lower"`. Bandits and targeting require it.
+#' @param floor The least probability of any arm. By default 0.4 divided by the number of arms.
+#' @param trim The propensity below which, and above one minus which, the trimmed estimand leaves units out.
+#' @param propensity The chance of the second arm: a column's name, a fitted model such as a [glm()], or a function
+#'   of a data frame of covariates. By default it is estimated.
+#' @param id The column of ids. Without one, row names serve. Ids come back as text.
+#' @param weights,cost Columns that hold each unit's weight in the estimand, and its cost.
+#' @param arm_costs A cost for each arm, as a named vector.
+#' @param contrasts Comparisons such as `"b - a"`, or a named list of named coefficients. By default, each arm
+#'   against the first.
+#' @param warmup The number of units that are assigned at random before the model is used.
+#' @param refit_growth The model is refitted when the outcomes have grown by this fraction.
+#' @param c,alpha,epsilon How much to explore: in targeting, in Thompson sampling or UCB, and in epsilon-greedy.
+#' @param floor_decay The power at which the floor falls with the number of units.
+#' @param categorical Covariates that hold categories although they look like numbers. Factors always do.
+#' @return A study, of class `ace_study`.
+#' @seealso [summary.ace_study()] for `summary`, `coef`, `predict` and the like.
+#' @examples
+#' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50, sex = factor(c("f", "m")))
+#' path <- tempfile(fileext = ".ace")
+#' study <- ace_study("pool", pool = people, covariates = ~ age + sex, seed = 1, path = path)
+#' ace_ask(study, 3)
+#' ace_open(path)
+#' @export
+ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, path = NULL, population = NULL,
+                      estimand = NULL, method = NULL, model = NULL, arms = NULL, outcome_type = NULL, better = NULL,
+                      floor = NULL, trim = NULL, propensity = NULL, id = "id", weights = NULL, cost = NULL,
+                      arm_costs = NULL, contrasts = NULL, warmup = NULL, refit_growth = NULL, c = NULL, alpha = NULL,
+                      epsilon = NULL, floor_decay = NULL, categorical = NULL) {
+  study <- new_study(as_method(method, substitute(method)), propensity, model)
+  if (is_r_model(propensity)) propensity <- fitted_propensity
+  study$settings <- as_settings(list(
+    scenario = scenario, covariates = covariates, estimand = estimand, method = study$plug_ins$method,
+    model = model, arms = arms, outcome_type = outcome_type,
+    better = better, floor = floor, trim = trim, propensity = propensity, id = id, weights = weights, cost = cost,
+    arm_costs = arm_costs, contrasts = contrasts, warmup = warmup, refit_growth = refit_growth, c = c, alpha = alpha,
+    epsilon = epsilon, floor_decay = floor_decay
+  ), if (is.null(pool)) population else pool)
+  attach_python(study, "create", list(
+    settings = study$settings, pool = as_units(study, pool, "pool"),
+    population = as_units(study, population, "population"), seed = as_seed(seed), path = as_path(path),
+    categorical = as_names(categorical, "categorical")
+  ))
+}
+
+#' @rdname ace_study
+#' @export
+ace_open <- function(path, method = NULL, propensity = NULL, model = NULL) {
+  study <- new_study(as_method(method, substitute(method)), propensity, model)
+  restore(study, list(path = as_path(path)))
+}
+
+#' Copy a study
+#'
+#' `ace_at()` gives a copy in memory of the study as it stood after an entry of its log. `ace_dump()` gives the whole
+#' study as text, seed included, and `ace_load()` makes a study in memory from that text.
+#'
+#' @param study A study.
+#' @param entry An entry's number in [ace_log()].
+#' @param text What `ace_dump()` gave.
+#' @param method,propensity,model The study's plug-ins, if it has any.
+#' @return A study, or for `ace_dump()` one piece of text.
+#' @examples
+#' study <- ace_study("bandit", better = "higher")
+#' ace_ask(study, 2)
+#' ace_log(ace_at(study, 3))$event
+#' ace_load(ace_dump(study))
+#' @export
+ace_at <- function(study, entry) {
+  arguments <- list(study = handle(study), entry = entry)
+  attach_python(list2env(mget(c("plug_ins", "propensity"), study), new_study()), "at", arguments)
+}
+
+#' @rdname ace_at
+#' @export
+ace_dump <- function(study) study_method(study, "dump")
+
+#' @rdname ace_at
+#' @export
+ace_load <- function(text, method = NULL, propensity = NULL, model = NULL) {
+  restore(new_study(as_method(method, substitute(method)), propensity, model), list(text = text))
+}
+
+as_settings <- function(settings, data = NULL) {
+  if (sum(nzchar(names(settings))) < length(settings)) refuse("Each setting of the design needs its name.")
+  taken <- c(unlist(Filter(is.character, settings[c("id", "weights", "cost", "propensity")])), "arm", "outcome")
+  settings$covariates <- as_names(expand_dot(settings[["covariates"]], data, taken), "covariates")
+  settings$arms <- several(settings[["arms"]])
+  settings[!vapply(settings, is.null, NA)]
+}
+
+new_study <- function(method = NULL, propensity = NULL, model = NULL) {
+  study <- structure(new.env(parent = emptyenv()), class = "ace_study")
+  study$propensity <- if (is_r_model(propensity)) propensity
+  study$plug_ins <- list(method = method, propensity = if (is.null(study$propensity)) propensity, model = model)
+  study
+}
+
+restore <- function(study, source) {
+  attach_python(study, "restore", c(source, study$plug_ins))
+  if (!is.null(study$propensity) && !identical(study$settings$propensity, fitted_propensity)) {
+    refuse("This study was not designed with a propensity model in R, so `propensity` cannot be given.")
+  }
+  study
+}
+
+attach_python <- function(study, how, arguments) {
+  python(paste0("acecausal.studies:", how), arguments, function(found) {
+    if (!is.null(study$fingerprint) && study$fingerprint != found$fingerprint) {
+      refuse(found$path, " now holds another study than the one that was saved. Open it with ace_open().")
+    }
+    study$journal <- new.env(parent = emptyenv())
+    copy_journal(study, found$copy)
+    study$plug_ins <- study$plug_ins[unlist(found$named_only)]
+    list2env(found[c("handle", "path", "settings", "seed", "fingerprint")], study)
+  })
+}
+
+# A study that was read by readRDS() has lost its Python half, which is rebuilt from the file or the journal.
+handle <- function(study) {
+  if (!inherits(study, "ace_study")) refuse("`study` must come from ace_study() or ace_open().")
+  if (reticulate::py_is_null_xptr(study$handle)) {
+    lost <- function(value) inherits(value, "python.builtin.object") && reticulate::py_is_null_xptr(value)
+    study$plug_ins <- Filter(Negate(lost), study$plug_ins)
+    restore(study, list(path = study$path, text = paste(mget(ls(study$journal), study$journal), collapse = "")))
+  }
+  study$handle
+}
+
+study_function <- function(study, name, ...) {
+  python(paste0("acecausal.studies:", name), list(study = handle(study), ...))
+}
+
+study_method <- function(study, name, ...) study_function(study, "call", method = name, ...)
+
+change <- function(study, method, ...) {
+  arguments <- list(study = handle(study), method = method, since = study$entries, ...)
+  python("acecausal.studies:change", arguments, function(reply) {
+    copy_journal(study, reply$copy)
+    reply$result
+  })
+}
+
+# Each piece is filed under its place in the journal, so one that an interrupt left uncounted is simply replaced.
+copy_journal <- function(study, copy) {
+  if (!is.null(copy)) {
+    assign(sprintf("%010d", copy$since), copy$text, study$journal)
+    study$entries <- copy$entries
+  }
+}
+
+# Row names stand in for absent ids, so that the ids from pool[c(1, 2, 4), ] are 1, 2 and 4.
+as_units <- function(study, units, name, propensity = study$propensity) {
+  if (is.null(units)) {
+    return(NULL)
+  }
+  units <- as_frame(units, name)
+  if (!is.null(propensity)) units[[fitted_propensity]] <- propensities(propensity, units, study$settings)
+  if (identical(study$settings$id, "id") && .row_names_info(units) > 0 && !"id" %in% tolower(trimws(names(units)))) {
+    notify("There is no id column in `", name, "`, so its row names are the ids.")
+    units[["id"]] <- row.names(units)
+  }
+  as_table(units, name)
+}

@@ -1,0 +1,41 @@
+"""The one door from R. Errors and warnings go back as values, since reticulate would lose or clutter them."""
+
+import warnings
+from pkgutil import resolve_name
+from typing import Any
+
+from ace_py import AceError, AceWarning
+from acecausal.results import to_r
+
+_EXACT_INTEGERS = 2**53
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    reply: dict[str, Any] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", AceWarning)
+        try:
+            reply["value"] = to_r(from_r(request))
+        except AceError as error:
+            reply["error"] = str(error)
+        except Exception as error:
+            reply["error"] = f"{type(error).__name__}: {error}"
+    reply["warnings"] = [str(warning.message) for warning in caught]
+    return reply
+
+
+def check(made: Any) -> None:
+    """Making the argument was the check."""
+
+
+def from_r(value: Any) -> Any:
+    """Makes the calls that R describes, innermost first. R writes 80.0 for 80, so whole numbers become integers."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < _EXACT_INTEGERS else value
+    if isinstance(value, list):
+        return list(map(from_r, value))
+    if not isinstance(value, dict):
+        return value
+    if ".call" in value:
+        return resolve_name(value[".call"])(**from_r(value["arguments"] or {}), **(value["as_is"] or {}))
+    return {name: from_r(item) for name, item in value.items()}

@@ -1,0 +1,23 @@
+"""Plots as files, for R's graphics device or for keeping."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ace_py import Study, plots
+from ace_py.plots import paper
+from ace_py.plots.style import SIZE
+
+DOTS_PER_INCH = 170
+
+
+def draw(source: Any, which: str, path: str, size: list[float], level: float = 0.95, **options: Any) -> None:
+    """`size` is in inches. A smaller panel than the plots were designed for gets a reduced picture."""
+    if hasattr(paper, which):
+        figure = getattr(paper, which)(source)
+    else:
+        scale = max(1, SIZE[0] / size[0], SIZE[1] / size[1])
+        figure = Figure(figsize=(size[0] * scale, size[1] * scale), layout="constrained")
+        source = plots.Findings(source, level) if isinstance(source, Study) else source
+        getattr(plots, which)(source, figure.subplots(), **options)
+    figure.savefig(path, dpi=DOTS_PER_INCH)

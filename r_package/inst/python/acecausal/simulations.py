@@ -1,0 +1,63 @@
+"""The results of simulations, as data frames."""
+
+from typing import Any
+
+from ace_py.simulation.budget import Plan
+from ace_py.simulation.conformance.check import Conformance
+from ace_py.simulation.parallel import Failure
+from ace_py.simulation.regression.regress import Regression
+from ace_py.simulation.simulate import Simulation
+from ace_py.simulation.summary import Tabular
+from acecausal.results import Columns, parts
+
+
+def tabulate(result: Tabular) -> dict[str, Any]:
+    """`text` is printed under the table."""
+    details: dict[str, Any] = {}
+    text = []
+    match result:
+        case Simulation():
+            details = {"failures": Columns.of(result.failures())}
+        case Plan():
+            details = {"needed": Columns.of(result.needed()), "supposition": result.supposition}
+            text = [result.supposition, *result.conclusions()]
+        case Regression():
+            details = {"passed": result.passed, "verdict": result.verdict}
+            details |= {"changes": Columns.of(result.changes), "notes": result.notes}
+            text = [result.decisions(), *result.notes, result.conclusion()]
+        case Conformance():
+            details = {"passed": result.passed}
+    return {"table": Columns.of(result.records()), "handle": result, "details": details, "text": text}
+
+
+def replications(result: Simulation) -> Columns:
+    rows: list[dict[str, Any]] = []
+    for run in result.runs:
+        for index, found in enumerate(run.results):
+            head = {"method": run.design.method_name, "replication": index}
+            if isinstance(found, Failure):
+                rows.append(head | {"error": found.message})
+                continue
+            head |= {"total_effect": found.total_effect, "regret": found.regret.sum()}
+            rows += [
+                head | parts(effect) | {"n": look.n, "truth": truth}
+                for look in found.looks
+                for effects in look.effects.values()
+                for effect, truth in zip(effects, look.truth, strict=True)
+            ] or [head]
+    return Columns.of(rows)
+
+
+def curves(result: Simulation) -> Columns:
+    rows = []
+    for run in result.runs:
+        found = parts(run.curves())
+        found["regret_lower"], found["regret_upper"] = found.pop("regret_band")
+        found |= {f"share_{arm}": share for arm, share in zip(run.design.arms, found.pop("shares").T, strict=True)}
+        if found["picks_best"] is None:
+            del found["picks_best"]
+        rows += [
+            {"method": run.design.method_name, **dict(zip(found, point, strict=True))}
+            for point in zip(*found.values(), strict=True)
+        ]
+    return Columns.of(rows)

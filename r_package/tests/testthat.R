@@ -1,0 +1,4 @@
+library(testthat)
+library(acecausal)
+
+test_check("acecausal")

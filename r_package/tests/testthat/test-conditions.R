@@ -1,0 +1,39 @@
+test_that("a Python error is an R condition with the same message and no traceback", {
+  study <- ace_study("pool", people(1))
+  ace_ask(study)
+  error <- tryCatch(ace_ask(study), error = identity)
+  expect_s3_class(error, c("ace_error", "error", "condition"), exact = TRUE)
+  in_python <- conditionMessage(tryCatch(study$handle$ask(), error = identity))
+  expect_match(conditionMessage(error), "^The pool is used up")
+  expect_match(in_python, conditionMessage(error), fixed = TRUE)
+  expect_no_match(conditionMessage(error), "Traceback|py_last_error|AceError")
+  expect_refusal(ace_ask(people()), "must come from ace_study")
+})
+
+test_that("a Python warning is an R condition, every time", {
+  study <- ace_study("pool", people())
+  results <- respond(ace_ask(study, 2))
+  expect_silent(ace_tell(study, results))
+  for (again in 1:2) {
+    expect_warning(ace_tell(study, results), "^Nothing changed: these outcomes were already", class = "ace_warning")
+  }
+})
+
+test_that("a long run shows its progress and can be interrupted, and the session goes on", {
+  skip_on_os("windows")
+  child <- callr::r_bg(function() {
+    library(acecausal)
+    stopped <- tryCatch(ace_simulate("franke", "pool", replications = 1e4, jobs = 1), interrupt = function(e) TRUE)
+    list(stopped, nrow(ace_ask(ace_study("bandit", better = "higher"), 2)))
+  })
+  withr::defer(child$kill())
+  shown <- ""
+  while (child$is_alive() && !grepl("/20000", shown)) {
+    child$poll_io(1000)
+    shown <- paste0(shown, child$read_error())
+  }
+  expect_match(shown, "/20000")
+  child$interrupt()
+  child$wait(60000)
+  expect_identical(child$get_result(), list(TRUE, 2L))
+})

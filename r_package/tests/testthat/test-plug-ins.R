@@ -1,0 +1,68 @@
+equation_9 <- function(posterior, context) posterior$target_covariance[, , 1]^2 / (posterior$variance + posterior$noise)
+
+test_that("an acquisition in R can match the built-in one", {
+  for (model in c("joint", "paper")) {
+    own <- finished(method = equation_9, model = model)
+    built_in <- finished(model = model)
+    expect_equal(ace_scores(own), ace_scores(built_in))
+  }
+})
+
+test_that("a stored study needs its acquisition again", {
+  path <- withr::local_tempfile(fileext = ".ace")
+  finished(method = equation_9, path = path)
+  expect_refusal(ace_ask(ace_open(path)), "'equation_9'. Pass it again: ace_open\\(")
+  renamed <- equation_9
+  expect_identical(ace_verify(ace_open(path, method = list(equation_9 = renamed)))$recomputed, 30L)
+})
+
+test_that("an R function's error, warning or NA reaches the user, and the study is unharmed", {
+  answer <- function(posterior) posterior$variance
+  study <- finished(method = function(posterior, context) answer(posterior))
+  answer <- function(posterior) stop(errorCondition("out of ideas", class = "own"))
+  error <- expect_refusal(ace_ask(study), "failed: out of ideas")
+  expect_s3_class(error$parent, "own")
+  answer <- function(posterior) rep(NA, nrow(posterior$mean))
+  expect_refusal(ace_ask(study), "NaN|finite")
+  answer <- function(posterior) "high"
+  expect_refusal(ace_ask(study), "must return numbers")
+  answer <- function(posterior) {
+    warning("doubtful")
+    posterior$variance
+  }
+  expect_identical(tryCatch(ace_ask(study), warning = conditionMessage), "doubtful")
+  expect_identical(ace_status(study)$enrolled, 30L)
+  expect_warning(ace_ask(study), "doubtful")
+  expect_identical(ace_status(study)$enrolled, 31L)
+})
+
+test_that("a propensity is a column, a function or a fitted model alike", {
+  pool <- people()
+  fitted <- glm(sin(1:60) + age / 50 > 1 ~ age + site, binomial, pool)
+  scores <- function(pool, propensity) {
+    study <- ace_study("observed", pool[1:50, ], estimand = "atte", propensity = propensity, seed = 1)
+    ace_scores(ace_extend_pool(study, pool[51:60, ]))
+  }
+  by_column <- scores(cbind(pool, chance = fitted(fitted)), "chance")
+  expect_equal(scores(pool, fitted), by_column)
+  expect_equal(scores(pool, function(units) predict(fitted, units, type = "response")), by_column)
+  expect_refusal(scores(pool, function(units) rep(1.3, nrow(units))), "unit '1' is 1.3")
+  expect_refusal(scores(pool, function(units) 0.5), "one number for each of the 50 units")
+})
+
+test_that("a kernel in R can match the built-in one", {
+  matern <- function(squared) {
+    s <- sqrt(5 * squared)
+    list((1 + s + s^2 / 3) * exp(-s), -5 / 6 * (1 + s) * exp(-s))
+  }
+  pilot <- respond(data.frame(id = 1:20, arm = c("control", "treatment")))
+  effect <- function(model) coef(ace_add(ace_study("pool", people(), seed = 1, model = model), pilot))
+  expect_equal(effect(ace_joint_gp(matern)), effect("joint"), tolerance = 1e-6)
+})
+
+test_that("the check of plug-ins judges R functions", {
+  expect_identical(unique(ace_check_plug_in(equation_9)$result), "passed")
+  expect_false(ace_details(ace_check_plug_in(function(posterior, context) seq_len(nrow(posterior$mean))))$passed)
+  random <- ace_check_plug_in(function(posterior, context) runif(nrow(posterior$mean)))
+  expect_match(random$detail, "random numbers", all = FALSE)
+})

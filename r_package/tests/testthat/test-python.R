@@ -1,0 +1,45 @@
+test_that("library() starts no Python, and asks for the dependencies but never for ace-causal", {
+  found <- in_new_r(function() {
+    library(acecausal)
+    before <- list(started = reticulate::py_available(), wanted = reticulate::py_require()$packages)
+    reticulate::py_run_string("import sys, types
+sys.modules['ace_py'] = other = types.ModuleType('ace_py')
+other.__version__, other.__file__ = '0.0.1', '/elsewhere/ace_py/__init__.py'")
+    c(before, mismatch = tryCatch(ace_study("arrivals"), ace_error = conditionMessage))
+  })
+  expect_false(found$started)
+  expect_match(found$wanted, "^scipy>=", all = FALSE)
+  expect_no_match(found$wanted, "^ace")
+  expect_match(found$mismatch, "needs the same version of ace_py, but /elsewhere/ace_py is version 0.0.1")
+})
+
+test_that("the statistics come from the copy inside the package", {
+  ace_study("arrivals")
+  used <- dirname(reticulate::import("ace_py")$`__file__`)
+  expect_identical(used, system.file("python/ace_py", package = "acecausal"))
+})
+
+test_that("a named Python that is absent, or lacks packages, is an error with the remedy", {
+  skip_on_os("windows")
+  bare <- withr::local_tempdir()
+  run_python("-m", "venv", "--without-pip", bare)
+  complaints <- in_new_r(function(pythons) {
+    vapply(pythons, function(python) {
+      Sys.setenv(RETICULATE_PYTHON = python)
+      tryCatch(acecausal::ace_study("arrivals"), ace_error = conditionMessage)
+    }, "")
+  }, file.path(bare, c("absent", "bin/python")), env = c(PYTHONPATH = ""))
+  expect_match(complaints[1], "does not exist.*RETICULATE_PYTHON")
+  expect_match(complaints[2], "bin/python' -m pip install .*'scipy>=")
+})
+
+test_that("every setting of a design, method of a study and plot is reachable", {
+  study <- ace_study("arrivals")
+  expect_in(names(study$settings), names(formals(ace_study)))
+  exported <- getNamespaceExports("acecausal")
+  inner <- c("design", "engine", "entries", "ids", "path", "seed", "session")
+  expect_in(paste0("ace_", setdiff(grep("^[a-z]", names(study$handle), value = TRUE), inner)), exported)
+  functions <- grep("^[a-z]", reticulate::import("ace_py")$`__all__`, value = TRUE)
+  expect_in(paste0("ace_", functions), exported)
+  expect_in(setdiff(reticulate::import("ace_py.plots")$`__all__`, "Findings"), unlist(plot_names))
+})
