@@ -29,7 +29,10 @@ class Posterior:
         self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
         self._rows = 0
         self._absorb()
-        self._risk: Risk | None = linearise(self._mean, self._variance) if process.binary else None
+        self._risk: Risk | None = None
+        if process.told is not None:
+            nothing_pending = len(process) == len(process.told)
+            self._risk = linearise(self._mean, self._variance) if nothing_pending else process.risk(self._points)
 
     @property
     def mean(self) -> Floats:

@@ -1,12 +1,14 @@
 """A Gaussian process conditioned on observations, which can be added to and taken back (Eq. 4)."""
 
+from copy import copy
+
 import numpy as np
 
 from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.estimands import Functional, Target
 from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
 from ace_py.maths.prior import Prior, Sample
-from ace_py.maths.probit import expectation_propagation, linearise
+from ace_py.maths.probit import Risk, expectation_propagation, linearise
 
 
 class Process:
@@ -25,6 +27,8 @@ class Process:
             y, self.noise = expectation_propagation(covariance, sample.y)
         self.factor = _factor_with_noise(covariance, self.noise)
         self.residual = whiten(self.factor, (y - prior.mean[sample.arm])[:, None])[:, 0]
+        self.told = copy(self) if sample.binary else None
+        """A binary outcome is linearised about this, the process before any pending unit, whatever their order."""
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -34,8 +38,7 @@ class Process:
         n, points = len(self), self.prior.embed(x)
         noise = self.prior.noise[arm]
         if self.binary:
-            mean, covariance = self._latent(points)
-            noise = linearise(mean, np.einsum("aam->am", covariance)).noise[arm, np.arange(len(arm))]
+            noise = self.risk(points).noise[arm, np.arange(len(arm))]
         covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
         corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
@@ -78,10 +81,13 @@ class Process:
 
     def functional(self, target: Target) -> Functional:
         """The target as a linear functional of the process; a risk difference is linearised about the present fit."""
-        if not self.binary:
-            return Functional(self.prior, target)
-        mean, covariance = self._latent(self.prior.embed(target.x))
-        return Functional(self.prior, target, linearise(mean, np.einsum("aam->am", covariance)).gain)
+        return Functional(self.prior, target, self.risk(self.prior.embed(target.x)).gain if self.binary else None)
+
+    def risk(self, points: Floats) -> Risk:
+        """A binary outcome's linearisation at embedded points: arrays of (K, m)."""
+        assert self.told is not None
+        mean, covariance = self.told._latent(points)
+        return linearise(mean, np.einsum("aam->am", covariance))
 
     def covariance_with(self, functional: Functional, start: int = 0) -> Floats:
         """The prior covariance of the observations from `start` on with the functional: (n - start, C)."""
