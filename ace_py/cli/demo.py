@@ -9,7 +9,7 @@ import click
 from ace_py.cli.output import print_table
 from ace_py.cli.pictures import plot_option
 from ace_py.simulation import demo as trial
-from ace_py.simulation.simulate import Simulation
+from ace_py.simulation.simulate import Simulation, resolve_seed
 from ace_py.study.study import Study
 
 if TYPE_CHECKING:
@@ -20,11 +20,11 @@ _LOOKS = range(20, trial.UNITS, 10)
 
 @click.command()
 @click.option(
-    "--replications", type=click.IntRange(5, 10_000), default=30, show_default=True, help="Pairs of studies to compare."
+    "--replications", type=click.IntRange(5, 10_000), default=60, show_default=True, help="Pairs of studies to compare."
 )
-@click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), help="By default one is drawn, and printed.")
 @plot_option("Also draw the error against the number of units.")
-def demo(replications: int, seed: int, plot: Path | None) -> None:
+def demo(replications: int, seed: int | None, plot: Path | None) -> None:
     """Run a small study on made-up data, compare it with random assignment, and write its report.
 
     Its files go in a new folder: ace-demo, or ace-demo-2 and so on if that name is taken.
@@ -32,6 +32,7 @@ def demo(replications: int, seed: int, plot: Path | None) -> None:
     from ace_py.plots.simulations import error_figure
     from ace_py.reports.page import report
 
+    seed = resolve_seed(seed)
     folder, people = _new_folder(), trial.made_up_people()
     people[["id", *trial.COVARIATES]].to_csv(folder / "people.csv", index=False)
     click.echo(
@@ -74,10 +75,21 @@ def _show_study(study: Study, people: "DataFrame") -> None:
 
 def _show_comparison(simulation: Simulation, replications: int) -> None:
     errors = {(row["method"], row["estimator"]): row["rmse"] for row in simulation.records() if row["n"] == trial.UNITS}
-    click.echo(f"One study can be lucky, so here are {replications} more of each design, on the same people and noise:")
+    click.echo(
+        f"One study can be lucky, so here are {replications} more of each design, paired (seed {simulation.seed}):"
+    )
     rows = []
     for order, (rival, name) in enumerate(trial.RIVALS.items()):
         against = "{:.0%} ({:.0%} to {:.0%})".format(*trial.error_ratio(simulation, rival)) if order else ""
-        rows.append({"design": name, "error (RMSE)": f"{errors[rival]:.2f} mmHg", "ACE's as a share (95%)": against})
+        rows.append(
+            {
+                "design": name,
+                "typical error": f"{errors[rival]:.2f} mmHg",
+                "ACE's error against it (95% interval)": against,
+            }
+        )
     print_table(rows)
-    click.echo("The gain depends on how well the covariates predict the outcome. Here they predict it well.")
+    click.echo(
+        f"Noise alone leaves about {2 * trial.NOISE / trial.UNITS**0.5:.2f}. The gain depends on how well the "
+        "covariates predict the outcome, and here they predict it well."
+    )

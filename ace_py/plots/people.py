@@ -53,7 +53,7 @@ def chosen_units(study: Study | Findings, ax: Axes | None = None, *, covariate: 
         for offset, (name, (column, colour)) in zip((-0.19, 0.19), groups.items(), strict=True):
             shares = [np.mean(column == code) for code in codes]
             ax.barh(np.arange(len(codes)) + offset, shares, 0.36, color=colour, label=name)
-        name_rows(ax, [chosen.levels[code] for code in codes])
+        name_rows(ax, [chosen.levels[int(code)] for code in codes])
         percent(ax.xaxis)
     else:
         ax = prepared(ax, xlabel=covariate_label(chosen), ylabel="Share of units")

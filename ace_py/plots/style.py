@@ -30,10 +30,10 @@ def plain(text: str) -> str:
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def commonest_levels(column: Floats) -> list[int]:
-    """As many of a category's codes as a plot has room for, in their own order."""
+def commonest_levels(column: Floats) -> list[float]:
+    """As many of the column's values as a plot has room for, in their own order."""
     codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return sorted(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].astype(int).tolist())
+    return sorted(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist())
 
 
 def covariate_label(covariate: Covariate) -> str:

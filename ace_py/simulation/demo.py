@@ -8,6 +8,7 @@ import numpy as np
 
 from ace_py.decisions.design import Design
 from ace_py.simulation.catalogue import table_problem
+from ace_py.simulation.replication import Replication
 from ace_py.simulation.simulate import Simulation, simulate
 from ace_py.study.study import Study
 
@@ -87,11 +88,17 @@ def compare(people: "DataFrame", replications: int, seed: int, looks: Sequence[i
 
 def error_ratio(simulation: Simulation, rival: tuple[str, str]) -> tuple[float, float, float]:
     """ACE's RMSE over the rival's, and a 95% interval for that from resampling the pairs."""
-    runs = {run.design.method_name: run for run in simulation.runs}
-    squares = np.array(
+    results = {run.design.method_name: run.results for run in simulation.runs}
+
+    def square(result: Replication, estimator: str) -> float:
+        last = result.looks[-1]
+        return float(last.effects[estimator][0].value - last.truth[0]) ** 2
+
+    squares = np.transpose(
         [
-            [(r.looks[-1].effects[estimator][0].value - r.looks[-1].truth[0]) ** 2 for r in runs[method].replications]
-            for method, estimator in (("ace", "model"), rival)
+            (square(ours, "model"), square(theirs, rival[1]))
+            for ours, theirs in zip(results["ace"], results[rival[0]], strict=True)
+            if isinstance(ours, Replication) and isinstance(theirs, Replication)
         ]
     )
     pairs = squares.shape[1]

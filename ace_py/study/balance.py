@@ -35,8 +35,8 @@ def traits(covariates: Sequence[Covariate], arms: Sequence[Floats], enrolled: Fl
         for index, name in enumerate([*names, f"{covariate.name} (missing)"]):
             means, spreads = moments[:, :, index].T
             is_share = covariate.kind != "number" or index > 0
-            mirrors_yes = covariate.kind == "boolean" and len(names) == 2 and index == 0
-            if mirrors_yes or np.isnan(means).all() or (is_share and not (means > 0).any()):
+            mirrors_other = len(names) == 2 and index == 0
+            if mirrors_other or np.isnan(means).all() or (is_share and not (means > 0).any()):
                 continue
             by_arm = means[:-2][~np.isnan(means[:-2])]
             gap = _standardised(np.ptp(by_arm) if len(by_arm) > 1 else np.nan, spreads[-2])

@@ -22,7 +22,7 @@ from ace_py.study.study import Study
 
 SHOWN_UNITS = 500
 """Of the population, drawn at random, where each is a point in a plot."""
-_QUICK_OUTCOMES, _QUICK_PAIRS = 200, 2_000_000
+_QUICK_OUTCOMES, _QUICK_PAIRS = 600, 5_000_000
 """Up to so many outcomes, and outcomes times population, a fit is cheap enough to repeat at even steps."""
 
 

@@ -11,7 +11,7 @@ from benchmarks.markdown import table
 
 TITLE = "The report"
 COVARIATES = 5
-SIZES = ((500, 100), (10_000, 500), (1_000_000, 2_000))
+SIZES = ((500, 100), (10_000, 2_000), (1_000_000, 500))
 
 
 def _study(pool: int, outcomes: int) -> "ace.Study":

@@ -19,7 +19,7 @@ def test_the_demo_runs_a_real_study_and_touches_no_existing_file(tmp_path, monke
     Path("ace-demo").mkdir()
     Path("ace-demo/report.html").write_text("mine")
     Path("ace-demo-2").write_text("also mine")
-    result = CliRunner().invoke(main, ["demo", "--replications", "5", "--plot", "errors.png"])
+    result = CliRunner().invoke(main, ["demo", "--replications", "5", "--seed", "1", "--plot", "errors.png"])
     assert result.exit_code == 0, result.output
     assert [Path(name).read_text() for name in ("ace-demo/report.html", "ace-demo-2")] == ["mine", "also mine"]
     assert result.stdout.rstrip().endswith(Path("ace-demo-3/report.html").absolute().as_uri())
