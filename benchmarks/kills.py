@@ -25,17 +25,24 @@ def _call(arguments: list[str], output: Path, started: Event) -> None:
         main(arguments, standalone_mode=False)
 
 
+def _modified(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
 def _run(arguments: list[str], output: Path, delay: float | None, trigger: Path | None) -> tuple[bool, float]:
-    """Kill the command `delay` seconds after it starts, or after `trigger` appears. Says if it died, and when."""
+    """Kill the command `delay` seconds after it starts, or after `trigger` changes. Says if it died, and when."""
     # Forked from a process that has done the imports, so that the kills fall on the work and not on the start-up.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["ace_py.cli.recording", "scipy.optimize", __name__])
-    started = context.Event()
+    started, before = context.Event(), trigger and _modified(trigger)
     process = context.Process(target=_call, args=(arguments, output, started))
     process.start()
     assert started.wait(120)
     start = time.perf_counter()
-    while trigger and not trigger.exists() and process.is_alive():
+    while trigger and _modified(trigger) == before and process.is_alive():
         time.sleep(0.0001)
     if delay is not None:
         time.sleep(delay)
@@ -63,13 +70,15 @@ def survive(kills: int, folder: Path, seed: int = 0) -> Counter[str]:
         waiting = {id: rng.gauss() for id in assigned if id not in told}
         results.write_text("id,outcome\n" + "".join(f"{id},{outcome!r}\n" for id, outcome in waiting.items()))
         command, *rest = ["tell", str(results)] if waiting else ["ask", "-n", str(BATCH)]
-        # The commit is brief, so half the kills are aimed at it. Each command's first call only measures its length.
-        aimed = rng.random() < 0.5 and not rollback.exists()
-        delay = rng.uniform(0, 0.003 if aimed else durations[command]) if command in durations else None
-        killed, duration = _run([command, str(path), *rest], output, delay, rollback if aimed else None)
+        # The commit is brief, so most kills are aimed at its two writes. Every fifth call runs to its end.
+        trigger = rng.choice([None, rollback, path, path])
+        spared = command not in durations or counts["calls"] % 5 == 0
+        delay = None if spared else rng.expovariate(1000) if trigger else rng.uniform(0, durations[command])
+        before = _modified(path)
+        killed, duration = _run([command, str(path), *rest], output, delay, trigger)
         if not killed:
             durations[command] = duration
-        counts["killed while writing"] += killed and aimed and rollback.exists()
+        counts["killed with the file half written"] += _modified(path) != before and rollback.exists()
         now_assigned, now_told = _contents(path)
         assert assigned.items() <= now_assigned.items() and told.items() <= now_told.items(), "an entry was lost"
         recorded = len(now_assigned) - len(assigned) + len(now_told) - len(told)

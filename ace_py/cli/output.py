@@ -55,10 +55,9 @@ def print_columns(columns: Mapping[str, Any], as_json: bool = False) -> None:
 
 
 def shown(value: Any) -> str:
-    value = _plain(value)
-    if isinstance(value, float):
+    if isinstance(value, float) and not math.isnan(value):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return "" if value is None else str(value)
+    return "" if _plain(value) is None else str(value)
 
 
 def _names(rows: Rows) -> list[str]:

@@ -9,6 +9,7 @@ from ace_py.cli.options import file_options, level_option, study_argument
 from ace_py.cli.output import json_option, print_columns, print_csv, print_json, print_table, say
 from ace_py.decisions.estimators import ESTIMATORS
 from ace_py.decisions.rerandomisation import DRAWS
+from ace_py.errors import AceError
 from ace_py.study.log import log_rows
 from ace_py.study.study import Study
 from ace_py.tables.files import read_table
@@ -63,7 +64,13 @@ def estimate(
     if as_json:
         return print_json(rows)
     print_table([{name: row[name] for name in _SHOWN} for row in rows])
-    if len({row["estimator"] for row in rows}) > 1:
+    used = {row["estimator"] for row in rows}
+    if study.design.assigns and "aipw" not in used and not (estimator or contrast):
+        try:
+            study.estimates(level, "aipw")
+        except AceError as reason:
+            say(f"There is no check by 'aipw'. {reason}")
+    if len(used) > 1:
         say(f"The main estimator is {rows[0]['estimator']!r}; the others are checks. Level: {100 * level:g}%.")
 
 

@@ -33,7 +33,8 @@ class Covariate:
 
     @property
     def one_hot(self) -> bool:
-        return self.kind != "number" and not (self.kind == "boolean" and len(self.levels) == 2)
+        """Two levels need only one column of 0 and 1, as a boolean has."""
+        return self.kind != "number" and len(self.levels) != 2
 
     def __str__(self) -> str:
         if self.kind == "unknown":

@@ -100,12 +100,10 @@ def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
-                for name in book.sheet_names
-            }
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names}
     except CalamineError as error:
         raise AceError(f"Cannot read {path} as a workbook: {error}.") from None
     filled = [name for name, cells in sheets.items() if cells.height]
@@ -116,7 +114,7 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     limits.check_limit(sheets[sheet].total_height * sheets[sheet].total_width, limits.CELLS, f"cells in {path}")
     rows = sheets[sheet].to_python(skip_empty_area=False)
     # A cell that is merged down several rows is stored in the first alone, but speaks for each.
-    for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges if merges else ():
         for cells in rows[top + 1 : bottom + 1]:
             cells[left : left + 1] = rows[top][left : left + 1]
     for line, cells in enumerate(rows, 1):
@@ -137,18 +135,17 @@ def _regularity(rows: Iterator[Row], known: set[str]) -> tuple[bool, int, int]:
 
 
 def _header_position(head: Sequence[Row], known: set[str]) -> int:
-    """The first row to name a known column, or else the first with a word for every column, or else the very first."""
+    """The first row to start with a known column, or else the first with a word for every column, or else the top."""
     rows = [[as_key(cell) for cell in cells] for _, cells in head]
-    for position, keys in enumerate(rows):
-        if not known.isdisjoint(keys):
-            return position
     usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     width = max((i + 1 for keys in rows if len(keys) == usual_length for i, key in enumerate(keys) if key), default=1)
+    # A first column of row names has no heading.
+    full = next((position for position, keys in enumerate(rows) if len(keys) >= width and all(keys[1:width])), 0)
     for position, keys in enumerate(rows):
-        # A first column of row names has no heading.
-        if len(keys) >= width and all(keys[1:width]):
-            return position if all(as_number(key, ".") is None for key in keys) else 0
-    return 0
+        # Below a row that could be the header, ID may be a value, such as Idaho.
+        if not known.isdisjoint(keys if position <= full else keys[:1]):
+            return position
+    return full if all(as_number(key, ".") is None for key in rows[full]) else 0
 
 
 def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], Any, list[int]]:
@@ -176,15 +173,18 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
             )
         flat += cells[:width]
         lines.append(line)
-    if lines and _is_footer(flat[-width:], flat[-2 * width : -width]):
+    if lines and _is_footer(flat[-width:], flat[:-width:width], as_key(names[0]) in known):
         raise AceError(
             f"In {path}, line {lines[-1]}: {flat[-width]!r} starts a total or a note, not a unit. Remove it."
         )
     return names, np.array(flat, dtype=object).reshape(len(lines), width), lines
 
 
-def _is_footer(last: Sequence[Any], previous: Sequence[Any]) -> bool:
-    label, above = as_key(last[0]), as_key(previous[0]) if previous else ""
-    if label.rstrip(":") in _SUMMARIES:
-        return above not in _SUMMARIES
-    return len(last) > 1 and _filled(last) == 1 and label.count(" ") > above.count(" ") and bool(above)
+def _is_footer(last: Sequence[Any], above: Sequence[Any], in_id_column: bool) -> bool:
+    """`above` is the first column of the earlier rows. Outside the ids, Total or Average may be a category."""
+    label, labels = as_key(last[0]).rstrip(":"), set(map(as_key, above[:_HEAD_ROWS]))
+    if label in labels or len(above) < (1 if in_id_column else 4):
+        return False
+    if label in _SUMMARIES:
+        return in_id_column or "total" in label
+    return len(last) > 1 and _filled(last) == 1 and label.count(" ") > max(other.count(" ") for other in labels)

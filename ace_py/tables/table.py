@@ -184,7 +184,9 @@ def as_table(data: Any, source: str = "the table") -> Table:
         levels = [name for name in data.index.names if name is not None and name not in data.columns]
         items += [(name, data.index.get_level_values(name)) for name in levels]
     else:
-        raise AceError(f"Give {source} as a pandas data frame or a dictionary of columns, not {type(data).__name__}.")
+        raise AceError(
+            f"Give {source} as a data frame, a dict of columns or ace.read_table(path), not {type(data).__name__}."
+        )
     columns = [_as_column(values) for _, values in items]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise AceError(f"The columns of {source} must be flat and of one length.")

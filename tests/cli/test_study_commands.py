@@ -77,6 +77,12 @@ def test_a_bandit_needs_no_files_but_its_results():
     assert 0 < record("estimate s.ace --test --draws 9")["p_value"] <= 1
 
 
+def test_estimate_says_why_the_design_based_check_is_missing():
+    run("init s.ace --scenario pool --pool people.csv --floor 0")
+    tell(rows("ask s.ace -n 8"))
+    assert "With floor=0" in run("estimate s.ace").stderr
+
+
 def test_the_first_arrivals_show_the_covariates():
     run("init s.ace --scenario arrivals --categorical age")
     assert "age: category" in run("ask s.ace --arrivals people.csv").stderr

@@ -129,6 +129,11 @@ def test_the_header_is_found_without_an_id_column(read, title):
     assert table.names == ["age", "bmi", "note"] and table.numbers("age").tolist() == [30, 40, 50, 60]
 
 
+def test_values_are_not_taken_for_a_header_or_a_total(read):
+    table = read("surgery,state\nPartial,WA\nNone,ID\nTotal,OR\n")
+    assert (table.text("surgery"), table.text("state")) == (["Partial", "None", "Total"], ["WA", "ID", "OR"])
+
+
 @pytest.mark.parametrize("content", [",age,bmi\n0,30,22\n1,40,25\n", "age,,bmi\n30,x,22\n40,y,25\n"])
 def test_a_column_without_a_name_is_ignored_with_a_warning(read, content):
     with pytest.warns(ace.AceWarning, match="has no name"):

@@ -21,10 +21,10 @@ def test_numbers_booleans_and_categories_are_encoded_with_their_gaps():
             "age": pd.array([30, None, 50], dtype="Int64"),
             "smoker": pd.array([True, False, None], dtype="boolean"),
             "site": ["South", None, "North"],
-            "stage": pd.Categorical([2, 1, 2], categories=[1, 2, 3]),
+            "stage": pd.Categorical([2, 1, 4], categories=[1, 2, 3, 4]),
         }
     )
-    expected = [[30, 1, 0, 1, 0, 1], [np.nan, 0, 0, 0, 1, 0], [50, np.nan, 1, 0, 0, 1]]
+    expected = [[30, 1, 1, 0, 1, 0], [np.nan, 0, np.nan, 1, 0, 0], [50, np.nan, 0, 0, 0, 1]]
     np.testing.assert_array_equal(encode_units(frame, POOL).x, expected)
     np.testing.assert_array_equal(encode_units(frame[::-1], POOL).x, expected[::-1])
 
