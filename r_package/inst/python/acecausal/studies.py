@@ -7,6 +7,7 @@ import numpy as np
 from ace_py.decisions import checks
 from ace_py.decisions.design import Design
 from ace_py.study import answers, asking
+from ace_py.study.results import Receipt
 from ace_py.study.study import Study
 from ace_py.tables.table import Table
 from acecausal.results import Columns, parts, record
@@ -30,8 +31,8 @@ def call(study: Study, method: str, **arguments: Any) -> Any:
 
 def change(study: Study, method: str, since: int = 0, **arguments: Any) -> dict[str, Any]:
     """R keeps a copy of an in-memory journal, so that saveRDS saves the study. It has the entries up to `since`."""
-    result = _ask(study, **arguments) if method == "ask" else call(study, method, **arguments)
-    if method in ("tell", "add"):
+    result: Any = _ask(study, **arguments) if method == "ask" else call(study, method, **arguments)
+    if isinstance(result, Receipt):
         result = str(result) if result.empty else None
     return {"result": result, "copy": _copy(study, since)}
 
