@@ -90,6 +90,6 @@ def _show_comparison(simulation: Simulation, replications: int) -> None:
         )
     print_table(rows)
     click.echo(
-        f"Noise alone leaves about {2 * trial.NOISE / trial.UNITS**0.5:.2f}. The gain depends on how well the "
+        f"Noise alone leaves about {2 * trial.NOISE / trial.UNITS**0.5:.2f}.\nThe gain depends on how well the "
         "covariates predict the outcome, and here they predict it well."
     )

@@ -9,10 +9,10 @@ from ace_py.plots.style import (
     BLUE,
     GREY,
     ORANGE,
-    commonest_levels,
     covariate_label,
     label_effect,
     legend,
+    levels,
     name_rows,
     percent,
     plain,
@@ -99,12 +99,11 @@ def effect_by_covariate(
     position = found.covariate(covariate, variation.covariates_by_influence(index))
     chosen, x = found.covariates[position], variation.values[:, position]
     ax = prepared(ax, xlabel=covariate_label(chosen))
-    codes = commonest_levels(x)
-    if chosen.levels or np.isin(x[~np.isnan(x)], codes).all():
+    if (codes := levels(chosen, x)) is not None:
         places = np.full(len(x), np.nan)
         for place, code in enumerate(codes):
             places[x == code] = place + np.linspace(-0.25, 0.25, np.count_nonzero(x == code) + 2)[1:-1]
-        x, names = places, [plain(chosen.levels[int(code)]) if chosen.levels else f"{code:.10g}" for code in codes]
+        x, names = places, [plain(name) for name in codes.values()]
         crowded = len(names) * max(map(len, names), default=0) > 44
         ax.set_xticks(range(len(codes)), names, rotation=30 * crowded, ha="right" if crowded else "center")
     shown = ~np.isnan(x)

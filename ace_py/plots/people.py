@@ -9,9 +9,9 @@ from ace_py.plots.style import (
     GREY,
     ORANGE,
     PALE,
-    commonest_levels,
     covariate_label,
     legend,
+    levels,
     name_rows,
     percent,
     prepared,
@@ -45,19 +45,16 @@ def chosen_units(study: Study | Findings, ax: Axes | None = None, *, covariate: 
     chosen = found.covariates[position]
     groups = {"Population": (found.population[:, position], PALE), "Enrolled": (found.enrolled[:, position], BLUE)}
     pooled = np.concatenate([column for column, _ in groups.values()])
-    if chosen.kind != "number":
-        ax, codes = (
-            prepared(ax, grid="x", xlabel="Share of units", ylabel=covariate_label(chosen)),
-            commonest_levels(pooled),
-        )
+    if (codes := levels(chosen, pooled)) is not None:
+        ax = prepared(ax, grid="x", xlabel="Share of units", ylabel=covariate_label(chosen))
         for offset, (name, (column, colour)) in zip((-0.19, 0.19), groups.items(), strict=True):
             shares = [np.mean(column == code) for code in codes]
             ax.barh(np.arange(len(codes)) + offset, shares, 0.36, color=colour, label=name)
-        name_rows(ax, [chosen.levels[int(code)] for code in codes])
+        name_rows(ax, list(codes.values()))
         percent(ax.xaxis)
     else:
         ax = prepared(ax, xlabel=covariate_label(chosen), ylabel="Share of units")
-        edges = np.histogram_bin_edges(pooled[~np.isnan(pooled)], 12)
+        edges = np.unique(np.linspace(np.nanmin(pooled), np.nanmax(pooled), 13))
         for name, (column, colour) in groups.items():
             heights = np.histogram(column[~np.isnan(column)], edges)[0] / len(column)
             ax.stairs(heights, edges, fill=colour == PALE, color=colour, linewidth=2 * (colour != PALE), label=name)

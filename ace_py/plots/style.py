@@ -30,10 +30,13 @@ def plain(text: str) -> str:
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def commonest_levels(column: Floats) -> list[float]:
-    """As many of the column's values as a plot has room for, in their own order."""
-    codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return sorted(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist())
+def levels(covariate: Covariate, column: Floats) -> dict[float, str] | None:
+    """The commonest values that a plot has room for, in order and with their names. None for a number with more."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    if covariate.kind == "number":
+        return {value: f"{value:.12g}" for value in values.tolist()} if len(values) <= _MOST_LEVELS else None
+    codes = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
+    return {code: covariate.levels[int(code)] for code in codes.tolist()}
 
 
 def covariate_label(covariate: Covariate) -> str:
