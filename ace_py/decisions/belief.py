@@ -19,7 +19,7 @@ from ace_py.maths.representatives import representatives
 from ace_py.maths.scaling import Scaling
 
 Fit = dict[str, Any]
-"""Plain JSON: the model's `parameters`, the covariates' `scaling`, and the `count` and `digest` of the outcomes used."""
+"""Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
 
 SCORING_POINTS = 1024
 """A larger population is stood for by this many points in the scores."""
@@ -47,6 +47,8 @@ class Belief:
     def __init__(self, design: Design, seed: int, records: Records, population: Units | None) -> None:
         self.design, self.seed, self.records, self.population = design, seed, records, population
         self.fit: Fit | None = None
+        self._rows: Ints = np.empty(0, np.intp)
+        """The rows at which the posterior is kept."""
         self.reset()
 
     def reset(self) -> None:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.arrays import Floats, Ints
 
 TIE = 1e-9
 """Scores this close, relative to their size, are tied, so that rounding never makes a decision."""
@@ -33,7 +33,7 @@ def draw_arm(seed: int, step: int, probabilities: Floats, stream: str = "arm") -
     return max(arm for arm, chance in enumerate(chances) if chance > 0)  # The sum fell short of 1 by rounding.
 
 
-def favour(scores: Floats) -> Floats:
+def favour(scores: Floats | Ints) -> Floats:
     """Equal probabilities for the highest scores, and none for the rest."""
     top = scores.max()
     best = scores >= top - TIE * abs(top)

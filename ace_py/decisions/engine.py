@@ -80,7 +80,7 @@ class Engine:
                 row, preference = self._best(row)
         else:
             row = self._random_unit() if row is None else row
-            preference = favour(-1.0 * self.records.arm_counts) if warming_up else self._ask_rule(self._belief, row)
+            preference = favour(-self.records.arm_counts) if warming_up else self._ask_rule(self._belief, row)
         if not design.assigns:
             return Decision(row, UNKNOWN_ARM, None, self.step)
         probabilities = with_floor(preference, design.floor_at(self.step))

@@ -72,7 +72,8 @@ class Analysis:
         """How much the estimate moves over plausible values of an estimated propensity."""
         if not self._weighting.estimated or self._engine.design.estimand == "ate":
             return 0.0
-        rows = np.flatnonzero(self._population.weight) if self._engine.design.weights else np.arange(len(x))
+        own = self._population.weight
+        rows = np.arange(len(x)) if own is None else np.flatnonzero(own)
         rows = rows[:: -(-len(rows) // VARIANCE_POINTS)]
         rng = generator(self._engine.seed, len(self._rows), "weights")
         weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)

@@ -51,7 +51,8 @@ class Functional:
         for rows in blocks(len(points), len(self.points)):
             kernels = self.prior.kernels(points[rows], self.points, self._components)
             sums[:, rows] = (self.weights @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
-        return (self._loadings @ sums).reshape(*self.target.contrasts.shape, len(points))
+        covariance: Floats = self._loadings @ sums
+        return covariance.reshape(*self.target.contrasts.shape, len(points))
 
     def prior_variance(self) -> Floats:
         """(C,)."""

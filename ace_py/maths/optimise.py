@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.arrays import Bools, Floats
 from ace_py.maths.linalg import solve_positive
 
 Derivatives = Callable[[], tuple[Floats, Floats]]
@@ -55,7 +55,7 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
     return Optimum(point, value, information)
 
 
-def _newton_step(gradient: Floats, curvature: Floats, free: Floats) -> Floats:
+def _newton_step(gradient: Floats, curvature: Floats, free: Bools) -> Floats:
     """Each coordinate is damped by its own gradient, so that a flat one cannot use up the whole step."""
     matrix = curvature * np.outer(free, free)
     gradient = gradient * free

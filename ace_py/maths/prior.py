@@ -58,8 +58,9 @@ class Sample:
 class Model(Protocol):
     """What `Design(model=...)` takes."""
 
-    standardises: bool
-    """Whether the model wants covariates on a common scale, or in their own units."""
+    @property
+    def standardises(self) -> bool:
+        """Whether the model wants covariates on a common scale, or in their own units."""
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         """Fit, starting from `previous` if there is one."""

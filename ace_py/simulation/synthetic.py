@@ -37,7 +37,7 @@ def _problem(
 
 
 def _none(x: Floats) -> Floats:
-    return np.zeros_like(x[0])
+    return np.zeros(x.shape[1])
 
 
 def _skewed_noise(rng: np.random.Generator, x: Floats) -> Floats:
