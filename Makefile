@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-python lint regress baseline accuracy bench
+.PHONY: demo test test-python test-oldest lint regress baseline accuracy bench
 
 demo: .venv/.runtime
 	$(BIN)/ace demo
@@ -10,6 +10,16 @@ test: test-python test-r
 
 test-python: .venv/.development
 	$(BIN)/python -m pytest -q -rs -n auto -m "not live_r"
+
+# The Python tests on the lowest version of each dependency that pyproject.toml allows.
+test-oldest:
+	rm -rf .oldenv
+	$(PYTHON) -m venv .oldenv
+	.oldenv/bin/python -m pip install --quiet --editable . $$($(PYTHON) -c '$(LOWEST)')
+	.oldenv/bin/python -m pytest -q -n auto -m "not live_r"
+
+LOWEST = import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; e = p["optional-dependencies"]; \
+	print(*(name.replace(">=", "==") for name in p["dependencies"] + e["dask"] + e["test"]))
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -28,8 +38,17 @@ baseline: .venv/.runtime
 	$(BIN)/ace baseline benchmarks/baseline.json --overwrite
 	OPENBLAS_CORETYPE=Nehalem $(REGRESS)
 
-accuracy: .venv/.runtime
-	$(BIN)/python -m benchmarks accuracy $(ONLY)
+accuracy: .benchenv/.installed
+	.benchenv/bin/python -m benchmarks accuracy $(ONLY)
+
+# The peers are installed in an environment of their own.
+bench: .benchenv/.installed .renv/.installed
+	.benchenv/bin/python -m benchmarks speed $(ONLY)
+
+.benchenv/.installed: pyproject.toml
+	$(PYTHON) -m venv .benchenv
+	.benchenv/bin/python -m pip install --quiet --editable ".[bench]"
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

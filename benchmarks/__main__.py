@@ -11,14 +11,19 @@ import click
 
 ROOT = Path(__file__).parents[1]
 PAGES = {"speed": ("performance.md", "Performance", "bench"), "accuracy": ("accuracy.md", "Accuracy", "accuracy")}
-FIRST = ("paper", "authors")
+FIRST = ("paper", "ihdp", "coverage", "authors", "reproduce", "fitting", "scoring", "scale")
+INPUTS = (
+    "Some sections need the authors' scripts in `ACE_AUTHORS_DIR`, or the public data of\n"
+    "[the reference](reference.md#benchmark-data) in `ACE_DATA_DIR`."
+)
 
 
 def _machine() -> str:
     information = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", information.read_text()) if information.exists() else None
     libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy"))
-    return f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}"
+    processor = named[1] if named else platform.machine()
+    return f"{processor}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}"
 
 
 @click.command()
@@ -28,7 +33,7 @@ def main(kind: str, names: tuple[str, ...]) -> None:
     file, title, target = PAGES[kind]
     page = ROOT / "docs" / file
     known = [path.stem for path in (ROOT / "benchmarks" / kind).glob("[a-z]*.py") if "\nTITLE" in path.read_text()]
-    known.sort(key=lambda name: (name not in FIRST, name))
+    known.sort(key=lambda name: (FIRST.index(name) if name in FIRST else len(FIRST), name))
     for name in names or known:
         module = import_module(f"benchmarks.{kind}.{name}")
         measured = f"## {module.TITLE}\n\n{module.section().strip()}\n\n"
@@ -37,7 +42,7 @@ def main(kind: str, names: tuple[str, ...]) -> None:
         sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: measured}
         head = (
             f"# {title}\n\n`make {target}` measures every figure here and writes this page; `make {target} ONLY=name` "
-            f"does one section, named as in `benchmarks/{kind}`. Sections on real data read the folder in `ACE_DATA_DIR`.\n"
+            f"does one section, named as in `benchmarks/{kind}`.\n{INPUTS}\n"
             f"Measured on: {_machine()}.\n\n"
         )
         body = "".join(f"<!-- {key} -->\n{sections[key].strip()}\n\n" for key in known if key in sections)
