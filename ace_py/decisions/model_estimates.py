@@ -79,7 +79,7 @@ class Analysis:
         weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)
         if len(weights) < 2:
             return np.inf
-        effects = self._engine.design.contrast_matrix @ self.inference.process.mean(x[rows])
+        effects = self.inference.process.mean(x[rows], self._engine.design.contrast_matrix)
         variance: Floats = (weights @ effects.T).var(axis=0)
         return variance
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ace_py.maths.arrays import Floats
 from ace_py.maths.linalg import blocks
-from ace_py.maths.prior import Prior
+from ace_py.maths.prior import Prior, needed_components
 
 WEIGHTS: dict[str, Callable[[Floats, float], Floats]] = {
     "ate": lambda e, trim: np.ones_like(e),
@@ -41,8 +41,7 @@ class Functional:
         loadings = np.einsum("ca,jab->cbja", target.contrasts, prior.couplings)
         if gain is None:
             loadings = loadings.sum(axis=3, keepdims=True)
-        # A surface that the arms share cancels from a contrast, and its kernel need not be computed.
-        self._components = slice(int(loadings.any(axis=(0, 1, 3)).argmax()), None)
+        self._components = needed_components(loadings.swapaxes(0, 2))
         self._loadings = loadings[:, :, self._components].reshape(target.contrasts.size, -1)
 
     def covariance_with(self, points: Floats) -> Floats:

@@ -47,7 +47,7 @@ class Inference:
         if len(few.x) == np.count_nonzero(everyone.weights) and not process.binary:
             value = few.contrasts @ process.prior.mean + process.residual @ whitened
         else:
-            value = everyone.contrasts @ process.mean(everyone.x) @ everyone.weights
+            value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
         variance = functional.prior_variance() - (whitened**2).sum(axis=0)
         return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.estimands import Functional, Target
+from ace_py.maths.estimands import Target
 from ace_py.maths.linalg import blocks, whiten
+from ace_py.maths.prior import needed_components
 from ace_py.maths.probit import Risk, linearise
 from ace_py.maths.process import Process
 
@@ -69,7 +70,7 @@ class Posterior:
 
     def effect_covariance_squared(self) -> Floats:
         """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""
-        functional: Functional = self._functional
+        functional = self._functional
         prior, (arms, m) = self.process.prior, self._mean.shape
         population = functional.points
         cache = self._cache[: self._rows, : arms * m].reshape(self._rows, arms, m)
@@ -79,12 +80,12 @@ class Posterior:
             loading = contrast[:, None] * functional.weights / np.sqrt(self.target.weights)
             explained = np.einsum("nap,ap->pn", whitened, loading)
             coupling = np.einsum("ap,jab->jbp", loading, prior.couplings)
-            first = int(coupling.any(axis=(1, 2)).argmax())
+            needed = needed_components(coupling)
             for rows in blocks(m, len(population)):
-                kernels = prior.kernels(population, self._points[rows], slice(first, None))
+                kernels = prior.kernels(population, self._points[rows], needed)
                 for arm in range(arms):
                     covariance = explained @ cache[:, arm, rows]
-                    for kernel, weight in zip(kernels, coupling[first:, arm], strict=True):
+                    for kernel, weight in zip(kernels, coupling[needed, arm], strict=True):
                         if weight.any():
                             covariance -= weight[:, None] * kernel
                     total[arm, rows] += np.einsum("pm,pm->m", covariance, covariance)

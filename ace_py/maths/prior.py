@@ -44,6 +44,11 @@ class Prior(ABC):
         return covariance
 
 
+def needed_components(loadings: Floats) -> slice:
+    """Skips leading components (the first axis) that load on nothing, as a shared surface does in a contrast."""
+    return slice(int(loadings.reshape(len(loadings), -1).any(axis=1).argmax()), None)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Units with outcomes: scaled covariates (n, d), arms (n,) and outcomes (n,)."""

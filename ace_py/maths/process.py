@@ -7,7 +7,7 @@ import numpy as np
 from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.estimands import Functional, Target
 from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
-from ace_py.maths.prior import Prior, Sample
+from ace_py.maths.prior import Prior, Sample, needed_components
 from ace_py.maths.probit import Risk, expectation_propagation, linearise
 
 
@@ -69,15 +69,19 @@ class Process:
         risk = linearise(mean, np.einsum("aam->am", covariance))
         return risk.mean, covariance * risk.gain * risk.gain[:, None]
 
-    def mean(self, x: Floats) -> Floats:
-        """Each arm's expected outcome (K, m), in O(n m) for a continuous outcome."""
+    def mean(self, x: Floats, contrasts: Floats | None = None) -> Floats:
+        """Each arm's expected outcome (K, m), or each contrast of them (C, m). O(n m) for a continuous outcome."""
+        contrasts = np.eye(len(self.prior.mean)) if contrasts is None else contrasts
         if self.binary:
-            return self.predict(x)[0]
-        weights = unwhiten(self.factor, self.residual) * self.prior.couplings[:, :, self.arm]
-        mean = np.empty((len(self.prior.mean), len(x)))
-        for rows in blocks(len(x), 2 * len(self)):
-            mean[:, rows] = (weights @ self.prior.kernels(self.points, self.prior.embed(x[rows]), slice(None))).sum(0)
-        return mean + self.prior.mean[:, None]
+            return contrasts @ self.predict(x)[0]
+        loadings = contrasts @ self.prior.couplings
+        needed = needed_components(loadings)
+        weights = unwhiten(self.factor, self.residual) * loadings[needed][:, :, self.arm]
+        mean = np.empty((len(contrasts), len(x)))
+        for rows in blocks(len(x), len(weights) * len(self)):
+            kernels = self.prior.kernels(self.prior.embed(x[rows]), self.points, needed)
+            mean[:, rows] = (weights @ kernels.transpose(0, 2, 1)).sum(axis=0)
+        return mean + (contrasts @ self.prior.mean)[:, None]
 
     def functional(self, target: Target) -> Functional:
         """The target as a linear functional of the process; a risk difference is linearised about the present fit."""

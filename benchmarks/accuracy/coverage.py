@@ -44,7 +44,7 @@ def section():
     return (
         f"Each cell has the coverage of the 95% interval, then its mean half-width over the RMSE, from {REPLICATIONS} "
         "replications; the coverage's Monte Carlo error is about 1.1 points. The targets are 93% and, with noise, 2.5. "
-        "Bold marks a miss by more than two standard errors. The three trials use each patient's recorded outcome under "
+        "Bold marks a miss by more than two standard errors. The three trials use each patient's outcome under "
         "both arms, so their effect is zero. † marks problems kept aside while the defaults were chosen.\n\n"
         + table(["Problem", "Scenario", *(f"n = {n}" for n in SIZES)], rows)
         + f"\n\nOf {len(rows) * len(SIZES)} cells, {narrow} miss the coverage and {wide} miss the width. "

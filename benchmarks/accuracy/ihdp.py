@@ -69,7 +69,8 @@ def section():
             )
     return (
         f"RMSE at n = {N}, on the same units and noise: the mean over IHDP files {FILES[0]} to {FILES[-1]} with "
-        f"{REPLICATIONS} replications each, and the `linear` problem with {4 * REPLICATIONS:,}. Noise alone allows 0.20 in both. "
+        f"{REPLICATIONS} replications each, and the `linear` problem with {4 * REPLICATIONS:,}. "
+        "Noise alone allows 0.20 in both. "
         f"On IHDP the target is {TARGET}, and no worse than any other design; on a linear truth it is at most 5% worse "
         "than ANCOVA on a balanced design. Files 5 to 8 played no part in choosing the defaults.\n\n"
         + table(["Design and estimator", *columns], [*rows, ["Verdict", *verdicts]])

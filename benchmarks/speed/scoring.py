@@ -70,7 +70,7 @@ def section():
                 rows.append([f"{size:,}", f"`{method.__name__}`", *times, verdict(theirs >= TARGET * ours)])
     return (
         f"CPU milliseconds on one thread to score both arms of every candidate, with nothing cached about them: {N} "
-        f"outcomes, {COLUMNS} covariates and a population of {POPULATION}. The peer is `qNegIntegratedPosteriorVariance` on a "
-        f"GP for each arm, and the target is {TARGET}x.\n\n"
+        f"outcomes, {COLUMNS} covariates and a population of {POPULATION}. The peer is "
+        f"`qNegIntegratedPosteriorVariance` on a GP for each arm, and the target is {TARGET}x.\n\n"
         + table(["Candidates", "Method", "ACE", "BoTorch", "Faster", "Verdict"], rows)
     )
