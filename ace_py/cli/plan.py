@@ -8,7 +8,7 @@ import click
 from ace_py.cli.options import file_options, level_option, split_names
 from ace_py.cli.output import json_option, print_table, say
 from ace_py.cli.pictures import plot_option
-from ace_py.cli.simulation_options import execution_options, given, plug_in, take_reading
+from ace_py.cli.simulation_options import execution_options, given, plug_in, say_covariates, take_reading
 from ace_py.simulation.plan import plan as make_plan
 from ace_py.tables.files import read_table
 
@@ -60,6 +60,7 @@ def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
     }
     options |= {name: plug_in(options[name]) for name in ("method", "model") & options.keys()}
     result = make_plan(progress=True, **options)
+    say_covariates(result.covariates)
     tell, records = say if as_json else click.echo, result.records()
     tell(f"{result.supposition} The seed is {result.seed}.")
     print_table(records if as_json else [{k: v for k, v in row.items() if k != "seed"} for row in records], as_json)

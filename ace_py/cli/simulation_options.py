@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ace_py.cli.options import Command, file_options, split_names
+from ace_py.cli.output import say
 from ace_py.errors import AceError
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
 from ace_py.simulation.problem import AnyProblem
@@ -71,12 +72,22 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[tuple[A
             f"--{next(iter(table)).replace('_', '-')} is for a table, and no problem here is a table's file."
         )
     settings: dict[str, Any] = {name: table[name] for name in ("weights", "cost") if name in table}
-    return [
-        (table_problem(read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table), settings)
-        if tabular
-        else (named_problem(name), {})
-        for name, tabular in zip(names, is_table, strict=True)
-    ]
+    problems: list[tuple[AnyProblem, dict[str, Any]]] = []
+    for name, tabular in zip(names, is_table, strict=True):
+        if tabular:
+            problem = table_problem(
+                read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table
+            )
+            say_covariates(problem.covariates)
+            problems.append((problem, settings))
+        else:
+            problems.append((named_problem(name), {}))
+    return problems
+
+
+def say_covariates(names: Sequence[str]) -> None:
+    """So that a column which was not meant as one, such as an outcome, is noticed."""
+    say(f"Covariates: {', '.join(names) or 'none'}.")
 
 
 def plug_in(name: str) -> Any:

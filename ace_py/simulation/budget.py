@@ -24,6 +24,7 @@ class Plan(Tabular):
     power: float
     width: float | None
     supposition: str
+    covariates: list[str]
     seed: int
 
     @cached_property

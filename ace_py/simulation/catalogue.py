@@ -3,7 +3,8 @@
 import importlib
 import runpy
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from ace_py.simulation.arms import FAMILIES, written_arms
 from ace_py.simulation.franke import franke
 from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
 from ace_py.simulation.synthetic import SYNTHETIC
-from ace_py.tables.schema import encode_units
+from ace_py.tables.cells import as_key
+from ace_py.tables.schema import Schema, encode_units
 from ace_py.tables.table import as_table
 
 
@@ -93,17 +95,22 @@ def table_problem(
         id=id,
     )
 
-    def columns(names: Sequence[str], only: Sequence[float] = ()) -> Floats:
+    def columns(names: Sequence[str], valid: Callable[[Floats], Any], wanted: str) -> Floats:
         values = np.column_stack([table.numbers(name) for name in names])
-        for row, column in np.argwhere(~(np.isin(values, only) if only else np.isfinite(values)))[:1]:
-            raise table.error(row, names[column], f"every unit needs {'0 or 1' if only else 'a number'} here.")
+        for row, column in np.argwhere(~(valid if design.binary else np.isfinite)(values))[:1]:
+            raise table.error(row, names[column], f"every unit needs {wanted if design.binary else 'a number'} here.")
         return values
 
+    schema = Schema.of(table, design, categorical, [*outcomes, *(means or ())])
+    names = tuple(covariate.name for covariate in schema.covariates)
+    if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
+        raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
     return TableProblem(
-        encode_units(table, design, categorical=categorical, ignore=[*outcomes, *(means or ())]),
-        columns(outcomes, (0.0, 1.0) if design.binary else ()),
-        None if means is None else columns(means),
+        encode_units(table, replace(design, covariates=names), categorical=categorical),
+        columns(outcomes, lambda values: np.isin(values, (0, 1)), "0 or 1"),
+        None if means is None else columns(means, lambda values: (values >= 0) & (values <= 1), "a chance from 0 to 1"),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,
         design.outcome_type,
         name,
+        names,
     )

@@ -95,7 +95,7 @@ def plan(
         raise AceError(f"Each arm's rate must lie between 0 and 1, but these are {', '.join(f'{m:g}' for m in means)}.")
     truths = supposed.with_arm_means(latent, means, weights, design.binary)
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
-    problem = supposed.Supposed(units, truths, None, tuple(design.arms), design.outcome_type, "the plan", spread)
+    problem = supposed.Supposed(units, truths, None, tuple(design.arms), design.outcome_type, "the plan", noise=spread)
     random = replace(design, method="random")
     plain = ["difference"] if design.estimand == "ate" and design.weights is None else []
     experiments = [
@@ -103,7 +103,8 @@ def plan(
         for each, estimators in ((design, [None]), (random, [None, *plain]))
     ]
     effects = ", ".join(f"{value:.4g}" for value in design.contrast_matrix @ means)
-    return Plan(run_each(experiments, execution), power, width, f"Supposing an effect of {effects}, {basis}.", seed)
+    runs, supposition = run_each(experiments, execution), f"Supposing an effect of {effects}, {basis}."
+    return Plan(runs, power, width, supposition, list(study.covariates().columns), seed)
 
 
 def _stated(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ace_py.decisions import checks
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
@@ -59,11 +60,16 @@ class Problem:
         x = self._checked("covariates", self.covariates(rng, size), size)
         means = self._checked("means", self.means(x), size, len(self.arms))
         if self.outcome_type == "binary":
+            if means.min() < 0 or means.max() > 1:
+                raise AceError(f"The means of the binary problem {self.name!r} must lie between 0 and 1.")
             outcomes = (rng.random((size, 1)) < means).astype(float)
         elif callable(self.noise):
             outcomes = means + self._checked("noise", self.noise(rng, x), size, len(self.arms))
         else:
-            outcomes = means + rng.standard_normal(means.shape) * self.noise
+            spreads = [checks.number("noise", spread) for spread in np.ravel(self.noise).tolist()]
+            if len(spreads) not in (1, len(self.arms)):
+                raise AceError(f"The problem {self.name!r} needs one noise, or one for each arm, not {len(spreads)}.")
+            outcomes = means + rng.standard_normal(means.shape) * spreads
         units = self._units(x)
         if self.population is None:
             return World(units, means, outcomes, natural_arms(rng, units))
@@ -102,6 +108,8 @@ class TableProblem:
     arms: tuple[str, ...] = ("control", "treatment")
     outcome_type: str = "continuous"
     name: str = "table"
+    covariates: tuple[str, ...] = ()
+    """The names of the columns that became `units`."""
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         known = {"propensity": KNOWN_PROPENSITY} if self.units.propensity is not None else {}

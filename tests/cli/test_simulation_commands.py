@@ -58,6 +58,10 @@ def test_simulate_prints_the_documented_keys():
     assert found[0].keys() >= {"scenario", "estimand", "method", "bias", "rmse", "coverage", "mean"}
 
 
+def test_a_tables_covariates_are_listed():
+    assert "Covariates: x, mu0, mu1." in run(f"simulate table.csv --outcomes y0,y1 {SMALL} --jobs 1").stderr
+
+
 def test_a_python_problem_and_plug_in_work_with_several_jobs():
     one, two = (records(f"simulate mine.py --methods mine:widest,ace {SMALL} --jobs {jobs}") for jobs in (1, 2))
     assert one == two

@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 POOL = pd.DataFrame({"id": range(150), "age": RNG.normal(50, 10, 150), "site": RNG.choice(["north", "south"], 150)})
 ARMS = np.tile(["control", "treatment"], 30)
 PILOT = pd.DataFrame({"id": range(60), "arm": ARMS, "outcome": POOL.age[:60] / 5 + 3 * (ARMS == "treatment")})
-PILOT["outcome"] += RNG.normal(size=60)
+PILOT["outcome"] += stats.zscore(RNG.normal(size=60))
 TINY = {"n": 20, "replications": 2, "seed": 1, "jobs": 1}
 
 
@@ -48,7 +48,7 @@ def test_the_plots_show_the_records(stated, draw, figure):
 def test_a_pilots_forecast_is_near_what_studies_reach():
     forecast = ace.plan(POOL, pilot=PILOT, n=[20, 50], replications=12, seed=1, jobs=1).curves["ace"][-1]["width"]
     means = {"mu0": POOL.age / 5, "mu1": POOL.age / 5 + 3}
-    noise = np.random.default_rng(1).normal(size=(2, 150))
+    noise = stats.zscore(np.random.default_rng(1).normal(size=(2, 150)), axis=1)  # Just as noisy as the pilot.
     table = POOL.assign(**means, y0=means["mu0"] + noise[0], y1=means["mu1"] + noise[1])
     problem = ace.table_problem(table, ["y0", "y1"], list(means))
     (reached,) = ace.simulate(problem, "pool", methods="ace", n=50, replications=12, seed=1, jobs=1).records()

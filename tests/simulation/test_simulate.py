@@ -60,6 +60,20 @@ def test_a_table_draws_noise_afresh_only_with_means(means):
     assert ace.simulate(problem, "pool", methods="random", **SMALL).records()[0]["truth"] == pytest.approx(truth)
 
 
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"y1": [None] + [1] * 39}, {}, "row 1, column 'y1': every unit needs a number"),
+        ({}, {"outcome_type": "binary"}, "'y0': every unit needs 0 or 1"),
+        ({"y0": [0] * 40, "y1": [1] * 40}, {"outcome_type": "binary"}, "'mu1': every unit needs a chance"),
+        ({}, {"covariates": ["x", "Y0"]}, "cannot be a covariate"),
+    ],
+)
+def test_a_bad_table_is_refused(changes, options, message):
+    with pytest.raises(ace.AceError, match=message):
+        ace.table_problem(table() | changes, ["y0", "y1"], ["mu0", "mu1"], **options)
+
+
 def test_the_figures_are_those_of_the_replications():
     simulation = ace.simulate(LINE, "arrivals", methods="ace", **SMALL)
     effects = [replication.looks[0].effects["model"][0] for replication in simulation.runs[0].replications]
@@ -111,6 +125,9 @@ def test_a_plug_in_that_cannot_travel_is_refused_with_the_remedy():
         ({"scenario": "observed"}, "needs a propensity"),
         ({"problem": table()}, "not a dict"),
         ({"problem": replace(LINE, means=lambda x: x[:, 0])}, r"shape \(40, 2\)"),
+        ({"problem": replace(LINE, noise=float("nan"))}, "noise must be"),
+        ({"problem": replace(LINE, noise=(1, 2, 3))}, "one for each arm"),
+        ({"problem": replace(LINE, outcome_type="binary")}, "between 0 and 1"),
         ({"jobs": 0}, "jobs must be"),
         ({"scheduler": "somewhere"}, "only one of"),
     ],
