@@ -51,7 +51,8 @@ def section():
         rows.append([columns, noise, f"{kept:.1%}", f"{ratio:.3f}", verdict(np.abs(ratio - 1) <= 0.05)])
     return (
         f"A pool of {POOL:,} is its own population, with {N} outcomes known. A batch of {BATCH} is chosen through "
-        f"1,024 representative points and a shortlist forced down to {SHORTLIST:,}, and again from exact sums over everyone. "
+        f"1,024 representative points and a shortlist forced down to {SHORTLIST:,}, "
+        "and again from exact sums over everyone. "
         "The target is a standard error within 5% of the exact one.\n\n"
         + table(
             ["Covariates", "Noise", "Share of the exact batch's drop in variance", "Standard error / exact", "Verdict"],
