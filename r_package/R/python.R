@@ -7,7 +7,7 @@ the <- new.env(parent = emptyenv())
 
 python_folder <- function() system.file("python", package = "acecausal")
 
-# In a checkout, ace_py and pyproject.toml are links, which R replaces with copies when it builds or installs.
+# In a checkout, ace_py and project.toml (pyproject.toml) are links, which R replaces with copies when it builds or installs.
 python_project <- function() {
   if (!dir.exists(file.path(python_folder(), "ace_py"))) {
     refuse(
@@ -15,7 +15,7 @@ python_project <- function() {
       "Install it from a whole checkout, cloned with `git clone -c core.symlinks=true`."
     )
   }
-  RcppTOML::parseTOML(file.path(python_folder(), "pyproject.toml"))$project
+  RcppTOML::parseTOML(file.path(python_folder(), "project.toml"))$project
 }
 
 start_python <- function() {

@@ -4,6 +4,10 @@ dir.create(work <- file.path(root, "build", "r"), recursive = TRUE, showWarnings
 setwd(work)
 unlink(list.files(), recursive = TRUE)
 
+# With no repositories the check stays off the network. With bytecode kept, each Python after the first starts sooner.
+writeLines("options(repos = character())", "profile.R")
+Sys.setenv(R_PROFILE_USER = file.path(work, "profile.R"), PYTHONDONTWRITEBYTECODE = "")
+
 r_cmd <- function(...) if (tools::Rcmd(c(...)) != 0) quit(status = 1)
 
 # The build runs the vignette, so the check need not.

@@ -19,21 +19,33 @@ test_that("a Python warning is an R condition, every time", {
   }
 })
 
-test_that("a long run shows its progress and can be interrupted, and the session goes on", {
+test_that("a long run shows its progress, and can be interrupted in an R function or in Python", {
   skip_on_os("windows")
   child <- callr::r_bg(function() {
     library(acecausal)
-    stopped <- tryCatch(ace_simulate("franke", "pool", replications = 1e4, jobs = 1), interrupt = function(e) TRUE)
-    list(stopped, nrow(ace_ask(ace_study("bandit", better = "higher"), 2)))
+    stopped <- function(run) is.null(tryCatch(run, interrupt = function(condition) NULL))
+    slow <- ace_problem(function(n) matrix(runif(n), n), function(x) {
+      Sys.sleep(0.5)
+      cbind(x, x)
+    })
+    in_r <- stopped(ace_simulate(slow, "arrivals", "random", 20, 40, jobs = 1))
+    message("next run")
+    in_python <- stopped(ace_simulate("franke", "pool", replications = 1e4, jobs = 1))
+    list(in_r, in_python, nrow(ace_ask(ace_study("bandit", better = "higher"), 2)))
   })
   withr::defer(child$kill())
-  shown <- ""
-  while (child$is_alive() && !grepl("/20000", shown)) {
-    child$poll_io(1000)
-    shown <- paste0(shown, child$read_error())
+  interrupt_after <- function(text) {
+    shown <- ""
+    while (child$is_alive() && !grepl(text, shown)) {
+      child$poll_io(1000)
+      shown <- paste0(shown, child$read_error())
+    }
+    expect_match(shown, text)
+    Sys.sleep(0.3)
+    child$interrupt()
   }
-  expect_match(shown, "/20000")
-  child$interrupt()
+  interrupt_after("/40")
+  interrupt_after("next run")
   child$wait(60000)
-  expect_identical(child$get_result(), list(TRUE, 2L))
+  expect_identical(child$get_result(), list(TRUE, TRUE, 2L))
 })
