@@ -204,6 +204,7 @@ class Design:
         propensity = self.propensity
         if not (isinstance(propensity, str | None) or hasattr(propensity, "predict_proba") or callable(propensity)):
             raise AceError("propensity must be a column's name, a function, or an object with predict_proba.")
+        second_arm_class(propensity, self.arms)
         if self.assigns and self.estimand != "ate" and (propensity is None or is_trainable(propensity)):
             raise AceError(
                 f"The estimand {self.estimand!r} weights units by a propensity, which cannot be estimated where the "
@@ -214,6 +215,20 @@ class Design:
 def is_trainable(propensity: Any) -> bool:
     """A classifier that can be fitted and, by scikit-learn's convention, has not been."""
     return hasattr(propensity, "fit") and not hasattr(propensity, "classes_")
+
+
+def second_arm_class(propensity: Any, arms: Sequence[str]) -> int:
+    """The column of `predict_proba` that is the second arm's. Classes are sorted, so it need not be the last."""
+    classes = list(getattr(propensity, "classes_", ()))
+    keys = [str(label).casefold() for label in classes]
+    if arms[0].casefold() in keys and arms[1].casefold() in keys:
+        return keys.index(arms[1].casefold())
+    if classes not in ([], [0, 1]):
+        raise AceError(
+            f"The propensity model has the classes {', '.join(repr(str(label)) for label in classes)}. "
+            f"Fit it to the arms' names, or to 0 for {arms[0]!r} and 1 for {arms[1]!r}."
+        )
+    return -1
 
 
 def plug_in_name(plug_in: Any) -> str:

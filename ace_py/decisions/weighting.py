@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.design import Design, is_trainable
+from ace_py.decisions.design import Design, is_trainable, second_arm_class
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
@@ -37,7 +37,7 @@ class Weighting:
             return units.propensity
         x = Scaling.of(units.x if len(self._x) == 0 else self._x).impute(units.x)
         chance = np.asarray(source.predict_proba(x) if hasattr(source, "predict_proba") else source(x), dtype=float)
-        chance = chance[:, -1] if chance.ndim == 2 else chance
+        chance = chance[:, second_arm_class(self.design.propensity, self.design.arms)] if chance.ndim == 2 else chance
         if chance.shape != (len(units),):
             raise AceError(f"The propensity model gave shape {chance.shape} for {len(units)} units.")
         if len(wrong := np.flatnonzero(~((chance >= 0) & (chance <= 1)))):

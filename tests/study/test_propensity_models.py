@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import ace_py as ace
+
+
+class Fitted:
+    """A classifier as scikit-learn leaves one: its classes are sorted, and the first has the chance 0.9."""
+
+    def __init__(self, classes=(0, 1)):
+        self.classes_ = np.array(classes)
+
+    def predict_proba(self, x):
+        return np.tile([0.9, 0.1], (len(x), 1))
+
+
+def propensities(model, pool, **settings):
+    design = ace.Design("observed", propensity=model, method=lambda _, context: context.propensity, **settings)
+    return ace.Study(design, pool=pool, seed=1).scores().score
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"), [(["New", "old"], 0.9), ([0, 1], 0.1), ([False, True], 0.1), ([0.0, 1.0], 0.1)]
+)
+def test_a_fitted_classifier_gives_the_chance_of_the_second_arm(people, classes, expected):
+    np.testing.assert_allclose(propensities(Fitted(classes), people(), arms=["old", "new"]), expected)
+
+
+def test_classes_that_are_not_the_arms_are_refused():
+    with pytest.raises(ace.AceError, match=r"classes 'drug', 'placebo'.*'treatment'"):
+        ace.Design("observed", propensity=Fitted(["drug", "placebo"]))
