@@ -1,12 +1,14 @@
 """The propensity that a study works with, and the weights that its estimand gives to the population."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.design import Design, is_trainable, second_arm_class
+from ace_py.decisions.design import Design, is_trainable, plug_in_name, second_arm_class
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
@@ -36,7 +38,8 @@ class Weighting:
                 raise AceError(f"The estimand needs the propensity column {source!r} for every unit of the population.")
             return units.propensity
         x = Scaling.of(units.x if len(self._x) == 0 else self._x).impute(units.x)
-        chance = np.asarray(source.predict_proba(x) if hasattr(source, "predict_proba") else source(x), dtype=float)
+        with _explained(source, x):
+            chance = np.asarray(getattr(source, "predict_proba", source)(x), dtype=float)
         chance = chance[:, second_arm_class(self.design.propensity, self.design.arms)] if chance.ndim == 2 else chance
         if chance.shape != (len(units),):
             raise AceError(f"The propensity model gave shape {chance.shape} for {len(units)} units.")
@@ -88,5 +91,20 @@ class Weighting:
     @cached_property
     def _trained(self) -> Any:
         model = deepcopy(self.design.propensity)
-        model.fit(self._scaling.impute(self._x), self._arm)
+        with _explained(model, self._x):
+            model.fit(self._scaling.impute(self._x), self._arm)
         return model
+
+
+@contextmanager
+def _explained(model: Any, x: Floats) -> Iterator[None]:
+    """A user's model most often fails because it expects a data frame, or other columns."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        if isinstance(error, AceError):
+            raise
+        raise AceError(
+            f"The propensity model {plug_in_name(model)!r} failed on an array of {len(x)} units and {x.shape[1]} "
+            f"columns, which are the covariates in order with categories as 0 and 1: {error!r}."
+        ) from error

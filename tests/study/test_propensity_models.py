@@ -29,3 +29,8 @@ def test_a_fitted_classifier_gives_the_chance_of_the_second_arm(people, classes,
 def test_classes_that_are_not_the_arms_are_refused():
     with pytest.raises(ace.AceError, match=r"classes 'drug', 'placebo'.*'treatment'"):
         ace.Design("observed", propensity=Fitted(["drug", "placebo"]))
+
+
+def test_a_propensity_model_that_fails_is_told_what_it_was_given(people):
+    with pytest.raises(ace.AceError, match=r"'<lambda>' failed on an array of 40 units and 5 columns.*IndexError"):
+        propensities(lambda x: x["age"] / 100, people())
