@@ -1,11 +1,13 @@
 """Taking units into a study: the pool, the population, arrivals, and units run outside the design."""
 
 import warnings
+from collections import Counter
 from collections.abc import Collection
 from itertools import count, islice
 
 import numpy as np
 
+from ace_py.decisions.design import is_trainable
 from ace_py.errors import AceError, AceWarning
 from ace_py.study.roster import Batch
 from ace_py.study.state import State
@@ -77,12 +79,34 @@ def read_batch(
 ) -> tuple[Schema, Batch]:
     design, roster = state.design, state.roster
     schema, values = (roster.schema if roster.settled else Schema.of(table, design, state.categorical)).read(table)
+    _check_columns(state, table, schema)
     if design.covariates is None:
         named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
         used = NEVER_COVARIATES | set(map(as_key, named))
         if unused := [name for name in table.names if as_key(name) not in used]:
             notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
     return schema, Batch(values, read_extras(table, design, ids, optional))
+
+
+def _check_columns(state: State, table: Table, schema: Schema) -> None:
+    """Fixed lengthscales, and a propensity model that the study does not fit, know the columns only by position."""
+    design, columns = state.design, schema.column_names
+    fitted = not isinstance(design.propensity, str | None) and not is_trainable(design.propensity)
+    if not (fitted or getattr(design.gp, "fixed", None)):
+        return
+    if state.roster.settled and (added := Counter(columns) - Counter(state.roster.schema.column_names)):
+        reader = "the propensity model" if fitted else "the fixed hyperparameters"
+        raise AceError(
+            f"The new values of {next(iter(added))!r} in {table.source} need more columns, but {reader} can only take "
+            "the present ones, by position. Leave those units out, or start a study with every category in its "
+            "first table."
+        )
+    features, keys = list(map(str, getattr(design.propensity, "feature_names_in_", ()))), list(map(as_key, columns))
+    if any(key in keys and keys[place : place + 1] != [key] for place, key in enumerate(map(as_key, features))):
+        raise AceError(
+            f"The propensity model was fitted to the columns {', '.join(features)}, but would be given "
+            f"{', '.join(columns)}. List the covariates in its order, or give its predictions as a column."
+        )
 
 
 def take_outsiders(state: State, table: Table, ids: list[str]) -> None:

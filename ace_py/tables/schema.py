@@ -70,6 +70,11 @@ class Schema:
     def width(self) -> int:
         return len(self._layout[0])
 
+    @property
+    def column_names(self) -> list[str]:
+        """The covariate behind each column of `x`."""
+        return [self.covariates[source].name for source in self._layout[0]]
+
     def encode(self, values: Floats) -> Floats:
         """The engine's `x` (units, width). A missing category is 0 in each of its columns, which sets it apart."""
         sources, indicators, codes = self._layout

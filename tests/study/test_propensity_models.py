@@ -34,3 +34,28 @@ def test_classes_that_are_not_the_arms_are_refused():
 def test_a_propensity_model_that_fails_is_told_what_it_was_given(people):
     with pytest.raises(ace.AceError, match=r"'<lambda>' failed on an array of 40 units and 5 columns.*IndexError"):
         propensities(lambda x: x["age"] / 100, people())
+
+
+def test_a_classifier_fitted_to_the_covariates_in_another_order_is_refused(people):
+    model = Fitted()
+    model.feature_names_in_ = np.array(["smoker", "age"])
+    with pytest.raises(ace.AceError, match="fitted to the columns smoker, age, but would be given age, smoker"):
+        propensities(model, people(), covariates=["age", "smoker"])
+    np.testing.assert_allclose(propensities(model, people(), covariates=["smoker", "age"]), 0.1)
+
+
+FIXED = ace.Hyperparameters(mean=0, variance=1, lengthscales=[1, 20], noise=0.1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"propensity": lambda x: x[:, 1] / 100}, {"model": ace.SeparateGP(fixed={"control": FIXED, "treatment": FIXED})}],
+)
+def test_a_new_category_may_not_move_columns_that_are_known_by_position(settings):
+    pool = {"id": ["a", "b"], "site": ["North", "South"], "age": [30, 60]}
+    study = ace.Study(ace.Design("observed", **settings), pool=pool, seed=1)
+    before = study.scores()
+    with pytest.raises(ace.AceError, match=r"'site'.*by position"):
+        study.extend_pool({"id": ["c"], "site": ["East"], "age": [40]})
+    assert study.scores().equals(before)
+    assert study.extend_pool({"id": ["c"], "site": ["south"], "age": [40]}) == 1
