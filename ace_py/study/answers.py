@@ -1,6 +1,8 @@
 """What the outcomes so far say: effects, each unit's effect, the best arm, and the candidates' scores."""
 
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,15 +36,20 @@ def estimate(state: State, contrast: Any, level: float, estimator: str | None) -
         (wanted,) = checks.contrasts([contrast], design.arms).values()
         matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]
         if not matches:
-            raise AceError(f"The design has no contrast {contrast!r}. It has {', '.join(map(repr, names))}.")
+            return effects_by(state, level, estimator, contrasts=[contrast])[0]
         contrast = matches[0]
     return effects_by(state, level, estimator)[0 if contrast is None else names.index(contrast)]
 
 
-def effects_by(state: State, level: float, estimator: str | None) -> list[Effect]:
+def effects_by(state: State, level: float, estimator: str | None, contrasts: Any = None) -> list[Effect]:
+    """The design's contrasts, unless others are given."""
     if estimator == "model":
         _check_model_size(state)
-    return estimators.estimates(state.engine, level, estimator)
+    engine = state.engine
+    if contrasts is not None:
+        engine = copy(engine)
+        engine.design = replace(engine.design, contrasts=contrasts)
+    return estimators.estimates(engine, level, estimator)
 
 
 def all_effects(state: State, level: float, estimator: str | None) -> list[Effect]:

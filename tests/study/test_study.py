@@ -302,3 +302,15 @@ def test_enrolment_past_the_limit_is_refused_at_once(running, monkeypatch):
     monkeypatch.setattr(limits, "ENROLLED", 18)
     with pytest.raises(ace.AceError, match="19 is past the limit of 18"):
         running.ask(3)
+
+
+def test_a_contrast_that_the_design_did_not_aim_at_can_be_estimated(people, results):
+    study = ace.Study(ace.Design("pool", arms=["control", "b", "c"]), pool=people(), seed=1)
+    study.tell(results(study.ask(30)))
+    for estimator in ("model", "aipw"):
+        b, c, between, back = (
+            study.estimate(contrast, estimator=estimator) for contrast in ("b-control", "c-control", "c-b", "control-b")
+        )
+        assert between.contrast == "c - b" and between.value == pytest.approx(c.value - b.value)
+        assert (back.lower, back.upper) == pytest.approx((-b.upper, -b.lower))
+    assert study.engine.design.contrast_names == ["b - control", "c - control"]
