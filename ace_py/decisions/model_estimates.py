@@ -51,7 +51,8 @@ class Analysis:
             estimator="model",
             level=level,
             n=len(self._rows),
-            population=self._population_name(),
+            population=self._population_name()
+            + (f", with the weights in {design.weights!r}" if design.weights else ""),
         )
 
     def unit_effects(self, x: Floats, level: float) -> Intervals:

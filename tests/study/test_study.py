@@ -314,3 +314,9 @@ def test_a_contrast_that_the_design_did_not_aim_at_can_be_estimated(people, resu
         assert between.contrast == "c - b" and between.value == pytest.approx(c.value - b.value)
         assert (back.lower, back.upper) == pytest.approx((-b.upper, -b.lower))
     assert study.engine.design.contrast_names == ["b - control", "c - control"]
+
+
+def test_a_weighted_estimate_says_so(people, results):
+    study = ace.Study(ace.Design("pool", weights="w"), pool=people().assign(w=range(40)), seed=1)
+    study.tell(results(study.ask(10)))
+    assert study.estimate().population == "the pool of 40 units, with the weights in 'w'"
