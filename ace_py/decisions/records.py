@@ -66,7 +66,7 @@ class Records:
             "x": units.x,
             "propensity": np.nan if units.propensity is None else units.propensity,
             "weight": 1.0 if units.weight is None else units.weight,
-            "cost": 1.0 if units.cost is None else units.cost,
+            "cost": float(member) if units.cost is None else units.cost,
             "member": member,
             "free": member,
             "arm": UNKNOWN_ARM,

@@ -320,3 +320,11 @@ def test_a_weighted_estimate_says_so(people, results):
     study = ace.Study(ace.Design("pool", weights="w"), pool=people().assign(w=range(40)), seed=1)
     study.tell(results(study.ask(10)))
     assert study.estimate().population == "the pool of 40 units, with the weights in 'w'"
+
+
+def test_an_added_unit_whose_cost_is_not_given_costs_nothing(people, results):
+    study = ace.Study(ace.Design("pool", cost="price"), pool=people().assign(price=100), seed=1)
+    study.ask(2)
+    pilot = people(3, prefix="q")
+    study.add(pilot.assign(**results(pilot)))
+    assert study.status().cost == 200
