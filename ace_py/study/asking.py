@@ -63,8 +63,7 @@ def _choose(state: State, n: int) -> list[int]:
 
 def _anonymous_arrivals(state: State, n: int) -> list[str]:
     design, schema = state.design, state.roster.schema
-    unnamed = design.covariates is None and design.scenario != "bandit" and not state.roster.settled
-    if design.covariates or schema.covariates or state.categorical or extra_columns(design) or unnamed:
+    if design.covariates or schema.covariates or state.categorical or extra_columns(design) or state.expects_covariates:
         raise AceError("This study assigns units as they arrive. Give their covariates with --arrivals, or arrivals=.")
     check_room(state, n)
     ids = running_numbers(state, n)

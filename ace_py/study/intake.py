@@ -122,6 +122,11 @@ def take_outsiders(state: State, table: Table, ids: list[str]) -> None:
         )
     if not absent:
         schema, batch = read_batch(state, table, ids, optional=EXTRAS)
+        if state.expects_covariates and not schema.covariates:
+            raise AceError(
+                f"A study's first table fixes its covariates, and there are no covariates in {table.source}. Give "
+                "them, or create the study with none (--covariates '', or covariates=[])."
+            )
         write_new_units(state, table, "outside", ids, schema, batch, numbered=False)
 
 

@@ -61,6 +61,11 @@ class State:
         return None if arm is None or arm == UNKNOWN_ARM else self.design.arms[arm]
 
     @property
+    def expects_covariates(self) -> bool:
+        """Whether they are yet to come from a first table. A bandit often has none."""
+        return self.design.covariates is None and self.design.scenario != "bandit" and not self.roster.settled
+
+    @property
     def engine(self) -> Engine:
         engine, self._engine = self._engine, None  # so that an error on the way leaves no half-fed engine
         if engine is None:

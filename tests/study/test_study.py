@@ -328,3 +328,12 @@ def test_an_added_unit_whose_cost_is_not_given_costs_nothing(people, results):
     pilot = people(3, prefix="q")
     study.add(pilot.assign(**results(pilot)))
     assert study.status().cost == 200
+
+
+def test_a_pilot_without_covariates_does_not_leave_the_arrivals_with_none(people, results):
+    study, pilot = ace.Study(ace.Design("arrivals")), results(people(4, prefix="q"))
+    with pytest.raises(ace.AceError, match=r"first table.*no covariates"):
+        study.add(pilot)
+    study.ask(arrivals=people(4))
+    assert list(study.covariates()) == ["age", "site", "smoker"]
+    assert ace.Study(ace.Design("arrivals", covariates=[])).add(pilot).recorded == 4
