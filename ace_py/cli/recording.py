@@ -1,5 +1,7 @@
 """The commands that change a study."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -7,8 +9,8 @@ import click
 
 from ace_py.cli.options import file_options, study_argument
 from ace_py.cli.output import json_option, print_columns, print_json, say
-from ace_py.study import asking
-from ace_py.study.results import Receipt
+from ace_py.study import asking, results
+from ace_py.study.state import State
 from ace_py.study.study import Study
 from ace_py.tables.files import read_table
 
@@ -23,11 +25,8 @@ def ask(path: str, n: int | None, arrivals: str | None, as_json: bool, **reading
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
     study = Study.open(path)
     table = None if arrivals is None else read_table(arrivals, id=study.design.id, **reading)
-    with study.session(write=True) as state:
-        before = state.roster.schema
+    with _listing_first_covariates(study) as state:
         assignments = asking.ask(state, n, table)
-    if not before.covariates and state.roster.schema.covariates:
-        say("\n  ".join(["Covariates:", *map(str, state.roster.schema.covariates)]))
     print_columns(assignments, as_json)
 
 
@@ -50,7 +49,10 @@ def tell(path: str, file: str, as_json: bool, **reading: Any) -> None:
 def add(path: str, file: str, as_json: bool, **reading: Any) -> None:
     """Record units run outside the design. FILE has id, arm, outcome, and covariates unless they are in the pool."""
     study = Study.open(path)
-    _acknowledge(study.add(read_table(file, id=study.design.id, **reading)), as_json)
+    table = read_table(file, id=study.design.id, **reading)
+    with _listing_first_covariates(study) as state:
+        receipt = results.add(state, table)
+    _acknowledge(receipt, as_json)
 
 
 @click.command()
@@ -87,7 +89,17 @@ def extend_pool(path: str, file: str, **reading: Any) -> None:
     say(f"New units in the pool: {study.extend_pool(read_table(file, id=study.design.id, **reading))}.")
 
 
-def _acknowledge(receipt: Receipt, as_json: bool) -> None:
+@contextmanager
+def _listing_first_covariates(study: Study) -> Iterator[State]:
+    """A session that may change the study. Without a pool, its table may be the one that fixes the covariates."""
+    with study.session(write=True) as state:
+        before = state.roster.schema
+        yield state
+    if not before.covariates and state.roster.schema.covariates:
+        say("\n  ".join(["Covariates:", *map(str, state.roster.schema.covariates)]))
+
+
+def _acknowledge(receipt: results.Receipt, as_json: bool) -> None:
     say(receipt)
     if as_json:
         print_json([asdict(receipt)])

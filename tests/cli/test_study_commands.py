@@ -150,3 +150,10 @@ def test_asking_and_telling_import_no_slow_library():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_pilot_that_fixes_the_covariates_lists_them():
+    run("init s.ace --scenario arrivals")
+    Path("pilot.csv").write_text("id,age,days_in_hospital,arm,outcome\nq1,30,4,control,1\n")
+    assert "days_in_hospital: number" in run("add s.ace pilot.csv").stderr
+    assert "Covariates" not in run("add s.ace pilot.csv").stderr
