@@ -19,6 +19,7 @@ _BOOLEAN_CODES = {**TRUTHS, "0": 0, "n": 0, "f": 0, "1": 1, "y": 1, "t": 1}
 # Digits among signs, currencies and the letters that are typed for 0 and 1: a number, mistyped or formatted.
 _NEARLY_NUMBER = re.compile(r"(?=.*\d)[-+(]?[$€£¥]? ?-?\d[\dol.,' ]*[%$€£?*)]?")
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ t].*)?|\d\d?([-/.])(\d\d?|[a-z]{3})\3(\d\d){1,2}( .*)?")
+_TIME = re.compile(r"(-?\d+ days?,? )?\+?\d\d?:\d\d(:\d\d(\.\d+)?)?( [ap]m)?")
 _QUANTITY = re.compile(r"\d[\d.,]* ?[a-z°µμ][a-z/²2]*")
 _FEW_VALUES = 12
 
@@ -101,8 +102,8 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
         row = next(row for row, text in enumerate(texts) if as_key(text) in counts)
         return table.error(row, name, f"{texts[row]!r} {problem} {_DECLARE}")
 
-    if mostly([key for key in counts if _DATE.fullmatch(key)]):
-        raise refuse("is a date. Turn it into a number, such as an age, or leave the column out.")
+    if mostly([key for key in counts if _DATE.fullmatch(key) or _TIME.fullmatch(key)]):
+        raise refuse("is a date or a time. Turn it into a number, such as an age, or leave the column out.")
     if mostly([key for key in counts if as_number(key, ".") is not None or _NEARLY_NUMBER.fullmatch(key)]):
         return "number"
     varied = len(counts) > _FEW_VALUES or len(counts) == total

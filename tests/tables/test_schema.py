@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +101,11 @@ def test_tables_past_a_limit_are_refused(columns):
 def test_what_is_not_a_table_is_refused(data):
     with pytest.raises(ace.AceError, match=r"data frame|one length"):
         as_table(data)
+
+
+@pytest.mark.parametrize(
+    "cells", [pd.to_timedelta([3, 4, 3], unit="D"), [datetime.timedelta(days=2, hours=1)] * 3, ["9:30", "14:05:00", ""]]
+)
+def test_a_time_is_refused_rather_than_taken_for_categories(cells):
+    with pytest.raises(ace.AceError, match="is a date or a time"):
+        kinds({"wait": cells})
