@@ -21,6 +21,7 @@ _NEARLY_NUMBER = re.compile(r"(?=.*\d)[-+(]?[$€£¥]? ?-?\d[\dol.,' ]*[%$€£
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ t].*)?|\d\d?([-/.])(\d\d?|[a-z]{3})\3(\d\d){1,2}( .*)?")
 _TIME = re.compile(r"(-?\d+ days?,? )?\+?\d\d?:\d\d(:\d\d(\.\d+)?)?( [ap]m)?")
 _QUANTITY = re.compile(r"\d[\d.,]* ?[a-z°µμ][a-z/²2]*")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.00?")
 _FEW_VALUES = 12
 
 
@@ -83,7 +84,9 @@ class Covariate:
 
 def _level_key(text: str) -> str:
     key = as_key(text)
-    return key.removesuffix(".") or key
+    # pandas saves the code 1 as 1.0 once its column has a gap.
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1] if whole else key.removesuffix(".") or key
 
 
 def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:

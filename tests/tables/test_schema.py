@@ -109,3 +109,10 @@ def test_what_is_not_a_table_is_refused(data):
 def test_a_time_is_refused_rather_than_taken_for_categories(cells):
     with pytest.raises(ace.AceError, match="is a date or a time"):
         kinds({"wait": cells})
+
+
+def test_a_code_saved_with_a_decimal_point_is_the_same_category():
+    first = as_table({"site": ["1", "10"], "smoker": ["yes", "no"]})
+    schema = Schema.of(first, POOL, categorical=["site"]).read(first)[0]
+    grown, values = schema.read(as_table({"site": ["10.0", "1.00"], "smoker": ["0.0", "1.0"]}))
+    assert grown == schema and values.tolist() == [[1, 0], [0, 1]]
