@@ -12,8 +12,8 @@ COLUMNS = 1_000
 """Covariates, with each category counted as one."""
 CELLS = 250_000_000
 """Units times columns: 2 GB of numbers."""
-MAGNITUDE = 1e100
-"""Squares and their sums must stay finite."""
+MAGNITUDE = 1e50
+"""A score squares a covariance, so fourth powers and their sums must stay finite."""
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

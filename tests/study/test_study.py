@@ -337,3 +337,14 @@ def test_a_pilot_without_covariates_does_not_leave_the_arrivals_with_none(people
     study.ask(arrivals=people(4))
     assert list(study.covariates()) == ["age", "site", "smoker"]
     assert ace.Study(ace.Design("arrivals", covariates=[])).add(pilot).recorded == 4
+
+
+def test_outcomes_as_large_as_the_limit_allows_make_the_same_decisions(people, results):
+    batches = []
+    for scale in (1, limits.MAGNITUDE / 4):
+        study = ace.Study(ace.Design("pool"), pool=people(), seed=1)
+        told = results(study.ask(14))
+        study.tell(told.assign(outcome=told.outcome * scale))
+        assert np.isfinite(study.estimates().se).all()
+        batches.append(study.ask(5))
+    pd.testing.assert_frame_equal(*batches)
