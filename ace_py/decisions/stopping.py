@@ -1,11 +1,14 @@
 """How many more units a study needs."""
 
-from math import ceil, isfinite
+from math import ceil
 
 from ace_py.decisions import checks
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.estimators import estimates
 from ace_py.errors import AceError
+
+_MOST_NARROWING = 1e4
+"""It would take a hundred million times the outcomes."""
 
 
 def units_needed(engine: Engine, width: float, level: float = 0.95) -> int | None:
@@ -16,7 +19,7 @@ def units_needed(engine: Engine, width: float, level: float = 0.95) -> int | Non
     if checks.number("width", width) == 0:
         raise AceError("width must be above 0.")
     now = max(effect.upper - effect.lower for effect in estimates(engine, level))
-    if not isfinite(now):
+    if now > width * _MOST_NARROWING:
         return None
     records = engine.records
     more = max(ceil(len(records.told) * ((now / width) ** 2 - 1)), 0)

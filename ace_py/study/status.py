@@ -105,7 +105,8 @@ def _precision(state: State, target: float | None, level: float) -> tuple[float 
     if target is None:
         return width, None, ""
     needed = units_needed(state.engine, target, level)
-    return width, needed, f"A width of {target:g} needs more units than the pool has left." if needed is None else ""
+    why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
+    return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
 
 
 def _cost(state: State) -> float | None:

@@ -348,3 +348,10 @@ def test_outcomes_as_large_as_the_limit_allows_make_the_same_decisions(people, r
         assert np.isfinite(study.estimates().se).all()
         batches.append(study.ask(5))
     pd.testing.assert_frame_equal(*batches)
+
+
+def test_a_width_too_small_to_count_units_for_is_out_of_reach(people, results):
+    study = ace.Study(ace.Design("arrivals"), seed=1)
+    study.tell(results(study.ask(arrivals=people(10))))
+    status = study.status(width=1e-200)
+    assert (status.units_needed, status.note) == (None, "A width of 1e-200 is out of reach.")
