@@ -10,6 +10,7 @@ from ace_py.decisions.records import UNKNOWN_ARM
 from ace_py.decisions.stopping import units_needed
 from ace_py.errors import AceError
 from ace_py.study.state import State
+from ace_py.tables.covariates import Covariate
 
 STAGES = ("pending", "completed", "withdrawn")
 
@@ -45,9 +46,11 @@ class Status:
     """Why `width` or `units_needed` is missing."""
 
     def __str__(self) -> str:
+        covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
+        available = "" if self.scenario in ("arrivals", "bandit") else f"{self.available} available, "
         lines = [
-            f"Scenario {self.scenario}, method {self.method}. Covariates: {'; '.join(self.covariates) or 'none'}.",
-            f"{self.units} units, {self.available} available, {self.enrolled} enrolled ({self.added} of them added): "
+            f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
+            f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
             f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn.",
             *(
                 f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items())}"
@@ -77,7 +80,7 @@ def status(state: State, target: float | None, level: float) -> Status:
     return Status(
         design.scenario,
         design.method_name,
-        covariates=list(map(str, state.roster.schema.covariates)),
+        covariates=list(map(str, state.roster.schema.covariates or map(Covariate, design.covariates or ()))),
         units=len(state.roster.ids),
         available=int(engine.records.free.sum()),
         enrolled=len(state.enrolments),

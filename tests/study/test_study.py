@@ -355,3 +355,9 @@ def test_a_width_too_small_to_count_units_for_is_out_of_reach(people, results):
     study.tell(results(study.ask(arrivals=people(10))))
     status = study.status(width=1e-200)
     assert (status.units_needed, status.note) == (None, "A width of 1e-200 is out of reach.")
+
+
+def test_the_status_of_arrivals_names_the_covariates_to_come_and_no_pool(running):
+    named, unnamed = (str(ace.Study(ace.Design("arrivals", covariates=names)).status()) for names in (["age"], None))
+    assert "Covariates: age: no values yet." in named and "Covariates: not known yet." in unnamed
+    assert "available" not in named and "24 available" in str(running.status())
