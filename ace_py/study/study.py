@@ -25,6 +25,7 @@ from ace_py.study.log import log_rows
 from ace_py.study.state import State
 from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
+from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table, as_table
 
 if TYPE_CHECKING:
@@ -68,6 +69,8 @@ class Study:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
         seed = secrets.randbits(128) if seed is None else asking.whole_number(seed, "seed", 0)
         declared = checks.names("categorical", [categorical] if isinstance(categorical, str) else categorical)
+        if design.covariates is not None:
+            Schema.named(design.covariates, declared)  # Refused now, and not while the first arrival waits.
         journal = Journal()
         journal.append("create", {"design": design.settings(), "seed": hex(seed), "categorical": declared})
         self._attach(journal, design)

@@ -42,6 +42,10 @@ class Schema:
         names = design.covariates
         if names is None:
             names = tuple(default_covariates(table, [design.id, *extra_columns(design).values(), *ignore]))
+        return cls.named(names, categorical)
+
+    @classmethod
+    def named(cls, names: Sequence[str], categorical: Collection[str]) -> "Schema":
         limits.check_limit(len(names), limits.COVARIATES, "covariates")
         declared = {as_key(name) for name in categorical}
         for name in categorical:

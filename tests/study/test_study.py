@@ -361,3 +361,9 @@ def test_the_status_of_arrivals_names_the_covariates_to_come_and_no_pool(running
     named, unnamed = (str(ace.Study(ace.Design("arrivals", covariates=names)).status()) for names in (["age"], None))
     assert "Covariates: age: no values yet." in named and "Covariates: not known yet." in unnamed
     assert "available" not in named and "24 available" in str(running.status())
+
+
+def test_a_declared_category_that_is_no_covariate_is_refused_before_there_is_a_file(path):
+    with pytest.raises(ace.AceError, match="'site' is declared categorical"):
+        ace.Study(ace.Design("arrivals", covariates=["age"]), categorical=["site"], path=path)
+    assert not path.exists()
