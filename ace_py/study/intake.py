@@ -83,6 +83,12 @@ def read_batch(
     if design.covariates is None:
         named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
         used = NEVER_COVARIATES | set(map(as_key, named))
+        for setting in ("propensity", "weights", "cost") if not roster.settled else ():
+            if (name := table.find(setting)) and setting not in map(as_key, named):
+                notify(
+                    f"Column {name!r} of {table.source} is not used. To use it, create the study with "
+                    f"--{setting} or {setting}=, or list it among the covariates."
+                )
         if unused := [name for name in table.names if as_key(name) not in used]:
             notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
     return schema, Batch(values, read_extras(table, design, ids, optional))

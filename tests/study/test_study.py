@@ -367,3 +367,14 @@ def test_a_declared_category_that_is_no_covariate_is_refused_before_there_is_a_f
     with pytest.raises(ace.AceError, match="'site' is declared categorical"):
         ace.Study(ace.Design("arrivals", covariates=["age"]), categorical=["site"], path=path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("column", "setting"), [("Propensity", "propensity"), ("weights", "weights"), ("cost", "cost")]
+)
+def test_a_column_named_like_a_setting_is_not_ignored_in_silence(people, column, setting):
+    pool = people().assign(**{column: 0.5})
+    with pytest.warns(ace.AceWarning, match=rf"'{column}' .* is not used.*--{setting}"):
+        ace.Study(ace.Design("observed"), pool=pool)
+    with warnings.catch_warnings(action="error"):
+        ace.Study(ace.Design("observed", **{setting: column}), pool=pool)
