@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.decisions.design import Design
+from ace_py.decisions.records import UNKNOWN_ARM
 from ace_py.errors import AceError
 from ace_py.study.asking import check_room
 from ace_py.study.intake import distinct_ids, notify, take_outsiders
@@ -40,12 +41,13 @@ def tell(state: State, table: Table) -> Receipt:
     outcomes = _outcomes(table, design)
     arms = _arms(table, design) if table.find("arm") or not design.assigns else [None] * len(ids)
     new: dict[int, Enrolment] = {}
-    unchanged = empty = 0
+    unchanged = empty = early_arms = 0
     for position, (id, outcome, arm) in enumerate(zip(ids, outcomes, arms, strict=True)):
         row = _row(state, table, position, id_column, id)
         known = new.get(row) or state.enrolments.get(row)
         if outcome is None:
             empty += 1
+            early_arms += arm is not None and known is not None and known.arm == UNKNOWN_ARM
             if known and design.assigns:
                 _check_arm(state, table, position, id, arm, known)
             continue
@@ -68,6 +70,8 @@ def tell(state: State, table: Table) -> Receipt:
             unchanged += 1
     for row, result in new.items():
         state.write_event("tell", row, arm=result.arm, outcome=result.outcome)
+    if early_arms:
+        notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
     return _receipt(len(new), unchanged, empty)
 
 

@@ -378,3 +378,9 @@ def test_a_column_named_like_a_setting_is_not_ignored_in_silence(people, column,
         ace.Study(ace.Design("observed"), pool=pool)
     with warnings.catch_warnings(action="error"):
         ace.Study(ace.Design("observed", **{setting: column}), pool=pool)
+
+
+def test_an_observed_arm_without_its_outcome_is_not_dropped_in_silence(people):
+    study = ace.Study(ace.Design("observed"), pool=people(), seed=1)
+    with pytest.warns(ace.AceWarning, match="arm is recorded only with its outcome.*2"):
+        study.tell(study.ask(3).assign(arm=["control", "treatment", ""], outcome=np.nan))
