@@ -43,12 +43,12 @@ def take_members(state: State, table: Table, kind: str) -> list[str]:
     column = table.find(state.design.id)
     if column is None and state.design.id == "id" and state.roster.numbered:
         ids = running_numbers(state, len(table))
-        if ids:
-            notify(f"There is no id column in {table.source}, so its rows have the ids {ids[0]} to {ids[-1]}.")
     else:
         ids = distinct_ids(table, table.require(state.design.id))
     schema, batch = read_batch(state, table, ids)
     write_new_units(state, table, kind, ids, schema, batch, numbered=column is None)
+    if ids and column is None:
+        notify(f"There is no id column in {table.source}, so its rows have the ids {ids[0]} to {ids[-1]}.")
     return ids
 
 

@@ -384,3 +384,8 @@ def test_an_observed_arm_without_its_outcome_is_not_dropped_in_silence(people):
     study = ace.Study(ace.Design("observed"), pool=people(), seed=1)
     with pytest.warns(ace.AceWarning, match="arm is recorded only with its outcome.*2"):
         study.tell(study.ask(3).assign(arm=["control", "treatment", ""], outcome=np.nan))
+
+
+def test_a_refused_table_is_not_said_to_have_been_numbered():
+    with warnings.catch_warnings(action="error"), pytest.raises(ace.AceError, match="second id"):
+        ace.Study(ace.Design("pool"), pool={"mrn": ["a", "b"], "age": [30, 40]})
