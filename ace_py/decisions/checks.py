@@ -1,5 +1,7 @@
 """Checks of single settings, each of which returns the setting in its plain form."""
 
+import os
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf, isfinite
 from numbers import Real
@@ -27,6 +29,12 @@ def level(value: Any) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise AceError(f"level must lie between 0 and 1, such as 0.95, not {value!r}.")
     return float(value)
+
+
+def file_name(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise AceError(f"path must be the name of a file, not {reprlib.repr(value)}.")
+    return os.fsdecode(value)
 
 
 def names(setting: str, values: Any) -> tuple[str, ...]:

@@ -158,6 +158,8 @@ class Design:
         self._set("contrasts", checks.contrasts(self.contrasts, self.arms))
 
     def _resolve_model(self) -> None:
+        if isinstance(self.model, type):
+            raise AceError(f"model must be an object, not a class: write {self.model.__name__}().")
         if isinstance(self.model, SeparateGP) and self.model.fixed is not None:
             fixed = checks.for_each_arm("fixed", self.model.fixed, self.arms)
             if not all(isinstance(values, Hyperparameters) for values in fixed.values()):

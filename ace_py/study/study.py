@@ -26,7 +26,7 @@ from ace_py.study.state import State
 from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
 from ace_py.tables.schema import Schema
-from ace_py.tables.table import Table, as_table
+from ace_py.tables.table import Table, as_table, is_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,7 +61,7 @@ class Study:
             raise AceError(
                 f"A study starts from an ace.Design, not a {type(design).__name__}. Study.open reads a file."
             )
-        if path is not None and os.path.lexists(path):
+        if path is not None and os.path.lexists(checks.file_name(path)):
             raise already_exists(path)
         if design.chooses and pool is None:
             raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
@@ -88,17 +88,21 @@ class Study:
         cls, path: str | os.PathLike[str], *, method: Any = None, propensity: Any = None, model: Any = None
     ) -> "Study":
         """A file holds only a plug-in's name, so pass the plug-in again."""
-        return cls._restore(FileJournal(path), method=method, propensity=propensity, model=model)
+        return cls._restore(FileJournal(checks.file_name(path)), method=method, propensity=propensity, model=model)
 
     @classmethod
     def load(cls, text: str, *, method: Any = None, propensity: Any = None, model: Any = None) -> "Study":
         """A study in memory, from what `dump` gave."""
+        if not isinstance(text, str):
+            raise AceError(f"Study.load takes the text that Study.dump gave, not a {type(text).__name__}.")
         journal = Journal()
         journal.receive(load_entries(text), "The text")
         return cls._restore(journal, method=method, propensity=propensity, model=model)
 
     def ask(self, n: int | None = None, *, arrivals: Data = None) -> "DataFrame":
         """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm."""
+        if is_table(n):
+            raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
         table = _optional_table(arrivals, "the arrivals")
         with self.session(write=True) as state:
             return _frame(asking.ask(state, n, table))
@@ -117,6 +121,8 @@ class Study:
 
     def withdraw(self, ids: Any, reason: str = "") -> int:
         """Stop offering, awaiting and fitting one unit or several. They stay in the log. Returns how many left."""
+        if is_table(ids):
+            raise AceError("withdraw takes one id or a list of ids, not a table. Give its column of ids.")
         with self.session(write=True) as state:
             return results.withdraw(state, ids, reason)
 

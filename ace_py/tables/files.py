@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ace_py.decisions import checks
 from ace_py.errors import AceError, AceWarning
 from ace_py.tables import limits
 from ace_py.tables.cells import as_key, as_number, as_text
@@ -37,7 +38,7 @@ def read_table(
     sheet: str | None = None,
 ) -> Table:
     """Cells stay as typed until a column is asked for. `id` names a column that helps to find the header."""
-    path = Path(path)
+    path = Path(checks.file_name(path))
     if decimal not in (None, ".", ","):
         raise AceError(f"decimal must be '.' or ',', not {decimal!r}.")
     known = {as_key(id), "id"}

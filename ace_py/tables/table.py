@@ -173,13 +173,17 @@ class Table:
         raise ValueError(f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with --decimal.")
 
 
+def is_table(data: Any) -> bool:
+    return isinstance(data, Table | Mapping) or (hasattr(data, "columns") and hasattr(data, "index"))
+
+
 def as_table(data: Any, source: str = "the table") -> Table:
     """A `Table` of a pandas data frame or a dictionary of columns. `source` names it in messages."""
     if isinstance(data, Table):
         return data
     if isinstance(data, Mapping):
         items = list(data.items())
-    elif hasattr(data, "columns") and hasattr(data, "index"):
+    elif is_table(data):
         items = list(data.items())
         levels = [name for name in data.index.names if name is not None and name not in data.columns]
         items += [(name, data.index.get_level_values(name)) for name in levels]

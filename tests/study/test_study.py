@@ -389,3 +389,21 @@ def test_an_observed_arm_without_its_outcome_is_not_dropped_in_silence(people):
 def test_a_refused_table_is_not_said_to_have_been_numbered():
     with warnings.catch_warnings(action="error"), pytest.raises(ace.AceError, match="second id"):
         ace.Study(ace.Design("pool"), pool={"mrn": ["a", "b"], "age": [30, 40]})
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda pool: ace.Study(ace.Design("arrivals")).ask(pool), r"ask\(arrivals=table\)"),
+        (lambda pool: ace.Study(ace.Design("pool"), pool=pool).withdraw(pool), "ids, not a table"),
+        (lambda pool: ace.Design("pool", model=ace.SeparateGP), r"SeparateGP\(\)"),
+        (lambda pool: ace.Study(ace.Design("pool"), pool=pool, path=5), "name of a file"),
+        (lambda pool: ace.Study(ace.Design("pool"), pool=pool, path=""), "name of a file"),
+        (lambda pool: ace.Study.open(None), "name of a file"),
+        (lambda pool: ace.read_table(pool), "name of a file"),
+        (lambda pool: ace.Study.load(b"1"), "the text that"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused_with_the_remedy(people, slip, message):
+    with pytest.raises(ace.AceError, match=message):
+        slip(people())
