@@ -1,5 +1,6 @@
 """Maximum likelihood for one arm of the paper's model, within the bounds that the authors' scripts use."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from math import log
@@ -19,8 +20,10 @@ LENGTHSCALE_BOUNDS = (1e-4, 2.0)
 NUGGET_BOUNDS = (1e-8 / (1 - 1e-8), 1e8)
 """As a ratio to the process variance."""
 TOLERANCE = 1e-4
-SAME_LENGTHSCALE, NEGLIGIBLE_NUGGET = 0.35, -7.0
-"""In logs: when two points of the search count as near each other."""
+NUGGET_OFFSET = 1e-3
+"""The search is in log(nugget + offset). Without the offset it crawls or sticks where the nugget is near 0."""
+NEARBY = 0.35
+"""Two points of the search are near each other if no coordinate differs by more."""
 KEPT_DISTANCES = 2**23
 """Distances between units are kept for as many covariates as fit in this many numbers."""
 
@@ -33,7 +36,7 @@ class Evaluation(NamedTuple):
 
 
 class ProfileLikelihood:
-    """Minus the log-likelihood at the best mean and variance, in the logs of the lengthscales and nugget ratio.
+    """Minus the log-likelihood at the best mean and variance, at a point made by `_point`.
 
     Symmetric matrices are kept as LAPACK's packed triangles, which halves the work on them.
     """
@@ -51,7 +54,7 @@ class ProfileLikelihood:
 
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
         n, exponentials = len(self.x), np.exp(point)
-        rates, nugget = (ROOT_5 / exponentials[:-1]).tolist(), exponentials[-1]
+        rates, nugget = (ROOT_5 / exponentials[:-1]).tolist(), exponentials[-1] - NUGGET_OFFSET
         correlation = np.empty(len(self._pairs[0]))
         for pairs in self._blocks:
             distances = (rate * self._distances(column, pairs) for column, rate in enumerate(rates))
@@ -73,7 +76,7 @@ class ProfileLikelihood:
                 for pairs in self._blocks:
                     np.multiply(_log_slope(rate * self._distances(column, pairs)), correlation[pairs], out=slope[pairs])
                 traces[column], moved[column] = 2 * slope.dot(inverse), blas.dspmv(n, 1.0, slope, alpha, lower=1)
-            traces[-1], moved[-1] = nugget * inverse[self._diagonal].sum(), nugget * alpha
+            traces[-1], moved[-1] = exponentials[-1] * inverse[self._diagonal].sum(), exponentials[-1] * alpha
             whitened = whiten(factor, moved.T.copy())
             fit, along_trend = residual @ whitened / variance, trend @ whitened
             # The information left for these parameters once the mean and variance have been profiled out.
@@ -92,6 +95,11 @@ class ProfileLikelihood:
         values, (first, second) = self.x[:, column], self._pairs
         distances: Floats = np.abs(values.take(first[pairs]) - values.take(second[pairs]))
         return distances
+
+
+def _point(lengthscales: Iterable[float], nugget: float) -> Floats:
+    """From lengthscales in ranges of their covariates, and the nugget's ratio to the variance."""
+    return np.log([*lengthscales, nugget + NUGGET_OFFSET])
 
 
 def _log_slope(s: Floats) -> Floats:
@@ -117,11 +125,14 @@ def fit_kriging(x: Floats, y: Floats, last: Parameters | None, restart: bool, fl
         rates[varies] = 1 / span[varies]
         return {"mean": centre, "variance": flat_variance, "noise": flat_variance, "rates": rates.tolist()}
     likelihood = ProfileLikelihood((x - x.min(axis=0))[:, varies] / span[varies], (y - centre) / scale)
-    lower, upper = np.log([LENGTHSCALE_BOUNDS] * int(varies.sum()) + [NUGGET_BOUNDS]).T
+    lower, upper = (
+        _point([length] * likelihood.x.shape[1], nugget)
+        for length, nugget in zip(LENGTHSCALE_BOUNDS, NUGGET_BOUNDS, strict=True)
+    )
     starts = []
     if last is not None:
         spanned = np.maximum(np.array(last["rates"]) * span, 1 / LENGTHSCALE_BOUNDS[1])[varies]
-        starts.append(np.log([*(1 / spanned), last["noise"] / last["variance"]]))
+        starts.append(_point(1 / spanned, last["noise"] / last["variance"]))
     if restart or last is None:
         starts += _fresh_starts(likelihood)
     ends: list[Optimum] = []
@@ -134,7 +145,7 @@ def fit_kriging(x: Floats, y: Floats, last: Parameters | None, restart: bool, fl
     return {
         "mean": centre + scale * best.mean,
         "variance": variance,
-        "noise": variance * float(np.exp(best.point[-1])),
+        "noise": variance * (float(np.exp(best.point[-1])) - NUGGET_OFFSET),
         "rates": rates.tolist(),
     }
 
@@ -146,19 +157,20 @@ class _Retreading(Exception):
 def _unless_retreading(likelihood: ProfileLikelihood, ends: list[Optimum], point: Floats) -> tuple[float, Derivatives]:
     value, derivatives = likelihood(point)
     for end in ends:
-        nuggets = np.maximum([point[-1], end.point[-1]], NEGLIGIBLE_NUGGET)
-        near = np.abs(point - end.point)[:-1].max(initial=0) < SAME_LENGTHSCALE and abs(nuggets[0] - nuggets[1]) < 1.5
-        if near and value > end.value:
+        if value > end.value and np.abs(point - end.point).max() < NEARBY:
             raise _Retreading
     return value, derivatives
 
 
 def _fresh_starts(likelihood: ProfileLikelihood) -> list[Floats]:
-    """The best few of a fixed set of points. Few units make for several optima, so they get more starts."""
+    """The best few of a fixed set of points. Few units or discrete covariates make for several optima."""
     n, columns = likelihood.x.shape
+    ordered = np.sort(likelihood.x, axis=0)
+    discrete = n < 500 and (np.count_nonzero(ordered[1:] == ordered[:-1], axis=0) > n / 2).any()
+    searches, nuggets = (8, (1e-4, 1.0)) if discrete else (4 if n < 30 else 1, (1e-4, 0.1))
     shapes = [np.full(columns, length * max(columns, 1) ** 0.5) for length in (0.1, 0.3, 0.9)]
-    if n < 30:
+    if searches > 1:
         shapes += list(np.where(np.eye(columns, dtype=bool), 0.15, 1.5)[:8])
-    points = [np.log([*np.minimum(shape, 2.0), nugget]) for shape in shapes for nugget in (1e-4, 0.1)]
+    points = [_point(np.minimum(shape, 2.0), nugget) for shape in shapes for nugget in nuggets]
     points.sort(key=lambda point: likelihood(point)[0])
-    return points[: 4 if n < 30 else 1]
+    return points[:searches]

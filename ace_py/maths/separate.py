@@ -65,9 +65,10 @@ class SeparateGP:
             if last is not None and last["count"] == len(y):
                 fits.append(last)
                 continue
-            restart = last is None or len(y) >= RESTART_GROWTH * last["restarted_at"]
+            restarted_at = last["restarted_at"] if last else 0
+            restart = len(y) >= RESTART_GROWTH * restarted_at
             fitted = fit_kriging(x, y, last, restart, flat_variance=float(sample.y.var()) or 1.0)
-            fits.append({**fitted, "count": len(y), "restarted_at": len(y) if restart else last["restarted_at"]})
+            fits.append({**fitted, "count": len(y), "restarted_at": len(y) if restart else restarted_at})
         return {"arms": fits}
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
