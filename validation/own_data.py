@@ -16,6 +16,7 @@ from ace_py.errors import AceError
 from ace_py.maths.arrays import Ints
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.separate import SeparateGP
+from ace_py.tables.limits import check_limit
 from ace_py.tables.schema import encode_units
 from ace_py.tables.table import Table
 from validation.checks import COLD_FITS, Check
@@ -23,8 +24,8 @@ from validation.data_set import check_quantities, r_fits, r_quantities
 from validation.fits import check_arm
 from validation.snapshot import Snapshot
 
-MOST_OUTCOMES = 2000
-"""DiceKriging takes minutes beyond this."""
+MOST_OUTCOMES = 1500
+"""In an arm. DiceKriging takes minutes beyond this."""
 MOST_CANDIDATES = 500
 
 
@@ -43,8 +44,7 @@ def engine_of_table(table: Table, arm: str, outcome: str, arms: Sequence[str] | 
 
 def check_engine(engine: Engine) -> tuple[list[Check], list[dict[str, Any]]]:
     """Each arm against the first: the checks, and the estimates from each side's own fit."""
-    if len(engine.records.told) > MOST_OUTCOMES:
-        raise AceError(f"There are {len(engine.records.told)} outcomes, and the check takes at most {MOST_OUTCOMES}.")
+    check_limit(engine.records.outcome_counts.max(), MOST_OUTCOMES, "outcomes in one arm for DiceKriging")
     checks: list[Check] = []
     rows = []
     for arm, name in enumerate(engine.design.arms[1:], start=1):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from tqdm import tqdm
 
 from ace_py.decisions import checks
 from ace_py.decisions.coin import generator
@@ -20,6 +19,7 @@ from ace_py.maths.arrays import Floats
 from ace_py.maths.estimands import WEIGHTS
 from ace_py.maths.linalg import one_thread
 from ace_py.simulation.experiment import MOST_REPLICATIONS
+from ace_py.simulation.parallel import progress_bar
 from ace_py.simulation.problem import KNOWN_PROPENSITY, natural_arms
 from ace_py.simulation.replication import redrawn_warmup, total_effect
 from ace_py.tables import limits
@@ -78,10 +78,11 @@ class Script:
             test = numbers("X_test", self.population, 2)
             population = Units(test) if design.estimand == "ate" else self._units(test)
         results = np.empty(count)
-        with one_thread():
-            for index in tqdm(range(count), unit="replication", leave=False, delay=1, disable=None):
+        with one_thread(), progress_bar(count, 0, shown=True) as bar:
+            for index in range(count):
                 units = self._draw(pool, population)
                 results[index] = self._replicate(design, int(seeds.integers(2**63)), n, units, population, refit_every)
+                bar.update()
         return results
 
     def _draw(self, size: int, population: Units | None) -> Units:

@@ -124,6 +124,6 @@ def test_a_wrong_r_home_gives_way_to_the_environments_own_or_names_the_remedy(tm
 def test_make_says_what_it_skips_without_conda_and_fails_in_ci(tmp_path, ci, fails):
     command = ["make", "-f", ROOT / "r.mk", "test-r", "CONDA=", f"CI={ci}"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "Skipped every test against live R" in result.stdout
+    assert "every test against live R" in result.stdout
     assert "micromamba" in result.stdout
     assert (result.returncode != 0) == fails

@@ -27,7 +27,7 @@ def test_the_engine_agrees_with_the_reference():
 def test_a_replay_catches_a_posterior_that_goes_stale_between_refits(monkeypatch):
     oracle = Reference(quick=True)
     run = oracle.run(next(case for case in oracle.cases() if case.name == "pool-ace-ate"))
-    monkeypatch.setattr(Posterior, "condition", lambda posterior, *data: posterior.process.condition(*data))
+    monkeypatch.setattr(Posterior, "condition_on_candidate", lambda posterior, *observation: None)
     assert disagreements(check_values(run)) == []
     assert disagreements(check_choices(run)) == ["choices"]
 

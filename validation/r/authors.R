@@ -25,7 +25,7 @@ with_outer_propensity <- function(scripts) {
 franke_callbacks <- function(noise, drawn = new.env()) {
   list(
     Covariate_model = function(n) drawn$x <- matrix(stats::runif(2 * n), n),
-    Propensity_model = function(x) stats::qlogis(franke_propensity(rbind(x))),
+    Propensity_model = function(x) 2 * x[1] * x[2] - 2, # Kept bare, since the scripts call it in their inner loop.
     Outcome_model = function(x, a) franke_means(rbind(x))[a + 1] + stats::rnorm(1, sd = noise)
   )
 }
