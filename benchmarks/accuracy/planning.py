@@ -1,13 +1,10 @@
 """The width that `ace plan` forecasts on IHDP, against the width that simulated studies then reach."""
 
-import os
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 
 import ace_py as ace
 from benchmarks.markdown import table, verdict
+from benchmarks.real_data import ihdp, read
 
 TITLE = "Planning"
 FILES, WILD_FILES = range(1, 9), (9, 10)
@@ -19,12 +16,11 @@ SOURCES = (f"A pilot of {PILOT}", "The true noise and `explained`", "The true no
 
 def widths(number, replications):
     """ACE's width at each size: reached, then as forecast from each of `SOURCES`."""
-    data = pd.read_csv(Path(os.environ["ACE_DATA_DIR"]) / "ihdp" / f"replicate_{number:02d}.csv")
+    data = read(f"ihdp/replicate_{number:02d}.csv")
     pool, shared = data.drop(columns=["y0", "y1", "mu0", "mu1"]), {"replications": replications, "seed": number}
     chosen, treated = data.sample(PILOT, random_state=number), np.arange(PILOT) % 2 == 1
     arms, outcomes = np.where(treated, "treatment", "control"), np.where(treated, chosen.y1, chosen.y0)
-    problem = ace.table_problem(data, ["y0", "y1"], ["mu0", "mu1"])
-    studies = ace.simulate(problem, "pool", methods="ace", n=SIZES[-1], looks=SIZES, **shared)
+    studies = ace.simulate(ihdp(number), "pool", methods="ace", n=SIZES[-1], looks=SIZES, **shared)
     signal, stated = data[["mu0", "mu1"]].var().mean(), {"effect": 4, "noise": 1}
     pilot = {"id": chosen.id, "arm": arms, "outcome": outcomes}
     sources = ({"pilot": pilot}, {**stated, "explained": signal / (signal + 1)}, stated)
@@ -34,8 +30,6 @@ def widths(number, replications):
 
 
 def section(replications: int = REPLICATIONS) -> str:
-    if "ACE_DATA_DIR" not in os.environ:
-        return "Not measured: `ACE_DATA_DIR` is not set."
     found = np.array([widths(number, replications) for number in (*FILES, *WILD_FILES)])
     rows = []
     for source, name in enumerate(SOURCES, 1):

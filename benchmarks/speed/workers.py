@@ -8,7 +8,7 @@ from benchmarks.markdown import table, verdict
 
 TITLE = "Two workers against one"
 TARGET = 1.7
-LONG, DEFAULT = 400, 50
+LONG, DEFAULT = 480, 50
 
 
 def seconds(replications: int, *options: str) -> float:

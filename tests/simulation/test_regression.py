@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy import stats
 
 import ace_py as ace
 from ace_py import plots
@@ -142,11 +141,20 @@ def test_each_case_of_the_full_suite_is_a_valid_design():
     assert {design.scenario for design in designs} == {"arrivals", "pool", "observed", "targeting", "bandit"}
 
 
-def test_each_bound_on_a_ratio_is_where_a_paired_t_test_just_rejects():
-    before, extra = np.random.default_rng(0).normal(size=(2, 80)) ** 2
-    found = compare_losses(before, before + extra, 0.5, 0.1, 0.01)
-    for bound in (found.lower, found.upper):
-        assert stats.ttest_rel(before + extra, (1 + bound) ** 2 * before).pvalue == pytest.approx(0.02)
+@pytest.mark.parametrize("freedom", [3, 100])
+def test_the_bounds_on_a_ratio_are_those_of_flipping_signs(freedom):
+    rng = np.random.default_rng(0)
+    before, after = rng.standard_t(freedom, (2, 40)) ** 2
+    halves = rng.random((200_000, 40)) < 0.5  # Flipping a half beats the data just where r passes that half's ratio.
+    exact = np.quantile(halves @ after / (halves @ before), [0.005, 0.995]) ** 0.5
+    found = compare_losses(before, after, 0.5, 0.1, 0.005)
+    assert [1 + found.lower, 1 + found.upper] == pytest.approx(exact, rel=0.03)
+
+
+def test_a_few_changed_replications_are_never_worse_and_one_wild_error_hides_nothing():
+    before = np.random.default_rng(0).normal(size=50) ** 2
+    assert compare_losses(before, before + 100 * (np.arange(50) < 5), 0.5, 0.1, 0.025).verdict == "undecided"
+    assert compare_losses(before, 4 * before[::-1] + 1e6 * (np.arange(50) < 1), 0.5, 0.1, 0.025).verdict == "worse"
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(0.8, "better"), (1.05, "no worse"), (1.3, "worse")])

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, inf, sqrt
+from math import ceil, inf, log, sqrt
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from ace_py.maths.arrays import Floats
 
 BETTER, NO_WORSE, WORSE, UNDECIDED = "better", "no worse", "worse", "undecided"
 NOMINAL = 0.95
 MOST_GROWTH = 10_000
+SADDLE_STEPS = 40
+ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -34,37 +36,67 @@ UNCHANGED = Finding(0.0, 0.0, 0.0, NO_WORSE)
 def compare_losses(before: Floats, after: Floats, power: float, margin: float, tail: float) -> Finding:
     """(mean after / mean before)^power - 1, for paired losses of 0 or more, with `tail` beyond each bound.
 
-    The interval is Fieller's: the ratios r at which a paired t-test accepts that after - r before has mean 0. If
-    nothing changed, after - before is symmetric, so heavy tails make the test cautious and never rash.
+    The interval holds the ratios r at which after - r before passes a sign-flip test. If only the random numbers
+    changed, after - before is symmetric and that test holds its level. A t-test would lose most of its power to the
+    long tail of squared errors.
     """
-    unit = float((before + after).mean())
-    if unit == 0:
+    from scipy.optimize import brentq
+
+    total, z = float((before + after).sum()), float(ndtri(1 - tail))
+    if total == 0:
         return UNCHANGED
-    # In terms of the difference, which loses no digits where the two nearly agree.
-    pairs = np.array([before, after - before]) / unit
-    (base, rise), covariance = pairs.mean(axis=1), np.cov(pairs)
 
-    def relative(ratio_less_one: float) -> float:
-        return float(max(1 + ratio_less_one, 0.0) ** power - 1)
+    # A ratio r is handled as the share r / (1 + r), which is bounded.
+    def test(share: float) -> Callable[[float], float]:
+        differences = (1 - share) * after - share * before
+        return sign_flip_score(np.where(np.abs(differences) > ROUNDING * share * before, differences, 0.0))
 
-    change = relative(rise / base) if base else inf
+    def relative(share: float) -> float:
+        return float((share / (1 - share)) ** power - 1) if share < 1 else inf
+
+    def bound(end: float, score: float) -> float:
+        if test(end)(1) / score <= 1:
+            return relative(end)
+        return relative(brentq(lambda share: test(share)(1) - score, estimate, end, xtol=1e-6))
+
+    estimate = float(after.sum()) / total
+    interval = relative(estimate), bound(0.0, z), bound(1.0, -z)
+    at_zero, at_margin = test(0.5), test(1 - 1 / (1 + (1 + margin) ** (1 / power)))
 
     def at(growth: float) -> Finding:
-        count = len(before) * growth
-        (vb, cross), (_, vr) = covariance * stdtrit(count - 1, 1 - tail) ** 2 / count
-        # The accepted d = r - 1 satisfy a d^2 - 2 b d + c <= 0.
-        a, b, c = base**2 - vb, base * rise - cross, rise**2 - vr
-        root = sqrt(max(b * b - a * c, 0.0))
-        if a > 0:
-            lower, upper = relative((b - root) / a), relative((b + root) / a)
-        elif c > 0 and rise > 0:  # The baseline's mean cannot be told from 0, so there is no upper bound.
-            lower, upper = relative(c / (b + root)) if b + root > 0 else inf, inf
-        else:
-            lower, upper = -1.0, inf
-        verdict = BETTER if upper < 0 else NO_WORSE if upper <= margin else WORSE if lower > 0 else UNDECIDED
-        return Finding(change, lower, upper, verdict)
+        if at_margin(growth) < -z or at_zero(growth) < -z:
+            return Finding(*interval, BETTER if at_zero(growth) < -z else NO_WORSE)
+        return Finding(*interval, WORSE if at_zero(growth) > z else UNDECIDED)
 
     return _with_growth(at)
+
+
+def sign_flip_score(differences: Floats) -> Callable[[float], float]:
+    """The normal score of the sum among all flips of the signs, for so many copies of the data.
+
+    It is the saddlepoint approximation r* to the sum's distribution, whose cumulant function is sum log cosh(t |d|).
+    """
+    sizes = np.abs(differences) / (np.abs(differences).max() or 1.0)
+    sign, total = np.sign(differences.sum()), abs(float(np.sign(differences) @ sizes))
+    if total < 1e-4:
+        return lambda copies: 0.0
+    t = 0.0
+    for _ in range(SADDLE_STEPS):  # Newton's method climbs from below, and stopping short errs on the cautious side.
+        tilted = np.tanh(t * sizes)
+        curvature = max(float(sizes**2 @ (1 - tilted**2)), 1e-300)
+        step = (total - float(sizes @ tilted)) / curvature
+        if step <= 1e-6 * t or total - sizes @ tilted < 1e-12 * total:
+            break
+        t += step
+    exponent = max(t * total - float((np.logaddexp(t * sizes, -t * sizes) - log(2)).sum()), 1e-300)
+
+    def score(copies: float) -> float:
+        w = sqrt(2 * copies * exponent)
+        # Where all the signs agree, the least u gives the exact chance, 2^-n.
+        u = max(t * sqrt(copies * curvature), min(w, 0.4))
+        return float(sign * (w + log(u / w) / w if w > 0.1 else w))
+
+    return score
 
 
 def compare_coverage(before: Floats, after: Floats, margin: float, tail: float) -> Finding:
