@@ -7,6 +7,7 @@ import numpy as np
 
 from ace_py.decisions.belief import LEAST_OUTCOMES, Belief, Fit, population_of
 from ace_py.decisions.coin import TIE, draw_arm, favour, generator, uniform, with_floor
+from ace_py.decisions.contest import Contest
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import UNKNOWN_ARM, Records, Units
 from ace_py.decisions.shortlist import Shortlist
@@ -40,6 +41,7 @@ class Engine:
         self._belief = Belief(design, seed, self.records, population)
         self._shortlist = Shortlist(seed, self.records, len(design.arms))
         self._rule: Rule | None = None
+        self._compared: tuple[Ints, Floats, Floats] | None = None
         self._arm_costs = np.array(list(design.arm_costs.values())) if design.arm_costs else np.zeros(len(design.arms))
         everyone = population_of(self.records, population)
         if len(everyone) and (isinstance(design.propensity, str) or design.estimand == "ate"):
@@ -74,7 +76,7 @@ class Engine:
         design = self.design
         if row is None and not self.records.free.any():
             raise AceError("The pool is used up: every unit in it has been enrolled or withdrawn.")
-        warming_up = self._warming_up()
+        warming_up, self._compared = self._warming_up(), None
         if design.procedure.acquisition is not None and not warming_up:
             with one_thread(len(self.records.enrolled)):
                 row, preference = self._best(row)
@@ -85,6 +87,14 @@ class Engine:
             return Decision(row, UNKNOWN_ARM, None, self.step)
         probabilities = with_floor(preference, design.floor_at(self.step))
         return Decision(row, draw_arm(self.seed, self.step, probabilities), probabilities, self.step)
+
+    def propose_repeatably(self, row: int | None = None) -> tuple[Decision, Contest | None]:
+        """`propose`, but a close call is settled on a posterior built afresh, as it is in a reopened study."""
+        decision, contest = self.propose(row), self._contest()
+        if contest is None or not contest.is_close():
+            return decision, contest
+        self._belief.reset()
+        return self.propose(row), self._contest()
 
     def enrol(self, decision: Decision) -> None:
         self.records.enrol(decision.row, decision.arm, decision.probabilities)
@@ -124,6 +134,10 @@ class Engine:
         if design.assigns:
             return rows, np.concatenate(scores)
         return rows, np.concatenate(scores)[:, 0]
+
+    def _contest(self) -> Contest | None:
+        """What the last proposal compared, if it scored anything."""
+        return None if self._compared is None else Contest(self._belief.posterior(self._compared[0]), *self._compared)
 
     def _forget(self) -> None:
         self._belief.reset()
@@ -169,7 +183,9 @@ class Engine:
                 if len(self._arrived) and self._arrived[0] <= row <= self._arrived[-1]
                 else np.array([row])
             )
-            return row, favour(self._scores(self._belief, rows)[row - rows[0]])
+            scores = self._scores(self._belief, rows)[row - rows[0]]
+            self._compared = (rows, np.where(rows == row, 0.0, -np.inf), scores)
+            return row, favour(scores)
         rows = self._shortlist.rows()
         scores = self._scores(self._belief, rows).T
         floor = self.design.floor_at(self.step) if self.design.assigns else 0.0
@@ -180,6 +196,7 @@ class Engine:
         top = expected.max()
         tied = (expected >= top - TIE * abs(top)).nonzero()[0]
         index = tied[int(uniform(self.seed, self.step, "unit") * len(tied))]
+        self._compared = (rows, expected, scores[:, index])
         return int(rows[index]), favour(scores[:, index])
 
     def _scores(self, belief: Belief, rows: Ints) -> Floats:

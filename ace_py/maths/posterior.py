@@ -9,6 +9,9 @@ from ace_py.maths.prior import needed_components
 from ace_py.maths.probit import Risk, linearise
 from ace_py.maths.process import Process
 
+ROUNDING = 3e-13
+"""The relative error of a prior covariance after many updates, with a wide margin."""
+
 
 class Posterior:
     """What an acquisition sees: m candidates, K arms and C contrasts, all in the outcome's units.
@@ -67,6 +70,13 @@ class Posterior:
         whitened = self._cache[: self._rows, self._mean.size :]
         variance: Floats = np.maximum(self._functional.prior_variance() - (whitened**2).sum(axis=0), 0.0)
         return variance
+
+    @property
+    def rounding(self) -> float:
+        """A generous bound on a score's relative error: the covariances are what is left of far larger prior ones."""
+        prior = float(self.process.prior.between_arms(self._points[:1]).max())
+        left = float(np.abs(self._with_target).max())
+        return min(ROUNDING * prior / left, 1.0) if left else 1.0
 
     def effect_covariance_squared(self) -> Floats:
         """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""

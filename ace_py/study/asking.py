@@ -92,7 +92,7 @@ def _assign(state: State, ids: list[str]) -> list[int]:
 def _decide(state: State, row: int | None) -> int:
     state.unsettled = True
     engine = state.engine
-    decision = engine.propose(row)
+    decision, _ = engine.propose_repeatably(row)
     state.write_event(
         "assign",
         int(decision.row),

@@ -89,12 +89,14 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     # The logged hyperparameters are used, since an optimiser need not stop at the same point on another machine.
     state.fit = entry.fields.get("fit", state.fit)
     engine = state.engine
-    again = engine.propose(None if state.design.chooses else logged.row)
+    again, contest = engine.propose_repeatably(None if state.design.chooses else logged.row)
     if engine.fit != state.fit:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
     if again.row != logged.row:
+        if contest and contest.could_choose(logged.row):
+            return None
         return f"was chosen, but the design chooses {state.roster.ids[again.row]!r}."
-    if again.probabilities is None or logged.probabilities is None:
+    if again.probabilities is None or logged.probabilities is None or (contest and contest.could_favour_another_arm()):
         return None
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:
         return f"has the probabilities {logged.probabilities}, but the design gives {again.probabilities}."

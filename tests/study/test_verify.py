@@ -1,9 +1,11 @@
 import copy
 
+import numpy as np
 import pytest
 
 import ace_py as ace
 from ace_py.decisions.coin import draw_arm
+from ace_py.decisions.contest import Contest
 from ace_py.storage import journal
 from ace_py.storage.entry import dump_entries, load_entries
 
@@ -78,3 +80,41 @@ def test_an_open_handle_verifies_the_file_and_not_its_memory(running, path):
     path.write_bytes(path.read_bytes().replace(b'"step":3', b'"step":4'))
     with pytest.raises(ace.AceError, match="entry 6 does not match"):
         running.verify()
+
+
+def noise_free(scenario, slope, reopen):
+    """Such outcomes leave variances so small that rounding orders the candidates."""
+    x = np.random.default_rng(0).random(200)
+    study = ace.Study(ace.Design(scenario), pool={"id": range(200), "x": x}, seed=0)
+    for _ in range(22):
+        study = ace.Study.load(study.dump()) if reopen else study
+        batch = study.ask(2)
+        rows = batch.id.astype(int)
+        arms = batch.get("arm", np.where(rows % 2, "treatment", "control"))
+        study.tell(batch.assign(arm=arms, outcome=slope * (x[rows] + 2 * (arms == "treatment"))))
+    return study
+
+
+@pytest.mark.parametrize(("scenario", "slope"), [("pool", 1), ("pool", 0), ("observed", 0)])
+def test_outcomes_without_noise_give_the_same_study_when_it_is_reopened(scenario, slope):
+    straight, reopened = (noise_free(scenario, slope, reopen) for reopen in (False, True))
+    assert straight.log().drop(columns="time").equals(reopened.log().drop(columns="time"))
+    assert reopened.verify()
+
+
+def test_a_study_without_noise_verifies_although_it_was_rounded_otherwise(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Contest, "is_close", lambda _: False)
+        study = noise_free("pool", 1, reopen=False)
+    assert study.verify()
+
+
+def test_identical_units_with_ordinary_noise_are_no_close_call():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 28, 400)
+    study = ace.Study(ace.Design("pool"), pool={"id": range(400), "age": age}, seed=0)
+    batch = study.ask(200)
+    study.tell(batch.assign(outcome=age[batch.id.astype(int)] + rng.normal(size=200)))
+    _, contest = study.engine.propose_repeatably()
+    assert np.isclose(contest.unit_scores, contest.unit_scores.max(), rtol=1e-12).sum() > 1
+    assert not contest.is_close()
