@@ -15,7 +15,7 @@ from ace_py.simulation.simulate import design_for
 from benchmarks.markdown import table, verdict
 
 TITLE = "Regression checks"
-PAIRS, TRIALS, RISE = 90, 100, 1.3
+PAIRS, TRIALS, RISE = 90, 200, 1.3
 FULL, QUICK = SUITES["full"], SUITES["quick"]
 
 
