@@ -7,7 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from ace_py.decisions.design import is_trainable
+from ace_py.decisions.design import AbsentPlugIn, is_trainable
 from ace_py.errors import AceError, AceWarning
 from ace_py.study.roster import Batch
 from ace_py.study.state import State
@@ -101,6 +101,8 @@ def _check_columns(state: State, table: Table, schema: Schema) -> None:
     if not (fitted or getattr(design.gp, "fixed", None)):
         return
     if state.roster.settled and (added := Counter(columns) - Counter(state.roster.schema.column_names)):
+        if isinstance(design.propensity, AbsentPlugIn):
+            design.propensity()  # Only the plug-in can tell whether it is refitted, so this asks for it.
         reader = "the propensity model" if fitted else "the fixed hyperparameters"
         raise AceError(
             f"The new values of {next(iter(added))!r} in {table.source} need more columns, but {reader} can only take "

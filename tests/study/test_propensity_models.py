@@ -59,3 +59,18 @@ def test_a_new_category_may_not_move_columns_that_are_known_by_position(settings
         study.extend_pool({"id": ["c"], "site": ["East"], "age": [40]})
     assert study.scores().equals(before)
     assert study.extend_pool({"id": ["c"], "site": ["south"], "age": [40]}) == 1
+
+
+class Unfitted:
+    def fit(self, x, arm):
+        return self
+
+    predict_proba = Fitted.predict_proba
+
+
+def test_a_classifier_that_the_study_fits_takes_a_new_category_once_it_is_passed_again(people):
+    text = ace.Study(ace.Design("observed", propensity=Unfitted()), pool=people(), seed=1).dump()
+    western = people(2, prefix="q").assign(site="West")
+    with pytest.raises(ace.AceError, match="Pass it again"):
+        ace.Study.load(text).extend_pool(western)
+    assert ace.Study.load(text, propensity=Unfitted()).extend_pool(western) == 2
