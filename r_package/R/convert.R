@@ -6,7 +6,7 @@ encode_arguments <- function(arguments) {
   arguments
 }
 
-# A named vector becomes a dictionary, a longer one a list, and a single value itself.
+# A single value stays itself. A longer vector becomes a list or, with names, a dictionary.
 encode <- function(value, name) {
   if (is.null(value) || inherits(value, "python.builtin.object")) {
     return(value)
@@ -24,7 +24,19 @@ encode <- function(value, name) {
   }
   if (anyNA(value)) refuse("`", name, "` has a missing value.")
   if (is.factor(value)) value <- stats::setNames(as.character(value), names(value))
-  if (length(value) == 1 && is.null(names(value))) as.vector(value) else as.list(value)
+  if (is.character(value)) check_text(value, name)
+  if (length(value) == 1) as.vector(value) else as.list(value)
+}
+
+# reticulate would crash on such text, or rewrite it as "<e9>".
+check_text <- function(text, name) {
+  invalid <- which(!validEnc(text) | (Encoding(text) == "unknown" & is.na(iconv(text, "", "UTF-8"))))
+  if (length(invalid)) {
+    refuse(
+      "`", name, "` has text that is not valid in its encoding: ", encodeString(text[invalid[1]]), ". ",
+      "Read its file with ace_read_table(), or declare the encoding with Encoding()."
+    )
+  }
 }
 
 # For an argument that is a list in Python, even if it has one item.
@@ -42,7 +54,7 @@ as_seed <- function(seed) {
   if (is.numeric(seed) && any(seed >= 2^53, na.rm = TRUE)) {
     refuse("R cannot hold a seed of 2^53 or more exactly. Give its digits as text.")
   }
-  unname(seed)
+  seed
 }
 
 as_path <- function(path) {
@@ -103,8 +115,9 @@ as_table <- function(data, name) {
     notify("In `", name, "`, columns of lists or matrices are left out: ", toString(names(columns)[!flat]), ".")
     columns <- columns[flat]
   }
+  check_text(as.character(names(columns)), name)
   recipe("acecausal.tables:table", as_is = list(
-    names = as.list(names(columns)), columns = unname(lapply(columns, encode_column)),
+    names = as.list(names(columns)), columns = unname(lapply(columns, encode_column, name)),
     categorical = as.list(names(columns)[vapply(columns, is.factor, NA)]), source = paste0("`", name, "`")
   ))
 }
@@ -122,7 +135,7 @@ as_frame <- function(data, name) {
   list2DF(data)
 }
 
-encode_column <- function(column) {
+encode_column <- function(column, name) {
   if (inherits(column, "integer64")) {
     return(list(bits = array(unclass(column))))
   }
@@ -131,6 +144,7 @@ encode_column <- function(column) {
   }
   text <- as.character(column)
   text[is.na(text)] <- ""
+  check_text(text, name)
   text
 }
 

@@ -92,7 +92,7 @@ Simulation3_UCB <- function(B, n_train, n_cand, n_init, Covariate_model, Propens
 
 #' @rdname drop_ins
 #' @export
-Eval <- function(est, true) python("ace_py.mirror:Eval", list(est = several(c(est)), true = unname(drop(true))))
+Eval <- function(est, true) python("ace_py.mirror:Eval", list(est = several(c(est)), true = drop(true)))
 
 # nolint end
 

@@ -35,8 +35,8 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   study$settings <- as_settings(settings, pool)
   arguments <- list(
-    pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = unname(effect),
-    noise = unname(noise), rate = unname(rate), explained = explained, scenario = scenario, n = several(n),
+    pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = effect,
+    noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n),
     power = power, width = width, level = level, replications = replications,
     categorical = as_names(categorical, "categorical"), seed = run_seed(seed, resume)
   )

@@ -48,7 +48,8 @@ plot_names <- list(
 #'
 #' @param x A study, or the whole data frame that one of those functions gave in this R session.
 #' @param which The plot's name.
-#' @param ... The `level` for a study; and the `contrast`, `covariate` or `method`, where a plot shows just one.
+#' @param ... A title as `main`; the `level` for a study; and the `contrast`, `covariate` or `method`, where a plot
+#'   shows just one.
 #' @param file A file to write in place of drawing. With the ending `.pdf` or `.svg` it has vector graphics.
 #' @param size That file's width and height, in inches.
 #' @return `x`, invisibly.

@@ -7,7 +7,7 @@ the <- new.env(parent = emptyenv())
 
 python_folder <- function() system.file("python", package = "acecausal")
 
-# In a checkout, ace_py and project.toml (pyproject.toml) are links, which R replaces with copies when it builds or installs.
+# In a checkout, ace_py and project.toml are links, which R replaces with copies when it builds or installs.
 python_project <- function() {
   if (!dir.exists(file.path(python_folder(), "ace_py"))) {
     refuse(
@@ -47,7 +47,7 @@ start_python <- function() {
 python_remedy <- function() {
   paste(
     "To use another Python, restart R and set RETICULATE_PYTHON to its path before the first call;",
-    "or set it to \"managed\", and reticulate downloads one with all that is needed."
+    "or set it to \"managed\" for reticulate's own, which needs the internet the first time."
   )
 }
 

@@ -20,7 +20,7 @@
 #' ace_ask(clinic, arrivals = people[1:2, ])
 #' @export
 ace_ask <- function(study, n = NULL, arrivals = NULL) {
-  if (is.data.frame(n) && is.null(arrivals)) {
+  if (is.list(n) && is.null(arrivals)) {
     return(ace_ask(study, arrivals = n))
   }
   change(study, "ask", n = n, arrivals = as_units(study, arrivals, "arrivals"))
@@ -71,7 +71,7 @@ ace_extend_pool <- function(study, units) {
 #' @rdname ace_add
 #' @export
 ace_withdraw <- function(study, ids, reason = "") {
-  if (is.list(ids)) refuse("`ids` must be a vector, such as batch$id.")
+  if (is.null(ids) || is.list(ids)) refuse("`ids` must be a vector, such as batch$id.")
   change(study, "withdraw", ids = as_ids(ids), reason = reason)
   invisible(study)
 }
@@ -80,12 +80,15 @@ ace_withdraw <- function(study, ids, reason = "") {
 #' @export
 ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL) {
   if (length(id) != 1 || length(outcome) > 1 || length(arm) > 1) refuse("ace_amend() corrects one unit at a time.")
-  change(study, "amend", id = as_ids(id), outcome = unname(outcome), reason = reason, arm = unname(arm))
+  change(study, "amend", id = as_ids(id), outcome = outcome, reason = reason, arm = arm)
   invisible(study)
 }
 
 as_ids <- function(ids) {
-  if (inherits(ids, "integer64")) recipe("acecausal.tables:integer64", as_is = encode_column(ids)) else unname(ids)
+  if (!inherits(ids, "integer64")) {
+    return(unname(ids))
+  }
+  recipe("acecausal.tables:integer64", as_is = encode_column(ids, "ids"))
 }
 
 #' Read a table as people save it

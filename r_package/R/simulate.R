@@ -10,7 +10,8 @@
 #'   method and `"random"`.
 #' @param n The number of units in each study.
 #' @param replications The number of studies for each method.
-#' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`.
+#' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`. With
+#'   `propensity = NULL` the studies estimate the propensity, and are not told the problem's own.
 #' @param estimators Estimators' names, as in [ace_estimate()].
 #' @param looks Sizes below `n` at which to estimate as well.
 #' @param redraw_warmup Whether to draw an observed warm-up until it has three treated units, as the paper does.
@@ -58,7 +59,11 @@ ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = T
 
 simulated_settings <- function(...) {
   settings <- list(...)
-  settings$propensity <- callback(settings[["propensity"]], "propensity")
+  # Here NULL is not the default: it has the propensity estimated, although the problem knows it.
+  if ("propensity" %in% names(settings)) {
+    given <- settings[["propensity"]]
+    settings$propensity <- if (is.null(given)) recipe("types:NoneType") else callback(given, "propensity")
+  }
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   as_settings(settings)
 }

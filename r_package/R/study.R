@@ -53,6 +53,7 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
                       floor = NULL, trim = NULL, propensity = NULL, id = "id", weights = NULL, cost = NULL,
                       arm_costs = NULL, contrasts = NULL, warmup = NULL, refit_growth = NULL, c = NULL, alpha = NULL,
                       epsilon = NULL, floor_decay = NULL, categorical = NULL) {
+  if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
   study <- new_study(as_method(method, substitute(method)), propensity, model)
   if (is_r_model(propensity)) propensity <- fitted_propensity
   study$settings <- as_settings(list(
@@ -73,7 +74,7 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
 #' @export
 ace_open <- function(path, method = NULL, propensity = NULL, model = NULL) {
   study <- new_study(as_method(method, substitute(method)), propensity, model)
-  restore(study, list(path = as_path(path)))
+  restore(study, list(path = as_path(as.character(path))))
 }
 
 #' Copy a study

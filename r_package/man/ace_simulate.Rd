@@ -42,7 +42,8 @@ method and \code{"random"}.}
 
 \item{replications}{The number of studies for each method.}
 
-\item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{estimand}, \code{model} or \code{floor}.}
+\item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{estimand}, \code{model} or \code{floor}. With
+\code{propensity = NULL} the studies estimate the propensity, and are not told the problem's own.}
 
 \item{estimators}{Estimators' names, as in \code{\link[=ace_estimate]{ace_estimate()}}.}
 

@@ -14,7 +14,8 @@
 
 \item{which}{The plot's name.}
 
-\item{...}{The \code{level} for a study; and the \code{contrast}, \code{covariate} or \code{method}, where a plot shows just one.}
+\item{...}{A title as \code{main}; the \code{level} for a study; and the \code{contrast}, \code{covariate} or \code{method}, where a plot
+shows just one.}
 
 \item{file}{A file to write in place of drawing. With the ending \code{.pdf} or \code{.svg} it has vector graphics.}
 

@@ -28,7 +28,7 @@ test_that("NA in an integer, logical, character or factor column is missing, and
 
 test_that("whole doubles are integers, and fractions are refused", {
   first <- function(seed, n) ace_ask(ace_study("pool", people(), seed = seed), n)
-  expect_identical(first(1, 8), first(1L, 8L))
+  expect_identical(first(1, 8), first(1L, c(size = 8L)))
   study <- ace_study("pool", data.frame(id = c(7, 100000), age = c(30, 60)))
   expect_setequal(ace_ask(study, 2)$id, c("7", "100000"))
   ace_tell(study, data.frame(id = c(7L, 100000L), outcome = c(1, 2)))
@@ -102,6 +102,7 @@ test_that("text keeps its characters in any encoding", {
   study <- ace_study("pool", data.frame(id = ids, age = 1:2), arms = c("plac\u00e9bo", "b"))
   expect_identical(ace_scores(study)$id, enc2utf8(ids))
   expect_named(ace_scores(study), c("id", "plac\u00e9bo", "b"))
+  expect_refusal(ace_study("pool", data.frame(id = rawToChar(as.raw(c(0x5a, 0xeb))), age = 1)), "not valid in its")
 })
 
 test_that("covariates are names or a one-sided formula", {

@@ -11,6 +11,7 @@ test_that("a problem in R repeats by its seed, and says that it runs on one job"
   found <- simulate(seed = 1, jobs = 1)
   expect_equal(found$truth, c(1, 1))
   expect_lt(max(found$rmse), 0.5)
+  expect_false(identical(simulate(seed = 1, jobs = 1, propensity = NULL)$rmse, found$rmse))
   expect_message(expect_identical(simulate(seed = 1, jobs = 2), found), "runs on one job")
   expect_identical(withr::with_seed(3, simulate(jobs = 1)), withr::with_seed(3, simulate(jobs = 1)))
 })
