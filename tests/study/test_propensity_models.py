@@ -73,4 +73,5 @@ def test_a_classifier_that_the_study_fits_takes_a_new_category_once_it_is_passed
     western = people(2, prefix="q").assign(site="West")
     with pytest.raises(ace.AceError, match="Pass it again"):
         ace.Study.load(text).extend_pool(western)
-    assert ace.Study.load(text, propensity=Unfitted()).extend_pool(western) == 2
+    with pytest.warns(ace.AceWarning, match="the category 'West'"):
+        assert ace.Study.load(text, propensity=Unfitted()).extend_pool(western) == 2
