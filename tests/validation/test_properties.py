@@ -46,7 +46,8 @@ def problems(draw):
     fits = []
     for _ in range(2):
         variance, lengthscales = scale**2 * draw(powers_of_ten(-1, 1)), spans * rng.uniform(0.2, 2, columns)
-        noise = variance * draw(powers_of_ten(-8, 1))
+        # With less noise than this, covariances at repeated rows are mostly rounding error, in R as in Python.
+        noise = variance * draw(powers_of_ten(-8 if levels is None else -5, 1))
         fits.append(Fit(Hyperparameters(scale * rng.normal(), variance, lengthscales, noise), None))
     return (
         Snapshot(units(n + candidates), population, np.arange(n), arms, outcomes, design),

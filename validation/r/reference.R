@@ -48,11 +48,17 @@ every_quantity <- function(data, fits, candidates, population, estimand = "ate",
   weights <- estimand_weights(estimand, population$propensity, trim)
   if (!is.null(population$weight)) weights <- proportions(weights * population$weight)
   belief <- posterior(data, fits, candidates$x, population$x)
+  # A score divides by a candidate's variance, the last pivot of the matrix that holds the candidate too. So that
+  # matrix's condition counts, and it is far the worse where a candidate repeats an observed row.
+  with_nearest <- list(
+    x = rbind(data$x, candidates$x[apply(belief$variance, 2, which.min), , drop = FALSE]),
+    arm = append(data$arm, 0:1), outcome = append(data$outcome, numeric(2))
+  )
   scores <- function(methods, e) {
     Map(function(method) as.matrix(acquire(method, belief, weights, e, length(data$arm), c)), methods)
   }
   list(
-    mean = belief$mean, variance = belief$variance, condition = condition_number(data, fits),
+    mean = belief$mean, variance = belief$variance, condition = condition_number(with_nearest, fits),
     estimate = estimate(belief, weights), estimate_variance = estimate_variance(belief, weights),
     scores = list(
       pool = scores(c("ace", "imse", "alc"), NULL),
