@@ -13,8 +13,8 @@ from ace_py.maths.prior import Parameters, Prior, Sample
 
 FIT_LIMIT = 1000
 """Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
-TOLERANCE, REFIT_TOLERANCE = 0.05, 0.4
-"""In log density. A refit only steers the next choices, and the next refit carries on from it."""
+TOLERANCE = 0.03
+"""In log density."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class JointGP:
         likelihood = JointLikelihood(standard, self.kernel, self.medians)
         layout = likelihood.layout
         start = layout.centre if previous is None else np.array(previous["point"])
-        optimum = likelihood.maximise(start, TOLERANCE if previous is None else REFIT_TOLERANCE)
+        optimum = likelihood.maximise(start, TOLERANCE)
         # The effective number of hyperparameters: each counts by how far the data, not the prior, pin it down.
         tuned = len(start) - np.linalg.inv(optimum.curvature).diagonal() @ layout.penalty(optimum.point)[2]
         return {"centre": centre, "scale": scale, "point": optimum.point.tolist(), "tuned": float(tuned / len(rows))}
