@@ -49,6 +49,10 @@ class Inference:
         else:
             value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
         variance = functional.prior_variance() - (whitened**2).sum(axis=0)
+        if process.binary:
+            # With hardly any events the linearised risk is too sure: one more would move an arm's by 1 / (n + 2).
+            counts = np.bincount(self.sample.arm, minlength=self.sample.arms)
+            variance = np.maximum(variance, few.contrasts**2 @ (counts + 2.0) ** -2)
         return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
 
     def unit_effects(self, x: Floats, contrasts: Floats) -> Moments:

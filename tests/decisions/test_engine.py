@@ -214,3 +214,13 @@ def test_units_needed_follows_the_square_root_law_until_the_pool_runs_out():
 def test_a_bad_setting_is_named(scenario, settings, named):
     with pytest.raises(ace.AceError, match=named):
         ace.Design(scenario, **settings)
+
+
+def test_rare_events_are_covered():
+    rare = ace.Problem(
+        lambda rng, size: rng.normal(size=(size, 1)),
+        lambda x: np.tile([0.01, 0.08], (len(x), 1)),
+        outcome_type="binary",
+    )
+    (record,) = ace.simulate(rare, "arrivals", methods="random", n=60, replications=300, seed=1, jobs=1).records()
+    assert record["coverage"] >= 0.94
