@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from validation.oracles import FUNCTIONS
+
 ROOT = Path(__file__).parents[1]
 RSCRIPT = ROOT / ".renv" / "bin" / "Rscript"
 PREAMBLE = """
@@ -31,3 +33,18 @@ def r_numbers(code: str, *arguments: object) -> list[float]:
         check=True,
     )
     return list(map(float, done.stdout.split()))
+
+
+def authors_seconds(case, replications):
+    """The mean CPU time of one replication by the authors' unmodified function for this case."""
+    if "ACE_AUTHORS_DIR" not in os.environ:
+        raise click.ClickException("Set ACE_AUTHORS_DIR to a checkout of github.com/difan1996/Causal-design.")
+    fields = ", ".join(f"{name} = {value!r}" for name, value in vars(case).items() if name != "seed")
+    code = f"""
+        given <- commandArgs(TRUE)
+        population <- unname(as.matrix(read.csv("ace_py/simulation/data/test_points.csv")))
+        once <- function(seed) seconds(run_script(given[1], given[2], list({fields}, seed = seed), population))
+        cat(mean(sapply(seq_len({replications}), once)))
+    """
+    script = Path(os.environ["ACE_AUTHORS_DIR"], "Simulation.R").resolve()
+    return r_numbers(code, script, FUNCTIONS[case.scenario, case.method])[0]

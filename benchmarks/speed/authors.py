@@ -1,28 +1,17 @@
 """One replication of Scenarios 2A and 2B, beside the authors' unmodified scripts."""
 
-import os
-from pathlib import Path
 from time import process_time
-
-import click
 
 import ace_py as ace
 from ace_py.simulation.franke import paper_sizes
 from benchmarks.markdown import table, verdict
-from benchmarks.r_peer import r_numbers
+from benchmarks.r_peer import authors_seconds
+from validation.oracles import paper_case
 
 TITLE = "Beside the authors' scripts"
 CELLS = {"2A": ("pool", "ate", 4, 60), "2B, ATTE": ("observed", "atte", 2, 15)}
 """The scenario and estimand, then how many replications are averaged: theirs, and ours."""
 TARGETS = {"joint": ("defaults", 100), "paper": ('`model="paper"`', 25)}
-SCRIPT = """
-given <- commandArgs(TRUE)
-sizes <- as.numeric(given[4:7])
-population <- unname(as.matrix(read.csv("ace_py/simulation/data/test_points.csv")))
-case <- list(scenario = given[2], estimand = given[3], n = sizes[1], warmup = sizes[2], units = sizes[3], noise = 0)
-once <- function(seed) seconds(run_script(given[1], "Simulation2_VR", c(case, seed = seed), population))
-cat(mean(sapply(seq_len(sizes[4]), once)))
-"""
 
 
 def _our_seconds(scenario, estimand, model, replications):
@@ -38,11 +27,9 @@ def _our_seconds(scenario, estimand, model, replications):
 
 
 def section():
-    if "ACE_AUTHORS_DIR" not in os.environ:
-        raise click.ClickException("Set ACE_AUTHORS_DIR to a checkout of github.com/difan1996/Causal-design.")
-    script, rows = Path(os.environ["ACE_AUTHORS_DIR"], "Simulation.R").resolve(), []
+    rows = []
     for cell, (scenario, estimand, their_count, our_count) in CELLS.items():
-        (theirs,) = r_numbers(SCRIPT, script, scenario, estimand, *paper_sizes(scenario, estimand), their_count)
+        theirs = authors_seconds(paper_case(scenario, "ace", estimand), their_count)
         for model, (label, target) in TARGETS.items():
             ours = _our_seconds(scenario, estimand, model, our_count)
             times = (f"{theirs:.2f} ({their_count})", f"{ours:.3f} ({our_count})")
