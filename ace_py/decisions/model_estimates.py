@@ -19,7 +19,7 @@ from ace_py.maths.scaling import Scaling
 
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
-WEIGHT_DRAWS = 100
+WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
 
 
 class Analysis:
@@ -75,13 +75,16 @@ class Analysis:
             return 0.0
         own = self._population.weight
         rows = np.arange(len(x)) if own is None else np.flatnonzero(own)
-        rows = rows[:: -(-len(rows) // VARIANCE_POINTS)]
+        rows = rows[:: -(-len(rows) // WEIGHT_POINTS)]
         rng = generator(self._engine.seed, len(self._rows), "weights")
         weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)
         if len(weights) < 2:
             return np.inf
-        effects = self.inference.process.mean(x[rows], self._engine.design.contrast_matrix)
-        variance: Floats = (weights @ effects.T).var(axis=0)
+        contrasts = self._engine.design.contrast_matrix
+        seen = (weights @ self.inference.process.mean(x[rows], contrasts).T).var(axis=0)
+        # Other weights also matter through whatever variation in the effect the outcomes have not yet shown.
+        shifts = [Target(x[rows], shift, contrasts) for shift in weights[:SHIFT_DRAWS] - weights.mean(axis=0)]
+        variance: Floats = seen + np.mean([self.inference.estimand(shift, shift).variance for shift in shifts], axis=0)
         return variance
 
     def _intervals(self, value: Floats, variance: Floats, freedom: Floats, level: float) -> Intervals:
