@@ -71,6 +71,11 @@ class Design:
         return self.outcome_type == "binary"
 
     @property
+    def estimates_propensity(self) -> bool:
+        """True with no propensity, or with a classifier that by scikit-learn's convention is yet to be fitted."""
+        return self.propensity is None or (hasattr(self.propensity, "fit") and not hasattr(self.propensity, "classes_"))
+
+    @property
     def sign(self) -> float:
         return -1.0 if self.better == "lower" else 1.0
 
@@ -173,10 +178,13 @@ class Design:
     def _resolve_numbers(self) -> None:
         arms, bandit, paper = len(self.arms), self.scenario == "bandit", isinstance(self.gp, SeparateGP)
         fixed = isinstance(self.gp, SeparateGP) and self.gp.fixed is not None
+        warmup = 2 * arms if bandit else 0 if fixed else 5 * arms if paper else 4 * arms
+        if self.scenario == "observed" and self.estimand != "ate" and self.estimates_propensity and not fixed:
+            warmup = 20  # Weights from fewer units send the design astray, and its interval then covers too seldom.
         defaults = {
             "floor": 0.4 / arms,
             "floor_decay": 0.4 if bandit else 0.0,
-            "warmup": 2 * arms if bandit else 0 if fixed else 5 * arms if paper else 4 * arms,
+            "warmup": warmup,
             "refit_growth": 0.0 if paper else 0.1 if self.scenario == "targeting" else 0.25,
         }
         limits = {"floor": 1 / arms, "floor_decay": 1.0, "trim": 0.5, "epsilon": 1.0}
@@ -207,16 +215,11 @@ class Design:
         if not (isinstance(propensity, str | None) or hasattr(propensity, "predict_proba") or callable(propensity)):
             raise AceError("propensity must be a column's name, a function, or an object with predict_proba.")
         second_arm_class(propensity, self.arms)
-        if self.assigns and self.estimand != "ate" and (propensity is None or is_trainable(propensity)):
+        if self.assigns and self.estimand != "ate" and self.estimates_propensity:
             raise AceError(
                 f"The estimand {self.estimand!r} weights units by a propensity, which cannot be estimated where the "
                 "study assigns the arms. Name a column of known propensities with propensity=."
             )
-
-
-def is_trainable(propensity: Any) -> bool:
-    """A classifier that can be fitted and, by scikit-learn's convention, has not been."""
-    return hasattr(propensity, "fit") and not hasattr(propensity, "classes_")
 
 
 def second_arm_class(propensity: Any, arms: Sequence[str]) -> int:

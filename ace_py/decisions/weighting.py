@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.design import Design, is_trainable, plug_in_name, second_arm_class
+from ace_py.decisions.design import Design, plug_in_name, second_arm_class
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
@@ -22,7 +22,7 @@ class Weighting:
 
     def __init__(self, design: Design, x: Floats, arm: Ints) -> None:
         self.design, self._x, self._arm = design, x, arm
-        self.estimated = design.propensity is None or is_trainable(design.propensity)
+        self.estimated = design.estimates_propensity
 
     def propensity(self, units: Units) -> Floats:
         """Each unit's chance of the second arm."""

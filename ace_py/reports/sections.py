@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import plots
-from ace_py.decisions.design import is_trainable, plug_in_name
+from ace_py.decisions.design import plug_in_name
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.randomised import Randomised
 from ace_py.errors import AceError
@@ -175,7 +175,7 @@ def _methods(found: Findings) -> Section:
     return {
         "covariates": [covariate.name for covariate in found.covariates],
         "model": design.model if isinstance(design.model, str) else plug_in_name(design.model),
-        "estimated_propensity": design.propensity is None or is_trainable(design.propensity),
+        "estimated_propensity": design.estimates_propensity,
         "pool": int(found.records.member[: found.records.size].sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},
     }

@@ -7,7 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from ace_py.decisions.design import AbsentPlugIn, is_trainable
+from ace_py.decisions.design import AbsentPlugIn
 from ace_py.errors import AceError, AceWarning
 from ace_py.study.roster import Batch
 from ace_py.study.state import State
@@ -97,7 +97,7 @@ def read_batch(
 def _check_columns(state: State, table: Table, schema: Schema) -> None:
     """Fixed lengthscales, and a propensity model that the study does not fit, know the columns only by position."""
     design, columns = state.design, schema.column_names
-    fitted = not isinstance(design.propensity, str | None) and not is_trainable(design.propensity)
+    fitted = not (isinstance(design.propensity, str) or design.estimates_propensity)
     if not (fitted or getattr(design.gp, "fixed", None)):
         return
     if state.roster.settled and (added := Counter(columns) - Counter(state.roster.schema.column_names)):

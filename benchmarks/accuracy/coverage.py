@@ -39,7 +39,7 @@ def section():
             problem, scenario, methods=None, n=SIZES[-1], looks=SIZES, replications=REPLICATIONS, seed=SEED, **settings
         ).records()
         texts, under, over = zip(*(_cell(record, name != "franke") for record in records), strict=True)
-        rows.append([name + " †" * name.startswith(KEPT_ASIDE), scenario, *texts])
+        rows.append([name + " †" * (name in KEPT_ASIDE), scenario, *texts])
         narrow, wide, failed = narrow + sum(under), wide + sum(over), failed + records[0]["failed"]
     return (
         f"Each cell has the coverage of the 95% interval, then its mean half-width over the RMSE, from {REPLICATIONS} "
