@@ -4,7 +4,7 @@ import warnings
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import process_time
+from time import process_time, sleep
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -77,6 +77,7 @@ def _botorch(x, y):
 def _measure(fit, data_sets):
     """Seconds and log-likelihood for each data set."""
     fit(*_data(20, 2, 0))  # Imports are not timed.
+    sleep(0.5)  # Nor are BLAS's other threads, which spin for a while after their last work.
     results = []
     with threadpool_limits(1):
         for x, y in data_sets:
