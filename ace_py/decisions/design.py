@@ -205,6 +205,9 @@ class Design:
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
         if aims_at_outcomes and (self.cost or self.arm_costs):
             raise AceError(f"Costs buy precision, which the {self.scenario!r} scenario does not aim at.")
+        if self.scenario == "bandit" and (self.weights is not None or self.estimand != "ate"):
+            given = f"weights={self.weights!r}" if self.estimand == "ate" else f"estimand={self.estimand!r}"
+            raise AceError(f"A bandit estimates the unweighted effect among its units, so it cannot take {given}.")
         if self.method == "matching-on-the-fly" and len(self.arms) != 2:
             raise AceError(f"Matching on the fly makes pairs, so it takes 2 arms, not {len(self.arms)}.")
         if self.model == "linear" and self.scenario != "bandit":

@@ -50,6 +50,8 @@ def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int
         raise AceError(f"n is {n}, but the problem {problem.name!r} has only {len(world.units)} units.")
     if not design.assigns and world.natural_arm is None:
         raise AceError(f"The {design.scenario!r} scenario needs a propensity, and {problem.name!r} has none.")
+    if design.scenario == "bandit" and world.units.weight is not None:
+        raise AceError(f"A bandit estimates the unweighted effect among its units, and {problem.name!r} has weights.")
     return world
 
 

@@ -109,3 +109,9 @@ def test_a_study_without_covariates_reports_its_beliefs(outcome_type):
     assert_allclose(np.trapezoid(beliefs.density, beliefs.grid), 1, atol=1e-3)
     assert set(study.policy()["arm"]) == {"treatment"}
     assert study.estimate().estimator == "aipw"
+
+
+@pytest.mark.parametrize(("setting", "value"), [("weights", "w"), ("estimand", "ato")])
+def test_weights_that_the_estimate_would_ignore_are_refused(setting, value):
+    with pytest.raises(ace.AceError, match=f"unweighted.*{setting}='{value}'"):
+        bandit(propensity="e", **{setting: value})

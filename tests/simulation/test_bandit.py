@@ -110,3 +110,9 @@ def test_the_command_line_takes_arms_as_text():
 def test_bad_arms_are_refused(text, cause):
     with pytest.raises(ace.AceError, match=cause):
         simulate(text)
+
+
+def test_a_table_with_weights_is_refused_since_the_truth_would_be_weighted_and_the_estimate_not():
+    table = {"x": np.arange(30.0), "y0": np.zeros(30), "y1": np.arange(30.0), "w": np.arange(30.0)}
+    with pytest.raises(ace.AceError, match=r"unweighted.*has weights"):
+        simulate(ace.table_problem(table, ["y0", "y1"], covariates=["x"], weights="w"), n=20, better="higher")
