@@ -60,7 +60,10 @@ def run_all(tasks: Mapping[Key, Callable[[], Result]], execution: Execution) -> 
         return
     with ExitStack() as stack:
         if execution.scheduler is None and execution.client is None:
-            place: dict[str, Any] = {"n_jobs": min(execution.jobs or cpu_count(), len(tasks))}
+            # The backend is named, or the caller's `parallel_config` would pick it. Large arrays reach the workers as
+            # memory maps, which by default a problem could not write to as it can with one job.
+            jobs = min(execution.jobs or cpu_count(), len(tasks))
+            place: dict[str, Any] = {"n_jobs": jobs, "backend": "loky", "mmap_mode": "c"}
         else:
             from ace_py.simulation.cluster import ClusterBackend, connected
 

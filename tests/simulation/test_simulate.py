@@ -1,6 +1,7 @@
 import threading
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pytest
 
@@ -155,3 +156,19 @@ def test_the_rerun_has_a_figure_for_each_of_the_papers_cells():
     for (scenario, estimand), methods in PAPER.items():
         for method in (method for method, printed in methods.items() if printed):
             assert rerun[PAPER_NAMES[scenario], estimand, method]["rmse"] > 0
+
+
+def test_the_callers_joblib_backend_changes_nothing():
+    with joblib.parallel_config(backend="multiprocessing"):
+        two = ace.simulate(LINE, "pool", **SMALL | {"jobs": 2})
+    assert two.records() == ace.simulate(LINE, "pool", **SMALL).records()
+
+
+def test_a_problem_may_write_to_its_own_large_array_in_a_worker():
+    scratch = np.zeros((100_000, 2))  # Past the 1 MB at which joblib maps an array.
+
+    def means(x):
+        return np.add(x[:, :1], [0, 1], out=scratch[: len(x)]).copy()
+
+    one, two = (ace.simulate(replace(LINE, means=means), "pool", **SMALL | {"jobs": jobs}) for jobs in (1, 2))
+    assert one.records() == two.records()
