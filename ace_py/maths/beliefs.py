@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.linalg import symmetric_root
 
 _TINY = 1e-300
 _REACH = 4.5  # Standard deviations within which a belief is taken to lie.
@@ -114,12 +115,9 @@ class JointNormal:
         """Exact for two arms, else the share of many draws: the coin then uses exactly these shares."""
         if len(self.mean) == 2:
             return Normal(self.mean, np.sqrt(2) * self.sd).chance_best()
-        values, vectors = np.linalg.eigh(self._relative())
-        # The symmetric root is unique, so that the draws do not depend on the signs that LAPACK picks.
-        root = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
-        noise = self.rng.standard_normal((_DRAWS // 2, len(values))) @ root
+        noise = self.rng.standard_normal((_DRAWS // 2, len(self.mean))) @ symmetric_root(self._relative())
         winners = (self.mean + np.concatenate([noise, -noise])).argmax(axis=1)
-        return np.bincount(winners, minlength=len(values)) / _DRAWS
+        return np.bincount(winners, minlength=len(self.mean)) / _DRAWS
 
     def _relative(self) -> Floats:
         centred = self.covariance - self.covariance.mean(axis=0)

@@ -62,6 +62,13 @@ def solve_positive(matrix: Floats, right: Floats) -> Floats:
     return solved
 
 
+def symmetric_root(covariance: Floats) -> Floats:
+    """It is unique, so that draws made with it do not depend on the signs that LAPACK picks."""
+    values, vectors = np.linalg.eigh(covariance)
+    root: Floats = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
+    return root
+
+
 def one_thread(observations: int = 0) -> AbstractContextManager[object]:
     """Keeps BLAS on one thread for a small problem, where waking others costs more than they save."""
     return nullcontext() if observations >= THREADED_FROM else _OneThread()

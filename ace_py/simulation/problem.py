@@ -40,7 +40,7 @@ class Problem:
     means: Callable[[Floats], Floats]
     """Each arm's expected outcome: (units, K)."""
     noise: float | tuple[float, ...] | Callable[[np.random.Generator, Floats], Floats] = 0.0
-    """The standard deviation of normal noise, the same for each arm, or a function that draws (units, K) for x."""
+    """Normal noise's standard deviation, one or one for each arm, or a function that draws (units, K) for x."""
     propensity: Callable[[Floats], Floats] | None = None
     """The chance of the second arm, for the scenarios that only observe it."""
     population: Floats | None = None

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import Units
 from ace_py.maths.arrays import Floats
-from ace_py.maths.linalg import cholesky, whiten
+from ace_py.maths.linalg import cholesky, symmetric_root, whiten
 from ace_py.maths.prior import Prior
 from ace_py.maths.process import Process
 from ace_py.simulation.problem import TableProblem, World
@@ -37,9 +37,7 @@ def prior_draws(prior: Prior, points: Floats, rng: np.random.Generator) -> Float
     for component, coupling in enumerate(prior.couplings):
         kernel = prior.kernels(points, points, slice(component, component + 1))[0]
         kernel[np.diag_indices(len(points))] *= 1 + 1e-9
-        values, vectors = np.linalg.eigh(coupling)
-        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-        draws += cholesky(kernel) @ rng.standard_normal(draws.shape) @ root
+        draws += cholesky(kernel) @ rng.standard_normal(draws.shape) @ symmetric_root(coupling)
     return draws
 
 
