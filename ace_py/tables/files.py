@@ -99,7 +99,7 @@ def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
     try:
@@ -113,7 +113,11 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     if sheet not in sheets:
         raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, filled))}.")
     limits.check_limit(sheets[sheet].total_height * sheets[sheet].total_width, limits.CELLS, f"cells in {path}")
-    rows = sheets[sheet].to_python(skip_empty_area=False)
+    rows: list[list[Any]] = sheets[sheet].to_python(skip_empty_area=False, preserve_errors=True)
+    # An error such as #DIV/0! reads as its text, as it would from CSV. Only #N/A means that there is no value.
+    for cells in rows:
+        if CellError in map(type, cells):
+            cells[:] = [cell.value.replace("#N/A", "") if isinstance(cell, CellError) else cell for cell in cells]
     # A cell that is merged down several rows is stored in the first alone, but speaks for each.
     for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges if merges else ():
         for cells in rows[top + 1 : bottom + 1]:

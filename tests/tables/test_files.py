@@ -60,6 +60,8 @@ def workbook(merged="Z98:Z99", **sheets):
     main, relationships = f"{schemas}/spreadsheetml/2006/main", f"{schemas}/officeDocument/2006/relationships"
 
     def cell(value):
+        if str(value).startswith("#"):
+            return f'<c t="e"><v>{value}</v></c>'
         return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if isinstance(value, str) else f"<c><v>{value}</v></c>"
 
     def links(*targets):
@@ -107,6 +109,21 @@ def test_a_workbook_reads_like_the_clean_file(read):
 def test_a_merged_cell_holds_for_each_of_its_rows(read):
     content = workbook("B2:B3", units=[["id", "site"], [1, "North"], [2], [3, "South"]])
     assert read(content, "units.xlsx").text("site") == ["North", "North", "South"]
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
+def test_an_error_cell_is_refused_as_it_is_in_csv(read, error):
+    content = workbook(units=[["id", "outcome"], [1, 2.5], [2, error]])
+    for table in (read(content, "units.xlsx"), read(f"id,outcome\n1,2.5\n2,{error}\n")):
+        with pytest.raises(ace.AceError) as refusal:
+            table.numbers("outcome")
+        assert f"line 3, column 'outcome': '{error}' is not a number" in str(refusal.value)
+
+
+def test_a_cell_that_is_not_available_is_missing(read):
+    table = read(workbook(units=[["id", "age", "site"], [1, "#N/A", "#N/A"], [2, 40, "North"]]), "units.xlsx")
+    np.testing.assert_array_equal(table.numbers("age"), [np.nan, 40])
+    assert table.text("site") == ["", "North"]
 
 
 def test_one_of_several_sheets_must_be_named(read):
