@@ -33,6 +33,8 @@ _SCHEMA = (
 _PROBLEMS = {
     sqlite3.SQLITE_FULL: "cannot be written: the disk is full. Nothing was recorded",
     sqlite3.SQLITE_IOERR: "cannot be read or written: the disk is full or failing. Nothing was recorded",
+    # The folder is synced after the commit, so this failure undoes nothing.
+    sqlite3.SQLITE_IOERR_DIR_FSYNC: "is on a disk that may be failing. The call may have been recorded: check the log",
     sqlite3.SQLITE_READONLY: "cannot be written: the file or its folder is read-only. Nothing was recorded",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened: check the permissions of the file and its folder",
     sqlite3.SQLITE_NOTADB: "is not an ACE study",
@@ -101,8 +103,9 @@ class FileJournal(Journal):
                     _execute(database, f"PRAGMA {setting}")
                 yield database
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            raise AceError(f"{self._name} {_PROBLEMS.get(code, 'is damaged')} ({error}).") from None
+            code = getattr(error, "sqlite_errorcode", 0)
+            problem = _PROBLEMS.get(code) or _PROBLEMS.get(code & 0xFF, "is damaged")
+            raise AceError(f"{self._name} {problem} ({error}).") from None
 
     def _catch_up(self, database: sqlite3.Connection, begin: str) -> None:
         _execute(database, begin)

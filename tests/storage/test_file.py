@@ -101,6 +101,22 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(study, tmp_path):
     assert list(tmp_path.iterdir()) == [study.path]
 
 
+def test_a_failure_after_the_commit_does_not_claim_that_nothing_was_recorded(study, monkeypatch):
+    commit, twin = file._commit, study.at(study.entries)
+
+    def commit_but_fail_to_sync_the_folder(database, entries):
+        commit(database, entries)
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorcode = sqlite3.SQLITE_IOERR_DIR_FSYNC
+        raise error
+
+    with monkeypatch.context() as patch, pytest.raises(ace.AceError, match="may have been recorded: check the log"):
+        patch.setattr(file, "_commit", commit_but_fail_to_sync_the_folder)
+        study.ask()
+    assert study.log().id.iloc[-1] == twin.ask().id[0]
+    assert study.ask().equals(twin.ask())
+
+
 def test_a_read_only_file_can_be_read_but_not_asked(study):
     study.at(study.entries).ask()  # Imports what asking needs, while the user may still read it.
     user = os.geteuid()
