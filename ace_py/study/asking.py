@@ -56,7 +56,7 @@ def _choose(state: State, n: int) -> list[int]:
     left = int(np.count_nonzero(state.engine.records.free))
     if n > left:
         problem = f"Only {left} of the {n} units asked for are left in the pool" if left else "The pool is used up"
-        raise AceError(f"{problem}. Add more with extend-pool.")
+        raise AceError(f"{problem}. Extend the pool to ask for more.")
     check_room(state, n)
     return [_decide(state, None) for _ in range(n)]
 

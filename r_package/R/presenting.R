@@ -14,7 +14,9 @@
 #' if (interactive()) browseURL(page)
 #' @export
 ace_report <- function(study, path = NULL, level = 0.95, title = NULL) {
-  invisible(python("ace_py:report", list(study = handle(study), path = as_path(path), level = level, title = title)))
+  page <- python("ace_py:report", list(study = handle(study), path = as_path(path), level = level, title = title))
+  if (is.null(path)) message("Wrote ", page, ".")
+  invisible(page)
 }
 
 live_bandit_plots <- c("regret", "best_arm_chance", "arm_shares")

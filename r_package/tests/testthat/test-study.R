@@ -93,6 +93,11 @@ test_that("plots draw on R's device or go to a file, and the report is written",
   expect_match(readLines(vector), "By site", all = FALSE)
   expect_match(readLines(vector), "north", all = FALSE)
   expect_refusal(plot(study, "effect_by_covariate", covariate = "height", file = vector), "height")
-  page <- ace_report(study, withr::local_tempfile(fileext = ".html"), title = "From R")
+  page <- expect_silent(ace_report(study, withr::local_tempfile(fileext = ".html"), title = "From R"))
   expect_match(readLines(page, warn = FALSE), "<title>From R", all = FALSE)
+})
+
+test_that("a report that was given no path says where it went", {
+  study <- ace_study("pool", people(), path = file.path(withr::local_tempdir(), "trial.ace"))
+  expect_message(ace_report(study), "^Wrote .*trial[.]html")
 })
