@@ -31,10 +31,7 @@ ARRIVALS_REFIT = 10
 
 def population_of(records: Records, population: Units | None) -> Units:
     """The named population, else the pool or the arrivals, else the units that were added."""
-    if population is not None:
-        return population
-    members = records.member[: records.size]
-    return records.units(slice(records.size) if members.all() or not members.any() else np.flatnonzero(members))
+    return records.units(records.population_rows()) if population is None else population
 
 
 def sample_of(records: Records, design: Design, scaling: Scaling, rows: list[int]) -> Sample:
@@ -161,7 +158,7 @@ class Belief:
         try:
             weights = self._weighting.weights(population)
         except AceError:
-            if not self._weighting.estimated and (self.design.chooses or self.population is not None):
+            if not self.design.estimates_propensity and (self.design.chooses or self.population is not None):
                 raise
             # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
             weights = np.full(len(population), 1 / len(population))

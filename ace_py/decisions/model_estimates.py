@@ -20,6 +20,7 @@ from ace_py.maths.scaling import Scaling
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
 WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
+"""For an estimated propensity: units weighted, draws of the weights, and draws whose posterior variance is found."""
 
 
 class Analysis:
@@ -71,7 +72,7 @@ class Analysis:
 
     def _weight_variance(self, x: Floats) -> Floats | float:
         """How much the estimate moves over plausible values of an estimated propensity."""
-        if not self._weighting.estimated or self._engine.design.estimand == "ate":
+        if not self._engine.design.estimates_propensity or self._engine.design.estimand == "ate":
             return 0.0
         own = self._population.weight
         rows = np.arange(len(x)) if own is None else np.flatnonzero(own)

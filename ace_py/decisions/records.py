@@ -86,6 +86,11 @@ class Records:
     def units(self, rows: Ints | slice) -> Units:
         return Units(self.x[rows], self.propensity[rows], self.weight[rows], self.cost[rows])
 
+    def population_rows(self) -> Ints | slice:
+        """The pool or the arrivals, else the units that were added. A slice spares a copy of a large pool."""
+        members = self.member[: self.size]
+        return slice(self.size) if members.all() or not members.any() else np.flatnonzero(members)
+
     def enrol(self, row: int, arm: int, probabilities: Floats | None) -> None:
         self.free[row] = False
         self.enrolled.append(row)

@@ -22,12 +22,11 @@ class Weighting:
 
     def __init__(self, design: Design, x: Floats, arm: Ints) -> None:
         self.design, self._x, self._arm = design, x, arm
-        self.estimated = design.estimates_propensity
 
     def propensity(self, units: Units) -> Floats:
         """Each unit's chance of the second arm."""
         source = self.design.propensity
-        if self.estimated:
+        if self.design.estimates_propensity:
             if len(set(self._arm.tolist())) < 2:
                 return np.full(len(units), 0.5)
             if source is None:

@@ -113,7 +113,7 @@ def population(state: State) -> tuple[list[str], Floats]:
     roster, records = state.roster, state.engine.records
     if roster.population is not None:
         return roster.population_ids, roster.population.values
-    rows = np.flatnonzero(records.member) if records.member.any() else np.arange(records.size)
+    rows = np.arange(records.size)[records.population_rows()]
     return [roster.ids[row] for row in rows.tolist()], roster.all_values()[rows]
 
 
