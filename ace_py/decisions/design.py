@@ -49,6 +49,7 @@ class Design:
     alpha: float | None = None
     epsilon: float = 0.1
     floor_decay: float | None = None
+    missing: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         self._resolve_names()
@@ -193,6 +194,9 @@ class Design:
             self._set(name, checks.number(name, value, limits.get(name, np.inf), whole=name == "warmup"))
         if self.alpha is not None:
             self._set("alpha", checks.number("alpha", self.alpha, 1e12))
+        if self.missing is not None:
+            codes = np.ravel(self.missing).tolist()
+            self._set("missing", tuple(checks.number("A code in missing", code, lowest=-np.inf) for code in codes))
         if self.arm_costs is not None:
             costs = checks.for_each_arm("arm_costs", self.arm_costs, self.arms)
             self._set("arm_costs", {arm: checks.number(f"The cost of {arm!r}", costs[arm]) for arm in costs})
