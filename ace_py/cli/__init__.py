@@ -1,5 +1,7 @@
 """The `ace` command."""
 
+import io
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -28,6 +30,13 @@ class Refusal(click.ClickException):
 
 
 class LazyGroup(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Files are read as UTF-8 by default, so everything is written so, whatever the locale.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

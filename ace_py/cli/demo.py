@@ -30,6 +30,7 @@ def demo(replications: int, seed: int | None, plot: Path | None) -> None:
     Its files go in a new folder: ace-demo, or ace-demo-2 and so on if that name is taken.
     """
     from ace_py.plots.simulations import error_figure
+    from ace_py.plots.style import save
     from ace_py.reports.page import report
 
     seed = resolve_seed(seed)
@@ -44,7 +45,7 @@ def demo(replications: int, seed: int | None, plot: Path | None) -> None:
     simulation = trial.compare(people, replications, seed, _LOOKS if plot else ())
     _show_comparison(simulation, replications)
     if plot:
-        error_figure(simulation, trial.RIVALS).savefig(plot, dpi=130)
+        save(error_figure(simulation, trial.RIVALS), plot, dpi=130)
     page = report(study, folder / "report.html", title="A made-up trial of a drug for blood pressure")
     click.echo(f"\nGo on with the study:  ace ask {folder / 'study.ace'} -n 5")
     click.echo(f"Open the report:       {page.absolute().as_uri()}")

@@ -28,8 +28,6 @@ def print_csv(rows: Rows, as_json: bool = False, header: Sequence[str] | None = 
     if as_json:
         return print_json(rows)
     names = header or _names(rows)
-    # Files are read as UTF-8 by default, so they are written so whatever the locale.
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     write_csv(sys.stdout, names, ([row.get(name) for name in names] for row in rows))
     sys.stdout.flush()
 

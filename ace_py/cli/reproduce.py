@@ -28,6 +28,7 @@ _TOTALS = ("mean", "mean_se", "rerun_mean", "rerun_mean_se")
 def reproduce(replications: int, seed: int, figures: Path, jobs: int | None, as_json: bool) -> None:
     """Rerun the paper's tables and figures, with its model and settings."""
     from ace_py.plots.paper import FIGURES
+    from ace_py.plots.style import save
 
     figures.mkdir(parents=True, exist_ok=True)
     reproduction = run_reproduction(replications, seed, jobs, progress=True)
@@ -42,7 +43,7 @@ def reproduce(replications: int, seed: int, figures: Path, jobs: int | None, as_
         _show("Figure 4", [record for record in records if record["paper_scenario"] == "3"], _TOTALS, 1)
         say("The rerun is of the authors' scripts. The paper's ACE in Scenario 1 is our imse.")
     for name, draw in FIGURES.items():
-        draw(reproduction).savefig(figures / name, dpi=120)
+        save(draw(reproduction), figures / name, dpi=120)
     say(f"Figures 2 to 4 are in {figures}.")
 
 

@@ -1,15 +1,20 @@
 """What all the plots share: colours, axes, legends, and users' text as text."""
 
+import io
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ace_py.decisions.design import Design
 from ace_py.maths.arrays import Floats
+from ace_py.storage.atomic import write_whole
 from ace_py.tables.covariates import Covariate
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63a8", "#d9730d", "#7b8794", "#cbd2d9", "#1f2933"
@@ -89,3 +94,10 @@ def label_effect(axis: Any, design: Design, name: str = "Effect") -> None:
     axis.set_label_text(f"{name} (% points)" if design.binary else name)
     if design.binary:
         percent(axis, symbol="")
+
+
+def save(figure: Figure, path: str | os.PathLike[str], dpi: int | None = None) -> None:
+    """The name's ending sets the format. A failure leaves an earlier picture as it was."""
+    content = io.BytesIO()
+    figure.savefig(content, format=Path(path).suffix[1:].lower() or None, dpi=dpi)
+    write_whole(path, content.getvalue())

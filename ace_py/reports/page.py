@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ace_py.errors import AceError
 from ace_py.reports import numbers
 from ace_py.reports.sections import sections
+from ace_py.storage.atomic import write_whole
 from ace_py.study.findings import Findings
 from ace_py.study.study import Study
 
@@ -34,10 +35,7 @@ def report(
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
     name = title or (study.path.stem if study.path else "Untitled study")
     page = environment.get_template("page.html").render(title=name, **sections(found))
-    try:
-        target.write_bytes(OPENING + page.encode(errors="replace"))
-    except OSError as error:
-        raise AceError(f"Cannot write {target}: {error.strerror}.") from None
+    write_whole(target, OPENING + page.encode(errors="replace"))
     return target
 
 

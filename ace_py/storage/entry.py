@@ -10,7 +10,8 @@ from typing import Any
 
 from ace_py.errors import AceError
 
-FORMAT = 1
+FORMAT = 2
+"""What is written. Every earlier format is read too."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,11 @@ def checksum(previous: str, number: int, time: str, version: str, kind: str, bod
     return digest.hexdigest()
 
 
-def check_format(found: object, source: str) -> None:
-    if found != FORMAT:
-        raise AceError(f"{source} is in format {found}, but this version of ACE reads format {FORMAT}. Upgrade ACE.")
+def check_format(found: int, source: str) -> None:
+    if not 1 <= found <= FORMAT:
+        raise AceError(
+            f"{source} is in format {found}, but this version of ACE reads formats 1 to {FORMAT}. Upgrade ACE."
+        )
 
 
 def dump_entries(entries: Iterable[Entry]) -> str:

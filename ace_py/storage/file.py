@@ -5,8 +5,9 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from ace_py.errors import AceError
 from ace_py.storage.entry import FORMAT, Entry, check_format
@@ -19,7 +20,6 @@ LOCK_WAIT_SECONDS = 600
 
 _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, time TEXT NOT NULL, version TEXT NOT NULL,"
     " kind TEXT NOT NULL, body TEXT NOT NULL, checksum TEXT NOT NULL)",
     "CREATE TABLE units (entry INTEGER NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (entry, part))",
@@ -96,7 +96,7 @@ class FileJournal(Journal):
         if not self.path.is_file():
             raise AceError(f"There is no study at {self._name}.")
         try:
-            uri = f"{self.path.as_uri()}?mode=rw"
+            uri = _address(self.path)
             with closing(sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)) as database:
                 # EXTRA also syncs the folder once the rollback journal is deleted, which is the moment of commit.
                 for setting in ("trusted_schema = OFF", "synchronous = EXTRA", "fullfsync = ON"):
@@ -104,7 +104,9 @@ class FileJournal(Journal):
                 yield database
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0)
-            problem = _PROBLEMS.get(code) or _PROBLEMS.get(code & 0xFF, "is damaged")
+            problem = _PROBLEMS.get(code) or _PROBLEMS.get(
+                code & 0xFF, "cannot be used, for a reason that SQLite gives"
+            )
             raise AceError(f"{self._name} {problem} ({error}).") from None
 
     def _catch_up(self, database: sqlite3.Connection, begin: str) -> None:
@@ -141,7 +143,16 @@ def already_exists(path: str | os.PathLike[str]) -> AceError:
     return AceError(f"{os.fspath(path)} already exists, and a study never overwrites a file. Choose another name.")
 
 
+def _address(path: PurePath) -> str:
+    """SQLite refuses a host, so the server of a Windows network path stays in the path: file:////server/share."""
+    name = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{'' if name.startswith('/') else '/'}{name}?mode=rw"
+
+
 def _commit(database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    # A file of an earlier format is marked with its first new entry, which an earlier ACE might misread.
+    if entries and _execute(database, "PRAGMA user_version") != [(FORMAT,)]:
+        _execute(database, f"PRAGMA user_version = {FORMAT}")
     for e in entries:
         row = (e.number, e.time, e.version, e.kind, e.body, e.checksum)
         _execute(database, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *row)

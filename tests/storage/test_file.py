@@ -7,12 +7,13 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 
 import ace_py as ace
 from ace_py.storage import file
+from ace_py.storage.atomic import write_whole
 from benchmarks.kills import survive
 
 POOL = {"id": range(300), "x": [(number * 37) % 101 for number in range(300)]}
@@ -34,6 +35,82 @@ def test_a_file_of_format_1_opens_verifies_and_goes_on(tmp_path):
     study.ask(2)
     found = study.verify()
     assert found and (found.decisions, found.recomputed) == (16, 2)
+
+
+def format_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_file_of_format_1_is_marked_by_its_first_write_alone(tmp_path):
+    path = Path(shutil.copy(Path(__file__).with_name("format_1.ace"), tmp_path))
+    before, study = path.read_bytes(), ace.Study.open(path)
+    assert study.verify() and study.status() and study.estimate()
+    with pytest.raises(ace.AceError):
+        study.tell({"id": ["nobody"], "outcome": [1]})
+    with file.FileJournal(path).transaction(write=True):
+        pass
+    journal = file.FileJournal(path)
+    with files_limited_to(len(before)), pytest.raises(ace.AceError, match="disk is full"), journal.transaction(True):
+        journal.append("pool", {}, bytes(100_000))
+    assert path.read_bytes() == before and format_of(path) == 1
+    study.ask()
+    assert format_of(path) == 2
+
+
+def test_new_files_and_dumps_are_format_2_and_later_formats_are_refused(study):
+    lines = study.dump().splitlines(keepends=True)
+    assert format_of(study.path) == 2 and {line[0] for line in lines} == {"2"}
+    with pytest.raises(ace.AceError, match=r"in format 3.*Upgrade ACE"):
+        ace.Study.load("".join("3" + line[1:] for line in lines))
+    with closing(sqlite3.connect(study.path)) as database:
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(ace.AceError, match=r"in format 3.*Upgrade ACE"):
+        ace.Study.open(study.path)
+
+
+def test_a_dump_of_format_1_loads_whole_and_can_be_continued():
+    stored = ace.Study.open(Path(__file__).with_name("format_1.ace"))
+    text = "".join("1" + line[1:] for line in stored.dump().splitlines(keepends=True))
+    loaded = ace.Study.load(text)
+    assert loaded.log().equals(stored.log())
+    loaded.ask()
+    assert ace.Study.load(text + loaded.dump(stored.entries)).log().equals(loaded.log())
+
+
+@pytest.mark.parametrize(
+    ("path", "address"),
+    [
+        (PureWindowsPath(r"\\server\share\a trial.ace"), "file:////server/share/a%20trial.ace?mode=rw"),
+        (PureWindowsPath(r"C:\trials\#1.ace"), "file:///C:/trials/%231.ace?mode=rw"),
+        (PurePosixPath("/trials/é?.ace"), "file:///trials/%C3%A9%3F.ace?mode=rw"),
+    ],
+)
+def test_the_address_of_a_file_names_no_host(path, address):
+    assert file._address(path) == address
+
+
+def test_a_path_that_starts_like_a_network_path_opens(study):
+    assert ace.Study.open(f"/{study.path}").entries == study.entries
+
+
+def test_an_unknown_error_is_not_called_damage(study, monkeypatch):
+    monkeypatch.setattr(file, "_address", lambda path: f"{path.as_uri()}?mode=unheard")
+    with pytest.raises(ace.AceError, match="no such access mode") as refusal:
+        study.status()
+    assert "damage" not in str(refusal.value).replace(str(study.path), "")
+
+
+def test_a_file_is_replaced_wholly_or_not_at_all(tmp_path):
+    target, link = tmp_path / "page.html", tmp_path / "link.html"
+    write_whole(target, b"first")
+    target.chmod(0o600)
+    link.symlink_to(target)
+    with files_limited_to(10), pytest.raises(ace.AceError, match="Cannot write"):
+        write_whole(link, bytes(100))
+    assert target.read_bytes() == b"first" and set(tmp_path.iterdir()) == {target, link}
+    write_whole(link, b"second")
+    assert target.read_bytes() == b"second" and link.is_symlink() and target.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_file_is_never_overwritten(study):

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ace_py import AceError, Study, plots
 from ace_py.plots import paper
-from ace_py.plots.style import SIZE
+from ace_py.plots.style import SIZE, save
 
 DOTS_PER_INCH = 170
 
@@ -25,6 +25,8 @@ def draw(
     if main:
         figure.suptitle(main, parse_math=False)
     try:
-        figure.savefig(path, dpi=DOTS_PER_INCH)
-    except (OSError, ValueError) as error:
+        save(figure, path, DOTS_PER_INCH)
+    except AceError:
+        raise
+    except ValueError as error:
         raise AceError(f"Cannot write {path}: {error}") from None
