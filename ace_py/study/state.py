@@ -12,6 +12,7 @@ from ace_py.errors import AceError
 from ace_py.storage.entry import Entry
 from ace_py.storage.journal import Journal
 from ace_py.study.roster import UNIT_KINDS, Batch, Roster
+from ace_py.version import __version__
 
 
 @dataclass
@@ -90,7 +91,8 @@ class State:
             batch = self.roster.batches[-1]
         elif entry.kind == "assign":
             self.enrolments[fields["row"]] = Enrolment(fields["arm"], fields["probabilities"])
-            self.fit = fields.get("fit", self.fit)
+            # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
+            self.fit = fields.get("fit", self.fit) if entry.version == __version__ else None
         elif entry.kind == "add":
             self.enrolments[fields["row"]] = Enrolment(fields["arm"], outcome=fields["outcome"], added=True)
         elif entry.kind in ("tell", "amend"):
