@@ -17,12 +17,20 @@ OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
 
 
 def report(
-    study: Study, path: str | os.PathLike[str] | None = None, *, level: float = 0.95, title: str | None = None
+    study: Study,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    level: float = 0.95,
+    title: str | None = None,
+    individuals: bool = False,
 ) -> Path:
     """Write one self-contained HTML page, by default beside the study's file, and return its path.
 
-    It replaces an earlier report, but no other file.
+    It replaces an earlier report, but no other file. Only with `individuals` does it list each unit's id, arm and
+    outcome, and the reasons for withdrawals and corrections.
     """
+    if individuals not in (True, False):
+        raise AceError(f"individuals must be true or false, not {individuals!r}.")
     found = Findings(study, level)
     target = _target(study, path)
     environment = Environment(
@@ -34,7 +42,7 @@ def report(
     )
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
     name = title or (study.path.stem if study.path else "Untitled study")
-    page = environment.get_template("page.html").render(title=name, **sections(found))
+    page = environment.get_template("page.html").render(title=name, **sections(found, individuals))
     write_whole(target, OPENING + page.encode(errors="replace"))
     return target
 

@@ -1,5 +1,6 @@
 """What each section of the page shows. The words are in the templates."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,7 +28,7 @@ MOST_COVARIATES = 4
 MOST_LOG_ROWS = 10_000
 
 
-def sections(found: Findings) -> dict[str, Any]:
+def sections(found: Findings, individuals: bool) -> dict[str, Any]:
     return {
         "design": found.design,
         "level": f"{100 * found.level:g}%",
@@ -40,7 +41,7 @@ def sections(found: Findings) -> dict[str, Any]:
         "variation": _or_reason(_variation, found),
         "checks": _or_reason(_checks, found),
         "methods": _methods(found),
-        "log": _log(found),
+        "log": _log(found, individuals),
     }
 
 
@@ -181,12 +182,15 @@ def _methods(found: Findings) -> Section:
     }
 
 
-def _log(found: Findings) -> Section:
+def _log(found: Findings, individuals: bool) -> Section:
+    """Unless asked for, no unit's row reaches the templates."""
     rows = log_rows(found.state)
+    listed = rows if individuals else []
     return {
         "entries": len(rows),
-        "rows": rows[-MOST_LOG_ROWS:],
-        "changes": [row for row in rows if row["event"] in ("amend", "withdraw")],
+        "rows": listed[-MOST_LOG_ROWS:],
+        "events": Counter(row["event"] for row in rows),
+        "changes": [row for row in listed if row["event"] in ("amend", "withdraw")],
         "first": rows[0]["time"],
         "last": rows[-1]["time"],
         "checksum": found.state.journal.entries[-1].checksum,

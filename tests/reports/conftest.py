@@ -42,4 +42,4 @@ def eventful(run_study, tmp_path_factory):
     gone, _ = study.ask(2)["id"]
     study.withdraw(gone, "<img src=x onerror=alert(2)>")
     study.amend(study.log()["id"].dropna().iloc[0], 1.25, "Typed '</td>' & {{ 7 * 7 }}")
-    return study, ace.report(study, title="</title><h2>Trial")
+    return study, ace.report(study, title="</title><h2>Trial", individuals=True)

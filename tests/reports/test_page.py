@@ -1,13 +1,16 @@
 import base64
 import html
 import re
+import resource
 from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
 
 import ace_py as ace
+from ace_py import plots
 from ace_py.cli import main
+from ace_py.plots.style import save
 from ace_py.reports import numbers, sections
 from ace_py.study import answers
 
@@ -56,6 +59,43 @@ def test_users_text_stays_text_in_the_page_and_its_plots(eventful):
     assert not re.search("<script|<img src=x|<b>|<i>[0-9]|<h2>Trial", page.read_text(encoding="utf-8"))
     labels = {text for picture in pictures(page) for text in picture.itertext()}
     assert {*study.design.arms, "age $x$", "<b>site"} <= labels
+
+
+def test_a_report_has_no_row_for_a_person_unless_asked(eventful, tmp_path):
+    study, _ = eventful
+    log = study.log()
+    private = {*log["id"].dropna(), *log["reason"].dropna(), *(f"{y:.12g}" for y in log["outcome"].dropna()[:-1])}
+
+    def found(page):
+        text = words(page) + " ".join(text for picture in pictures(page) for text in picture.itertext())
+        return {item for item in private if item in text}
+
+    page = ace.report(study, tmp_path / "board.html")
+    assert found(page) == set()
+    assert "Assigned 42 Outcome 40 Withdrawn 1 Amended 1" in words(page, "log")
+    for flags, expected in (([], set()), (["--individuals"], private)):
+        assert CliRunner().invoke(main, ["report", str(study.path), "-o", str(page), *flags]).exit_code == 0
+        assert found(page) == expected
+    with pytest.raises(ace.AceError, match="individuals must be true or false"):
+        ace.report(study, page, individuals="no")
+
+
+def test_a_full_disk_keeps_the_last_report_and_the_last_plot(run_study, tmp_path):
+    study = run_study(ace.Design("pool"), 1)
+    figure = plots.drop_outs(study).figure
+    writers = (lambda: ace.report(study, tmp_path / "report.html"), lambda: save(figure, tmp_path / "plot.PNG"))
+    for write in writers:
+        write()
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        for write in writers:
+            with pytest.raises(ace.AceError, match="Cannot write"):
+                write()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(before) == 2 and {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_the_seed_is_nowhere(eventful):
@@ -148,7 +188,7 @@ def test_a_long_bandit_says_what_it_leaves_out(run_study, tmp_path, monkeypatch)
     monkeypatch.setattr(sections, "MOST_LOG_ROWS", 7)
     monkeypatch.setattr(answers, "MODEL_BESIDE_A_BANDIT", 10)
     study = run_study(ace.Design("bandit", better="higher"), 20, covariates=False)
-    shown = words(ace.report(study, tmp_path / "report.html"))
+    shown = words(ace.report(study, tmp_path / "report.html", individuals=True))
     assert f"the last 7 of {study.entries}" in shown
     assert "without the Gaussian process" in shown
 
