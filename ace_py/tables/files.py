@@ -1,9 +1,11 @@
-"""Reading CSV, TSV and Excel files as people save them."""
+"""Reading tables from files as people save them."""
 
 import csv
+import gzip
 import io
 import os
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -17,11 +19,21 @@ from ace_py.errors import AceError, AceWarning
 from ace_py.tables import limits
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
+from ace_py.tables.typed import FORMATS, read_typed
 
 Row = tuple[int, Sequence[Any]]
 """A line number and its cells."""
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = {
+    **dict.fromkeys(
+        (".rds", ".rdata", ".rda"),
+        "Load it in R. Give the data frame to the R package, or save it: write.csv(data, file, row.names = FALSE).",
+    ),
+    **dict.fromkeys((".zip", ".7z", ".bz2", ".xz", ".zst"), "Unpack it first."),
+    **dict.fromkeys((".sas7bdat", ".xpt", ".feather", ".pkl", ".numbers"), "Save the table as CSV."),
+}
+"""Formats that would otherwise be refused as text in the wrong encoding, and what to do about each."""
 _DELIMITERS = "\t;|,"
 _BLANK = " \t\N{NO-BREAK SPACE}-"
 """A row of nothing else is empty, or a rule."""
@@ -42,13 +54,17 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise AceError(f"decimal must be '.' or ',', not {decimal!r}.")
     known = {as_key(id), "id"}
-    delimiter = None
+    delimiter, ending = None, path.suffix.lower()
+    if ending in _UNREAD:
+        raise AceError(f"{path} is in a format that ACE does not read. {_UNREAD[ending]}")
     try:
         limits.check_limit(path.stat().st_size, limits.FILE_BYTES, f"bytes in {path}")
-        if path.suffix.lower() in _WORKBOOKS:
+        if ending in FORMATS:
+            return read_typed(path, decimal)
+        if ending in _WORKBOOKS:
             names, cells, lines = _grid(_sheet_rows(path, sheet), known, path)
         else:
-            content = path.read_bytes()
+            content = _unpacked(path) if ending == ".gz" else path.read_bytes()
             delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_text_rows(content, encoding, mark, path), known))
             names, cells, lines = _grid(_text_rows(content, encoding, delimiter, path, strict=True), known, path)
     except OSError as error:
@@ -65,6 +81,18 @@ def read_table(
         decimal=decimal,
         usual_decimal="," if delimiter == ";" else ".",
     )
+
+
+def _unpacked(path: Path) -> bytes:
+    if Path(path.stem).suffix.lower() in (*_WORKBOOKS, *FORMATS, *_UNREAD, ".tar"):
+        raise AceError(f"Only text is read from a compressed file. Unpack {path} first.")
+    try:
+        with gzip.open(path) as file:
+            content = file.read(limits.FILE_BYTES + 1)
+    except (EOFError, zlib.error):
+        raise AceError(f"{path} is damaged or cut short.") from None
+    limits.check_limit(len(content), limits.FILE_BYTES, f"bytes unpacked from {path}")
+    return content
 
 
 def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[Row]:
@@ -104,27 +132,43 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names}
+            found = book.get_sheet_by_name(_sheet_name(book, sheet, path), load_merged_cells=merges)
     except CalamineError as error:
         raise AceError(f"Cannot read {path} as a workbook: {error}.") from None
-    filled = [name for name, cells in sheets.items() if cells.height]
-    if sheet is None and len(filled) <= 1:
-        sheet = filled[0] if filled else next(iter(sheets), None)
-    if sheet not in sheets:
-        raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, filled))}.")
-    limits.check_limit(sheets[sheet].total_height * sheets[sheet].total_width, limits.CELLS, f"cells in {path}")
-    rows: list[list[Any]] = sheets[sheet].to_python(skip_empty_area=False, preserve_errors=True)
+    limits.check_limit(found.total_height * found.total_width, limits.CELLS, f"cells in {path}")
+    rows: list[list[Any]] = found.to_python(skip_empty_area=False, preserve_errors=True)
     # An error such as #DIV/0! reads as its text, as it would from CSV. Only #N/A means that there is no value.
     for cells in rows:
         if CellError in map(type, cells):
             cells[:] = [cell.value.replace("#N/A", "") if isinstance(cell, CellError) else cell for cell in cells]
     # A cell that is merged down several rows is stored in the first alone, but speaks for each.
-    for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges if merges else ():
+    for (top, left), (bottom, _) in found.merged_cell_ranges if merges else ():
         for cells in rows[top + 1 : bottom + 1]:
             cells[left : left + 1] = rows[top][left : left + 1]
     for line, cells in enumerate(rows, 1):
         if _filled(cells):
             yield line, cells
+
+
+def _sheet_name(book: Any, wanted: str | None, path: Path) -> str:
+    """The sheet that was named, or else the only visible one with content."""
+    from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum
+
+    def has_content(name: str) -> bool:
+        try:
+            return bool(book.get_sheet_by_name(name, load_merged_cells=False).height)
+        except CalamineError:
+            return True
+
+    sheets = {sheet.name: sheet.visible for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet}
+    if wanted is not None and wanted in sheets:
+        return wanted
+    names: list[str] = [name for name, visible in sheets.items() if visible == SheetVisibleEnum.Visible]
+    if wanted is None and len(names) > 1:
+        names = list(filter(has_content, names)) or names[:1]
+    if wanted is None and len(names) == 1:
+        return names[0]
+    raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, names or sheets)) or 'none'}.")
 
 
 def _filled(cells: Iterable[Any]) -> int:
@@ -168,7 +212,9 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
     width = len(names)
     flat: list[Any] = []
     lines = []
-    for line, cells in chain(head[start + 1 :], islice(rows, limits.UNITS + 1)):
+    below = head[start + 1 :]
+    below = below[_survey_headings(header, [cells for _, cells in below[:2]]) :]
+    for line, cells in chain(below, islice(rows, limits.UNITS + 1)):
         if cells == header:
             continue
         if len(cells) < width or (len(cells) > width and _filled(cells[width:])):
@@ -183,6 +229,14 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
             f"In {path}, line {lines[-1]}: {flat[-width]!r} starts a total or a note, not a unit. Remove it."
         )
     return names, np.array(flat, dtype=object).reshape(len(lines), width), lines
+
+
+def _survey_headings(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
+    """How many rows a Qualtrics export has under its header: its questions, and perhaps its internal names."""
+    for count, cells in enumerate(rows, 1):
+        if any(as_text(cell).startswith('{"ImportId":') for cell in cells):
+            return count
+    return int(bool(rows) and ("ResponseId", "Response ID") in zip(header, rows[0], strict=False))
 
 
 def _is_footer(last: Sequence[Any], above: Sequence[Any], in_id_column: bool) -> bool:

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import zipfile
 
@@ -54,8 +55,8 @@ def assert_clean(table):
     np.testing.assert_array_equal(values, [[1250.5, 0], [-3.125, 1], [np.nan, 0]])
 
 
-def workbook(merged="Z98:Z99", **sheets):
-    """A minimal Excel file."""
+def workbook(merged="Z98:Z99", hidden=(), **sheets):
+    """A minimal Excel file. A sheet is its rows, or their XML, or None for a chart."""
     schemas = "http://schemas.openxmlformats.org"
     main, relationships = f"{schemas}/spreadsheetml/2006/main", f"{schemas}/officeDocument/2006/relationships"
 
@@ -71,15 +72,21 @@ def workbook(merged="Z98:Z99", **sheets):
     merges = f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>'
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        listed = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="{name}"/>' for n, name in enumerate(sheets, 1))
+        states = dict.fromkeys(sheets, "visible") | dict(hidden)
+        kinds = {name: "chartsheet" if rows is None else "worksheet" for name, rows in sheets.items()}
+        listed = "".join(
+            f'<sheet name="{name}" state="{states[name]}" sheetId="{n}" r:id="{name}"/>'
+            for n, name in enumerate(sheets, 1)
+        )
         book = f'<workbook xmlns="{main}" xmlns:r="{relationships}"><sheets>{listed}</sheets></workbook>'
         archive.writestr("_rels/.rels", links(("book", "officeDocument", "xl/workbook.xml")))
         archive.writestr("xl/workbook.xml", book)
-        archive.writestr(
-            "xl/_rels/workbook.xml.rels", links(*((n, "worksheet", f"worksheets/{n}.xml") for n in sheets))
-        )
+        archive.writestr("xl/_rels/workbook.xml.rels", links(*((n, kinds[n], f"{kinds[n]}s/{n}.xml") for n in sheets)))
         for name, rows in sheets.items():
-            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            if rows is None:
+                archive.writestr(f"xl/chartsheets/{name}.xml", f'<chartsheet xmlns="{main}"><sheetViews/></chartsheet>')
+                continue
+            data = rows if isinstance(rows, str) else "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
             archive.writestr(
                 f"xl/worksheets/{name}.xml",
                 f'<worksheet xmlns="{main}"><sheetData>{data}</sheetData>{merges}</worksheet>',
@@ -131,6 +138,56 @@ def test_one_of_several_sheets_must_be_named(read):
     with pytest.raises(ace.AceError, match=r"--sheet\. It has: 'notes', 'units'"):
         read(content, "units.xlsx")
     assert_clean(read(content, "units.xlsx", sheet="units"))
+
+
+def test_only_the_wanted_sheet_is_loaded(read):
+    far = '<row r="1"><c r="A1"><v>1</v></c></row><row r="1048550"><c r="XFD1048550"><v>1</v></c></row>'
+    content = workbook(model=far, units=SHEET)
+    assert_clean(read(content, "units.xlsx", sheet="units"))
+    for sheet in (None, "absent"):
+        with pytest.raises(ace.AceError, match="It has: 'model', 'units'"):
+            read(content, "units.xlsx", sheet=sheet)
+    with pytest.raises(ace.AceError, match=r"Cannot read|past the limit"):
+        read(content, "units.xlsx", sheet="model")
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_charts_and_hidden_sheets_are_passed_over(read, state):
+    content = workbook(hidden={"lists": state}, chart=None, lists=[["id"], ["a"]], units=SHEET)
+    assert_clean(read(content, "units.xlsx"))
+    assert read(content, "units.xlsx", sheet="lists").ids("id") == ["a"]
+    with pytest.raises(ace.AceError, match=r"It has: 'units'\."):
+        read(content, "units.xlsx", sheet="chart")
+
+
+QUESTIONS = "Response ID,Where do you live?\n"
+INTERNAL = '"{""ImportId"":""_recordId""}","{""ImportId"":""QID1""}"\n'
+
+
+@pytest.mark.parametrize("headings", [QUESTIONS + INTERNAL, "Who?,Where?\n" + INTERNAL, QUESTIONS, INTERNAL, ""])
+@pytest.mark.parametrize("id", ["id", "ResponseId"])
+def test_the_further_headers_of_a_survey_export_are_not_units(read, headings, id):
+    table = read(f"ResponseId,Q1\n{headings}R_a,town\nR_b,village\nR_c,town\n", id=id)
+    assert (table.ids("ResponseId"), table.text("Q1")) == (["R_a", "R_b", "R_c"], ["town", "village", "town"])
+
+
+def test_compressed_text_is_read_within_the_limit(read, monkeypatch):
+    content = gzip.compress((CLEAN + "\n" * 1000).encode())
+    assert_clean(read(content, "units.csv.GZ"))
+    for broken in (content[:-20], CLEAN):
+        with pytest.raises(ace.AceError, match=r"cut short|Not a gzipped file"):
+            read(broken, "units.csv.gz")
+    monkeypatch.setattr(limits, "FILE_BYTES", 500)
+    with pytest.raises(ace.AceError, match=r"bytes unpacked.*past the limit"):
+        read(content, "units.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("a.rds", r"write\.csv"), ("a.zip", "Unpack"), ("a.dta.gz", "Unpack"), ("a.xpt", "as CSV")]
+)
+def test_a_format_that_is_not_read_has_a_remedy_that_fits(read, name, remedy):
+    with pytest.raises(ace.AceError, match=remedy):
+        read(gzip.compress(b"X\n\0\0"), name)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])

@@ -1,0 +1,120 @@
+"""Stata, SPSS and Parquet files, whose columns have types, and the value labels of the first two."""
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats
+from ace_py.tables import limits
+from ace_py.tables.cells import TRUTHS, as_key, as_number, as_text
+from ace_py.tables.table import Column, Table, as_table
+
+Labels = Mapping[str, Mapping[Any, str]]
+"""For each column that has them, the labels of its codes."""
+
+
+class LabelledTable(Table):
+    """A coded column gives its labels as text and its codes as numbers. With no code unlabelled, it is categorical."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        columns: Sequence[Column],
+        source: str,
+        labels: Labels,
+        *,
+        categorical: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
+        super().__init__(names, columns, source, categorical=categorical, **options)
+        self._labels = {
+            name: {as_text(code): as_text(label) for code, label in coded.items() if as_text(code) and as_text(label)}
+            for name, coded in labels.items()
+        }
+        for name, coded in self._labels.items():
+            if (used := set(super().text(name)) - {""}) and used <= coded.keys():
+                self.categorical = [*self.categorical, name]
+
+    def text(self, name: str) -> list[str]:
+        coded = self._labels.get(self.require(name), {})
+        return [coded.get(text, text) for text in super().text(name)]
+
+    def numbers(self, name: str, *, truths: bool = False, **options: Any) -> Floats:
+        """Labels that are themselves numbers, or yes and no, count for more than their codes: 1 yes, 2 no."""
+        if (own := self.require(name)) in self._labels and own in self.categorical:
+            texts = self.text(name)
+            meant = {text: TRUTHS.get(as_key(text)) if truths else None for text in set(texts) - {""}}
+            meant_numbers = {text: as_number(text, ".") if truth is None else truth for text, truth in meant.items()}
+            if None not in meant_numbers.values():
+                return np.array([meant_numbers.get(text, np.nan) for text in texts], float)
+        return super().numbers(name, truths=truths, **options)
+
+
+def read_typed(path: Path, decimal: str | None) -> Table:
+    read, library, kind = FORMATS[path.suffix.lower()]
+    if find_spec(library) is None:
+        raise AceError(
+            f"Reading {path} needs {library}. Run `pip install {library}`, or in R "
+            f'reticulate::py_require("{library}"); or save the table as CSV.'
+        )
+    try:
+        frame, labels = read(path)
+    except AceError:
+        raise
+    except Exception as error:  # These libraries meet a broken file with errors of many types.
+        raise AceError(f"Cannot read {path} as {kind} file: {error}") from None
+    plain = as_table(frame, str(path))
+    if not labels and not decimal:
+        return plain
+    columns = [plain.cells(name) for name in plain.names]
+    return LabelledTable(plain.names, columns, plain.source, labels, categorical=plain.categorical, decimal=decimal)
+
+
+def _stata(path: Path) -> tuple[Any, Labels]:
+    import pandas as pd
+
+    with pd.read_stata(path, iterator=True, convert_categoricals=False) as reader:
+        frame, sets = reader.read(limits.UNITS + 1), reader.value_labels()
+        # pandas has no public record of which set of labels each column uses.
+        return frame, {name: sets[used] for name, used in zip(frame, reader._lbllist, strict=True) if used in sets}
+
+
+def _spss(path: Path) -> tuple[Any, Labels]:
+    import pyreadstat
+
+    _, about = pyreadstat.read_sav(str(path), metadataonly=True)
+    _check_size(about.number_rows or 0, about.number_columns or 0, path)
+    frame, about = pyreadstat.read_sav(str(path), row_limit=0 if about.number_rows else limits.UNITS + 1)
+    return frame, about.variable_value_labels
+
+
+def _parquet(path: Path) -> tuple[Any, Labels]:
+    from pyarrow.parquet import ParquetFile
+
+    with path.open("rb") as file:
+        stored = ParquetFile(file)
+        _check_size(stored.metadata.num_rows, stored.metadata.num_columns, path)
+        frame = stored.read().to_pandas(integer_object_nulls=True)
+    # pyarrow restores categories that are text, but not those that are numbers, such as sites 1 to 5.
+    described = (stored.schema_arrow.pandas_metadata or {}).get("columns", ())
+    names = {column["name"] for column in described if column["pandas_type"] == "categorical"}
+    return frame.astype({name: "category" for name in frame if name in names}), {}
+
+
+def _check_size(rows: int, columns: int, path: Path) -> None:
+    """A compressed file can hold far more than its bytes suggest."""
+    limits.check_limit(rows, limits.UNITS, f"rows in {path}")
+    limits.check_limit(rows * columns, limits.CELLS, f"cells in {path}")
+
+
+FORMATS = {
+    ".dta": (_stata, "pandas", "a Stata"),
+    ".sav": (_spss, "pyreadstat", "an SPSS"),
+    ".zsav": (_spss, "pyreadstat", "an SPSS"),
+    ".parquet": (_parquet, "pyarrow", "a Parquet"),
+}
+"""By ending: the reader, the library that it needs, and the format's name."""
