@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ace_py.cli.options import file_options, split_names, study_argument
+from ace_py.cli.options import file_options, missing_option, real_option, split_names, study_argument
 from ace_py.cli.output import say
 from ace_py.decisions.design import MODELS, Design
 from ace_py.decisions.methods import SCENARIOS
@@ -32,6 +32,8 @@ def _arm_costs(context: click.Context, parameter: click.Parameter, text: str | N
 @click.option(
     "--categorical", metavar="A,B", callback=split_names, help="Covariates whose categories look like numbers."
 )
+@missing_option
+@real_option
 @click.option("--arms", metavar="A,B", callback=split_names, help="The reference first. Default: control,treatment.")
 @click.option("--outcome-type", type=click.Choice(["continuous", "binary"]), help="Default: continuous.")
 @click.option("--better", type=click.Choice(["higher", "lower"]), help="Required for bandit and targeting.")
@@ -54,13 +56,15 @@ def _arm_costs(context: click.Context, parameter: click.Parameter, text: str | N
 @click.option("--epsilon", type=float, help="Exploration in epsilon-greedy.")
 @file_options
 def init(
-    path: str, pool: str | None, population: str | None, seed: int | None, categorical: Any, **options: Any
+    path: str, pool: str | None, population: str | None, seed: int | None, categorical: Any, real: Any, **options: Any
 ) -> None:
     """Create a study. It never overwrites a file."""
     reading = {name: options.pop(name) for name in ("encoding", "decimal", "sheet")}
     design = Design(**{name: value for name, value in options.items() if value is not None})
     tables = [None if file is None else read_table(file, id=design.id, **reading) for file in (pool, population)]
-    study = Study(design, pool=tables[0], population=tables[1], seed=seed, path=path, categorical=categorical or ())
+    study = Study(
+        design, pool=tables[0], population=tables[1], seed=seed, path=path, categorical=categorical or (), real=real
+    )
     with study.session() as state:
         roster = state.roster
     size = f", with a pool of {len(roster.ids)} units" if design.chooses else ""
@@ -70,7 +74,7 @@ def init(
     if not roster.settled:
         names = "the other columns" if design.covariates is None else ", ".join(design.covariates) or "none"
         return say(f"Covariates: {names}. The first arrivals set their types.")
-    say("\n  ".join(["Covariates:", *(list(map(str, roster.schema.covariates)) or ["none"])]))
+    say("\n  ".join(["Covariates:", *(roster.described() or ["none"])]))
     used = {as_key(name) for name in (design.id, *(covariate.name for covariate in roster.schema.covariates))}
     first = next(table for table in tables if table is not None)
     if others := [name for name in first.names if as_key(name) not in used]:

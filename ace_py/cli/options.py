@@ -23,6 +23,25 @@ def file_options(command: Command) -> Command:
     return command
 
 
+def _split_numbers(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[float] | None:
+    try:
+        return [float(number) for text in texts for number in text.split(",")] or None
+    except ValueError:
+        raise click.BadParameter("give numbers with commas between them, as in -99,999.") from None
+
+
+missing_option = click.option(
+    "--missing", metavar="-99,999", multiple=True, callback=_split_numbers, help="Codes for a missing value."
+)
+real_option = click.option(
+    "--real",
+    metavar="999",
+    multiple=True,
+    callback=_split_numbers,
+    help="Values that only look like missing-value codes.",
+)
+
+
 def split_names(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
     """A callback that reads `a,b`."""
     return None if text is None else tuple(name.strip() for name in text.split(",") if name.strip())

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ace_py.cli.options import file_options, level_option, study_argument
+from ace_py.cli.options import file_options, level_option, real_option, study_argument
 from ace_py.cli.output import json_option, print_columns, print_csv, print_json, print_table, say
 from ace_py.decisions.estimators import ESTIMATORS
 from ace_py.decisions.rerandomisation import DRAWS
@@ -78,26 +78,28 @@ def estimate(
 @study_argument
 @click.argument("file", required=False)
 @level_option
+@real_option
 @file_options
 @json_option
-def effects(path: str, file: str | None, level: float, as_json: bool, **reading: Any) -> None:
+def effects(path: str, file: str | None, level: float, as_json: bool, real: Any, **reading: Any) -> None:
     """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
     study = Study.open(path)
     units = None if file is None else read_table(file, id=study.design.id, **reading)
-    print_columns(dict(study.unit_effects(units, level).items()), as_json)
+    print_columns(dict(study.unit_effects(units, level, real=real).items()), as_json)
 
 
 @click.command()
 @study_argument
 @click.argument("file", required=False)
 @click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
+@real_option
 @file_options
 @json_option
-def policy(path: str, file: str | None, better: str | None, as_json: bool, **reading: Any) -> None:
+def policy(path: str, file: str | None, better: str | None, as_json: bool, real: Any, **reading: Any) -> None:
     """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
     study = Study.open(path)
     units = None if file is None else read_table(file, id=study.design.id, **reading)
-    print_columns(dict(study.policy(units, better).items()), as_json)
+    print_columns(dict(study.policy(units, better, real=real).items()), as_json)
 
 
 @click.command()

@@ -9,12 +9,13 @@ import numpy as np
 
 from ace_py.decisions.design import AbsentPlugIn
 from ace_py.errors import AceError, AceWarning
+from ace_py.storage.file import FileJournal
 from ace_py.study.roster import Batch
 from ace_py.study.state import State
 from ace_py.tables.cells import as_key
 from ace_py.tables.schema import EXTRAS, Schema, extra_columns, read_extras
-from ace_py.tables.selection import NEVER_COVARIATES
-from ace_py.tables.table import Table
+from ace_py.tables.selection import NEVER_COVARIATES, check_no_other_id, check_no_outcomes
+from ace_py.tables.table import Table, as_table
 
 
 def notify(message: str) -> None:
@@ -34,6 +35,7 @@ def take_population(state: State, table: Table) -> None:
     if not len(table):
         raise AceError(f"There are no units in {table.source}.")
     schema, batch = read_batch(state, table, optional=["cost"])
+    schema.check_filled(table, batch.values)
     fields, data = batch.stored()
     state.write("population", {"ids": labels(state, table)} | fields | state.roster.changes(schema), data)
 
@@ -42,10 +44,18 @@ def take_members(state: State, table: Table, kind: str) -> list[str]:
     """Returns the table's ids. Units that the study already has are left as they are."""
     column = table.find(state.design.id)
     if column is None and state.design.id == "id" and state.roster.numbered:
+        check_no_other_id(table, named_columns(state))
+        if kind == "arrivals" and isinstance(state.journal, FileJournal):
+            raise AceError(
+                f"There is no column 'id' in {table.source}. Arrivals to a stored study need ids, so that a unit which "
+                "is sent twice is not randomised twice. Add the column."
+            )
         ids = running_numbers(state, len(table))
     else:
         ids = distinct_ids(table, table.require(state.design.id))
     schema, batch = read_batch(state, table, ids)
+    if kind == "pool" and not state.roster.settled:
+        schema.check_filled(table, batch.values)
     write_new_units(state, table, kind, ids, schema, batch, numbered=column is None)
     if ids and column is None:
         notify(f"There is no id column in {table.source}, so its rows have the ids {ids[0]} to {ids[-1]}.")
@@ -55,7 +65,17 @@ def take_members(state: State, table: Table, kind: str) -> list[str]:
 def labels(state: State, table: Table) -> list[str]:
     """Ids, or else row numbers, for units that are only described and never enrolled."""
     column = table.find(state.design.id, "id")
-    return list(map(str, range(1, len(table) + 1))) if column is None else table.ids(column)
+    if column is not None:
+        return table.ids(column)
+    check_no_other_id(table, named_columns(state))
+    return list(map(str, range(1, len(table) + 1)))
+
+
+def named_columns(state: State) -> list[str]:
+    """The columns that already have a job in the study."""
+    design = state.design
+    covariates = design.covariates or [covariate.name for covariate in state.roster.schema.covariates]
+    return ["id", design.id, *extra_columns(design).values(), *covariates, *state.categorical]
 
 
 def running_numbers(state: State, how_many: int) -> list[str]:
@@ -78,7 +98,11 @@ def read_batch(
     state: State, table: Table, ids: list[str] | None = None, optional: Collection[str] = ()
 ) -> tuple[Schema, Batch]:
     design, roster = state.design, state.roster
-    schema, values = (roster.schema if roster.settled else Schema.of(table, design, state.categorical)).read(table)
+    table = as_table(table, missing=design.missing)
+    if design.covariates is None and not roster.settled:
+        check_no_outcomes(table, [design.id, *extra_columns(design).values()])
+    schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
+    schema, values = schema.read(table, roster.column)
     _check_columns(state, table, schema)
     if design.covariates is None:
         named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
@@ -91,7 +115,7 @@ def read_batch(
                 )
         if unused := [name for name in table.names if as_key(name) not in used]:
             notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
-    return schema, Batch(values, read_extras(table, design, ids, optional))
+    return schema, Batch(values, read_extras(table, design, ids, optional, roster.column))
 
 
 def _check_columns(state: State, table: Table, schema: Schema) -> None:

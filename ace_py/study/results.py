@@ -3,6 +3,7 @@
 import difflib
 import math
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,16 @@ import numpy as np
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import UNKNOWN_ARM
 from ace_py.errors import AceError
+from ace_py.maths.arrays import Floats
 from ace_py.study.asking import check_room
-from ace_py.study.intake import distinct_ids, notify, take_outsiders
+from ace_py.study.intake import distinct_ids, named_columns, notify, take_outsiders
 from ace_py.study.state import Enrolment, State
 from ace_py.tables.cells import MISSING, as_key, as_number, as_text
-from ace_py.tables.table import Table
+from ace_py.tables.codes import read_numbers
+from ace_py.tables.selection import check_plain_outcomes
+from ace_py.tables.table import Table, as_table
+
+_OUTCOMES_TO_JUDGE_BY = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ def tell(state: State, table: Table) -> Receipt:
     design = state.design
     id_column = table.require(design.id, "id")
     ids = table.ids(id_column)
-    outcomes = _outcomes(table, design)
+    outcomes = _outcomes(state, table)
     arms = _arms(table, design) if table.find("arm") or not design.assigns else [None] * len(ids)
     new: dict[int, Enrolment] = {}
     unchanged = empty = early_arms = 0
@@ -78,7 +84,7 @@ def tell(state: State, table: Table) -> Receipt:
 def add(state: State, table: Table) -> Receipt:
     id_column = table.require(state.design.id, "id")
     ids = distinct_ids(table, id_column)
-    results = list(zip(ids, _arms(table, state.design), _outcomes(table, state.design), strict=True))
+    results = list(zip(ids, _arms(table, state.design), _outcomes(state, table), strict=True))
     new = []
     for position, (id, arm, outcome) in enumerate(results):
         if arm is None or outcome is None:
@@ -102,11 +108,13 @@ def add(state: State, table: Table) -> Receipt:
     return _receipt(len(new), len(ids) - len(new), 0)
 
 
-def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any) -> None:
+def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any = None) -> None:
     if not as_text(reason):
         raise AceError("An amendment needs a reason.")
-    table = Arguments(id=[id], outcome=[outcome], arm=[arm])
-    (id,), (outcome,), (arm,) = table.ids("id"), _outcomes(table, state.design), _arms(table, state.design)
+    table = as_table(Arguments(id=[id], outcome=[outcome], arm=[arm]), real=real, missing=state.design.missing)
+    if as_number(as_text(outcome), ".") in table.missing:
+        raise AceError(f"{as_text(outcome)} is a code for a missing value in this study. Give the right outcome.")
+    (id,), (outcome,), (arm,) = table.ids("id"), _outcomes(state, table), _arms(table, state.design)
     row = _row(state, table, 0, "id", id)
     known = state.enrolments.get(row)
     if row in state.withdrawn:
@@ -163,10 +171,16 @@ def _row(state: State, table: Table, position: int, column: str, id: str) -> int
     raise table.error(position, column, f"the study has no unit with the id {id!r}.{hint}")
 
 
-def _outcomes(table: Table, design: Design) -> list[float | None]:
-    binary = design.binary
+def _outcomes(state: State, table: Table) -> list[float | None]:
+    def known() -> Floats:
+        latest = islice(reversed(state.enrolments.values()), _OUTCOMES_TO_JUDGE_BY)
+        return np.array([enrolment.outcome for enrolment in latest], float)[::-1]
+
+    table.require("outcome")
+    check_plain_outcomes(table, named_columns(state))
+    binary = state.design.binary
     advice = "A binary outcome is 0 or 1, true or false, or yes or no." if binary else ""
-    values = table.numbers("outcome", truths=binary, advice=advice).tolist()
+    values = read_numbers(table, "outcome", state.design.missing, known, truths=binary, advice=advice).tolist()
     outcomes = [None if math.isnan(value) else value for value in values]
     for position, outcome in enumerate(outcomes):
         if binary and outcome not in (None, 0, 1):
@@ -175,7 +189,8 @@ def _outcomes(table: Table, design: Design) -> list[float | None]:
 
 
 def _arms(table: Table, design: Design) -> list[int | None]:
-    codes: dict[str, int | None] = dict.fromkeys(MISSING) | {as_key(arm): code for code, arm in enumerate(design.arms)}
+    codes: dict[str, int | None] = dict.fromkeys([*MISSING, *map(as_key, design.missing or ())])
+    codes |= {as_key(arm): code for code, arm in enumerate(design.arms)}
     texts = table.text("arm")
     for position, text in enumerate(texts):
         if as_key(text) not in codes:

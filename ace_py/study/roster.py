@@ -67,8 +67,11 @@ class Roster:
 
     def apply(self, entry: Entry) -> None:
         if "covariates" in entry.fields:
+            stored = entry.fields["covariates"]
             self._adopt(
-                Schema(tuple(Covariate(c["name"], c["kind"], tuple(c["levels"])) for c in entry.fields["covariates"]))
+                Schema(
+                    tuple(Covariate(c["name"], c["kind"], tuple(c["levels"]), c.get("ordered", False)) for c in stored)
+                )
             )
         batch = Batch.of(entry, len(self.schema.covariates))
         if entry.kind == "population":
@@ -90,6 +93,16 @@ class Roster:
 
     def all_values(self) -> Floats:
         return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
+
+    def column(self, key: int | str) -> Floats:
+        """Everyone's values, the population's too, of the covariate in a position or of one of the extras."""
+        batches = filter(None, (self.population, *self.batches))
+        parts = (batch.values[:, key] if isinstance(key, int) else batch.extras.get(key, ()) for batch in batches)
+        return np.concatenate([np.empty(0), *parts])
+
+    def described(self) -> list[str]:
+        """Each covariate, with its type and its range or categories."""
+        return [covariate.described(self.column(position)) for position, covariate in enumerate(self.schema.covariates)]
 
     def units(self, batch: Batch) -> Units:
         return Units(self.schema.encode(batch.values), **batch.extras)

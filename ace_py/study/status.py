@@ -22,7 +22,7 @@ class Status:
     scenario: str
     method: str
     covariates: list[str]
-    """Each with its type."""
+    """Each with its type, and its range or categories."""
     units: int
     available: int
     """Units that the pool can still offer."""
@@ -80,7 +80,7 @@ def status(state: State, target: float | None, level: float) -> Status:
     return Status(
         design.scenario,
         design.method_name,
-        covariates=list(map(str, state.roster.schema.covariates or map(Covariate, design.covariates or ()))),
+        covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
         units=len(state.roster.ids),
         available=int(engine.records.free.sum()),
         enrolled=len(state.enrolments),

@@ -32,14 +32,16 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Data = Any
-"""A pandas data frame, a dictionary of columns, or what `read_table` gives."""
+"""A data frame from pandas or polars, a dictionary of columns, or what `read_table` gives."""
+Real = Sequence[float] | float | None
 
 
 class Study:
     """A study in memory or, given a `path`, in one file that several processes may share.
 
     Each call happens wholly or not at all. The population, which the estimate is about, defaults to the pool or to
-    the units that have arrived. `categorical` names covariates whose categories look like numbers.
+    the units that have arrived. `categorical` names covariates whose categories look like numbers. Here and in each
+    call that takes values, `real` confirms numbers that look like codes for a missing value, such as 999.
     """
 
     design: Design
@@ -56,6 +58,7 @@ class Study:
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
         categorical: Sequence[str] = (),
+        real: Real = None,
     ) -> None:
         if not isinstance(design, Design):
             raise AceError(
@@ -76,9 +79,9 @@ class Study:
         self._attach(journal, design)
         with self.session(write=True) as state:
             if pool is not None:
-                intake.take_pool(state, as_table(pool, "the pool"))
+                intake.take_pool(state, self._table(pool, "the pool", real))
             if population is not None:
-                intake.take_population(state, as_table(population, "the population"))
+                intake.take_population(state, self._table(population, "the population", real))
             _ = state.engine  # Whatever the engine refuses must be refused before there is a file.
         if path is not None:
             self._journal = state.journal = FileJournal.create(path, journal.entries)
@@ -99,23 +102,23 @@ class Study:
         journal.receive(load_entries(text), "The text")
         return cls._restore(journal, method=method, propensity=propensity, model=model)
 
-    def ask(self, n: int | None = None, *, arrivals: Data = None) -> "DataFrame":
+    def ask(self, n: int | None = None, *, arrivals: Data = None, real: Real = None) -> "DataFrame":
         """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm."""
         if is_table(n):
             raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
-        table = _optional_table(arrivals, "the arrivals")
+        table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
         with self.session(write=True) as state:
-            return _frame(asking.ask(state, n, table))
+            return _frame_about(table, asking.ask(state, n, table))
 
-    def tell(self, outcomes: Data) -> results.Receipt:
+    def tell(self, outcomes: Data, *, real: Real = None) -> results.Receipt:
         """Record outcomes: id, outcome, and arm where it is observed. An empty outcome stays pending."""
-        table = as_table(outcomes, "the results")
+        table = self._table(outcomes, "the results", real)
         with self.session(write=True) as state:
             return results.tell(state, table)
 
-    def add(self, units: Data) -> results.Receipt:
+    def add(self, units: Data, *, real: Real = None) -> results.Receipt:
         """Record units run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
-        table = as_table(units, "the added units")
+        table = self._table(units, "the added units", real)
         with self.session(write=True) as state:
             return results.add(state, table)
 
@@ -126,16 +129,16 @@ class Study:
         with self.session(write=True) as state:
             return results.withdraw(state, ids, reason)
 
-    def amend(self, id: Any, outcome: Any = None, reason: str = "", *, arm: Any = None) -> None:
+    def amend(self, id: Any, outcome: Any = None, reason: str = "", *, arm: Any = None, real: Real = None) -> None:
         """Correct an outcome, or an arm that was not assigned, for a reason. No past assignment changes."""
         with self.session(write=True) as state:
-            results.amend(state, id, outcome, arm, reason)
+            results.amend(state, id, outcome, arm, reason, real)
 
-    def extend_pool(self, units: Data) -> int:
+    def extend_pool(self, units: Data, *, real: Real = None) -> int:
         """Add candidates to the pool. Returns how many were new."""
         if not self.design.chooses:
             raise AceError(f"The {self.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
-        table = as_table(units, "the new units")
+        table = self._table(units, "the new units", real)
         with self.session(write=True) as state:
             return intake.take_pool(state, table)
 
@@ -164,15 +167,17 @@ class Study:
         with self.session() as state:
             return randomisation_test(state.engine, draws)
 
-    def unit_effects(self, units: Data = None, level: float = 0.95) -> "DataFrame":
+    def unit_effects(self, units: Data = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
         """The effect expected at each unit's covariates, with its interval. The default is the population."""
+        table = None if units is None else self._table(units, "the units", real)
         with self.session() as state:
-            return _frame(answers.unit_effects(state, _optional_table(units, "the units"), level))
+            return _frame_about(table, answers.unit_effects(state, table, level))
 
-    def policy(self, units: Data = None, better: str | None = None) -> "DataFrame":
+    def policy(self, units: Data = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
         """The arm expected to be best for each unit, and every arm's expected outcome."""
+        table = None if units is None else self._table(units, "the units", real)
         with self.session() as state:
-            return _frame(answers.policy(state, _optional_table(units, "the units"), better))
+            return _frame_about(table, answers.policy(state, table, better))
 
     def scores(self) -> "DataFrame":
         """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""
@@ -278,6 +283,9 @@ class Study:
         with journal.transaction(write=False):
             return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
+    def _table(self, data: Data, source: str, real: Real) -> Table:
+        return as_table(data, source, real, self.design.missing)
+
     def _attach(self, journal: Journal, design: Design) -> None:
         self.design = design
         self._journal = journal
@@ -291,11 +299,19 @@ def _attached(journal: Journal, design: Design) -> Study:
     return study
 
 
-def _optional_table(data: Data, source: str) -> Table | None:
-    return None if data is None else as_table(data, source)
+def _frame_about(table: Table | None, columns: Mapping[str, Any]) -> "DataFrame":
+    """Rows about a table's units keep its index, so that pandas pairs each with its own unit."""
+    frame = _frame(columns)
+    if table is not None and table.index is not None and len(table):
+        frame.index = table.index.repeat(len(frame) // len(table))
+        # pandas cannot merge or sort on a name that is both a column's and the index's.
+        frame.index.names = [None if name in frame.columns else name for name in frame.index.names]
+    return frame
 
 
 def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: list[str] | None = None) -> "DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(data, index=None if ids is None else pd.Index(ids, name="id"))
+    # reticulate cannot turn pandas' own type for text, which Arrow may hold, into R's.
+    with pd.option_context("future.infer_string", False):
+        return pd.DataFrame(data, index=None if ids is None else pd.Index(ids, name="id"))

@@ -2,15 +2,20 @@
 
 import math
 import re
+import string
 import unicodedata
 from typing import Any
 
 import numpy as np
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-", "\N{EN DASH}", "\N{EM DASH}"})
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", ".", "-", "\N{EN DASH}", "\N{EM DASH}"}
+    | {f".{letter}" for letter in string.ascii_lowercase}  # Stata's and SAS's
+)
 """What stands for a missing number. In ids and categories only the empty cell does."""
 TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
+_GAP_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _INVISIBLE = "\ufeff\u200b\u200e\u200f"
 _FORMULA = re.compile(r"[=+@\t\r-]")
 _ESCAPED = re.compile(r"'+(?=[=+@-])")
@@ -32,7 +37,7 @@ def as_text(cell: Any) -> str:
         return text.lstrip("'") if text[:1] == "'" and _ESCAPED.match(text) else text
     if isinstance(cell, float | np.floating):
         return "" if math.isnan(cell) else str(int(cell)) if float(cell).is_integer() else str(cell)
-    return "" if cell is None else str(cell)
+    return "" if type(cell).__name__ in _GAP_TYPES else str(cell)
 
 
 def as_key(cell: Any) -> str:

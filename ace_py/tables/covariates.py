@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,6 +11,8 @@ import numpy as np
 from ace_py.maths.arrays import Floats
 from ace_py.tables import limits
 from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number
+from ace_py.tables.codes import Known, read_numbers, read_text, span
+from ace_py.tables.notations import BOUND, MONEY, PAIR, PERCENTAGE, QUANTITY, TIME, Notation, notation_of
 from ace_py.tables.table import Table
 
 Kind = Literal["number", "boolean", "category", "unknown"]
@@ -18,9 +21,7 @@ _DECLARE = "If the column holds categories, declare it when the study is created
 _BOOLEAN_CODES = {**TRUTHS, "0": 0, "n": 0, "f": 0, "1": 1, "y": 1, "t": 1}
 # Digits among signs, currencies and the letters that are typed for 0 and 1: a number, mistyped or formatted.
 _NEARLY_NUMBER = re.compile(r"(?=.*\d)[-+(]?[$€£¥]? ?-?\d[\dol.,' ]*[%$€£?*)]?")
-_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ t].*)?|\d\d?([-/.])(\d\d?|[a-z]{3})\3(\d\d){1,2}( .*)?")
-_TIME = re.compile(r"(-?\d+ days?,? )?\+?\d\d?:\d\d(:\d\d(\.\d+)?)?( [ap]m)?")
-_QUANTITY = re.compile(r"\d[\d.,]* ?[a-z°µμ][a-z/²2]*")
+_RANGE = re.compile(r"[\d.,]+ ?(-|\N{EN DASH}|to) ?<?[\d.,]+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.00?")
 _FEW_VALUES = 12
 
@@ -32,6 +33,8 @@ class Covariate:
     name: str
     kind: Kind = "unknown"
     levels: tuple[str, ...] = ()
+    ordered: bool = False
+    """Whether `levels` run from lowest to highest. The models treat them as any other categories."""
 
     @property
     def one_hot(self) -> bool:
@@ -44,22 +47,25 @@ class Covariate:
         shown = ", ".join(self.levels[:8]) + (f" and {len(self.levels) - 8} more" if len(self.levels) > 8 else "")
         return f"{self.name}: {self.kind}" + (f" ({shown})" if shown else "")
 
-    def read(self, table: Table) -> tuple["Covariate", Floats]:
+    def described(self, values: Floats) -> str:
+        """With the range of a number, in which a slip of the keyboard shows."""
+        present = values[~np.isnan(values)]
+        return f"{self} ({span(present)})" if self.kind == "number" and len(present) else str(self)
+
+    def read(self, table: Table, known: Known | None = None) -> tuple["Covariate", Floats]:
         """The column's values, NaN where missing, and this covariate with whatever the column has added to it."""
         if self.kind == "unknown":
             return self._first_read(table)
         if self.kind == "number":
-            return self, table.numbers(self.name, advice=_DECLARE)
-        return self._read_levels(table, table.text(self.name))
+            return self, read_numbers(table, self.name, table.missing, known, advice=_DECLARE)
+        return self._read_levels(table, read_text(table, self.name, table.missing))
 
     def _first_read(self, table: Table) -> tuple["Covariate", Floats]:
         declared = table.require(self.name) in table.categorical
         plain = None if declared else table.plain_numbers(self.name)
-        if plain is not None and not np.isnan(plain).all():
-            if not (np.abs(plain) > limits.MAGNITUDE).any():
-                return Covariate(self.name, "number"), plain
+        if plain is not None and not (np.isnan(plain) | np.isin(plain, table.missing)).all():
             return Covariate(self.name, "number").read(table)
-        texts = table.text(self.name)
+        texts = read_text(table, self.name, table.missing)
         kind = "category" if declared else _infer_kind(table, self.name, texts)
         if kind == "number":
             return Covariate(self.name, kind).read(table)
@@ -72,14 +78,23 @@ class Covariate:
             codes |= _BOOLEAN_CODES | dict.fromkeys(MISSING, np.nan)
         keys = {text: _level_key(text) for text in set(texts)}
         levels = list(self.levels)
-        # Sorted, so that the order of the rows does not matter.
-        for text, key in sorted(keys.items(), key=lambda item: item[::-1]):
+        order = table.ordered.get(table.require(self.name), ()) if self.kind == "category" else ()
+        ranked = [(text, _level_key(text)) for text in order if as_number(text, ".") not in table.missing]
+        # The rest are sorted, so that the order of the rows does not matter.
+        for text, key in (*ranked, *sorted(keys.items(), key=lambda item: item[::-1])):
             if key not in codes:
                 codes[key] = len(levels)
                 levels.append(text)
         limits.check_limit(len(levels), limits.CATEGORIES, f"categories in column {self.name!r}")
         by_text = {text: codes[key] for text, key in keys.items()}
-        return replace(self, levels=tuple(levels)), np.fromiter(map(by_text.__getitem__, texts), float, len(texts))
+        # A category that comes later goes last, which need not be its rank.
+        ordered = (
+            self.ordered
+            if len(levels) == len(self.levels)
+            else [key for _, key in ranked] == list(map(_level_key, levels))
+        )
+        grown = replace(self, levels=tuple(levels), ordered=ordered)
+        return grown, np.fromiter(map(by_text.__getitem__, texts), float, len(texts))
 
 
 def _level_key(text: str) -> str:
@@ -98,22 +113,38 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
     if counts.keys() <= TRUTHS.keys():
         return "boolean"
 
+    cells = dict(zip(texts, table.cells(name).tolist(), strict=True))
+    notations = {key: notation_of(cells[text]) for text in set(_sample(texts)) if (key := as_key(text)) in counts}
+    numbers = [key for key in counts if as_number(key, ".") is not None]
+
+    def written_as(notation: Notation) -> list[str]:
+        return [key for key in counts if notations[key] is notation]
+
     def mostly(keys: list[str]) -> bool:
         return 2 * sum(counts[key] for key in keys) >= total
 
-    def refuse(problem: str) -> Exception:
-        row = next(row for row, text in enumerate(texts) if as_key(text) in counts)
-        return table.error(row, name, f"{texts[row]!r} {problem} {_DECLARE}")
+    def refuse(keys: Collection[str], problem: str) -> Exception:
+        row = next(row for row, text in enumerate(texts) if as_key(text) in keys)
+        return table.error(row, name, f"{texts[row]!r} {problem}")
 
-    if mostly([key for key in counts if _DATE.fullmatch(key) or _TIME.fullmatch(key)]):
-        raise refuse("is a date or a time. Turn it into a number, such as an age, or leave the column out.")
-    if mostly([key for key in counts if as_number(key, ".") is not None or _NEARLY_NUMBER.fullmatch(key)]):
+    if mostly(numbers):
+        return "number"
+    for notation in (TIME, PERCENTAGE, MONEY, PAIR):
+        if (keys := written_as(notation)) and mostly(keys + numbers):
+            raise refuse(keys, f"{notation.problem} Or leave the column out of the covariates.")
+    # Limits beside numbers are measurements. Beside ranges or each other, as in <50 and >=50, they are bands.
+    bounds = written_as(BOUND)
+    banded = any(_RANGE.fullmatch(key) for key in counts)
+    if bounds and numbers and not banded and mostly(bounds + numbers):
+        return "number"
+    if mostly(numbers + [key for key in counts if _NEARLY_NUMBER.fullmatch(key) and key not in numbers]):
         return "number"
     varied = len(counts) > _FEW_VALUES or len(counts) == total
-    if varied and mostly([key for key in counts if _QUANTITY.fullmatch(key)]):
-        raise refuse("looks like a number with a unit of measure. Give the number alone.")
+    if varied and mostly(keys := written_as(QUANTITY)):
+        raise refuse(keys, f"{QUANTITY.problem} {_DECLARE}")
     if len(counts) > _FEW_VALUES and len(counts) > 0.8 * total:
-        raise refuse("looks like a name or a second id, as nearly every row differs. Leave it out of the covariates.")
+        problem = "looks like a name or a second id, as nearly every row differs. Leave it out of the covariates."
+        raise refuse(counts, f"{problem} {_DECLARE}")
     return "category"
 
 

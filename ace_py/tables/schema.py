@@ -1,8 +1,8 @@
 """Turning a table of units into the engine's arrays."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
 from ace_py.tables import limits
 from ace_py.tables.cells import as_key
+from ace_py.tables.codes import read_numbers
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.selection import default_covariates
 from ace_py.tables.table import Table, as_table
@@ -53,17 +54,30 @@ class Schema:
                 raise AceError(f"{name!r} is declared categorical, but is not one of the covariates.")
         return cls(tuple(Covariate(name, "category" if as_key(name) in declared else "unknown") for name in names))
 
-    def read(self, table: Table) -> tuple["Schema", Floats]:
-        """The table's values, and this schema with the types and categories that the table has added."""
+    def read(self, table: Table, known: Callable[[int], Floats] | None = None) -> tuple["Schema", Floats]:
+        """The table's values, and this schema with the types and categories that the table has added.
+
+        `known` gives the values that a study already has of the covariate in a position.
+        """
         limits.check_limit(len(table) * len(self.covariates), limits.CELLS, "cells (units times columns)")
         values = np.empty((len(table), len(self.covariates)))
         covariates = []
         for position, covariate in enumerate(self.covariates):
-            covariate, values[:, position] = covariate.read(table)
+            covariate, values[:, position] = covariate.read(table, known and partial(known, position))
             covariates.append(covariate)
         schema = self if tuple(covariates) == self.covariates else Schema(tuple(covariates))
         schema.check_size(len(table))
         return schema, values
+
+    def check_filled(self, table: Table, values: Floats) -> None:
+        """A table that holds everyone must show something of each covariate."""
+        for covariate, column in zip(self.covariates, values.T, strict=True):
+            if len(column) and (covariate.kind == "unknown" or np.isnan(column).all()):
+                raise AceError(
+                    f"Column {covariate.name!r} of {table.source} has no values. Fill it in, or leave it out of the "
+                    "covariates (--covariates, or covariates=). If it holds a workbook's formulas, open the workbook "
+                    "and save it, so that they are calculated."
+                )
 
     def check_size(self, units: int) -> None:
         limits.check_limit(units, limits.UNITS, "units")
@@ -95,7 +109,9 @@ class Schema:
         return {
             covariate.name: column.copy()
             if covariate.kind == "number"
-            else pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), covariate.levels)
+            else pd.Categorical.from_codes(
+                np.nan_to_num(column, nan=-1).astype(int), pd.Index(covariate.levels, dtype=object), covariate.ordered
+            )
             for covariate, column in zip(self.covariates, values.T, strict=True)
         }
 
@@ -118,13 +134,17 @@ def extra_columns(design: "Design") -> dict[str, str]:
 
 
 def read_extras(
-    table: Table, design: "Design", ids: Sequence[str] | None = None, optional: Collection[str] = ()
+    table: Table,
+    design: "Design",
+    ids: Sequence[str] | None = None,
+    optional: Collection[str] = (),
+    known: Callable[[str], Floats] | None = None,
 ) -> dict[str, Floats]:
     extras = {}
     for extra, column in extra_columns(design).items():
         if extra in optional and table.find(column) is None:
             continue
-        extras[extra] = values = table.numbers(column)
+        extras[extra] = values = read_numbers(table, column, design.missing, known and partial(known, extra))
         valid, allowed = _VALID[extra]
         for row in np.flatnonzero(~valid(values))[:1]:  # type: ignore[no-untyped-call]
             unit = f" of unit {ids[row]!r}" if ids else ""
@@ -137,6 +157,7 @@ def encode_units(
     data: Any, design: "Design", *, categorical: Collection[str] = (), ignore: Collection[str] = ()
 ) -> Units:
     """A whole table at once. Columns in `ignore`, such as outcomes, are never covariates by default."""
-    table = as_table(data)
+    table = as_table(data, missing=design.missing)
     schema, values = Schema.of(table, design, categorical, ignore).read(table)
+    schema.check_filled(table, values)
     return Units(schema.encode(values), **read_extras(table, design))

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ace_py.decisions import checks
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats
 from ace_py.tables import limits
 from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number, as_text
+from ace_py.tables.notations import BOUND, QUANTITY, notation_of
 
 Column = NDArray[Any]
 _ROWS_FOR_DECIMAL_MARK = 1000
@@ -30,6 +33,8 @@ class Table:
         *,
         lines: Sequence[int] | None = None,
         categorical: Sequence[str] = (),
+        ordered: Mapping[str, Sequence[str]] | None = None,
+        index: Any = None,
         decimal: str | None = None,
         usual_decimal: str = ".",
     ) -> None:
@@ -37,6 +42,14 @@ class Table:
         self.source = source
         self.categorical = categorical
         """Columns whose own type says that they hold categories."""
+        self.ordered = ordered or {}
+        """The categories, lowest first, of each column whose own type orders them."""
+        self.index = index
+        """The rows' labels in pandas, which an answer about these rows keeps."""
+        self.missing: Sequence[float] = ()
+        """The codes that stand for a missing covariate."""
+        self.real: Sequence[float] = ()
+        """Values that look like such codes, but that the user has confirmed."""
         self._columns = columns
         self._keys = [as_key(name) for name in names]
         self._lines = lines
@@ -144,8 +157,10 @@ class Table:
             if text not in known:
                 try:
                     known[text] = self._number(text, truths)
+                except LookupError:
+                    raise self.error(row, name, f"{text!r} {_not_a_number(cell, advice)}".strip()) from None
                 except ValueError as problem:
-                    raise self.error(row, name, f"{text!r} {problem} {advice}".strip()) from None
+                    raise self.error(row, name, f"{text!r} {problem}") from None
             values[row] = known[text]
         return values
 
@@ -159,7 +174,7 @@ class Table:
             return math.inf
         readings = {mark: value for mark in ".," if (value := as_number(text, mark)) is not None}
         if not readings:
-            raise ValueError("is not a number.")
+            raise LookupError(text)
         if self._decimal and self._decimal not in readings:
             raise ValueError(f"is not a number with the decimal mark {self._decimal!r}.")
         if len(set(readings.values())) == 1:
@@ -173,40 +188,106 @@ class Table:
         raise ValueError(f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with --decimal.")
 
 
+def _not_a_number(cell: Any, advice: str) -> str:
+    notation = notation_of(cell)
+    if notation is None or notation is QUANTITY:  # 5l is a slip, and 3a a stage.
+        return f"is not a number. {advice}"
+    # The last of 0, 1, 2 and >2 may well be a category.
+    return f"{notation.problem} {advice if notation is BOUND and as_text(cell)[0] in '>≥' else ''}"
+
+
 def is_table(data: Any) -> bool:
-    return isinstance(data, Table | Mapping) or (hasattr(data, "columns") and hasattr(data, "index"))
+    return isinstance(data, Table | Mapping) or _columns_of_frame(data) is not None
 
 
-def as_table(data: Any, source: str = "the table") -> Table:
-    """A `Table` of a pandas data frame or a dictionary of columns. `source` names it in messages."""
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, Mapping):
-        items = list(data.items())
-    elif is_table(data):
-        items = list(data.items())
-        levels = [name for name in data.index.names if name is not None and name not in data.columns]
-        items += [(name, data.index.get_level_values(name)) for name in levels]
-    else:
+def as_table(data: Any, source: str = "the table", real: Any = None, missing: Sequence[float] | None = None) -> Table:
+    """A `Table` of a data frame or a dictionary of columns. `source` names it in messages."""
+    table = copy(data) if isinstance(data, Table) else _new_table(data, source)
+    if real is not None:
+        table.real = [checks.number("A value in real", value, lowest=-math.inf) for value in np.ravel(real).tolist()]
+    if missing is not None:
+        table.missing = missing
+    for value in set(table.real) & set(table.missing):
+        raise AceError(f"{value:.12g} cannot be real, since the study declares it as a code for a missing value.")
+    return table
+
+
+def _new_table(data: Any, source: str) -> Table:
+    items = list(data.items()) if isinstance(data, Mapping) else _columns_of_frame(data)
+    if items is None:
         raise AceError(
             f"Give {source} as a data frame, a dict of columns or ace.read_table(path), not {type(data).__name__}."
         )
-    columns = [_as_column(values) for _, values in items]
-    if any(column.shape != (len(columns[0]),) for column in columns):
-        raise AceError(f"The columns of {source} must be flat and of one length.")
-    categorical = [as_text(name) for name, values in items if _is_factor(values)]
-    return Table([as_text(name) for name, _ in items], columns, source, categorical=categorical)
+    names, given = [as_text(name) for name, _ in items], [values for _, values in items]
+    columns = list(map(_as_column, given))
+    nested = any(isinstance(values, Mapping | set) for values in given)
+    if nested or any(column.shape != (len(columns[0]),) for column in columns):
+        raise AceError(f"The columns of {source} must be flat lists or arrays, and of one length.")
+    types = {name: getattr(values, "dtype", None) for name, values in zip(names, given, strict=True)}
+    return Table(
+        names,
+        columns,
+        source,
+        categorical=[name for name, dtype in types.items() if hasattr(dtype, "categories")],
+        ordered={name: list(map(as_text, dtype.categories)) for name, dtype in types.items() if _is_ordered(dtype)},  # type: ignore[union-attr]
+        index=_shared_index(names, given, columns, source) if isinstance(data, Mapping) else _index(data),
+    )
 
 
-def _is_factor(values: Any) -> bool:
-    return hasattr(getattr(values, "dtype", None), "categories")
+def _columns_of_frame(data: Any) -> list[tuple[Any, Any]] | None:
+    """Of a frame from pandas, polars or Arrow."""
+    if hasattr(data, "get_columns"):
+        return [(column.name, column) for column in data.get_columns()]
+    if hasattr(data, "to_pydict"):
+        return list(data.to_pydict().items())
+    if _index(data) is None or not hasattr(data, "columns"):
+        return None
+    levels = [name for name in data.index.names if name is not None and name not in data.columns]
+    return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)]
+
+
+def _index(data: Any) -> Any:
+    index = getattr(data, "index", None)
+    return index if hasattr(index, "names") else None
+
+
+def _shared_index(names: list[str], given: list[Any], columns: list[Column], source: str) -> Any:
+    """Rows are paired by position, so each Series must be labelled as the others are, or by a column such as the id."""
+    indexes = {name: index for name, index in zip(names, map(_index, given), strict=True) if index is not None}
+    first = next(iter(indexes.values()), None)
+    if first is None or (len(indexes) == len(names) and all(map(first.equals, indexes.values()))):
+        return first
+    texts = {name: list(map(as_text, column.tolist())) for name, column in zip(names, columns, strict=True)}
+    shared = None
+    for name, index in indexes.items():
+        labels = list(map(as_text, index))
+        if labels in texts.values() and not (index.name in texts and texts[index.name] != labels):
+            continue
+        shared = shared or name
+        textual = index.dtype.kind not in "iu"
+        keys = [key for key in names if key == index.name or (textual and set(texts[key]) == set(labels))]
+        if keys or not index.equals(indexes[shared]):
+            raise AceError(
+                f"In {source}, the index of the Series {name!r} does not match {[*keys, shared][0]!r}, so their rows "
+                "may be of different units. Align them in one data frame, or use .to_numpy() to pair them by position."
+            )
+    return first if shared is None else indexes[shared]
+
+
+def _is_ordered(dtype: Any) -> bool:
+    return bool(getattr(dtype, "ordered", type(dtype).__name__ == "Enum")) and hasattr(dtype, "categories")
 
 
 def _as_column(values: Any) -> Column:
     """Numbers stay numbers. Anything else becomes objects, with None or NaN for each kind of missing value."""
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), None, _as_column(values.data))  # type: ignore[call-overload,no-any-return]
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return np.atleast_1d(np.asarray(values))
     if hasattr(values, "isna"):
         return np.where(np.asarray(values.isna()), None, np.asarray(values.astype(object)))  # type: ignore[call-overload,no-any-return]
-    return np.atleast_1d(np.asarray(values, dtype=object))
+    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        # Cast to objects, nanoseconds would become plain integers.
+        return np.array([None if np.isnat(cell).all() else cell for cell in np.atleast_1d(values)], dtype=object)
+    return np.atleast_1d(np.asarray(values.to_list() if hasattr(values, "to_list") else values, dtype=object))
