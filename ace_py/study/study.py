@@ -312,6 +312,10 @@ def _frame_about(table: Table | None, columns: Mapping[str, Any]) -> "DataFrame"
 def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: list[str] | None = None) -> "DataFrame":
     import pandas as pd
 
+    frame = pd.DataFrame(data, index=None if ids is None else pd.Index(ids, dtype=object, name="id"))
     # reticulate cannot turn pandas' own type for text, which Arrow may hold, into R's.
-    with pd.option_context("future.infer_string", False):
-        return pd.DataFrame(data, index=None if ids is None else pd.Index(ids, name="id"))
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.StringDtype):
+            frame[name] = pd.Series(frame[name].to_numpy(object, na_value=None), frame.index, object)
+    frame.columns = frame.columns.astype(object)
+    return frame

@@ -83,10 +83,10 @@ def _stands_apart(code: float, others: Floats) -> bool:
     if low <= code <= high:
         return False
     gap, width = max(low - code, code - high), high - low
-    if code < 0 <= low and gap >= 7 and len(others) >= 3 and gap > width * (3 if few else 1 / 3):
+    if code < 0 <= low and gap >= 20 and len(others) >= 3 and gap > width * (3 if few else 1 / 3):
         return True  # The only negative value, such as -9 among ages.
     if few:
-        return abs(code) > 50 + 5 * max(-low, high)
+        return abs(code) > 80 + 5 * max(-low, high)
     nearest = low if code < low else high
     if gap < 5 or gap <= width or 0.5 <= nearest / code <= 2:
         return False

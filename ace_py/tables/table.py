@@ -261,11 +261,12 @@ def _shared_index(names: list[str], given: list[Any], columns: list[Column], sou
     shared = None
     for name, index in indexes.items():
         labels = list(map(as_text, index))
-        if labels in texts.values() and not (index.name in texts and texts[index.name] != labels):
-            continue
-        shared = shared or name
         textual = index.dtype.kind not in "iu"
         keys = [key for key in names if key == index.name or (textual and set(texts[key]) == set(labels))]
+        keys = [key for key in keys if texts[key] != labels]
+        if not keys and any(texts[key] == labels for key in names if key != name):
+            continue
+        shared = shared or name
         if keys or not index.equals(indexes[shared]):
             raise AceError(
                 f"In {source}, the index of the Series {name!r} does not match {[*keys, shared][0]!r}, so their rows "

@@ -89,7 +89,7 @@ def test_the_first_arrivals_show_the_covariates():
 
 
 def test_init_says_when_it_numbers_the_rows():
-    Path("plain.csv").write_text("age,outcome\n30,1\n40,2\n")
+    Path("plain.csv").write_text("age,outcome\n30,\n40,\n")
     said = run("init s.ace --scenario pool --pool plain.csv").stderr
     assert "ids 1 to 2" in said and "Not covariates: outcome" in said
 
@@ -152,8 +152,25 @@ def test_asking_and_telling_import_no_slow_library():
     assert result.returncode == 0, result.stderr
 
 
+def test_missing_value_codes_are_declared_or_confirmed():
+    Path("coded.csv").write_text(Path("people.csv").read_text() + "q1,999,North\nq2,-99,.a\n")
+    assert "line 42, column 'age': 999" in run("init s.ace --scenario pool --pool coded.csv --missing -99", 2).stderr
+    said = run("init s.ace --scenario pool --pool coded.csv --missing -99,999").stderr
+    assert "age: number (20 to 69)" in said and "age: number (20 to 69)" in run("status s.ace").stdout
+    said = run("init t.ace --scenario pool --pool coded.csv --missing -99 --real 999").stderr
+    assert "age: number (20 to 999)" in said
+    first, second, third = (row["id"] for row in rows("ask s.ace -n 3"))
+    Path("results.csv").write_text(f"id,outcome\n{first},50\n{second},-99\n{third},9999\n")
+    assert "--real 9999" in run("tell s.ace results.csv", 2).stderr
+    assert record("tell s.ace results.csv --real 9999") == {"recorded": 2, "unchanged": 0, "empty": 1}
+    assert "--real -999" in run(f"amend s.ace {first} -999 --reason typo", 2).stderr
+    assert "Amended" in run(f"amend s.ace {first} -999 --reason typo --real -999").stderr
+
+
 def test_a_pilot_that_fixes_the_covariates_lists_them():
-    run("init s.ace --scenario arrivals")
+    run("init s.ace --scenario arrivals --covariates age")
+    run("init unnamed.ace --scenario arrivals")
     Path("pilot.csv").write_text("id,age,days_in_hospital,arm,outcome\nq1,30,4,control,1\n")
-    assert "days_in_hospital: number" in run("add s.ace pilot.csv").stderr
+    assert "--covariates" in run("add unnamed.ace pilot.csv", 2).stderr
+    assert "Covariates:\n  age: number (all 30)\nRecorded" in run("add s.ace pilot.csv").stderr
     assert "Covariates" not in run("add s.ace pilot.csv").stderr

@@ -160,7 +160,7 @@ def test_a_bandit_without_covariates_numbers_its_units(results):
 def test_the_policy_gives_the_best_arm_for_new_covariates():
     x = np.linspace(-1, 1, 24)
     arm = np.arange(24) % 2
-    study = ace.Study(ace.Design("bandit", better="higher"), seed=1)
+    study = ace.Study(ace.Design("bandit", better="higher", covariates=["x"]), seed=1)
     outcome = x * (2 * arm - 1) + 0.05 * np.sin(50 * x)
     study.add({"id": range(24), "x": x, "arm": np.array(["control", "treatment"])[arm], "outcome": outcome})
     assert study.policy({"x": [-0.8, 0.8]}).arm.tolist() == ["control", "treatment"]

@@ -116,3 +116,71 @@ def test_a_code_saved_with_a_decimal_point_is_the_same_category():
     schema = Schema.of(first, POOL, categorical=["site"]).read(first)[0]
     grown, values = schema.read(as_table({"site": ["10.0", "1.00"], "smoker": ["0.0", "1.0"]}))
     assert grown == schema and values.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["CHF 12", "CHF 15", "CHF 12"], "money"),
+        (["12 EUR", "15 EUR", "12 EUR"], "money"),
+        (["120/80", "135/85", "120/80"], "but two"),
+        (["Jan-24", "Feb-24", "Jan-24"], "a date"),
+        (["March 2024", "March 2024"], "a date"),
+        ([f"{day}Feb2024" for day in range(1, 29)], "a date"),
+        (["78%", "81%"], "percentage"),
+        (["<5", "<5", "<5", "7.2", "<5"], "a limit"),
+    ],
+)
+def test_a_written_quantity_is_refused_with_its_own_remedy(cells, cause):
+    with pytest.raises(ace.AceError, match=f"row 1, column 'x'.*{cause}") as refusal:
+        kinds({"x": cells})
+    assert "--categorical" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["<30", "30-50", ">50"], ["<5", ">=5"], ["0", "1-4", ">4"], ["Jan", "May"], ["ICU 1", "ICU 2"], ["0/1", "1/1"]],
+)
+def test_bands_and_labels_are_categories(cells):
+    assert kinds({"x": cells * 3}) == {"x": "category"}
+
+
+def test_the_missing_values_of_stata_are_gaps():
+    np.testing.assert_array_equal(encode_units({"x": [".a", "3", ".z"]}, POOL).x[:, 0], [np.nan, 3, np.nan])
+
+
+AGES = [20 + n * 7 % 61 for n in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("others", "code"),
+    [
+        *((AGES, code) for code in (-9, -99, -999, 888, 999, 9999, 999.9)),
+        ([*AGES, 72000], 999),
+        ([1, 2, 3, 4, 5] * 4, 99),
+        ([0, 1] * 8, -9),
+        ([0, 500, 30_000, 250_000], -99),
+    ],
+)
+def test_a_code_far_from_its_column_is_refused_until_it_is_declared(others, code):
+    table = {"x": [*others, code, code]}
+    with pytest.raises(ace.AceError, match=f"row {len(others) + 1}, column 'x': {code} looks like a code"):
+        encode_units(table, POOL)
+    declared = encode_units(table, ace.Design("pool", missing=[code]))
+    np.testing.assert_array_equal(declared.x[:, 0], [*others, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*AGES, 99],
+        [*AGES, 72000],
+        [52, 55, 99],
+        [0, 0, 0, 1, 1, 2, 3, 5, 8, 14, 30, 99],
+        [0, 1, 1, 2, 4, 7, 12, 40, 95, 260, 999],
+        [-1, 1] * 8,
+        [-9, 2, 5, 7, 10, 12, 13, 15, 16, 20, 24],
+    ],
+)
+def test_ordinary_and_wild_values_are_not_taken_for_codes(values):
+    assert encode_units({"x": values}, POOL).x[:, 0].tolist() == values
