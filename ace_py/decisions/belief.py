@@ -8,6 +8,7 @@ import numpy as np
 from ace_py.decisions.coin import draw_arm
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import UNKNOWN_ARM, Records, Units
+from ace_py.decisions.sources import comparable_rows, levels_of, sources_of
 from ace_py.decisions.weighting import Weighting
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
@@ -17,6 +18,7 @@ from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
 from ace_py.maths.representatives import representatives
 from ace_py.maths.scaling import Scaling
+from ace_py.maths.separate import SeparateGP
 
 Fit = dict[str, Any]
 """Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
@@ -34,8 +36,21 @@ def population_of(records: Records, population: Units | None) -> Units:
     return records.units(records.population_rows()) if population is None else population
 
 
-def sample_of(records: Records, design: Design, scaling: Scaling, rows: list[int]) -> Sample:
-    return Sample(scaling(records.x[rows]), records.arm[rows], records.outcome[rows], len(design.arms), design.binary)
+def sample_of(
+    records: Records, design: Design, scaling: Scaling, rows: list[int], fitted: int | None = None, awaits: bool = False
+) -> Sample:
+    """The outcomes at the reference's level, as the first `fitted` rows show it.
+
+    If the study `awaits` outcomes of its own, no added source can stand for the design. The paper's model has no
+    levels, so that a warm-up which is added gives R's numbers.
+    """
+    x, arm, y = scaling(records.x[rows]), records.arm[rows], records.outcome[rows]
+    if not records.added or isinstance(design.gp, SeparateGP):
+        return Sample(x, arm, y, len(design.arms), design.binary)
+    source = records.source[rows] if awaits else sources_of(records, rows)
+    if not design.binary:
+        y = y - levels_of(records, rows[:fitted])[records.source[rows]]
+    return Sample(x, arm, y, len(design.arms), design.binary, source if source.any() else None)
 
 
 class Belief:
@@ -54,7 +69,7 @@ class Belief:
         self._posterior: Posterior | None = None
         self._held: list[int] = []
         """The rows that the process is conditioned on: `_settled` with outcomes, then pending ones."""
-        self._settled = 0
+        self._settled = self._settled_size = 0
 
     def units_added(self) -> None:
         self._posterior = None
@@ -63,12 +78,14 @@ class Belief:
 
     def refit_if_due(self) -> None:
         design, records, fit = self.design, self.records, self.fit
+        rows = self._told()
         if fit is not None and self._process is None and fit["digest"] != self._digest(fit["count"]):
             fit = self.fit = None
-        if records.outcome_counts.min() < LEAST_OUTCOMES and not getattr(design.gp, "fixed", None):
+        counts = np.bincount(records.arm[rows], minlength=len(design.arms)) if records.added else records.outcome_counts
+        if counts.min() < LEAST_OUTCOMES and not getattr(design.gp, "fixed", None):
             return
-        told = len(records.told)
-        if fit is not None:
+        told = len(rows)
+        if fit is not None and not (records.added and records.source[rows[fit["count"] :]].any()):
             assert design.refit_growth is not None
             wait = design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
             if told < fit["count"] + wait:
@@ -76,7 +93,7 @@ class Belief:
         scaling = self._current_scaling()
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
-        parameters = design.gp.fit(sample_of(records, design, scaling, records.told), previous)
+        parameters = design.gp.fit(sample_of(records, design, scaling, rows), previous)
         self.fit = {
             "count": told,
             "digest": self._digest(told),
@@ -87,7 +104,7 @@ class Belief:
 
     def process(self) -> Process:
         """Conditioned on every outcome, and on every pending unit as if its outcome were what is expected."""
-        records, told = self.records, self.records.told
+        records, told = self.records, self._told()
         if self._process is None or (self.design.binary and self.fit is not None and len(told) > self._settled):
             self._build()
         assert self._process is not None
@@ -96,13 +113,13 @@ class Belief:
         waiting = told[self._settled :] + ([] if draws else list(records.pending))
         held = len(self._held) - self._settled
         if held and (len(told) > self._settled or waiting[:held] != self._held[self._settled :]):
-            (self._posterior or self._process).rewind(self._settled)
+            (self._posterior or self._process).rewind(self._settled_size)
             del self._held[self._settled :]
             held = 0
         if len(told) > self._settled:
             held = len(told) - self._settled
             self._condition(told[self._settled :], self.fit is not None)
-            self._settled = len(told)
+            self._settled, self._settled_size = len(told), len(self._process)
         if waiting[held:]:
             self._condition(waiting[held:], False)
         return self._process
@@ -119,23 +136,45 @@ class Belief:
             self.propensity: Floats | None = self._weighting.propensity(units) if has_propensity else None
         return self._posterior
 
+    def _told(self) -> list[int]:
+        """The outcomes that steer the design. Where it assigns, a source of one arm would only skew the allocation."""
+        records, design = self.records, self.design
+        if not records.added or not design.procedure.fits:
+            return records.told
+        if isinstance(design.gp, SeparateGP) and not self._has_own_units:
+            return records.told
+        if design.assigns or isinstance(design.gp, SeparateGP):
+            return comparable_rows(records, records.told)
+        return records.told
+
+    @property
+    def _has_own_units(self) -> bool:
+        return len(self.records.enrolled) > self.records.added
+
     def _build(self) -> None:
         fit, records = self.fit, self.records
         self.reset()
         self.scaling = self._current_scaling() if fit is None else Scaling(**fit["scaling"])
         # Without a fit the outcomes have no scale, so they count only as pending units do.
-        known = [] if fit is None else records.told
-        sample = sample_of(records, self.design, self.scaling, known)
+        known = [] if fit is None else self._told()
+        count = 0 if fit is None else fit["count"]
+        sample = sample_of(records, self.design, self.scaling, known, count, self._has_own_units)
         if fit is None:
             prior = self.design.gp.guess(self.scaling(records.x[: records.size]), sample.arms, sample.binary)
         else:
             prior = self.design.gp.prior(fit["parameters"], sample)
-        fitted = known[: fit["count"]] if fit else known
+        fitted = comparable_rows(records, known[:count])
         self._weighting = Weighting(self.design, records.x[fitted], records.arm[fitted])
         self._process, self._held, self._settled = Process(prior, sample), list(known), len(known)
+        self._settled_size = len(known)
 
     def _condition(self, rows: list[int], with_outcomes: bool) -> None:
         records = self.records
+        self._held += rows
+        if records.added and self.design.procedure.fits and self.design.assigns:
+            rows = [row for row in rows if not records.source[row]]  # Until there is a fit, they have no level.
+            if not rows:
+                return
         arm = records.arm[rows]
         if not with_outcomes and len(unknown := np.flatnonzero(arm == UNKNOWN_ARM)):
             # An arm that is yet to be observed is guessed by a seeded draw from the propensity.
@@ -145,7 +184,6 @@ class Belief:
                 draw_arm(self.seed, row, np.array([1 - e, e]), "guess") for row, e in zip(guessed, chances, strict=True)
             ]
         assert self._process is not None
-        self._held += rows
         y = records.outcome[rows] if with_outcomes else None
         if self._posterior is not None and len(rows) == 1:
             index = int(self._rows.searchsorted(rows[0]))
@@ -170,6 +208,6 @@ class Belief:
         return Scaling.of(self.records.x[: self.records.size], self.design.gp.standardises)
 
     def _digest(self, count: int) -> str:
-        rows, records = self.records.told[:count], self.records
+        rows, records = self._told()[:count], self.records
         used = np.column_stack([rows, records.arm[rows], records.outcome[rows]]).astype("<f8")
-        return f"{records.x.shape[1]}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"
+        return f"{records.x.shape[1]}:{records.rescreenings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

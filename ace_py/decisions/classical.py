@@ -1,28 +1,33 @@
-"""The estimators that a trialist would use: the difference in means, and ANCOVA. Neither weights by an estimand."""
+"""The estimators that a trialist would use: the difference in means, and ANCOVA. Each source has its own level."""
 
 import numpy as np
 
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.intervals import intervals, t_quantile
+from ace_py.decisions.sources import compared_rows, sources_of, with_contrasts
 from ace_py.errors import AceError
 from ace_py.maths.ancova import ancova
-from ace_py.maths.arrays import Floats
 from ace_py.maths.scaling import Scaling
 
 
 def difference(engine: Engine, level: float) -> list[Effect]:
-    return _least_squares("difference", engine, np.empty((len(engine.records.told), 0)), level)
+    return _least_squares("difference", engine, level)
 
 
 def adjusted_difference(engine: Engine, level: float) -> list[Effect]:
-    x = engine.records.x[engine.records.told]
-    return _least_squares("ancova", engine, Scaling.of(x)(x), level)
+    return _least_squares("ancova", engine, level)
 
 
-def _least_squares(estimator: str, engine: Engine, x: Floats, level: float) -> list[Effect]:
-    design, records = engine.design, engine.records
-    rows, counts, contrasts = records.told, records.outcome_counts, design.contrast_matrix
+def _least_squares(estimator: str, engine: Engine, level: float) -> list[Effect]:
+    design, records, contrasts = engine.design, engine.records, engine.design.contrast_matrix
+    if design.estimand != "ate" or design.weights is not None:
+        given = f"weights={design.weights!r}" if design.estimand == "ate" else f"estimand={design.estimand!r}"
+        raise AceError(f"The {estimator!r} estimator counts every unit alike, so it cannot honour {given}.")
+    rows = with_contrasts(records, compared_rows(records, design.arms))
+    counts, source = np.bincount(records.arm[rows], minlength=len(design.arms)), sources_of(records, rows)
+    x = records.x[rows] if estimator == "ancova" else np.empty((len(rows), 0))
+    x = np.column_stack([Scaling.of(x)(x), source[:, None] == np.unique(source)[1:]])
     if counts.min() < 2:
         arm = design.arms[int(counts.argmin())]
         raise AceError(f"The {estimator!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}.")
@@ -42,5 +47,6 @@ def _least_squares(estimator: str, engine: Engine, x: Floats, level: float) -> l
         estimator=estimator,
         level=level,
         n=len(rows),
+        left_out=len(records.told) - len(rows),
         population=f"the {len(rows)} units with outcomes",
     )

@@ -11,6 +11,7 @@ from ace_py.decisions.contest import Contest
 from ace_py.decisions.design import Design
 from ace_py.decisions.records import UNKNOWN_ARM, Records, Units
 from ace_py.decisions.shortlist import Shortlist
+from ace_py.decisions.sources import comparable_rows, own_counts
 from ace_py.decisions.turn import Rule, Turn
 from ace_py.decisions.weighting import Weighting
 from ace_py.errors import AceError
@@ -33,14 +34,18 @@ class Engine:
     """Arms are 0 to K - 1, and units are row numbers. The caller has already checked ids, ranges and repeats."""
 
     def __init__(self, design: Design, seed: int, units: Units, population: Units | None = None) -> None:
-        self.design, self.seed, self.population = design, seed, population
-        self.records = Records(units.x.shape[1], len(design.arms))
+        screens = not getattr(design.gp, "fixed", None)  # Fixed lengthscales have no scale to upset.
+        self.design, self.seed, self._given_population = design, seed, population
+        self.population = population = population.without_wild_values() if population and screens else population
+        self.records = Records(units.x.shape[1], len(design.arms), units.factors, screens)
         self.step = 0
         """The number of decisions made."""
         self._arrived = self.records.append(units, member=True)
         self._belief = Belief(design, seed, self.records, population)
         self._shortlist = Shortlist(seed, self.records, len(design.arms))
         self._rule: Rule | None = None
+        self.replayed: Ints = np.empty(0, np.intp)
+        """In a replay of a pool, the sorted rows that will be named."""
         self._compared: tuple[Ints, Floats, Floats] | None = None
         self._arm_costs = np.array(list(design.arm_costs.values())) if design.arm_costs else np.zeros(len(design.arms))
         everyone = population_of(self.records, population)
@@ -59,7 +64,10 @@ class Engine:
 
     def add_units(self, units: Units, member: bool = True) -> Ints:
         """Arrivals or more of the pool; or, with `member=False`, units from outside the design."""
+        rescreenings = self.records.rescreenings
         rows = self.records.append(units, member)
+        if self.records.rescreenings != rescreenings:
+            self._forget()
         if member:
             self._arrived = rows
         self._belief.units_added()
@@ -82,7 +90,7 @@ class Engine:
                 row, preference = self._best(row)
         else:
             row = self._random_unit() if row is None else row
-            preference = favour(-self.records.arm_counts) if warming_up else self._ask_rule(self._belief, row)
+            preference = favour(-own_counts(self.records)) if warming_up else self._ask_rule(self._belief, row)
         if not design.assigns:
             return Decision(row, UNKNOWN_ARM, None, self.step)
         probabilities = with_floor(preference, design.floor_at(self.step))
@@ -99,11 +107,29 @@ class Engine:
     def enrol(self, decision: Decision) -> None:
         self.records.enrol(decision.row, decision.arm, decision.probabilities)
         self.step += 1
+        if self.step == 1 and self.records.added:
+            self._forget()  # From now on the added units' levels differ from the design's.
 
     def include(self, row: int, arm: int, outcome: float) -> None:
-        """Record a unit that was run outside the design."""
+        """Record a unit that counts as the design's own, although it was not chosen here, as a warm-up may be."""
         self.records.enrol(row, arm, None)
         self.records.record(row, outcome, None)
+
+    def add(self, row: int, arm: int, outcome: float) -> None:
+        """Record a unit that was run outside the design, and so may be at another level."""
+        self._forget()
+        self.records.add(row, arm, outcome)
+
+    def screened(self, x: Floats) -> Floats:
+        """Covariates of units to predict for, with the study's own wild values missing. Other extremes are kept."""
+        wild = {(column, value) for (_, column), value in self.records.wild.items()}
+        if self._given_population is not self.population and self._given_population and self.population:
+            given = self._given_population.x
+            wild |= {(c, given[r, c]) for r, c in np.argwhere(np.isnan(self.population.x) & ~np.isnan(given))}
+        x = x.copy() if wild else x
+        for column, value in wild:
+            x[x[:, column] == value, column] = np.nan
+        return x
 
     def record(self, row: int, outcome: float, arm: int | None = None) -> None:
         """Record a pending unit's outcome, or amend one already known."""
@@ -148,7 +174,7 @@ class Engine:
         assert design.warmup is not None
         if not design.procedure.warms_up or design.warmup == 0:
             return False
-        if len(records.told) + len(records.pending) < design.warmup:
+        if len(comparable_rows(records, records.told)) + len(records.pending) < design.warmup:
             return True
         return not design.assigns and records.outcome_counts.min() < LEAST_OUTCOMES
 
@@ -178,12 +204,10 @@ class Engine:
     def _best(self, row: int | None) -> tuple[int, Floats]:
         """The unit with the best score to be expected from the coin, and the arms that it favours."""
         if row is not None:
-            rows = (
-                self._arrived
-                if len(self._arrived) and self._arrived[0] <= row <= self._arrived[-1]
-                else np.array([row])
-            )
-            scores = self._scores(self._belief, rows)[row - rows[0]]
+            together = not self.design.chooses and len(self._arrived) and self._arrived[0] <= row <= self._arrived[-1]
+            rows = self._arrived if together else self._replayed(row)
+            place = int(rows.searchsorted(row))
+            scores = self._scores(self._belief, rows)[place]
             self._compared = (rows, np.where(rows == row, 0.0, -np.inf), scores)
             return row, favour(scores)
         rows = self._shortlist.rows()
@@ -198,6 +222,10 @@ class Engine:
         index = tied[int(uniform(self.seed, self.step, "unit") * len(tied))]
         self._compared = (rows, expected, scores[:, index])
         return int(rows[index]), favour(scores[:, index])
+
+    def _replayed(self, row: int) -> Ints:
+        """The rows to score for a unit that is named although it has not just arrived."""
+        return self.replayed if row in self.replayed else np.array([row])
 
     def _scores(self, belief: Belief, rows: Ints) -> Floats:
         """Scores for the money: (m, K) where we assign, else (m, 1)."""

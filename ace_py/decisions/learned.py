@@ -8,6 +8,7 @@ from ace_py.decisions import checks
 from ace_py.decisions.bandits import ArmMeans, LinearArms
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.randomised import Randomised
+from ace_py.decisions.sources import comparable_counts
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats
 from ace_py.maths.beliefs import Beta, Normal
@@ -40,7 +41,12 @@ def expected_outcomes(engine: Engine, x: Floats) -> Floats:
     design, records = _checked(engine).design, engine.records
     if records.x.shape[1] == 0:
         return np.repeat(_about_outcomes(engine).mean, len(x), axis=0)
-    return LinearArms(design).fit(records).mean(x)
+    means = LinearArms(design).fit(records).mean(engine.screened(x))
+    if design.binary:
+        # A line leaves [0, 1]. Its ends are bent back, in a way that keeps the arms' order.
+        beyond = np.maximum(np.abs(means - 0.5) - 0.45, 0.0)
+        means = np.clip(means, 0.05, 0.95) + np.sign(means - 0.5) * beyond / (1 + 20 * beyond)
+    return means
 
 
 def arm_beliefs(engine: Engine, level: float = 0.95) -> ArmBeliefs:
@@ -58,6 +64,8 @@ def arm_beliefs(engine: Engine, level: float = 0.95) -> ArmBeliefs:
         raise AceError("The outcomes have not varied yet, so nothing is known about their noise.")
     grid = np.linspace(belief.quantile(_DENSITY_TAIL)[0], belief.quantile(1 - _DENSITY_TAIL)[0], _DENSITY_POINTS)
     lower, upper = belief.quantile(tail)[0], belief.quantile(1 - tail)[0]
+    if design.binary:
+        lower, upper = np.maximum(lower, 0.0), np.minimum(upper, 1.0)
     chance_best = belief.turned(design.sign).chance_best()[0]
     return ArmBeliefs(list(design.arms), belief.mean[0], lower, upper, chance_best, grid.T, belief.density(grid).T)
 
@@ -67,7 +75,7 @@ def _about_outcomes(engine: Engine) -> Normal | Beta:
 
 
 def _checked(engine: Engine) -> Engine:
-    design, counts = engine.design, engine.records.outcome_counts
+    design, counts = engine.design, comparable_counts(engine.records)
     if design.scenario != "bandit":
         raise AceError(f"Beliefs about the best arm belong to the 'bandit' scenario, not to {design.scenario!r}.")
     if counts.min() < WARM_OUTCOMES:

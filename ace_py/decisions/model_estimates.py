@@ -8,14 +8,15 @@ from ace_py.decisions.coin import generator
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.intervals import Intervals, intervals, t_quantile
-from ace_py.decisions.weighting import Weighting
-from ace_py.errors import AceError
+from ace_py.decisions.sources import compared_rows, with_contrasts
+from ace_py.decisions.weighting import Weighting, weights_label
 from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.estimands import Target
 from ace_py.maths.inference import Inference
 from ace_py.maths.linalg import one_thread
 from ace_py.maths.representatives import representatives
 from ace_py.maths.scaling import Scaling
+from ace_py.maths.separate import SeparateGP
 
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
@@ -28,14 +29,14 @@ class Analysis:
 
     def __init__(self, engine: Engine) -> None:
         design, records = engine.design, engine.records
-        for arm, count in zip(design.arms, records.outcome_counts, strict=True):
-            if count == 0:
-                raise AceError(f"No outcome is known yet in the arm {arm!r}, so there is nothing to estimate from.")
-        self._engine, self._rows = engine, list(records.told)
-        self.scaling = Scaling.of(records.x[: records.size], design.gp.standardises)
+        rows = compared_rows(records, design.arms)
+        # The paper's model has no level for a source, so one of a single arm has no place beside the design's units.
+        self._rows = with_contrasts(records, rows) if isinstance(design.gp, SeparateGP) else rows
+        self._engine, self.scaling = engine, Scaling.of(records.x[: records.size], design.gp.standardises)
         with one_thread(len(self._rows)):
             self.inference = Inference(design.gp, sample_of(records, design, self.scaling, self._rows))
-        self._weighting = Weighting(design, records.x[self._rows], records.arm[self._rows])
+        fitted = with_contrasts(records, rows)
+        self._weighting = Weighting(design, records.x[fitted], records.arm[fitted])
         self._population = population_of(records, engine.population)
 
     def effects(self, level: float) -> list[Effect]:
@@ -52,23 +53,26 @@ class Analysis:
             estimator="model",
             level=level,
             n=len(self._rows),
-            population=self._population_name()
-            + (f", with the weights in {design.weights!r}" if design.weights else ""),
+            left_out=len(self._engine.records.told) - len(self._rows),
+            population=self._population_name() + weights_label(design),
         )
 
     def unit_effects(self, x: Floats, level: float) -> Intervals:
         """Each contrast's expected effect at these covariates: arrays of (m, C)."""
         with one_thread(len(self._rows)):
-            value, variance, freedom = self.inference.unit_effects(self.scaling(x), self._engine.design.contrast_matrix)
+            scaled = self.scaling(self._engine.screened(x))
+            value, variance, freedom = self.inference.unit_effects(scaled, self._engine.design.contrast_matrix)
         return self._intervals(value, variance, freedom, checks.level(level))
 
     def arm_means(self, x: Floats) -> Floats:
         """Each arm's expected outcome: (m, K)."""
-        return self.inference.process.mean(self.scaling(x)).T
+        return self.inference.process.mean(self.scaling(self._engine.screened(x))).T
 
     def leave_one_out(self) -> tuple[Ints, Floats, Floats]:
         """The rows with outcomes, and each outcome's mean and standard deviation as predicted from the others."""
-        return (np.array(self._rows), *self.inference.leave_one_out())
+        mean, sd = self.inference.leave_one_out()
+        levels = self._engine.records.outcome[self._rows] - self.inference.sample.y
+        return np.array(self._rows), mean + levels, sd
 
     def _weight_variance(self, x: Floats) -> Floats | float:
         """How much the estimate moves over plausible values of an estimated propensity."""

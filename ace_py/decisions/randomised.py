@@ -5,7 +5,9 @@ import numpy as np
 from ace_py.decisions.coin import with_floor
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
+from ace_py.decisions.follow_up import FollowUp
 from ace_py.decisions.intervals import Intervals, intervals, t_quantile
+from ace_py.decisions.weighting import Weighting, weights_label
 from ace_py.errors import AceError
 from ace_py.maths import aipw
 from ace_py.maths.arrays import Floats
@@ -17,7 +19,8 @@ from ace_py.maths.policies import POLICIES, Tuning, uniform
 class Randomised:
     """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, due: int | None = None) -> None:
+        """Only the first `due` units count: by default, those whose outcomes are due under every arm."""
         self._design = design = engine.design
         records = engine.records
         if not design.assigns:
@@ -27,18 +30,22 @@ class Randomised:
                 "With floor=0 a unit's arm can be certain, so the logged probabilities cannot support inference. "
                 "The estimators 'model' and 'difference' do not use them, but may be biased."
             )
-        # The dictionary is in the order of assignment, so a unit's place in it is its step.
-        assigned = np.fromiter(records.probabilities, np.intp)
+        follow_up = FollowUp(records)
+        assigned = follow_up.rows[: follow_up.due if due is None else due]
         (self._steps,) = np.nonzero(~np.isnan(records.outcome[assigned]))
         rows = assigned[self._steps]
         chances = np.reshape([records.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
         # Measured from the first outcome, so that rounding cannot pass for variation.
         self._origin = records.outcome[rows[:1]]
-        self._log = log = aipw.Log(records.arm[rows], records.outcome[rows] - self._origin, chances)
+        weights = None
+        if len(rows) and (design.estimand != "ate" or design.weights is not None):
+            weights = Weighting(design, records.x[:0], rows[:0]).weights(records.units(rows))
+        self._log = log = aipw.Log(records.arm[rows], records.outcome[rows] - self._origin, chances, weights)
         self.n, self.left_out = len(rows), len(records.told) - len(rows)
-        self.population = f"the {self.n} randomised units with outcomes"
-        if not log.scored.any():
-            arm = design.arms[int(log.taken[:-1].sum(axis=0).argmin())]
+        self.population = f"the {self.n} randomised units with outcomes{weights_label(design)}"
+        if not log.scored.any() or (weights is not None and not (log.scored & log.taken).any(axis=0).all()):
+            counted = log.scored & log.taken if log.scored.any() else log.taken[:-1]
+            arm = design.arms[int(counted.sum(axis=0).argmin())]
             raise AceError(
                 f"The arm {arm!r} has too few outcomes from randomised units. "
                 "The first in each arm start the outcome model, and the estimate comes from those that follow."
@@ -56,7 +63,8 @@ class Randomised:
     def effects(self, level: float) -> list[Effect]:
         """Each contrast by AIPW, adaptively weighted in a bandit."""
         design = self._design
-        return self._named("aipw", "ate", design.contrast_names, self.intervals(design.contrast_matrix, level), level)
+        found = self.intervals(design.contrast_matrix, level)
+        return self._named("aipw", design.estimand, design.contrast_names, found, level)
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
@@ -71,12 +79,12 @@ class Randomised:
             inflation = (1 / log.probabilities) @ contrast.T**2 / (len(design.arms) * (contrast**2).sum())
             # All arms share the weights, so that the contrast is one martingale. They may not depend on covariates.
             steady = design.scenario == "bandit" and not self._epochs
-            weights = log.scored * (inflation**-0.5 if steady else 1.0)
+            weights = log.importance * (inflation**-0.5 if steady else 1.0)
             average = aipw.weighted_average(self._scores, weights)
             variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrast, design.binary)
             critical = aipw.sequence_critical_value((weights**2 * inflation).sum(axis=0), freedom, level)
             found.append(intervals(contrast @ average.value, variance, critical, contrast, design.binary))
-        return self._named("sequence", "ate", design.contrast_names, Intervals(*np.hstack(found)), level)
+        return self._named("sequence", design.estimand, design.contrast_names, Intervals(*np.hstack(found)), level)
 
     def intervals(self, contrasts: Floats, level: float) -> Intervals:
         log, binary, bandit = self._log, self._design.binary, self._design.scenario == "bandit"
@@ -85,7 +93,7 @@ class Randomised:
             average = self._contextual_average()
         else:
             # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
-            average = aipw.weighted_average(self._scores, log.scored * log.probabilities ** (0.5 if bandit else 0))
+            average = aipw.weighted_average(self._scores, log.importance * log.probabilities ** (0.5 if bandit else 0))
         # Skew cancels in a contrast between arms of like size, but not in one arm's value or after a bandit.
         skew_matters = bandit or bool(total.any())
         variance, freedom = aipw.contrast_variance(average, log, self._predictions, contrasts, binary, skew_matters)

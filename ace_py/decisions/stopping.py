@@ -5,6 +5,7 @@ from math import ceil
 from ace_py.decisions import checks
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.estimators import estimates
+from ace_py.decisions.sources import with_contrasts
 from ace_py.errors import AceError
 
 _MOST_NARROWING = 1e4
@@ -22,6 +23,6 @@ def units_needed(engine: Engine, width: float, level: float = 0.95) -> int | Non
     if now > width * _MOST_NARROWING:
         return None
     records = engine.records
-    more = max(ceil(len(records.told) * ((now / width) ** 2 - 1)), 0)
+    more = max(ceil(len(with_contrasts(records, records.told)) * ((now / width) ** 2 - 1)), 0)
     in_reach = not engine.design.chooses or more <= records.free.sum() + len(records.pending)
     return more if in_reach else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from ace_py.decisions.coin import favour
 from ace_py.decisions.records import Records
+from ace_py.decisions.sources import balance_weights
 from ace_py.decisions.turn import Turn
 from ace_py.maths.arrays import Floats
 from ace_py.maths.balance import atkinson_probabilities, marginal_totals, nearest_match
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def _enrolled_since(records: Records, start: int) -> list[int]:
-    return [row for row in records.enrolled[start:] if row not in records.withdrawn]
+    """The design's own units."""
+    return [row for row in records.enrolled[start:] if row not in records.withdrawn and not records.source[row]]
 
 
 class Minimisation:
@@ -27,8 +29,11 @@ class Minimisation:
 
     def __call__(self, turn: Turn) -> Floats:
         records = turn.records
-        rows = np.array([*_enrolled_since(records, 0), turn.row])
-        return favour(-marginal_totals(records.x[rows], records.arm[rows[:-1]], self._arms))
+        earlier = np.array([row for row in records.enrolled if row not in records.withdrawn], np.intp)
+        weights = balance_weights(records, earlier)
+        earlier, weights = earlier[weights > 0], weights[weights > 0]
+        x = records.x[np.append(earlier, turn.row)]
+        return favour(-marginal_totals(x, records.factors, records.arm[earlier], weights, self._arms))
 
 
 class Atkinson:

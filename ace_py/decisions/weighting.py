@@ -95,6 +95,11 @@ class Weighting:
         return model
 
 
+def weights_label(design: Design) -> str:
+    """What follows the name of a population."""
+    return f", with the weights in {design.weights!r}" if design.weights else ""
+
+
 @contextmanager
 def _explained(model: Any, x: Floats) -> Iterator[None]:
     """A user's model most often fails because it expects a data frame, or other columns."""

@@ -21,11 +21,12 @@ _TIGHTEST_AT = 100  # Units at which a confidence sequence is narrowest against 
 
 @dataclass(frozen=True)
 class Log:
-    """What was logged: `arms` and `outcomes` (units,), and every arm's probability."""
+    """What was logged: `arms` and `outcomes` (units,), every arm's probability, and any weights in the estimand."""
 
     arms: Ints
     outcomes: Floats
     probabilities: Floats
+    weights: Floats | None = None
 
     @cached_property
     def taken(self) -> Bools:
@@ -39,7 +40,14 @@ class Log:
     @cached_property
     def scored(self) -> Bools:
         """(units, 1). Until every arm has an outcome there is no prediction, so those units only start the model."""
-        return np.asarray((self.earlier > 0).all(axis=1, keepdims=True))
+        scored = (self.earlier > 0).all(axis=1, keepdims=True)
+        return np.asarray(scored if self.weights is None else scored & (self.weights[:, None] > 0))
+
+    @cached_property
+    def importance(self) -> Floats:
+        """(units, 1): each scored unit's weight, scaled so that they sum to the effective number of units."""
+        weights = self.scored * (1.0 if self.weights is None else self.weights[:, None] / self.weights.max())
+        return np.asarray(weights * weights.sum() / (weights**2).sum())
 
     def residuals(self, predictions: Floats) -> Floats:
         return np.asarray(self.taken * (self.outcomes[:, None] - predictions))
@@ -112,7 +120,9 @@ def contrast_variance(
     variance = ((average.influence @ contrasts.T) ** 2).sum(axis=0) + np.maximum(expected - seen, 0) @ contrasts.T**2
     parts = np.maximum(expected, seen)
     parts = (parts / (parts.max() + 1e-300) + 1e-30) * contrasts**2
-    return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(count, 1)).sum(axis=1)
+    terms = log.taken * log.importance**2  # A few heavy units leave few degrees of freedom.
+    effective = terms.sum(axis=0) ** 2 / np.maximum((terms**2).sum(axis=0), 1e-300)
+    return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(effective, 1)).sum(axis=1)
 
 
 def _cautious_noise(squares: Floats, count: Ints, binary: bool, skew_matters: bool) -> Floats:

@@ -11,13 +11,15 @@ _RIDGE = 1e-3  # Keeps Atkinson's information matrix invertible while units are 
 _MATCHING_QUANTILE = 0.1  # Kapelner and Krieger's lambda.
 
 
-def marginal_totals(x: Floats, arms: Ints, arm_count: int) -> Floats:
-    """Pocock and Simon (1975): for each arm, how often its units share a level with the newcomer.
+def marginal_totals(x: Floats, factors: Ints | None, arms: Ints, weights: Floats, arm_count: int) -> Floats:
+    """Pocock and Simon (1975): for each arm, how often its units share a factor's level with the newcomer.
 
-    `x` is (units + 1, columns) with the newcomer last. The arm with the least total leaves the least summed variance
-    of counts. A column has three levels, cut where a normal variable's terciles would be, which always separates
-    0 from 1. Missing is a fourth.
+    `x` is (units + 1, columns) with the newcomer last, and `factors` says which factor each column belongs to. The arm
+    with the least total leaves the least summed variance of counts. A column has three levels, cut where a normal
+    variable's terciles would be, which always separates 0 from 1. Missing is a fourth.
     """
+    if not x.shape[1]:
+        return np.bincount(arms, weights, arm_count).astype(float)
     shifted = x - np.fmin.reduce(x, axis=0)
     missing = np.isnan(shifted)
     shifted[missing] = 0.0
@@ -27,9 +29,10 @@ def marginal_totals(x: Floats, arms: Ints, arm_count: int) -> Floats:
     cut = _NORMAL_TERCILE * np.sqrt(np.maximum(ones @ shifted**2 / seen - mean**2, 0.0))
     level = (shifted > mean + cut).astype(np.int8) - (shifted < mean - cut)
     level[missing] = 2
-    shared = (level[:-1] == level[-1]) @ (1.0 * (level != level[-1]).any(axis=0))
-    # The whole trial is one more factor, which stands for every column that has only one level.
-    return np.bincount(arms, shared + 1.0, arm_count).astype(float)
+    shared = level[:-1] == level[-1]
+    if factors is not None:  # A category's columns lie side by side, and must all agree.
+        shared = np.logical_and.reduceat(shared, np.flatnonzero(np.diff(factors, prepend=-1)), axis=1)
+    return np.bincount(arms, weights * shared.sum(axis=1), arm_count).astype(float)
 
 
 def atkinson_probabilities(moments: Moments, x: Floats) -> Floats:

@@ -181,7 +181,7 @@ class Tally:
         `plain` is the lecture's rule: each arm's own sample variance.
         """
         if binary and not plain:
-            ones = np.rint(self.count * self.mean)
+            ones = np.rint(self.count * np.clip(self.mean, 0, 1))  # A source's level can take a mean past them.
             return Beta(ones, self.count - ones)
         count = np.maximum(self.count, 1.0)
         if plain:

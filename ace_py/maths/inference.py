@@ -1,6 +1,7 @@
 """Estimates from a fitted model, with variances that allow for its having been fitted.
 
-The posterior variance at the best hyperparameters is too small, for three reasons, and each has its correction:
+The posterior variance at the best hyperparameters is too small, for four reasons, and each has its correction:
+- A model such as the paper's takes each arm's fitted mean as known. Universal kriging's term adds that uncertainty.
 - The hyperparameters were tuned to these outcomes. If they amount to a share p of the units, errors out of sample
   exceed those in sample by (1 + p) / (1 - p), as in Akaike's final prediction error.
 - The model may be wrong about the units that count most. The estimate is sum_i a_i y_i, so the variance is raised by
@@ -14,12 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.estimands import Target
-from ace_py.maths.linalg import invert_factor, unwhiten, whiten
+from ace_py.maths.linalg import blocks, invert_factor, unwhiten, whiten
 from ace_py.maths.prior import Model, Sample
 from ace_py.maths.probit import linearise
 from ace_py.maths.process import Process
+from ace_py.maths.sources import comparable
 
 LEAST_FREEDOM = 3.0
 MOST_TUNED = 0.6
@@ -49,16 +51,25 @@ class Inference:
         else:
             value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
         variance = functional.prior_variance() - (whitened**2).sum(axis=0)
+        if (means := self._arm_means) is not None:
+            total = few.contrasts * functional.weights.sum(axis=1)
+            moved = means.T @ np.linalg.solve(means @ means.T, total.T - means @ whitened)
+            variance, whitened = variance + (moved**2).sum(axis=0), whitened + moved
         if process.binary:
             # With hardly any events the linearised risk is too sure: one more would move an arm's by 1 / (n + 2).
-            counts = np.bincount(self.sample.arm, minlength=self.sample.arms)
-            variance = np.maximum(variance, few.contrasts**2 @ (counts + 2.0) ** -2)
+            variance = np.maximum(variance, few.contrasts**2 @ (self._counts + 2.0) ** -2)
         return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
 
     def unit_effects(self, x: Floats, contrasts: Floats) -> Moments:
         """Arrays of (m, C)."""
         mean, covariance = self.process.predict(x)
         variance = np.einsum("ca,abm,cb->mc", contrasts, covariance, contrasts)
+        if (means := self._arm_means) is not None and not self.process.binary:
+            spread = np.linalg.inv(means @ means.T)
+            for rows in blocks(len(x), 128):
+                cross = self.process.whitened_cross(self.process.prior.embed(x[rows]))
+                left = contrasts - np.einsum("kn,nam,ca->mck", means, cross, contrasts, optimize=True)
+                variance[rows] += np.einsum("mck,kl,mcl->mc", left, spread, left)
         return self._widened((contrasts @ mean).T, variance, contrasts.T[self.sample.arm] ** 2)
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
@@ -68,6 +79,19 @@ class Inference:
             return self.sample.y - error, np.sqrt(variance)
         risk = linearise(process.factor @ process.residual - error, np.maximum(variance - process.noise, 0)).mean
         return risk, np.sqrt(risk * (1 - risk))
+
+    @cached_property
+    def _arm_means(self) -> Floats | None:
+        """The whitened indicators of the arms (K, n), if their means were fitted and then taken as known."""
+        if not self.parameters or self.process.prior.covers_mean:
+            return None
+        return whiten(self.process.factor, np.eye(self.sample.arms)[self.sample.arm]).T
+
+    @cached_property
+    def _counts(self) -> Ints:
+        """Each arm's outcomes that can take part in a contrast."""
+        arm, arms, source = self.sample.arm, self.sample.arms, self.sample.source
+        return np.bincount(arm if source is None else arm[comparable(source, arm, arms)], minlength=arms)
 
     @cached_property
     def _left_out(self) -> tuple[Floats, Floats]:
@@ -80,10 +104,13 @@ class Inference:
         sample, variance = self.sample, np.maximum(variance, 0.0)
         if not self.parameters:  # The user fixed the hyperparameters.
             return Moments(value, variance, np.full(influence.shape[1], np.inf))
-        if not sample.binary and (np.ptp(sample.y) == 0 or len(sample.y) == sample.arms):  # The noise is unknown.
+        if not sample.binary and (np.ptp(sample.y) == 0 or self._counts.sum() <= sample.arms):  # Noise unknown.
             return Moments(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
-        tuned = min(self.parameters.get("tuned", 0.0), MOST_TUNED)
-        variance, n = variance * (1 + tuned) / (1 - tuned), len(sample.y)
+        n = int(self._counts.sum())
+        tuned = min(
+            self.parameters["tuned"] if "tuned" in self.parameters else _floats(self.parameters) / n, MOST_TUNED
+        )
+        variance = variance * (1 + tuned) / (1 - tuned)
         if sample.binary:  # The risk fixes the noise. Normal errors would make n / 3 effective terms.
             return Moments(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_FREEDOM)))
         error, predicted = self._left_out
@@ -92,3 +119,10 @@ class Inference:
         surprise = terms.sum(axis=0) / (predicted / predicted.mean() @ influence)
         freedom = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_FREEDOM)
         return Moments(value, variance * np.maximum(surprise, 1.0), np.minimum(freedom, n - sample.arms))
+
+
+def _floats(parameters: object) -> int:
+    """Where a model does not give its effective share of hyperparameters, each fitted number counts in full."""
+    if isinstance(parameters, dict | list):
+        return sum(map(_floats, parameters.values() if isinstance(parameters, dict) else parameters))
+    return isinstance(parameters, float)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.joint_likelihood import JointLikelihood
 from ace_py.maths.joint_prior import MEDIANS, JointPrior, Layout
 from ace_py.maths.kernels import RadialKernel, matern52
@@ -13,6 +13,8 @@ from ace_py.maths.prior import Parameters, Prior, Sample
 
 FIT_LIMIT = 1000
 """Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
+ADDED_LIMIT = 300
+"""Of those, at most this many come from other sources, unless the reference has more."""
 TOLERANCE = 0.03
 """In log density."""
 
@@ -31,12 +33,14 @@ class JointGP:
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         centre, scale = (0.0, 1.0) if sample.binary else (float(sample.y.mean()), float(sample.y.std()) or 1.0)
-        rows = np.argsort(sample.arm, kind="stable")
-        if len(rows) > FIT_LIMIT:
-            rows = rows[np.linspace(0, len(rows) - 1, FIT_LIMIT).astype(int)]
-        standard = Sample(
-            sample.x[rows], sample.arm[rows], (sample.y[rows] - centre) / scale, sample.arms, sample.binary
-        )
+        rows, source = np.argsort(sample.arm, kind="stable"), sample.source
+        if source is not None:
+            # Thousands of older controls must not drown the units that the estimate rests on.
+            own, others = rows[source[rows] == 0], rows[source[rows] > 0]
+            rows = np.concatenate([own, _evenly(others, max(len(own), ADDED_LIMIT))])
+        rows = _evenly(rows, FIT_LIMIT)
+        y, source = (sample.y[rows] - centre) / scale, None if source is None else source[rows]
+        standard = Sample(sample.x[rows], sample.arm[rows], y, sample.arms, sample.binary, source)
         likelihood = JointLikelihood(standard, self.kernel, self.medians)
         layout = likelihood.layout
         start = layout.centre if previous is None else np.array(previous["point"])
@@ -52,3 +56,7 @@ class JointGP:
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
         layout = Layout(arms, x.shape[1], binary, self.medians)
         return JointPrior(layout, layout.centre, self.kernel)
+
+
+def _evenly(rows: Ints, most: int) -> Ints:
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]

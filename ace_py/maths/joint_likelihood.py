@@ -9,6 +9,7 @@ from ace_py.maths.linalg import cholesky, invert_factor, whiten
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
+from ace_py.maths.sources import same_source
 
 
 class JointLikelihood:
@@ -25,6 +26,7 @@ class JointLikelihood:
             )
         self._in_arm = np.eye(sample.arms)[sample.arm]
         self._y = sample.y
+        self._levels = self.layout.constant * (1.0 if sample.source is None else 1.0 + 2 * same_source(sample.source))
         self._site_noise: Floats | None = None
 
     def maximise(self, start: Floats, tolerance: float) -> Optimum:
@@ -54,7 +56,7 @@ class JointLikelihood:
         covariance = effect * coupling
         covariance += smooth[0]
         covariance += inner * prior.linear[0]
-        covariance += prior.constant
+        covariance += self._levels
         noise = prior.noise[arm] if self._site_noise is None else self._site_noise
         covariance.reshape(-1)[:: n + 1] += noise
         factor = cholesky(covariance)

@@ -53,6 +53,8 @@ class Layout:
 class JointPrior(Prior):
     """The covariance at one `point`, for outcomes with this centre and scale."""
 
+    covers_mean = True
+
     def __init__(
         self, layout: Layout, point: Floats, kernel: RadialKernel, centre: float = 0.0, scale: float = 1.0
     ) -> None:

@@ -21,6 +21,8 @@ class Prior(ABC):
     """(K,)."""
     noise: Floats
     """The variance of an outcome about its mean: (K,)."""
+    covers_mean = False
+    """Whether the kernels allow for the arms' means being unknown. If not, a fitted model's intervals add that."""
 
     def embed(self, x: Floats) -> Floats:
         """Whatever the kernels need of each row, worked out once. The other methods take embedded rows."""
@@ -58,6 +60,8 @@ class Sample:
     y: Floats
     arms: int
     binary: bool = False
+    source: Ints | None = None
+    """(n,). The units of each source but 0 share an unknown level, which the posterior allows for."""
 
 
 class Model(Protocol):

@@ -9,6 +9,7 @@ from ace_py.maths.estimands import Functional, Target
 from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
 from ace_py.maths.prior import Prior, Sample, needed_components
 from ace_py.maths.probit import Risk, expectation_propagation, linearise
+from ace_py.maths.sources import same_source
 
 
 class Process:
@@ -22,6 +23,9 @@ class Process:
         self.x, self.arm = sample.x, sample.arm
         self.points = prior.embed(sample.x)
         covariance = self._covariance(self.points, self.arm, self.points, self.arm)
+        if sample.source is not None:
+            # A source's level is noise that its units share, so no prediction carries it.
+            covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
         y, self.noise = sample.y, prior.noise[sample.arm]
         if sample.binary:
             y, self.noise = expectation_propagation(covariance, sample.y)

@@ -6,6 +6,44 @@ from functools import cached_property
 import numpy as np
 
 from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.linalg import BLOCK
+
+LEAST_TO_JUDGE = 5
+"""Values in a column, below which none can be called wild."""
+
+
+def fences(x: Floats) -> Floats:
+    """For each column, the bounds (2, columns) beyond which a value is wild, as a weight typed in grams is.
+
+    A wild value is one of the outermost 2% (or two), and lies beyond a gap: at least 3 times as far from the median as
+    the furthest ordinary value, or up to 10 times where the ordinary tail is long. Under 100 values, whose furthest
+    says less, the gap must be wider still. So a skewed column is left whole.
+    """
+    bounds, width = np.empty((2, x.shape[1])), max(BLOCK // max(len(x), 1), 1)
+    for start in range(0, x.shape[1], width):
+        ordered = np.sort(x[:, start : start + width].T)
+        counts = np.count_nonzero(~np.isnan(ordered), axis=1)
+        for count in set(counts.tolist()):
+            (alike,) = np.nonzero(counts == count)
+            known = ordered[alike, :count]
+            bounds[:, start + alike] = -_upper_fence(-known[:, ::-1]), _upper_fence(known)
+    return bounds
+
+
+def _upper_fence(ordered: Floats) -> Floats:
+    """Of sorted rows (columns, n)."""
+    columns, n = ordered.shape
+    if n < LEAST_TO_JUDGE:
+        return np.full(columns, np.inf)
+    outer = max(n // 50, 2 if n >= 10 else 1)
+    least, lower, median, upper = ordered[:, [outer, n // 4, n // 2, n - 1 - n // 4]].T[:, :, None]
+    edges = ordered[:, n - 1 - outer :]
+    reach = np.maximum(edges - median, (edges - least) / 2)
+    times = np.clip(1 + reach / np.maximum(upper - lower, reach / 9 + 1e-300), 3, 10) * max(100 / n, 1) ** 0.5
+    candidates = np.where(reach > 0, median + times * reach, np.inf)
+    # The first edge whose next value lies beyond its fence, or else the largest value.
+    gap = np.column_stack([edges[:, 1:] > candidates[:, :-1], np.ones(columns, bool)])
+    return np.asarray(candidates[np.arange(columns), gap.argmax(axis=1)])
 
 
 @dataclass(frozen=True)

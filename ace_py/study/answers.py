@@ -22,7 +22,7 @@ from ace_py.tables.table import Table
 Columns = dict[str, Any]
 
 _NEED_FAIR_ALLOCATION = ("difference", "ancova")
-"""Biased where arms are observed or follow the outcomes, so there they are given only when named."""
+"""Biased where arms are observed or follow the outcomes or the costs, so there they are given only when named."""
 MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
 
@@ -43,6 +43,13 @@ def estimate(state: State, contrast: Any, level: float, estimator: str | None) -
 
 def effects_by(state: State, level: float, estimator: str | None, contrasts: Any = None) -> list[Effect]:
     """The design's contrasts, unless others are given."""
+    if state.roster.population is not None:
+        estimator = checks.one_of("estimator", estimator or "model", estimators.ESTIMATORS)
+        if estimator != "model":
+            raise AceError(
+                f"The {estimator!r} estimator is about the enrolled units, so it cannot honour the study's population. "
+                "Only the model reaches units that were never enrolled."
+            )
     if estimator == "model":
         _check_model_size(state)
     engine = state.engine
@@ -58,7 +65,7 @@ def all_effects(state: State, level: float, estimator: str | None) -> list[Effec
     if estimator is not None:
         return effects
     design, skipped = state.design, {effects[0].estimator}
-    if not design.assigns or design.scenario == "bandit":
+    if not design.assigns or design.scenario == "bandit" or (design.cost and design.arm_costs):
         skipped.update(_NEED_FAIR_ALLOCATION)
     if len(state.engine.records.told) > MODEL_BESIDE_A_BANDIT:
         skipped.add("model")

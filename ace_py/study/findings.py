@@ -9,7 +9,6 @@ import numpy as np
 
 from ace_py.decisions import checks
 from ace_py.decisions.effect import Effect
-from ace_py.decisions.estimators import estimates
 from ace_py.decisions.learned import ArmBeliefs, arm_beliefs
 from ace_py.decisions.model_estimates import Analysis
 from ace_py.decisions.records import UNKNOWN_ARM
@@ -69,7 +68,8 @@ class Findings:
             self.state, self.engine, self.records = state, state.engine, state.engine.records
         self.covariates = state.roster.schema.covariates
         self.is_bandit = self.design.scenario == "bandit"
-        self.estimators = ("aipw", "model") if self.is_bandit else ("model", "aipw")
+        by_randomisation = self.is_bandit and state.roster.population is None
+        self.estimators = ("aipw", "model") if by_randomisation else ("model", "aipw")
         """The main one, and the one that stands beside it."""
         self._effects: dict[str, list[Effect]] = {}
 
@@ -82,7 +82,7 @@ class Findings:
             self._effects[estimator] = (
                 self.analysis.effects(self.level)
                 if estimator == "model"
-                else estimates(self.engine, self.level, estimator)
+                else answers.effects_by(self.state, self.level, estimator)
             )
         return self._effects[estimator]
 
@@ -116,7 +116,7 @@ class Findings:
             effects = {}
             for estimator in followed:
                 with suppress(AceError):
-                    effects[estimator] = estimates(past.engine, self.level, estimator)
+                    effects[estimator] = answers.effects_by(past, self.level, estimator)
             moments.append(self._moment(past, effects))
         moments.append(self._moment(self.state, self.available_effects(*followed)))
         # A withdrawal can take the count back. The later moment then stands for those that it has undone.

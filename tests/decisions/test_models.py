@@ -62,7 +62,8 @@ def test_a_candidate_equal_to_an_observed_row_is_like_its_neighbour(model):
     pool = people(22)
     pool.loc[20, ["x0", "x1"]] = pool.loc[0, ["x0", "x1"]]
     pool.loc[21, ["x0", "x1"]] = pool.loc[0, ["x0", "x1"]] + 1e-9
-    study = piloted(pool, np.sin(pool.x0[:20]), model=model)
+    # Without any noise the scores are so small that their sixth digit is rounding.
+    study = piloted(pool, np.sin(pool.x0[:20]) + np.random.default_rng(0).normal(0, 0.01, 20), model=model)
     for table in (study.scores(), study.unit_effects().set_index("id")[["value", "se"]]):
         np.testing.assert_allclose(table.loc["p20"], table.loc["p21"], rtol=1e-6, atol=1e-6 * table.abs().max().max())
 

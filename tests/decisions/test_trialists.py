@@ -25,14 +25,18 @@ def next_chances(method, x, given, **settings):
     return engine.propose(len(given)).probabilities
 
 
-def test_minimisation_gives_the_least_variance_of_marginal_counts():
-    rng = np.random.default_rng(0)
-    for _ in range(20):
-        x, arms = rng.integers(2, size=(16, 4)), rng.integers(3, size=15)
-        alike = np.c_[x[:-1] == x[-1], np.ones(15)].T @ np.eye(3)[arms]
+def test_minimisation_gives_the_least_variance_of_marginal_counts_over_factors_of_many_levels():
+    rng, sizes = np.random.default_rng(0), (2, 3, 7, 12)
+    for _ in range(40):
+        levels, arms = rng.integers(sizes, size=(31, 4)), rng.integers(3, size=30)
+        x = np.hstack([np.eye(size)[column] for size, column in zip(sizes, levels.T, strict=True)])
+        units = Units(x, factors=np.repeat(range(4), sizes))
+        engine = Engine(ace.Design("arrivals", method="minimisation", floor=0, arms=["a", "b", "c"]), 0, units)
+        for row, arm in enumerate(arms):
+            engine.include(row, arm, 0.0)
+        alike = (levels[:-1] == levels[-1]).T @ np.eye(3)[arms]
         imbalance = np.array([(alike + extra).var(axis=1).sum() for extra in np.eye(3)])
-        chances = next_chances("minimisation", x, arms, arms=["a", "b", "c"])
-        assert (chances > 0).tolist() == np.isclose(imbalance, imbalance.min()).tolist()
+        assert (engine.propose(30).probabilities > 0).tolist() == np.isclose(imbalance, imbalance.min()).tolist()
 
 
 def test_atkinson_matches_the_closed_form_for_two_arms():
@@ -75,6 +79,8 @@ def test_awkward_columns_and_units_of_measure_change_no_arm(method):
     x = np.random.default_rng(4).normal(size=(40, 3))
     x[::7, 1] = np.nan
     other = np.c_[x * [1e6, 1, 1e-6] + [0, 1e6, 0], np.full(40, 0.1)]
+    if method == "minimisation":  # A constant is a factor too, whose one level everybody shares.
+        x = np.c_[x, np.ones(40)]
     assert_allclose(assigned(method, x).records.arm, assigned(method, other).records.arm)
 
 
