@@ -76,7 +76,7 @@ def compared_rows(records: Records, arms: Sequence[str]) -> list[int]:
         raise AceError(f"No outcome is known yet in the arm {arms[arm]!r}, so there is nothing to estimate from.")
     if records.added and not (linked := linked_arms(sources_of(records, rows), records.arm[rows], len(arms))).all():
         raise AceError(
-            f"The arms {arms[0]!r} and {arms[linked.argmin()]!r} cannot be compared yet. Added units count only "
+            f"The arms {arms[0]!r} and {arms[int(linked.argmin())]!r} cannot be compared yet. Added units count only "
             "against those that were added with them, so the study needs outcomes of its own in both."
         )
     return rows

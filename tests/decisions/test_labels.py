@@ -1,0 +1,102 @@
+"""An interval covers what its label names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+
+
+def subgroup_study(population=False, **settings):
+    """The effect is 4 in the quarter that has weight, and -1 in the rest."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(240), "x": np.arange(240) % 4})
+    inside = 1.0 * (people.x == 3)
+    study = ace.Study(
+        ace.Design("arrivals", covariates=["x"], **settings),
+        population=people[inside > 0] if population else None,
+        seed=1,
+    )
+    treated = study.ask(arrivals=people.assign(w=inside)).arm == "treatment"
+    study.tell({"id": people.id, "outcome": treated * (5 * inside - 1) + rng.normal(0, 0.5, 240)})
+    return study
+
+
+@pytest.mark.parametrize("settings", [{"weights": "w"}, {"estimand": "atte", "propensity": "w"}], ids=str)
+def test_every_estimator_has_the_studys_weights_or_is_refused(settings):
+    study = subgroup_study(**settings)
+    found = study.estimates()
+    assert list(found.estimator) == ["model", "aipw", "sequence"]
+    assert set(found.estimand) == {settings.get("estimand", "ate")}
+    assert ((found.lower < 4) & (found.upper > 4) & (found.lower > 1)).all()
+    assert np.diff(study.arm_values().value)[0] == pytest.approx(found.value[1])
+    for estimator in ("difference", "ancova"):
+        with pytest.raises(ace.AceError, match="cannot honour"):
+            study.estimate(estimator=estimator)
+
+
+def test_only_the_model_speaks_for_a_given_population():
+    study = subgroup_study(population=True)
+    assert list(study.estimates().estimator) == ["model"]
+    assert study.estimate().value == pytest.approx(4, abs=0.4)
+    with pytest.raises(ace.AceError, match="population"):
+        study.estimate(estimator="aipw")
+
+
+def test_the_papers_model_covers():
+    problem = ace.Problem(lambda rng, n: rng.normal(size=(n, 1)), lambda x: np.c_[x, x + 1], 1.0)
+    options = {"methods": "random", "model": "paper", "n": 40, "replications": 200, "seed": 1, "jobs": 1}
+    (record,) = ace.simulate(problem, "arrivals", **options).records()
+    assert record["coverage"] >= 0.93
+    assert record["half_width"] < 2.8 * record["rmse"]
+
+
+def late_study(seed, delays, n=70):
+    """Outcomes rise with time, and no arm has any effect. Each arm's come so many arrivals late."""
+    rng, study = (
+        np.random.default_rng(seed),
+        ace.Study(ace.Design("arrivals", method="random", covariates=[]), seed=seed),
+    )
+    due = {}
+    for start in range(0, n, 5):
+        for id, arm, _ in study.ask(5).to_numpy():
+            due.setdefault(start + delays[arm == "treatment"], []).append((id, start / 10 + rng.normal()))
+        if start in due:
+            study.tell(pd.DataFrame(due[start], columns=["id", "outcome"]))
+    return study
+
+
+def test_outcomes_that_come_late_in_one_arm_make_no_effect():
+    studies = [late_study(seed, (0, 30)) for seed in range(40)]
+    tests = [study.randomisation_test(19) for study in studies]
+    assert sum(test.p_value <= 0.05 for test in tests) <= 5
+    assert all(not test.exact and test.left_out > 0 and 37 <= test.n <= 47 for test in tests)
+    for estimator in ("model", "difference"):
+        effects = [study.estimate(estimator=estimator) for study in studies]
+        assert sum(effect.lower < 0 < effect.upper for effect in effects) >= 35
+
+
+def test_outcomes_that_are_equally_late_are_all_used_and_the_test_is_exact():
+    test = late_study(0, (30, 30)).randomisation_test(3)
+    assert (test.n, test.left_out, test.exact) == (40, 0, True)
+
+
+def test_the_randomisation_test_refuses_losses_that_follow_the_arm():
+    study = ace.Study(ace.Design("arrivals", method="random", covariates=[]), seed=1)
+    batch = study.ask(120)
+    kept = batch[(batch.arm == "control") | (batch.index % 2 == 0)]
+    study.tell(kept.assign(outcome=np.sin(kept.index)))
+    with pytest.raises(ace.AceError, match="more outcomes are missing in one arm"):
+        study.randomisation_test(3)
+
+
+def test_a_linear_bandits_chances_lie_between_0_and_1_and_keep_their_order():
+    rng = np.random.default_rng(0)
+    study = ace.Study(ace.Design("bandit", model="linear", outcome_type="binary", better="higher"), seed=1)
+    x = rng.normal(size=200)
+    treated = study.ask(arrivals={"id": range(200), "x": x}).arm == "treatment"
+    study.tell({"id": range(200), "outcome": 1.0 * (x + treated + rng.normal(0, 0.5, 200) > 0.5)})
+    policy = study.policy({"x": [-4, 0, 4]})
+    means = policy[["mean_control", "mean_treatment"]].to_numpy()
+    assert ((means >= 0) & (means <= 1)).all()
+    assert (np.diff(means, axis=0) > 0).all()
