@@ -32,7 +32,10 @@ class Randomised:
             )
         follow_up = FollowUp(records)
         assigned = follow_up.rows[: follow_up.due if due is None else due]
-        (self._steps,) = np.nonzero(~np.isnan(records.outcome[assigned]))
+        # A unit with a wild covariate cannot be predicted, and its one residual could outweigh all the others.
+        # Leaving it out biases no comparison, since its covariates were fixed before its coin was tossed.
+        predictable = ~np.isin(assigned, [row for row, _ in records.wild])
+        (self._steps,) = np.nonzero(~np.isnan(records.outcome[assigned]) & predictable)
         rows = assigned[self._steps]
         chances = np.reshape([records.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
         # Measured from the first outcome, so that rounding cannot pass for variation.

@@ -141,7 +141,7 @@ def _described(state: State, units: Table | None) -> tuple[list[str], Floats]:
         return ids, roster.schema.encode(values)
     if not len(units):
         raise AceError(f"There are no units in {units.source}.")
-    grown, values = roster.schema.read(units)
+    grown, values = roster.schema.read(units, roster.column)
     for known, read, column in zip(roster.schema.covariates, grown.covariates, values.T, strict=True):
         if read != known:
             notify(f"Column {known.name!r} has values unlike any that the study has seen. They count as missing.")
