@@ -8,6 +8,7 @@ from ace_py.cli.options import file_options, missing_option, real_option, split_
 from ace_py.cli.output import say
 from ace_py.decisions.design import MODELS, Design
 from ace_py.decisions.methods import SCENARIOS
+from ace_py.study.status import wild_values
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
 from ace_py.tables.files import read_table
@@ -66,7 +67,7 @@ def init(
         design, pool=tables[0], population=tables[1], seed=seed, path=path, categorical=categorical or (), real=real
     )
     with study.session() as state:
-        roster = state.roster
+        roster, wild = state.roster, wild_values(state)
     size = f", with a pool of {len(roster.ids)} units" if design.chooses else ""
     say(
         f"Created {path}: scenario {design.scenario}, method {design.method_name}, arms {', '.join(design.arms)}{size}."
@@ -75,6 +76,8 @@ def init(
         names = "the other columns" if design.covariates is None else ", ".join(design.covariates) or "none"
         return say(f"Covariates: {names}. The first arrivals set their types.")
     say("\n  ".join(["Covariates:", *(roster.described() or ["none"])]))
+    if wild:
+        say(wild)
     used = {as_key(name) for name in (design.id, *(covariate.name for covariate in roster.schema.covariates))}
     first = next(table for table in tables if table is not None)
     if others := [name for name in first.names if as_key(name) not in used]:

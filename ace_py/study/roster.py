@@ -105,7 +105,7 @@ class Roster:
         return [covariate.described(self.column(position)) for position, covariate in enumerate(self.schema.covariates)]
 
     def units(self, batch: Batch) -> Units:
-        return Units(self.schema.encode(batch.values), **batch.extras)
+        return self.schema.units(batch.values, batch.extras)
 
     def _adopt(self, schema: Schema) -> None:
         # Words such as NA were kept as levels while the type was unknown. Beside numbers or yes and no, they are gaps.

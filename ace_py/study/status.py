@@ -2,17 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from math import isfinite
 
 from ace_py.decisions import checks
-from ace_py.decisions.estimators import estimates
 from ace_py.decisions.records import UNKNOWN_ARM
 from ace_py.decisions.stopping import units_needed
 from ace_py.errors import AceError
+from ace_py.study.answers import effects_by
 from ace_py.study.state import State
 from ace_py.tables.covariates import Covariate
 
 STAGES = ("pending", "completed", "withdrawn")
+_WILD_VALUES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Status:
     """More outcomes, the pending ones among them, to reach `target_width`."""
     note: str
     """Why `width` or `units_needed` is missing."""
+    wild: str = ""
+    """The covariates' values that the models set aside, if there are any."""
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
@@ -65,7 +69,7 @@ class Status:
             lines.append(f"The width of {self.target_width:g} has been reached.")
         elif self.units_needed:
             lines.append(f"A width of {self.target_width:g} needs about {self.units_needed} more outcomes.")
-        return "\n".join([*lines, self.note]).strip()
+        return "\n".join(filter(None, [*lines, self.note, self.wild]))
 
 
 def status(state: State, target: float | None, level: float) -> Status:
@@ -95,12 +99,24 @@ def status(state: State, target: float | None, level: float) -> Status:
         target_width=target,
         units_needed=needed,
         note=note,
+        wild=wild_values(state),
     )
+
+
+def wild_values(state: State) -> str:
+    wild, roster = state.engine.records.wild, state.roster
+    names = roster.schema.column_names
+    cells = [
+        f"{names[column]} {value:.12g} (unit {roster.ids[row]})"
+        for (row, column), value in islice(wild.items(), _WILD_VALUES_NAMED)
+    ]
+    more = f" and {len(wild) - len(cells)} more" if len(wild) > len(cells) else ""
+    return f"Far from the rest, so the models treat them as missing: {', '.join(cells)}{more}." if wild else ""
 
 
 def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
     try:
-        width = max(effect.upper - effect.lower for effect in estimates(state.engine, level))
+        width = max(effect.upper - effect.lower for effect in effects_by(state, level, None))
     except AceError as reason:
         return None, None, f"There is no interval. {reason}"
     if not isfinite(width):

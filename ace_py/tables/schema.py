@@ -102,6 +102,9 @@ class Schema:
         x[:, indicators] = x[:, indicators] == codes
         return x
 
+    def units(self, values: Floats, extras: dict[str, Floats]) -> Units:
+        return Units(self.encode(values), **extras, factors=self._layout[0])
+
     def decode(self, values: Floats) -> dict[str, Any]:
         """Each covariate's column as the user gave it: numbers, or a pandas categorical."""
         import pandas as pd
@@ -160,4 +163,4 @@ def encode_units(
     table = as_table(data, missing=design.missing)
     schema, values = Schema.of(table, design, categorical, ignore).read(table)
     schema.check_filled(table, values)
-    return Units(schema.encode(values), **read_extras(table, design))
+    return schema.units(values, read_extras(table, design))

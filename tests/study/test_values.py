@@ -213,3 +213,7 @@ def test_a_covariate_with_no_values_in_a_pool_is_refused(empty, settings, people
     pool = people(4).assign(bmi=[-9 if "missing" in settings else empty, empty, empty, empty])
     with pytest.raises(ace.AceError, match=r"'bmi' of the pool has no values.*formulas"):
         ace.Study(ace.Design("pool", **settings), pool=pool)
+
+
+def test_the_engine_knows_which_columns_are_one_covariate(people):
+    assert ace.Study(ace.Design("pool"), pool=people()).engine.records.factors.tolist() == [0, 1, 1, 1, 2]
