@@ -10,6 +10,7 @@ from ace_py.maths.linalg import BLOCK
 
 LEAST_TO_JUDGE = 5
 """Values in a column, below which none can be called wild."""
+_SAMPLE = 10_000
 
 
 def fences(x: Floats) -> Floats:
@@ -19,6 +20,15 @@ def fences(x: Floats) -> Floats:
     the furthest ordinary value, or up to 10 times where the ordinary tail is long. Under 100 values, whose furthest
     says less, the gap must be wider still. So a skewed column is left whole.
     """
+    if len(x) <= 2 * _SAMPLE:
+        return _exact_fences(x)
+    bounds = _exact_fences(x[:: len(x) // _SAMPLE])  # A sample clears most columns without their being sorted.
+    for column in np.unique(np.flatnonzero((x < bounds[0]) | (x > bounds[1])) % max(x.shape[1], 1)):
+        bounds[:, [column]] = _exact_fences(x[:, [column]])
+    return bounds
+
+
+def _exact_fences(x: Floats) -> Floats:
     bounds, width = np.empty((2, x.shape[1])), max(BLOCK // max(len(x), 1), 1)
     for start in range(0, x.shape[1], width):
         ordered = np.sort(x[:, start : start + width].T)

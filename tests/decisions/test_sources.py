@@ -55,8 +55,8 @@ def test_the_level_of_older_controls_changes_no_arm_and_no_estimate(settings):
 
 
 def test_older_controls_with_fewer_events_do_not_make_an_effect():
-    alone = trial(outcome_type="binary")[0].estimate()
-    effect = trial(controls(-2, binary=True), outcome_type="binary")[0].estimate()
+    settings = {"outcome_type": "binary", "method": "random"}  # The same arms, so that only the controls differ.
+    alone, effect = trial(**settings)[0].estimate(), trial(controls(-2, binary=True), **settings)[0].estimate()
     assert abs(effect.value - alone.value) < alone.se
 
 
