@@ -36,10 +36,12 @@ def plan_figure(plan: "Plan") -> Figure:
 
 
 def _curves(plan: "Plan", figure: str, aim: float | None, ax: Axes) -> Axes:
-    """Bands are two Monte Carlo errors wide on each side."""
+    """Bands are two Monte Carlo errors wide on each side. Only the sizes that were simulated have a dot."""
     for (design, curve), colour in zip(plan.curves.items(), (BLUE, ORANGE, GREY), strict=False):
         n, value, error = np.array([[point["n"], point[figure], point[f"{figure}_se"]] for point in curve]).T
-        ax.plot(n, value, "o-", color=colour, markersize=3, label=plain(design))
+        dots = [point["source"] == "simulated" for point in curve]
+        label = f"{design} ({curve[-1]['source']})" if not dots[-1] else design
+        ax.plot(n, value, "o-", color=colour, markersize=3, markevery=dots, label=plain(label))
         ax.fill_between(n, value - 2 * error, value + 2 * error, color=colour, alpha=0.15, linewidth=0)
     if aim is not None:
         ax.axhline(aim, color=INK, linewidth=0.8, linestyle=":")

@@ -1,0 +1,207 @@
+"""A design's width and power at any number of units: by the textbook's formula, or from simulated studies."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from ace_py.decisions.design import Design
+from ace_py.decisions.intervals import t_quantile
+from ace_py.maths.arrays import Floats
+from ace_py.simulation.experiment import Experiment
+from ace_py.simulation.parallel import Failure
+from ace_py.simulation.replication import Replication, world_for
+from ace_py.simulation.simulate import Run
+from ace_py.simulation.supposed import Supposition
+
+MOST_UNITS = 10**9
+JACKKNIFE_GROUPS = 20
+
+
+class Precision(NamedTuple):
+    """Of each contrast's estimate."""
+
+    sd: Floats
+    threshold: Floats
+    """The least estimate whose interval excludes zero."""
+    width: Floats
+
+
+class Forecast(ABC):
+    """With several contrasts, the widest and the least powerful count."""
+
+    @property
+    @abstractmethod
+    def effects(self) -> Floats:
+        """Each contrast's."""
+
+    @property
+    @abstractmethod
+    def smallest(self) -> int:
+        """Nothing is known of fewer units."""
+
+    @abstractmethod
+    def precision(self, n: float) -> Precision:
+        """With `n` units in all."""
+
+    @abstractmethod
+    def source(self, n: float) -> str:
+        """Where the figures at `n` come from."""
+
+    def jackknife(self) -> "list[Forecast]":
+        """This forecast again without each group of its replications, if it has any."""
+        return []
+
+    def figure(self, name: str, n: float) -> float:
+        """The "width" or the "power". Excluding zero on the wrong side is no success."""
+        sd, threshold, width = self.precision(n)
+        return float(width.max() if name == "width" else ndtr((np.abs(self.effects) - threshold) / sd).min())
+
+    def units(self, name: str, target: float) -> float:
+        """Where that figure reaches the target: `smallest` if it does from the start, and infinite if it never does."""
+        from scipy.optimize import brentq
+
+        def surplus(log_n: float) -> float:
+            return (self.figure(name, np.exp(log_n)) - target) * (-1 if name == "width" else 1)
+
+        ends = np.log([self.smallest, MOST_UNITS])
+        if surplus(ends[0]) >= 0:
+            return self.smallest
+        return float(np.exp(brentq(surplus, *ends, xtol=1e-7))) if surplus(ends[1]) >= 0 else inf
+
+
+class Textbook(Forecast):
+    """Equal arms and a difference in means: the t test, or the test of two proportions with a pooled null variance."""
+
+    def __init__(self, design: Design, truth: Supposition, weights: Floats, level: float) -> None:
+        contrasts, arms = design.contrast_matrix, len(design.arms)
+        self._design, self._level, self._effects = design, level, contrasts @ truth.means
+        # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
+        squares = arms * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
+        self._sd = self._null_sd = np.sqrt(squares @ truth.spread**2)
+        if design.binary:
+            pooled = np.abs(contrasts) @ truth.means / np.abs(contrasts).sum(axis=1)
+            self._null_sd = np.sqrt(squares.sum(axis=1) * pooled * (1 - pooled))
+
+    @property
+    def effects(self) -> Floats:
+        return self._effects
+
+    @property
+    def smallest(self) -> int:
+        return 2 * len(self._design.arms)
+
+    def precision(self, n: float) -> Precision:
+        freedom = inf if self._design.binary else n - len(self._design.arms)
+        critical = t_quantile(np.array(freedom), self._level) / n**0.5
+        return Precision(self._sd / n**0.5, critical * self._null_sd, 2 * critical * self._sd)
+
+    def source(self, n: float) -> str:
+        return "textbook"
+
+
+class Studies(NamedTuple):
+    """Arrays of (replications, sizes, contrasts)."""
+
+    value: Floats
+    truth: Floats
+    half_width: Floats
+    covers: Floats
+    luck: Floats
+    """The contrast of the arms' mean noise, which no estimator can tell from an effect."""
+    luck_variance: Floats
+    cost: Floats
+
+
+@dataclass(frozen=True)
+class Simulated(Forecast):
+    """A share of 100 studies is too rough to budget on, so power is read off their errors, with a control variate.
+
+    Each estimate is slope x (truth + luck) + a remainder. The variance of luck is known, so only the small remainder is
+    left to Monte Carlo. Dividing by the slope undoes shrinkage, which narrows an interval but tells nothing.
+    """
+
+    textbook: Textbook
+    sizes: list[int]
+    studies: Studies
+    numbers: list[int]
+    """Of the replications that did not fail."""
+    replications: int
+
+    @property
+    def effects(self) -> Floats:
+        return self.textbook.effects
+
+    @property
+    def smallest(self) -> int:
+        return self.sizes[0]
+
+    @cached_property
+    def _logs(self) -> Floats:
+        """Of the `Precision`: (figures, sizes, contrasts)."""
+        value, truth, half_width, _, luck, luck_variance, _ = self.studies
+        ideal = truth + luck
+        slope = np.clip((value * ideal).sum(axis=0) / (ideal**2).sum(axis=0).clip(1e-300), 1e-3, None)
+        variance = (luck_variance + (value / slope - ideal) ** 2).mean(axis=0)
+        # An interval earns nothing by being narrower than the textbook's would be for errors of this size.
+        plain = Precision(*np.stack([self.textbook.precision(n) for n in self.sizes], axis=1))
+        half, relative = half_width.mean(axis=0), np.sqrt(variance) / plain.sd
+        threshold = np.maximum(half / slope, relative * plain.threshold)
+        width = np.maximum(2 * half / np.minimum(slope, 1), relative * plain.width)
+        sd = np.sqrt(variance + ((truth - self.effects) ** 2).mean(axis=0))
+        figures = np.log(np.clip([sd, threshold, width], 1e-150, 1e150))
+        # More units never hurt, so a size that looks better than a larger one was lucky.
+        return np.asarray(np.maximum.accumulate(figures[:, ::-1], axis=1)[:, ::-1])
+
+    @classmethod
+    def of(cls, experiment: Experiment, run: Run, truth: Supposition, textbook: Textbook) -> "Simulated":
+        numbers = [number for number, result in enumerate(run.results) if not isinstance(result, Failure)]
+        found = [_measured(experiment, truth, *pair) for pair in zip(numbers, run.replications, strict=True)]
+        studies = Studies(*np.moveaxis(np.array(found), 2, 0))
+        return cls(textbook, list(experiment.looks), studies, numbers, experiment.replications)
+
+    def precision(self, n: float) -> Precision:
+        """Interpolated on log scales. Past the largest size, errors fall as 1/sqrt(n): the model learns no more."""
+        logs = np.apply_along_axis(lambda row: np.interp(np.log(n), np.log(self.sizes), row), 1, self._logs)
+        return Precision(*np.exp(logs) * min(1, self.sizes[-1] / n) ** 0.5)
+
+    def source(self, n: float) -> str:
+        return "simulated" if n <= self.sizes[-1] else "extended"
+
+    def jackknife(self) -> list[Forecast]:
+        """Grouped by number, so that two designs lose the same worlds and their difference is paired."""
+        groups = min(self.replications, JACKKNIFE_GROUPS)
+        kept = [np.array(self.numbers) % groups != group for group in range(groups)]
+        if not all(rows.any() for rows in kept):
+            return []
+        return [replace(self, studies=Studies(*(part[rows] for part in self.studies))) for rows in kept]
+
+    def coverage(self, n: int) -> float | None:
+        return float(self.studies.covers[:, self.sizes.index(n)].mean()) if n in self.sizes else None
+
+    def cost(self, n: int) -> float:
+        return float(n * np.interp(n, self.sizes, self.studies.cost[..., 0].mean(axis=0)))
+
+
+def _measured(experiment: Experiment, truth: Supposition, number: int, replication: Replication) -> list[Floats]:
+    """`Studies`' figures for one replication: (sizes, figures, contrasts)."""
+    design, rows, arms = experiment.design, replication.rows, replication.arms
+    world = world_for(experiment.problem, design, experiment.n, experiment.seed, number)
+    means, contrasts = world.means[rows, arms], design.contrast_matrix
+    noise = world.outcomes[rows, arms] - means
+    variance = means * (1 - means) if design.binary else truth.noise[arms] ** 2
+    cost = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms])[arms]
+    cost = cost + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
+    found = []
+    for look in replication.looks:
+        n, arm = look.n, arms[: look.n]
+        shares = contrasts[:, arm] / np.bincount(arm)[arm]
+        value, lower, upper = np.array([(e.value, e.lower, e.upper) for e in look.effects["model"]]).T
+        covers = (lower <= look.truth) & (look.truth <= upper)
+        figures = value, look.truth, (upper - lower) / 2, covers, shares @ noise[:n], shares**2 @ variance[:n]
+        found.append(np.array([*figures, np.full(len(value), cost[:n].mean())]))
+    return found
