@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ace_py.cli.init import _arm_costs
-from ace_py.cli.options import file_options, level_option, split_names
+from ace_py.cli.options import file_options, level_option, missing_option, real_option, split_names
 from ace_py.cli.output import json_option, print_table, say
 from ace_py.cli.pictures import plot_option
 from ace_py.cli.simulation_options import execution_options, given, plug_in, say_covariates, take_reading
@@ -17,7 +17,7 @@ from ace_py.tables.files import read_table
 CURVES = Path("ace-plan.png")
 
 
-def _list_of(kind: click.ParamType) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
+def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
     def convert(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
         names = split_names(context, parameter, text)
         return None if names is None else [kind(name, parameter, context) for name in names]
@@ -66,6 +66,8 @@ def _list_of(kind: click.ParamType) -> Callable[[click.Context, click.Parameter,
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
 @plot_option(f"The curves.  [default: {CURVES}]")
 @execution_options
+@missing_option
+@real_option
 @file_options
 @json_option
 def plan(plot: Path | None, as_json: bool, **options: Any) -> None:

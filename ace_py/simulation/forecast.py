@@ -96,9 +96,14 @@ class Textbook(Forecast):
         return 2 * len(self._design.arms)
 
     def precision(self, n: float) -> Precision:
+        return self.with_error(self._sd / n**0.5, n)
+
+    def with_error(self, se: Floats, n: float) -> Precision:
+        """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
         freedom = inf if self._design.binary else n - len(self._design.arms)
-        critical = t_quantile(np.array(freedom), self._level) / n**0.5
-        return Precision(self._sd / n**0.5, critical * self._null_sd, 2 * critical * self._sd)
+        critical = t_quantile(np.array(freedom), self._level)
+        half = critical * (1 - 0.25 / freedom) * se
+        return Precision(se * np.sqrt(1 + critical**2 / (2 * freedom)), half * self._null_sd / self._sd, 2 * half)
 
     def source(self, n: float) -> str:
         return "textbook"
@@ -148,11 +153,11 @@ class Simulated(Forecast):
         slope = np.clip((value * ideal).sum(axis=0) / (ideal**2).sum(axis=0).clip(1e-300), 1e-3, None)
         variance = (luck_variance + (value / slope - ideal) ** 2).mean(axis=0)
         # An interval earns nothing by being narrower than the textbook's would be for errors of this size.
-        plain = Precision(*np.stack([self.textbook.precision(n) for n in self.sizes], axis=1))
-        half, relative = half_width.mean(axis=0), np.sqrt(variance) / plain.sd
-        threshold = np.maximum(half / slope, relative * plain.threshold)
-        width = np.maximum(2 * half / np.minimum(slope, 1), relative * plain.width)
-        sd = np.sqrt(variance + ((truth - self.effects) ** 2).mean(axis=0))
+        fair = Precision(*np.stack(list(map(self.textbook.with_error, np.sqrt(variance), self.sizes)), axis=1))
+        half = half_width.mean(axis=0)
+        threshold = np.maximum(half / slope, fair.threshold)
+        width = np.maximum(2 * half / np.minimum(slope, 1), fair.width)
+        sd = np.sqrt(fair.sd**2 + ((truth - self.effects) ** 2).mean(axis=0))
         figures = np.log(np.clip([sd, threshold, width], 1e-150, 1e150))
         # More units never hurt, so a size that looks better than a larger one was lucky.
         return np.asarray(np.maximum.accumulate(figures[:, ::-1], axis=1)[:, ::-1])

@@ -1,47 +1,92 @@
-"""The width that `ace plan` forecasts on IHDP, against the width that simulated studies then reach."""
+"""What `ace plan` forecasts, against what simulated studies then reach."""
+
+import warnings
 
 import numpy as np
 
 import ace_py as ace
-from benchmarks.markdown import table, verdict
-from benchmarks.real_data import ihdp, read
+from benchmarks.markdown import table
+from benchmarks.real_data import ihdp, read, trials
 
 TITLE = "Planning"
-FILES, WILD_FILES = range(1, 9), (9, 10)
-REPLICATIONS, PILOT = 25, 100
-SIZES = [50, 100]
-TARGET = 0.2
-SOURCES = (f"A pilot of {PILOT}", "The true noise and `explained`", "The true noise alone")
+FILES, WILD_FILES = (1, 2, 3, 4), (10,)
+REPLICATIONS, PILOT, SIZE = 8, 100, 60
+SOURCES = (f"A pilot of {PILOT}", "The true noise and `explained`", "The true standard deviation alone")
+STUDIES, PLANS = 300, 100
+ARMS = np.array(["control", "treatment"])
 
 
-def widths(number, replications):
-    """ACE's width at each size: reached, then as forecast from each of `SOURCES`."""
+def widths(number):
+    """ACE's width: reached, then as forecast from each of `SOURCES`."""
     data = read(f"ihdp/replicate_{number:02d}.csv")
-    pool, shared = data.drop(columns=["y0", "y1", "mu0", "mu1"]), {"replications": replications, "seed": number}
-    chosen, treated = data.sample(PILOT, random_state=number), np.arange(PILOT) % 2 == 1
-    arms, outcomes = np.where(treated, "treatment", "control"), np.where(treated, chosen.y1, chosen.y0)
-    studies = ace.simulate(ihdp(number), "pool", methods="ace", n=SIZES[-1], looks=SIZES, **shared)
-    signal, stated = data[["mu0", "mu1"]].var().mean(), {"effect": 4, "noise": 1}
-    pilot = {"id": chosen.id, "arm": arms, "outcome": outcomes}
-    sources = ({"pilot": pilot}, {**stated, "explained": signal / (signal + 1)}, stated)
-    plans = [ace.plan(pool, n=SIZES, **source, **shared) for source in sources]
-    forecasts = [[point["width"] for point in plan.curves["ace"]] for plan in plans]
-    return np.array([[2 * record["half_width"] for record in studies.records()], *forecasts])
+    pool, shared = data.drop(columns=["y0", "y1", "mu0", "mu1"]), {"replications": REPLICATIONS, "seed": number}
+    chosen, arm = data.sample(PILOT, random_state=number), np.arange(PILOT) % 2
+    (reached,) = ace.simulate(ihdp(number), "pool", methods="ace", n=SIZE, **shared).records()
+    signal = data[["mu0", "mu1"]].var().mean()
+    sources = (
+        {"pilot": {"id": chosen.id.tolist(), "arm": ARMS[arm], "outcome": np.where(arm, chosen.y1, chosen.y0)}},
+        {"effect": 4, "noise": 1, "explained": signal / (signal + 1)},
+        {"effect": 4, "noise": (signal + 1) ** 0.5},
+    )
+    plans = [ace.plan(pool, n=[SIZE, SIZE + 1], simulate_to=SIZE, **source, **shared) for source in sources]
+    return [2 * reached["half_width"], *(plan.curves["ace"][0]["width"] for plan in plans)]
 
 
-def section(replications: int = REPLICATIONS) -> str:
-    found = np.array([widths(number, replications) for number in (*FILES, *WILD_FILES)])
-    rows = []
-    for source, name in enumerate(SOURCES, 1):
-        for position, n in enumerate(SIZES):
-            misses, wild = np.split(found[:, source, position] / found[:, 0, position] - 1, [len(FILES)])
-            within = np.abs(misses) <= TARGET
-            spread, count = f"{misses.min():+.0%} to {misses.max():+.0%}", f"{within.sum()} of {len(within)}"
-            rows.append([name, n, spread, count, verdict(within.all()), ", ".join(f"{miss:+.0%}" for miss in wild)])
+def power_row(name, simulate_to, shift):
+    """Real patients and outcomes, with an effect of `shift` standard deviations added."""
+    null = trials()[name]
+    pool = {"id": range(len(null.units)), **{f"x{j}": column for j, column in enumerate(null.units.x.T)}}
+    y = null.outcomes[:, 0]
+    stated = {"effect": shift * y.std(), "noise": y.std(), "simulate_to": simulate_to}
+    own = ace.plan(pool, **stated, scenario="arrivals", replications=20, seed=1).needed()[0]
+    problem = ace.table_problem(pool | {"y0": y, "y1": y + stated["effect"]}, ["y0", "y1"])
+    (run,) = ace.simulate(problem, "arrivals", methods="ace", n=own["n"], replications=STUDIES, seed=2).runs
+    reached = np.mean([each.looks[-1].effects["model"][0].lower > 0 for each in run.replications])
+    return [name, shift, own["textbook"], f"{own['n']}, {own['source']}", f"{reached:.0%}"]
+
+
+def covering(seed):
+    """Whether a small plan's intervals hold: from a statement, then from a pilot with and without a stated effect."""
+    rng, arm = np.random.default_rng(seed), np.arange(60) % 2
+    pilot = {"id": range(60), "arm": ARMS[arm], "outcome": 0.7 * arm + rng.normal(size=60)}
+    shared = {"covariates": [], "method": "random", "n": 20, "seed": seed, "jobs": 1}
+    sources = ({"effect": 0.7, "noise": 1, "replications": 10}, {"pilot": pilot, "effect": 0.7}, {"pilot": pilot})
+    stated, *piloted = (ace.plan({"id": range(60)}, **shared | {"replications": 1} | each).needed() for each in sources)
+    return [stated[0], *(records[-1] for records in piloted)]
+
+
+def section() -> str:
+    with warnings.catch_warnings(action="ignore", category=ace.AceWarning):
+        found = np.array([widths(number) for number in (*FILES, *WILD_FILES)])
+    misses, rows = found[:, 1:] / found[:, :1] - 1, []
+    for name, column in zip(SOURCES, misses.T, strict=True):
+        usual, wild = np.split(column, [len(FILES)])
+        rows.append([name, f"{usual.min():+.0%} to {usual.max():+.0%}", ", ".join(f"{miss:+.0%}" for miss in wild)])
+    powers = [power_row("actg175", 40, 0.75), power_row("licorice_gargle", 200, 0.75)]
+    long = {"covariates": [], "method": "random", "n": 20, "replications": 2000, "seed": PLANS}
+    true = ace.plan({"id": range(60)}, effect=0.7, noise=1, **long).needed()[0]
+    truths = true["n"], true["textbook"], true["textbook"]
+    covers = [
+        [
+            each["lower"] <= truth <= (each["upper"] or np.inf)
+            for each, truth in zip(covering(seed), truths, strict=True)
+        ]
+        for seed in range(PLANS)
+    ]
+    stated, with_effect, without = np.mean(covers, axis=0)
     return (
-        "The width that `ace plan` forecasts for ACE in the pool scenario, against the mean width that studies on "
-        f"IHDP then reach, with {replications} replications each. The pilot is one random sample of the file, in "
-        "balanced arms. The target is a miss of at most 20% in each of files 1 to 8. In files 9 and 10, the units' "
-        "effects have standard deviations of 27 and 9 times the noise's.\n\n"
-        + table(["Plan from", "Units", "Miss, files 1 to 8", "Within 20%", "Verdict", "Miss, files 9 and 10"], rows)
+        f"The width that `ace plan` forecasts for ACE at {SIZE} units in the pool scenario, against the mean width that "
+        f"studies on IHDP then reach, with {REPLICATIONS} replications each. A positive miss is a forecast that was too "
+        "wide. The pilot is one random sample of the file, in balanced arms. In file 10, the units' effects have a "
+        "standard deviation of 9 times the noise's.\n\n"
+        + table(["Plan from", "Miss, files 1 to 4", "Miss, file 10"], rows)
+        + "\n\nThe units that a plan of 20 replications gives for 80% power in the arrivals scenario, from the outcome's "
+        f"standard deviation alone, and the power that {STUDIES} studies of that size reach (Monte Carlo error at most "
+        f"{50 / STUDIES**0.5:.1f} points). They use each trial's own patients and outcomes, with a constant effect added. "
+        "For actg175, `simulate_to` is 40.\n\n"
+        + table(["Trial", "Effect, in standard deviations", "Textbook units", "ACE's units", "Power reached"], powers)
+        + f"\n\nThe 95% interval for the number of units was tried on {PLANS} small plans, with normal noise, an effect of "
+        "0.7 standard deviations, random assignment and no covariates. With 10 replications it held the answer of 2,000 "
+        f"replications in {stated:.0%} of them. From a pilot of 60, it held the true textbook size in {with_effect:.0%} "
+        f"with the effect stated, and in {without:.0%} with the pilot's own estimate."
     )

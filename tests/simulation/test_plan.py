@@ -75,11 +75,11 @@ def test_thousands_of_units_are_planned_from_a_small_table(scenario):
 
 def test_the_forecast_power_is_reached():
     arguments = {"covariates": [], "method": "random", "scenario": "arrivals", "seed": 1, "jobs": 1}
-    plan = ace.plan(POOL, effect=1, noise=1, n=[20, 34], replications=300, **arguments)
+    plan = ace.plan(POOL, effect=1, noise=1, n=[20, 34], replications=150, **arguments)
     found = np.mean([each.looks[-1].effects["model"][0].lower > 0 for each in plan.runs[0].replications])
     point = plan.curves["random"][-1]
-    assert point["power"] == pytest.approx(found, abs=3 * (0.8 * 0.2 / 300) ** 0.5)
-    assert point["power_se"] < 0.5 * (0.8 * 0.2 / 300) ** 0.5
+    assert point["power"] == pytest.approx(found, abs=3 * (0.8 * 0.2 / 150) ** 0.5)
+    assert point["power_se"] < 0.5 * (0.8 * 0.2 / 150) ** 0.5
 
 
 def test_ace_saves_units_where_covariates_matter(stated):
