@@ -47,6 +47,7 @@ def plan(
     replications: int = 100,
     simulate_to: int = 200,
     categorical: Sequence[str] = (),
+    real: float | Sequence[float] | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -61,6 +62,7 @@ def plan(
     reference arm's `rate` if they are binary. The covariates then explain nothing, or else the share `explained` of the
     variance, and `noise` is what they leave. `power` and `width` are the aims. `n` is the largest size to show, or all
     the sizes; by default they lie around the answer. Above `simulate_to` units the simulated curves are extended.
+    `real` confirms values that look like codes for a missing value.
     """
     execution, seed = Execution(jobs, scheduler, client, resume, progress), resolve_seed(seed, resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
@@ -73,7 +75,9 @@ def plan(
     )
     simulate_to = max(checks.number("simulate_to", simulate_to, MOST_SIMULATED, lowest=20, whole=True), least)
     # A study reads the tables, so that a plan takes just what the real one will.
-    study = Study(replace(design, scenario="pool", method=None), pool=pool, seed=seed, categorical=categorical)
+    study = Study(
+        replace(design, scenario="pool", method=None), pool=pool, seed=seed, categorical=categorical, real=real
+    )
     size, rng = len(study.ids), generator(seed, 0, "plan")
     if size < least:
         raise AceError(f"A plan for {len(design.arms)} arms needs a pool of at least {least} units, not {size}.")
@@ -82,7 +86,7 @@ def plan(
             raise AceError(
                 "A pilot gives the noise, the rate and what is explained. Only effect may be stated with it."
             )
-        study.add(pilot)
+        study.add(pilot, real=real)
     engine = study.engine
     units = engine.records.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)

@@ -19,7 +19,8 @@ ARMS = np.array(["control", "treatment"])
 def widths(number):
     """ACE's width: reached, then as forecast from each of `SOURCES`."""
     data = read(f"ihdp/replicate_{number:02d}.csv")
-    pool, shared = data.drop(columns=["y0", "y1", "mu0", "mu1"]), {"replications": REPLICATIONS, "seed": number}
+    pool = data.drop(columns=["y0", "y1", "mu0", "mu1"])
+    shared = {"replications": REPLICATIONS, "seed": number, "jobs": 1}
     chosen, arm = data.sample(PILOT, random_state=number), np.arange(PILOT) % 2
     (reached,) = ace.simulate(ihdp(number), "pool", methods="ace", n=SIZE, **shared).records()
     signal = data[["mu0", "mu1"]].var().mean()
@@ -38,21 +39,21 @@ def power_row(name, simulate_to, shift):
     pool = {"id": range(len(null.units)), **{f"x{j}": column for j, column in enumerate(null.units.x.T)}}
     y = null.outcomes[:, 0]
     stated = {"effect": shift * y.std(), "noise": y.std(), "simulate_to": simulate_to}
-    own = ace.plan(pool, **stated, scenario="arrivals", replications=20, seed=1).needed()[0]
+    own = ace.plan(pool, **stated, scenario="arrivals", replications=20, seed=1, jobs=1).needed()[0]
     problem = ace.table_problem(pool | {"y0": y, "y1": y + stated["effect"]}, ["y0", "y1"])
-    (run,) = ace.simulate(problem, "arrivals", methods="ace", n=own["n"], replications=STUDIES, seed=2).runs
+    (run,) = ace.simulate(problem, "arrivals", methods="ace", n=own["n"], replications=STUDIES, seed=2, jobs=1).runs
     reached = np.mean([each.looks[-1].effects["model"][0].lower > 0 for each in run.replications])
     return [name, shift, own["textbook"], f"{own['n']}, {own['source']}", f"{reached:.0%}"]
 
 
-def covering(seed):
-    """Whether a small plan's intervals hold: from a statement, then from a pilot with and without a stated effect."""
+def intervals(seed):
+    """A small plan's intervals for the units needed: from a statement, then from a pilot with and without a stated effect."""
     rng, arm = np.random.default_rng(seed), np.arange(60) % 2
     pilot = {"id": range(60), "arm": ARMS[arm], "outcome": 0.7 * arm + rng.normal(size=60)}
     shared = {"covariates": [], "method": "random", "n": 20, "seed": seed, "jobs": 1}
     sources = ({"effect": 0.7, "noise": 1, "replications": 10}, {"pilot": pilot, "effect": 0.7}, {"pilot": pilot})
     stated, *piloted = (ace.plan({"id": range(60)}, **shared | {"replications": 1} | each).needed() for each in sources)
-    return [stated[0], *(records[-1] for records in piloted)]
+    return [(each["lower"], each["upper"] or np.inf) for each in (stated[0], *(records[-1] for records in piloted))]
 
 
 def section() -> str:
@@ -63,7 +64,7 @@ def section() -> str:
         usual, wild = np.split(column, [len(FILES)])
         rows.append([name, f"{usual.min():+.0%} to {usual.max():+.0%}", ", ".join(f"{miss:+.0%}" for miss in wild)])
     powers = [power_row("actg175", 40, 0.75), power_row("licorice_gargle", 200, 0.75)]
-    long = {"covariates": [], "method": "random", "n": 20, "replications": 2000, "seed": PLANS}
+    long = {"covariates": [], "method": "random", "n": 20, "replications": 2000, "seed": PLANS, "jobs": 1}
     true = ace.plan({"id": range(60)}, effect=0.7, noise=1, **long).needed()[0]
     truths = true["n"], true["textbook"], true["textbook"]
     covers = [
@@ -75,18 +76,18 @@ def section() -> str:
     ]
     stated, with_effect, without = np.mean(covers, axis=0)
     return (
-        f"The width that `ace plan` forecasts for ACE at {SIZE} units in the pool scenario, against the mean width that "
-        f"studies on IHDP then reach, with {REPLICATIONS} replications each. A positive miss is a forecast that was too "
-        "wide. The pilot is one random sample of the file, in balanced arms. In file 10, the units' effects have a "
-        "standard deviation of 9 times the noise's.\n\n"
+        f"The width that `ace plan` forecasts for ACE at {SIZE} units in the pool scenario, against the mean width "
+        f"that studies on IHDP then reach, with {REPLICATIONS} replications each. A positive miss is a forecast that "
+        "was too wide. The pilot is one random sample of the file, in balanced arms. In file 10, the units' effects "
+        "have a standard deviation of 9 times the noise's.\n\n"
         + table(["Plan from", "Miss, files 1 to 4", "Miss, file 10"], rows)
-        + "\n\nThe units that a plan of 20 replications gives for 80% power in the arrivals scenario, from the outcome's "
-        f"standard deviation alone, and the power that {STUDIES} studies of that size reach (Monte Carlo error at most "
-        f"{50 / STUDIES**0.5:.1f} points). They use each trial's own patients and outcomes, with a constant effect added. "
-        "For actg175, `simulate_to` is 40.\n\n"
+        + "\n\nThe units that a plan of 20 replications gives for 80% power in the arrivals scenario, from the "
+        f"outcome's standard deviation alone, and the power that {STUDIES} studies of that size reach (Monte Carlo "
+        f"error at most {50 / STUDIES**0.5:.1f} points). They use each trial's own patients and outcomes, with a "
+        "constant effect added. For actg175, `simulate_to` is 40.\n\n"
         + table(["Trial", "Effect, in standard deviations", "Textbook units", "ACE's units", "Power reached"], powers)
-        + f"\n\nThe 95% interval for the number of units was tried on {PLANS} small plans, with normal noise, an effect of "
-        "0.7 standard deviations, random assignment and no covariates. With 10 replications it held the answer of 2,000 "
-        f"replications in {stated:.0%} of them. From a pilot of 60, it held the true textbook size in {with_effect:.0%} "
-        f"with the effect stated, and in {without:.0%} with the pilot's own estimate."
+        + f"\n\nThe 95% interval for the number of units was tried on {PLANS} small plans, with normal noise, an "
+        "effect of 0.7 standard deviations, random assignment and no covariates. With 10 replications it held the "
+        f"answer of 2,000 replications in {stated:.0%} of them. From a pilot of 60, it held the true textbook size in "
+        f"{with_effect:.0%} with the effect stated, and in {without:.0%} with the pilot's own estimate."
     )
