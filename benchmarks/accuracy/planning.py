@@ -12,7 +12,7 @@ TITLE = "Planning"
 FILES, WILD_FILES = (1, 2, 3, 4), (10,)
 REPLICATIONS, PILOT, SIZE = 8, 100, 60
 SOURCES = (f"A pilot of {PILOT}", "The true noise and `explained`", "The true standard deviation alone")
-STUDIES, PLANS = 300, 100
+STUDIES, PLANS = 200, 100
 ARMS = np.array(["control", "treatment"])
 
 
@@ -47,7 +47,7 @@ def power_row(name, simulate_to, shift):
 
 
 def intervals(seed):
-    """A small plan's intervals for the units needed: from a statement, then from a pilot with and without a stated effect."""
+    """For the units needed: from a statement, then from a pilot with and without a stated effect."""
     rng, arm = np.random.default_rng(seed), np.arange(60) % 2
     pilot = {"id": range(60), "arm": ARMS[arm], "outcome": 0.7 * arm + rng.normal(size=60)}
     shared = {"covariates": [], "method": "random", "n": 20, "seed": seed, "jobs": 1}
@@ -67,14 +67,8 @@ def section() -> str:
     long = {"covariates": [], "method": "random", "n": 20, "replications": 2000, "seed": PLANS, "jobs": 1}
     true = ace.plan({"id": range(60)}, effect=0.7, noise=1, **long).needed()[0]
     truths = true["n"], true["textbook"], true["textbook"]
-    covers = [
-        [
-            each["lower"] <= truth <= (each["upper"] or np.inf)
-            for each, truth in zip(covering(seed), truths, strict=True)
-        ]
-        for seed in range(PLANS)
-    ]
-    stated, with_effect, without = np.mean(covers, axis=0)
+    lower, upper = np.array([intervals(seed) for seed in range(PLANS)]).transpose(2, 0, 1)
+    stated, with_effect, without = ((lower <= truths) & (truths <= upper)).mean(axis=0)
     return (
         f"The width that `ace plan` forecasts for ACE at {SIZE} units in the pool scenario, against the mean width "
         f"that studies on IHDP then reach, with {REPLICATIONS} replications each. A positive miss is a forecast that "
