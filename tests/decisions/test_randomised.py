@@ -106,7 +106,7 @@ def test_arm_values_give_the_contrast():
 
 @pytest.mark.parametrize("settings", [BANDIT, {**BANDIT, "model": "linear"}, {"scenario": "arrivals"}])
 def test_a_replay_with_the_same_seed_repeats_a_study_with_late_and_changed_outcomes(settings):
-    rng, study = np.random.default_rng(3), ace.Study(ace.Design(**settings), seed=5)
+    rng, study = np.random.default_rng(3), ace.Study(ace.Design(**settings, covariates=["x"]), seed=5)
     study.add({"id": ["pilot"], "arm": ["control"], "outcome": [0.3], "x": [0.1]})
     for start in range(0, 32, 4):
         study.ask(arrivals={"id": list(range(start, start + 4)), "x": rng.normal(size=4)})
