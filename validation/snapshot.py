@@ -27,7 +27,9 @@ def fixed_model(fits: Sequence[Fit]) -> SeparateGP:
 
 def paper_design(scenario: str, **settings: Any) -> Design:
     """With the paper's deterministic choices and known propensity, and no warm-up of its own."""
-    return Design(scenario, floor=0, warmup=0, better="higher", propensity=KNOWN_PROPENSITY, **settings)
+    return Design.taking(
+        scenario, {"floor": 0, "warmup": 0, "better": "higher", "propensity": KNOWN_PROPENSITY} | settings
+    )[0]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ace_py.cli.options import split_names
 from ace_py.cli.output import json_option, print_table, say
@@ -15,6 +16,7 @@ from ace_py.simulation.regression.baseline import is_built_in
 from ace_py.simulation.regression.regress import COVERAGE_MARGIN, MARGIN
 from ace_py.simulation.regression.regress import regress as compare
 from ace_py.simulation.regression.suites import SUITES, Case
+from ace_py.simulation.setup import refuse_unused, set_up
 
 FOREST = Path("ace-regress.png")
 
@@ -50,13 +52,17 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
     """Run a suite of simulations, and store each replication in FILE for `ace regress`."""
     options = given(options)
     own = {name: options.pop(name) for name in ("estimand", "better") if name in options}
-    if not problems and (own or (scenarios, n) != (("pool",), 60)):
+    source = click.get_current_context().get_parameter_source
+    if not problems and (own or any(source(name) != ParameterSource.DEFAULT for name in ("scenarios", "n"))):
         raise click.UsageError("--scenarios, -n, --estimand and --better describe your own problems. Add --problem.")
-    cases = [
-        Case(name if is_built_in(name) else problem, scenario, n, **own, **settings)
-        for name, (problem, settings) in zip(problems, take_problems(problems, options), strict=True)
-        for scenario in scenarios
-    ]
+    cases, unused = [], []
+    for name, problem in zip(problems, take_problems(problems, options), strict=True):
+        for scenario in scenarios:
+            # Each option goes to the scenarios that take it.
+            unused.append(set_up(problem, scenario, own)[1])
+            taken = {setting: value for setting, value in own.items() if setting not in unused[-1]}
+            cases.append(Case(name if is_built_in(name) else problem, scenario, n, **taken))
+    refuse_unused(unused, own)
     print_table(record(file, problems=cases, progress=True, **options).records(), as_json)
     say(f"The baseline is in {file}.")
 
@@ -80,9 +86,10 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
 def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bool, **options: Any) -> None:
     """Run a baseline's suite again on the same units and noise. Exits with status 1 if anything is worse."""
     from ace_py.plots.regression import forest_figure
+    from ace_py.plots.style import save
 
     options = given(options)
-    own = [problem for problem, _ in take_problems(problems, options)]
+    own = take_problems(problems, options)
     result = compare(file, problems=own, progress=True, **options)
     tell = say if as_json else click.echo
     tell(result.decisions())
@@ -90,7 +97,7 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
     for note in result.notes:
         say(note)
     tell(result.conclusion())
-    forest_figure(result).savefig(plot or FOREST)
+    save(forest_figure(result), plot or FOREST)
     say(f"The forest plot is in {plot or FOREST}.")
     if not result.passed:
         raise SystemExit(1)

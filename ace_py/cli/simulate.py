@@ -22,6 +22,7 @@ from ace_py.simulation.simulate import simulate as run_simulation
 @click.option("--replications", type=int, default=50, show_default=True)
 @click.option("--estimand", help="ate, atte, ato, truncated or matching.  [default: ate]")
 @click.option("--estimators", callback=split_names, help="Such as model,aipw,difference,ancova.")
+@click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
 @click.option("--model", help="joint, paper, linear or module:name.  [default: joint]")
 @click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
 @click.option("--warmup", type=int, help="Units taken at random first.")
@@ -46,14 +47,14 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
     if plot and options["scenario"].strip().casefold() != "bandit":
         raise click.UsageError("--plot draws a bandit's simulation, so it needs --scenario bandit.")
     options = given(options)
-    [(source, settings)] = take_problems([problem], options)
+    [source] = take_problems([problem], options)
     if estimate_propensity:
         options["propensity"] = None
     if "methods" in options:
         options["methods"] = [plug_in(method) for method in options["methods"]]
     if "model" in options:
         options["model"] = plug_in(options["model"])
-    simulation = run_simulation(source, progress=True, **options, **settings)
+    simulation = run_simulation(source, progress=True, **options)
     records = simulation.records()
     if not as_json:
         # What every row shares is said once, so that the table fits a terminal.
@@ -89,5 +90,6 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
     print_table(records, as_json)
     if plot:
         from ace_py.plots.simulations import bandit_figure
+        from ace_py.plots.style import save
 
-        bandit_figure(simulation, source).savefig(plot)
+        save(bandit_figure(simulation, source), plot)

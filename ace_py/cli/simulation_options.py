@@ -60,28 +60,27 @@ def take_reading(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in ("encoding", "decimal", "sheet") if name in options}
 
 
-def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[tuple[AnyProblem, dict[str, Any]]]:
-    """Removes `problem_options`. Each problem comes with the settings of the design that they imply."""
+def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProblem]:
+    """Removes `problem_options`."""
     table = {name: options.pop(name) for name in _LISTS | _SINGLES if name in options}
     reading = take_reading(options)
     is_table = [not name.endswith(".py") and (Path(name).is_file() or _looks_like_file(name)) for name in names]
     if any(is_table) and "outcomes" not in table:
         raise AceError("For a table, name each arm's outcome column, as in --outcomes y0,y1.")
-    if table and not any(is_table):
+    if (table or reading) and not any(is_table):
         raise AceError(
-            f"--{next(iter(table)).replace('_', '-')} is for a table, and no problem here is a table's file."
+            f"--{next(iter(table | reading)).replace('_', '-')} is for a table, and no problem here is a table's file."
         )
-    settings: dict[str, Any] = {name: table[name] for name in ("weights", "cost") if name in table}
-    problems: list[tuple[AnyProblem, dict[str, Any]]] = []
+    problems: list[AnyProblem] = []
     for name, tabular in zip(names, is_table, strict=True):
         if tabular:
             problem = table_problem(
                 read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table
             )
             say_covariates(problem.covariates)
-            problems.append((problem, settings))
+            problems.append(problem)
         else:
-            problems.append((named_problem(name), {}))
+            problems.append(named_problem(name))
     return problems
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.design import Design, plug_in_name, second_arm_class
+from ace_py.decisions.design import Design, second_arm_class
+from ace_py.decisions.plug_ins import plug_in_name
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints

@@ -1,8 +1,8 @@
 """The paper's model: for each arm its own GP, with a product Matérn 5/2 kernel, fitted by maximum likelihood."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,16 +20,27 @@ LEAST_NOISE = 1e-14
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """One arm's values in the data's own units: DiceKriging's `trend.coef`, `sd2`, `range.val` and `nugget`."""
+    """One arm's values in the data's own units: DiceKriging's `trend.coef`, `sd2`, `range.val` and `nugget`.
+
+    `lengthscales` are in the order of the covariates' columns, or else by name, in a dictionary or a pandas Series.
+    """
 
     mean: float
     variance: float
-    lengthscales: Sequence[float]
+    lengthscales: Sequence[float] | Mapping[str, float]
     noise: float
 
     def __post_init__(self) -> None:
+        given: Any = self.lengthscales
+        names = list(given.keys()) if hasattr(given, "keys") else []
+        if not isinstance(given, Mapping) and names == list(range(len(names))):
+            names = []  # A Series with no index of its own.
+        if len({_key(name) for name in names}) < len(names):
+            raise AceError(f"lengthscales names a covariate twice: {', '.join(map(str, names))}.")
         try:
-            object.__setattr__(self, "lengthscales", tuple(map(float, np.atleast_1d(self.lengthscales))))
+            lengths = tuple(map(float, [given[name] for name in names] or np.atleast_1d(given)))
+            named = dict(zip(map(str, names), lengths, strict=False))
+            object.__setattr__(self, "lengthscales", named or lengths)
             for name in ("mean", "variance", "noise"):
                 object.__setattr__(self, name, float(getattr(self, name)))
         except (TypeError, ValueError) as error:
@@ -42,10 +53,26 @@ class Hyperparameters:
                 0 <= self.noise < np.inf and self.variance + self.noise > 0,
                 "zero or more, and not zero with the variance",
             ),
-            ("lengthscales", all(length > 0 for length in self.lengthscales), "positive"),
+            ("lengthscales", all(length > 0 for length in lengths), "positive"),
         ):
             if not valid:
                 raise AceError(f"The hyperparameter {name} must be {wanted}, not {getattr(self, name)}.")
+
+    def for_columns(self, columns: Sequence[str]) -> "Hyperparameters":
+        """With named lengthscales in the order of these columns. All of a category's columns share its lengthscale."""
+        if not isinstance(self.lengthscales, Mapping):
+            return self
+        lengths = {_key(name): length for name, length in self.lengthscales.items()}
+        if lengths.keys() != set(map(_key, columns)):
+            raise AceError(
+                f"The lengthscales are named {', '.join(self.lengthscales)}, but the covariates are "
+                f"{', '.join(dict.fromkeys(columns)) or 'none'}. Give one for each covariate, by its name."
+            )
+        return replace(self, lengthscales=[lengths[_key(column)] for column in columns])
+
+
+def _key(name: object) -> str:
+    return str(name).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -54,6 +81,14 @@ class SeparateGP:
 
     fixed: Mapping[str, Hyperparameters] | None = None
     standardises: ClassVar[bool] = False
+
+    @property
+    def by_name(self) -> bool:
+        """Whether any lengthscales have yet to be matched to the columns."""
+        return any(isinstance(values.lengthscales, Mapping) for values in (self.fixed or {}).values())
+
+    def for_columns(self, columns: Sequence[str]) -> "SeparateGP":
+        return SeparateGP(self.fixed and {arm: values.for_columns(columns) for arm, values in self.fixed.items()})
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         if self.fixed is not None:
@@ -73,6 +108,8 @@ class SeparateGP:
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
         columns = sample.x.shape[1]
+        if self.by_name:
+            raise AceError("These covariates have no names, so give the lengthscales as a list, in their order.")
         if self.fixed is not None:
             for name, values in self.fixed.items():
                 if len(values.lengthscales) != columns:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ace_py import plots
-from ace_py.decisions.design import plug_in_name
 from ace_py.decisions.effect import Effect
+from ace_py.decisions.plug_ins import plug_in_name
 from ace_py.decisions.randomised import Randomised
 from ace_py.errors import AceError
 from ace_py.plots.people import MOST_TRAITS

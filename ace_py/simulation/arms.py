@@ -20,6 +20,8 @@ FAMILIES = ("gaussian", "bernoulli")
 class Arms(Problem):
     """Made by `gaussian_arms` or `bernoulli_arms`. A bandit runs all its replications on these at once."""
 
+    has_covariates = False
+
     @cached_property
     def values(self) -> Floats:
         """Each arm's mean."""

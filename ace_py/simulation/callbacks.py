@@ -148,4 +148,4 @@ def _floats(value: Any) -> Floats:
 
 def _design(scenario: str, method: str, warmup: int, **settings: Any) -> Design:
     warmup = checks.number("n_init", warmup, whole=True)
-    return Design(scenario, method=method, model="paper", floor=0, warmup=warmup, **settings)
+    return Design.taking(scenario, {"method": method, "model": "paper", "floor": 0, "warmup": warmup, **settings})[0]

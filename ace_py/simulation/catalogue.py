@@ -4,7 +4,6 @@ import importlib
 import runpy
 import sys
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from ace_py.decisions import checks
 from ace_py.decisions.design import Design
+from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats
 from ace_py.simulation.arms import FAMILIES, written_arms
@@ -19,7 +19,7 @@ from ace_py.simulation.franke import franke
 from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
 from ace_py.simulation.synthetic import SYNTHETIC
 from ace_py.tables.cells import as_key
-from ace_py.tables.schema import Schema, encode_units
+from ace_py.tables.schema import Schema, read_extras
 from ace_py.tables.table import as_table
 
 
@@ -85,15 +85,11 @@ def table_problem(
     means = None if means is None else checks.names("means", means)
     if len(outcomes) < 2 or (means is not None and len(means) != len(outcomes)):
         raise AceError("Name an outcome column for each of two or more arms, and as many columns of means, if any.")
-    design = Design(
-        "pool",
-        covariates=covariates,
-        propensity=propensity,
-        weights=weights,
-        cost=cost,
-        outcome_type=outcome_type,
-        id=id,
-    )
+    named = {"propensity": propensity, "weights": weights, "cost": cost}
+    named = {setting: column for setting, column in named.items() if column is not None}
+    # The observed scenario reads every kind of column.
+    settings: dict[str, Any] = {"covariates": covariates, "outcome_type": outcome_type, "id": id, **named}
+    design = Design("observed", **settings)
 
     def columns(names: Sequence[str], valid: Callable[[Floats], Any], wanted: str) -> Floats:
         values = np.column_stack([table.numbers(name) for name in names])
@@ -105,12 +101,15 @@ def table_problem(
     names = tuple(covariate.name for covariate in schema.covariates)
     if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
         raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
+    schema, values = schema.read(table)
     return TableProblem(
-        encode_units(table, replace(design, covariates=names), categorical=categorical),
+        Units(schema.encode(values), **read_extras(table, design)),
         columns(outcomes, lambda values: np.isin(values, (0, 1)), "0 or 1"),
         None if means is None else columns(means, lambda values: (values >= 0) & (values <= 1), "a chance from 0 to 1"),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,
         design.outcome_type,
         name,
         names,
+        tuple(schema.column_names),
+        {setting: str(column) for setting, column in named.items()},
     )

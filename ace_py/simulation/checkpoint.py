@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.decisions.effect import Effect
+from ace_py.decisions.plug_ins import PLUG_INS, difference
 from ace_py.errors import AceError
 from ace_py.simulation.replication import Look, Replication
 from ace_py.version import __version__
@@ -29,8 +30,8 @@ class Checkpoint:
         if (found := _header(self.path)) is None:
             self._append(header)
             return
-        if difference := _difference("the settings", found, header):
-            raise self.refusal(difference)
+        if cause := _difference("the settings", found, header):
+            raise self.refusal(cause)
         with self.path.open("rb+") as file:
             end = len(file.readline())
             for number, line in enumerate(file, 2):
@@ -84,11 +85,14 @@ def _difference(name: str, then: Any, now: Any) -> str | None:
     if then == now:
         return None
     if isinstance(then, dict) and isinstance(now, dict):
+        if name in PLUG_INS and "plug_in" in then and "plug_in" in now:
+            differs = difference(then, now)
+            return differs and f"{name} was {differs}"
         return next(filter(None, (_difference(key, then.get(key), now.get(key)) for key in now | then)), None)
     if name == "experiments":
         if len(then) != len(now):
             return f"it holds {len(then)} methods or cases, not {len(now)}"
-        return next(filter(None, (_difference("a method", *pair) for pair in zip(then, now, strict=True))))
+        return next(filter(None, (_difference("a method", *pair) for pair in zip(then, now, strict=True))), None)
     return "the problem's units or outcomes differ" if name == "worlds" else f"{name} was {then!r}, and is now {now!r}"
 
 
@@ -102,6 +106,7 @@ def _replication(fields: dict[str, Any]) -> Replication:
             look["n"],
             np.array(look["truth"]),
             {name: [Effect(**effect) for effect in effects] for name, effects in look["effects"].items()},
+            {name: np.array(truth) for name, truth in look["truths"].items()},
         )
         for look in fields["looks"]
     ]

@@ -92,7 +92,7 @@ def error_ratio(simulation: Simulation, rival: tuple[str, str]) -> tuple[float, 
 
     def square(result: Replication, estimator: str) -> float:
         last = result.looks[-1]
-        return float(last.effects[estimator][0].value - last.truth[0]) ** 2
+        return float(last.effects[estimator][0].value - last.truth_of(estimator)[0]) ** 2
 
     squares = np.transpose(
         [

@@ -19,6 +19,7 @@ from ace_py.simulation.checkpoint import Checkpoint, Task
 from ace_py.simulation.parallel import Execution, Failure, WorkerLost, progress_bar, run_all
 from ace_py.simulation.problem import AnyProblem, World
 from ace_py.simulation.replication import Replication, replicate, world_for
+from ace_py.simulation.setup import estimated_by
 from ace_py.tables import limits
 
 Results = list[Replication | Failure]
@@ -57,10 +58,7 @@ class Experiment:
         self.looks = [checks.number("A look", look, self.n, lowest=1, whole=True) for look in self.looks]
         self.estimators = [name and checks.one_of("estimator", name, ESTIMATORS) for name in self.estimators]
         self.level = checks.level(self.level)
-        if design.scenario == "targeting":
-            self.estimators = []
-        elif design.scenario == "bandit" and design.floor == 0:
-            self.estimators = [name for name in self.estimators if name]  # A bandit's default estimator needs a floor.
+        self.estimators = estimated_by(design, self.estimators)
         self._world(0)
 
     def groups(self) -> list[range]:

@@ -75,9 +75,7 @@ def plan(
     )
     simulate_to = max(checks.number("simulate_to", simulate_to, MOST_SIMULATED, lowest=20, whole=True), least)
     # A study reads the tables, so that a plan takes just what the real one will.
-    study = Study(
-        replace(design, scenario="pool", method=None), pool=pool, seed=seed, categorical=categorical, real=real
-    )
+    study = Study(design.with_method(None, scenario="pool"), pool=pool, seed=seed, categorical=categorical, real=real)
     size, rng = len(study.ids), generator(seed, 0, "plan")
     if size < least:
         raise AceError(f"A plan for {len(design.arms)} arms needs a pool of at least {least} units, not {size}.")
@@ -88,6 +86,7 @@ def plan(
             )
         study.add(pilot, real=real)
     engine = study.engine
+    design = replace(design, model=engine.design.model)  # With named lengthscales in the order of the columns.
     units = engine.records.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
     weights = Weighting(design, units.x[:0], np.empty(0, np.intp)).weights(units)
@@ -110,7 +109,7 @@ def plan(
     )
     experiments = [
         Experiment(problem, each, looks[-1], replications, seed, looks=looks, level=level)
-        for each in (design, replace(design, method="random"))
+        for each in (design, design.with_method("random"))
     ]
     runs = run_each(experiments, execution)
     own, random = (

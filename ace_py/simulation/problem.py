@@ -1,8 +1,8 @@
 """What a simulation runs on: a source of units whose outcomes are known under every arm."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ace_py.decisions.design import Design
 from ace_py.decisions.records import Units
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
+from ace_py.tables.cells import as_key
 
 KNOWN_PROPENSITY = "propensity"
 """The name under which a design is given a problem's true propensity."""
@@ -49,6 +50,8 @@ class Problem:
     arms: tuple[str, ...] = ("control", "treatment")
     outcome_type: str = "continuous"
     name: str = "problem"
+
+    has_covariates: ClassVar[bool] = True
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         """Settings of the design that follow from the problem."""
@@ -110,6 +113,26 @@ class TableProblem:
     name: str = "table"
     covariates: tuple[str, ...] = ()
     """The names of the columns that became `units`."""
+    columns: tuple[str, ...] = ()
+    """The covariate behind each column of `units.x`."""
+    named: Mapping[str, str] = field(default_factory=dict)
+    """The table's columns of `propensity`, `weights` and `cost`, where it has them."""
+
+    @property
+    def has_covariates(self) -> bool:
+        return bool(self.units.x.shape[1])
+
+    def positions(self, design: Design) -> list[int]:
+        """The columns of x that a study with this design sees, in its order."""
+        keys = list(map(as_key, self.columns))
+        wanted = dict.fromkeys(keys) if design.covariates is None else map(as_key, design.covariates)
+        return [position for name in wanted for position, key in enumerate(keys) if key == name]
+
+    def seen(self, units: Units, design: Design) -> Units:
+        """The units with only the covariates and weights that the design names."""
+        if self.columns:
+            units = replace(units, x=units.x.take(self.positions(design), axis=1))
+        return replace(units, weight=None) if "weights" in self.named and design.weights is None else units
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         known = {"propensity": KNOWN_PROPENSITY} if self.units.propensity is not None else {}

@@ -1,7 +1,7 @@
 """One simulated study: the live engine, told each outcome as soon as it has decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from ace_py.decisions.design import Design
 from ace_py.decisions.effect import Effect
 from ace_py.decisions.engine import Engine
 from ace_py.decisions.estimators import estimates
+from ace_py.decisions.records import Units
 from ace_py.decisions.weighting import Weighting
 from ace_py.errors import AceError
 from ace_py.maths.arrays import Floats, Ints
 from ace_py.maths.linalg import one_thread
-from ace_py.simulation.problem import KNOWN_PROPENSITY, AnyProblem, World
+from ace_py.simulation.problem import KNOWN_PROPENSITY, AnyProblem, TableProblem, World
 
 LEAST_TREATED = 3
 """In the warm-up of the authors' scripts."""
@@ -22,11 +23,17 @@ LEAST_TREATED = 3
 
 @dataclass(frozen=True)
 class Look:
-    """The estimates after `n` units, by estimator, and each contrast's truth then."""
+    """The estimates after `n` units, by estimator, and each contrast's true estimand then."""
 
     n: int
     truth: Floats
     effects: dict[str, list[Effect]]
+    truths: dict[str, Floats] = field(default_factory=dict)
+    """For the estimators that are about the enrolled units, and not the study's population."""
+
+    def truth_of(self, estimator: str) -> Floats:
+        """What the estimator claims to estimate."""
+        return self.truths.get(estimator, self.truth)
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,6 @@ def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int
         raise AceError(f"n is {n}, but the problem {problem.name!r} has only {len(world.units)} units.")
     if not design.assigns and world.natural_arm is None:
         raise AceError(f"The {design.scenario!r} scenario needs a propensity, and {problem.name!r} has none.")
-    if design.scenario == "bandit" and world.units.weight is not None:
-        raise AceError(f"A bandit estimates the unweighted effect among its units, and {problem.name!r} has weights.")
     return world
 
 
@@ -73,6 +78,8 @@ def replicate(
     live study cannot. Other `coins` give the method other random numbers in the same world.
     """
     world = world_for(problem, design, n, seed, index)
+    if isinstance(problem, TableProblem):
+        world = replace(world, units=problem.seen(world.units, design))
     units = world.units
     own_seed = (seed << 32 | index) + (coins << 256)
     engine = Engine(design, own_seed, units if design.chooses else units.take(slice(0)), world.population)
@@ -90,7 +97,7 @@ def replicate(
                     arm = int(world.natural_arm[row])
                 engine.record(row, world.outcomes[row, arm], arm)
             found = [estimates(engine, level, estimator) for estimator in estimators]
-            taken.append(Look(size, _truth(world, design, records.size), {row[0].estimator: row for row in found}))
+            taken.append(_look(world, engine, {row[0].estimator: row for row in found}))
     rows = np.array(records.enrolled)
     arms, means = records.arm[rows], world.means[rows]
     gains = design.sign * means
@@ -111,11 +118,22 @@ def redrawn_warmup(rng: np.random.Generator, arm: Ints, size: int) -> Ints:
     raise AceError(f"No warm-up of {size} units with {LEAST_TREATED} in each arm turned up. Use a larger warm-up.")
 
 
-def _truth(world: World, design: Design, known: int) -> Floats:
-    """The estimand over the study's population, weighted by the true propensity."""
+def _look(world: World, engine: Engine, effects: dict[str, list[Effect]]) -> Look:
+    design, records = engine.design, engine.records
     units, means = world.population, world.population_means
     if units is None or means is None:
-        units, means = world.units.take(slice(known)), world.means[:known]
+        units, means = world.units.take(slice(records.size)), world.means[: records.size]
+    rows = np.array(records.told)
+    truths = {
+        estimator: _truth(design, world.units.take(rows), world.means[rows])
+        for estimator, found in effects.items()
+        if "units with outcomes" in found[0].population
+    }
+    return Look(len(rows), _truth(design, units, means), effects, truths)
+
+
+def _truth(design: Design, units: Units, means: Floats) -> Floats:
+    """The estimand over these units, weighted by the true propensity."""
     if design.estimand != "ate" and units.propensity is not None:
         design = replace(design, propensity=KNOWN_PROPENSITY)
     weights = Weighting(design, units.x[:0], np.empty(0, np.intp)).weights(units)

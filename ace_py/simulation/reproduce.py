@@ -10,7 +10,8 @@ from typing import Any
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.franke import franke, paper_sizes
 from ace_py.simulation.parallel import Execution
-from ace_py.simulation.simulate import Run, design_for, resolve_seed, run_each
+from ace_py.simulation.setup import set_up
+from ace_py.simulation.simulate import Run, resolve_seed, run_each
 from ace_py.simulation.summary import Tabular, error_figures, mean_with_error
 
 PAPER_NAMES = {"arrivals": "1", "pool": "2A", "observed": "2B", "targeting": "3"}
@@ -54,7 +55,7 @@ def reproduce(replications: int = 50, seed: int = 1, jobs: int | None = None, pr
     experiments = {
         (scenario, estimand, method): Experiment(
             franke(),
-            design_for(franke(), scenario, method=method, estimand=estimand, model="paper", floor=0),
+            set_up(franke(), scenario, {"method": method, "estimand": estimand, "model": "paper", "floor": 0})[0],
             paper_sizes(scenario, estimand)[0],
             replications,
             seed,

@@ -3,11 +3,11 @@
 import os
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from ace_py.decisions import checks
-from ace_py.decisions.design import Design
+from ace_py.decisions.design import Design, known_settings, refusal
 from ace_py.errors import AceError
 from ace_py.maths.acquisitions import Acquisition
 from ace_py.simulation import bandit
@@ -18,6 +18,8 @@ from ace_py.simulation.parallel import Execution, Failure
 from ace_py.simulation.problem import AnyProblem
 from ace_py.simulation.regret import Curves, curves, regret_figures
 from ace_py.simulation.replication import Replication
+from ace_py.simulation.setup import design_for as design_for
+from ace_py.simulation.setup import designs_for
 from ace_py.simulation.summary import Tabular, accuracy, mean_with_error
 
 
@@ -66,7 +68,12 @@ class Simulation(Tabular):
 
     def records(self) -> list[dict[str, Any]]:
         """A record for each method, estimator and contrast."""
-        return [{**record, "seed": self.seed} for run in self.runs for record in run.records()]
+        used = [name for name in ("weights", "cost") if any(getattr(run.design, name) for run in self.runs)]
+        return [
+            {**record, **{name: getattr(run.design, name) for name in used}, "seed": self.seed}
+            for run in self.runs
+            for record in run.records()
+        ]
 
     def failures(self) -> list[dict[str, Any]]:
         """A record for each replication that failed."""
@@ -87,6 +94,7 @@ def simulate(
     replications: int = 50,
     estimators: Sequence[str | None] | str = (None,),
     looks: Sequence[int] = (),
+    level: float | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -98,16 +106,30 @@ def simulate(
 ) -> Simulation:
     """Run each method on the same units and noise. `settings` are those of `Design`; None is the default method.
 
-    `looks` are sizes below `n` at which to estimate as well. `Execution` describes `jobs` to `progress`.
+    A setting goes to each method that takes it, and is refused if none does. `looks` are sizes below `n` at which to
+    estimate as well, and `level` is the intervals', 0.95 by default. `Execution` describes `jobs` to `progress`.
     """
     problem, execution = as_problem(problem), Execution(jobs, scheduler, client, resume, progress)
-    seed = resolve_seed(seed, resume)
-    designs = [design_for(problem, scenario, method=method, **settings) for method in several(methods)]
-    if not designs:
-        raise AceError("methods is empty.")
+    seed, estimators, looks = resolve_seed(seed, resume), several(estimators), several(looks)
+    designs = designs_for(problem, scenario, several(methods), settings, estimators)
     together = all(bandit.runs_together(problem, design) for design in designs)
-    shared = (n, replications, seed, several(estimators), looks, redraw_warmup)
-    return Simulation(run_each([Experiment(problem, d, *shared, together=together) for d in designs], execution), seed)
+    shared = (n, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
+    experiments = [Experiment(problem, design, *shared, together=together) for design in designs]
+    if designs[0].scenario == "targeting" and (looks or any(estimators)):
+        raise refusal("looks" if looks else "estimators", "Targeting is judged by its total effect at the end")
+    if level is not None and not any(experiment.estimators for experiment in experiments):
+        raise refusal("level", "This simulation estimates no effect")
+    if redraw_warmup:
+        _check_redrawing(experiments)
+    return Simulation(run_each(experiments, execution), seed)
+
+
+def _check_redrawing(experiments: Sequence[Experiment]) -> None:
+    warmup = max(e.design.warmup or 0 if e.design.procedure.warms_up else 0 for e in experiments)
+    if experiments[0].design.assigns or not warmup:
+        raise refusal("redraw_warmup", "No method here has a warm-up whose arms are observed")
+    if min(experiments[0].looks, default=warmup) < warmup:
+        raise AceError(f"A warm-up that is redrawn comes all at once, so no look can be below its {warmup} units.")
 
 
 def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Run]:
@@ -120,16 +142,9 @@ def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Ru
     return runs
 
 
-def design_for(problem: AnyProblem, scenario: str, /, **settings: Any) -> Design:
-    """The design with these settings, and the problem's own for the rest."""
-    estimand = str(settings.get("estimand", "ate")).strip().casefold()
-    return checked_design(scenario, **{**problem.defaults(scenario, estimand), **settings})
-
-
 def checked_design(scenario: str, /, **settings: Any) -> Design:
     """Refuses a misspelt setting as bad input."""
-    known = [field.name for field in fields(Design)[1:]]
-    return Design(scenario, **{checks.one_of("setting", name, known): value for name, value in settings.items()})
+    return Design(scenario, **known_settings(settings))
 
 
 def resolve_seed(seed: int | None, resume: str | os.PathLike[str] | None = None) -> int:
@@ -138,4 +153,4 @@ def resolve_seed(seed: int | None, resume: str | os.PathLike[str] | None = None)
 
 
 def several(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str | None) or callable(values) else list(values)
+    return [values] if isinstance(values, str | int | None) or callable(values) else list(values)

@@ -49,7 +49,7 @@ def accuracy(looks: Sequence[Look], estimator: str, contrast: int = 0) -> dict[s
     """The figures of one estimator, from one look in each replication."""
     effects = [look.effects[estimator][contrast] for look in looks]
     value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in effects]).T
-    truth = np.array([look.truth[contrast] for look in looks])
+    truth = np.array([look.truth_of(estimator)[contrast] for look in looks])
     return {
         "mean": float(value.mean()),
         "truth": float(truth.mean()),

@@ -7,7 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from ace_py.decisions.design import AbsentPlugIn
+from ace_py.decisions.plug_ins import AbsentPlugIn
 from ace_py.errors import AceError, AceWarning
 from ace_py.storage.file import FileJournal
 from ace_py.study.roster import Batch

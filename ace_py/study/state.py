@@ -85,6 +85,7 @@ class State:
             self.roster.apply(entry)
             if "covariates" in fields:
                 self._engine = self.fit = None
+                self._matched_design()  # Refuses a first table that the lengthscales' names do not fit.
             if entry.kind == "population":
                 self._engine = None
                 return
@@ -105,13 +106,17 @@ class State:
         self._history.append((entry, batch))
         self._unfed.append((entry, batch))
 
+    def _matched_design(self) -> Design:
+        """Lengthscales that were given by name are matched once the covariates are known."""
+        return self.design.for_columns(self.roster.schema.column_names) if self.roster.settled else self.design
+
     def _new_engine(self) -> Engine:
         roster = self.roster
         pooled = self.design.chooses
         first = roster.batches[0] if pooled else Batch(np.empty((0, len(roster.schema.covariates))), {})
         self._unfed = self._history[1 if pooled else 0 :]
         population = None if roster.population is None else roster.units(roster.population)
-        return Engine(self.design, self.seed, roster.units(first), population)
+        return Engine(self._matched_design(), self.seed, roster.units(first), population)
 
     def _feed(self, engine: Engine, entry: Entry, batch: Batch | None) -> None:
         fields = entry.fields

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py.decisions.coin import draw_arm
-from ace_py.decisions.design import AbsentPlugIn, Design
+from ace_py.decisions.design import Design
+from ace_py.decisions.plug_ins import AbsentPlugIn
 from ace_py.storage.entry import Entry
 from ace_py.storage.journal import Journal
 from ace_py.study.state import State, logged_decision

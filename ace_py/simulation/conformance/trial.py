@@ -67,7 +67,8 @@ class Trial:
         return self.but(x=self.x * [100, 0.01, 1] + [5, 0, -40], y=1000 * self.y + 7000)
 
     def engine(self, **settings: Any) -> Engine:
-        engine = Engine(Design(**self.settings | settings), 0, Units(self.x, self.propensity))
+        settings = self.settings | settings
+        engine = Engine(Design.taking(settings.pop("scenario"), settings)[0], 0, Units(self.x, self.propensity))
         for row, (arm, outcome) in enumerate(zip(self.arm, self.y, strict=True)):
             engine.include(row, arm, outcome)
         return engine

@@ -2,14 +2,14 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ace_py.decisions import checks
 from ace_py.decisions.coin import uniform
-from ace_py.decisions.design import Design
+from ace_py.decisions.design import Design, known_settings, refusal
 from ace_py.errors import AceError
 from ace_py.simulation.arms import FAMILIES
 from ace_py.simulation.catalogue import as_problem, built_in
@@ -19,7 +19,7 @@ from ace_py.simulation.problem import AnyProblem
 from ace_py.simulation.regression.file import Baseline, Recorded, read_baseline
 from ace_py.simulation.regression.outcomes import outcomes_of
 from ace_py.simulation.regression.suites import Case, suite_with
-from ace_py.simulation.simulate import design_for
+from ace_py.simulation.setup import own_columns, refuse_unused, set_up
 from ace_py.version import __version__
 
 LEAST_REPLICATIONS = 2
@@ -40,49 +40,78 @@ def baseline(
     client: Any = None,
     resume: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    **settings: Any,
 ) -> Baseline:
     """Run a suite, and the user's own `problems` or `Case`s, and store each replication in the file at `path`.
 
-    A `method` or `model` is used in each case that takes it. The other cases keep their own.
+    A `method`, a `model` and other `settings` of `Design` are used in each case that takes them, and refused if none
+    does. The other cases keep their own.
     """
     path, execution = Path(path), Execution(jobs, scheduler, client, resume, progress)
     _check_destination(path, overwrite, execution)
     chosen, seed = suite_with(suite, problems), checks.number("seed", seed, whole=True)
     count = chosen.replications if replications is None else replications
     count = checks.number("replications", count, MOST_REPLICATIONS, lowest=LEAST_REPLICATIONS, whole=True)
-    changes = {name: value for name, value in {"method": method, "model": model}.items() if value is not None}
-    experiments, given, refusals = [], [], []
+    changes, experiments, given, untaken = changes_of(method, model, settings), [], [], []
     for case in chosen.cases:
-        problem, settings = as_problem(case.problem), {**case.settings, **changes}
-        try:
-            design = changed_design(problem, case.scenario, case.settings, changes)
-        except AceError as refusal:
-            design, settings = design_for(problem, case.scenario, **case.settings), dict(case.settings)
-            refusals.append(refusal)
+        problem = as_problem(case.problem)
+        design, unused, refused = changed_design(problem, case.scenario, case.settings, changes)
+        if design is None:
+            design, unused = set_up(problem, case.scenario, case.settings)
+        if own := {
+            name: value for name, value in (own_columns(problem) | dict(case.settings)).items() if name in unused
+        }:
+            # A case's own setting may give way to a change, but must not be idle both with it and without.
+            refuse_unused([unused, set_up(problem, case.scenario, case.settings)[1]], own)
+        untaken.append(refused)
         # With a seed of its own, each case is independent of the others, and of which others there are.
         experiments.append(Experiment(problem, design, case.n, count, int(uniform(seed, 0, case.name) * 2**31)))
-        given.append({name: value for name, value in design.settings().items() if name in settings})
-    if len(refusals) == len(experiments):
-        raise refusals[0]
+        named = {*case.settings, *changes.keys() - refused.keys()}
+        given.append({name: value for name, value in design.settings().items() if name in named})
+    refuse_untaken(untaken)
     cases = []
-    for case, experiment, settings, results in zip(
+    for case, experiment, kept, results in zip(
         chosen.cases, experiments, given, run_experiments(experiments, execution), strict=True
     ):
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
-        cases.append(_recorded(case, experiment, settings, outcomes_of(experiment, results)))
+        cases.append(_recorded(case, experiment, kept, outcomes_of(experiment, results)))
     recorded = Baseline(suite, seed, versions(), cases)
     recorded.write(path)
     return recorded
 
 
+def changes_of(method: Any, model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    named = {name: value for name, value in {"method": method, "model": model}.items() if value is not None}
+    return named | known_settings(settings)
+
+
 def changed_design(
     problem: AnyProblem, scenario: str, settings: Mapping[str, Any], changes: Mapping[str, Any], anywhere: bool = False
-) -> Design:
-    """Raises if the case does not take the changes. A plug-in method aims at precision, unless `anywhere`."""
-    if callable(changes.get("method")) and scenario in ("targeting", "bandit") and not anywhere:
-        raise AceError(f"A plug-in method runs in the {scenario!r} scenario only when that is asked for.")
-    return design_for(problem, scenario, **{**settings, **changes})
+) -> tuple[Design | None, dict[str, str], dict[str, AceError]]:
+    """A case's design with the changes, what it leaves unused, and why it refuses each change that it does.
+
+    The design is None if the case takes none of them. A plug-in method aims at precision, unless `anywhere`.
+    """
+    try:
+        if callable(changes.get("method")) and scenario in ("targeting", "bandit") and not anywhere:
+            raise AceError(f"A plug-in method runs in the {scenario!r} scenario only when that is asked for.")
+        design, unused = set_up(problem, scenario, {**settings, **changes})
+    except AceError as error:
+        if not changes:
+            raise
+        return None, {}, dict.fromkeys(changes, error)
+    refused = {name: refusal(name, unused[name]) for name in changes if name in unused}
+    if "model" in refused and settings.get("model", "joint") != "joint":
+        del refused["model"]  # It has the effect of replacing the case's own.
+    return None if changes and len(refused) == len(changes) else design, unused, refused
+
+
+def refuse_untaken(refusals: Sequence[Mapping[str, AceError]]) -> None:
+    """Raises for a change that every case refused."""
+    for name, error in refusals[0].items():
+        if all(name in each for each in refusals):
+            raise error
 
 
 def is_built_in(problem: Any) -> bool:

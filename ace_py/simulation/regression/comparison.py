@@ -105,6 +105,8 @@ def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
     # A bandit gives up precision for regret, so its RMSE would hide a change in the cases that aim at precision.
     bandits = {pairing.name for pairing in pairings if figure == "rmse" and pairing.values("regret") is not None}
     parts = [row for row in rows if row.case not in bandits]
+    # A case that the change did not reach would only pull the pooled figure towards no change.
+    parts = [row for row in parts if not row.unchanged] or parts
     if len(parts) < 2:
         return rows
     # Each case is scaled by its mean over both runs, so that all count alike and neither run is favoured.

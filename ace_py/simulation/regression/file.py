@@ -12,9 +12,12 @@ import numpy as np
 from ace_py.errors import AceError
 from ace_py.simulation.regression.outcomes import Outcome
 from ace_py.simulation.summary import Tabular
+from ace_py.storage.atomic import write_whole
 from ace_py.tables import limits
 
-FORMAT, VERSION = "ace-baseline", 1
+FORMAT, VERSION = "ace-baseline", 2
+_IGNORED_IN_1 = ("covariates", "weights", "cost", "id", "missing")
+"""A case of version 1 may hold these settings, and a propensity's column, although it was run without them."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Baseline(Tabular):
     seed: int
     versions: dict[str, str]
     cases: list[Recorded]
+    version: int = VERSION
+
+    def settings_of(self, case: Recorded) -> dict[str, Any]:
+        """The settings with which the case was run."""
+        ignored = (*_IGNORED_IN_1, *["propensity"] * isinstance(case.settings.get("propensity"), str))
+        return {name: value for name, value in case.settings.items() if self.version > 1 or name not in ignored}
 
     def records(self) -> list[dict[str, Any]]:
         """A record for each case."""
@@ -53,12 +62,7 @@ class Baseline(Tabular):
 
     def write(self, path: Path) -> None:
         """An earlier baseline stays whole until the new one is."""
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            partial.write_text("".join(self._text()), encoding="ascii")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, "".join(self._text()).encode("ascii"))
 
     def _text(self) -> Iterator[str]:
         yield _opened({"format": FORMAT, "version": VERSION, **vars(self)}, "cases")
@@ -74,8 +78,10 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         stored = json.loads(Path(path).read_bytes())
         if stored.pop("format") != FORMAT:
             raise ValueError
-        if (version := stored.pop("version")) != VERSION:
-            raise AceError(f"{path} is a baseline of format {version}, and this ACE reads {VERSION}. Upgrade ACE.")
+        if (version := stored["version"]) not in range(1, VERSION + 1):
+            raise AceError(
+                f"{path} is a baseline of format {version}, and this ACE reads up to {VERSION}. Upgrade ACE."
+            )
         return Baseline(**stored | {"versions": dict(stored["versions"]), "cases": list(map(_case, stored["cases"]))})
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror}.") from None

@@ -51,7 +51,7 @@ def outcomes_of(experiment: Experiment, results: Results) -> list[Outcome]:
 
 def _outcome(experiment: Experiment, index: int, replication: Replication) -> Outcome:
     design, look = experiment.design, replication.looks[-1]
-    pairs = [pair for effects in look.effects.values() for pair in zip(effects, look.truth, strict=True)]
+    pairs = [pair for name, effects in look.effects.items() for pair in zip(effects, look.truth_of(name), strict=True)]
     if not all(np.isfinite(effect.value) for effect, _ in pairs):
         return Outcome(failed="The estimate is not a finite number.")
     regret = replication.regret.sum() if design.scenario == "bandit" else None

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from ace_py.decisions import checks
+from ace_py.decisions.design import SETTINGS, Design
 from ace_py.decisions.methods import SCENARIOS
+from ace_py.decisions.plug_ins import PLUG_INS
 from ace_py.errors import AceError
 from ace_py.simulation.catalogue import as_problem, named_problem
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
 from ace_py.simulation.parallel import Execution, Failure
 from ace_py.simulation.problem import AnyProblem
-from ace_py.simulation.regression.baseline import changed_design, is_built_in, versions
+from ace_py.simulation.regression.baseline import changed_design, changes_of, is_built_in, refuse_untaken, versions
 from ace_py.simulation.regression.comparison import Pairing, compare
 from ace_py.simulation.regression.file import Recorded, read_baseline
 from ace_py.simulation.regression.outcomes import outcomes_of
 from ace_py.simulation.regression.paired import BETTER, NO_WORSE, UNDECIDED, WORSE
 from ace_py.simulation.regression.suites import Case, listed
+from ace_py.simulation.setup import set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.summary import Tabular
 
@@ -104,29 +107,35 @@ def regress(
     """Compare today's code, with this method, model and other `settings` of `Design`, against a baseline.
 
     The user's own `problems` are passed again. Cases outside `scenarios`, or that cannot take the change, are left
-    out. Other `coins` give the method other random numbers, which shows how much is chance.
+    out, and a change that no case takes is refused.
+    Other `coins` give the method other random numbers, which shows how much is chance.
     """
     execution, level = Execution(jobs, scheduler, client, resume, progress), checks.level(level)
     margin, coverage_margin = checks.number("margin", margin), checks.number("coverage_margin", coverage_margin, 0.5)
     coins = checks.number("coins", coins, whole=True)
     wanted = SCENARIOS if scenarios is None else [checks.one_of("scenario", s, SCENARIOS) for s in several(scenarios)]
-    changes = {
-        name: value for name, value in {"method": method, "model": model}.items() if value is not None
-    } | settings
+    changes = changes_of(method, model, settings)
     stored = read_baseline(path)
     own = [as_problem(each.problem if isinstance(each, Case) else each) for each in listed(problems)]
     if unused := {problem.name for problem in own} - {case.problem for case in stored.cases}:
         raise AceError(f"The baseline has no problem called {min(unused)!r}. Record a new one that does.")
-    experiments, cases, refusals = [], [], {}
+    for passed in listed(problems):
+        if isinstance(passed, Case):
+            _check_recorded(passed, stored.cases, changes)
+    if absent := [each for each in wanted if scenarios is not None and each not in {c.scenario for c in stored.cases}]:
+        raise AceError(f"The baseline has no case in: {', '.join(absent)}.")
+    experiments, cases, refusals, notes = [], [], [], []
     for case in (case for case in stored.cases if case.scenario in wanted):
-        problem, kept = _problem(case, own), _settings(case, changes)
-        try:
-            design = changed_design(problem, case.scenario, kept, changes, anywhere=scenarios is not None)
-        except AceError as refusal:
-            if not changes:
-                raise
-            refusals[case.name] = refusal
+        problem, then = _problem(case, own), stored.settings_of(case)
+        design, _, refused = changed_design(
+            problem, case.scenario, _replaced(case, then, changes), changes, anywhere=scenarios is not None
+        )
+        refusals.append(refused)
+        if design is None:
+            notes.append(f"Left out {case.name!r}. {next(iter(refused.values()))}")
             continue
+        notes += [f"In {case.name!r}: {error}" for error in refused.values()]
+        _check_same_truth(case, problem, then, changes, design)
         seed = checks.number("The baseline's seed", case.seed, whole=True)
         experiments.append(Experiment(problem, design, case.n, len(case.replications), seed, coins=coins))
         cases.append(case)
@@ -135,8 +144,9 @@ def regress(
                 f"The units or noise of {case.name!r} are not the baseline's, so the runs cannot be paired. "
                 "Pass the problem as it was, or record a new baseline."
             )
-    if not cases:
-        raise next(iter(refusals.values()), AceError(f"The baseline has no case in: {', '.join(wanted)}."))
+    if not refusals:
+        raise AceError("The baseline has no case to run.")
+    refuse_untaken(refusals)
     results = run_experiments(experiments, execution)
     if all(isinstance(result, Failure) for each in results for result in each):
         refuse_if_all_failed(experiments[0], results[0])
@@ -145,7 +155,6 @@ def regress(
         experiment.report_failures(each)
         after = outcomes_of(experiment, each)
         pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications, after))
-    notes = [f"Left out {name!r}. {refusal}" for name, refusal in refusals.items()]
     notes += [
         f"The baseline had {name} {stored.versions.get(name)}, and this run {now}."
         for name, now in versions().items()
@@ -178,15 +187,47 @@ def _problem(case: Recorded, own: list[AnyProblem]) -> AnyProblem:
     raise AceError(f"The baseline holds your own problem {case.problem!r}. Pass it again: --problem, or problems=.")
 
 
-def _settings(case: Recorded, changes: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in case.settings.items() if name not in changes}
-    for name in ("method", "model", "propensity"):
-        if isinstance(value := kept.get(name), dict):
+def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The case's settings, if the changes replace each plug-in among them."""
+    for name in PLUG_INS:
+        if isinstance(value := settings.get(name), dict) and name not in changes:
             raise AceError(
                 f"The baseline's {name} in {case.name!r} is your own, {value.get('plug_in', 'SeparateGP')!r}. "
                 f"Pass it or its successor again: --{name}, or {name}=."
             )
-    return kept
+    return settings
+
+
+def _check_same_truth(
+    case: Recorded, problem: AnyProblem, then: Mapping[str, Any], changes: Mapping[str, Any], design: Design
+) -> None:
+    defining = [name for name in changes if SETTINGS[name].metadata.get("truth")]
+    others = {name: value for name, value in changes.items() if name not in defining}
+    before = set_up(problem, case.scenario, {**then, **others})[0] if defining else design
+    differing = [name for name in defining if getattr(before, name) != getattr(design, name)]
+    # A problem with no propensity of its own takes the design's for the true one.
+    if "propensity" in changes and design.estimand != "ate" and "propensity" not in problem.defaults("pool", "ate"):
+        differing.append("propensity")
+    if differing:
+        raise AceError(
+            f"In {case.name!r}, {differing[0]} changes what the truth is, so the errors would be of different things. "
+            f"Record a baseline with this {differing[0]}."
+        )
+
+
+def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[str, Any]) -> None:
+    """A case is run as it was recorded, so one that is passed again must not say otherwise."""
+    problem, names = as_problem(passed.problem), passed.settings.keys() - set(PLUG_INS)
+    now = set_up(problem, passed.scenario, passed.settings)[0].settings() if names else {}
+    for case in cases:
+        alike = all(case.settings.get(name) == now[name] for name in names - changes.keys())
+        replaces = any(name in passed.settings and name not in case.settings for name in PLUG_INS)
+        if alike and not replaces and (case.name, case.scenario, case.n) == (passed.name, passed.scenario, passed.n):
+            return
+    raise AceError(
+        f"The case {passed.name!r} is not as the baseline recorded it. Pass its problem alone, and give a change to "
+        "regress itself."
+    )
 
 
 def _change(record: Mapping[str, Any]) -> str:

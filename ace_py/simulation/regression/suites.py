@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ace_py.decisions import checks
+from ace_py.decisions.design import known_settings
 from ace_py.decisions.methods import SCENARIOS
 from ace_py.errors import AceError
 from ace_py.simulation.catalogue import as_problem
@@ -25,6 +26,7 @@ class Case:
         self, problem: AnyProblem | str, scenario: str = "pool", n: int = 60, name: str | None = None, **settings: Any
     ) -> None:
         scenario = checks.one_of("scenario", scenario, SCENARIOS)
+        settings = known_settings(settings)
         label = problem if isinstance(problem, str) else as_problem(problem).name
         name = str(name or f"{label} {scenario} {settings.get('estimand', '')}").strip()
         vars(self).update(problem=problem, scenario=scenario, n=n, name=name, settings=settings)

@@ -1,0 +1,124 @@
+"""Turns a problem and a user's settings into a design, and says which of the settings a simulation could not show."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ace_py.decisions.design import Design, known_settings, refusal
+from ace_py.errors import AceError
+from ace_py.simulation.problem import KNOWN_PROPENSITY, AnyProblem, TableProblem
+from ace_py.tables.cells import as_key
+
+
+def design_for(problem: AnyProblem, scenario: str, /, **settings: Any) -> Design:
+    """The design with these settings, and the problem's own for the rest. Each setting must have an effect."""
+    return designs_for(problem, scenario, [settings.pop("method", None)], settings)[0]
+
+
+def designs_for(
+    problem: AnyProblem,
+    scenario: str,
+    methods: Sequence[Any],
+    settings: Mapping[str, Any],
+    estimators: Sequence[str | None] = (None,),
+) -> list[Design]:
+    """A design for each method, with the settings that it takes. A setting that none takes is refused."""
+    if not methods:
+        raise AceError("methods is empty.")
+    if "method" in (settings := known_settings(settings)):
+        raise AceError("A simulation compares methods, so give methods= in place of method=.")
+    found = [set_up(problem, scenario, {**settings, "method": method}, estimators) for method in methods]
+    refuse_unused([unused for _, unused in found], {**own_columns(problem), **settings})
+    return [design for design, _ in found]
+
+
+def set_up(
+    problem: AnyProblem, scenario: str, settings: Mapping[str, Any], estimators: Sequence[str | None] = (None,)
+) -> tuple[Design, dict[str, str]]:
+    """The design with the settings that have an effect, and why each other setting has none."""
+    settings = known_settings(settings)
+    estimand = str(settings.get("estimand", "ate")).strip().casefold()
+    values = {**problem.defaults(scenario, estimand), **own_columns(problem), **settings}
+    design, unused = Design.taking(scenario, values, lambda design: _unseen(problem, design, estimators))
+    _check_against(problem, design)
+    return design.for_columns(columns_seen(problem, design)) if isinstance(problem, TableProblem) else design, unused
+
+
+def own_columns(problem: AnyProblem) -> dict[str, str]:
+    """A table's weights and costs, which count as settings that were given."""
+    named = problem.named if isinstance(problem, TableProblem) else {}
+    return {setting: named[setting] for setting in ("weights", "cost") if setting in named}
+
+
+def columns_seen(problem: TableProblem, design: Design) -> list[str]:
+    """The covariate behind each column of the study's x."""
+    return [problem.columns[position] for position in problem.positions(design)]
+
+
+def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, Any]) -> None:
+    """Raises for a setting that every one of these designs left unused."""
+    for name, value in settings.items():
+        # No propensity is a choice here, since the problem's own is the default.
+        given = not Design.is_off(name, value) or name == "propensity"
+        if given and all(name in each for each in unused):
+            raise refusal(name, unused[0][name])
+
+
+def _unseen(problem: AnyProblem, design: Design, estimators: Sequence[str | None]) -> dict[str, str]:
+    """The settings that a live study would honour, but that can change no figure of this simulation."""
+    unseen = dict.fromkeys(("id", "missing"), "A simulation reads no table (ace.table_problem does)")
+    bandit, plugged = design.scenario == "bandit", callable(design.method)
+    named = {str(name or ("aipw" if bandit else "model")).casefold() for name in estimated_by(design, estimators)}
+    if not isinstance(problem, TableProblem):
+        unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
+        unseen |= dict.fromkeys(("covariates", "weights", "cost"), unnamed)
+    if not (plugged or bandit or design.scenario == "targeting"):
+        unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
+    if not (plugged or named or design.method in ("ace", "imse")):
+        aims = "This simulation estimates no effect"
+        unseen = dict.fromkeys(("estimand", "trim", "weights", "contrasts"), aims) | unseen
+    bare = not plugged and bandit and (not problem.has_covariates or design.covariates == ())
+    if bare:
+        unseen["refit_growth"] = "A bandit with no covariates takes in each outcome as it comes"
+    # Without covariates, only the lecture's plain rule for a continuous outcome differs from the default.
+    decides = design.procedure.warms_up and (design.model == "paper" or not bare)
+    if not (decides or "model" in named):
+        unseen["model"] = f"Neither the method {design.method_name!r} nor the estimator would use it on this problem"
+    if design.method in ("random", "uniform") and named <= {"difference"}:
+        unseen.setdefault("covariates", "Neither random assignment nor the estimator looks at covariates")
+    return unseen
+
+
+def estimated_by(design: Design, estimators: Sequence[str | None]) -> list[str | None]:
+    """Targeting is judged by its total effect, and a bandit's default estimator needs a floor."""
+    if design.scenario == "targeting":
+        return []
+    return [name for name in estimators if name or design.scenario != "bandit" or design.floor]
+
+
+def _check_against(problem: AnyProblem, design: Design) -> None:
+    """Refuses settings that name what the problem does not have."""
+    own, named = list(map(as_key, problem.arms)), problem.named if isinstance(problem, TableProblem) else {}
+    arms = list(map(as_key, design.arms))
+    if len(arms) != len(own) or any(arm in own and arm != was for arm, was in zip(arms, own, strict=True)):
+        raise AceError(
+            f"The problem {problem.name!r} has the arms {', '.join(problem.arms)}. arms= can only rename them, in that "
+            "order. To compare them in another way, use contrasts=."
+        )
+    if design.binary and problem.outcome_type != "binary":
+        raise AceError(
+            f"The outcomes of the problem {problem.name!r} are not 0 or 1, so outcome_type cannot be binary."
+        )
+    for setting in ("weights", "cost", "propensity"):
+        column = getattr(design, setting)
+        if setting == "propensity" and column == KNOWN_PROPENSITY and setting in problem.defaults("pool", "ate"):
+            continue
+        if isinstance(column, str) and as_key(column) != as_key(named.get(setting, "")):
+            raise AceError(
+                f"The problem {problem.name!r} has no {setting} column {column!r}. "
+                f"A table's is named when its problem is made: ace.table_problem(..., {setting}={column!r})."
+            )
+    if isinstance(problem, TableProblem):
+        for name in design.covariates or ():
+            if as_key(name) not in map(as_key, problem.covariates):
+                have = ", ".join(problem.covariates) or "none"
+                raise AceError(f"The problem {problem.name!r} has no covariate {name!r}. It has: {have}.")
