@@ -51,7 +51,7 @@ problem_option = click.option(
 def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_json: bool, **options: Any) -> None:
     """Run a suite of simulations, and store each replication in FILE for `ace regress`."""
     options = given(options)
-    own = {name: options.pop(name) for name in ("estimand", "better") if name in options}
+    own: dict[str, Any] = {name: options.pop(name) for name in ("estimand", "better") if name in options}
     source = click.get_current_context().get_parameter_source
     if not problems and (own or any(source(name) != ParameterSource.DEFAULT for name in ("scenarios", "n"))):
         raise click.UsageError("--scenarios, -n, --estimand and --better describe your own problems. Add --problem.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ace_py.cli.options import Command, file_options, split_names
 from ace_py.cli.output import say
@@ -67,10 +68,10 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProb
     is_table = [not name.endswith(".py") and (Path(name).is_file() or _looks_like_file(name)) for name in names]
     if any(is_table) and "outcomes" not in table:
         raise AceError("For a table, name each arm's outcome column, as in --outcomes y0,y1.")
-    if (table or reading) and not any(is_table):
-        raise AceError(
-            f"--{next(iter(table | reading)).replace('_', '-')} is for a table, and no problem here is a table's file."
-        )
+    source = click.get_current_context().get_parameter_source
+    typed = [name for name in table | reading if source(name) != ParameterSource.DEFAULT]
+    if typed and not any(is_table):
+        raise AceError(f"--{typed[0].replace('_', '-')} is for a table, and no problem here is a table's file.")
     problems: list[AnyProblem] = []
     for name, tabular in zip(names, is_table, strict=True):
         if tabular:

@@ -24,9 +24,9 @@ def truncated(design: "Design") -> str | None:
 def floored(design: "Design") -> str | None:
     if not design.assigns:
         return f"The {design.scenario!r} scenario only observes the arms"
-    return (
-        f"The method {design.method!r} gives all arms equal chances" if design.method in ("random", "uniform") else None
-    )
+    if design.method in ("random", "uniform") or (design.method == "space-filling" and not design.arm_costs):
+        return f"The method {design.method!r} gives all arms equal chances"
+    return None
 
 
 def floor_above_zero(design: "Design") -> str | None:
@@ -69,6 +69,12 @@ def scores_for_money(design: "Design") -> str | None:
     if design.procedure.acquisition is None:
         return f"Costs divide scores, and the method {design.method_name!r} has none"
     return None
+
+
+def arm_costs_matter(design: "Design") -> str | None:
+    blind = (design.scenario, design.method) == ("observed", "space-filling") and design.estimates_propensity
+    alike = "Without a known propensity or a cost column, space filling expects all units to cost the same"
+    return scores_for_money(design) or (alike if blind and design.cost is None else None)
 
 
 def unit_costs_matter(design: "Design") -> str | None:

@@ -1,5 +1,7 @@
 """The settings of a study: each declared once, checked once, and honoured or refused."""
 
+# ruff: noqa: RUF009  (`_setting` is `dataclasses.field`)
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, InitVar, asdict, dataclass, field, fields, replace
 from functools import cached_property
@@ -25,7 +27,7 @@ MODELS: dict[str, Callable[[], Model]] = {"joint": JointGP, "paper": SeparateGP,
 
 
 def _setting(meaning: str, applies: Condition = conditions.always, default: Any = None, **more: Any) -> Any:
-    """Declares a setting. `off` is a value that asks for nothing, and `truth` marks what changes the thing estimated."""
+    """Declares a setting. `off` is a value that asks for nothing, and `truth` marks what changes the target."""
     return field(default=default, metadata={"meaning": meaning, "applies": applies, **more})
 
 
@@ -51,7 +53,7 @@ class Design:
     id: str = _setting("The column of ids.", default="id")
     weights: str | None = _setting("A column that multiplies the estimand's weights.", conditions.weighted, truth=True)
     cost: str | None = _setting("A column of each unit's cost.", conditions.unit_costs_matter)
-    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", conditions.scores_for_money)
+    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", conditions.arm_costs_matter)
     contrasts: Any = _setting("The comparisons between arms.", truth=True)
     warmup: int | None = _setting("The units that are taken at random first.", conditions.warms_up, off=0)
     refit_growth: float | None = _setting("The growth in outcomes that brings a refit.", conditions.refits)

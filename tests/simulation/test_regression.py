@@ -103,7 +103,7 @@ def test_a_baseline_runs_nothing_that_it_names(path, tmp_path, monkeypatch, old,
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "format 2"),
+        ('"version": 2', '"version": 3', "format 3"),
         ("ace-baseline", "other", "not a baseline"),
         ("]}]}", "", "damaged"),
         ('"error":[', '"error":[1,', "damaged"),

@@ -12,6 +12,8 @@ LINE = ace.Problem(lambda rng, size: rng.normal(size=(size, 2)), lambda x: x[:, 
 class Counted:
     """Counts the replications that it takes part in, and may interrupt one."""
 
+    fingerprint = "counted"  # Its count is no part of what it is.
+
     def __init__(self, stop_at=None, sign=1):
         self.replications, self.stop_at, self.sign = 0, stop_at, sign
 

@@ -1,0 +1,225 @@
+"""Every setting either changes the result or is refused, at each entry point and in each scenario and method."""
+
+import json
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+from ace_py.decisions.design import SETTINGS
+from ace_py.decisions.estimators import ESTIMATORS
+from ace_py.decisions.methods import SCENARIOS, methods_for
+
+PROBES = {
+    "covariates": ["z"],
+    "estimand": "atte",
+    "model": ace.JointGP(medians=tuple(3 * median for median in ace.JointGP().medians)),
+    "arms": ["old", "new"],
+    "outcome_type": "binary",
+    "better": "lower",
+    "floor": 0.49,
+    "trim": 0.35,
+    "propensity": "e",
+    "id": "key",
+    "weights": "w",
+    "cost": "price",
+    "arm_costs": {"control": 1, "treatment": 50},
+    "contrasts": ["control - treatment"],
+    "warmup": 16,
+    "refit_growth": 100,
+    "c": 50,
+    "alpha": 30,
+    "epsilon": 0.9,
+    "floor_decay": 1,
+    "missing": [2],
+}
+"""A value other than the default for each setting. The method is walked by itself."""
+ALONGSIDE = {
+    "estimand": {"propensity": "e"},
+    "trim": {"estimand": "truncated", "propensity": "e"},
+    "floor_decay": {"floor": 0.49},
+    "refit_growth": {"warmup": 4},
+}
+"""What a setting needs in order to apply. Where that is refused, it is tried alone."""
+N = 16
+METHODS = [(scenario, method) for scenario in SCENARIOS for method in methods_for(scenario)]
+
+
+def units():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=40), rng.integers(4, size=40)
+    table = pd.DataFrame({"id": range(40), "key": range(100, 140), "x": x, "z": z, "e": 1 / (1 + np.exp(-x))})
+    chance = rng.random((2, 40))
+    return table.assign(
+        w=np.exp(x),
+        price=np.exp(3 * rng.normal(size=40)),
+        took=1 * (rng.random(40) < table.e),
+        y0=1.0 * (chance[0] < 0.3 + 0.1 * z),
+        y1=1.0 * (chance[1] < table.e),
+    )
+
+
+UNITS = units()
+OWN_COLUMNS = ("weights", "cost")
+
+
+def table(**columns):
+    return ace.table_problem(UNITS, ["y0", "y1"], covariates=["x", "z"], propensity="e", **columns)
+
+
+def in_study(scenario, policy=False, **settings):
+    design = ace.Design(scenario, **{"covariates": ["x", "z"], "better": "higher", **settings})
+    people = UNITS[[design.id, "x", "z", "e", "w", "price"]]
+    study = ace.Study(design, pool=people if design.chooses else None, seed=1)
+    by_id, seen = UNITS.set_index(UNITS[design.id].astype(str)), []
+    for start in range(0, N, 4):
+        batch = study.ask(4) if design.chooses else study.ask(arrivals=people[start : start + 4])
+        rows = by_id.loc[batch["id"]]
+        arms = list(batch["arm"]) if design.assigns else [design.arms[arm] for arm in rows.took]
+        outcomes = np.where(np.array(arms) == design.arms[0], rows.y0, rows.y1)
+        study.tell({design.id: list(batch["id"]), "arm": arms, "outcome": outcomes})
+        seen.append(batch.to_numpy().tolist())
+    return repr([seen, study.engine.fit, study.estimate(estimator="model"), policy and study.policy().to_dict()])
+
+
+def simulated(scenario, method=None, **settings):
+    problem = table(**{name: settings[name] for name in OWN_COLUMNS if name in settings})
+    aims = {"better": "higher"} if scenario in ("targeting", "bandit") else {}
+    found = ace.simulate(problem, scenario, methods=method, n=N, replications=2, seed=1, jobs=1, **aims | settings)
+    run = found.runs[0]
+    figures = [{key: value for key, value in record.items() if key not in OWN_COLUMNS} for record in found.records()]
+    return repr([figures, run.design.arms, [(r.rows.tolist(), r.arms.tolist(), r.regret.sum()) for r in run.replications]])
+
+
+def attempt(run, settings):
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ace.AceWarning)
+            return run(**settings)
+    except ace.AceError as error:
+        return error
+
+
+def walk(run, probes=PROBES, alongside=ALONGSIDE):
+    """The settings that changed the result. Fails on one that was neither honoured nor refused by name."""
+    plain, honoured, ignored = attempt(run, {}), set(), []
+    assert isinstance(plain, str), plain
+    for name, value in probes.items():
+        base = alongside.get(name, {})
+        before = attempt(run, base) if base else plain
+        if isinstance(before, ace.AceError):
+            base, before = {}, plain
+        after = attempt(run, base | {name: value})
+        if isinstance(after, ace.AceError):
+            assert name in str(after), f"{name} is refused without being named: {after}"
+        elif after == before:
+            ignored.append(name)
+        else:
+            honoured.add(name)
+    assert not ignored
+    return honoured
+
+
+def test_every_setting_is_declared_and_has_a_probe():
+    assert SETTINGS.keys() == {*PROBES, "method"}
+    for setting in SETTINGS.values():
+        assert setting.metadata["meaning"].endswith(".") and callable(setting.metadata["applies"])
+
+
+@pytest.mark.parametrize(("scenario", "method"), METHODS)
+def test_in_a_study(scenario, method):
+    honoured = walk(partial(in_study, scenario, method=method), alongside=ALONGSIDE | {"better": {"policy": True}})
+    assert honoured >= {"covariates", "model", "arms", "outcome_type", "better", "id", "contrasts", "missing"}
+
+
+SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimators": "ancova", "redraw_warmup": True}
+
+
+@pytest.mark.parametrize(("scenario", "method"), METHODS)
+def test_in_a_simulation(scenario, method):
+    honoured = walk(partial(simulated, scenario, method), SIMULATED)
+    assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_with_each_estimator(estimator):
+    probes = {name: PROBES[name] for name in ("covariates", "model", "estimand", "weights", "contrasts")}
+    assert "contrasts" in walk(partial(simulated, "arrivals", "random", estimators=estimator), probes)
+
+
+def test_in_a_bandit_without_covariates():
+    def run(**settings):
+        found = ace.simulate("gaussian:0,1", "bandit", methods=None, n=40, replications=3, seed=1, jobs=1, **settings)
+        return repr([found.records(), found.runs[0].design.arms])
+
+    probes = SIMULATED | {"contrasts": ["arm1 - arm2"], "arm_costs": {"arm1": 1, "arm2": 2}, "estimators": "difference"}
+    assert walk(run, probes) >= {"alpha", "floor", "warmup", "better"}
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_in_baseline_and_regress(scenario, tmp_path):
+    aims = {"better": "higher"} if scenario in ("targeting", "bandit") else {}
+    problem, path = table(), tmp_path / "first.json"
+    options = {"problems": ace.Case(problem, scenario, N, **aims), "replications": 2, "jobs": 1}
+    ace.baseline(path, "none", **options)
+
+    def recorded(**settings):
+        (case,) = ace.baseline(tmp_path / "other.json", "none", overwrite=True, **options, **settings).cases
+        return repr(case.replications)
+
+    def compared(**settings):
+        return repr(ace.regress(path, problems=problem, jobs=1, **settings))
+
+    probes = PROBES | {"propensity": None}
+    # A baseline numbers the arms, so their names show only in its settings.
+    assert "covariates" in walk(recorded, {name: probes[name] for name in probes.keys() - {"arms"}})
+    honoured = walk(compared, probes)
+    assert "covariates" in honoured and not any(SETTINGS[name].metadata.get("truth") for name in honoured)
+
+
+def test_in_a_plan():
+    def run(**settings):
+        stated = {"effect": 0.3, "rate": 0.3} if "outcome_type" in settings else {"effect": 1, "noise": 1}
+        options = {"covariates": ["x", "z"], "explained": 0.3, "n": [20, 22], "replications": 2, "seed": 1, "jobs": 1}
+        found = ace.plan(UNITS[["id", "key", "x", "z", "e", "w", "price"]], **stated | options | settings)
+        return repr([found.records(), found.supposition, found.runs[0].design.arms])
+
+    # The ids of a pool change no figure.
+    assert "covariates" in walk(run, {name: PROBES[name] for name in PROBES.keys() - {"id"}} | {"warmup": 19})
+
+
+def test_a_setting_is_refused_at_its_usual_value_too():
+    for scenario, setting in [("pool", {"c": 0.01}), ("pool", {"trim": 0.1}), ("bandit", {"epsilon": 0.1})]:
+        with pytest.raises(ace.AceError, match="would have no effect"):
+            ace.Design(scenario, better="higher", **setting)
+    assert ace.Design("observed", method="random", floor=0, warmup=0).floor == 0
+
+
+@pytest.mark.parametrize(("scenario", "method"), METHODS)
+def test_a_design_can_be_copied_and_stored(scenario, method):
+    design = ace.Design(scenario, method=method, better="higher")
+    assert replace(design) == design == ace.Design(**design.settings())
+    assert ace.Design.from_settings(json.loads(json.dumps(design.settings()))) == design
+    assert replace(design, method="random").method == "random"
+
+
+def test_another_method_drops_only_what_it_cannot_use():
+    design = ace.Design("pool", warmup=12, floor=0.3, weights="w", arm_costs=PROBES["arm_costs"])
+    other = design.with_method("minimisation")
+    assert (other.floor, other.weights, other.arm_costs, other.settings()["warmup"]) == (0.3, "w", None, None)
+    with pytest.raises(ace.AceError, match="arm_costs would have no effect"):
+        replace(design, method="minimisation")
+
+
+def test_a_stored_setting_that_is_now_refused_stays_and_the_study_goes_on():
+    stored = ace.Design("pool", arm_costs=PROBES["arm_costs"]).settings()
+    old = stored | {"method": "minimisation", "c": 0.01, "epsilon": 0.3, "trim": 0.1}
+    design = ace.Design.from_settings(old)
+    assert design.arm_costs == PROBES["arm_costs"] and design.epsilon == 0.3
+    study = ace.Study.load(ace.Study(design, pool=UNITS[["id", "x"]], seed=1).dump())
+    study.tell({"id": study.ask(12)["id"], "outcome": UNITS.x[:12].tolist()})
+    assert study.estimate("control - treatment").value == pytest.approx(-study.estimate().value) and study.verify()
