@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ace_py.cli.options import Command, file_options, split_names
+from ace_py.cli.options import Command, file_options, missing_option, real_option, split_names
 from ace_py.cli.output import say
 from ace_py.errors import AceError
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
@@ -47,6 +47,8 @@ execution_options = _together(
 problem_options = _together(
     *(click.option(f"--{name}", callback=split_names, help=f"For a table: {text}") for name, text in _LISTS.items()),
     *(click.option(f"--{name.replace('_', '-')}", help=f"For a table: {text}") for name, text in _SINGLES.items()),
+    missing_option,
+    real_option,
     file_options,
 )
 
@@ -63,7 +65,7 @@ def take_reading(options: dict[str, Any]) -> dict[str, Any]:
 
 def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProblem]:
     """Removes `problem_options`."""
-    table = {name: options.pop(name) for name in _LISTS | _SINGLES if name in options}
+    table = {name: options.pop(name) for name in (*_LISTS, *_SINGLES, "missing", "real") if name in options}
     reading = take_reading(options)
     is_table = [not name.endswith(".py") and (Path(name).is_file() or _looks_like_file(name)) for name in names]
     if any(is_table) and "outcomes" not in table:

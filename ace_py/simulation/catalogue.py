@@ -19,6 +19,7 @@ from ace_py.simulation.franke import franke
 from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
 from ace_py.simulation.synthetic import SYNTHETIC
 from ace_py.tables.cells import as_key
+from ace_py.tables.codes import read_numbers
 from ace_py.tables.schema import Schema, read_extras
 from ace_py.tables.table import as_table
 
@@ -78,10 +79,12 @@ def table_problem(
     cost: str | None = None,
     outcome_type: str = "continuous",
     id: str = "id",
+    missing: Sequence[float] | None = None,
+    real: Sequence[float] | None = None,
     name: str = "table",
 ) -> TableProblem:
     """A problem from a table with an outcome column for each arm and, if known, a column of its means."""
-    table, outcomes = as_table(data), checks.names("outcomes", outcomes)
+    outcomes = checks.names("outcomes", outcomes)
     means = None if means is None else checks.names("means", means)
     if len(outcomes) < 2 or (means is not None and len(means) != len(outcomes)):
         raise AceError("Name an outcome column for each of two or more arms, and as many columns of means, if any.")
@@ -89,10 +92,11 @@ def table_problem(
     named = {setting: column for setting, column in named.items() if column is not None}
     # The observed scenario reads every kind of column.
     settings: dict[str, Any] = {"covariates": covariates, "outcome_type": outcome_type, "id": id, **named}
-    design = Design("observed", **settings)
+    design = Design("observed", missing=missing, **settings)
+    table = as_table(data, real=real, missing=design.missing)
 
     def columns(names: Sequence[str], valid: Callable[[Floats], Any], wanted: str) -> Floats:
-        values = np.column_stack([table.numbers(name) for name in names])
+        values = np.column_stack([read_numbers(table, name, design.missing) for name in names])
         for row, column in np.argwhere(~(valid if design.binary else np.isfinite)(values))[:1]:
             raise table.error(row, names[column], f"every unit needs {wanted if design.binary else 'a number'} here.")
         return values
@@ -102,6 +106,7 @@ def table_problem(
     if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
         raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
     schema, values = schema.read(table)
+    schema.check_filled(table, values)
     return TableProblem(
         Units(schema.encode(values), **read_extras(table, design)),
         columns(outcomes, lambda values: np.isin(values, (0, 1)), "0 or 1"),

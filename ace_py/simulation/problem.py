@@ -131,7 +131,11 @@ class TableProblem:
     def seen(self, units: Units, design: Design) -> Units:
         """The units with only the covariates and weights that the design names."""
         if self.columns:
-            units = replace(units, x=units.x.take(self.positions(design), axis=1))
+            positions = self.positions(design)
+            names = [self.columns[position] for position in positions]
+            numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+            factors = np.array([numbers[name] for name in names]) if len(numbers) < len(names) else None
+            units = replace(units, x=units.x.take(positions, axis=1), factors=factors)
         return replace(units, weight=None) if "weights" in self.named and design.weights is None else units
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:

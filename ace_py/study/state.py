@@ -125,7 +125,7 @@ class State:
         elif entry.kind == "assign":
             engine.enrol(logged_decision(entry))
         elif entry.kind == "add":
-            engine.include(fields["row"], fields["arm"], fields["outcome"])
+            engine.add(fields["row"], fields["arm"], fields["outcome"])
         elif entry.kind == "withdraw":
             engine.withdraw(fields["row"])
         else:
