@@ -92,7 +92,8 @@ def simulated(scenario, method=None, **settings):
     found = ace.simulate(problem, scenario, methods=method, n=N, replications=2, seed=1, jobs=1, **aims | settings)
     run = found.runs[0]
     figures = [{key: value for key, value in record.items() if key not in OWN_COLUMNS} for record in found.records()]
-    return repr([figures, run.design.arms, [(r.rows.tolist(), r.arms.tolist(), r.regret.sum()) for r in run.replications]])
+    decisions = [(each.rows.tolist(), each.arms.tolist(), each.regret.sum()) for each in run.replications]
+    return repr([figures, run.design.arms, decisions])
 
 
 def attempt(run, settings):
@@ -164,7 +165,7 @@ def test_in_a_bandit_without_covariates():
 def test_in_baseline_and_regress(scenario, tmp_path):
     aims = {"better": "higher"} if scenario in ("targeting", "bandit") else {}
     problem, path = table(), tmp_path / "first.json"
-    options = {"problems": ace.Case(problem, scenario, N, **aims), "replications": 2, "jobs": 1}
+    options = {"problems": ace.Case(problem, scenario, N + 8, **aims), "replications": 2, "jobs": 1}
     ace.baseline(path, "none", **options)
 
     def recorded(**settings):

@@ -26,19 +26,28 @@ def designs_for(
         raise AceError("methods is empty.")
     if "method" in (settings := known_settings(settings)):
         raise AceError("A simulation compares methods, so give methods= in place of method=.")
-    found = [set_up(problem, scenario, {**settings, "method": method}, estimators) for method in methods]
+    found = [
+        set_up(problem, scenario, {**settings, "method": method}, estimators, keeps_regret=True) for method in methods
+    ]
     refuse_unused([unused for _, unused in found], {**own_columns(problem), **settings})
     return [design for design, _ in found]
 
 
 def set_up(
-    problem: AnyProblem, scenario: str, settings: Mapping[str, Any], estimators: Sequence[str | None] = (None,)
+    problem: AnyProblem,
+    scenario: str,
+    settings: Mapping[str, Any],
+    estimators: Sequence[str | None] = (None,),
+    keeps_regret: bool = False,
 ) -> tuple[Design, dict[str, str]]:
-    """The design with the settings that have an effect, and why each other setting has none."""
+    """The design with the settings that have an effect, and why each other setting has none.
+
+    `simulate` keeps each unit's regret in every scenario, and so always uses `better`. A baseline does not.
+    """
     settings = known_settings(settings)
     estimand = str(settings.get("estimand", "ate")).strip().casefold()
     values = {**problem.defaults(scenario, estimand), **own_columns(problem), **settings}
-    design, unused = Design.taking(scenario, values, lambda design: _unseen(problem, design, estimators))
+    design, unused = Design.taking(scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret))
     _check_against(problem, design)
     return design.for_columns(columns_seen(problem, design)) if isinstance(problem, TableProblem) else design, unused
 
@@ -63,7 +72,9 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
             raise refusal(name, unused[0][name])
 
 
-def _unseen(problem: AnyProblem, design: Design, estimators: Sequence[str | None]) -> dict[str, str]:
+def _unseen(
+    problem: AnyProblem, design: Design, estimators: Sequence[str | None], keeps_regret: bool
+) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(("id", "missing"), "A simulation reads no table (ace.table_problem does)")
     bandit, plugged = design.scenario == "bandit", callable(design.method)
@@ -71,7 +82,7 @@ def _unseen(problem: AnyProblem, design: Design, estimators: Sequence[str | None
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost"), unnamed)
-    if not (plugged or bandit or design.scenario == "targeting"):
+    if not (keeps_regret or plugged or bandit or design.scenario == "targeting"):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
     if not (plugged or named or design.method in ("ace", "imse")):
         aims = "This simulation estimates no effect"
