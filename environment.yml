@@ -8,6 +8,7 @@ dependencies:
   - pip
   - rpy2
   - r-base=4.5
+  - r-codetools
   - r-dicekriging
   - r-generics
   - r-knitr

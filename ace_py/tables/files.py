@@ -104,7 +104,9 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
             raise UnicodeError
         reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
-            if "".join(cells).strip(_BLANK):
+            if (joined := "".join(cells)).strip(_BLANK):
+                if strict and "\0" in joined:
+                    raise csv.Error("a cell holds an invisible NUL character. Remove it, or export the file again")
                 if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
                     raise csv.Error("a quotation mark is not closed")
                 yield line, cells

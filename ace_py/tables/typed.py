@@ -68,10 +68,9 @@ def read_typed(path: Path, decimal: str | None) -> Table:
     except Exception as error:  # These libraries meet a broken file with errors of many types.
         raise AceError(f"Cannot read {path} as {kind} file: {error}") from None
     plain = as_table(frame, str(path))
-    if not labels and not decimal:
-        return plain
     columns = [plain.cells(name) for name in plain.names]
-    return LabelledTable(plain.names, columns, plain.source, labels, categorical=plain.categorical, decimal=decimal)
+    types: dict[str, Any] = {"categorical": plain.categorical, "ordered": plain.ordered}
+    return LabelledTable(plain.names, columns, plain.source, labels, decimal=decimal, **types)
 
 
 def _stata(path: Path) -> tuple[Any, Labels]:

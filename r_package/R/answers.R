@@ -30,8 +30,8 @@ ace_estimates <- function(study, level = 0.95, estimator = NULL) {
 
 #' @rdname ace_estimate
 #' @export
-ace_unit_effects <- function(study, units = NULL, level = 0.95) {
-  study_method(study, "unit_effects", units = as_described(study, units), level = level)
+ace_unit_effects <- function(study, units = NULL, level = 0.95, real = NULL) {
+  study_method(study, "unit_effects", units = as_described(study, units), level = level, real = several(real))
 }
 
 # Units that are only described need no propensity, and their row names are mere labels.
@@ -67,8 +67,8 @@ ace_arm_beliefs <- function(study, level = 0.95) study_function(study, "arm_beli
 
 #' @rdname ace_arm_values
 #' @export
-ace_policy <- function(study, units = NULL, better = NULL) {
-  study_method(study, "policy", units = as_described(study, units), better = better)
+ace_policy <- function(study, units = NULL, better = NULL, real = NULL) {
+  study_method(study, "policy", units = as_described(study, units), better = better, real = several(real))
 }
 
 #' @rdname ace_arm_values

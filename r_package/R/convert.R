@@ -6,7 +6,7 @@ encode_arguments <- function(arguments) {
   arguments
 }
 
-# A single value stays itself. A longer vector becomes a list or, with names, a dictionary.
+# A single value stays itself. A longer vector becomes a list or, with names, a dictionary; see also by_name().
 encode <- function(value, name) {
   if (is.null(value) || inherits(value, "python.builtin.object")) {
     return(value)
@@ -14,11 +14,14 @@ encode <- function(value, name) {
   if (inherits(value, "ace_recipe")) {
     return(unclass(value))
   }
+  if (inherits(value, c("Date", "POSIXt"))) refuse("`", name, "` cannot be a date or a time.")
+  if (!is.null(problem <- unit_problem(value))) refuse("`", name, "` ", problem)
   if (is.list(value)) {
     return(lapply(value, encode, name))
   }
   if (!is.atomic(value)) refuse("`", name, "` cannot be a ", class(value)[1], ".")
   if (inherits(value, "integer64")) refuse("`", name, "` cannot be an integer64. Give it as text, by as.character().")
+  if (inherits(value, "haven_labelled")) refuse("`", name, "` cannot be a labelled code. Give its label or its number.")
   if (is.matrix(value) && is.numeric(value)) {
     return(array(doubles(value), dim(value)))
   }
@@ -39,8 +42,47 @@ check_text <- function(text, name) {
   }
 }
 
+# Such a number means nothing without its unit, which the next table may change: difftime() picks its own.
+unit_problem <- function(value) {
+  if (inherits(value, "difftime")) {
+    'is a difftime, whose unit can differ between tables. Give numbers in one unit: as.numeric(x, units = "days").'
+  } else if (inherits(value, c("units", "Duration", "Period", "Interval", "ITime", "times"))) {
+    "carries a unit of measure, which can differ between tables. Convert it to one unit, then use as.numeric()."
+  }
+}
+
 # For an argument that is a list in Python, even if it has one item.
 several <- function(values) if (!is.null(values)) as.list(unname(values))
+
+# For an argument that Python matches by name, even if it has one item.
+by_name <- function(values, name) {
+  if (is.null(names(values))) {
+    return(values)
+  }
+  if (!all(nzchar(names(values))) || anyDuplicated(names(values))) {
+    refuse("Give each value of `", name, "` a name of its own, or give none a name.")
+  }
+  as.list(values)
+}
+
+# For an argument that Python matches by position: named values are put in the order of `wanted`.
+# A single value is for all, and its name, such as quantile() leaves, counts only if it is one of those.
+in_order <- function(values, wanted, name) {
+  given <- names(values)
+  if (is.null(given) || is.null(wanted) || (length(values) == 1 && !given %in% wanted)) {
+    return(unname(values))
+  }
+  if (length(given) != length(wanted) || !setequal(given, wanted)) {
+    refuse("The names of `", name, "` must be ", toString(wanted), ", not ", toString(given), ". Or use unname().")
+  }
+  unname(values[as.character(wanted)])
+}
+
+# Other column names are passed over, since cbind() makes up its own.
+columns_in_order <- function(values, wanted) {
+  named <- length(wanted) > 1 && identical(sort(colnames(values)), sort(as.character(wanted))) && !anyDuplicated(wanted)
+  if (named) values[, as.character(wanted), drop = FALSE] else values
+}
 
 # With no seed given, one is drawn from R's generator, so that set.seed() makes a run repeat.
 as_seed <- function(seed) {
@@ -105,7 +147,8 @@ expand_dot <- function(covariates, data, taken) {
   stats::reformulate(c("1", labels))
 }
 
-as_table <- function(data, name) {
+# `taken` is given where row numbers stand in for ids, and names the columns that cannot be an id under another name.
+as_table <- function(data, name, taken = NULL) {
   if (is.null(data)) {
     return(NULL)
   }
@@ -116,9 +159,12 @@ as_table <- function(data, name) {
     columns <- columns[flat]
   }
   check_text(as.character(names(columns)), name)
+  each <- function(f) Filter(length, lapply(columns, f))
   recipe("acecausal.tables:table", as_is = list(
     names = as.list(names(columns)), columns = unname(lapply(columns, encode_column, name)),
-    categorical = as.list(names(columns)[vapply(columns, is.factor, NA)]), source = paste0("`", name, "`")
+    categorical = as.list(names(columns)[vapply(columns, is.factor, NA)]), source = paste0("`", name, "`"),
+    ordered = each(function(column) if (is.ordered(column)) as.list(levels(column))),
+    labels = each(value_labels), problems = each(unit_problem), taken = several(taken)
   ))
 }
 
@@ -132,14 +178,36 @@ as_frame <- function(data, name) {
   if (!is.list(data) || is.object(data) || is.null(names(data)) || length(unique(lengths(data))) != 1) {
     refuse("`", name, "` must be a data frame, or a named list of columns of one length.")
   }
+  labels <- unique(Filter(length, lapply(data, names)))
+  if (any(vapply(labels, function(own) !identical(own, labels[[1]]) && any(own %in% labels[[1]]), NA))) {
+    refuse("The columns of `", name, "` have names in different orders, so their rows may be of different units.")
+  }
   list2DF(data)
+}
+
+# Those of a column that haven read from Stata or SPSS.
+value_labels <- function(column) {
+  labels <- if (inherits(column, "haven_labelled")) attr(column, "labels", exact = TRUE)
+  labels <- labels[!is.na(labels)]
+  if (length(labels)) list(codes = as.list(unname(labels)), labels = as.list(names(labels)))
+}
+
+# With user_na = TRUE, haven keeps SPSS's codes for missing values among the real ones.
+labelled_values <- function(column) {
+  values <- as.vector(unclass(column))
+  range <- attr(column, "na_range")
+  absent <- values %in% attr(column, "na_values")
+  if (length(range)) absent <- absent | (!is.na(values) & values >= range[1] & values <= range[2])
+  replace(values, absent, NA)
 }
 
 encode_column <- function(column, name) {
   if (inherits(column, "integer64")) {
     return(list(bits = array(unclass(column))))
   }
-  if (is.numeric(column) || inherits(column, "difftime")) {
+  if (inherits(column, "haven_labelled")) column <- labelled_values(column)
+  if (!is.null(unit_problem(column))) column <- as.double(column)
+  if (is.numeric(column)) {
     return(array(doubles(column)))
   }
   text <- as.character(column)
@@ -161,7 +229,7 @@ decode <- function(value) {
 decode_column <- function(column) {
   if (column$type == "factor") {
     levels <- as.character(column$levels)
-    return(factor(as.vector(column$values), seq_along(levels), levels))
+    return(factor(as.vector(column$values), seq_along(levels), levels, ordered = column$ordered))
   }
   values <- as.vector(column$values, column$type)
   values[column$missing] <- NA

@@ -32,9 +32,10 @@
 #' where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
 #' decision's number, so it may draw random numbers and the study still repeats.
 #'
-#' A study's file holds only the name under which the function was passed, so pass it again to [ace_open()]. To choose
-#' that name, write `method = list(name = f)`. R functions cannot leave the session, so a simulation with one runs on
-#' one job, and says so. For an outcome model in R see [ace_problem()], and for a propensity [ace_study()].
+#' A study's file holds the name under which the function was passed, and a fingerprint of its code and of the values
+#' that it refers to. Pass it again to [ace_open()], which refuses a different one. To choose the name, write
+#' `method = list(name = f)`. R functions cannot leave the session, so a simulation with one runs on one job, and says
+#' so. For an outcome model in R see [ace_problem()], and for a propensity [ace_study()].
 #'
 #' @examples
 #' most_doubt <- function(posterior, context) posterior$variance

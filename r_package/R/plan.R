@@ -6,20 +6,22 @@
 #'
 #' @param pool A data frame of the units to choose from, or of some like those that will arrive.
 #' @param pilot A data frame of `id`, `arm` and `outcome`, with the covariates of units that are not in the pool.
-#' @param effect The effect to detect. By default, the pilot's estimate.
+#' @param effect The effect to detect. It is one number, or one for each arm after the first. By default, the pilot's
+#'   estimate.
 #' @param noise The outcome's standard deviation among like units.
 #' @param rate A binary outcome's rate in the reference arm.
 #' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms` or `method`.
-#' @param explained Without a pilot, the share of the variance that the covariates explain. By default, a half.
+#' @param explained Without a pilot, the share of the variance that the covariates explain. By default, none.
 #' @param scenario `"pool"` or `"arrivals"`.
-#' @param n The largest size to try, or all the sizes.
+#' @param n The largest size to try, or all the sizes. By default, sizes around the answer.
+#' @param simulate_to The largest size that is simulated. The forecast is extended to larger ones.
 #' @param power,width The aims.
 #' @param replications The number of simulated studies for each design.
 #' @inheritParams ace_simulate
 #' @inheritParams ace_estimate
 #' @inheritParams ace_study
 #' @return A data frame with a row for each design and size. `ace_details(plan)$needed` has the units that reach each
-#'   aim, and `plot(plan)` draws the curves.
+#'   aim, with an interval and the textbook's figure, and `plot(plan)` draws the curves.
 #' @examples
 #' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
 #' # Two replications keep the example short. A real plan wants the default.
@@ -27,16 +29,19 @@
 #' @export
 ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NULL, ..., explained = NULL,
                      scenario = "pool", n = NULL, power = 0.8, width = NULL, level = 0.95, replications = 100,
-                     categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE) {
+                     categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
+                     simulate_to = NULL) {
   settings <- list(...)
   study <- new_study(propensity = settings[["propensity"]])
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
   if (is.null(settings[["id"]])) settings$id <- "id"
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   study$settings <- as_settings(settings, pool)
+  arms <- if (is.null(settings[["arms"]])) c("control", "treatment") else settings[["arms"]]
+  effect <- in_order(effect, arms[-1], "effect")
   arguments <- list(
     pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = effect,
-    noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n),
+    noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
     power = power, width = width, level = level, replications = replications,
     categorical = as_names(categorical, "categorical"), seed = run_seed(seed, resume)
   )

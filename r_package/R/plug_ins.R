@@ -1,5 +1,5 @@
-# An R function for Python to call. `kind` names its class in plug_ins.py.
-callback <- function(f, name, kind = "Function") {
+# An R function for Python to call. `kind` names its class in plug_ins.py, and `columns` those of its result.
+callback <- function(f, name, kind = "Function", columns = NULL) {
   if (!is.function(f) || inherits(f, "python.builtin.object")) {
     return(f)
   }
@@ -11,12 +11,42 @@ callback <- function(f, name, kind = "Function") {
   )
   run <- function(...) {
     arguments <- lapply(list(...), without_single_dimension)
-    tryCatch(as_numbers(do.call(call, arguments)), error = function(error) {
+    tryCatch(as_numbers(columns_in_order(do.call(call, arguments), columns)), error = function(error) {
       the$failure <- error
       paste("failed:", conditionMessage(error))
     })
   }
-  recipe(paste0("acecausal.plug_ins:", kind), list(name = name), as_is = list(run = run))
+  recipe(paste0("acecausal.plug_ins:", kind), list(name = name), as_is = list(run = run, fingerprint = fingerprint(f)))
+}
+
+# What tells one function from another in any session: its code without comments, and the user's own values and
+# functions that it refers to. What it assigns with <<- is its state, such as a count of calls, and is left out.
+fingerprint <- function(f, seen = list()) {
+  code <- gsub("\\s+", " ", paste(deparse(utils::removeSource(f)), collapse = " "))
+  if (is.primitive(f) || any(vapply(seen, identical, NA, f))) {
+    return(code)
+  }
+  used <- sort(suppressWarnings(codetools::findGlobals(f)), method = "radix")
+  used <- used[!vapply(paste(used, "<<-"), grepl, NA, code, fixed = TRUE)]
+  parts <- lapply(used, function(name) {
+    value <- own_value(name, environment(f))
+    if (is.function(value)) fingerprint(value, c(seen, f)) else if (is_plain(value)) deparse(value)
+  })
+  paste(c(code, unlist(parts)), collapse = "\n")
+}
+
+is_plain <- function(value) {
+  !is.null(value) && (is.atomic(value) || (is.list(value) && all(vapply(value, is.atomic, NA))))
+}
+
+# NULL for what belongs to R or to a package.
+own_value <- function(name, place) {
+  while (!isNamespace(place) && !identical(place, emptyenv()) && !identical(place, baseenv())) {
+    if (exists(name, place, inherits = FALSE)) {
+      return(tryCatch(get(name, place), error = function(error) NULL))
+    }
+    place <- if (identical(place, globalenv())) emptyenv() else parent.env(place)
+  }
 }
 
 # The user's own stream of random numbers neither affects the function nor is moved by it.

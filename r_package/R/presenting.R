@@ -1,11 +1,13 @@
 #' Write a study's report
 #'
 #' One self-contained HTML page for a board or a co-author: the estimate over time, balance, how the effect varies,
-#' checks of the model, drop-outs, the log and a methods paragraph. It replaces an earlier report, but no other file.
+#' checks of the model, drop-outs and a methods paragraph. It replaces an earlier report, but no other file.
 #'
 #' @inheritParams ace_estimate
 #' @param path Where to write it. By default, beside the study's file.
 #' @param title The page's heading.
+#' @param individuals Whether to list each unit's id, arm and outcome, and the reasons for withdrawals and corrections.
+#'   By default the page has no row for a person.
 #' @return The page's path, invisibly, as for [utils::browseURL()].
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
@@ -13,8 +15,10 @@
 #' page <- ace_report(study, tempfile(fileext = ".html"), title = "A pilot")
 #' if (interactive()) browseURL(page)
 #' @export
-ace_report <- function(study, path = NULL, level = 0.95, title = NULL) {
-  page <- python("ace_py:report", list(study = handle(study), path = as_path(path), level = level, title = title))
+ace_report <- function(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE) {
+  page <- python("ace_py:report", list(
+    study = handle(study), path = as_path(path), level = level, title = title, individuals = individuals
+  ))
   if (is.null(path)) message("Wrote ", page, ".")
   invisible(page)
 }
@@ -79,7 +83,7 @@ plot.ace_result <- function(x, which = NULL, ..., file = NULL, size = c(6, 4)) {
 
 draw <- function(source, which, options, file, size) {
   save <- function(path, size) {
-    arguments <- list(source = source, which = which, path = path, size = unname(size))
+    arguments <- list(source = source, which = which, path = path, size = in_order(size, c("width", "height"), "size"))
     python("acecausal.pictures:draw", c(arguments, options))
   }
   if (!is.null(file)) {

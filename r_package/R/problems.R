@@ -2,7 +2,7 @@
 #'
 #' A problem is a source of units whose outcomes are known under every arm. `ace_problem()` makes one from R
 #' functions, `ace_table_problem()` from a data frame, and `ace_gaussian_arms()` and `ace_bernoulli_arms()` make the
-#' bandit's problems with no covariates.
+#' bandit's problems with no covariates. Values and columns that are named after the arms are matched by name.
 #'
 #' @param covariates For `ace_problem()`, a function of `n` that draws a numeric matrix with `n` rows. For
 #'   `ace_table_problem()`, column names or a one-sided formula.
@@ -36,9 +36,14 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
   if (!is.function(covariates) || !is.function(means) || !(is.null(propensity) || is.function(propensity))) {
     refuse("`covariates`, `means` and `propensity` must be functions. For a data frame, use ace_table_problem().")
   }
+  order <- if (is.null(arms)) c("control", "treatment") else arms
+  if (!is.function(noise)) noise <- in_order(noise, order, "noise")
+  if (!is.null(colnames(population))) {
+    population <- columns_in_order(population, colnames(with_own_seed(1, covariates(2))))
+  }
   checked("ace_py:Problem", list(
-    covariates = callback(covariates, "covariates", "Random"), means = callback(means, "means"),
-    noise = callback(unname(noise), "noise", "Random"), propensity = callback(propensity, "propensity"),
+    covariates = callback(covariates, "covariates", "Random"), means = callback(means, "means", columns = order),
+    noise = callback(noise, "noise", "Random", order), propensity = callback(propensity, "propensity"),
     population = if (!is.null(population)) as.matrix(population), pool_size = pool_size, arms = several(arms),
     outcome_type = outcome_type, name = name
   ))
@@ -48,6 +53,7 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
 #' @export
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL) {
+  if (is.character(means)) means <- in_order(means, names(outcomes), "means")
   outcomes <- as_names(outcomes, "outcomes")
   means <- as_names(means, "means")
   covariates <- expand_dot(covariates, data, unlist(c(outcomes, means, propensity, weights, cost, id)))
@@ -61,11 +67,15 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
 #' @rdname ace_problem
 #' @export
 ace_gaussian_arms <- function(means, sd = 1, names = base::names(means)) {
-  checked("ace_py:gaussian_arms", list(means = several(means), sd = several(sd), names = several(names)))
+  sd <- in_order(sd, if (is.null(names)) paste0("arm", seq_along(means)) else names, "sd")
+  checked("ace_py:gaussian_arms", list(means = by_arm(means, names), sd = several(sd), names = several(names)))
 }
 
 #' @rdname ace_problem
 #' @export
 ace_bernoulli_arms <- function(chances, names = base::names(chances)) {
-  checked("ace_py:bernoulli_arms", list(chances = several(chances), names = several(names)))
+  checked("ace_py:bernoulli_arms", list(chances = by_arm(chances, names), names = several(names)))
 }
+
+# `arms` may put named values in another order, or give them new names.
+by_arm <- function(values, arms) several(if (any(names(values) %in% arms)) in_order(values, arms, "the arms") else values)

@@ -2,8 +2,14 @@ the <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   project <- python_project()
-  reticulate::py_require(project$dependencies, python_version = project$`requires-python`)
+  wanted <- project$dependencies
+  # Once its Python runs, reticulate drops the whole request if it restates one package, as numpy>=2.0 does its numpy.
+  # start_python() still checks the versions of those that are left out.
+  if (reticulate::py_available()) wanted <- wanted[!bare_name(wanted) %in% bare_name(reticulate::py_require()$packages)]
+  reticulate::py_require(wanted, python_version = project$`requires-python`)
 }
+
+bare_name <- function(requirements) sub("[^[:alnum:]._-].*", "", requirements)
 
 python_folder <- function() system.file("python", package = "acecausal")
 

@@ -7,6 +7,7 @@
 #' @param arrivals A data frame of the units that have arrived. It may also be given in place of `n`.
 #' @param outcomes A data frame with the columns `id` and `outcome`, and `arm` where arms are observed. A unit whose
 #'   outcome is `NA` stays pending.
+#' @inheritParams ace_study
 #' @return `ace_ask()` gives a data frame of `id` and, where the study assigns, `arm` and the `probability` of that
 #'   arm. `ace_tell()` gives the study, invisibly.
 #' @examples
@@ -19,17 +20,19 @@
 #' clinic <- ace_study("arrivals", covariates = ~age)
 #' ace_ask(clinic, arrivals = people[1:2, ])
 #' @export
-ace_ask <- function(study, n = NULL, arrivals = NULL) {
+ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL) {
   if (is.list(n) && is.null(arrivals)) {
-    return(ace_ask(study, arrivals = n))
+    return(ace_ask(study, arrivals = n, real = real))
   }
-  change(study, "ask", n = n, arrivals = as_units(study, arrivals, "arrivals"))
+  handle(study)
+  arrivals <- as_units(study, arrivals, "arrivals", lasting = !is.null(study$path))
+  change(study, "ask", n = n, arrivals = arrivals, real = several(real))
 }
 
 #' @rdname ace_ask
 #' @export
-ace_tell <- function(study, outcomes) {
-  receipt <- change(study, "tell", outcomes = as_table(as_frame(outcomes, "outcomes"), "outcomes"))
+ace_tell <- function(study, outcomes, real = NULL) {
+  receipt <- change(study, "tell", outcomes = as_table(as_frame(outcomes, "outcomes"), "outcomes"), real = several(real))
   if (!is.null(receipt)) message(receipt)
   invisible(study)
 }
@@ -56,15 +59,15 @@ ace_tell <- function(study, outcomes) {
 #'   ace_extend_pool(data.frame(id = 5, age = 39)) |>
 #'   ace_status()
 #' @export
-ace_add <- function(study, units) {
-  change(study, "add", units = as_table(as_frame(units, "units"), "units"))
+ace_add <- function(study, units, real = NULL) {
+  change(study, "add", units = as_table(as_frame(units, "units"), "units"), real = several(real))
   invisible(study)
 }
 
 #' @rdname ace_add
 #' @export
-ace_extend_pool <- function(study, units) {
-  change(study, "extend_pool", units = as_units(study, as_frame(units, "units"), "units"))
+ace_extend_pool <- function(study, units, real = NULL) {
+  change(study, "extend_pool", units = as_units(study, as_frame(units, "units"), "units"), real = several(real))
   invisible(study)
 }
 
@@ -78,9 +81,9 @@ ace_withdraw <- function(study, ids, reason = "") {
 
 #' @rdname ace_add
 #' @export
-ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL) {
+ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL) {
   if (length(id) != 1 || length(outcome) > 1 || length(arm) > 1) refuse("ace_amend() corrects one unit at a time.")
-  change(study, "amend", id = as_ids(id), outcome = outcome, reason = reason, arm = arm)
+  change(study, "amend", id = as_ids(id), outcome = outcome, reason = reason, arm = arm, real = several(real))
   invisible(study)
 }
 
@@ -94,7 +97,8 @@ as_ids <- function(ids) {
 #' Read a table as people save it
 #'
 #' Reads CSV, TSV and Excel files, with any delimiter, decimal commas or a title above the header. Unlike
-#' [read.csv()], it keeps ids such as `007` and categories such as `NA` as they were typed.
+#' [read.csv()], it keeps ids such as `007` and categories such as `NA` as they were typed. It also reads `.csv.gz`,
+#' `.dta`, `.sav` and `.parquet` files, in which a column whose values all have labels becomes a factor.
 #'
 #' @param path A file.
 #' @param id The column of ids.

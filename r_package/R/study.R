@@ -29,7 +29,8 @@
 #' @param trim The propensity below which, and above one minus which, the trimmed estimand leaves units out.
 #' @param propensity The chance of the second arm: a column's name, a fitted model such as a [glm()], or a function
 #'   of a data frame of covariates. By default it is estimated.
-#' @param id The column of ids. Without one, row names serve. Ids come back as text.
+#' @param id The column of ids. Without one, row names serve, but arrivals to a study with a `path` need ids or
+#'   row names that are text. Ids come back as text.
 #' @param weights,cost Columns that hold each unit's weight in the estimand, and its cost.
 #' @param arm_costs A cost for each arm, as a named vector.
 #' @param contrasts Comparisons such as `"b - a"`, or a named list of named coefficients. By default, each arm
@@ -39,6 +40,9 @@
 #' @param c,alpha,epsilon How much to explore: in targeting, in Thompson sampling or UCB, and in epsilon-greedy.
 #' @param floor_decay The power at which the floor falls with the number of units.
 #' @param categorical Covariates that hold categories although they look like numbers. Factors always do.
+#' @param missing Numbers that stand for a missing value, such as `c(-99, 999)`.
+#' @param real Numbers that look like such codes but are true values in this call's data. A code that is far from the
+#'   rest of its column is refused until it is declared in `missing` or confirmed here.
 #' @return A study, of class `ace_study`.
 #' @seealso [summary.ace_study()] for `summary`, `coef`, `predict` and the like.
 #' @examples
@@ -52,7 +56,7 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
                       estimand = NULL, method = NULL, model = NULL, arms = NULL, outcome_type = NULL, better = NULL,
                       floor = NULL, trim = NULL, propensity = NULL, id = "id", weights = NULL, cost = NULL,
                       arm_costs = NULL, contrasts = NULL, warmup = NULL, refit_growth = NULL, c = NULL, alpha = NULL,
-                      epsilon = NULL, floor_decay = NULL, categorical = NULL) {
+                      epsilon = NULL, floor_decay = NULL, categorical = NULL, missing = NULL, real = NULL) {
   if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
   study <- new_study(as_method(method, substitute(method)), propensity, model)
   if (is_r_model(propensity)) propensity <- fitted_propensity
@@ -61,12 +65,12 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
     model = model, arms = arms, outcome_type = outcome_type,
     better = better, floor = floor, trim = trim, propensity = propensity, id = id, weights = weights, cost = cost,
     arm_costs = arm_costs, contrasts = contrasts, warmup = warmup, refit_growth = refit_growth, c = c, alpha = alpha,
-    epsilon = epsilon, floor_decay = floor_decay
+    epsilon = epsilon, floor_decay = floor_decay, missing = missing
   ), if (is.null(pool)) population else pool)
   attach_python(study, "create", list(
     settings = study$settings, pool = as_units(study, pool, "pool"),
     population = as_units(study, population, "population"), seed = as_seed(seed), path = as_path(path),
-    categorical = as_names(categorical, "categorical")
+    categorical = as_names(categorical, "categorical"), real = several(real)
   ))
 }
 
@@ -113,6 +117,8 @@ as_settings <- function(settings, data = NULL) {
   taken <- c(unlist(Filter(is.character, settings[c("id", "weights", "cost", "propensity")])), "arm", "outcome")
   settings$covariates <- as_names(expand_dot(settings[["covariates"]], data, taken), "covariates")
   settings$arms <- several(settings[["arms"]])
+  settings$missing <- several(settings[["missing"]])
+  settings$arm_costs <- by_name(settings[["arm_costs"]], "arm_costs")
   settings[!vapply(settings, is.null, NA)]
 }
 
@@ -176,16 +182,21 @@ copy_journal <- function(study, copy) {
   }
 }
 
-# Row names stand in for absent ids, so that the ids from pool[c(1, 2, 4), ] are 1, 2 and 4.
-as_units <- function(study, units, name, propensity = study$propensity) {
+# Row names stand in for absent ids, so that the ids from pool[c(1, 2, 4), ] are 1, 2 and 4. Such numbers start
+# again in each new table, so they will not do where ids must be `lasting`.
+as_units <- function(study, units, name, propensity = study$propensity, lasting = FALSE) {
   if (is.null(units)) {
     return(NULL)
   }
   units <- as_frame(units, name)
   if (!is.null(propensity)) units[[fitted_propensity]] <- propensities(propensity, units, study$settings)
-  if (identical(study$settings$id, "id") && .row_names_info(units) > 0 && !"id" %in% tolower(trimws(names(units)))) {
-    notify("There is no id column in `", name, "`, so its row names are the ids.")
-    units[["id"]] <- row.names(units)
+  numbered <- !is.character(attr(units, "row.names"))
+  has_ids <- !identical(study$settings$id, "id") || "id" %in% tolower(trimws(names(units)))
+  if (has_ids || .row_names_info(units) <= 0 || (numbered && lasting)) {
+    return(as_table(units, name))
   }
-  as_table(units, name)
+  notify("There is no id column in `", name, "`, so its row names are the ids.")
+  units[["id"]] <- row.names(units)
+  taken <- unlist(study$settings[c("id", "covariates", "weights", "cost", "propensity")])
+  as_table(units, name, if (numbered) Filter(is.character, taken))
 }

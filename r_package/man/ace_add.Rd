@@ -7,19 +7,22 @@
 \alias{ace_amend}
 \title{Add, withdraw and correct units}
 \usage{
-ace_add(study, units)
+ace_add(study, units, real = NULL)
 
-ace_extend_pool(study, units)
+ace_extend_pool(study, units, real = NULL)
 
 ace_withdraw(study, ids, reason = "")
 
-ace_amend(study, id, outcome = NULL, reason = "", arm = NULL)
+ace_amend(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 
 \item{units}{A data frame. For \code{ace_add()} it has \code{id}, \code{arm} and \code{outcome}, and the covariates of units that are
 not in the pool.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{ids, id}{The units' ids, or one unit's.}
 

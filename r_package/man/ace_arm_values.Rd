@@ -11,7 +11,7 @@ ace_arm_values(study, level = 0.95)
 
 ace_arm_beliefs(study, level = 0.95)
 
-ace_policy(study, units = NULL, better = NULL)
+ace_policy(study, units = NULL, better = NULL, real = NULL)
 
 ace_randomisation_test(study, draws = NULL)
 }
@@ -23,6 +23,9 @@ ace_randomisation_test(study, draws = NULL)
 \item{units}{A data frame of covariates. By default, the study's population.}
 
 \item{better}{\code{"higher"} or \code{"lower"}, if the study does not say.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{draws}{How many times to run the design again.}
 }

@@ -5,9 +5,9 @@
 \alias{ace_tell}
 \title{Ask for units and tell their outcomes}
 \usage{
-ace_ask(study, n = NULL, arrivals = NULL)
+ace_ask(study, n = NULL, arrivals = NULL, real = NULL)
 
-ace_tell(study, outcomes)
+ace_tell(study, outcomes, real = NULL)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -15,6 +15,9 @@ ace_tell(study, outcomes)
 \item{n}{How many units to choose, or to assign in a bandit with no covariates. One by default.}
 
 \item{arrivals}{A data frame of the units that have arrived. It may also be given in place of \code{n}.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed. A unit whose
 outcome is \code{NA} stays pending.}

@@ -10,7 +10,7 @@ ace_estimate(study, contrast = NULL, level = 0.95, estimator = NULL)
 
 ace_estimates(study, level = 0.95, estimator = NULL)
 
-ace_unit_effects(study, units = NULL, level = 0.95)
+ace_unit_effects(study, units = NULL, level = 0.95, real = NULL)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -22,6 +22,9 @@ ace_unit_effects(study, units = NULL, level = 0.95)
 \item{estimator}{\code{"model"}, \code{"aipw"}, \code{"sequence"} (valid however often one looks), \code{"difference"} or \code{"ancova"}.}
 
 \item{units}{A data frame of covariates. By default, the study's population.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A data frame with \code{value}, \code{se}, \code{lower} and \code{upper}, and columns that say what was estimated.

@@ -16,13 +16,14 @@ of their derivatives in the squared distance.}
 \item{medians}{Seven centres of priors, for standardised data: the shared and the effect surface's smooth amplitudes,
 their linear amplitudes, their lengthscales, and the noise.}
 
-\item{...}{For each arm, by its name, a list of \code{mean}, \code{variance}, \code{lengthscales} and \code{noise}.}
+\item{...}{For each arm, by its name, a list of \code{mean}, \code{variance}, \code{lengthscales} and \code{noise}. Lengthscales with
+names are matched to the covariates by name, and otherwise by position.}
 }
 \value{
 A \code{model} for \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_simulate]{ace_simulate()}}.
 }
 \description{
-\code{ace_joint_gp()} is the default model with another kernel or other priors. A study's file holds only its name, so
+\code{ace_joint_gp()} is the default model with another kernel or other priors. A study's file does not hold it, so
 pass it again to \code{\link[=ace_open]{ace_open()}}. \code{ace_separate_gp()} is the paper's Gaussian process for each arm, with hyperparameters
 that are given and not fitted. They are in the data's own units, as DiceKriging reports them.
 }

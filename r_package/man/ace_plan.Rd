@@ -23,7 +23,8 @@ ace_plan(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE
+  progress = TRUE,
+  simulate_to = NULL
 )
 }
 \arguments{
@@ -31,7 +32,8 @@ ace_plan(
 
 \item{pilot}{A data frame of \code{id}, \code{arm} and \code{outcome}, with the covariates of units that are not in the pool.}
 
-\item{effect}{The effect to detect. By default, the pilot's estimate.}
+\item{effect}{The effect to detect. It is one number, or one for each arm after the first. By default, the pilot's
+estimate.}
 
 \item{noise}{The outcome's standard deviation among like units.}
 
@@ -39,11 +41,11 @@ ace_plan(
 
 \item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{covariates}, \code{arms} or \code{method}.}
 
-\item{explained}{Without a pilot, the share of the variance that the covariates explain. By default, a half.}
+\item{explained}{Without a pilot, the share of the variance that the covariates explain. By default, none.}
 
 \item{scenario}{\code{"pool"} or \code{"arrivals"}.}
 
-\item{n}{The largest size to try, or all the sizes.}
+\item{n}{The largest size to try, or all the sizes. By default, sizes around the answer.}
 
 \item{power, width}{The aims.}
 
@@ -62,10 +64,12 @@ ace_plan(
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
 \item{progress}{Whether to show a progress bar.}
+
+\item{simulate_to}{The largest size that is simulated. The forecast is extended to larger ones.}
 }
 \value{
 A data frame with a row for each design and size. \code{ace_details(plan)$needed} has the units that reach each
-aim, and \code{plot(plan)} draws the curves.
+aim, with an interval and the textbook's figure, and \code{plot(plan)} draws the curves.
 }
 \description{
 Forecasts the interval's width and the power against the number of units, for the design and for random assignment,

@@ -24,9 +24,10 @@ a matrix with a column for each of the K arms, or one score for each candidate. 
 where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
 decision's number, so it may draw random numbers and the study still repeats.
 
-A study's file holds only the name under which the function was passed, so pass it again to \code{\link[=ace_open]{ace_open()}}. To choose
-that name, write \code{method = list(name = f)}. R functions cannot leave the session, so a simulation with one runs on
-one job, and says so. For an outcome model in R see \code{\link[=ace_problem]{ace_problem()}}, and for a propensity \code{\link[=ace_study]{ace_study()}}.
+A study's file holds the name under which the function was passed, and a fingerprint of its code and of the values
+that it refers to. Pass it again to \code{\link[=ace_open]{ace_open()}}, which refuses a different one. To choose the name, write
+\code{method = list(name = f)}. R functions cannot leave the session, so a simulation with one runs on one job, and says
+so. For an outcome model in R see \code{\link[=ace_problem]{ace_problem()}}, and for a propensity \code{\link[=ace_study]{ace_study()}}.
 }
 \examples{
 most_doubt <- function(posterior, context) posterior$variance

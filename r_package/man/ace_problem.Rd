@@ -68,7 +68,8 @@ table's column.}
 
 \item{weights, cost}{Columns that hold each unit's weight in the estimand, and its cost.}
 
-\item{id}{The column of ids. Without one, row names serve. Ids come back as text.}
+\item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
+row names that are text. Ids come back as text.}
 
 \item{sd}{One standard deviation, or one for each arm.}
 
@@ -80,7 +81,7 @@ A problem for \code{\link[=ace_simulate]{ace_simulate()}}.
 \description{
 A problem is a source of units whose outcomes are known under every arm. \code{ace_problem()} makes one from R
 functions, \code{ace_table_problem()} from a data frame, and \code{ace_gaussian_arms()} and \code{ace_bernoulli_arms()} make the
-bandit's problems with no covariates.
+bandit's problems with no covariates. Values and columns that are named after the arms are matched by name.
 }
 \examples{
 wave <- ace_problem(

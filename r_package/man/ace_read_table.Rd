@@ -22,7 +22,8 @@ A data frame.
 }
 \description{
 Reads CSV, TSV and Excel files, with any delimiter, decimal commas or a title above the header. Unlike
-\code{\link[=read.csv]{read.csv()}}, it keeps ids such as \code{007} and categories such as \code{NA} as they were typed.
+\code{\link[=read.csv]{read.csv()}}, it keeps ids such as \code{007} and categories such as \code{NA} as they were typed. It also reads \code{.csv.gz},
+\code{.dta}, \code{.sav} and \code{.parquet} files, in which a column whose values all have labels becomes a factor.
 }
 \examples{
 path <- tempfile(fileext = ".csv")

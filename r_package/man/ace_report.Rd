@@ -4,7 +4,7 @@
 \alias{ace_report}
 \title{Write a study's report}
 \usage{
-ace_report(study, path = NULL, level = 0.95, title = NULL)
+ace_report(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -14,13 +14,16 @@ ace_report(study, path = NULL, level = 0.95, title = NULL)
 \item{level}{The interval's coverage.}
 
 \item{title}{The page's heading.}
+
+\item{individuals}{Whether to list each unit's id, arm and outcome, and the reasons for withdrawals and corrections.
+By default the page has no row for a person.}
 }
 \value{
 The page's path, invisibly, as for \code{\link[utils:browseURL]{utils::browseURL()}}.
 }
 \description{
 One self-contained HTML page for a board or a co-author: the estimate over time, balance, how the effect varies,
-checks of the model, drop-outs, the log and a methods paragraph. It replaces an earlier report, but no other file.
+checks of the model, drop-outs and a methods paragraph. It replaces an earlier report, but no other file.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50), seed = 1)

@@ -32,7 +32,9 @@ ace_study(
   alpha = NULL,
   epsilon = NULL,
   floor_decay = NULL,
-  categorical = NULL
+  categorical = NULL,
+  missing = NULL,
+  real = NULL
 )
 
 ace_open(path, method = NULL, propensity = NULL, model = NULL)
@@ -70,7 +72,8 @@ a study repeat. It is kept as \code{study$seed}; whoever knows it can foresee th
 \item{propensity}{The chance of the second arm: a column's name, a fitted model such as a \code{\link[=glm]{glm()}}, or a function
 of a data frame of covariates. By default it is estimated.}
 
-\item{id}{The column of ids. Without one, row names serve. Ids come back as text.}
+\item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
+row names that are text. Ids come back as text.}
 
 \item{weights, cost}{Columns that hold each unit's weight in the estimand, and its cost.}
 
@@ -88,6 +91,11 @@ against the first.}
 \item{floor_decay}{The power at which the floor falls with the number of units.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
+
+\item{missing}{Numbers that stand for a missing value, such as \code{c(-99, 999)}.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A study, of class \code{ace_study}.

@@ -236,6 +236,7 @@ def test_an_ambiguous_number_is_not_guessed(read, content, point, comma):
         ("id,y\na,1\nb,2\nSource: the clinic,\n", "line 4: .* a note"),
         ('id,y\na,"1\nb,2\nc,3\n', "line 2: a quotation mark is not closed"),
         ('Title\nid,y\n\n"a\nb",1\nc,1O\n', "line 6, column 'y': '1O' is not a number"),
+        ("id,site,y\na,North,1\nb,North\0,2\n", "line 3: a cell holds an invisible NUL"),
         ("id,y\na,1_0\n", "'1_0' is not a number"),
         ("id,y,y\na,1,2\n", "2 columns named 'y'"),
     ],

@@ -82,11 +82,11 @@ test_that("row names never stand in for the ids of outcomes", {
   expect_refusal(ace_tell(study, data.frame(outcome = 1:2)[2:1, , drop = FALSE]), "no column 'id'")
 })
 
-test_that("a pandas 3 text column backed by pyarrow is plain text", {
+test_that("text columns are plain text, even those backed by pyarrow", {
   study <- finished()
-  storage <- reticulate::py_eval("lambda study: getattr(study.log()['event'].dtype, 'storage', '')")(study$handle)
-  if (Sys.getenv("ACE_REQUIRE_R") == "") skip_if_not(storage == "pyarrow", "needs pandas 3 and pyarrow")
-  expect_identical(storage, "pyarrow")
+  if (Sys.getenv("ACE_REQUIRE_R") == "") skip_if_not(reticulate::py_module_available("pyarrow"), "needs pyarrow")
+  backed <- python("pandas:DataFrame", list(data = list(site = c("a", "b")), dtype = "string[pyarrow]"))
+  expect_identical(backed, data.frame(site = c("a", "b")))
   log <- ace_log(study)
   expect_plain(log)
   expect_identical(log$event[1:3], c("create", "pool", "assign"))
@@ -121,8 +121,7 @@ test_that("covariates are names or a one-sided formula", {
 test_that("other kinds of column are read rightly, or not at all", {
   pool <- people(3)
   pool$scaled <- scale(pool$age)
-  pool$wait <- as.difftime(c(1, NA, 3), units = "days")
-  expect_equal(ace_covariates(ace_study("pool", pool))[4:5], data.frame(scaled = c(-1, 0, 1), wait = c(1, NA, 3)))
+  expect_equal(ace_covariates(ace_study("pool", pool))$scaled, c(-1, 0, 1))
   expect_refusal(ace_study("pool", cbind(pool, seen = as.Date("2020-01-01") + 1:3)), "is a date")
   pool$notes <- list(1, 2:3, "a")
   expect_warning(ace_study("pool", pool), "left out: notes", class = "ace_warning")
@@ -133,4 +132,110 @@ test_that("other kinds of column are read rightly, or not at all", {
 test_that("a file keeps its ids and categories as typed", {
   path <- withr::local_tempfile(lines = c("id;region;outcome", "007;NA;1,5", "7;EU;"))
   expect_identical(ace_read_table(path), data.frame(id = c("007", "7"), region = c("NA", "EU"), outcome = c(1.5, NA)))
+})
+
+test_that("a number with a unit, or a date, is refused wherever it is used, and nowhere else", {
+  study <- ace_study("pool", people(), seed = 1)
+  batch <- ace_ask(study, 2)
+  hours <- as.difftime(c(48, 50), units = "hours")
+  expect_refusal(ace_tell(study, transform(batch, outcome = hours)), "'outcome' is a difftime.*units = ")
+  expect_refusal(ace_study("pool", data.frame(id = 1:2, wait = hours)), "'wait' is a difftime")
+  batch$outcome <- structure(c(48, 50), class = "units")
+  expect_refusal(ace_tell(study, batch), "carries a unit of measure")
+  for (outcome in list(as.Date("2024-02-13") + 0:1, as.POSIXct("2024-02-13 10:00", "UTC") + 0:1)) {
+    batch$outcome <- outcome
+    expect_refusal(ace_tell(study, batch), "is a date")
+  }
+  ace_tell(study, data.frame(id = batch$id, outcome = as.numeric(hours, units = "days"), days = hours))
+  expect_refusal(ace_amend(study, batch$id[1], hours[1], "retimed"), "`outcome` is a difftime")
+  expect_refusal(ace_amend(study, batch$id[1], as.Date("2024-02-13"), "retimed"), "cannot be a date")
+  expect_equal(as.data.frame(study)$outcome, c(2, 50 / 24))
+})
+
+test_that("haven's labels are categories, and its user-missing values are missing", {
+  labelled <- function(values, ...) structure(values, ..., class = c("haven_labelled_spss", "haven_labelled"))
+  pool <- list2DF(list(
+    id = 1:4, site = labelled(c(1, 2, 9, 1), labels = c(North = 1, South = 2, Refused = 9), na_values = 9),
+    age = labelled(c(30, 97, NA, 50), labels = c(Unknown = 97), na_range = c(97, Inf))
+  ))
+  study <- ace_study("pool", pool, outcome_type = "binary")
+  expect_identical(ace_covariates(study)$site, factor(c("North", "South", NA, "North")))
+  expect_identical(ace_covariates(study)$age, c(30, NA, NA, 50))
+  outcome <- labelled(c(2, 1, 8), labels = c(Yes = 1, No = 2), na_values = 8)
+  expect_message(ace_tell(study, list2DF(list(id = ace_ask(study, 3)$id, outcome = outcome))), "1 left empty")
+  expect_identical(as.data.frame(study)$outcome, c(0, 1, NA))
+})
+
+test_that("an ordered factor keeps its order", {
+  stage <- factor(c("mid", "high", "low"), c("low", "mid", "high"), ordered = TRUE)
+  expect_identical(ace_covariates(ace_study("pool", data.frame(id = 1:3, stage = stage)))$stage, stage)
+})
+
+test_that("a code for a missing value is refused until it is declared or confirmed", {
+  pool <- people()
+  pool$age[1:3] <- 999
+  expect_refusal(ace_study("pool", pool), "row 1, column 'age'")
+  expect_identical(ace_covariates(ace_study("pool", pool, missing = 999))$age[3:4], c(NA, 48))
+  expect_identical(ace_covariates(ace_study("pool", pool, real = 999))$age[3:4], c(999, 48))
+  study <- ace_study("pool", people(), seed = 1)
+  batch <- transform(ace_ask(study, 20), outcome = c(-999, 50 + sin(1:19)))
+  expect_refusal(ace_tell(study, batch), "row 1, column 'outcome'")
+  expect_identical(as.data.frame(ace_tell(study, batch, real = -999))$outcome[1], -999)
+  clinic <- ace_study("arrivals", covariates = ~age)
+  expect_refusal(ace_ask(clinic, pool[1:30, ]), "row 1, column 'age'")
+  expect_identical(nrow(ace_ask(clinic, pool[1:30, ], real = 999)), 30L)
+})
+
+test_that("row numbers are not the ids of arrivals to a stored study, nor of units with an id under another name", {
+  study <- ace_study("arrivals", covariates = ~age, path = withr::local_tempfile(fileext = ".ace"))
+  for (arrivals in list(people(2)[-1], people(4)[c(2, 4), -1])) expect_refusal(ace_ask(study, arrivals), "need ids")
+  named <- data.frame(age = c(30, 40), row.names = c("ann", "bob"))
+  expect_warning(batch <- ace_ask(study, named), "row names are the ids")
+  expect_identical(batch$id, c("ann", "bob"))
+  pool <- data.frame(subject = c(87, 111, 48, 9), age = c(30, 40, 50, 60))
+  for (units in list(pool, pool[4:1, ])) expect_refusal(suppressWarnings(ace_study("pool", units)), "'subject'.*--id")
+})
+
+test_that("named values are matched by name", {
+  pool <- data.frame(id = 1:20, age = 20 + (1:20 * 7) %% 50, dose = sin(1:20))
+  scores <- function(lengthscales, covariates = ~ age + dose) {
+    known <- list(mean = 0, variance = 1, lengthscales = lengthscales, noise = 0.1)
+    ace_scores(ace_study("pool", pool, covariates, 1, model = ace_separate_gp(control = known, treatment = known)))
+  }
+  expect_equal(scores(c(dose = 1, age = 20)), scores(c(20, 1)))
+  expect_false(isTRUE(all.equal(scores(c(20, 1)), scores(c(1, 20)))))
+  expect_equal(scores(c(age = 20), ~age), scores(20, ~age))
+  expect_refusal(scores(c(dose = 1), ~age), "dose")
+  expect_refusal(scores(c(dose = 1, 20)), "a name of its own")
+  expect_identical(ace_gaussian_arms(c(a = 0, b = 1), c(b = 5, a = 1)), ace_gaussian_arms(c(a = 0, b = 1), c(1, 5)))
+  expect_identical(ace_bernoulli_arms(c(b = 0.9, a = 0.1), c("a", "b")), ace_bernoulli_arms(c(a = 0.1, b = 0.9)))
+  expect_refusal(ace_gaussian_arms(c(a = 0, b = 1), c(b = 5, c = 1)), "names of `sd` must be a, b")
+  expect_refusal(ace_joint_gp(medians = stats::setNames(rep(1, 7), letters[1:7])), "by position")
+  expect_refusal(ace_study("pool", list(id = c(p = "p", q = "q"), age = c(q = 30, p = 40))), "different orders")
+})
+
+test_that("a problem's arms and covariates are matched by name", {
+  problem <- ace_problem(
+    function(n) cbind(age = runif(n), dose = runif(n)), function(x) cbind(treatment = x[, 1], control = 0),
+    noise = c(treatment = 2, control = 0.1), population = data.frame(dose = 0.9, age = c(0.1, 0.3)), pool_size = 30
+  )
+  expect_identical(problem$arguments$noise, list(0.1, 2))
+  found <- ace_simulate(problem, "pool", "random", n = 12, replications = 2, estimators = "model", seed = 1, jobs = 1)
+  expect_equal(ace_replications(found)$truth, c(0.2, 0.2))
+})
+
+test_that("reticulate alone gets plain text columns from ace_py", {
+  ace_study("arrivals")
+  ace <- reticulate::import("ace_py")
+  study <- ace$Study(ace$Design("pool"), pool = people(), seed = 1L)
+  batch <- study$ask(3L)
+  for (column in list(batch$id, batch$arm, study$log()$event)) expect_type(column, "character")
+})
+
+test_that("a Stata file's labels become a factor", {
+  path <- withr::local_tempfile(fileext = ".dta")
+  frame <- data.frame(id = c("007", "7"), site = factor(c("South", "North")), age = c(30, NA))
+  ace_study("arrivals")
+  reticulate::r_to_py(frame)$to_stata(path, write_index = FALSE)
+  expect_identical(ace_read_table(path), frame)
 })

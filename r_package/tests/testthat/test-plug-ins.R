@@ -66,3 +66,16 @@ test_that("the check of plug-ins judges R functions", {
   random <- ace_check_plug_in(function(posterior, context) runif(nrow(posterior$mean)))
   expect_match(random$detail, "random numbers", all = FALSE)
 })
+
+test_that("a stored study refuses another function of the same name, and takes the same one written afresh", {
+  make <- function(power, text = "function(posterior, context) { calls <<- calls + 1; posterior$variance^power }") {
+    calls <- runif(1)
+    list(own = eval(parse(text = text, keep.source = TRUE)))
+  }
+  path <- withr::local_tempfile(fileext = ".ace")
+  ace_ask(ace_study("pool", people(), method = make(1), path = path))
+  spaced <- "function(posterior, context) {\n  # A comment.\n  calls <<- calls+1\n  posterior$variance ^ power\n}"
+  expect_identical(nrow(ace_ask(ace_open(path, method = make(1, spaced)))), 1L)
+  expect_refusal(ace_open(path, method = make(2)), "own")
+  expect_refusal(ace_open(path, method = make(1, "function(posterior, context) -posterior$variance")), "own")
+})

@@ -43,3 +43,17 @@ test_that("every setting of a design, method of a study and plot is reachable", 
   expect_in(paste0("ace_", functions), exported)
   expect_in(setdiff(reticulate::import("ace_py.plots")$`__all__`, "Findings"), unlist(plot_names))
 })
+
+test_that("library() adds its packages to reticulate's own Python after that has started", {
+  asked <- in_new_r(function() {
+    reticulate::py_config()
+    # The running Python stands in for reticulate's own, and nothing is installed.
+    utils::assignInNamespace("is_ephemeral_venv_initialized", function(...) TRUE, "reticulate")
+    utils::assignInNamespace("uv_get_or_create_env", ns = "reticulate", function(packages, ...) {
+      invokeRestart("asked", packages)
+    })
+    withRestarts(library(acecausal), asked = identity)
+  })
+  expect_match(asked, "^scipy>=", all = FALSE)
+  expect_identical(grep("^numpy", asked, value = TRUE), "numpy")
+})

@@ -101,3 +101,11 @@ test_that("a report that was given no path says where it went", {
   study <- ace_study("pool", people(), path = file.path(withr::local_tempdir(), "trial.ace"))
   expect_message(ace_report(study), "^Wrote .*trial[.]html")
 })
+
+test_that("a report has no row for a person unless asked", {
+  study <- ace_study("pool", data.frame(id = c("Ann Example", "Bob Example"), age = 1:2))
+  ace_ask(study, 2)
+  path <- withr::local_tempfile(fileext = ".html")
+  names_her <- function(...) any(grepl("Ann Example", readLines(ace_report(study, path, ...), warn = FALSE)))
+  expect_identical(c(names_her(), names_her(individuals = TRUE)), c(FALSE, TRUE))
+})

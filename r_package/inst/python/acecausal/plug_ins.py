@@ -1,7 +1,7 @@
 """R functions as Python ones. Each is wrapped by `callback` in R/plug_ins.R, and returns numbers or a complaint."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from ace_py.maths.posterior import Posterior
 class Function:
     run: Callable[..., Any]
     name: str
+    fingerprint: str = field(repr=False)
+    """Text by which a stored study tells this function from another."""
 
     @property
     def __name__(self) -> str:

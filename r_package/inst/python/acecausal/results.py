@@ -50,7 +50,8 @@ def record(result: Any) -> Columns:
 def _column(values: Any) -> dict[str, Any]:
     """`values` holds a stand-in wherever `missing` says, because reticulate makes a vector only of one type."""
     if hasattr(values, "cat"):
-        return {"type": "factor", "values": values.cat.codes.to_numpy(float) + 1, "levels": list(values.cat.categories)}
+        codes, levels = values.cat.codes.to_numpy(float) + 1, list(values.cat.categories)
+        return {"type": "factor", "values": codes, "levels": levels, "ordered": bool(values.cat.ordered)}
     if hasattr(values, "to_numpy"):
         values = values.to_numpy() if values.dtype.kind in "fiub" else values.to_numpy(object, na_value=None)
     if isinstance(values, np.ndarray) and values.dtype.kind in "fb":

@@ -9,7 +9,7 @@ from ace_py.decisions.design import Design
 from ace_py.study import answers, asking
 from ace_py.study.results import Receipt
 from ace_py.study.study import Study
-from ace_py.tables.table import Table
+from ace_py.tables.table import Table, as_table
 from acecausal.results import Columns, parts, record
 
 
@@ -82,10 +82,11 @@ def enrolled(study: Study) -> Columns:
         )
 
 
-def _ask(study: Study, n: int | None = None, arrivals: Table | None = None) -> Columns:
+def _ask(study: Study, n: int | None = None, arrivals: Table | None = None, real: Any = None) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
+    table = None if arrivals is None else as_table(arrivals, real=real, missing=study.design.missing)
     with study.session(write=True) as state:
-        return Columns(asking.ask(state, n, arrivals))
+        return Columns(asking.ask(state, n, table))
 
 
 def _handle(study: Study) -> dict[str, Any]:

@@ -5,16 +5,46 @@ from typing import Any
 import numpy as np
 
 from ace_py import AceError
+from ace_py.maths.arrays import Floats
 from ace_py.tables.files import read_table
+from ace_py.tables.selection import check_no_other_id
 from ace_py.tables.table import Column, Table
+from ace_py.tables.typed import LabelledTable
 from acecausal.results import Columns
 
 _MISSING_INTEGER64 = -(2**63)
 
 
-def table(names: list[str], columns: list[Any], categorical: list[str], source: str) -> Table:
+class _Frame(LabelledTable):
+    """A column with a unit of measure is refused only if it is used, so that an export may hold one."""
+
+    problems: dict[str, str]
+
+    def plain_numbers(self, name: str) -> Floats | None:
+        return None if self.require(name) in self.problems else super().plain_numbers(name)
+
+    def numbers(self, name: str, **options: Any) -> Floats:
+        if (problem := self.problems.get(self.require(name))) and any(self.text(name)):
+            raise AceError(f"In {self.source}, column {name!r} {problem}")
+        return super().numbers(name, **options)
+
+
+def table(
+    names: list[str],
+    columns: list[Any],
+    source: str,
+    labels: dict[str, Any],
+    problems: dict[str, str],
+    taken: list[str] | None,
+    **types: Any,
+) -> Table:
     """Numbers come as arrays with NaN for missing, and all else as text with "" for missing."""
-    return Table(names, list(map(_column, columns)), source, categorical=categorical)
+    coded = {name: dict(zip(own["codes"], own["labels"], strict=True)) for name, own in dict(labels).items()}
+    frame = _Frame(names, list(map(_column, columns)), source, coded, **types)
+    frame.problems = dict(problems)
+    if taken is not None:
+        check_no_other_id(frame, taken)
+    return frame
 
 
 def integer64(bits: Any) -> list[str] | str:
@@ -29,9 +59,15 @@ def whole_number(digits: str) -> int:
 
 def read(path: str, id: str = "id", **options: Any) -> Columns:
     """A column with a typo stays text, so that the study which reads it can name the cell."""
+    import pandas as pd
+
     found = read_table(path, id=id, **options)
     columns = Columns()
     for name in found.names:
+        if name in found.categorical and name != found.find(id):
+            levels = found.ordered.get(name)
+            columns[name] = pd.Series(pd.Categorical([text or None for text in found.text(name)], levels, bool(levels)))
+            continue
         try:
             columns[name] = found.ids(name) if name == found.find(id) else found.numbers(name)
         except AceError:
