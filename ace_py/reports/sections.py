@@ -177,6 +177,7 @@ def _methods(found: Findings) -> Section:
         "covariates": [covariate.name for covariate in found.covariates],
         "model": design.model if isinstance(design.model, str) else plug_in_name(design.model),
         "estimated_propensity": design.estimates_propensity,
+        "wild": len({row for row, _ in found.records.wild}),
         "pool": int(found.records.member[: found.records.size].sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},
     }

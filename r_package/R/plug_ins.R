@@ -126,3 +126,20 @@ propensities <- function(model, units, settings) {
   }
   as.vector(chances)
 }
+
+# The study holds the model's values and not the model, so another model is known by its values for the first units.
+# No judgement is made where the study does not hold what the model was given: other columns, or categories' types.
+check_same_propensity <- function(study) {
+  stored <- unlist(study_function(study, "first_propensities"))
+  if (length(stored) == 0) {
+    return()
+  }
+  units <- ace_covariates(study)[seq_along(stored), ]
+  if (anyNA(units) || (is.function(study$propensity) && !all(vapply(units[-1], is.numeric, NA)))) {
+    return()
+  }
+  given <- tryCatch(suppressWarnings(propensities(study$propensity, units, study$settings)), ace_error = function(e) NA)
+  if (any(abs(given - stored) > 1e-6, na.rm = TRUE)) {
+    refuse("This is not the propensity model that the study was created with: it gives the first units other values.")
+  }
+}

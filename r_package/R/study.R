@@ -134,6 +134,7 @@ restore <- function(study, source) {
   if (!is.null(study$propensity) && !identical(study$settings$propensity, fitted_propensity)) {
     refuse("This study was not designed with a propensity model in R, so `propensity` cannot be given.")
   }
+  if (!is.null(study$propensity)) check_same_propensity(study)
   study
 }
 

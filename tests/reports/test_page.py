@@ -174,14 +174,13 @@ def test_units_of_unknown_arm_are_counted(run_study, tmp_path):
 
 
 def test_constant_and_empty_covariates_and_added_units_are_no_trouble(tmp_path):
-    pool = {"id": range(30), "batch": [1e18] * 30, "blank": [None] * 30, "dose": [1, 2, 3] * 10}
-    study = ace.Study(ace.Design("pool"), pool=pool, seed=1)
-    asked = study.ask(20)
-    study.tell(asked.assign(outcome=range(20)))
+    people = {"id": range(30), "batch": [1e18] * 30, "blank": [None] * 30, "dose": [1, 2, 3] * 10}
+    study = ace.Study(ace.Design("arrivals"), seed=1)
+    study.tell(study.ask(arrivals=people).assign(outcome=range(30)))
     study.add({"id": ["pilot"], "batch": [1e18], "blank": [None], "dose": [2], "arm": ["control"], "outcome": [4]})
     shown = words(ace.report(study, tmp_path / "report.html"))
     assert "blank (missing) 100% 100% 100% 0.00" in shown
-    assert "It leaves out 1 unit that the study did not randomise" in shown
+    assert "It leaves out 1 outcome that it cannot compare fairly" in shown
 
 
 def test_a_long_bandit_says_what_it_leaves_out(run_study, tmp_path, monkeypatch):

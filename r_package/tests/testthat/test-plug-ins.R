@@ -79,3 +79,16 @@ test_that("a stored study refuses another function of the same name, and takes t
   expect_refusal(ace_open(path, method = make(2)), "own")
   expect_refusal(ace_open(path, method = make(1, "function(posterior, context) -posterior$variance")), "own")
 })
+
+test_that("a stored study refuses another propensity model", {
+  pool <- people()
+  fit <- function(cut) glm(sin(1:60) + age / 50 > cut ~ age + site, binomial, pool)
+  by_age <- function(scale) function(units) plogis((units$age - mean(units$age)) / scale)
+  for (case in list(list(fit(1), fit(0.8), ~ age + site), list(by_age(20), by_age(30), ~age))) {
+    path <- withr::local_tempfile(fileext = ".ace")
+    study <- ace_study("observed", pool[1:50, ], case[[3]], estimand = "atte", propensity = case[[1]], path = path)
+    ace_extend_pool(study, pool[51:60, ])
+    expect_equal(ace_scores(ace_open(path, propensity = case[[1]])), ace_scores(study))
+    expect_refusal(ace_open(path, propensity = case[[2]]), "not the propensity model")
+  }
+})

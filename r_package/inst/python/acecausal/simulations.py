@@ -42,8 +42,8 @@ def replications(result: Simulation) -> Columns:
             rows += [
                 head | parts(effect) | {"n": look.n, "truth": truth}
                 for look in found.looks
-                for effects in look.effects.values()
-                for effect, truth in zip(effects, look.truth, strict=True)
+                for name, effects in look.effects.items()
+                for effect, truth in zip(effects, look.truth_of(name), strict=True)
             ] or [head]
     return Columns.of(rows)
 

@@ -82,6 +82,14 @@ def enrolled(study: Study) -> Columns:
         )
 
 
+def first_propensities(study: Study) -> list[float]:
+    """Those of the study's first table of its own units, or none if units were added before it."""
+    with study.session() as state:
+        first = next((entry for entry in state.journal.entries if entry.kind in ("pool", "arrivals", "outside")), None)
+        count = 0 if first is None or first.kind == "outside" else first.fields["count"]
+        return list(state.engine.records.propensity[:count])
+
+
 def _ask(study: Study, n: int | None = None, arrivals: Table | None = None, real: Any = None) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
     table = None if arrivals is None else as_table(arrivals, real=real, missing=study.design.missing)
