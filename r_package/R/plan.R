@@ -30,7 +30,7 @@
 ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NULL, ..., explained = NULL,
                      scenario = "pool", n = NULL, power = 0.8, width = NULL, level = 0.95, replications = 100,
                      categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
-                     simulate_to = NULL) {
+                     simulate_to = NULL, real = NULL) {
   settings <- list(...)
   study <- new_study(propensity = settings[["propensity"]])
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
@@ -43,7 +43,7 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
     pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = effect,
     noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
     power = power, width = width, level = level, replications = replications,
-    categorical = as_names(categorical, "categorical"), seed = run_seed(seed, resume)
+    categorical = as_names(categorical, "categorical"), real = several(real), seed = run_seed(seed, resume)
   )
   run("plan", c(arguments, study$settings), jobs, scheduler, resume, progress)
 }

@@ -68,14 +68,17 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
 #' @export
 ace_gaussian_arms <- function(means, sd = 1, names = base::names(means)) {
   sd <- in_order(sd, if (is.null(names)) paste0("arm", seq_along(means)) else names, "sd")
-  checked("ace_py:gaussian_arms", list(means = by_arm(means, names), sd = several(sd), names = several(names)))
+  arguments <- list(means = by_arm(means, names, "means"), sd = several(sd), names = several(names))
+  checked("ace_py:gaussian_arms", arguments)
 }
 
 #' @rdname ace_problem
 #' @export
 ace_bernoulli_arms <- function(chances, names = base::names(chances)) {
-  checked("ace_py:bernoulli_arms", list(chances = by_arm(chances, names), names = several(names)))
+  checked("ace_py:bernoulli_arms", list(chances = by_arm(chances, names, "chances"), names = several(names)))
 }
 
 # `arms` may put named values in another order, or give them new names.
-by_arm <- function(values, arms) several(if (any(names(values) %in% arms)) in_order(values, arms, "the arms") else values)
+by_arm <- function(values, arms, name) {
+  several(if (any(names(values) %in% arms)) in_order(values, arms, name) else values)
+}

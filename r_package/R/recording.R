@@ -32,7 +32,8 @@ ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL) {
 #' @rdname ace_ask
 #' @export
 ace_tell <- function(study, outcomes, real = NULL) {
-  receipt <- change(study, "tell", outcomes = as_table(as_frame(outcomes, "outcomes"), "outcomes"), real = several(real))
+  outcomes <- as_table(as_frame(outcomes, "outcomes"), "outcomes")
+  receipt <- change(study, "tell", outcomes = outcomes, real = several(real))
   if (!is.null(receipt)) message(receipt)
   invisible(study)
 }

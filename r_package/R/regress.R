@@ -28,13 +28,14 @@
 #' ace_regress(path, method = "alc", jobs = 1)
 #' @export
 ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, model = NULL, replications = NULL,
-                         seed = 1, overwrite = FALSE, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE) {
+                         seed = 1, overwrite = FALSE, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
+                         ...) {
   arguments <- list(
     path = as_path(path), suite = suite, problems = as_problems(problems),
     method = as_method(method, substitute(method)), model = model, replications = replications, seed = as_seed(seed),
     overwrite = overwrite
   )
-  run("baseline", arguments, jobs, scheduler, resume, progress)
+  run("baseline", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }
 
 #' @rdname ace_baseline

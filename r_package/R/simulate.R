@@ -14,6 +14,7 @@
 #'   `propensity = NULL` the studies estimate the propensity, and are not told the problem's own.
 #' @param estimators Estimators' names, as in [ace_estimate()].
 #' @param looks Sizes below `n` at which to estimate as well.
+#' @param level The level of the intervals whose coverage is measured. 0.95 by default.
 #' @param redraw_warmup Whether to draw an observed warm-up until it has three treated units, as the paper does.
 #' @param seed A whole number. By default it is drawn from R's generator, so [set.seed()] makes a run repeat.
 #' @param jobs The number of processes. By default, one for each core. A run with R functions in it uses one.
@@ -34,11 +35,11 @@
 #' @export
 ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replications = 50, ..., estimators = NULL,
                          looks = NULL, redraw_warmup = FALSE, seed = NULL, jobs = NULL, scheduler = NULL,
-                         resume = NULL, progress = TRUE) {
+                         resume = NULL, progress = TRUE, level = NULL) {
   arguments <- list(
     problem = problem, scenario = scenario, methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
     n = n, replications = replications, estimators = several(estimators), looks = several(looks),
-    redraw_warmup = redraw_warmup, seed = run_seed(seed, resume)
+    redraw_warmup = redraw_warmup, level = level, seed = run_seed(seed, resume)
   )
   run("simulate", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }

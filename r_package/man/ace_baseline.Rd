@@ -19,7 +19,8 @@ ace_baseline(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE
+  progress = TRUE,
+  ...
 )
 
 ace_regress(

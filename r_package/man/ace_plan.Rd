@@ -24,7 +24,8 @@ ace_plan(
   scheduler = NULL,
   resume = NULL,
   progress = TRUE,
-  simulate_to = NULL
+  simulate_to = NULL,
+  real = NULL
 )
 }
 \arguments{
@@ -49,7 +50,7 @@ estimate.}
 
 \item{power, width}{The aims.}
 
-\item{level}{The interval's coverage.}
+\item{level}{The level of the intervals whose coverage is measured. 0.95 by default.}
 
 \item{replications}{The number of simulated studies for each design.}
 
@@ -66,6 +67,9 @@ estimate.}
 \item{progress}{Whether to show a progress bar.}
 
 \item{simulate_to}{The largest size that is simulated. The forecast is extended to larger ones.}
+
+\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
+rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A data frame with a row for each design and size. \code{ace_details(plan)$needed} has the units that reach each

@@ -21,7 +21,8 @@ ace_simulate(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE
+  progress = TRUE,
+  level = NULL
 )
 
 ace_replications(simulation)
@@ -60,6 +61,8 @@ method and \code{"random"}.}
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
 \item{progress}{Whether to show a progress bar.}
+
+\item{level}{The level of the intervals whose coverage is measured. 0.95 by default.}
 
 \item{simulation}{What \code{ace_simulate()} gave, in this R session.}
 }

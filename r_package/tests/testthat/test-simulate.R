@@ -78,3 +78,15 @@ test_that("a regression check passes an unchanged method, and fails one that bre
     "1 of 3 replications of 'brittle'"
   )
 })
+
+test_that("a plan's effects are matched to the arms by name", {
+  plan <- function(effect) {
+    as.data.frame(ace_plan(
+      people(),
+      effect = effect, noise = 1, arms = c("a", "b", "c"), covariates = ~age, n = 24, replications = 2, seed = 1,
+      jobs = 1
+    ))
+  }
+  expect_identical(plan(c(c = 2, b = 0.5)), plan(c(0.5, 2)))
+  expect_refusal(plan(c(b = 1)), "names of `effect` must be b, c")
+})
