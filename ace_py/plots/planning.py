@@ -40,7 +40,7 @@ def _curves(plan: "Plan", figure: str, aim: float | None, ax: Axes) -> Axes:
     for (design, curve), colour in zip(plan.curves.items(), (BLUE, ORANGE, GREY), strict=False):
         n, value, error = np.array([[point["n"], point[figure], point[f"{figure}_se"]] for point in curve]).T
         dots = [point["source"] == "simulated" for point in curve]
-        label = f"{design} ({curve[-1]['source']})" if not dots[-1] else design
+        label = {"simulated": design, "extended": f"{design} (extended)"}.get(curve[-1]["source"], "textbook")
         ax.plot(n, value, "o-", color=colour, markersize=3, markevery=dots, label=plain(label))
         ax.fill_between(n, value - 2 * error, value + 2 * error, color=colour, alpha=0.15, linewidth=0)
     if aim is not None:

@@ -20,6 +20,7 @@ from ace_py.tables import limits
 PLAIN = "random, difference in means"
 SURE = 0.95
 """The level of the interval for a number of units, whatever that of the study's own intervals."""
+FEWEST_EVENTS = 5
 
 
 class Aims(NamedTuple):
@@ -128,6 +129,12 @@ class Plan(Tabular):
                 f"Studies were simulated up to {simulated[-1]} units. Larger sizes are extended from there as if the "
                 "model learned no more, which tends to overstate what it needs."
             )
+            rarest = np.minimum(self.truth.means, 1 - self.truth.means).min()
+            if design.binary and rarest * simulated[-1] / len(design.arms) < FEWEST_EVENTS:
+                lines.append(
+                    f"At that size an arm expects fewer than {FEWEST_EVENTS} of the rarer outcome, so the "
+                    "overstatement may be large. Go by the textbook, or simulate further."
+                )
         if design.chooses and most > self.pool_size:
             lines.append(
                 f"The pool of {self.pool_size} units is too small. These figures suppose more units like them."

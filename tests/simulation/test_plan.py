@@ -73,6 +73,10 @@ def test_thousands_of_units_are_planned_from_a_small_table(scenario):
     assert ("pool of 40 units is too small" in str(plan)) == (scenario == "pool")
 
 
+def test_an_extension_from_too_few_events_is_said_to_be_rough():
+    assert "Go by the textbook" in str(ace.plan(POOL, effect=0.01, rate=0.01, **QUICK | {"replications": 2}))
+
+
 def test_the_forecast_power_is_reached():
     arguments = {"covariates": [], "method": "random", "scenario": "arrivals", "seed": 1, "jobs": 1}
     plan = ace.plan(POOL, effect=1, noise=1, n=[20, 34], replications=150, **arguments)
