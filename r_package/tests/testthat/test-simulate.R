@@ -83,7 +83,7 @@ test_that("a plan's effects are matched to the arms by name", {
   plan <- function(effect) {
     as.data.frame(ace_plan(
       people(),
-      effect = effect, noise = 1, arms = c("a", "b", "c"), covariates = ~age, n = 24, replications = 2, seed = 1,
+      effect = effect, noise = 1, arms = c("a", "b", "c"), covariates = ~age, n = 30, replications = 2, seed = 1,
       jobs = 1
     ))
   }
