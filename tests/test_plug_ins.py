@@ -92,6 +92,15 @@ def test_under_another_python_the_names_and_values_still_count(monkeypatch):
             ace.Design.from_settings(stored, method=other)
 
 
+def test_a_plug_in_that_holds_something_unreadable_can_be_used():
+    class Sealed:
+        def __array__(self, *arguments, **options):
+            raise RuntimeError
+
+    method = partial(powered, scale=Sealed())
+    assert ace.Design.from_settings(ace.Design("pool", method=method).settings(), method=method).method is method
+
+
 def test_a_record_of_the_name_alone_still_opens():
     stored = ace.Design("pool").settings() | {"model": {"plug_in": "JointGP"}}
     assert ace.Design.from_settings(stored, model=ace.JointGP(rational)).model.kernel is rational

@@ -321,8 +321,8 @@ def known_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {checks.one_of("setting", name, SETTINGS): value for name, value in settings.items()}
 
 
-def refusal(name: str, reason: str) -> AceError:
-    return AceError(f"{reason}, so {name} would have no effect. Leave it out.")
+def refusal(name: str, reason: str, remedy: str = "Leave it out") -> AceError:
+    return AceError(f"{reason}, so {name} would have no effect. {remedy}.")
 
 
 def second_arm_class(propensity: Any, arms: Sequence[str]) -> int:

@@ -35,8 +35,11 @@ def record_of(plug_in: Any) -> dict[str, Any]:
     if isinstance(plug_in, AbsentPlugIn):
         return plug_in.record
     texts = defaultdict(list)
-    for part, text in _parts(plug_in, "", ()):
-        texts[part.strip(". ") or "kind"].append(text)
+    try:
+        for part, text in _parts(plug_in, "", ()):
+            texts[part.strip(". ") or "kind"].append(text)
+    except Exception:  # It holds an object that cannot be read. The parts before that one still count.
+        texts = defaultdict(list, list(texts.items())[:-1])
     digests = {part: hashlib.sha256(ascii(each).encode()).hexdigest()[:12] for part, each in texts.items()}
     return {"plug_in": plug_in_name(plug_in), "fingerprint": digests}
 

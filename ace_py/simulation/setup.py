@@ -69,7 +69,8 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
         # No propensity is a choice here, since the problem's own is the default.
         given = not Design.is_off(name, value) or name == "propensity"
         if given and all(name in each for each in unused):
-            raise refusal(name, unused[0][name])
+            where = ", of a table's problem too" if name in ("weights", "cost") else ""
+            raise refusal(name, unused[0][name], f"Leave it out{where}")
 
 
 def _unseen(

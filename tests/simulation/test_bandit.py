@@ -114,5 +114,5 @@ def test_bad_arms_are_refused(text, cause):
 
 def test_a_table_with_weights_is_refused_since_the_truth_would_be_weighted_and_the_estimate_not():
     table = {"x": np.arange(30.0), "y0": np.zeros(30), "y1": np.arange(30.0), "w": np.arange(30.0)}
-    with pytest.raises(ace.AceError, match=r"unweighted.*has weights"):
+    with pytest.raises(ace.AceError, match=r"unweighted.*weights.*table's problem"):
         simulate(ace.table_problem(table, ["y0", "y1"], covariates=["x"], weights="w"), n=20, better="higher")
