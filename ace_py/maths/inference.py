@@ -125,4 +125,4 @@ def _floats(parameters: object) -> int:
     """Where a model does not give its effective share of hyperparameters, each fitted number counts in full."""
     if isinstance(parameters, dict | list):
         return sum(map(_floats, parameters.values() if isinstance(parameters, dict) else parameters))
-    return isinstance(parameters, float)
+    return isinstance(parameters, float) and parameters != 0  # A constant column has a rate of 0, which is not fitted.

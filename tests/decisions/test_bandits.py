@@ -113,5 +113,5 @@ def test_a_study_without_covariates_reports_its_beliefs(outcome_type):
 
 @pytest.mark.parametrize(("setting", "value"), [("weights", "w"), ("estimand", "ato")])
 def test_weights_that_the_estimate_would_ignore_are_refused(setting, value):
-    with pytest.raises(ace.AceError, match=f"unweighted.*{setting}='{value}'"):
-        bandit(propensity="e", **{setting: value})
+    with pytest.raises(ace.AceError, match=f"unweighted.*{setting}"):
+        bandit(**{setting: value})

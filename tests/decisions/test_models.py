@@ -78,7 +78,7 @@ def test_many_covariates_and_tiny_arms_get_a_balanced_random_warm_up(model, know
             study.add({"id": list(pool.id[:known]), "arm": ["control"] * known, "outcome": list(pool.x0[:known])})
         with pytest.raises(ace.AceError, match=r"No outcome .* arm"):
             study.estimate()
-        batch = study.ask(8 - known)
+        batch = study.ask(8)  # Added controls do not tilt it.
         assert (batch.arm == "treatment").sum() == 4
         picks.add(tuple(batch.id))
     assert len(picks) == 4
@@ -220,6 +220,14 @@ def test_each_estimand_is_its_weighted_mean_of_the_unit_effects(estimand, weight
     pool = people(50)
     pool = pool.assign(e=1 / (1 + np.exp(-2 * pool.x0)), w=np.arange(50) % 3)
     y = outcomes(pool).to_numpy()[np.arange(30), np.arange(30) % 2]
-    study = piloted(pool, y, "observed", estimand=estimand, trim=0.2, propensity="e", weights="w")
+    study = piloted(
+        pool,
+        y,
+        "observed",
+        estimand=estimand,
+        trim=0.2 if estimand == "truncated" else None,
+        propensity="e",
+        weights="w",
+    )
     expected = np.average(study.unit_effects().value, weights=weight(pool.e) * pool.w)
     assert study.estimate().value == pytest.approx(expected)

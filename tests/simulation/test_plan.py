@@ -113,9 +113,17 @@ def test_a_contrast_with_no_effect_has_no_size():
 
 def test_arrivals_pay_for_weights_and_costs_are_totalled():
     pool = POOL.assign(w=np.arange(150) % 2, price=3)
-    plan = ace.plan(pool, effect=0.5, noise=1, weights="w", cost="price", **QUICK | {"replications": 2})
+    plan = ace.plan(
+        pool,
+        effect=0.5,
+        noise=1,
+        weights="w",
+        cost="price",
+        arm_costs={"control": 1, "treatment": 1},
+        **QUICK | {"replications": 2},
+    )
     assert needed(plan)[PLAIN]["n"] == pytest.approx(2 * 127, abs=2)
-    assert all(record["cost"] == pytest.approx(3 * record["n"]) for record in plan.records())
+    assert all(record["cost"] == pytest.approx(4 * record["n"]) for record in plan.records())
 
 
 @pytest.mark.parametrize("seed", range(3))
