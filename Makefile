@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-python test-oldest lint regress baseline accuracy bench
+.PHONY: demo test test-python test-long test-oldest lint regress baseline accuracy bench
 
 demo: .venv/.runtime
 	$(BIN)/ace demo
@@ -10,6 +10,10 @@ test: test-python test-r
 
 test-python: .venv/.development
 	$(BIN)/python -m pytest -q -rs -n auto -m "not live_r"
+
+# The tests that Hypothesis drives, for far longer and from new random numbers.
+test-long: .venv/.development
+	ACE_HYPOTHESIS=long $(BIN)/python -m pytest -q -n auto -m "not live_r" tests/maths tests/tables tests/study/test_state_machine.py
 
 # The Python tests on the lowest version of each dependency that pyproject.toml allows.
 test-oldest:

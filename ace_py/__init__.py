@@ -1,43 +1,90 @@
 """Choose whom to test next and under which arm, to learn a causal effect from the fewest units."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ace_py.errors import AceError, AceWarning
 from ace_py.version import __version__
 
-# Public names load on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {
-    "Design": "decisions.design",
-    "Effect": "decisions.effect",
-    "Hyperparameters": "maths.separate",
-    "JointGP": "maths.joint",
-    "SeparateGP": "maths.separate",
-    "Study": "study.study",
-    "read_table": "tables.files",
-    "Problem": "simulation.problem",
-    "bernoulli_arms": "simulation.arms",
-    "gaussian_arms": "simulation.arms",
-    "report": "reports.page",
-    "reproduce": "simulation.reproduce",
-    "simulate": "simulation.simulate",
-    "plan": "simulation.plan",
-    "Case": "simulation.regression.suites",
-    "baseline": "simulation.regression.baseline",
-    "regress": "simulation.regression.regress",
-    "assert_no_regression": "simulation.regression.regress",
-    "check_plug_in": "simulation.conformance.check",
-    "table_problem": "simulation.catalogue",
-}
+__all__ = [
+    "AceError",
+    "AceWarning",
+    "Allocator",
+    "Case",
+    "Design",
+    "Effect",
+    "Estimator",
+    "Hyperparameters",
+    "JointGP",
+    "Outcome",
+    "Problem",
+    "SeparateGP",
+    "Study",
+    "__version__",
+    "assert_no_regression",
+    "baseline",
+    "bernoulli_arms",
+    "check_plug_in",
+    "gaussian_arms",
+    "plan",
+    "read_table",
+    "regress",
+    "report",
+    "reproduce",
+    "simulate",
+    "table_problem",
+]
 
-__all__ = ["AceError", "AceWarning", "__version__", *_HOMES]
+if TYPE_CHECKING:
+    from ace_py.allocation.base import Allocator
+    from ace_py.design import Design
+    from ace_py.estimators.base import Effect, Estimator
+    from ace_py.maths.joint import JointGP
+    from ace_py.maths.separate import Hyperparameters, SeparateGP
+    from ace_py.outcomes import Outcome
+    from ace_py.paper.reproduce import reproduce
+    from ace_py.reports.page import report
+    from ace_py.simulation.catalogue import table_problem
+    from ace_py.simulation.plan import plan
+    from ace_py.simulation.problems import Problem, bernoulli_arms, gaussian_arms
+    from ace_py.simulation.simulate import simulate
+    from ace_py.study.study import Study
+    from ace_py.tables.files import read_table
+    from ace_py.testing.baseline import Case, baseline
+    from ace_py.testing.conformance import check_plug_in
+    from ace_py.testing.regress import assert_no_regression, regress
+else:
+    # Public names load on first use, so that a command pays only for the libraries that it needs.
+    _HOMES = {
+        "Design": "design",
+        "Effect": "estimators.base",
+        "Estimator": "estimators.base",
+        "Allocator": "allocation.base",
+        "Outcome": "outcomes",
+        "Hyperparameters": "maths.separate",
+        "SeparateGP": "maths.separate",
+        "JointGP": "maths.joint",
+        "Study": "study.study",
+        "read_table": "tables.files",
+        "Problem": "simulation.problems",
+        "bernoulli_arms": "simulation.problems",
+        "gaussian_arms": "simulation.problems",
+        "report": "reports.page",
+        "reproduce": "paper.reproduce",
+        "simulate": "simulation.simulate",
+        "plan": "simulation.plan",
+        "Case": "testing.baseline",
+        "baseline": "testing.baseline",
+        "regress": "testing.regress",
+        "assert_no_regression": "testing.regress",
+        "check_plug_in": "testing.conformance",
+        "table_problem": "simulation.catalogue",
+    }
 
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ace_py' has no attribute {name!r}")
+        return getattr(import_module(f"ace_py.{_HOMES[name]}"), name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ace_py' has no attribute {name!r}")
-    return getattr(import_module(f"ace_py.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

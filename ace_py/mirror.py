@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from ace_py.decisions import checks
-from ace_py.maths.arrays import Floats
-from ace_py.simulation.callbacks import Covariates, Logit, Outcome, Script, number, numbers
-from ace_py.simulation.summary import error_figures
+from ace_py import checks
+from ace_py.maths.linalg import Floats
+from ace_py.paper.scripts import Covariates, Logit, OutcomeModel, Script, number, numbers
+from ace_py.simulation.results import error_figures
 
 inv_logit = expit
 
@@ -23,7 +23,7 @@ def Simulation_random(
     n_train: int,
     Covariate_model: Covariates,
     Propensity_model: Logit | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     target: str = "ATE",
     *,
@@ -40,7 +40,7 @@ def Simulation_space_filling(
     n_cand: int,
     Covariate_model: Covariates,
     Propensity_model: Logit | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     target: str = "ATE",
     *,
@@ -57,7 +57,7 @@ def Simulation1_VR(
     n_init: int,
     n_batch: int = 10,
     Covariate_model: Covariates | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     *,
     seed: int | None = None,
@@ -72,7 +72,7 @@ def Simulation1_ALC(
     n_init: int,
     n_batch: int = 10,
     Covariate_model: Covariates | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     *,
     seed: int | None = None,
@@ -88,7 +88,7 @@ def Simulation2_VR(
     n_init: int,
     Covariate_model: Covariates,
     Propensity_model: Logit | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     target: str = "ATE",
     *,
@@ -106,7 +106,7 @@ def Simulation2_ALC(
     n_init: int,
     Covariate_model: Covariates,
     Propensity_model: Logit | None = None,
-    Outcome_model: Outcome | None = None,
+    Outcome_model: OutcomeModel | None = None,
     X_test: ArrayLike | None = None,
     target: str = "ATE",
     *,
@@ -122,7 +122,7 @@ def Simulation3_random(
     n_train: int,
     Covariate_model: Covariates,
     Propensity_model: Logit,
-    Outcome_model: Outcome,
+    Outcome_model: OutcomeModel,
     *,
     seed: int | None = None,
 ) -> Floats:
@@ -137,7 +137,7 @@ def Simulation3_greedy(
     n_init: int,
     Covariate_model: Covariates,
     Propensity_model: Logit,
-    Outcome_model: Outcome,
+    Outcome_model: OutcomeModel,
     *,
     seed: int | None = None,
 ) -> Floats:
@@ -153,7 +153,7 @@ def Simulation3_UCB(
     n_init: int,
     Covariate_model: Covariates,
     Propensity_model: Logit,
-    Outcome_model: Outcome,
+    Outcome_model: OutcomeModel,
     c: float = 1.0,
     *,
     seed: int | None = None,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.records import Units
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
 
 
 def outcome(x, arm):
@@ -14,7 +14,7 @@ def running_engine(design, pool, columns, n, noise=0.3, population=None):
     """The first n units of a normal pool have outcomes, in alternate arms."""
     rng = np.random.default_rng(1)
     x = rng.normal(size=(pool, columns))
-    engine = Engine(design, 1, Units(x), population and Units(rng.normal(size=(population, columns))))
+    engine = Engine.start(design, 1, Units(x), population and Units(rng.normal(size=(population, columns))))
     for row in range(n):
-        engine.include(row, row % 2, outcome(x[row], row % 2) + rng.normal(0, noise))
+        engine.data.include(row, row % 2, outcome(x[row], row % 2) + rng.normal(0, noise))
     return engine

@@ -36,7 +36,7 @@ def _run(arguments: list[str], output: Path, delay: float | None, trigger: Path 
     """Kill the command `delay` seconds after it starts, or after `trigger` changes. Says if it died, and when."""
     # Forked from a process that has done the imports, so that the kills fall on the work and not on the start-up.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["ace_py.cli.recording", "scipy.optimize", __name__])
+    context.set_forkserver_preload(["ace_py.cli.study", "scipy.optimize", __name__])
     started, before = context.Event(), trigger and _modified(trigger)
     process = context.Process(target=_call, args=(arguments, output, started))
     process.start()

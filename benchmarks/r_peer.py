@@ -42,7 +42,7 @@ def authors_seconds(case, replications):
     fields = ", ".join(f"{name} = {value!r}" for name, value in vars(case).items() if name != "seed")
     code = f"""
         given <- commandArgs(TRUE)
-        population <- unname(as.matrix(read.csv("ace_py/simulation/data/test_points.csv")))
+        population <- unname(as.matrix(read.csv("ace_py/paper/data/test_points.csv")))
         once <- function(seed) seconds(run_script(given[1], given[2], list({fields}, seed = seed), population))
         cat(mean(sapply(seq_len({replications}), once)))
     """

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.decisions import plug_ins
+from ace_py import plug_ins
 
 POOL = {"id": range(30), "dose": np.linspace(0, 3, 30), "age": 20 + np.arange(30) * 7 % 50}
 

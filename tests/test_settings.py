@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.decisions.design import SETTINGS
-from ace_py.decisions.estimators import ESTIMATORS
-from ace_py.decisions.methods import SCENARIOS, methods_for
+from ace_py.estimators.registry import ESTIMATORS
+from ace_py.scenarios import SCENARIOS
+from ace_py.settings import SETTINGS
 
 PROBES = {
     "covariates": ["z"],
@@ -46,7 +46,7 @@ ALONGSIDE = {
 }
 """What a setting needs in order to apply. Where that is refused, it is tried alone."""
 N = 16
-METHODS = [(scenario, method) for scenario in SCENARIOS for method in methods_for(scenario)]
+METHODS = [(scenario, method) for scenario in SCENARIOS for method in SCENARIOS[scenario].methods]
 
 
 def units():

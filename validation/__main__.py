@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from ace_py.cli import Refusal
-from ace_py.cli.options import file_options, split_names
-from ace_py.cli.output import print_table, say
+from ace_py.cli.options import file_options, print_table, say, split_names
 from ace_py.errors import AceError
 from ace_py.study.study import Study
 from ace_py.tables.files import read_table

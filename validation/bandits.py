@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ace_py.decisions.design import Design
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.records import Units
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.design import Design
 from validation import session
 from validation.checks import AGREEMENT, Check
 
@@ -21,9 +21,9 @@ def check_bandit(method: str, arms: int, alpha: float, n: int) -> Iterator[Check
     theirs = session.call("watch_bandit", outcomes, method, alpha)
     names = list(map(str, range(arms)))
     design = Design("bandit", method=method, model="paper", arms=names, better="higher", alpha=alpha, floor=0)
-    engine = Engine(design, 0, Units(np.empty((0, 0))))
+    engine = Engine.start(design, 0, Units(np.empty((0, 0))))
     for row, arm in enumerate(theirs["arm"].astype(int)):
-        engine.add_units(Units(np.empty((1, 0))))
+        engine.data.append(Units(np.empty((1, 0))))
         ours, where = engine.propose(row), f"{arms} arms, alpha {alpha}, unit {row}"
         if row >= 2 * arms and method == "ucb":
             yield Check("bandit, UCB's arms", float(ours.arm != arm), 0.0, where=where)
@@ -31,8 +31,8 @@ def check_bandit(method: str, arms: int, alpha: float, n: int) -> Iterator[Check
             gap = float(np.abs(ours.probabilities - theirs["probabilities"][row - 2 * arms]).max())
             label, tolerance = ("2 arms", AGREEMENT) if arms == 2 else ("more arms", QUADRATURE)
             yield Check(f"bandit, Thompson's chances, {label}", gap, tolerance, where=where)
-        engine.enrol(ours._replace(arm=arm))
-        engine.record(row, outcomes[row, arm])
+        engine.data.enrol(ours.row, arm, ours.probabilities)
+        engine.data.record(row, outcomes[row, arm])
 
 
 def check_bandits(n: int) -> Iterator[Check]:

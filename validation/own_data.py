@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.belief import SCORING_POINTS, population_of
-from ace_py.decisions.design import Design
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.estimators import estimates
-from ace_py.decisions.records import Units
-from ace_py.decisions.weighting import Weighting
+from ace_py.allocation.cache import SCORING_POINTS
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Ints
+from ace_py.estimators.propensity import Weighting
+from ace_py.limits import check_limit
+from ace_py.maths.linalg import Ints
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.separate import SeparateGP
-from ace_py.tables.limits import check_limit
 from ace_py.tables.schema import encode_units
 from ace_py.tables.table import Table
 from validation.checks import COLD_FITS, Check
@@ -34,17 +33,17 @@ def engine_of_table(table: Table, arm: str, outcome: str, arms: Sequence[str] | 
     outcomes, labels = table.numbers(outcome), table.text(arm)
     told = np.flatnonzero(~np.isnan(outcomes)).tolist()
     design = Design("pool", arms=arms or sorted({labels[row] for row in told} - {"", None}), **settings)
-    engine = Engine(design, 0, encode_units(table, design, ignore=[arm, outcome]))
+    engine = Engine.start(design, 0, encode_units(table, design, ignore=[arm, outcome]))
     for row in told:
         if labels[row] not in design.arms:
             raise table.error(row, arm, f"{labels[row]!r} is not one of the arms {', '.join(design.arms)}.")
-        engine.include(row, design.arms.index(labels[row]), outcomes[row])
+        engine.data.include(row, design.arms.index(labels[row]), outcomes[row])
     return engine
 
 
 def check_engine(engine: Engine) -> tuple[list[Check], list[dict[str, Any]]]:
     """Each arm against the first: the checks, and the estimates from each side's own fit."""
-    check_limit(engine.records.outcome_counts.max(), MOST_OUTCOMES, "outcomes in one arm for DiceKriging")
+    check_limit(engine.data.outcome_counts.max(), MOST_OUTCOMES, "outcomes in one arm for DiceKriging")
     checks: list[Check] = []
     rows = []
     for arm, name in enumerate(engine.design.arms[1:], start=1):
@@ -54,15 +53,15 @@ def check_engine(engine: Engine) -> tuple[list[Check], list[dict[str, Any]]]:
         checks += check_quantities(snapshot, fits, candidates, theirs)
         for side in (0, 1):
             checks += check_arm(sample, side, fits, cold, theirs["condition"].item(), contrast)
-        ours = estimates(snapshot.engine("pool", model="paper"), estimator="model")[0]
+        ours = snapshot.estimate(SeparateGP())
         rows.append({"contrast": contrast, "r_estimate": theirs["estimate"].item(), "our_estimate": ours.value})
     return checks, rows
 
 
 def _snapshot(engine: Engine, arm: int) -> tuple[Snapshot, Ints]:
     """The first arm and `arm`, as complete numbers that R can take, and the candidates to score."""
-    design, records = engine.design, engine.records
-    rows = np.array([row for row in records.told if records.arm[row] in (0, arm)], np.intp)
+    design, records = engine.design, engine.data
+    rows = np.array([row for row in records.completed if records.arm[row] in (0, arm)], np.intp)
     units, arms = records.units(slice(records.size)), (records.arm[rows] == arm).astype(np.intp)
     scaling = Scaling.of(units.x, standardise=False)
     x = scaling(units.x)
@@ -70,7 +69,7 @@ def _snapshot(engine: Engine, arm: int) -> tuple[Snapshot, Ints]:
     if not varies.any():
         raise AceError("No covariate varies, so there is no Gaussian process to check.")
     for side, name in enumerate((design.arms[0], design.arms[arm])):
-        outcomes = records.outcome[rows[arms == side]]
+        outcomes = records.response(rows[arms == side])
         if len(outcomes) <= varies.sum() or np.ptp(outcomes) == 0:
             raise AceError(
                 f"The arm {name!r} has {len(outcomes)} outcomes. DiceKriging needs outcomes that vary, and more of "
@@ -84,9 +83,9 @@ def _snapshot(engine: Engine, arm: int) -> tuple[Snapshot, Ints]:
         return replace(some, x=scaling(some.x)[:, varies], propensity=propensity, cost=None)
 
     # R forms whole covariance matrices, and the engine is exact up to SCORING_POINTS, so both get the same sample.
-    population, rng = population_of(records, engine.population), np.random.default_rng(0)
+    population, rng = records.population_units(), np.random.default_rng(0)
     population = population.take(rng.permutation(len(population))[:SCORING_POINTS])
     free = np.flatnonzero(records.free)
     candidates = rng.permutation(free if len(free) else rows)[:MOST_CANDIDATES]
     settings = {"estimand": design.estimand, "trim": design.trim, "c": design.c}
-    return Snapshot(complete(units), complete(population), rows, arms, records.outcome[rows], settings), candidates
+    return Snapshot(complete(units), complete(population), rows, arms, records.response(rows), settings), candidates

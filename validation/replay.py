@@ -6,15 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from ace_py.decisions.coin import TIE
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.records import Units
-from ace_py.maths.arrays import Floats
+from ace_py.allocation.coin import TIE
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.maths.linalg import Floats
 from ace_py.maths.prior import Parameters, Prior, Sample
 from ace_py.maths.separate import SeparateGP
-from ace_py.simulation.callbacks import NEVER
-from ace_py.simulation.franke import franke_means
-from ace_py.simulation.replication import total_effect
+from ace_py.paper.franke import franke_means
+from ace_py.paper.scripts import NEVER
+from ace_py.simulation.loop import total_effect
 from validation.checks import Check, compare
 from validation.runs import Run
 from validation.snapshot import Snapshot, fixed_model, paper_design
@@ -78,16 +78,16 @@ def check_choices(run: Run) -> Iterator[Check]:
         case.scenario, method=case.method, model=ReplayedGP(models), refit_growth=NEVER, **start.settings
     )
     known = start.units if design.chooses else start.units.take(slice(len(start.rows)))
-    engine = Engine(design, case.seed, known, start.population)
+    engine = Engine.start(design, case.seed, known, start.population)
     for row, arm, outcome in zip(start.rows, start.arms, start.outcomes, strict=True):
-        engine.include(row, arm, outcome)
+        engine.data.include(row, arm, outcome)
     for step in steps:
         assert step.choice is not None
         size, scores = step.size, step.choice.scores
         row, arm = int(run.rows[size]), int(run.arms[size])
         if models[size] != models.get(size - 1):
             engine.fit = None
-        arrival = None if design.chooses else int(engine.add_units(start.units.take(slice(row, row + 1)))[0])
+        arrival = None if design.chooses else int(engine.data.append(start.units.take(slice(row, row + 1)))[0])
         ours = engine.propose(arrival)
         check = Check(CHOICES, 0.0, 0.0, step.condition, f"{case.name}, {size} units")
         if ours.row != row or (design.assigns and ours.arm != arm):
@@ -96,5 +96,5 @@ def check_choices(run: Run) -> Iterator[Check]:
             check = replace(check, quantity=TIES, tolerance=TIE) if loss <= TIE else check
             check = replace(check, difference=loss)
         yield check
-        engine.enrol(ours._replace(row=row, arm=arm))
-        engine.record(row, run.outcomes[size])
+        engine.data.enrol(row, arm, ours.probabilities)
+        engine.data.record(row, run.outcomes[size])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ace_py.cli.output import shown
+from ace_py.cli.options import shown
 from benchmarks.markdown import table
 from validation.checks import AGREEMENT, COLD_FITS, LIKELIHOOD_SLACK, WARM_FITS, Check, by_quantity, verdicts
 

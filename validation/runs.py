@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.separate import Hyperparameters
 
 

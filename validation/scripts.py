@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from ace_py import mirror
-from ace_py.decisions.design import Design
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.records import Units
-from ace_py.simulation.franke import franke_means
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.design import Design
+from ace_py.paper.franke import franke_means
 from validation import session
 from validation.checks import Check, compare
 from validation.runs import Run
@@ -39,7 +39,7 @@ def check_mirror(script: str) -> Iterator[Check]:
 
 def check_spread(run: Run) -> Check:
     """By how much the two closest points of our design are closer than those of the script's."""
-    engine = Engine(Design("pool", method="space-filling"), run.case.seed, Units(run.x))
+    engine = Engine.start(Design("pool", method="space-filling"), run.case.seed, Units(run.x))
     rows = [engine.decide().row for _ in run.rows]
     shortfall = 1 - pdist(run.x[rows]).min() / pdist(run.x[run.rows]).min()
     return Check("space filling's least distance", float(shortfall), SPREAD_SLACK, where=run.case.name)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions.design import Design
-from ace_py.decisions.effect import Effect
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.estimators import estimates
-from ace_py.decisions.records import Units
-from ace_py.maths.acquisitions import Acquisition
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.allocation.acquisitions import Acquisition
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.design import Design
+from ace_py.estimators.base import Effect
+from ace_py.estimators.registry import estimates
+from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prior import Sample
 from ace_py.maths.separate import SeparateGP
-from ace_py.simulation.problem import KNOWN_PROPENSITY
+from ace_py.simulation.problems import KNOWN_PROPENSITY
 from validation.runs import Fit
 
 ARMS = ("control", "treatment")
@@ -48,9 +48,9 @@ class Snapshot:
         return Sample(self.units.x[self.rows], self.arms, self.outcomes, len(ARMS))
 
     def engine(self, scenario: str, **settings: Any) -> Engine:
-        engine = Engine(paper_design(scenario, **self.settings, **settings), 0, self.units, self.population)
+        engine = Engine.start(paper_design(scenario, **self.settings, **settings), 0, self.units, self.population)
         for row, arm, outcome in zip(self.rows, self.arms, self.outcomes, strict=True):
-            engine.include(row, arm, outcome)
+            engine.data.include(row, arm, outcome)
         return engine
 
     def scores(self, fits: Sequence[Fit], scenario: str, method: str | Acquisition, candidates: Ints) -> Floats:
@@ -70,4 +70,8 @@ class Snapshot:
         return seen[0]
 
     def effect(self, fits: Sequence[Fit]) -> Effect:
-        return estimates(self.engine("pool", model=fixed_model(fits)), estimator="model")[0]
+        return self.estimate(fixed_model(fits))
+
+    def estimate(self, model: SeparateGP) -> Effect:
+        engine = self.engine("pool", model=model)
+        return estimates(engine.design, engine.data, estimator="model")[0]

@@ -14,14 +14,11 @@ from ace_py.version import __version__
 # Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
 COMMANDS = {
     "demo": "demo",
-    "init": "init",
-    **dict.fromkeys(["ask", "tell", "add", "withdraw", "amend", "extend-pool"], "recording"),
-    **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "reading"),
-    "report": "report",
-    "simulate": "simulate",
-    "reproduce": "reproduce",
-    "plan": "plan",
-    **dict.fromkeys(["check", "baseline", "regress"], "regression"),
+    **dict.fromkeys(["init", "ask", "tell", "add", "withdraw", "amend", "extend-pool"], "study"),
+    **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
+    "report": "study",
+    **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),
+    **dict.fromkeys(["check", "baseline", "regress"], "testing"),
 }
 
 

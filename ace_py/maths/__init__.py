@@ -1,1 +1,1 @@
-"""Kernels, fitting, posteriors, estimands and acquisitions, on NumPy and SciPy alone."""
+"""Models, posteriors and linear algebra, on NumPy and SciPy alone."""

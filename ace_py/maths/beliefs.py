@@ -5,8 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.linalg import symmetric_root
+from ace_py.maths.linalg import Floats, Ints, symmetric_root
 
 _TINY = 1e-300
 _REACH = 4.5  # Standard deviations within which a belief is taken to lie.
@@ -124,7 +123,7 @@ class JointNormal:
         return np.asarray(centred - centred.mean(axis=1, keepdims=True))
 
 
-Belief = Normal | Beta | JointNormal
+ArmPosterior = Normal | Beta | JointNormal
 
 
 def _grid_for_maximum(lower: Floats, upper: Floats) -> Floats:
@@ -154,7 +153,7 @@ def _chance_largest(cdf: Floats) -> Floats:
     return np.asarray(chance / chance.sum(axis=-1, keepdims=True))
 
 
-class Tally:
+class RunningMeans:
     """Each arm's count, mean and sum of squared deviations, as (replications, arms), by Welford's updates."""
 
     def __init__(self, replications: int, arms: int) -> None:
@@ -173,16 +172,18 @@ class Tally:
         scatter[cell] += square
         self._cubes += square * np.sqrt(square)
 
-    def belief(self, binary: bool, plain: bool = False) -> Normal | Beta:
+    def beta(self) -> Beta:
+        """About each arm's chance, for outcomes of 0 and 1."""
+        ones = np.rint(self.count * np.clip(self.mean, 0, 1))  # A source's level can take a mean past them.
+        return Beta(ones, self.count - ones)
+
+    def normal(self, plain: bool = False) -> Normal:
         """About each arm's mean.
 
         An arm's variance borrows two outcomes' worth from the variance of all outcomes, or one large outcome's where
         those are rare, so that a run of near or equal outcomes does not pass for certainty.
         `plain` is the lecture's rule: each arm's own sample variance.
         """
-        if binary and not plain:
-            ones = np.rint(self.count * np.clip(self.mean, 0, 1))  # A source's level can take a mean past them.
-            return Beta(ones, self.count - ones)
         count = np.maximum(self.count, 1.0)
         if plain:
             variance = self.scatter / np.maximum(count - 1, 1.0)

@@ -15,22 +15,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.estimands import Target
-from ace_py.maths.linalg import blocks, invert_factor, unwhiten, whiten
+from ace_py.maths.linalg import Floats, Ints, blocks, invert_factor, unwhiten, whiten
 from ace_py.maths.prior import Model, Sample
-from ace_py.maths.probit import linearise
-from ace_py.maths.process import Process
+from ace_py.maths.process import Process, Target
 from ace_py.maths.sources import comparable
 
-LEAST_FREEDOM = 3.0
+LEAST_DF = 3.0
 MOST_TUNED = 0.6
 
 
-class Moments(NamedTuple):
+class Estimate(NamedTuple):
+    """With its variance, and the degrees of freedom of that."""
+
     value: Floats
     variance: Floats
-    freedom: Floats
+    df: Floats
 
 
 class Inference:
@@ -41,12 +40,12 @@ class Inference:
         self.parameters = model.fit(sample, None)
         self.process = Process(model.prior(self.parameters, sample), sample)
 
-    def estimand(self, everyone: Target, few: Target) -> Moments:
+    def estimand(self, everyone: Target, few: Target) -> Estimate:
         """Arrays of (C,). The value is over `everyone`, and its variance over the `few` that stand for them."""
         process = self.process
         functional = process.functional(few)
         whitened = whiten(process.factor, process.covariance_with(functional))
-        if len(few.x) == np.count_nonzero(everyone.weights) and not process.binary:
+        if len(few.x) == np.count_nonzero(everyone.weights) and process.likelihood.conjugate:
             value = few.contrasts @ process.prior.mean + process.residual @ whitened
         else:
             value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
@@ -55,16 +54,15 @@ class Inference:
             total = few.contrasts * functional.weights.sum(axis=1)
             moved = means.T @ np.linalg.solve(means @ means.T, total.T - means @ whitened)
             variance, whitened = variance + (moved**2).sum(axis=0), whitened + moved
-        if process.binary:
-            # With hardly any events the linearised risk is too sure: one more would move an arm's by 1 / (n + 2).
-            variance = np.maximum(variance, few.contrasts**2 @ (self._counts + 2.0) ** -2)
+        # With hardly any events, a linearised risk is too sure.
+        variance = np.maximum(variance, few.contrasts**2 @ process.likelihood.least_variance(self._counts))
         return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
 
-    def unit_effects(self, x: Floats, contrasts: Floats) -> Moments:
+    def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
         """Arrays of (m, C)."""
         mean, covariance = self.process.predict(x)
         variance = np.einsum("ca,abm,cb->mc", contrasts, covariance, contrasts)
-        if (means := self._arm_means) is not None and not self.process.binary:
+        if (means := self._arm_means) is not None and self.process.likelihood.conjugate:
             spread = np.linalg.inv(means @ means.T)
             for rows in blocks(len(x), 128):
                 cross = self.process.whitened_cross(self.process.prior.embed(x[rows]))
@@ -75,10 +73,11 @@ class Inference:
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each outcome's mean and standard deviation, as predicted from all the others."""
         process, (error, variance) = self.process, self._left_out
-        if not process.binary:
+        if (likelihood := process.likelihood).conjugate:
             return self.sample.y - error, np.sqrt(variance)
-        risk = linearise(process.factor @ process.residual - error, np.maximum(variance - process.noise, 0)).mean
-        return risk, np.sqrt(risk * (1 - risk))
+        latent = process.factor @ process.residual - error
+        mean = likelihood.linearise(latent, np.maximum(variance - process.noise, 0)).mean
+        return mean, np.sqrt(likelihood.variance(mean, variance))
 
     @cached_property
     def _arm_means(self) -> Floats | None:
@@ -99,26 +98,28 @@ class Inference:
         precision = np.einsum("ij,ij->j", inverse, inverse)
         return self.process.residual @ inverse / precision, 1 / precision
 
-    def _widened(self, value: Floats, variance: Floats, influence: Floats) -> Moments:
+    def _widened(self, value: Floats, variance: Floats, influence: Floats) -> Estimate:
         """`influence` (n, C) holds the a_i^2."""
         sample, variance = self.sample, np.maximum(variance, 0.0)
         if not self.parameters:  # The user fixed the hyperparameters.
-            return Moments(value, variance, np.full(influence.shape[1], np.inf))
-        if not sample.binary and (np.ptp(sample.y) == 0 or self._counts.sum() <= sample.arms):  # Noise unknown.
-            return Moments(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
+            return Estimate(value, variance, np.full(influence.shape[1], np.inf))
+        if sample.likelihood.conjugate and (
+            np.ptp(sample.y) == 0 or self._counts.sum() <= sample.arms
+        ):  # Noise unknown.
+            return Estimate(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
         n = int(self._counts.sum())
         tuned = min(
             self.parameters["tuned"] if "tuned" in self.parameters else _floats(self.parameters) / n, MOST_TUNED
         )
         variance = variance * (1 + tuned) / (1 - tuned)
-        if sample.binary:  # The risk fixes the noise. Normal errors would make n / 3 effective terms.
-            return Moments(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_FREEDOM)))
+        if not sample.likelihood.conjugate:  # The mean fixes the noise. Normal errors would make n / 3 effective terms.
+            return Estimate(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_DF)))
         error, predicted = self._left_out
         influence = influence / influence.max(axis=0).clip(1e-300) + 1e-12
         terms = influence * (error**2 / predicted.mean())[:, None] + 1e-100
         surprise = terms.sum(axis=0) / (predicted / predicted.mean() @ influence)
-        freedom = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_FREEDOM)
-        return Moments(value, variance * np.maximum(surprise, 1.0), np.minimum(freedom, n - sample.arms))
+        df = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_DF)
+        return Estimate(value, variance * np.maximum(surprise, 1.0), np.minimum(df, n - sample.arms))
 
 
 def _floats(parameters: object) -> int:

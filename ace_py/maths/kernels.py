@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.linalg import Floats
 
 RadialKernel = Callable[[Floats], tuple[Floats, Floats]]
 """Maps squared distances, in lengthscales, to the correlations and their derivatives in the squared distance."""

@@ -1,4 +1,4 @@
-"""Thin calls to LAPACK. SciPy's checked wrappers cost more than the arithmetic at the sizes of a study."""
+"""Names for arrays, and thin calls to LAPACK, since SciPy's checked wrappers cost more than the arithmetic."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -6,10 +6,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
-from ace_py.maths.arrays import Floats
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
 
 THREADED_FROM = 1000
 BLOCK = 16_000

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.arrays import Bools, Floats
-from ace_py.maths.linalg import solve_positive
+from ace_py.maths.linalg import Bools, Floats, solve_positive
 
 Derivatives = Callable[[], tuple[Floats, Floats]]
 Objective = Callable[[Floats], tuple[float, Derivatives]]

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.estimands import Target
-from ace_py.maths.linalg import blocks, whiten
+from ace_py.maths.likelihoods import Linearisation
+from ace_py.maths.linalg import Floats, Ints, blocks, whiten
 from ace_py.maths.prior import needed_components
-from ace_py.maths.probit import Risk, linearise
-from ace_py.maths.process import Process
+from ace_py.maths.process import Process, Target
 
 ROUNDING = 3e-13
 """The relative error of a prior covariance after many updates, with a wide margin."""
@@ -32,26 +30,32 @@ class Posterior:
         self._with_target = self._functional.covariance_with(self._points)
         self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
         self._rows = 0
+        self._linear: Linearisation | None = None
         self._absorb()
-        self._risk: Risk | None = None
-        if process.told is not None:
-            nothing_pending = len(process) == len(process.told)
-            self._risk = linearise(self._mean, self._variance) if nothing_pending else process.risk(self._points)
+        if process.completed is not None:
+            nothing_pending = len(process) == len(process.completed)
+            self._linear = (
+                process.likelihood.linearise(self._mean, self._variance)
+                if nothing_pending
+                else process.linearised(self._points)
+            )
 
     @property
     def mean(self) -> Floats:
         """Each arm's expected outcome: (m, K)."""
-        return (self._mean.copy() if self._risk is None else self._risk.mean.copy()).T
+        return (self._mean.copy() if self._linear is None else self._linear.mean.copy()).T
 
     @property
     def variance(self) -> Floats:
         """The variance of each expected outcome, without the noise: (m, K)."""
-        return (self._variance if self._risk is None else self._variance * self._risk.gain**2).T
+        return (self._variance if self._linear is None else self._variance * self._linear.gain**2).T
 
     @property
     def noise(self) -> Floats:
-        """The variance of an outcome about its expectation: (K,), or (m, K) for a binary outcome."""
-        return self.process.prior.noise.copy() if self._risk is None else (self._risk.noise * self._risk.gain**2).T
+        """The variance of an outcome about its expectation: (K,), or (m, K) where it depends on the mean."""
+        return (
+            self.process.prior.noise.copy() if self._linear is None else (self._linear.noise * self._linear.gain**2).T
+        )
 
     @property
     def arm_covariance(self) -> Floats:
@@ -62,7 +66,7 @@ class Posterior:
     @property
     def target_covariance(self) -> Floats:
         """The covariance of each expected outcome with each contrast's estimand: (m, K, C)."""
-        return (self._with_target.copy() if self._risk is None else self._with_target * self._gain).T
+        return (self._with_target.copy() if self._linear is None else self._with_target * self._gain).T
 
     @property
     def target_variance(self) -> Floats:
@@ -110,7 +114,7 @@ class Posterior:
         """`condition` for one of the candidates, whose own covariances are in the cache already."""
         process, n, size, one = self.process, self._rows, self._mean.size, slice(index, index + 1)
         arms = np.array([arm])
-        noise = process.prior.noise[arms] if self._risk is None else self._risk.noise[arms, index]
+        noise = process.prior.noise[arms] if self._linear is None else self._linear.noise[arms, index]
         left = self._cache[:n, arm * len(self.x) + index].copy()
         spread = np.sqrt(max(self._covariance[arm, arm, index], 0.0) + noise)
         self._make_room(n + 1)
@@ -138,7 +142,7 @@ class Posterior:
 
     @property
     def _gain(self) -> Floats:
-        return np.ones((1, 1)) if self._risk is None else self._risk.gain
+        return np.ones((1, 1)) if self._linear is None else self._linear.gain
 
     def _make_room(self, rows: int) -> None:
         if rows > len(self._cache):  # Enough to last until the next refit.

@@ -1,12 +1,14 @@
-"""What a model hands to the posterior: cov((x, a), (x', b)) = sum_j B_j[a, b] k_j(x, x')."""
+"""What a model is given, and the prior that it hands back: cov((x, a), (x', b)) = sum_j B_j[a, b] k_j(x, x')."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.maths.likelihoods import GAUSSIAN, Likelihood, Probit
+from ace_py.maths.linalg import Floats, Ints
 
 Parameters = dict[str, Any]
 """A model's fitted values, as plain JSON."""
@@ -59,23 +61,90 @@ class Sample:
     arm: Ints
     y: Floats
     arms: int
-    binary: bool = False
+    likelihood: Likelihood = GAUSSIAN
     source: Ints | None = None
     """(n,). The units of each source but 0 share an unknown level, which the posterior allows for."""
 
+    @property
+    def binary(self) -> bool:
+        """Whether the outcomes are 0 and 1, and the prior is on the probit scale."""
+        return isinstance(self.likelihood, Probit)
 
-class Model(Protocol):
-    """What `Design(model=...)` takes."""
+
+class Model(ABC):
+    """A model of the outcomes: it fits hyperparameters, and gives the `Prior` at them.
+
+    `Design(model=...)` takes a subclass, or any object with `standardises`, `fit`, `prior` and `guess`.
+    """
+
+    standardises: ClassVar[bool] = True
+    """Whether it wants covariates on a common scale, or in their own units."""
+    levels_sources: ClassVar[bool] = True
+    """Whether each source of added units has a level of its own."""
+    has_running_sums: ClassVar[bool] = False
+    """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
+    warmup_per_arm: ClassVar[int] = 4
+    refit_growth: ClassVar[float | None] = None
+    """Its own default for that setting, in place of the scenario's."""
+
+    @abstractmethod
+    def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
+        """The hyperparameters for `sample`, as plain JSON, starting from `previous` if there is one."""
+
+    @abstractmethod
+    def prior(self, parameters: Parameters, sample: Sample) -> Prior:
+        """The prior at fitted `parameters`."""
+
+    @abstractmethod
+    def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
+        """A prior for units like `x` (units, d), for use until there are outcomes enough to fit."""
 
     @property
-    def standardises(self) -> bool:
-        """Whether the model wants covariates on a common scale, or in their own units."""
+    def is_fixed(self) -> bool:
+        """Whether the hyperparameters are given, and never fitted."""
+        return False
+
+    def refuses(self, likelihood: Likelihood) -> str | None:
+        """Why it cannot model outcomes of this likelihood, if it cannot."""
+        return None
+
+    def for_estimates(self) -> "Model":
+        """The model behind intervals."""
+        return self
+
+    def for_columns(self, columns: Sequence[str]) -> "Model":
+        """This model once the covariate behind each column is known."""
+        return self
+
+    def settings(self) -> str | dict[str, Any] | None:
+        """What the journal needs to make it again. With None it is a plug-in, which the user passes again."""
+        return None
+
+    def description(self) -> str | None:
+        """Its words in a report's methods paragraph."""
+        return None
+
+
+class PlugInModel(Model):
+    """A user's `model`, which has the four documented members, with the defaults for the rest."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.standardises = model.standardises  # type: ignore[misc]
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
-        """Fit, starting from `previous` if there is one."""
+        parameters: Parameters = self._model.fit(sample, previous)
+        return parameters
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
-        """The prior at fitted parameters."""
+        prior: Prior = self._model.prior(parameters, sample)
+        return prior
 
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
-        """A prior for units like these, for use until there are outcomes enough to fit."""
+        prior: Prior = self._model.guess(x, arms, binary)
+        return prior
+
+
+def guessed_prior(model: Model, x: Floats, arms: int, likelihood: Likelihood) -> Prior:
+    """The model's prior for units like `x`, before any outcome."""
+    return model.guess(x, arms, isinstance(likelihood, Probit))

@@ -1,38 +1,86 @@
-"""A Gaussian process conditioned on observations, which can be added to and taken back (Eq. 4)."""
+"""A Gaussian process conditioned on observations (Eq. 4), and the estimands that are linear functionals of it."""
 
+from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.estimands import Functional, Target
-from ace_py.maths.linalg import blocks, cholesky, unwhiten, whiten
+from ace_py.maths.likelihoods import Linearisation
+from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, unwhiten, whiten
 from ace_py.maths.prior import Prior, Sample, needed_components
-from ace_py.maths.probit import Risk, expectation_propagation, linearise
 from ace_py.maths.sources import same_source
+
+WEIGHTS: dict[str, Callable[[Floats, float], Floats]] = {
+    "ate": lambda e, trim: np.ones_like(e),
+    "atte": lambda e, trim: e,
+    "ato": lambda e, trim: e * (1 - e),
+    "truncated": lambda e, trim: ((trim < e) & (e < 1 - trim)).astype(float),
+    "matching": lambda e, trim: np.minimum(e, 1 - e),
+}
+"""w(x), from the propensity e(x) and Table 2's alpha."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Eq. 5 for C contrasts: sum over arms a and points k of contrasts[c, a] weights[k] f_a(x[k])."""
+
+    x: Floats
+    """(P, d)."""
+    weights: Floats
+    """(P,), summing to 1."""
+    contrasts: Floats
+    """(C, K)."""
+
+
+class Functional:
+    """A target under one prior. `gain` (K, P), if given, multiplies each arm's surface at each point."""
+
+    def __init__(self, prior: Prior, target: Target, gain: Floats | None = None) -> None:
+        self.prior, self.target = prior, target
+        self.points = prior.embed(target.x)
+        self.weights = target.weights[None] if gain is None else target.weights * gain
+        loadings = np.einsum("ca,jab->cbja", target.contrasts, prior.couplings)
+        if gain is None:
+            loadings = loadings.sum(axis=3, keepdims=True)
+        self._components = needed_components(loadings.swapaxes(0, 2))
+        self._loadings = loadings[:, :, self._components].reshape(target.contrasts.size, -1)
+
+    def covariance_with(self, points: Floats) -> Floats:
+        """The prior covariance with every arm at embedded points: (C, K, m)."""
+        sums = np.empty((self._loadings.shape[1], len(points)))
+        for rows in blocks(len(points), len(self.points)):
+            kernels = self.prior.kernels(points[rows], self.points, self._components)
+            sums[:, rows] = (self.weights @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
+        covariance: Floats = self._loadings @ sums
+        return covariance.reshape(*self.target.contrasts.shape, len(points))
+
+    def prior_variance(self) -> Floats:
+        """(C,)."""
+        by_arm = (self.covariance_with(self.points) * self.weights).sum(axis=2)
+        variance: Floats = (by_arm * self.target.contrasts).sum(axis=1)
+        return variance
 
 
 class Process:
     """Holds the Cholesky factor L of the observations' covariance, and their residuals whitened by it.
 
-    For a binary outcome the observations are Gaussian stand-ins on the probit scale.
+    Unless the likelihood is conjugate, the observations are Gaussian stand-ins on the latent scale.
     """
 
     def __init__(self, prior: Prior, sample: Sample) -> None:
-        self.prior, self.binary = prior, sample.binary
+        self.prior, self.likelihood = prior, sample.likelihood
         self.x, self.arm = sample.x, sample.arm
         self.points = prior.embed(sample.x)
         covariance = self._covariance(self.points, self.arm, self.points, self.arm)
         if sample.source is not None:
             # A source's level is noise that its units share, so no prediction carries it.
             covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
-        y, self.noise = sample.y, prior.noise[sample.arm]
-        if sample.binary:
-            y, self.noise = expectation_propagation(covariance, sample.y)
+        y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.factor = _factor_with_noise(covariance, self.noise)
         self.residual = whiten(self.factor, (y - prior.mean[sample.arm])[:, None])[:, 0]
-        self.told = copy(self) if sample.binary else None
-        """A binary outcome is linearised about this, the process before any pending unit, whatever their order."""
+        self.completed = None if self.likelihood.conjugate else copy(self)
+        """Any other likelihood is linearised about this, the process before any pending unit, whatever their order."""
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -41,8 +89,8 @@ class Process:
         """Add observations. Without `y` they lower the variances and leave the means, as pending units should."""
         n, points = len(self), self.prior.embed(x)
         noise = self.prior.noise[arm]
-        if self.binary:
-            noise = self.risk(points).noise[arm, np.arange(len(arm))]
+        if not self.likelihood.conjugate:
+            noise = self.linearised(points).noise[arm, np.arange(len(arm))]
         covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
         corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
@@ -68,15 +116,15 @@ class Process:
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """Each arm's expected outcome (K, m), and the covariance between the arms' (K, K, m)."""
         mean, covariance = self._latent(self.prior.embed(x))
-        if not self.binary:
+        if self.likelihood.conjugate:
             return mean, covariance
-        risk = linearise(mean, np.einsum("aam->am", covariance))
-        return risk.mean, covariance * risk.gain * risk.gain[:, None]
+        linear = self.likelihood.linearise(mean, np.einsum("aam->am", covariance))
+        return linear.mean, covariance * linear.gain * linear.gain[:, None]
 
     def mean(self, x: Floats, contrasts: Floats | None = None) -> Floats:
-        """Each arm's expected outcome (K, m), or each contrast of them (C, m). O(n m) for a continuous outcome."""
+        """Each arm's expected outcome (K, m), or each contrast of them (C, m). O(n m) if it is conjugate."""
         contrasts = np.eye(len(self.prior.mean)) if contrasts is None else contrasts
-        if self.binary:
+        if not self.likelihood.conjugate:
             return contrasts @ self.predict(x)[0]
         loadings = contrasts @ self.prior.couplings
         needed = needed_components(loadings)
@@ -88,14 +136,15 @@ class Process:
         return mean + (contrasts @ self.prior.mean)[:, None]
 
     def functional(self, target: Target) -> Functional:
-        """The target as a linear functional of the process; a risk difference is linearised about the present fit."""
-        return Functional(self.prior, target, self.risk(self.prior.embed(target.x)).gain if self.binary else None)
+        """The target as a linear functional of the process; it is linearised about the present fit."""
+        gain = None if self.likelihood.conjugate else self.linearised(self.prior.embed(target.x)).gain
+        return Functional(self.prior, target, gain)
 
-    def risk(self, points: Floats) -> Risk:
-        """A binary outcome's linearisation at embedded points: arrays of (K, m)."""
-        assert self.told is not None
-        mean, covariance = self.told._latent(points)
-        return linearise(mean, np.einsum("aam->am", covariance))
+    def linearised(self, points: Floats) -> Linearisation:
+        """The likelihood's linearisation at embedded points: arrays of (K, m)."""
+        assert self.completed is not None
+        mean, covariance = self.completed._latent(points)
+        return self.likelihood.linearise(mean, np.einsum("aam->am", covariance))
 
     def covariance_with(self, functional: Functional, start: int = 0) -> Floats:
         """The prior covariance of the observations from `start` on with the functional: (n - start, C)."""

@@ -1,12 +1,11 @@
-"""Turns covariates in their own units, with gaps, into the numbers that a model sees."""
+"""From covariates in their own units, with gaps and wild values, to the points that a model sees."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats, Ints
-from ace_py.maths.linalg import BLOCK
+from ace_py.maths.linalg import BLOCK, Floats, Ints
 
 LEAST_TO_JUDGE = 5
 """Values in a column, below which none can be called wild."""
@@ -113,3 +112,30 @@ def _middle_and_spread(known: Floats, mean: float) -> tuple[float, float]:
     # Dividing a rare indicator by its standard deviation would put its few units far from everybody.
     two_valued = ((known == low) | (known == high)).all()
     return mean, float((high - low) / 2 if two_valued else known.std())
+
+
+DRAWS_PER_CELL = 16
+
+
+def representatives(x: Floats, weights: Floats, count: int) -> tuple[Ints, Floats]:
+    """At most `count` rows (a power of two) and their weights. A small population stands for itself.
+
+    It is a stratified sample: the population is halved again and again along its widest column, into cells of equal
+    weight, and one unit stands for each cell.
+    """
+    rows = np.flatnonzero(weights)
+    if len(rows) <= count:
+        return rows, weights[rows]
+    # Sorting along an oblique line first makes the draws even, and independent of the order of the rows.
+    rows = rows[np.argsort(x[rows] @ np.sqrt(np.arange(2.0, x.shape[1] + 2)) if x.shape[1] else rows)]
+    draws = count * DRAWS_PER_CELL
+    cumulative = np.cumsum(weights[rows])
+    cells = rows[np.searchsorted(cumulative, (np.arange(draws) + 0.5) * (cumulative[-1] / draws))][None]
+    while x.shape[1] and len(cells) < count:
+        widest = x[cells[:, :: cells.shape[1] // DRAWS_PER_CELL // 2]].var(axis=1).argmax(axis=1)
+        order = np.argsort(x[cells, widest[:, None]], axis=1, kind="stable")
+        cells = np.take_along_axis(cells, order, axis=1).reshape(2 * len(cells), -1)
+    # Moving through the positions in a cell, not always taking its middle, keeps the population's spread.
+    position = np.arange(count) * 7 % DRAWS_PER_CELL
+    chosen, repeats = np.unique(cells.reshape(count, -1)[np.arange(count), position], return_counts=True)
+    return chosen, repeats / count

@@ -5,7 +5,7 @@ Source 0 is the reference. Arrays are (units,), and sources and arms are numbere
 
 import numpy as np
 
-from ace_py.maths.arrays import Bools, Floats, Ints
+from ace_py.maths.linalg import Bools, Floats, Ints
 
 
 def cell_counts(source: Ints, arm: Ints, arms: int) -> Ints:

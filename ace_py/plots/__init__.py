@@ -1,13 +1,17 @@
 """Plots. Each function takes matplotlib axes, or makes them, and returns them."""
 
 from ace_py.plots.bandits import arm_densities, arm_intervals, arm_shares, best_arm_chance, regret
-from ace_py.plots.checks import leave_one_out, prediction_errors
-from ace_py.plots.effects import effect_by_covariate, estimate_over_time, estimates, unit_effects
+from ace_py.plots.effects import (
+    effect_by_covariate,
+    estimate_over_time,
+    estimates,
+    leave_one_out,
+    prediction_errors,
+    unit_effects,
+)
+from ace_py.plots.findings import Findings
 from ace_py.plots.people import balance, chosen_units, drop_outs
-from ace_py.plots.planning import planned_power, planned_width
-from ace_py.plots.regression import forest
-from ace_py.plots.simulations import error_by_units
-from ace_py.study.findings import Findings
+from ace_py.plots.simulations import error_by_units, forest, planned_power, planned_width
 
 __all__ = [
     "Findings",

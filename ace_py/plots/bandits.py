@@ -3,15 +3,14 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from ace_py.decisions import checks
-from ace_py.decisions.learned import ArmBeliefs, does_without_gp, expected_outcomes
-from ace_py.decisions.records import UNKNOWN_ARM
+from ace_py import checks
+from ace_py.data import UNKNOWN_ARM
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats, Ints
+from ace_py.estimators.best_arm import ArmBeliefs, expected_outcomes
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.plots.findings import Findings
 from ace_py.plots.style import colours, legend, name_rows, percent, plain, prepared
-from ace_py.simulation.regret import CURVE_POINTS
-from ace_py.simulation.simulate import Run, Simulation
-from ace_py.study.findings import Findings
+from ace_py.simulation.results import CURVE_POINTS, Run, Simulation
 from ace_py.study.study import Study
 
 _DRAWS = 1000
@@ -126,9 +125,13 @@ def _run(simulation: Simulation, method: str | None) -> Run:
 def _estimated_regret(found: Findings) -> tuple[Ints, Floats, Floats | None]:
     beliefs, arms, sign = found.beliefs, found.arms, found.design.sign
     units = np.unique(np.linspace(1, len(arms), CURVE_POINTS).astype(np.intp))
-    if found.records.x.shape[1]:
-        x = found.records.x[found.records.enrolled]
-        means = expected_outcomes(found.engine, x) if does_without_gp(found.engine) else found.analysis.arm_means(x)
+    if found.data.x.shape[1]:
+        x = found.data.x[list(found.data.enrolled)]
+        means = (
+            found.analysis.arm_means(x)
+            if found.design.needs_gp(x.shape[1])
+            else expected_outcomes(found.design, found.data, x)
+        )
         losses = (sign * means).max(axis=1) - sign * means[np.arange(len(arms)), arms]
         return units, losses.cumsum()[units - 1], None
     rng = np.random.default_rng(0)

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ace_py.simulation.franke import franke, franke_means, franke_propensity
-from ace_py.simulation.replication import world_for
-from ace_py.simulation.reproduce import Reproduction
+from ace_py.paper.franke import franke, franke_means, franke_propensity
+from ace_py.paper.reproduce import Reproduction
+from ace_py.simulation.loop import world_for
 
 _AXIS = np.linspace(0, 1, 101)
 _GRID = np.stack(np.meshgrid(_AXIS, _AXIS), axis=-1).reshape(-1, 2)

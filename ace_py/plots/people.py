@@ -4,19 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ace_py.errors import AceError
-from ace_py.plots.style import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALE,
-    covariate_label,
-    legend,
-    levels,
-    name_rows,
-    percent,
-    prepared,
-)
-from ace_py.study.findings import Findings
+from ace_py.plots.findings import Findings
+from ace_py.plots.style import BLUE, GREY, ORANGE, PALE, covariate_label, legend, levels, name_rows, percent, prepared
 from ace_py.study.study import Study
 
 MOST_TRAITS = 12

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ace_py.decisions.design import Design
-from ace_py.maths.arrays import Floats
-from ace_py.storage.atomic import write_whole
+from ace_py.design import Design
+from ace_py.maths.linalg import Floats
 from ace_py.tables.covariates import Covariate
+from ace_py.tables.export import write_whole
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63a8", "#d9730d", "#7b8794", "#cbd2d9", "#1f2933"
 _PALETTE = (BLUE, ORANGE, "#13927a", "#a0519f", "#c2383c", "#56b4e9", "#8c6d31", GREY)
@@ -91,8 +91,8 @@ def percent(axis: Any, symbol: str = "%") -> None:
 
 
 def label_effect(axis: Any, design: Design, name: str = "Effect") -> None:
-    axis.set_label_text(f"{name} (% points)" if design.binary else name)
-    if design.binary:
+    axis.set_label_text(f"{name} (% points)" if design.family.in_points else name)
+    if design.family.in_points:
         percent(axis, symbol="")
 
 

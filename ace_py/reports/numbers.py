@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, isfinite, log10
 
-from ace_py.decisions.effect import Effect
+from ace_py.estimators.base import Effect
 
 NONE = "\N{EN DASH}"
 

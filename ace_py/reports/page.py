@@ -6,11 +6,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ace_py.errors import AceError
+from ace_py.plots.findings import Findings
 from ace_py.reports import numbers
 from ace_py.reports.sections import sections
-from ace_py.storage.atomic import write_whole
-from ace_py.study.findings import Findings
 from ace_py.study.study import Study
+from ace_py.tables.export import write_whole
 
 OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
 """How a report starts, and so how an earlier one is told from any other file."""
@@ -27,7 +27,7 @@ def report(
     """Write one self-contained HTML page, by default beside the study's file, and return its path.
 
     It replaces an earlier report, but no other file. Only with `individuals` does it list each unit's id, arm and
-    outcome, and the reasons for withdrawals and corrections.
+    outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, and `title` heads the page.
     """
     if individuals not in (True, False):
         raise AceError(f"individuals must be true or false, not {individuals!r}.")

@@ -1,23 +1,30 @@
 """What each section of the page shows. The words are in the templates."""
 
+import base64
+import io
+import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ace_py import plots
-from ace_py.decisions.effect import Effect
-from ace_py.decisions.plug_ins import plug_in_name
-from ace_py.decisions.randomised import Randomised
 from ace_py.errors import AceError
+from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.base import Effect
+from ace_py.plots.findings import Findings
 from ace_py.plots.people import MOST_TRAITS
+from ace_py.plots.style import INK, SIZE
+from ace_py.plug_ins import plug_in_name
 from ace_py.reports.numbers import Shown, number, shown
-from ace_py.reports.pictures import picture
-from ace_py.simulation.replication import total_effect
-from ace_py.study.findings import Findings
-from ace_py.study.log import log_rows
+from ace_py.simulation.loop import total_effect
+from ace_py.study import queries
 from ace_py.version import __version__
 
 Section = dict[str, Any]
@@ -58,7 +65,7 @@ def _few(found: Findings) -> list[str]:
 
 def _shown(found: Findings, effects: list[Effect]) -> list[Shown]:
     """A binary outcome's effects are in percentage points."""
-    return shown(effects, 100 if found.design.binary else 1)
+    return shown(effects, 100 if found.design.family.in_points else 1)
 
 
 def _estimate(estimator: str, found: Findings) -> Section:
@@ -67,15 +74,15 @@ def _estimate(estimator: str, found: Findings) -> Section:
 
 
 def _result(found: Findings) -> Section:
-    design, records = found.design, found.records
+    design, data = found.design, found.data
     cards = {name: _or_reason(partial(_estimate, name), found) for name in found.estimators}
     sides = [
         [design.arms[arm] for arm in np.flatnonzero(design.contrast_matrix[0] == side).tolist()] for side in (1, -1)
     ]
     is_pair = np.count_nonzero(design.contrast_matrix) == 2 and all(sides)
     gained = None
-    if design.scenario == "targeting" and not cards["model"]["reason"]:
-        gained = total_effect(found.analysis.arm_means(records.x[records.told]), records.arm[records.told])
+    if design.traits.counts_total_effect and not cards["model"]["reason"]:
+        gained = total_effect(found.analysis.arm_means(data.x[data.completed]), data.arm[data.completed])
     return {
         "cards": cards,
         "main": cards[found.estimators[0]],
@@ -97,7 +104,7 @@ def _over_time(found: Findings) -> Section:
 
 def _bandit(found: Findings) -> Section:
     beliefs, arms = found.beliefs, len(found.design.arms)
-    values = _or_reason(lambda f: {"effects": shown(Randomised(f.engine).arm_values(f.level))}, found)
+    values = _or_reason(lambda f: {"effects": shown(AipwScores(f.design, f.data).arm_values(f.level))}, found)
     return {
         "leader": int(beliefs.chance_best.argmax()),
         "chance_best": beliefs.chance_best,
@@ -111,16 +118,16 @@ def _bandit(found: Findings) -> Section:
 
 
 def _flow(found: Findings) -> Section:
-    records, stages = found.records, found.stages
-    totals = [len(records.told), len(records.pending), len(records.withdrawn.intersection(records.enrolled))]
+    data, stages = found.data, found.stages
+    totals = [len(data.completed), len(data.pending), len(data.withdrawn.intersection(data.enrolled))]
     rows = list(zip(found.design.arms, stages.tolist(), strict=True))
     if (unknown := totals - stages.sum(axis=0)).any():
         rows.append(("Arm not yet known", unknown.tolist()))
     return {
         "rows": rows,
         "totals": totals,
-        "added": sum(enrolment.added for enrolment in found.state.enrolments.values()),
-        "left_pool": len(records.withdrawn) - totals[2],
+        "added": found.data.added,
+        "left_pool": len(data.withdrawn) - totals[2],
         "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),
     }
 
@@ -154,8 +161,8 @@ def _checks(found: Findings) -> Section:
     from scipy.special import bdtr, ndtri
 
     outcome, predicted, sd = found.left_out
-    n, arms = len(outcome), found.records.arm[found.records.told]
-    counts = found.records.outcome_counts[arms]
+    n, arms = len(outcome), found.data.arm[found.data.completed]
+    counts = found.data.outcome_counts[arms]
     # The plain alternative is left out in the same way: the mean of the other outcomes in the unit's arm.
     plain = (np.bincount(arms, outcome)[arms] - outcome) / (counts - 1)
     errors = [float(np.sqrt(np.mean((outcome - guess) ** 2))) for guess in (predicted, plain)]
@@ -176,16 +183,17 @@ def _methods(found: Findings) -> Section:
     return {
         "covariates": [covariate.name for covariate in found.covariates],
         "model": design.model if isinstance(design.model, str) else plug_in_name(design.model),
+        "described": design.outcome_model.for_estimates().description(),
         "estimated_propensity": design.estimates_propensity,
-        "wild": len({row for row, _ in found.records.wild}),
-        "pool": int(found.records.member[: found.records.size].sum()),
+        "wild": len({row for row, _ in found.data.wild}),
+        "pool": int(found.data.member[: found.data.size].sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},
     }
 
 
 def _log(found: Findings, individuals: bool) -> Section:
     """Unless asked for, no unit's row reaches the templates."""
-    rows = log_rows(found.state)
+    rows = queries.log_rows(found.state)
     listed = rows if individuals else []
     return {
         "entries": len(rows),
@@ -196,3 +204,31 @@ def _log(found: Findings, individuals: bool) -> Section:
         "last": rows[-1]["time"],
         "checksum": found.state.journal.entries[-1].checksum,
     }
+
+
+# Text stays text, so that the reader's browser supplies the letters of any script.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ace", "text.color": INK, "axes.labelcolor": INK}
+_ROW_INCHES, _MARGIN_INCHES = 0.2, 0.9
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image as a data address, or else the reason why there is none."""
+
+    title: str
+    source: str = ""
+    reason: str = ""
+
+
+def picture(title: str, draw: Callable[[Axes], object], rows: int | None = None) -> Picture:
+    """A plot of `rows` named rows is as tall as they need."""
+    height = SIZE[1] if rows is None else _MARGIN_INCHES + _ROW_INCHES * max(rows, 5)
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, svg = Figure(figsize=(SIZE[0], height), layout="constrained"), io.BytesIO()
+        try:
+            draw(figure.subplots())
+        except AceError as reason:
+            return Picture(title, reason=str(reason))
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return Picture(title, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}")

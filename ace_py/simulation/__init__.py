@@ -1,1 +1,1 @@
-"""Simulated studies, on the same loop as live ones."""
+"""Simulated studies, on the same engine as live ones."""

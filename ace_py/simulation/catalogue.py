@@ -4,20 +4,19 @@ import importlib
 import runpy
 import sys
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ace_py.decisions import checks
-from ace_py.decisions.design import Design
-from ace_py.decisions.records import Units
+from ace_py import checks
+from ace_py.data import Units
+from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats
-from ace_py.simulation.arms import FAMILIES, written_arms
-from ace_py.simulation.franke import franke
-from ace_py.simulation.problem import AnyProblem, Problem, TableProblem
-from ace_py.simulation.synthetic import SYNTHETIC
+from ace_py.maths.linalg import Floats
+from ace_py.paper.franke import franke
+from ace_py.simulation.problems import FAMILIES, AnyProblem, Problem, TableProblem, written_arms
 from ace_py.tables.cells import as_key
 from ace_py.tables.codes import read_numbers
 from ace_py.tables.schema import Schema, read_extras
@@ -83,7 +82,23 @@ def table_problem(
     real: Sequence[float] | None = None,
     name: str = "table",
 ) -> TableProblem:
-    """A problem from a table with an outcome column for each arm and, if known, a column of its means."""
+    """A problem from a table with an outcome column for each arm and, if known, a column of its means.
+
+    Args:
+        data: The table.
+        outcomes: Each arm's column of outcomes, the reference first.
+        means: Each arm's column of expected outcomes. With them, every replication draws its noise afresh.
+        covariates: By default, all the columns that have no other job.
+        categorical: Covariates whose categories look like numbers.
+        propensity: The column of each unit's true chance of the second arm.
+        weights: The column of weights in the estimand.
+        cost: The column of costs.
+        outcome_type: As in `Design`.
+        id: The column of ids.
+        missing: Numbers that stand for a missing value.
+        real: Numbers that only look like such codes.
+        name: What messages and baselines call it.
+    """
     outcomes = checks.names("outcomes", outcomes)
     means = None if means is None else checks.names("means", means)
     if len(outcomes) < 2 or (means is not None and len(means) != len(outcomes)):
@@ -95,12 +110,16 @@ def table_problem(
     design = Design("observed", missing=missing, **settings)
     table = as_table(data, real=real, missing=design.missing)
 
-    def columns(names: Sequence[str], valid: Callable[[Floats], Any], wanted: str) -> Floats:
+    family = design.family
+    low, high = family.bounds
+
+    def columns(names: Sequence[str], invalid: Callable[[Floats], Any], wanted: str) -> Floats:
         values = np.column_stack([read_numbers(table, name, design.missing) for name in names])
-        for row, column in np.argwhere(~(valid if design.binary else np.isfinite)(values))[:1]:
-            raise table.error(row, names[column], f"every unit needs {wanted if design.binary else 'a number'} here.")
+        for row, column in np.argwhere(np.isnan(values) | invalid(values))[:1]:
+            raise table.error(row, names[column], f"every unit needs {wanted} here. {family.advice}".strip())
         return values
 
+    bounded = f"a mean from {low:g} to {high:g}" if np.isfinite(high) else "a number"
     schema = Schema.of(table, design, categorical, [*outcomes, *(means or ())])
     names = tuple(covariate.name for covariate in schema.covariates)
     if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
@@ -109,8 +128,8 @@ def table_problem(
     schema.check_filled(table, values)
     return TableProblem(
         Units(schema.encode(values), **read_extras(table, design)),
-        columns(outcomes, lambda values: np.isin(values, (0, 1)), "0 or 1"),
-        None if means is None else columns(means, lambda values: (values >= 0) & (values <= 1), "a chance from 0 to 1"),
+        columns(outcomes, family.invalid, "a number"),
+        None if means is None else columns(means, lambda values: (values < low) | (values > high), bounded),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,
         design.outcome_type,
         name,
@@ -118,3 +137,74 @@ def table_problem(
         tuple(schema.column_names),
         {setting: str(column) for setting, column in named.items()},
     )
+
+
+# The built-in problems beside the paper's. Covariates are independent standard normals, and the pool is the population.
+
+
+Surface = Callable[[Floats], Floats]
+
+
+def _normal(columns: int, rng: np.random.Generator, size: int) -> Floats:
+    return rng.standard_normal((size, columns))
+
+
+def _propensity(x: Floats) -> Floats:
+    chance: Floats = 1 / (1 + np.exp(0.5 - 0.8 * x[:, 0]))
+    return chance
+
+
+def _synthetic(
+    name: str,
+    columns: int,
+    control: Surface,
+    effect: Surface,
+    noise: float | tuple[float, ...] | Callable[[np.random.Generator, Floats], Floats],
+    outcome_type: str = "continuous",
+) -> Problem:
+    """The surfaces take the covariates column by column: x[0] is the first."""
+
+    def means(x: Floats) -> Floats:
+        return np.column_stack([control(x.T), control(x.T) + effect(x.T)])
+
+    return Problem(partial(_normal, columns), means, noise, _propensity, outcome_type=outcome_type, name=name)
+
+
+def _none(x: Floats) -> Floats:
+    return np.zeros(x.shape[1])
+
+
+def _skewed_noise(rng: np.random.Generator, x: Floats) -> Floats:
+    """Seven outcomes in ten are zero, and the rest log-normal. The mean is taken off, to be added back."""
+    shape = (len(x), 2)
+    multiplier = (rng.random(shape) < 0.3) * rng.lognormal(-0.5, 1.0, shape) / 0.3
+    return (multiplier - 1) * np.exp(0.3 * x[:, :1]) * [1.0, 1.3]
+
+
+SYNTHETIC = (
+    _synthetic("linear", 5, lambda x: x[0] + 0.7 * x[1] - 0.5 * x[2] + 0.3 * x[3], lambda x: 1 + _none(x), 1.0),
+    _synthetic(
+        "rough",
+        2,
+        lambda x: np.abs(np.sin(3 * x[0])) + np.sqrt(np.abs(x[1])),
+        lambda x: np.abs(x[0] - x[1]) ** 0.5,
+        0.1,
+    ),
+    _synthetic("stepped", 3, lambda x: 1.0 * (x[0] > 0) + 1.0 * (x[1] > 0.5), lambda x: 1.0 * (x[2] > 0), 0.3),
+    _synthetic("no-effect", 4, lambda x: np.sin(2 * x[0]) + 0.5 * x[1] ** 2, _none, 0.5),
+    _synthetic("unequal-noise", 3, lambda x: x[0] + np.cos(x[1]), lambda x: 0.5 + 0.5 * x[0], (0.5, 1.5)),
+    _synthetic("irrelevant", 30, lambda x: 1.5 * x[0] + np.sin(2 * x[1]), lambda x: 1 + 0.5 * x[0], 0.7),
+    _synthetic(
+        "binary", 4, lambda x: 0.7 / (1 + np.exp(0.5 - 1.5 * x[0])), lambda x: 0.15 + 0.1 * np.tanh(x[1]), 0.0, "binary"
+    ),
+    _synthetic("skewed", 3, lambda x: np.exp(0.3 * x[0]), lambda x: 0.3 * np.exp(0.3 * x[0]), _skewed_noise),
+    _synthetic("interactions", 6, lambda x: x[0] * x[1] + np.tanh(2 * x[2]), lambda x: 0.5 + x[3] * (x[4] > 0), 0.5),
+    _synthetic(
+        "heavy-tails",
+        3,
+        lambda x: np.exp(0.5 * x[0]) - x[1],
+        lambda x: np.maximum(x[2], 0),
+        lambda rng, x: 0.5 * rng.standard_t(3, (len(x), 2)),
+    ),
+    _synthetic("subgroup", 8, lambda x: 0.4 * x.sum(axis=0), lambda x: 3.0 * (x[0] > 1), 0.5),
+)

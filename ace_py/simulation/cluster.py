@@ -8,31 +8,30 @@ from typing import Any
 
 from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
 
-from ace_py.errors import AceError
-from ace_py.simulation.parallel import Execution, WorkerLost
+from ace_py.errors import AceError, WorkerLost
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 300
 
 
 @contextmanager
-def connected(execution: Execution) -> Iterator[Any]:
+def connected(client: Any, scheduler: str | None) -> Iterator[Any]:
     """The user's client, which stays open, or one of our own at the scheduler's address."""
     try:
         from distributed import Client
     except ImportError:
         raise AceError("A scheduler needs Dask. Install this package with its extra, ace-causal[dask].") from None
-    if execution.client is not None:
-        if not isinstance(execution.client, Client) or execution.client.status != "running":
+    if client is not None:
+        if not isinstance(client, Client) or client.status != "running":
             raise AceError("client must be an open distributed.Client. For an address, use scheduler=.")
-        yield execution.client
+        yield client
         return
-    if not isinstance(execution.scheduler, str) or not execution.scheduler.strip():
-        raise AceError(f"scheduler must be an address such as tcp://host:8786, not {execution.scheduler!r}.")
+    if not isinstance(scheduler, str) or not scheduler.strip():
+        raise AceError(f"scheduler must be an address such as tcp://host:8786, not {scheduler!r}.")
     try:
-        client = Client(execution.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise AceError(f"Cannot reach a Dask scheduler at {execution.scheduler}: {error}") from None
+        raise AceError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
     with client:
         yield client
 

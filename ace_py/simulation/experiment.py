@@ -1,26 +1,133 @@
-"""One method's replications on one problem: the unit of work behind simulate, baseline, regress and plan."""
+"""One method's replications on one problem, run or resumed: the unit of work behind every simulation.
+
+A checkpoint is a file of JSON lines: the settings first, then a line for each finished task.
+"""
 
 import hashlib
+import json
+import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ace_py.decisions import checks
-from ace_py.decisions.design import Design
-from ace_py.decisions.estimators import ESTIMATORS
-from ace_py.errors import AceError, AceWarning
-from ace_py.simulation import bandit
-from ace_py.simulation.arms import Arms
-from ace_py.simulation.checkpoint import Checkpoint, Task
-from ace_py.simulation.parallel import Execution, Failure, WorkerLost, progress_bar, run_all
-from ace_py.simulation.problem import AnyProblem, World
-from ace_py.simulation.replication import Replication, replicate, world_for
+from ace_py import checks, limits
+from ace_py.design import Design
+from ace_py.errors import AceError, AceWarning, WorkerLost
+from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.registry import ESTIMATORS
+from ace_py.plug_ins import PLUG_INS, difference, record_of
+from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
+from ace_py.simulation.loop import Look, Replication, replicate, world_for
+from ace_py.simulation.problems import AnyProblem, Arms, World
 from ace_py.simulation.setup import estimated_by
-from ace_py.tables import limits
+from ace_py.simulation.workers import Execution, Failure, progress_bar, run_all
+from ace_py.version import __version__
+
+CHECKPOINT_FORMAT = "ace-replications"
+
+Task = tuple[int, int]
+"""An experiment's position, and the number of the task's first replication."""
+
+
+class Checkpoint:
+    """Made only if the file is new, or was begun under these same settings."""
+
+    def __init__(self, path: str | os.PathLike[str], experiments: list[dict[str, Any]]) -> None:
+        self.path = Path(path)
+        self.saved: dict[Task, list[Replication]] = {}
+        header = {"format": CHECKPOINT_FORMAT, "ace": __version__, "experiments": json.loads(_line(experiments))}
+        if (found := _header(self.path)) is None:
+            self._append(header)
+            return
+        if cause := _difference("the settings", found, header):
+            raise self.refusal(cause)
+        with self.path.open("rb+") as file:
+            end = len(file.readline())
+            for number, line in enumerate(file, 2):
+                if not line.endswith(b"\n"):
+                    file.truncate(end)  # The run was stopped in the middle of this line.
+                    break
+                end += len(line)
+                try:
+                    entry = json.loads(line)
+                    self.saved[entry["experiment"], entry["first"]] = list(map(_replication, entry["replications"]))
+                except (ValueError, LookupError, TypeError, AttributeError):
+                    raise self.refusal(f"line {number} is damaged") from None
+
+    def save(self, task: Task, replications: list[Replication]) -> None:
+        self._append({"experiment": task[0], "first": task[1], "replications": list(map(asdict, replications))})
+
+    def refusal(self, cause: str) -> AceError:
+        return AceError(f"Cannot resume from {self.path}: {cause}. Name another file to start afresh.")
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        try:
+            with self.path.open("a", encoding="ascii") as file:
+                file.write(_line(entry))
+        except OSError as error:
+            raise AceError(f"Cannot write {self.path}: {error.strerror}.") from None
+
+
+def saved_seed(path: str | os.PathLike[str] | None) -> Any:
+    """So that a run which drew its own seed can be resumed by the same command."""
+    header = None if path is None else _header(Path(path))
+    return header and header["experiments"][0]["seed"]
+
+
+def _header(path: Path) -> dict[str, Any] | None:
+    try:
+        with path.open("rb") as file:
+            line = file.readline()
+        if not line:
+            return None
+        header = dict(json.loads(line))
+        if header["format"] == CHECKPOINT_FORMAT and "seed" in header["experiments"][0] and line.endswith(b"\n"):
+            return header
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise AceError(f"{path} is not a file of saved replications. Name a new file to resume from.")
+
+
+def _difference(name: str, then: Any, now: Any) -> str | None:
+    if then == now:
+        return None
+    if isinstance(then, dict) and isinstance(now, dict):
+        if name in PLUG_INS and "plug_in" in then and "plug_in" in now:
+            differs = difference(then, now)
+            return differs and f"{name} was {differs}"
+        return next(filter(None, (_difference(key, then.get(key), now.get(key)) for key in now | then)), None)
+    if name == "experiments":
+        if len(then) != len(now):
+            return f"it holds {len(then)} methods or cases, not {len(now)}"
+        return next(filter(None, (_difference("a method", *pair) for pair in zip(then, now, strict=True))), None)
+    return "the problem's units or outcomes differ" if name == "worlds" else f"{name} was {then!r}, and is now {now!r}"
+
+
+def _line(entry: Any) -> str:
+    return json.dumps(entry, separators=(",", ":"), default=lambda array: array.tolist()) + "\n"
+
+
+def _replication(fields: dict[str, Any]) -> Replication:
+    looks = [
+        Look(
+            look["n"],
+            np.array(look["truth"]),
+            {name: [Effect(**effect) for effect in effects] for name, effects in look["effects"].items()},
+            {name: np.array(truth) for name, truth in look["truths"].items()},
+        )
+        for look in fields["looks"]
+    ]
+    arrays = {name: np.array(value) for name, value in fields.items() if isinstance(value, list) and name != "looks"}
+    fields.update(arrays, looks=looks)
+    return Replication(**fields)
+
 
 Results = list[Replication | Failure]
 
@@ -40,7 +147,7 @@ class Experiment:
     n: int
     replications: int
     seed: int
-    estimators: Sequence[str | None] = (None,)
+    estimators: Sequence[str | Estimator | None] = (None,)
     looks: Sequence[int] = ()
     redraw_warmup: bool = False
     level: float = 0.95
@@ -51,12 +158,14 @@ class Experiment:
 
     def __post_init__(self) -> None:
         design = self.design
-        self.together = self.together and bandit.runs_together(self.problem, design)
-        most = limits.UNITS if self.together or design.model == "linear" else limits.ENROLLED
+        self.together = self.together and runs_together(self.problem, design)
+        most = limits.ENROLLED if design.needs_gp(0 if self.together else 1) else limits.UNITS
         self.n = checks.number("n", self.n, most, lowest=1, whole=True)
         self.replications = checks.number("replications", self.replications, MOST_REPLICATIONS, lowest=1, whole=True)
         self.looks = [checks.number("A look", look, self.n, lowest=1, whole=True) for look in self.looks]
-        self.estimators = [name and checks.one_of("estimator", name, ESTIMATORS) for name in self.estimators]
+        self.estimators = [
+            checks.one_of("estimator", each, ESTIMATORS) if isinstance(each, str) else each for each in self.estimators
+        ]
         self.level = checks.level(self.level)
         self.estimators = estimated_by(design, self.estimators)
         self._world(0)
@@ -64,7 +173,7 @@ class Experiment:
     def groups(self) -> list[range]:
         """The replications of each task."""
         if self.together:
-            return bandit.groups(self.replications, self.design, self.n)
+            return bandit_groups(self.replications, self.design, self.n)
         return [range(index, index + 1) for index in range(self.replications)]
 
     def run(self, group: range) -> Results:
@@ -72,12 +181,13 @@ class Experiment:
         study: dict[str, Any] = {"design": self.design, "n": self.n, "seed": self.seed, **shared}
         if self.together:
             assert isinstance(self.problem, Arms)
-            return bandit.replicate_together(self.problem, group=group, **study)
+            return replicate_together(self.problem, group=group, **study)
         return [replicate(self.problem, index=index, redraw_warmup=self.redraw_warmup, **study) for index in group]
 
     def settings(self) -> dict[str, Any]:
         """Plain JSON, equal for two experiments that should give the same results."""
         own = vars(self) | {"problem": self.problem.name, "design": self.design.settings()}
+        own["estimators"] = [record_of(each) if isinstance(each, Estimator) else each for each in self.estimators]
         return own | {"worlds": self.fingerprint()}
 
     def fingerprint(self) -> str:

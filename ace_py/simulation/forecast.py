@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from ace_py.decisions.design import Design
-from ace_py.decisions.intervals import t_quantile
-from ace_py.maths.arrays import Floats
+from ace_py.design import Design
+from ace_py.estimators.base import t_quantile
+from ace_py.maths.linalg import Floats
 from ace_py.simulation.experiment import Experiment
-from ace_py.simulation.parallel import Failure
-from ace_py.simulation.replication import Replication, world_for
-from ace_py.simulation.simulate import Run
-from ace_py.simulation.supposed import Supposition
+from ace_py.simulation.loop import Replication, world_for
+from ace_py.simulation.results import Run
+from ace_py.simulation.suppositions import Supposition
+from ace_py.simulation.workers import Failure
 
 MOST_UNITS = 10**9
 JACKKNIFE_GROUPS = 20
@@ -83,7 +83,7 @@ class Textbook(Forecast):
         # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
         squares = arms * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
         self._sd = self._null_sd = np.sqrt(squares @ truth.spread**2)
-        if design.binary:
+        if not design.family.free_noise:
             pooled = np.abs(contrasts) @ truth.means / np.abs(contrasts).sum(axis=1)
             self._null_sd = np.sqrt(squares.sum(axis=1) * pooled * (1 - pooled))
 
@@ -100,10 +100,10 @@ class Textbook(Forecast):
 
     def with_error(self, se: Floats, n: float) -> Precision:
         """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
-        freedom = inf if self._design.binary else n - len(self._design.arms)
-        critical = t_quantile(np.array(freedom), self._level)
-        half = critical * (1 - 0.25 / freedom) * se
-        return Precision(se * np.sqrt(1 + critical**2 / (2 * freedom)), half * self._null_sd / self._sd, 2 * half)
+        df = n - len(self._design.arms) if self._design.family.free_noise else inf
+        critical = t_quantile(np.array(df), self._level)
+        half = critical * (1 - 0.25 / df) * se
+        return Precision(se * np.sqrt(1 + critical**2 / (2 * df)), half * self._null_sd / self._sd, 2 * half)
 
     def source(self, n: float) -> str:
         return "textbook"
@@ -163,9 +163,12 @@ class Simulated(Forecast):
         return np.asarray(np.maximum.accumulate(figures[:, ::-1], axis=1)[:, ::-1])
 
     @classmethod
-    def of(cls, experiment: Experiment, run: Run, truth: Supposition, textbook: Textbook) -> "Simulated":
+    def of(
+        cls, experiment: Experiment, run: Run, truth: Supposition, textbook: Textbook, priced: Design
+    ) -> "Simulated":
+        """The run is charged the costs of the `priced` design, even where its own method ignores them."""
         numbers = [number for number, result in enumerate(run.results) if not isinstance(result, Failure)]
-        found = [_measured(experiment, truth, *pair) for pair in zip(numbers, run.replications, strict=True)]
+        found = [_measured(experiment, priced, truth, *pair) for pair in zip(numbers, run.replications, strict=True)]
         studies = Studies(*np.moveaxis(np.array(found), 2, 0))
         return cls(textbook, list(experiment.looks), studies, numbers, experiment.replications)
 
@@ -192,13 +195,15 @@ class Simulated(Forecast):
         return float(n * np.interp(n, self.sizes, self.studies.cost[..., 0].mean(axis=0)))
 
 
-def _measured(experiment: Experiment, truth: Supposition, number: int, replication: Replication) -> list[Floats]:
+def _measured(
+    experiment: Experiment, design: Design, truth: Supposition, number: int, replication: Replication
+) -> list[Floats]:
     """`Studies`' figures for one replication: (sizes, figures, contrasts)."""
-    design, rows, arms = experiment.design, replication.rows, replication.arms
+    rows, arms = replication.rows, replication.arms
     world = world_for(experiment.problem, design, experiment.n, experiment.seed, number)
     means, contrasts = world.means[rows, arms], design.contrast_matrix
     noise = world.outcomes[rows, arms] - means
-    variance = means * (1 - means) if design.binary else truth.noise[arms] ** 2
+    variance = design.family.likelihood.variance(means, truth.noise[arms] ** 2)
     cost = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms])[arms]
     cost = cost + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
     found = []

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ace_py.decisions.design import Design, known_settings, refusal
+from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
-from ace_py.simulation.problem import KNOWN_PROPENSITY, AnyProblem, TableProblem
+from ace_py.estimators.base import Estimator
+from ace_py.estimators.registry import estimator_named
+from ace_py.outcomes import CONTINUOUS, outcome_named
+from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem
 from ace_py.tables.cells import as_key
 
 
@@ -19,7 +22,7 @@ def designs_for(
     scenario: str,
     methods: Sequence[Any],
     settings: Mapping[str, Any],
-    estimators: Sequence[str | None] = (None,),
+    estimators: Sequence[str | Estimator | None] = (None,),
 ) -> list[Design]:
     """A design for each method, with the settings that it takes. A setting that none takes is refused."""
     if not methods:
@@ -37,7 +40,7 @@ def set_up(
     problem: AnyProblem,
     scenario: str,
     settings: Mapping[str, Any],
-    estimators: Sequence[str | None] = (None,),
+    estimators: Sequence[str | Estimator | None] = (None,),
     keeps_regret: bool = False,
 ) -> tuple[Design, dict[str, str]]:
     """The design with the settings that have an effect, and why each other setting has none.
@@ -74,16 +77,16 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
 
 
 def _unseen(
-    problem: AnyProblem, design: Design, estimators: Sequence[str | None], keeps_regret: bool
+    problem: AnyProblem, design: Design, estimators: Sequence[str | Estimator | None], keeps_regret: bool
 ) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(("id", "missing"), "A simulation reads no table (ace.table_problem does)")
-    bandit, plugged = design.scenario == "bandit", callable(design.method)
-    named = {str(name or ("aipw" if bandit else "model")).casefold() for name in estimated_by(design, estimators)}
+    bandit, plugged = design.traits.counts_regret, design.has_own_method
+    named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost"), unnamed)
-    if not (keeps_regret or plugged or bandit or design.scenario == "targeting"):
+    if not (keeps_regret or plugged or bandit or design.traits.counts_total_effect):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
     if not (plugged or named or design.method in ("ace", "imse")):
         aims = "This simulation estimates no effect"
@@ -92,7 +95,7 @@ def _unseen(
     if bare:
         unseen["refit_growth"] = "A bandit with no covariates takes in each outcome as it comes"
     # Without covariates, only the lecture's plain rule for a continuous outcome differs from the default.
-    decides = design.procedure.warms_up and (design.model == "paper" or not bare)
+    decides = design.warms_up and (design.model == "paper" or not bare)
     if not (decides or "model" in named):
         unseen["model"] = f"Neither the method {design.method_name!r} nor the estimator would use it on this problem"
     if design.method in ("random", "uniform") and named <= {"difference"}:
@@ -100,11 +103,11 @@ def _unseen(
     return unseen
 
 
-def estimated_by(design: Design, estimators: Sequence[str | None]) -> list[str | None]:
+def estimated_by(design: Design, estimators: Sequence[str | Estimator | None]) -> list[str | Estimator | None]:
     """Targeting is judged by its total effect, and a bandit's default estimator needs a floor."""
-    if design.scenario == "targeting":
+    if design.traits.counts_total_effect:
         return []
-    return [name for name in estimators if name or design.scenario != "bandit" or design.floor]
+    return [name for name in estimators if name or not design.traits.counts_regret or design.floor]
 
 
 def _check_against(problem: AnyProblem, design: Design) -> None:
@@ -116,9 +119,9 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
             f"The problem {problem.name!r} has the arms {', '.join(problem.arms)}. arms= can only rename them, in that "
             "order. To compare them in another way, use contrasts=."
         )
-    if design.binary and problem.outcome_type != "binary":
+    if design.family not in (CONTINUOUS, outcome_named(problem.outcome_type)):
         raise AceError(
-            f"The outcomes of the problem {problem.name!r} are not 0 or 1, so outcome_type cannot be binary."
+            f"The outcomes of the problem {problem.name!r} are not {design.family.name}, so outcome_type cannot be."
         )
     for setting in ("weights", "cost", "propensity"):
         column = getattr(design, setting)

@@ -1,1 +1,1 @@
-"""A live study: users' tables in, the engine's decisions out, and everything in between in the journal."""
+"""A live study: users' tables in, decisions and estimates out, and everything in between in the journal."""

@@ -1,25 +1,27 @@
 """Taking units into a study: the pool, the population, arrivals, and units run outside the design."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection
 from itertools import count, islice
 
 import numpy as np
 
-from ace_py.decisions.plug_ins import AbsentPlugIn
-from ace_py.errors import AceError, AceWarning
-from ace_py.storage.file import FileJournal
-from ace_py.study.roster import Batch
-from ace_py.study.state import State
+from ace_py.errors import AceError, notify
+from ace_py.plug_ins import AbsentPlugIn
+from ace_py.study.events import State
+from ace_py.study.journal import FileJournal
+from ace_py.study.store import Batch
 from ace_py.tables.cells import as_key
-from ace_py.tables.schema import EXTRAS, Schema, extra_columns, read_extras
-from ace_py.tables.selection import NEVER_COVARIATES, check_no_other_id, check_no_outcomes
+from ace_py.tables.schema import (
+    EXTRAS,
+    NEVER_COVARIATES,
+    Schema,
+    check_no_other_id,
+    check_no_outcomes,
+    extra_columns,
+    read_extras,
+)
 from ace_py.tables.table import Table, as_table
-
-
-def notify(message: str) -> None:
-    warnings.warn(message, AceWarning, stacklevel=2)
 
 
 def take_pool(state: State, table: Table) -> int:
@@ -122,7 +124,7 @@ def _check_columns(state: State, table: Table, schema: Schema) -> None:
     """Fixed lengthscales, and a propensity model that the study does not fit, know the columns only by position."""
     design, columns = state.design, schema.column_names
     fitted = not (isinstance(design.propensity, str) or design.estimates_propensity)
-    if not (fitted or getattr(design.gp, "fixed", None)):
+    if not (fitted or design.outcome_model.is_fixed):
         return
     if state.roster.settled and (added := Counter(columns) - Counter(state.roster.schema.column_names)):
         if isinstance(design.propensity, AbsentPlugIn):

@@ -3,27 +3,24 @@
 import os
 import secrets
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from ace_py.decisions import checks
-from ace_py.decisions.design import Design
-from ace_py.decisions.effect import Effect
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.learned import ArmBeliefs, arm_beliefs
-from ace_py.decisions.randomised import Randomised
-from ace_py.decisions.rerandomisation import DRAWS, RandomisationTest, randomisation_test
+from ace_py import checks
+from ace_py.allocation.engine import Engine
+from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.storage.entry import dump_entries, load_entries
-from ace_py.storage.file import FileJournal, already_exists
-from ace_py.storage.journal import Journal
-from ace_py.study import answers, asking, intake, results
-from ace_py.study.log import log_rows
-from ace_py.study.state import State
-from ace_py.study.status import Status, status
+from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.best_arm import ArmBeliefs
+from ace_py.estimators.randomisation import DRAWS, RandomisationTest
+from ace_py.study import commands, queries
+from ace_py.study.commands import Receipt
+from ace_py.study.events import State
+from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
+from ace_py.study.queries import Status, status
 from ace_py.study.verify import Verification, verify
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table, as_table, is_table
@@ -31,17 +28,28 @@ from ace_py.tables.table import Table, as_table, is_table
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Data = Any
+
+TableLike = Any
 """A data frame from pandas or polars, a dictionary of columns, or what `read_table` gives."""
+P = ParamSpec("P")
+Result = TypeVar("Result")
 Real = Sequence[float] | float | None
 
 
 class Study:
     """A study in memory or, given a `path`, in one file that several processes may share.
 
-    Each call happens wholly or not at all. The population, which the estimate is about, defaults to the pool or to
-    the units that have arrived. `categorical` names covariates whose categories look like numbers. Here and in each
-    call that takes values, `real` confirms numbers that look like codes for a missing value, such as 999.
+    Each call happens wholly or not at all. A table is a data frame, a dictionary of columns, or `read_table`'s result.
+
+    Args:
+        design: How the study chooses, assigns and estimates.
+        pool: A table of the units to choose among, where the scenario chooses.
+        population: A table of the units that the estimate is about. By default, the pool or the arrivals.
+        seed: Fixes every random draw. By default it comes from the operating system.
+        path: A new file to hold the study.
+        categorical: Covariates whose categories look like numbers.
+        real: Confirms numbers that look like codes for a missing value, such as 999. Every call that takes values
+            has this argument.
     """
 
     design: Design
@@ -53,8 +61,8 @@ class Study:
         self,
         design: Design,
         *,
-        pool: Data = None,
-        population: Data = None,
+        pool: TableLike = None,
+        population: TableLike = None,
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
         categorical: Sequence[str] = (),
@@ -70,130 +78,133 @@ class Study:
             raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
         if not design.chooses and pool is not None:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
-        seed = secrets.randbits(128) if seed is None else asking.whole_number(seed, "seed", 0)
+        seed = secrets.randbits(128) if seed is None else checks.whole_number(seed, "seed", 0)
         declared = checks.names("categorical", [categorical] if isinstance(categorical, str) else categorical)
         if design.covariates is not None:
             Schema.named(design.covariates, declared)  # Refused now, and not while the first arrival waits.
         journal = Journal()
         journal.append("create", {"design": design.settings(), "seed": hex(seed), "categorical": declared})
         self._attach(journal, design)
-        with self.session(write=True) as state:
-            if pool is not None:
-                intake.take_pool(state, self._table(pool, "the pool", real))
-            if population is not None:
-                intake.take_population(state, self._table(population, "the population", real))
-            _ = state.engine  # Whatever the engine refuses must be refused before there is a file.
+        tables = (("the pool", pool), ("the population", population))
+        self.run(commands.begin, *(None if given is None else self._table(given, name, real) for name, given in tables))
         if path is not None:
-            self._journal = state.journal = FileJournal.create(path, journal.entries)
+            assert self._state is not None
+            self._journal = self._state.journal = FileJournal.create(path, journal.entries)
 
     @classmethod
     def open(
-        cls, path: str | os.PathLike[str], *, method: Any = None, propensity: Any = None, model: Any = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        method: Any = None,
+        propensity: Any = None,
+        model: Any = None,
+        outcome_type: Any = None,
     ) -> "Study":
-        """A file holds only a plug-in's name, so pass the plug-in again."""
-        return cls._restore(FileJournal(checks.file_name(path)), method=method, propensity=propensity, model=model)
+        """The study in the file at `path`.
+
+        A file never holds code, so pass any plug-in `method`, `propensity`, `model` or `outcome_type` again.
+        """
+        return cls._restore(
+            FileJournal(checks.file_name(path)),
+            method=method,
+            propensity=propensity,
+            model=model,
+            outcome_type=outcome_type,
+        )
 
     @classmethod
-    def load(cls, text: str, *, method: Any = None, propensity: Any = None, model: Any = None) -> "Study":
-        """A study in memory, from what `dump` gave."""
+    def load(
+        cls, text: str, *, method: Any = None, propensity: Any = None, model: Any = None, outcome_type: Any = None
+    ) -> "Study":
+        """A study in memory, from the `text` that `dump` gave.
+
+        Pass any plug-in `method`, `propensity`, `model` or `outcome_type` again.
+        """
         if not isinstance(text, str):
             raise AceError(f"Study.load takes the text that Study.dump gave, not a {type(text).__name__}.")
         journal = Journal()
         journal.receive(load_entries(text), "The text")
-        return cls._restore(journal, method=method, propensity=propensity, model=model)
+        return cls._restore(journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type)
 
-    def ask(self, n: int | None = None, *, arrivals: Data = None, real: Real = None) -> "DataFrame":
+    def ask(self, n: int | None = None, *, arrivals: TableLike = None, real: Real = None) -> "DataFrame":
         """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm."""
         if is_table(n):
             raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
-        with self.session(write=True) as state:
-            return _frame_about(table, asking.ask(state, n, table))
+        return _frame_about(table, self.run(commands.ask, n, table))
 
-    def tell(self, outcomes: Data, *, real: Real = None) -> results.Receipt:
-        """Record outcomes: id, outcome, and arm where it is observed. An empty outcome stays pending."""
+    def tell(self, outcomes: TableLike, *, real: Real = None) -> Receipt:
+        """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
         table = self._table(outcomes, "the results", real)
-        with self.session(write=True) as state:
-            return results.tell(state, table)
+        return self.run(commands.tell, table)
 
-    def add(self, units: Data, *, real: Real = None) -> results.Receipt:
-        """Record units run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
+    def add(self, units: TableLike, *, real: Real = None) -> Receipt:
+        """Record `units` run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
         table = self._table(units, "the added units", real)
-        with self.session(write=True) as state:
-            return results.add(state, table)
+        return self.run(commands.add, table)
 
     def withdraw(self, ids: Any, reason: str = "") -> int:
-        """Stop offering, awaiting and fitting one unit or several. They stay in the log. Returns how many left."""
+        """Stop offering, awaiting and fitting the units with these `ids`, for a `reason`. Returns how many left."""
         if is_table(ids):
             raise AceError("withdraw takes one id or a list of ids, not a table. Give its column of ids.")
-        with self.session(write=True) as state:
-            return results.withdraw(state, ids, reason)
+        return self.run(commands.withdraw, ids, reason)
 
     def amend(self, id: Any, outcome: Any = None, reason: str = "", *, arm: Any = None, real: Real = None) -> None:
-        """Correct an outcome, or an arm that was not assigned, for a reason. No past assignment changes."""
-        with self.session(write=True) as state:
-            results.amend(state, id, outcome, arm, reason, real)
+        """Correct the `outcome` of the unit with this `id`, or an `arm` that was not assigned, for a `reason`."""
+        self.run(commands.amend, id, outcome, arm, reason, real)
 
-    def extend_pool(self, units: Data, *, real: Real = None) -> int:
-        """Add candidates to the pool. Returns how many were new."""
-        if not self.design.chooses:
-            raise AceError(f"The {self.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
+    def extend_pool(self, units: TableLike, *, real: Real = None) -> int:
+        """Add a table of `units` to the pool. Returns how many were new."""
         table = self._table(units, "the new units", real)
-        with self.session(write=True) as state:
-            return intake.take_pool(state, table)
+        return self.run(commands.extend_pool, table)
 
-    def estimate(self, contrast: Any = None, level: float = 0.95, estimator: str | None = None) -> Effect:
-        """One effect. With more than two arms, name the contrast: "b - a", or ("b", "a")."""
-        with self.session() as state:
-            return answers.estimate(state, contrast, level, estimator)
+    def estimate(self, contrast: Any = None, level: float = 0.95, estimator: str | Estimator | None = None) -> Effect:
+        """One effect, with an interval at this `level`.
 
-    def estimates(self, level: float = 0.95, estimator: str | None = None) -> "DataFrame":
-        """Every contrast: by the default estimator and then the others that apply, or by the one named."""
-        with self.session() as state:
-            return _frame(list(map(asdict, answers.all_effects(state, level, estimator))))
+        With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
+        "sequence", "difference", "ancova" or an `Estimator`. By default it is "aipw" in a bandit, and else "model".
+        """
+        return self.read(queries.estimate, contrast, level, estimator)
+
+    def estimates(self, level: float = 0.95, estimator: str | Estimator | None = None) -> "DataFrame":
+        """Every contrast at this `level`: by the default and then the others that apply, or by one `estimator`."""
+        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator))))
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
-        """The mean outcome had everyone been given each arm, from the logged probabilities."""
-        with self.session() as state:
-            return _frame(list(map(asdict, Randomised(state.engine).arm_values(checks.level(level)))))
+        """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
+        return _frame(list(map(asdict, self.read(queries.arm_values, level))))
 
     def arm_beliefs(self, level: float = 0.95) -> ArmBeliefs:
-        """What a bandit now believes about each arm: its mean, interval, density and chance of being best."""
-        with self.session() as state:
-            return arm_beliefs(state.engine, level)
+        """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
+        return self.read(queries.beliefs, level)
 
     def randomisation_test(self, draws: int = DRAWS) -> RandomisationTest:
-        """Test that no arm made any difference to anyone, by running the design again with new coins."""
-        with self.session() as state:
-            return randomisation_test(state.engine, draws)
+        """Test that no arm made any difference to anyone, by running the design again `draws` times with new coins."""
+        return self.read(queries.randomisation, draws)
 
-    def unit_effects(self, units: Data = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
-        """The effect expected at each unit's covariates, with its interval. The default is the population."""
+    def unit_effects(self, units: TableLike = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
+        """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""
         table = None if units is None else self._table(units, "the units", real)
-        with self.session() as state:
-            return _frame_about(table, answers.unit_effects(state, table, level))
+        return _frame_about(table, self.read(queries.unit_effects, table, level))
 
-    def policy(self, units: Data = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
-        """The arm expected to be best for each unit, and every arm's expected outcome."""
+    def policy(self, units: TableLike = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
+        """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""
         table = None if units is None else self._table(units, "the units", real)
-        with self.session() as state:
-            return _frame_about(table, answers.policy(state, table, better))
+        return _frame_about(table, self.read(queries.policy, table, better))
 
     def scores(self) -> "DataFrame":
         """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""
-        with self.session() as state:
-            ids, columns = answers.scores(state)
+        ids, columns = self.read(queries.scores)
         return _frame(columns, ids)
 
     def status(self, width: float | None = None, level: float = 0.95) -> Status:
-        """Counts, the interval's width, and about how many more outcomes would bring it down to `width`."""
-        with self.session() as state:
-            return status(state, width, level)
+        """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`."""
+        return self.read(status, width, level)
 
     def log(self) -> "DataFrame":
         """A row for each entry of the journal."""
-        with self.session() as state:
-            return _frame(log_rows(state)).astype({"outcome": float, "previous_outcome": float})
+        return _frame(self.read(queries.log_rows)).astype({"outcome": float, "previous_outcome": float})
 
     def verify(self) -> Verification:
         """Replay the journal, checking each draw and recomputing each decision."""
@@ -204,59 +215,69 @@ class Study:
 
     def covariates(self) -> "DataFrame":
         """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
-        with self.session() as state:
+        with self._session() as state:
             return _frame(state.roster.schema.decode(state.roster.all_values()), state.roster.ids)
 
     def population(self) -> "DataFrame":
         """The covariates of the units that the estimate is about, indexed by id."""
-        with self.session() as state:
-            ids, values = answers.population(state)
+        with self._session() as state:
+            ids, values = queries.population(state)
             return _frame(state.roster.schema.decode(values), ids)
 
     def at(self, entry: int) -> "Study":
-        """A copy in memory of the study as it stood after this entry of the log."""
-        with self.session() as state:
+        """A copy in memory of the study as it stood after this `entry` of the log."""
+        with self._session() as state:
             entries = self._journal.entries
             first = 1 + self.design.chooses + (state.roster.population is not None)
-            if not first <= asking.whole_number(entry, "entry", 1) <= len(entries):
+            if not first <= checks.whole_number(entry, "entry", 1) <= len(entries):
                 raise AceError(f"entry must be from {first} to {len(entries)}, not {entry}.")
             return _attached(Journal(entries[: int(entry)]), self.design)
 
     def dump(self, since: int = 0) -> str:
         """The journal after entry `since`, as plain text with a line for each entry. Texts may be joined for `load`."""
-        with self.session():
-            return dump_entries(self._journal.entries[asking.whole_number(since, "since", 0) :])
+        with self._session():
+            return dump_entries(self._journal.entries[checks.whole_number(since, "since", 0) :])
 
     @property
     def entries(self) -> int:
         """The length of the journal."""
-        with self.session() as state:
+        with self._session() as state:
             return state.position
 
     @property
     def ids(self) -> list[str]:
         """Every unit's id, in the order of the engine's rows."""
-        with self.session() as state:
+        with self._session() as state:
             return list(state.roster.ids)
 
     @property
     def engine(self) -> Engine:
         """The arrays behind the study, to be read and never changed."""
-        with self.session() as state:
+        with self._session() as state:
             return state.engine
 
     @property
     def seed(self) -> int:
-        with self.session() as state:
+        with self._session() as state:
             return state.seed
 
     @property
     def path(self) -> Path | None:
         return self._journal.path if isinstance(self._journal, FileJournal) else None
 
+    def run(self, command: Callable[Concatenate[State, P], Result], *args: P.args, **kwargs: P.kwargs) -> Result:
+        """Runs a `command` of `ace_py.study.commands`, wholly or not at all. Every front end changes a study so."""
+        with self._session(write=True) as state:
+            return command(state, *args, **kwargs)
+
+    def read(self, query: Callable[Concatenate[State, P], Result], *args: P.args, **kwargs: P.kwargs) -> Result:
+        """Answers a `query` of `ace_py.study.queries` from the study as it stands."""
+        with self._session() as state:
+            return query(state, *args, **kwargs)
+
     @contextmanager
-    def session(self, write: bool = False) -> Iterator[State]:
-        """The up-to-date state, for one atomic call. Front ends use it to do without data frames."""
+    def _session(self, write: bool = False) -> Iterator[State]:
+        """The up-to-date state, for one atomic call."""
         with self._lock:
             try:
                 with self._journal.transaction(write):
@@ -283,7 +304,7 @@ class Study:
         with journal.transaction(write=False):
             return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
-    def _table(self, data: Data, source: str, real: Real) -> Table:
+    def _table(self, data: TableLike, source: str, real: Real) -> Table:
         return as_table(data, source, real, self.design.missing)
 
     def _attach(self, journal: Journal, design: Design) -> None:

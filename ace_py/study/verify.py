@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py.decisions.coin import draw_arm
-from ace_py.decisions.design import Design
-from ace_py.decisions.plug_ins import AbsentPlugIn
-from ace_py.storage.entry import Entry
-from ace_py.storage.journal import Journal
-from ace_py.study.state import State, logged_decision
+from ace_py.allocation.coin import draw_arm
+from ace_py.design import Design
+from ace_py.plug_ins import AbsentPlugIn
+from ace_py.study.events import Assigned, State
+from ace_py.study.journal import Entry, Journal
 from ace_py.version import __version__
 
 TOLERANCE = 1e-6
@@ -67,12 +66,12 @@ def verify(journal: Journal, design: Design) -> Verification:
 
 
 def _check_draw(state: State, entry: Entry, step: int) -> str | None:
-    logged = logged_decision(entry)
+    logged = Assigned(entry).decision
     if logged.step != step:
         return f"is logged as decision {logged.step}, but is decision {step}."
     if state.roster.ids[logged.row : logged.row + 1] != [entry.fields["id"]]:
         return f"is not the unit in row {logged.row}."
-    if logged.row in state.enrolments or logged.row in state.withdrawn:
+    if logged.row in state.data.enrolled or logged.row in state.data.withdrawn:
         return "had already been enrolled or withdrawn."
     if not state.design.assigns:
         return None
@@ -86,18 +85,19 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
 
 
 def _check_decision(state: State, entry: Entry) -> str | None:
-    logged = logged_decision(entry)
+    logged = Assigned(entry).decision
     # The logged hyperparameters are used, since an optimiser need not stop at the same point on another machine.
     state.fit = entry.fields.get("fit", state.fit)
     engine = state.engine
-    again, contest = engine.propose_repeatably(None if state.design.chooses else logged.row)
+    proposal = engine.repeatable_proposals(None if state.design.chooses else [logged.row])[0]
+    again, ranking = engine.draw(proposal), proposal.ranking
     if engine.fit != state.fit:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
     if again.row != logged.row:
-        if contest and contest.could_choose(logged.row):
+        if ranking and ranking.could_choose(logged.row):
             return None
         return f"was chosen, but the design chooses {state.roster.ids[again.row]!r}."
-    if again.probabilities is None or logged.probabilities is None or (contest and contest.could_favour_another_arm()):
+    if again.probabilities is None or logged.probabilities is None or (ranking and ranking.could_favour_another_arm()):
         return None
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:
         return f"has the probabilities {logged.probabilities}, but the design gives {again.probabilities}."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
+from ace_py.maths.linalg import Floats
 from ace_py.tables.cells import as_number
 from ace_py.tables.table import Table
 

@@ -8,11 +8,23 @@ from typing import Literal
 
 import numpy as np
 
-from ace_py.maths.arrays import Floats
-from ace_py.tables import limits
-from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number
+from ace_py import limits
+from ace_py.maths.linalg import Floats
+from ace_py.tables.cells import (
+    BOUND,
+    MISSING,
+    MONEY,
+    PAIR,
+    PERCENTAGE,
+    QUANTITY,
+    TIME,
+    TRUTHS,
+    Notation,
+    as_key,
+    as_number,
+    notation_of,
+)
 from ace_py.tables.codes import Known, read_numbers, read_text, span
-from ace_py.tables.notations import BOUND, MONEY, PAIR, PERCENTAGE, QUANTITY, TIME, Notation, notation_of
 from ace_py.tables.table import Table
 
 Kind = Literal["number", "boolean", "category", "unknown"]

@@ -1,11 +1,43 @@
-"""Writing rows as CSV that is safe to open in a spreadsheet."""
+"""Writing files: wholly or not at all, and CSV that is safe to open in a spreadsheet."""
 
 import csv
 import math
+import os
+import secrets
+import shutil
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
+from ace_py.errors import AceError
 from ace_py.tables.cells import escape
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    """A full disk or a crash leaves the earlier file as it was. A link is followed, and permissions are kept."""
+    target = Path(path).expanduser()
+    try:
+        if target.exists() and not target.is_file():  # A device or a pipe is written to, and never replaced.
+            target.write_bytes(content)
+        else:
+            _replace(target.resolve(), content)
+    except OSError as error:
+        raise AceError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    partial = target.with_name(f".ace-{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                target.open("r+b").close()  # A rename alone would overwrite a read-only file.
+                shutil.copymode(target, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.decisions import checks
+from ace_py import checks, limits
 from ace_py.errors import AceError, AceWarning
-from ace_py.tables import limits
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
 from ace_py.tables.typed import FORMATS, read_typed
@@ -49,7 +48,15 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Cells stay as typed until a column is asked for. `id` names a column that helps to find the header."""
+    """The table in a file. Cells stay as typed until a column is asked for.
+
+    Args:
+        path: Delimited text, a workbook, or a file from Parquet, Stata or SPSS.
+        id: The name of a column that helps to find the header.
+        encoding: A text file's encoding.
+        decimal: The decimal mark, "." or ",", where the numbers leave it in doubt.
+        sheet: The name of a workbook's sheet.
+    """
     path = Path(checks.file_name(path))
     if decimal not in (None, ".", ","):
         raise AceError(f"decimal must be '.' or ',', not {decimal!r}.")

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ace_py.decisions import checks
+from ace_py import checks, limits
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats
-from ace_py.tables import limits
-from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number, as_text
-from ace_py.tables.notations import BOUND, QUANTITY, notation_of
+from ace_py.maths.linalg import Floats
+from ace_py.tables.cells import BOUND, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
 
 Column = NDArray[Any]
 _ROWS_FOR_DECIMAL_MARK = 1000

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ace_py import limits
 from ace_py.errors import AceError
-from ace_py.maths.arrays import Floats
-from ace_py.tables import limits
+from ace_py.maths.linalg import Floats
 from ace_py.tables.cells import TRUTHS, as_key, as_number, as_text
 from ace_py.tables.table import Column, Table, as_table
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.decisions.randomised import Randomised
-from ace_py.simulation.arms import Arms
-from ace_py.simulation.bandit import play
-from ace_py.simulation.simulate import design_for
+from ace_py.estimators.aipw import AipwScores
+from ace_py.simulation.bandits import play
+from ace_py.simulation.problems import Arms
+from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table, verdict
 
 TITLE = "Intervals after a bandit"
@@ -44,7 +44,7 @@ def _without_covariates(name, problem, n):
     targets = np.vstack([np.eye(count), design.contrast_matrix])
     truth, covered, naive = targets @ problem.values, [], []
     for index, (arms, outcomes) in enumerate(zip(plays.arms.T, plays.outcomes.T, strict=True)):
-        found = Randomised(plays.engine(design, index, n)).intervals(targets, 0.95)
+        found = AipwScores(plays.engine(design, index, n)).intervals(targets, 0.95)
         covered.append((found.lower <= truth) & (truth <= found.upper))
         groups = [outcomes[arms == arm] for arm in range(count)]
         means, variances = np.array([(group.mean(), group.var(ddof=1) / len(group)) for group in groups]).T

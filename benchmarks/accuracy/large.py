@@ -5,8 +5,9 @@ from unittest.mock import patch
 import numpy as np
 
 import ace_py as ace
-from ace_py.decisions import belief, model_estimates, shortlist
-from ace_py.decisions.estimators import estimates
+from ace_py.allocation import acquisitions, cache
+from ace_py.estimators import model
+from ace_py.estimators.registry import estimates
 from benchmarks.engines import running_engine
 from benchmarks.markdown import table, verdict
 
@@ -16,11 +17,15 @@ CASES = ((2, 0.0), (2, 0.3), (10, 0.0), (10, 0.3), (25, 0.3))
 
 
 def _exact():
-    return patch.object(belief, "SCORING_POINTS", 2 * POOL), patch.object(model_estimates, "VARIANCE_POINTS", 2 * POOL)
+    return patch.object(cache, "SCORING_POINTS", 2 * POOL), patch.object(model, "VARIANCE_POINTS", 2 * POOL)
 
 
 def _engine(columns, noise):
     return running_engine(ace.Design("pool", floor=0), POOL, columns, N, noise)
+
+
+def _se(engine):
+    return estimates(engine.design, engine.data)[0].se
 
 
 def _drop(columns, noise, decisions):
@@ -28,11 +33,10 @@ def _drop(columns, noise, decisions):
     drops = []
     for replay in (decisions, [None] * BATCH):
         engine = _engine(columns, noise)
-        engine.propose()
-        posterior = engine._belief._posterior
+        posterior = engine.proposals()[0].ranking.posterior
         before = posterior.target_variance[0]
         for decision in replay:
-            engine.enrol(decision or engine.propose())
+            engine.data.enrol(*(decision or engine.propose())[:3])
         engine.propose()
         drops.append(before - posterior.target_variance[0])
     return drops[0] / drops[1]
@@ -41,13 +45,13 @@ def _drop(columns, noise, decisions):
 def section():
     rows = []
     for columns, noise in CASES:
-        with patch.object(shortlist, "CACHE_SIZE", 2 * 256 * SHORTLIST):
+        with patch.object(acquisitions, "CACHE_SIZE", 2 * 256 * SHORTLIST):
             engine = _engine(columns, noise)
-            se = estimates(engine)[0].se
+            se = _se(engine)
             decisions = [engine.decide() for _ in range(BATCH)]
         scores, variance = _exact()
         with scores, variance:
-            ratio, kept = se / estimates(_engine(columns, noise))[0].se, _drop(columns, noise, decisions)
+            ratio, kept = se / _se(_engine(columns, noise)), _drop(columns, noise, decisions)
         rows.append([columns, noise, f"{kept:.1%}", f"{ratio:.3f}", verdict(np.abs(ratio - 1) <= 0.05)])
     return (
         f"A pool of {POOL:,} is its own population, with {N} outcomes known. A batch of {BATCH} is chosen through "

@@ -3,7 +3,7 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.simulation.franke import paper_sizes
+from ace_py.paper.franke import paper_sizes
 from benchmarks.markdown import table, verdict
 
 TITLE = "The paper's problems"

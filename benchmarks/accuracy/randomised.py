@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.randomised import Randomised
-from ace_py.decisions.rerandomisation import randomisation_test
+from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
+from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.randomisation import randomisation_test
 from ace_py.simulation.catalogue import named_problem
-from ace_py.simulation.replication import world_for
-from ace_py.simulation.simulate import design_for
+from ace_py.simulation.loop import world_for
+from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table, verdict
 
 TITLE = "Inference from the logged probabilities"
@@ -23,21 +23,21 @@ def _steps(name, scenario, method, n, index, null=False, batch=1):
     problem = named_problem(name)
     design = design_for(problem, scenario, method=method, better="higher")
     world = world_for(problem, design, n, 1, index)
-    engine = Engine(design, index, world.units if design.chooses else world.units.take(slice(0)))
+    engine = Engine.start(design, index, world.units if design.chooses else world.units.take(slice(0)))
     for start in range(0, n, batch):
-        rows = [None] * batch if design.chooses else engine.add_units(world.units.take(slice(start, start + batch)))
+        rows = [None] * batch if design.chooses else engine.data.append(world.units.take(slice(start, start + batch)))
         for row, arm, _, _ in [engine.decide(row) for row in rows]:
-            engine.record(row, world.outcomes[row, 0 if null else arm])
-        yield engine, np.diff(world.means[engine.records.told]).mean()
+            engine.data.record(row, world.outcomes[row, 0 if null else arm])
+        yield engine, np.diff(world.means[engine.data.completed]).mean()
 
 
 def _coverage(name, scenario):
     covered = {size: [] for size in SIZES}
     for index in range(REPLICATIONS):
         for engine, truth in _steps(name, scenario, "ace", max(SIZES), index):
-            if engine.step in covered:
-                (effect,) = Randomised(engine).effects(0.95)
-                covered[engine.step].append(effect.lower <= truth <= effect.upper)
+            if engine.data.step in covered:
+                (effect,) = AipwScores(engine.design, engine.data).effects(0.95)
+                covered[engine.data.step].append(effect.lower <= truth <= effect.upper)
     shares = [np.mean(hits) for hits in covered.values()]
     return name, scenario, *(f"{share:.1%}" for share in shares), verdict(min(shares) >= 0.93 - MARGIN)
 
@@ -47,7 +47,7 @@ def _always_covered(name, scenario, method, n, batch):
     for index in range(REPLICATIONS):
         for engine, truth in _steps(name, scenario, method, n, index, batch=batch):
             try:
-                found = Randomised(engine)
+                found = AipwScores(engine.design, engine.data)
             except AceError:  # Too early for any interval, so none can miss.
                 continue
             held[index] &= [each.lower <= truth <= each.upper for each in found.sequence(0.95) + found.effects(0.95)]
@@ -59,7 +59,7 @@ def _size(name, scenario, method, n, batch):
     rejected = []
     for index in range(REPLICATIONS):
         *_, (engine, _) = _steps(name, scenario, method, n, index, null=True, batch=batch)
-        rejected.append(randomisation_test(engine, TEST_DRAWS).p_value <= 0.05)
+        rejected.append(randomisation_test(engine.design, engine.data, engine.seed, TEST_DRAWS).p_value <= 0.05)
     size = np.mean(rejected)
     return name, scenario, method, n, batch, f"{size:.1%}", verdict(size <= 0.05 + MARGIN)
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.experiment import Experiment, run_experiments
-from ace_py.simulation.parallel import Execution
-from ace_py.simulation.regression.comparison import Pairing, compare
-from ace_py.simulation.regression.outcomes import outcomes_of
-from ace_py.simulation.regression.regress import COVERAGE_MARGIN, MARGIN
-from ace_py.simulation.regression.suites import SUITES
-from ace_py.simulation.simulate import design_for
+from ace_py.simulation.setup import design_for
+from ace_py.simulation.workers import Execution
+from ace_py.testing.baseline import SUITES
+from ace_py.testing.baseline_file import stored_replications
+from ace_py.testing.comparison import Pairing, compare
+from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 from benchmarks.markdown import table, verdict
 
 TITLE = "Regression checks"
@@ -26,7 +26,7 @@ def twin_runs(pairs):
         problem = as_problem(case.problem)
         design = design_for(problem, case.scenario, **case.settings)
         both = [Experiment(problem, design, case.n, pairs, seed, coins=coins) for coins in (0, 1)]
-        twins[case.name] = list(zip(*map(outcomes_of, both, run_experiments(both, Execution())), strict=True))
+        twins[case.name] = list(zip(*map(stored_replications, both, run_experiments(both, Execution())), strict=True))
     return twins
 
 

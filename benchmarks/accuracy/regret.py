@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ace_py.simulation.summary import mean_with_error
+from ace_py.simulation.results import mean_with_error
 from benchmarks.bandit_peer import MATCHES, UNITS, our_record, peer_regret, spaced_arms
 from benchmarks.markdown import table, verdict
 

@@ -3,7 +3,7 @@
 from time import process_time
 
 import ace_py as ace
-from ace_py.simulation.franke import paper_sizes
+from ace_py.paper.franke import paper_sizes
 from benchmarks.markdown import table, verdict
 from benchmarks.r_peer import authors_seconds
 from validation.oracles import paper_case

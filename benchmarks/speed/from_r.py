@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 import numpy as np
 
-from ace_py.simulation.franke import paper_sizes
+from ace_py.paper.franke import paper_sizes
 from benchmarks.markdown import table, verdict
 from benchmarks.r_peer import ROOT, RSCRIPT, r_numbers
 
@@ -64,7 +64,7 @@ for (each in asplit(studies, 2)) {
 """
 DROP_IN = """
 sizes <- as.numeric(given[2:6])
-population <- unname(as.matrix(read.csv("ace_py/simulation/data/test_points.csv")))
+population <- unname(as.matrix(read.csv("ace_py/paper/data/test_points.csv")))
 case <- list(scenario = "pool", estimand = "ate", n = sizes[1], warmup = sizes[2], units = sizes[3], noise = 0)
 theirs <- function(seed) run_script(given[1], "Simulation2_VR", c(case, seed = seed), population)
 ours <- function(seed) {

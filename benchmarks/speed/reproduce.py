@@ -3,7 +3,7 @@
 from time import process_time
 
 import ace_py as ace
-from ace_py.simulation.reproduce import PAPER
+from ace_py.paper.reproduce import PAPER
 from benchmarks.markdown import table, verdict
 from benchmarks.r_peer import authors_seconds
 from validation.oracles import FUNCTIONS, paper_case

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import ace_py as ace
-from ace_py.decisions.estimators import estimates
+from ace_py.estimators.registry import estimates
 from ace_py.maths import linalg
 from benchmarks.engines import outcome, running_engine
 from benchmarks.markdown import table, verdict
@@ -34,7 +34,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_m
 
 def _step(engine):
     decision = engine.decide()
-    engine.record(decision.row, outcome(engine.records.x[decision.row], decision.arm))
+    engine.data.record(decision.row, outcome(engine.data.x[decision.row], decision.arm))
 
 
 def _between_refits():
@@ -51,7 +51,7 @@ def _ask_and_estimate(pool, population):
     def work():
         engine = running_engine(ace.Design("pool"), pool, COLUMNS, N, population=population)
         engine.decide()
-        estimates(engine)
+        estimates(engine.design, engine.data)
 
     return least_seconds(work, 2)
 

@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ace_py.maths import acquisitions
-from ace_py.maths.estimands import Target
+from ace_py.allocation import acquisitions
 from ace_py.maths.joint import JointGP
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Sample
-from ace_py.maths.process import Process
+from ace_py.maths.process import Process, Target
 from benchmarks.engines import outcome
 from benchmarks.markdown import table, verdict
 from benchmarks.timing import least_seconds

@@ -8,8 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import ace_py as ace
-from ace_py.cli import main
-from ace_py.simulation import demo
+from ace_py.cli import demo, main
 
 CHECKOUT = Path(__file__).parents[2]
 

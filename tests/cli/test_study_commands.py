@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.cli.init import init
+from ace_py.cli.study import init
 
 
 @pytest.fixture(autouse=True)

@@ -4,16 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from ace_py.maths.joint_likelihood import JointLikelihood
-from ace_py.maths.joint_prior import MEDIANS, JointPrior
+from ace_py.estimators.propensity import Logistic
+from ace_py.maths.joint import MEDIANS, JointLikelihood, JointPrior
 from ace_py.maths.kernels import matern52
-from ace_py.maths.kriging import ProfileLikelihood
+from ace_py.maths.likelihoods import PROBIT, expectation_propagation
 from ace_py.maths.optimise import minimise
 from ace_py.maths.prior import Sample
-from ace_py.maths.probit import expectation_propagation, linearise
 from ace_py.maths.process import Process
-from ace_py.maths.propensity import Logistic
-from ace_py.maths.representatives import representatives
+from ace_py.maths.scaling import representatives
+from ace_py.maths.separate import ProfileLikelihood
 
 seeds = st.integers(0, 10**6)
 
@@ -71,7 +70,7 @@ def test_expectation_propagation_matches_importance_sampling():
     covariance = 1 + 2 * matern52(np.subtract.outer(x, x) ** 2)[0]
     value, noise = expectation_propagation(covariance, y)
     gain = covariance @ np.linalg.inv(covariance + np.diag(noise))
-    risk = linearise(gain @ value, (covariance - gain @ covariance).diagonal()).mean
+    risk = PROBIT.linearise(gain @ value, (covariance - gain @ covariance).diagonal()).mean
     draws = rng.multivariate_normal(np.zeros(6), covariance, 400_000)
     weights = special.ndtr((2 * y - 1) * draws).prod(axis=1)
     np.testing.assert_allclose(risk, weights @ special.ndtr(draws) / weights.sum(), atol=0.01)

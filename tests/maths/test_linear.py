@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from ace_py.maths.ancova import ancova
-from ace_py.maths.linear import LinearFit, with_outcomes
-from ace_py.maths.moments import Moments
+from ace_py.estimators.least_squares import ancova
+from ace_py.maths.linear import LinearFit, Moments, with_outcomes
 
 SLOPES = np.array([[1.0, 0.0, -1.0], [1.0, 2.0, -1.0]])
 CONTRAST = np.array([[-1.0, 1.0]])

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ace_py.maths import acquisitions
-from ace_py.maths.acquisitions import Context
-from ace_py.maths.estimands import Target
-from ace_py.maths.joint_prior import MEDIANS, JointPrior, Layout
+from ace_py.allocation import acquisitions
+from ace_py.allocation.acquisitions import Context
+from ace_py.maths.joint import MEDIANS, JointPrior, Layout
 from ace_py.maths.kernels import matern52
+from ace_py.maths.likelihoods import GAUSSIAN
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Sample
-from ace_py.maths.process import Process
+from ace_py.maths.process import Process, Target
 from ace_py.maths.separate import SeparatePrior
 
 
@@ -21,7 +21,7 @@ class Case:
         self.rng = rng = np.random.default_rng(seed)
         self.arms = arms
         if joint:
-            layout = Layout(arms, columns, False, MEDIANS)
+            layout = Layout(arms, columns, GAUSSIAN, MEDIANS)
             self.prior = JointPrior(layout, rng.normal(layout.centre, layout.spread), matern52, 3.0, 2.0)
         else:
             rates = rng.uniform(0.3, 3, (arms, columns))

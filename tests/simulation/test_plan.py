@@ -12,8 +12,8 @@ from ace_py import plots
 from ace_py.cli import main
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
-from ace_py.simulation import supposed
-from ace_py.simulation.budget import PLAIN
+from ace_py.simulation import suppositions
+from ace_py.simulation.plan import PLAIN
 
 RNG = np.random.default_rng(0)
 POOL = pd.DataFrame({"id": range(150), "age": RNG.normal(50, 10, 150), "site": RNG.choice(["north", "south"], 150)})
@@ -206,11 +206,11 @@ def test_the_stated_effect_is_the_truth_of_every_replication(source):
 
 
 def test_the_surfaces_have_the_posteriors_mean_and_variance(monkeypatch):
-    monkeypatch.setattr(supposed, "SURFACES", 4000)
+    monkeypatch.setattr(suppositions, "SURFACES", 4000)
     rng = np.random.default_rng(0)
     x, new = rng.normal(size=(12, 2)), rng.normal(size=(5, 2))
     process = Process(ace.JointGP().guess(x, 2, False), Sample(x, np.arange(12) % 2, 3 * x[:, 0], 2))
-    draws, (mean, covariance) = supposed.posterior_draws(process, new, rng), process.predict(new)
+    draws, (mean, covariance) = suppositions.posterior_draws(process, new, rng), process.predict(new)
     variance = covariance.diagonal()
     assert (np.abs(draws.mean(axis=0) - mean.T) < 4 * np.sqrt(variance / 4000)).all()
     assert draws.var(axis=0) == pytest.approx(variance, rel=0.1)

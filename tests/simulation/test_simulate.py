@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import ace_py as ace
+from ace_py.paper.reproduce import PAPER
 from ace_py.simulation.catalogue import built_in
-from ace_py.simulation.replication import world_for
-from ace_py.simulation.reproduce import PAPER
+from ace_py.simulation.loop import world_for
 
 SMALL = {"n": 14, "replications": 4, "seed": 3, "jobs": 1}
 LINE = ace.Problem(lambda rng, size: rng.normal(size=(size, 2)), lambda x: x[:, :1] + [0, 1], 0.5, pool_size=40)
@@ -65,8 +65,8 @@ def test_a_table_draws_noise_afresh_only_with_means(means):
     ("changes", "options", "message"),
     [
         ({"y1": [None] + [1] * 39}, {}, "row 1, column 'y1': every unit needs a number"),
-        ({}, {"outcome_type": "binary"}, "'y0': every unit needs 0 or 1"),
-        ({"y0": [0] * 40, "y1": [1] * 40}, {"outcome_type": "binary"}, "'mu1': every unit needs a chance"),
+        ({}, {"outcome_type": "binary"}, "'y0': every unit needs a number.*is 0 or 1"),
+        ({"y0": [0] * 40, "y1": [1] * 40}, {"outcome_type": "binary"}, "'mu1': every unit needs a mean from 0 to 1"),
         ({}, {"covariates": ["x", "Y0"]}, "cannot be a covariate"),
     ],
 )
@@ -139,7 +139,7 @@ def test_bad_input_is_refused(changes, message):
 
 
 def test_progress_outside_a_terminal_is_brief(capsys, monkeypatch):
-    from ace_py.simulation.parallel import progress_bar
+    from ace_py.simulation.workers import progress_bar
 
     clock = iter(range(10**6))
     monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
@@ -150,7 +150,7 @@ def test_progress_outside_a_terminal_is_brief(capsys, monkeypatch):
 
 
 def test_the_rerun_has_a_figure_for_each_of_the_papers_cells():
-    from ace_py.simulation.reproduce import PAPER_NAMES, rerun_figures
+    from ace_py.paper.reproduce import PAPER_NAMES, rerun_figures
 
     rerun = rerun_figures()
     for (scenario, estimand), methods in PAPER.items():

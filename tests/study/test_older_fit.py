@@ -1,7 +1,7 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.study import state
+from ace_py.study import events
 
 
 def test_a_fit_that_another_version_wrote_is_not_used(monkeypatch):
@@ -13,7 +13,7 @@ def test_a_fit_that_another_version_wrote_is_not_used(monkeypatch):
     same.ask()
     assert same.engine.fit["count"] == 12
 
-    monkeypatch.setattr(state, "__version__", "9.0.0")
+    monkeypatch.setattr(events, "__version__", "9.0.0")
     later = ace.Study.load(study.dump())
     assert later.engine.fit is None
     later.ask()

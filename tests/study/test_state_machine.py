@@ -3,28 +3,35 @@
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import ace_py as ace
+from ace_py import outcomes
+from ace_py.scenarios import SCENARIOS
 
 IDS = [f"p{number}" for number in range(16)]
-OUTCOMES = st.integers(-20, 20).map(lambda number: number / 4)
+PEOPLE = {"id": IDS, "x": [(7 * n) % 16 + n / 9 for n in range(16)]}
+OUTCOMES = {"continuous": st.integers(-20, 20).map(lambda number: number / 4), "binary": st.sampled_from([0.0, 1.0])}
 
 pytestmark = pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
 
 
 class StoredStudy(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, scenario, outcome_type):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name, "trial.ace")
-        design, pool = ace.Design("pool", warmup=2), {"id": IDS, "x": [(7 * n) % 16 + n / 9 for n in range(16)]}
-        self.study = ace.Study(design, pool=pool, seed=5, path=self.path)
-        self.twin = ace.Study(design, pool=pool, seed=5)
-        self.asked, self.outcomes, self.withdrawn = [], {}, set()
+        self.design = ace.Design(scenario, outcome_type=outcome_type, warmup=2, better="higher", covariates=["x"])
+        pool = PEOPLE if self.design.chooses else None
+        self.study = ace.Study(self.design, pool=pool, seed=5, path=self.path)
+        self.twin = ace.Study(self.design, pool=pool, seed=5)
+        self.possible = OUTCOMES[outcome_type]
+        self.known = set(IDS if pool else ())
+        self.asked, self.outcomes, self.withdrawn, self.decisions = [], {}, set(), 0
 
     def both(self, allowed, call):
         if allowed:
@@ -36,19 +43,42 @@ class StoredStudy(RuleBasedStateMachine):
     @rule(n=st.integers(1, 6))
     def ask(self, n):
         free = set(IDS) - set(self.asked) - self.withdrawn
-        if batches := self.both(n <= len(free), lambda study: study.ask(n)):
+        arrivals = pd.DataFrame(PEOPLE).query("id not in @self.known")[:n]
+        if self.design.chooses:
+            batches = self.both(n <= len(free), lambda study: study.ask(n))
+        else:
+            n, batches = len(arrivals), self.both(True, lambda study: study.ask(arrivals=arrivals))
+        if batches:
             assert batches[0].equals(batches[1])
             assert len(set(batches[0].id) & free) == n
             self.asked += list(batches[0].id)
+            self.known |= set(batches[0].id)
+            self.decisions += n
+
+    @rule(data=st.data(), place=st.integers(0, 15))
+    def add(self, data, place):
+        id, outcome = IDS[place], data.draw(self.possible)
+        unit = {"id": [id], "x": [PEOPLE["x"][place]], "arm": self.arms([id]), "outcome": [outcome]}
+        if id not in self.asked and self.both(id not in self.withdrawn, lambda study: study.add(unit)):
+            self.asked.append(id)
+            self.known.add(id)
+            self.outcomes[id] = outcome
+
+    def arms(self, ids):
+        return [self.design.arms[IDS.index(id) % 2] for id in ids]
 
     @precondition(lambda self: self.asked)
     @rule(data=st.data())
     def tell_some(self, data):
-        self.tell(data.draw(st.dictionaries(st.sampled_from(IDS), OUTCOMES | st.none(), min_size=1, max_size=2)))
+        self.tell(
+            data.draw(
+                st.dictionaries(st.sampled_from(sorted(self.known)), self.possible | st.none(), min_size=1, max_size=2)
+            )
+        )
 
     @rule(data=st.data())
     def tell_all_pending(self, data):
-        self.tell({id: data.draw(OUTCOMES) for id in self.asked if id not in {*self.outcomes, *self.withdrawn}})
+        self.tell({id: data.draw(self.possible) for id in self.asked if id not in {*self.outcomes, *self.withdrawn}})
 
     def tell(self, rows):
         given = {id: outcome for id, outcome in rows.items() if outcome is not None}
@@ -56,17 +86,20 @@ class StoredStudy(RuleBasedStateMachine):
             self.outcomes[id] == outcome if id in self.outcomes else id in self.asked and id not in self.withdrawn
             for id, outcome in given.items()
         )
-        if self.both(allowed, lambda study: study.tell({"id": list(rows), "outcome": list(rows.values())})):
+        table = {"id": list(rows), "outcome": list(rows.values())}
+        table |= {} if self.design.assigns else {"arm": self.arms(rows)}
+        if self.both(allowed, lambda study: study.tell(table)):
             self.outcomes |= given
 
     @rule(id=st.sampled_from(IDS))
     def withdraw(self, id):
-        assert self.both(True, lambda study: study.withdraw(id)) == (id not in self.withdrawn,) * 2
-        self.withdrawn.add(id)
+        if counts := self.both(id in self.known, lambda study: study.withdraw(id)):
+            assert counts == (id not in self.withdrawn,) * 2
+            self.withdrawn.add(id)
 
-    @rule(data=st.data(), outcome=OUTCOMES)
-    def amend(self, data, outcome):
-        id = data.draw(st.sampled_from(self.asked or IDS))
+    @rule(data=st.data())
+    def amend(self, data):
+        id, outcome = data.draw(st.sampled_from(self.asked or IDS)), data.draw(self.possible)
         if self.both(id in self.outcomes and id not in self.withdrawn, lambda study: study.amend(id, outcome, "typo")):
             self.outcomes[id] = outcome
 
@@ -76,16 +109,19 @@ class StoredStudy(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        records = self.study.engine.records
-        assert [IDS[row] for row in records.enrolled] == self.asked
-        assert {IDS[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.withdrawn
+        records, ids = self.study.engine.data, self.study.ids
+        assert [ids[row] for row in records.enrolled] == self.asked
+        assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.withdrawn
         fitted = {id: outcome for id, outcome in self.outcomes.items() if id not in self.withdrawn}
-        assert {IDS[row]: records.outcome[row] for row in records.told} == fitted
+        assert {ids[row]: records.values[row, 0] for row in records.completed} == fitted
 
     def teardown(self):
         with self.folder:
-            assert self.study.verify().recomputed == len(self.asked)
+            assert self.study.verify().recomputed == self.decisions
 
 
-TestStoredStudy = StoredStudy.TestCase
-TestStoredStudy.settings = settings(max_examples=25, stateful_step_count=25, deadline=None, derandomize=True)
+@pytest.mark.parametrize("outcome_type", outcomes.OUTCOMES)
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_any_order_of_calls(scenario, outcome_type):
+    share = settings(max_examples=settings.default.max_examples // 5)  # There are many machines.
+    run_state_machine_as_test(lambda: StoredStudy(scenario, outcome_type), settings=share)

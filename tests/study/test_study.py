@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.study.state import State
-from ace_py.tables import limits
+from ace_py import limits
+from ace_py.allocation import acquisitions
 
 
 def test_memory_and_file_make_the_same_decisions(running, people, results):
@@ -66,7 +66,7 @@ def test_an_observed_arm_can_be_amended(people):
     id = study.ask().id[0]
     study.tell({"id": [id], "arm": ["control"], "outcome": [1]})
     study.amend(id, arm="treatment", reason="misread chart")
-    assert study.engine.records.outcome_counts.tolist() == [0, 1]
+    assert study.engine.data.outcome_counts.tolist() == [0, 1]
 
 
 def test_an_outcome_for_a_unit_never_asked_points_to_add(running):
@@ -214,7 +214,7 @@ def test_a_failure_part_way_through_a_batch_leaves_the_study_as_it_was(stored, e
     def method(posterior, context):
         if fuse and not fuse.pop():
             raise error
-        return ace.maths.acquisitions.ace(posterior, context)
+        return acquisitions.ace(posterior, context)
 
     study = ace.Study(ace.Design("pool", method=method), pool=people(), seed=1, path=path if stored else None)
     study.tell(results(study.ask(12)))
@@ -234,7 +234,7 @@ def test_a_warning_raised_as_an_error_records_nothing(running, people):
 
 def test_a_plug_in_is_stored_by_name_and_must_be_passed_again(people, results, path):
     def anyone(posterior, context):
-        return ace.maths.acquisitions.alc(posterior, context)
+        return acquisitions.alc(posterior, context)
 
     batch = ace.Study(ace.Design("pool", method=anyone), pool=people(), path=path).ask(10)
     without = ace.Study.open(path)
@@ -245,17 +245,15 @@ def test_a_plug_in_is_stored_by_name_and_must_be_passed_again(people, results, p
     assert (without.verify().recomputed, ace.Study.open(path, method=anyone).verify().recomputed) == (0, 11)
 
 
-def test_an_open_handle_applies_only_what_is_new(running, results, path, monkeypatch):
-    other, applied = ace.Study.open(path), []
-    batch = other.ask(2)
-    apply = State._apply
-    monkeypatch.setattr(State, "_apply", lambda self, entry: applied.append(entry.number) or apply(self, entry))
+def test_an_open_handle_applies_only_what_is_new(running, results, path):
     engine = running.engine
+    revision = engine.data.revision
+    batch = ace.Study.open(path).ask(2)
     with pytest.raises(ace.AceError):
         running.tell({"id": ["nobody"], "outcome": [1]})
     running.tell(results(batch))
     running.ask()
-    assert applied == [33, 34, 35, 36, 37]
+    assert [change.kind for change in engine.data.changes[revision:]] == ["enrol", "enrol", "record", "record", "enrol"]
     assert running.engine is engine
 
 

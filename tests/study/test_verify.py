@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import ace_py as ace
-from ace_py.decisions.coin import draw_arm
-from ace_py.decisions.contest import Contest
-from ace_py.storage import journal
-from ace_py.storage.entry import dump_entries, load_entries
+from ace_py.allocation.base import Ranking
+from ace_py.allocation.coin import draw_arm
+from ace_py.study import journal
+from ace_py.study.journal import dump_entries, load_entries
 
 LAST = 32
 
@@ -104,7 +104,7 @@ def test_outcomes_without_noise_give_the_same_study_when_it_is_reopened(scenario
 
 def test_a_study_without_noise_verifies_although_it_was_rounded_otherwise(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Contest, "is_close", lambda _: False)
+        patch.setattr(Ranking, "is_close", lambda _: False)
         study = noise_free("pool", 1, reopen=False)
     assert study.verify()
 
@@ -115,6 +115,6 @@ def test_identical_units_with_ordinary_noise_are_no_close_call():
     study = ace.Study(ace.Design("pool"), pool={"id": range(400), "age": age}, seed=0)
     batch = study.ask(200)
     study.tell(batch.assign(outcome=age[batch.id.astype(int)] + rng.normal(size=200)))
-    _, contest = study.engine.propose_repeatably()
+    contest = study.engine.repeatable_proposals()[0].ranking
     assert np.isclose(contest.unit_scores, contest.unit_scores.max(), rtol=1e-12).sum() > 1
     assert not contest.is_close()

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ace_py as ace
-from ace_py.tables import limits
+from ace_py import limits
 from ace_py.tables.cells import as_text
 from ace_py.tables.export import write_csv
 from ace_py.tables.schema import Schema

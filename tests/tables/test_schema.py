@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.tables import limits
+from ace_py import limits
 from ace_py.tables.schema import Schema, encode_units
 from ace_py.tables.table import as_table
 

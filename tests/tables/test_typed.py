@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 import ace_py as ace
-from ace_py.tables import limits
+from ace_py import limits
 
 FRAME = pd.DataFrame(
     {

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 import ace_py as ace
-from ace_py.decisions.methods import METHODS
-from ace_py.maths import acquisitions
+from ace_py.allocation import acquisitions
+from ace_py.allocation.acquisitions import Scoring
+from ace_py.scenarios import SCENARIOS
 from validation import session
 from validation.__main__ import main
 
@@ -69,7 +69,8 @@ def test_a_stored_study_of_three_arms_is_cross_checked_and_left_as_it_was(people
 
 @pytest.mark.live_r
 def test_a_disagreement_exits_with_1_and_is_in_the_report(monkeypatch, table, tmp_path):
-    monkeypatch.setitem(METHODS, "ace", replace(METHODS["ace"], acquisition=acquisitions.imse))
+    for name in ("arrivals", "pool", "observed"):
+        monkeypatch.setitem(SCENARIOS[name].methods, "ace", Scoring(acquisitions.imse))
     for arguments in (["check", *table], ["run", "--quick", "--report", tmp_path]):
         result = invoke(*arguments)
         assert result.exit_code == 1

@@ -33,8 +33,8 @@ def test_a_replay_catches_a_posterior_that_goes_stale_between_refits(monkeypatch
 
 
 def test_a_wrong_standard_error_in_the_bandit_is_caught(monkeypatch):
-    belief = beliefs.Tally.belief
-    monkeypatch.setattr(beliefs.Tally, "belief", lambda *given, **named: belief(*given, **named).widened(2.0))
+    belief = beliefs.RunningMeans.normal
+    monkeypatch.setattr(beliefs.RunningMeans, "normal", lambda *given, **named: belief(*given, **named).widened(2.0))
     assert len(disagreements(check_bandits(30))) == 3
 
 

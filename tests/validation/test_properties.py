@@ -8,8 +8,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ace_py import Hyperparameters
-from ace_py.decisions.records import Units
-from ace_py.maths.estimands import WEIGHTS
+from ace_py.data import Units
+from ace_py.maths.process import WEIGHTS
 from validation import session
 from validation.data_set import check_quantities, r_quantities
 from validation.runs import Fit

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from ace_py.decisions.engine import Engine
-from ace_py.decisions.methods import METHODS
-from ace_py.maths import acquisitions, kriging, separate
+from ace_py.allocation import acquisitions
+from ace_py.allocation.acquisitions import Scoring
+from ace_py.allocation.engine import Engine
+from ace_py.maths import separate
 from ace_py.maths.optimise import Optimum
+from ace_py.scenarios import SCENARIOS
 from validation.checks import COLD_FITS, WARM_FITS, Check, by_quantity, compare, disagreements
 from validation.fits import check_fits
 from validation.oracles import FUNCTIONS, Recorded
@@ -49,11 +51,13 @@ def no_noise_in_the_denominator(patch):
     def score(posterior, context):
         return acquisitions.ace(posterior, context) * (1 + posterior.noise / np.maximum(posterior.variance, 1e-30))
 
-    patch.setitem(METHODS, "ace", replace(METHODS["ace"], acquisition=score))
+    for name in ("arrivals", "pool", "observed"):
+        patch.setitem(SCENARIOS[name].methods, "ace", Scoring(score))
 
 
 def sum_of_squares(patch):
-    patch.setitem(METHODS, "ace", replace(METHODS["ace"], acquisition=acquisitions.imse))
+    for name in ("arrivals", "pool", "observed"):
+        patch.setitem(SCENARIOS[name].methods, "ace", Scoring(acquisitions.imse))
 
 
 def arms_swapped_in_the_data(patch):
@@ -70,7 +74,7 @@ def changed_decisions(change):
 
 
 def no_search(patch):
-    patch.setattr(kriging, "minimise", lambda objective, start, *_, **__: Optimum(start, objective(start)[0], None))
+    patch.setattr(separate, "minimise", lambda objective, start, *_, **__: Optimum(start, objective(start)[0], None))
 
 
 @pytest.mark.parametrize(

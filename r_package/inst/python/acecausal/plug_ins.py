@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ace_py import AceError
-from ace_py.maths.acquisitions import Context
-from ace_py.maths.arrays import Floats
+from ace_py.allocation.acquisitions import Context
+from ace_py.maths.linalg import Floats
 from ace_py.maths.posterior import Posterior
 
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from ace_py.simulation.budget import Plan
-from ace_py.simulation.conformance.check import Conformance
-from ace_py.simulation.parallel import Failure
-from ace_py.simulation.regression.regress import Regression
-from ace_py.simulation.simulate import Simulation
-from ace_py.simulation.summary import Tabular
+from ace_py.simulation.plan import Plan
+from ace_py.simulation.results import Simulation, Tabular
+from ace_py.simulation.workers import Failure
+from ace_py.testing.conformance import Conformance
+from ace_py.testing.regress import Regression
 from acecausal.results import Columns, parts
 
 

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from ace_py.decisions import checks
-from ace_py.decisions.design import Design
-from ace_py.study import answers, asking
-from ace_py.study.results import Receipt
+from ace_py.design import Design
+from ace_py.study import commands, queries
+from ace_py.study.commands import Receipt
 from ace_py.study.study import Study
 from ace_py.tables.table import Table, as_table
 from acecausal.results import Columns, parts, record
@@ -43,8 +40,7 @@ def estimate(study: Study, **arguments: Any) -> Columns:
 
 def effects(study: Study, level: float = 0.95, estimator: str | None = None) -> Columns:
     """Every contrast by one estimator."""
-    with study.session() as state:
-        return Columns.of(list(map(parts, answers.effects_by(state, checks.level(level), estimator))))
+    return Columns.of(list(map(parts, study.read(queries.effects_by, level, estimator))))
 
 
 def randomisation_test(study: Study, **arguments: Any) -> Columns:
@@ -71,35 +67,17 @@ def verify(study: Study) -> dict[str, Any]:
 
 def enrolled(study: Study) -> Columns:
     """The enrolled units, in their order."""
-    with study.session() as state:
-        rows, units, roster = list(state.enrolments), state.enrolments.values(), state.roster
-        return Columns(
-            id=[roster.ids[row] for row in rows],
-            arm=[state.arm_name(unit.arm) for unit in units],
-            probability=np.array([unit.probabilities and unit.probabilities[unit.arm] for unit in units], float),
-            outcome=np.array([unit.outcome for unit in units], float),
-            withdrawn=np.isin(rows, list(state.withdrawn)),
-        )
-
-
-def first_propensities(study: Study) -> list[float]:
-    """Those of the study's first table of its own units, or none if units were added before it."""
-    with study.session() as state:
-        first = next((entry for entry in state.journal.entries if entry.kind in ("pool", "arrivals", "outside")), None)
-        count = 0 if first is None or first.kind == "outside" else first.fields["count"]
-        return list(state.engine.records.propensity[:count])
+    return Columns(study.read(queries.enrolled))
 
 
 def _ask(study: Study, n: int | None = None, arrivals: Table | None = None, real: Any = None) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
     table = None if arrivals is None else as_table(arrivals, real=real, missing=study.design.missing)
-    with study.session(write=True) as state:
-        return Columns(asking.ask(state, n, table))
+    return Columns(study.run(commands.ask, n, table))
 
 
 def _handle(study: Study) -> dict[str, Any]:
-    with study.session() as state:
-        fingerprint = state.journal.entries[0].checksum
+    fingerprint = study.read(queries.identity)
     settings = study.design.settings()
     return {
         "handle": study,

@@ -1,0 +1,1 @@
+"""Whom to enrol next, and under which arm."""

@@ -1,0 +1,189 @@
+"""What every way of choosing units and assigning arms has in common, and the simplest ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ace_py.allocation.coin import TIE, favour, generator, near_best, uniform
+from ace_py.data import Data
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.posterior import Posterior
+from ace_py.maths.prior import Model
+from ace_py.sources import comparable_rows, own_counts
+
+Memo = TypeVar("Memo")
+
+_TWINS_STAY_TIED = 1e-6
+"""Identical units are rounded almost alike, so up to this error their tie is no close call."""
+
+
+class Ranking(NamedTuple):
+    """The scores behind one decision: of the units in `rows`, and then of the best one's arms.
+
+    Outcomes without noise leave so little variance that a posterior which was updated step by step, one that was built
+    afresh, and one on another machine can differ in a score's second digit. This says whether that could have decided.
+    """
+
+    posterior: Posterior
+    rows: Ints
+    unit_scores: Floats
+    arm_scores: Floats
+
+    def is_close(self) -> bool:
+        return self._is_close(self.unit_scores) or self.could_favour_another_arm()
+
+    def could_choose(self, row: int) -> bool:
+        """Whether other rounding could have chosen this unit."""
+        contenders = self.rows[near_best(self.unit_scores, TIE + self.posterior.rounding)]
+        return self._is_close(self.unit_scores) and row in contenders
+
+    def could_favour_another_arm(self) -> bool:
+        return self._is_close(self.arm_scores)
+
+    def _is_close(self, scores: Floats) -> bool:
+        rounding = self.posterior.rounding
+        safely_tied = near_best(scores, TIE / 10).sum() if rounding < _TWINS_STAY_TIED else 1
+        return bool(near_best(scores, TIE + rounding).sum() > safely_tied)
+
+
+class Proposal(NamedTuple):
+    """A unit to enrol, and each arm's probability before the floor."""
+
+    row: int
+    probabilities: Floats
+    ranking: Ranking | None = None
+    arm: int | None = None
+    """Given only where arms were drawn jointly for several units. The probabilities are then final."""
+
+
+class Posteriors(Protocol):
+    """The model's posterior, kept in step with the data."""
+
+    def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
+        """At sorted candidate rows, with their propensities if there are any. Without `fitted`, nothing is fitted."""
+
+    def predict(self, row: int) -> tuple[Floats, Floats]:
+        """The mean (K,) and covariance (K, K) of the arms' expected outcomes at one unit."""
+
+
+@dataclass(slots=True)
+class Request:
+    """What an allocator is asked, and all that it may know."""
+
+    data: Data
+    rows: Sequence[int] | None
+    """The units to assign, in order; or None, to choose `count` of the free ones."""
+    count: int
+    candidates: Ints | None
+    """The sorted rows that are best scored together with the first of `rows`."""
+    settings: Mapping[str, Any]
+    """The design's, resolved."""
+    model: Model
+    assigns: bool
+    """False where the arm is only observed."""
+    floor: float
+    sign: float
+    """-1 where lower outcomes are better."""
+    seed: int
+    posteriors: Posteriors
+    memos: dict[Any, Any]
+
+    def memo(self, make: Callable[[], Memo]) -> Memo:
+        """The one result of `make`, kept between requests until the data are rewritten."""
+        if make not in self.memos:
+            self.memos[make] = make()
+        kept: Memo = self.memos[make]
+        return kept
+
+    def rng(self) -> np.random.Generator:
+        """The only randomness that a method may use: it follows from the seed and the decision's number."""
+        return generator(self.seed, self.data.step, "method")
+
+    def pick(self, count: int) -> int:
+        """One of so many equal choices of unit."""
+        return int(uniform(self.seed, self.data.step, "unit") * count)
+
+
+class Allocator(ABC):
+    """A way to choose units and assign arms, for `Design(method=...)`.
+
+    It keeps no state of its own: its proposals follow from the request, so a reopened study makes the same ones.
+    """
+
+    takes: frozenset[str] = frozenset({"floor"})
+    """The optional settings that it reads. With `warmup`, the study takes its first units at random."""
+    fits = False
+    """Whether it consults a fitted model."""
+    counts_pending = True
+    """Whether the posterior should count pending units as seen."""
+    arms: int | None = None
+    """The number of arms that it needs, if only one will do."""
+
+    @abstractmethod
+    def propose(self, request: Request) -> Sequence[Proposal]:
+        """The next unit, or the next several at once. The study asks again for any that are left."""
+
+    @abstractmethod
+    def scores(self, request: Request, rows: Ints) -> Floats:
+        """What it makes of these candidates: (m, K) where the study assigns, else (m,)."""
+
+
+class ArmRule(Allocator):
+    """An allocator that only gives arms. In a pool it takes the units at random."""
+
+    @abstractmethod
+    def probabilities(self, request: Request, row: int) -> Floats:
+        """Each arm's probability for this unit, before the floor."""
+
+    def propose(self, request: Request) -> Sequence[Proposal]:
+        row = self.choose(request) if request.rows is None else request.rows[0]
+        return [Proposal(row, self.probabilities(request, row))]
+
+    def choose(self, request: Request) -> int:
+        """A free unit."""
+        rows = np.flatnonzero(request.data.free)
+        return int(rows[request.pick(len(rows))])
+
+    def scores(self, request: Request, rows: Ints) -> Floats:
+        if not request.assigns:
+            return np.ones(len(rows))
+        return np.reshape([self.probabilities(request, row) for row in rows], (len(rows), request.data.arms))
+
+
+class CompleteRandomisation(ArmRule):
+    """Equal chances."""
+
+    takes = frozenset()
+
+    def probabilities(self, request: Request, row: int) -> Floats:
+        return np.full(request.data.arms, 1 / request.data.arms)
+
+
+class WarmUp(ArmRule):
+    """Units at random, in balanced arms, until there are outcomes enough to fit."""
+
+    def is_needed(self, request: Request) -> bool:
+        data, size = request.data, request.settings["warmup"]
+        if size and len(comparable_rows(data, data.completed)) + len(data.pending) < size:
+            return True
+        return bool(size) and not request.assigns and data.outcome_counts.min() < LEAST_OUTCOMES
+
+    def probabilities(self, request: Request, row: int) -> Floats:
+        return favour(-own_counts(request.data))
+
+    def choose(self, request: Request) -> int:
+        """Once it has overrun, it looks where the missing arm is known to be likely."""
+        data = request.data
+        if not isinstance(request.settings["propensity"], str) or len(data.completed) < request.settings["warmup"]:
+            return super().choose(request)
+        rows = np.flatnonzero(data.free)
+        chance = data.propensity[rows] if data.outcome_counts.argmin() else 1 - data.propensity[rows]
+        cumulative = np.cumsum(chance**2 + 1e-12)
+        return int(rows[np.searchsorted(cumulative, uniform(request.seed, data.step, "unit") * cumulative[-1])])
+
+
+LEAST_OUTCOMES = 2
+"""In each arm, for a fit."""

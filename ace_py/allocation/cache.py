@@ -1,0 +1,190 @@
+"""Keeps the posterior in step with the data: when to refit, which candidates to track, and what to condition on."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ace_py.allocation.base import LEAST_OUTCOMES
+from ace_py.allocation.coin import draw_arm
+from ace_py.data import UNKNOWN_ARM, Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.propensity import Weighting
+from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.posterior import Posterior
+from ace_py.maths.prior import guessed_prior
+from ace_py.maths.process import Process, Target
+from ace_py.maths.scaling import Scaling, representatives
+from ace_py.sources import comparable_rows, sample_of
+
+Fit = dict[str, Any]
+"""Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
+
+SCORING_POINTS = 1024
+"""A larger population is stood for by this many points in the scores."""
+ARRIVALS_REFIT = 10
+"""With no growth asked for, arrivals are refitted after this many outcomes, as in the authors' scripts."""
+
+
+@dataclass
+class _Conditioned:
+    """A process at one revision of the data. Its first `settled` observations have outcomes; the rest are pending."""
+
+    process: Process
+    scaling: Scaling
+    weighting: Weighting
+    revision: int
+    size: int
+    """The number of units then."""
+    settled: int
+    posterior: Posterior | None = None
+    rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    """Where the posterior is kept."""
+    propensity: Floats | None = None
+
+
+class PosteriorCache:
+    """Everything here follows from the data and `fit`, so a reopened study has the same posterior."""
+
+    def __init__(self, design: Design, seed: int, data: Data, fit: Fit | None = None) -> None:
+        self._design, self._model, self._seed, self._data = design, design.outcome_model, seed, data
+        self.fit = fit
+        self._kept: _Conditioned | None = None
+
+    def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
+        """The posterior at these rows, updated in place while they stay the same, and their propensities."""
+        if self._kept is not None and not np.array_equal(rows, self._kept.rows):
+            self._kept.posterior = None
+        kept, design = self._current(fitted), self._design
+        if kept.posterior is None:
+            units = self._data.units(rows)
+            kept.rows, kept.posterior = rows, Posterior(kept.process, kept.scaling(units.x), self._target(kept))
+            has_propensity = not design.assigns or design.propensity is not None
+            kept.propensity = kept.weighting.propensity(units) if has_propensity else None
+        return kept.posterior, kept.propensity
+
+    def predict(self, row: int) -> tuple[Floats, Floats]:
+        """The mean (K,) and covariance (K, K) of the arms' expected outcomes at one unit."""
+        with one_thread(len(self._data.enrolled)):
+            kept = self._current(fitted=True)
+            mean, covariance = kept.process.predict(kept.scaling(self._data.x[[row]]))
+        return mean[:, 0], covariance[:, :, 0]
+
+    def _current(self, fitted: bool) -> _Conditioned:
+        """Conditioned on every outcome, and on every pending unit as if its outcome were what is expected."""
+        data, kept = self._data, self._kept
+        if kept is not None and (kept.revision < data.rewritten or (kept.size < data.size and self.fit is None)):
+            self._kept = None
+        if fitted:
+            self._refit_if_due()
+        kept, self._kept = self._kept, None  # An error on the way then leaves nothing half updated.
+        completed = [] if kept is None else data.rows_since(kept.revision, "record")
+        if kept is None or (completed and self.fit is not None and not data.family.likelihood.conjugate):
+            kept, enrolled = self._build(), list(data.pending)
+            # Without a fit the outcomes have no scale, so they count only as pending units do.
+            completed = self._completed() if self.fit is None else []
+        else:
+            enrolled = list(data.pending) if completed else data.rows_since(kept.revision, "enrol")
+        if kept.size < data.size:
+            kept.posterior = None  # The population has grown.
+        if completed:
+            if len(kept.process) > kept.settled:
+                (kept.posterior or kept.process).rewind(kept.settled)
+            self._condition(kept, completed, self.fit is not None)
+            kept.settled = len(kept.process)
+        if enrolled and self._design.allocator.counts_pending:
+            self._condition(kept, enrolled, False)
+        kept.revision, kept.size, self._kept = data.revision, data.size, kept
+        return kept
+
+    def _refit_if_due(self) -> None:
+        design, data, fit, rows = self._design, self._data, self.fit, self._completed()
+        if fit is not None and self._kept is None and fit["digest"] != self._digest(rows[: fit["count"]]):
+            fit = self.fit = None
+        counts = np.bincount(data.arm[rows], minlength=data.arms) if data.added else data.outcome_counts
+        if counts.min() < LEAST_OUTCOMES and not self._model.is_fixed:
+            return
+        if fit is not None and not (data.added and data.source[rows[fit["count"] :]].any()):
+            assert design.refit_growth is not None
+            wait = design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
+            if len(rows) < fit["count"] + wait:
+                return
+        scaling = Scaling.of(data.x[: data.size], self._model.standardises)
+        same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
+        previous = fit["parameters"] if fit is not None and same_columns else None
+        parameters = self._model.fit(sample_of(data, self._model, scaling, rows), previous)
+        self.fit = {
+            "count": len(rows),
+            "digest": self._digest(rows),
+            "scaling": scaling.settings(),
+            "parameters": parameters,
+        }
+        self._kept = None
+
+    def _completed(self) -> list[int]:
+        """The outcomes that steer the design. Where it assigns, a source of one arm would only skew the allocation."""
+        data, design = self._data, self._design
+        if not (data.added and design.allocator.fits):
+            return data.completed
+        skews = design.assigns if self._model.levels_sources else self._has_own_units
+        return comparable_rows(data, data.completed) if skews else data.completed
+
+    @property
+    def _has_own_units(self) -> bool:
+        return len(self._data.enrolled) > self._data.added
+
+    def _build(self) -> _Conditioned:
+        fit, data, model = self.fit, self._data, self._model
+        everyone = data.x[: data.size]
+        scaling = Scaling.of(everyone, model.standardises) if fit is None else Scaling(**fit["scaling"])
+        known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
+        sample = sample_of(data, model, scaling, known, count, self._has_own_units)
+        if fit is None:
+            prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
+        else:
+            prior = model.prior(fit["parameters"], sample)
+        fitted = comparable_rows(data, known[:count])
+        weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
+        return _Conditioned(Process(prior, sample), scaling, weighting, data.revision, data.size, len(known))
+
+    def _condition(self, kept: _Conditioned, rows: list[int], with_outcomes: bool) -> None:
+        data, design = self._data, self._design
+        if data.added and design.allocator.fits and design.assigns:
+            rows = [row for row in rows if not data.source[row]]  # Until there is a fit, added units have no level.
+            if not rows:
+                return
+        arm = data.arm[rows]
+        if not with_outcomes and len(unknown := np.flatnonzero(arm == UNKNOWN_ARM)):
+            # An arm that is yet to be observed is guessed by a seeded draw from the propensity.
+            guessed = np.array(rows)[unknown]
+            chances = kept.weighting.propensity(data.units(guessed))
+            arm[unknown] = [
+                draw_arm(self._seed, row, np.array([1 - e, e]), "guess")
+                for row, e in zip(guessed, chances, strict=True)
+            ]
+        y = data.response(rows) if with_outcomes else None
+        if kept.posterior is not None and len(rows) == 1:
+            index = int(kept.rows.searchsorted(rows[0]))
+            if index < len(kept.rows) and kept.rows[index] == rows[0]:
+                return kept.posterior.condition_on_candidate(index, arm[0], None if y is None else y[0])
+        (kept.posterior or kept.process).condition(kept.scaling(data.x[rows]), arm, y)
+
+    def _target(self, kept: _Conditioned) -> Target:
+        design, population = self._design, self._data.population_units()
+        try:
+            weights = kept.weighting.weights(population)
+        except AceError:
+            if not design.estimates_propensity and (design.chooses or self._data.population is not None):
+                raise
+            # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
+            weights = np.full(len(population), 1 / len(population))
+        x = kept.scaling(population.x)
+        rows, weights = representatives(x, weights, SCORING_POINTS)
+        return Target(x[rows], weights, design.contrast_matrix)
+
+    def _digest(self, rows: list[int]) -> str:
+        data = self._data
+        used = np.column_stack([rows, data.arm[rows], data.values[rows]]).astype("<f8")
+        return f"{data.x.shape[1]}:{data.rescreenings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

@@ -1,0 +1,132 @@
+"""Turns an allocator's proposals into decisions, for live studies and simulations alike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py.allocation.base import Proposal, Request, WarmUp
+from ace_py.allocation.cache import Fit, PosteriorCache
+from ace_py.allocation.coin import draw_arm, with_floor
+from ace_py.data import UNKNOWN_ARM, Data, Units
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.propensity import check_weights
+from ace_py.maths.linalg import Floats, Ints
+
+_WARM_UP = WarmUp()
+
+
+class Decision(NamedTuple):
+    row: int
+    arm: int
+    """`UNKNOWN_ARM` where the arm is observed later."""
+    probabilities: Floats | None
+    step: int
+
+
+class Engine:
+    """Makes the decisions of a `design` on `data`, with the random numbers of `seed`.
+
+    It holds nothing but the hyperparameters in force, and caches that it renews as the data change. Where a pool's
+    units will be named and not chosen, as in a replay, `named` lists them in sorted order.
+    """
+
+    def __init__(self, design: Design, seed: int, data: Data, named: Ints | None = None) -> None:
+        self.design, self.seed, self.data, self._named = design, seed, data, named
+        self._cache = PosteriorCache(design, seed, data)
+        self._memos: dict[Any, Any] = {}
+        self._memos_from = 0
+
+    @classmethod
+    def start(cls, design: Design, seed: int, units: Units, population: Units | None = None) -> "Engine":
+        """With new data that hold these units."""
+        data = design.new_data(units.x.shape[1])
+        data.append(units)
+        if population is not None:
+            data.set_population(population)
+        check_weights(design, data)
+        return cls(design, seed, data)
+
+    @property
+    def fit(self) -> Fit | None:
+        """The hyperparameters in force. Only a decision replaces them. Setting them drops the cached posterior."""
+        return self._cache.fit
+
+    @fit.setter
+    def fit(self, fit: Fit | None) -> None:
+        self._cache = PosteriorCache(self.design, self.seed, self.data, fit)
+
+    def proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
+        """The allocator's next step towards assigning `rows`, or else choosing `count` units. It enrols nobody."""
+        if rows is None and not self.data.free.any():
+            raise AceError("The pool is used up: every unit in it has been enrolled or withdrawn.")
+        request, allocator = self._request(rows, count, self._cache), self.design.allocator
+        return (_WARM_UP if "warmup" in allocator.takes and _WARM_UP.is_needed(request) else allocator).propose(request)
+
+    def repeatable_proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
+        """`proposals`, but a close call is settled on a posterior built afresh, as it is in a reopened study."""
+        proposals = self.proposals(rows, count)
+        if not any(proposal.ranking and proposal.ranking.is_close() for proposal in proposals):
+            return proposals
+        self.fit = self.fit
+        return self.proposals(rows, count)
+
+    def draw(self, proposal: Proposal) -> Decision:
+        """Tosses the coin for a proposal, as the next decision."""
+        step = self.data.step
+        if not self.design.assigns:
+            return Decision(proposal.row, UNKNOWN_ARM, None, step)
+        if proposal.arm is not None:
+            return Decision(proposal.row, proposal.arm, proposal.probabilities, step)
+        probabilities = with_floor(proposal.probabilities, self.design.floor_at(step))
+        return Decision(proposal.row, draw_arm(self.seed, step, probabilities), probabilities, step)
+
+    def propose(self, row: int | None = None) -> Decision:
+        """The next decision, for the arrival in `row` or else from the pool. It enrols nobody."""
+        return self.draw(self.proposals(None if row is None else [row])[0])
+
+    def decide(self, row: int | None = None) -> Decision:
+        """Makes that decision, and enrols the unit as pending."""
+        return self.decide_all(None if row is None else [row])[0]
+
+    def decide_all(
+        self, rows: Sequence[int] | None = None, count: int = 1, store: Callable[[Decision], None] | None = None
+    ) -> list[Decision]:
+        """Assigns `rows`, or else chooses `count` units. A live study's `store` enrols each through its journal."""
+        decisions: list[Decision] = []
+        count = count if rows is None else len(rows)
+        propose = self.proposals if store is None else self.repeatable_proposals
+        while len(decisions) < count:
+            for proposal in propose(None if rows is None else rows[len(decisions) :], count - len(decisions)):
+                decisions.append(decision := self.draw(proposal))
+                if store is None:
+                    self.data.enrol(decision.row, decision.arm, decision.probabilities)
+                else:
+                    store(decision)
+        return decisions
+
+    def scores(self, rows: Ints | None = None) -> tuple[Ints, Floats]:
+        """Rows (by default all that are free) and their scores: (m, K) where we assign, else (m,). Changes nothing.
+
+        A method that does not score gives its arm probabilities instead.
+        """
+        rows = np.flatnonzero(self.data.free) if rows is None else rows
+        request = self._request(None, 1, PosteriorCache(self.design, self.seed, self.data, self.fit))
+        return rows, self.design.allocator.scores(request, rows)
+
+    def _request(self, rows: Sequence[int] | None, count: int, cache: PosteriorCache) -> Request:
+        design, data = self.design, self.data
+        if self._memos_from < data.rewritten:
+            self._memos, self._memos_from = {}, data.rewritten
+        floor = design.floor_at(data.step) if design.assigns else 0.0
+        candidates = None if rows is None else self._scored_with(rows[0])
+        given = (design.values, design.outcome_model, design.assigns, floor, design.sign)
+        return Request(data, rows, count, candidates, *given, self.seed, cache, self._memos)
+
+    def _scored_with(self, row: int) -> Ints:
+        """Units that arrived together share one posterior."""
+        if self._named is not None:
+            return self._named[self._named < self.data.size]
+        arrived = self.data.arrived
+        return np.arange(arrived.start, arrived.stop) if row in arrived and not self.design.chooses else np.array([row])

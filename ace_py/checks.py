@@ -1,0 +1,98 @@
+"""Checks of single settings, each of which returns the setting in its plain form."""
+
+import os
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf, isfinite
+from numbers import Integral, Real
+from typing import Any
+
+from ace_py.errors import AceError
+
+
+def one_of(setting: str, value: Any, choices: Iterable[str]) -> str:
+    by_key = {choice.casefold(): choice for choice in choices}
+    if not isinstance(value, str) or value.strip().casefold() not in by_key:
+        raise AceError(f"Unknown {setting}: {value!r}. Choose from {', '.join(by_key.values())}.")
+    return by_key[value.strip().casefold()]
+
+
+def number(setting: str, value: Any, highest: float = inf, *, lowest: float = 0, whole: bool = False) -> Any:
+    numeric = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+    if not (numeric and lowest <= value <= highest and not (whole and value % 1)):
+        span = f"from {lowest:g} to {highest:g}" if highest < inf else f"of {lowest:g} or more"
+        raise AceError(f"{setting} must be a {'whole ' if whole else ''}number {span}, not {value!r}.")
+    return int(value) if whole else float(value)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """Of any size, as a seed may be. R and spreadsheets give 5.0 for 5."""
+    exact = isinstance(value, Integral) or (isinstance(value, Real) and value % 1 == 0 and abs(float(value)) < 2**53)
+    if isinstance(value, bool) or not exact or value < least:
+        raise AceError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def level(value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise AceError(f"level must lie between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
+def file_name(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise AceError(f"path must be the name of a file, not {reprlib.repr(value)}.")
+    return os.fsdecode(value)
+
+
+def names(setting: str, values: Any) -> tuple[str, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise AceError(f"{setting} must be a list of names, such as ['a', 'b'], not {values!r}.")
+    texts = tuple(str(value).strip() for value in values)
+    keys = [text.casefold() for text in texts]
+    for text, key in zip(texts, keys, strict=True):
+        if not text or keys.count(key) > 1:
+            raise AceError(f"{setting} has {f'{text!r} twice' if text else 'an empty name'}.")
+    return texts
+
+
+def for_each_arm(setting: str, values: Any, arms: Sequence[str]) -> dict[str, Any]:
+    """A mapping with an entry for every arm, in the arms' order."""
+    if not isinstance(values, Mapping):
+        raise AceError(f"{setting} must map each arm's name to its value.")
+    given = {one_of(f"arm in {setting}", str(arm), arms): value for arm, value in values.items()}
+    if absent := [arm for arm in arms if arm not in given]:
+        raise AceError(f"{setting} has no value for the arm {absent[0]!r}.")
+    return {arm: given[arm] for arm in arms}
+
+
+def contrasts(value: Any, arms: Sequence[str]) -> dict[str, dict[str, float]]:
+    """{name: {arm: coefficient}}, from that, from pairs (arm, reference), or from texts "arm - reference"."""
+    if value is None:
+        value = [(arm, arms[0]) for arm in arms[1:]]
+    if not isinstance(value, Mapping):
+        pairs = [_pair(pair, arms) for pair in (value if isinstance(value, list | tuple) else [value])]
+        value = {f"{arm} - {reference}": {arm: 1, reference: -1} for arm, reference in pairs}
+    if not value:
+        raise AceError("contrasts is empty.")
+    resolved = {}
+    for name, row in value.items():
+        if not isinstance(row, Mapping):
+            raise AceError(f"The contrast {name!r} must map arms to coefficients.")
+        coefficients = {
+            one_of(f"arm in the contrast {name!r}", str(arm), arms): number(f"{name!r}", weight, lowest=-inf)
+            for arm, weight in row.items()
+        }
+        if not any(coefficients.values()) or abs(sum(coefficients.values())) > 1e-9:
+            raise AceError(f"The contrast {name!r} must compare different arms, with coefficients that sum to 0.")
+        resolved[str(name)] = coefficients
+    return resolved
+
+
+def _pair(pair: Any, arms: Sequence[str]) -> tuple[str, str]:
+    if isinstance(pair, str):
+        written = {f"{a}{dash}{b}".casefold(): (a, b) for a in arms for b in arms for dash in ("-", " - ")}
+        pair = written.get(pair.strip().casefold(), pair)
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise AceError(f"The contrast {pair!r} must be a pair of arms, such as '{arms[1]} - {arms[0]}'.")
+    return one_of("arm in contrasts", str(pair[0]), arms), one_of("arm in contrasts", str(pair[1]), arms)

@@ -1,0 +1,328 @@
+"""The commands that simulate: `ace simulate`, `ace plan` and `ace reproduce`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+import ace_py
+from ace_py.cli.options import (
+    Command,
+    file_options,
+    json_option,
+    level_option,
+    missing_option,
+    plot_option,
+    print_table,
+    real_option,
+    say,
+    split_names,
+)
+from ace_py.cli.study import _arm_costs
+from ace_py.errors import AceError
+from ace_py.scenarios import scenario_named
+from ace_py.simulation.catalogue import load_object, named_problem, table_problem
+from ace_py.simulation.problems import AnyProblem
+from ace_py.tables.files import read_table
+
+_LISTS = {
+    "outcomes": "each arm's outcome column, the reference first.",
+    "means": "each arm's mean, so that noise is drawn afresh.",
+    "covariates": "its covariates.  [default: all other columns]",
+    "categorical": "numeric columns that are categories.",
+}
+_SINGLES = {
+    "outcome_type": "continuous or binary.",
+    "id": "the id column.",
+    "propensity": "the column of true propensities.",
+    "weights": "the column of the estimand's weights.",
+    "cost": "the column of costs.",
+}
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+jobs_option = click.option("--jobs", type=int, help="Worker processes.  [default: one for each core]")
+execution_options = _together(
+    jobs_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    click.option("--resume", metavar="FILE", help="Save replications here as they finish, and go on from them."),
+)
+problem_options = _together(
+    *(click.option(f"--{name}", callback=split_names, help=f"For a table: {text}") for name, text in _LISTS.items()),
+    *(click.option(f"--{name.replace('_', '-')}", help=f"For a table: {text}") for name, text in _SINGLES.items()),
+    missing_option,
+    real_option,
+    file_options,
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were typed, so that the rest keep Python's defaults."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes `read_table`'s options."""
+    return {name: options.pop(name) for name in ("encoding", "decimal", "sheet") if name in options}
+
+
+def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProblem]:
+    """Removes `problem_options`."""
+    table = {name: options.pop(name) for name in (*_LISTS, *_SINGLES, "missing", "real") if name in options}
+    reading = take_reading(options)
+    is_table = [not name.endswith(".py") and (Path(name).is_file() or _looks_like_file(name)) for name in names]
+    if any(is_table) and "outcomes" not in table:
+        raise AceError("For a table, name each arm's outcome column, as in --outcomes y0,y1.")
+    source = click.get_current_context().get_parameter_source
+    typed = [name for name in table | reading if source(name) != ParameterSource.DEFAULT]
+    if typed and not any(is_table):
+        raise AceError(f"--{typed[0].replace('_', '-')} is for a table, and no problem here is a table's file.")
+    problems: list[AnyProblem] = []
+    for name, tabular in zip(names, is_table, strict=True):
+        if tabular:
+            problem = table_problem(
+                read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table
+            )
+            say_covariates(problem.covariates)
+            problems.append(problem)
+        else:
+            problems.append(named_problem(name))
+    return problems
+
+
+def say_covariates(names: Sequence[str]) -> None:
+    """So that a column which was not meant as one, such as an outcome, is noticed."""
+    say(f"Covariates: {', '.join(names) or 'none'}.")
+
+
+def plug_in(name: str) -> Any:
+    """A built-in's name as it is, or the object that `module:name` names."""
+    return load_object(name) if ":" in name else name
+
+
+def _looks_like_file(name: str) -> bool:
+    return "." in name and ":" not in name
+
+
+@click.command()
+@click.argument("problem")
+@click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
+@click.option(
+    "--methods", callback=split_names, help="Names or module:function.  [default: the scenario's, and random]"
+)
+@click.option("-n", type=int, default=100, show_default=True, help="Units in each study.")
+@click.option("--replications", type=int, default=50, show_default=True)
+@click.option("--estimand", help="ate, atte, ato, truncated or matching.  [default: ate]")
+@click.option("--estimators", callback=split_names, help="Such as model,aipw,difference,ancova.")
+@click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
+@click.option("--model", help="joint, paper, linear or module:name.  [default: joint]")
+@click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
+@click.option("--warmup", type=int, help="Units taken at random first.")
+@click.option("--trim", type=float, help="The truncated estimand's alpha.")
+@click.option("--better", help="higher or lower, for targeting and bandit.")
+@click.option("--alpha", type=float, help="For bandit: standard errors in a bound or a draw.")
+@click.option("--epsilon", type=float, help="For bandit: epsilon-greedy's share of random arms.  [default: 0.1]")
+@click.option("--floor-decay", type=float, help="The floor falls as t to minus this.  [default: 0.4 for bandit]")
+@click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
+@click.option("--seed", type=int, help="By default one is drawn, and printed.")
+@plot_option("For bandit: draw regret, shares and beliefs.")
+@execution_options
+@problem_options
+@json_option
+def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path | None, **options: Any) -> None:
+    """Compare methods in simulated studies.
+
+    PROBLEM is a built-in one such as franke, a table with an outcome column for each arm, or a Python file that
+    defines `problem` (or module:name). Arms without covariates are written gaussian:0,0.5,1 (add :2 for a standard
+    deviation other than 1) or bernoulli:0.1,0.2.
+    """
+    if plot and not scenario_named(options["scenario"]).counts_regret:
+        raise click.UsageError("--plot draws a bandit's simulation, so it needs --scenario bandit.")
+    options = given(options)
+    [source] = take_problems([problem], options)
+    if estimate_propensity:
+        options["propensity"] = None
+    if "methods" in options:
+        options["methods"] = [plug_in(method) for method in options["methods"]]
+    if "model" in options:
+        options["model"] = plug_in(options["model"])
+    simulation = ace_py.simulate(source, progress=True, **options)
+    records = simulation.records()
+    if not as_json:
+        # What every row shares is said once, so that the table fits a terminal.
+        varied = (
+            "method",
+            "mean",
+            "bias",
+            "bias_se",
+            "rmse",
+            "rmse_se",
+            "coverage",
+            "coverage_se",
+            "mean_se",
+            "half_width",
+            "regret",
+            "regret_se",
+        )
+        shared = {
+            name: value
+            for name, value in records[0].items()
+            if name not in varied and all(record[name] == value for record in records)
+        }
+        say(
+            ", ".join(
+                f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+                for name, value in shared.items()
+            )
+        )
+        records = [
+            {name: value for name, value in record.items() if name not in shared and value is not None}
+            for record in records
+        ]
+    print_table(records, as_json)
+    if plot:
+        from ace_py.plots.simulations import bandit_figure
+        from ace_py.plots.style import save
+
+        save(bandit_figure(simulation, source), plot)
+
+
+CURVES = Path("ace-plan.png")
+
+
+def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
+    def convert(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
+        names = split_names(context, parameter, text)
+        return None if names is None else [kind(name, parameter, context) for name in names]
+
+    return convert
+
+
+@click.command()
+@click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
+@click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")
+@click.option(
+    "--effect",
+    callback=_list_of(click.FLOAT),
+    help="The effect to detect, or one for each arm after the first.  [default: the pilot's estimate]",
+)
+@click.option("--noise", type=float, help="Without a pilot: the outcome's standard deviation, less any --explained.")
+@click.option("--rate", type=float, help="Without a pilot: a binary outcome's rate in the reference arm.")
+@click.option("--explained", type=float, help="Without a pilot: the covariates' share of the variance.  [default: 0]")
+@click.option(
+    "-n", callback=_list_of(click.INT), help="The largest size, or a list such as 50,100.  [default: around the answer]"
+)
+@click.option("--simulate-to", type=int, help="Larger sizes are extended from this one.  [default: 200]")
+@click.option("--power", default=0.8, show_default=True, help="The power to aim for.")
+@click.option("--width", type=float, help="The interval's width to aim for, from end to end.")
+@level_option
+@click.option("--scenario", default="pool", show_default=True, help="pool or arrivals.")
+@click.option("--method", help="A name or module:function.  [default: ace]")
+@click.option("--model", help="joint, paper or module:name.  [default: joint]")
+@click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
+@click.option("--arms", callback=split_names, help="The reference first.  [default: control,treatment]")
+@click.option("--outcome-type", help="continuous or binary.")
+@click.option("--contrasts", metavar="B-A,C-A", callback=split_names, help="[default: each arm against the first]")
+@click.option("--estimand", help="ate, atte, ato, truncated or matching.  [default: ate]")
+@click.option("--propensity", metavar="COL", help="Known chances of the second arm, for the estimand's weights.")
+@click.option("--trim", type=float, help="The propensity below which the truncated estimand gives no weight.")
+@click.option("--weights", metavar="COL", help="Each unit's weight in the estimand.")
+@click.option("--cost", metavar="COL", help="Each unit's cost.")
+@click.option("--arm-costs", metavar="A=1,B=5", callback=_arm_costs, help="Each arm's cost.")
+@click.option("--floor-decay", type=float, help="The power of the step by which the floor falls.")
+@click.option("--warmup", type=int, help="Units to randomise before the model takes over.")
+@click.option("--refit-growth", type=float, help="Refit when the outcomes have grown by this fraction.")
+@click.option("--id", default="id", show_default=True, help="The column of ids.")
+@click.option("--covariates", callback=split_names, help="[default: all other columns]")
+@click.option("--categorical", callback=split_names, help="Covariates whose categories look like numbers.")
+@click.option("--replications", default=100, show_default=True)
+@click.option("--seed", type=int, help="By default one is drawn, and printed.")
+@plot_option(f"The curves.  [default: {CURVES}]")
+@execution_options
+@missing_option
+@real_option
+@file_options
+@json_option
+def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
+    """Forecast width and power against the number of units, for ACE, random assignment and the textbook.
+
+    Give --pilot, or --effect with --noise, or for a binary outcome --effect with --rate.
+    """
+    from ace_py.plots.simulations import plan_figure
+    from ace_py.plots.style import save
+
+    options = given(options)
+    reading = take_reading(options)
+    options |= {
+        name: read_table(options[name], id=options["id"], **reading) for name in ("pool", "pilot") & options.keys()
+    }
+    options |= {name: plug_in(options[name]) for name in ("method", "model") & options.keys()}
+    result = ace_py.plan(progress=True, **options)
+    say_covariates(result.covariates)
+    tell, records = say if as_json else click.echo, result.records()
+    tell(f"{result.supposition} The seed is {result.seed}.")
+    print_table(records if as_json else [{k: v for k, v in row.items() if k != "seed"} for row in records], as_json)
+    tell("\n".join(result.conclusions()))
+    save(plan_figure(result), plot or CURVES)
+    say(f"The curves are in {plot or CURVES}.")
+
+
+_ERRORS = ("bias", "paper_bias", "rmse", "rmse_se", "paper_rmse", "rerun_rmse", "rerun_rmse_se")
+_TOTALS = ("mean", "mean_se", "rerun_mean", "rerun_mean_se")
+
+
+@click.command()
+@click.option("--replications", type=click.IntRange(min=2), default=50, show_default=True)
+@click.option("--seed", type=int, default=1, show_default=True)
+@click.option(
+    "--figures",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="ace-reproduce",
+    show_default=True,
+    help="The folder for Figures 2 to 4.",
+)
+@jobs_option
+@json_option
+def reproduce(replications: int, seed: int, figures: Path, jobs: int | None, as_json: bool) -> None:
+    """Rerun the paper's tables and figures, with its model and settings."""
+    from ace_py.plots.paper import FIGURES
+    from ace_py.plots.style import save
+
+    figures.mkdir(parents=True, exist_ok=True)
+    reproduction = ace_py.reproduce(replications, seed, jobs, progress=True)
+    records = reproduction.records()
+    if as_json:
+        print_table(records, as_json)
+    else:
+        _show(
+            "Table 3, x 1000", [record for record in records if record["paper_scenario"] in ("1", "2A")], _ERRORS, 1000
+        )
+        _show("Table 4, x 1000", [record for record in records if record["paper_scenario"] == "2B"], _ERRORS, 1000)
+        _show("Figure 4", [record for record in records if record["paper_scenario"] == "3"], _TOTALS, 1)
+        say("The rerun is of the authors' scripts. The paper's ACE in Scenario 1 is our imse.")
+    for name, draw in FIGURES.items():
+        save(draw(reproduction), figures / name, dpi=120)
+    say(f"Figures 2 to 4 are in {figures}.")
+
+
+def _show(title: str, records: list[dict[str, Any]], figures: tuple[str, ...], scale: float) -> None:
+    click.echo(title)
+    print_table(
+        [
+            {"scenario": record["paper_scenario"], "estimand": record["estimand"], "method": record["method"]}
+            | {name: round(scale * record[name], 2) if name in record else None for name in figures}
+            | {"verdict": record.get("verdict")}
+            for record in records
+        ]
+    )
+    click.echo()

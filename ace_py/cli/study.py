@@ -1,0 +1,336 @@
+"""The commands of a live study."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from ace_py.cli.options import (
+    file_options,
+    json_option,
+    level_option,
+    missing_option,
+    print_columns,
+    print_csv,
+    print_json,
+    print_table,
+    real_option,
+    say,
+    split_names,
+    study_argument,
+)
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.randomisation import DRAWS
+from ace_py.estimators.registry import ESTIMATORS
+from ace_py.outcomes import OUTCOMES
+from ace_py.scenarios import SCENARIOS
+from ace_py.settings import MODELS
+from ace_py.study import commands, queries
+from ace_py.study.commands import Receipt
+from ace_py.study.queries import has_covariates, overview
+from ace_py.study.study import Study
+from ace_py.tables.cells import as_key
+from ace_py.tables.files import read_table
+from ace_py.tables.table import Table, as_table
+
+
+def _arm_costs(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float] | None:
+    if text is None:
+        return None
+    try:
+        return {arm.strip(): float(cost) for arm, cost in (pair.rsplit("=", 1) for pair in text.split(","))}
+    except ValueError:
+        raise click.BadParameter("give arm=cost for each arm, as in control=1,treatment=5.") from None
+
+
+@click.command()
+@study_argument
+@click.option("--scenario", required=True, type=click.Choice(list(SCENARIOS), case_sensitive=False))
+@click.option("--pool", metavar="FILE", help="The units to choose among.")
+@click.option("--population", metavar="FILE", help="The units that the estimate is about. Default: pool or arrivals.")
+@click.option("--id", metavar="COL", default="id", show_default=True, help="The column of ids.")
+@click.option("--covariates", metavar="A,B", callback=split_names, help="Default: all other columns.")
+@click.option(
+    "--categorical", metavar="A,B", callback=split_names, help="Covariates whose categories look like numbers."
+)
+@missing_option
+@real_option
+@click.option("--arms", metavar="A,B", callback=split_names, help="The reference first. Default: control,treatment.")
+@click.option("--outcome-type", type=click.Choice(list(OUTCOMES)), help="Default: continuous.")
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="Required for bandit and targeting.")
+@click.option("--estimand", help="ate (the default), atte, ato, truncated or matching.")
+@click.option("--contrasts", metavar="B-A,C-A", callback=split_names, help="Default: each arm against the first.")
+@click.option("--method", help="Default: ace; ucb for targeting; thompson for bandit.")
+@click.option("--model", type=click.Choice(list(MODELS)), help="Default: joint.")
+@click.option("--seed", type=int, help="Default: drawn from the operating system, so that nobody knows it.")
+@click.option("--floor", type=float, help="The least probability of any arm. Default: 0.4 over the number of arms.")
+@click.option("--floor-decay", type=float, help="The power of the step by which the floor falls.")
+@click.option("--trim", type=float, help="The propensity below which the truncated estimand gives no weight.")
+@click.option("--propensity", metavar="COL", help="Known chances of the second arm. Default: estimated.")
+@click.option("--weights", metavar="COL", help="Each unit's weight in the estimand.")
+@click.option("--cost", metavar="COL", help="Each unit's cost.")
+@click.option("--arm-costs", metavar="A=1,B=5", callback=_arm_costs, help="Each arm's cost.")
+@click.option("--warmup", type=int, help="Units to randomise before the model takes over.")
+@click.option("--refit-growth", type=float, help="Refit when the outcomes have grown by this fraction.")
+@click.option("--c", type=float, help="Exploration in targeting's ucb.")
+@click.option("--alpha", type=float, help="Exploration in a bandit's ucb and thompson.")
+@click.option("--epsilon", type=float, help="Exploration in epsilon-greedy.")
+@file_options
+def init(
+    path: str, pool: str | None, population: str | None, seed: int | None, categorical: Any, real: Any, **options: Any
+) -> None:
+    """Create a study. It never overwrites a file."""
+    reading = {name: options.pop(name) for name in ("encoding", "decimal", "sheet")}
+    design = Design(**{name: value for name, value in options.items() if value is not None})
+    tables = [None if file is None else read_table(file, id=design.id, **reading) for file in (pool, population)]
+    study = Study(
+        design, pool=tables[0], population=tables[1], seed=seed, path=path, categorical=categorical or (), real=real
+    )
+    found = study.read(overview)
+    size = f", with a pool of {found.units} units" if design.chooses else ""
+    say(
+        f"Created {path}: scenario {design.scenario}, method {design.method_name}, arms {', '.join(design.arms)}{size}."
+    )
+    if found.names is None:
+        names = "the other columns" if design.covariates is None else ", ".join(design.covariates) or "none"
+        return say(f"Covariates: {names}. The first arrivals set their types.")
+    say("\n  ".join(["Covariates:", *(found.described or ["none"])]))
+    if found.wild:
+        say(found.wild)
+    used = {as_key(name) for name in (design.id, *found.names)}
+    first = next(table for table in tables if table is not None)
+    if others := [name for name in first.names if as_key(name) not in used]:
+        say(f"Not covariates: {', '.join(others)}")
+
+
+@click.command()
+@study_argument
+@click.option("-n", type=int, help="How many units. Default: 1.")
+@click.option("--arrivals", metavar="FILE", help="Units that have arrived: id and covariates.")
+@real_option
+@file_options
+@json_option
+def ask(path: str, n: int | None, arrivals: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+    """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
+    study = Study.open(path)
+    table = None if arrivals is None else _read(study, arrivals, real, reading)
+    with _listing_first_covariates(study):
+        assignments = study.run(commands.ask, n, table)
+    print_columns(assignments, as_json)
+
+
+@click.command()
+@study_argument
+@click.argument("file")
+@real_option
+@file_options
+@json_option
+def tell(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+    """Record outcomes. FILE has id, outcome, and arm where it is observed."""
+    study = Study.open(path)
+    _acknowledge(study.tell(_read(study, file, real, reading)), as_json)
+
+
+@click.command()
+@study_argument
+@click.argument("file")
+@real_option
+@file_options
+@json_option
+def add(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+    """Record units run outside the design. FILE has id, arm, outcome, and covariates unless they are in the pool."""
+    study = Study.open(path)
+    table = _read(study, file, real, reading)
+    with _listing_first_covariates(study):
+        receipt = study.run(commands.add, table)
+    _acknowledge(receipt, as_json)
+
+
+@click.command()
+@study_argument
+@click.argument("ids", nargs=-1, required=True)
+@click.option("--reason", default="")
+def withdraw(path: str, ids: tuple[str, ...], reason: str) -> None:
+    """Stop offering, awaiting and fitting these units. They stay in the log."""
+    say(f"Units withdrawn: {Study.open(path).withdraw(ids, reason)}.")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # so that OUTCOME may be negative
+@study_argument
+@click.argument("id")
+@click.argument("outcome", required=False)
+@click.option("--arm", help="The right arm, if the study did not assign it.")
+@click.option("--reason", required=True)
+@real_option
+def amend(path: str, id: str, outcome: str | None, arm: str | None, reason: str, real: Any) -> None:
+    """Correct a recorded outcome. The log keeps both."""
+    study = Study.open(path)
+    before = study.entries
+    study.amend(id, outcome, reason, arm=arm, real=real)
+    if study.entries > before:
+        say(f"Amended unit {id}.")
+
+
+@click.command("extend-pool")
+@study_argument
+@click.argument("file")
+@real_option
+@file_options
+def extend_pool(path: str, file: str, real: Any, **reading: Any) -> None:
+    """Add candidates to the pool."""
+    study = Study.open(path)
+    say(f"New units in the pool: {study.extend_pool(_read(study, file, real, reading))}.")
+
+
+def _read(study: Study, file: str, real: Any, reading: dict[str, Any]) -> Table:
+    return as_table(read_table(file, id=study.design.id, **reading), real=real, missing=study.design.missing)
+
+
+@contextmanager
+def _listing_first_covariates(study: Study) -> Iterator[None]:
+    """Without a pool, a command's table may be the one that fixes the covariates."""
+    had_some = study.design.chooses or study.read(has_covariates)
+    yield
+    if not had_some and study.read(has_covariates):
+        say("\n  ".join(["Covariates:", *study.read(overview).described]))
+
+
+def _acknowledge(receipt: Receipt, as_json: bool) -> None:
+    say(receipt)
+    if as_json:
+        print_json([asdict(receipt)])
+
+
+_SHOWN = ("contrast", "estimator", "value", "se", "lower", "upper", "n", "left_out", "estimand", "population")
+
+
+@click.command()
+@study_argument
+@click.option("--width", type=float, help="Say about how many more outcomes bring the interval to this width.")
+@level_option
+@json_option
+def status(path: str, width: float | None, level: float, as_json: bool) -> None:
+    """Show the counts, and how wide the interval is."""
+    found = Study.open(path).status(width, level)
+    if as_json:
+        return print_json([asdict(found)])
+    click.echo(found)
+
+
+@click.command()
+@study_argument
+@click.option(
+    "--estimator", type=click.Choice(list(ESTIMATORS)), help="Default: each that applies, the main one first."
+)
+@click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
+@click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
+@click.option("--test", is_flag=True, help="Run the randomisation test instead.")
+@click.option("--draws", type=int, default=DRAWS, show_default=True, help="Replays in the randomisation test.")
+@level_option
+@json_option
+def estimate(
+    path: str,
+    estimator: str | None,
+    contrast: str | None,
+    arm_values: bool,
+    test: bool,
+    draws: int,
+    level: float,
+    as_json: bool,
+) -> None:
+    """Estimate each contrast: value, se, lower, upper."""
+    if bool(estimator or contrast) + arm_values + test > 1:
+        raise click.UsageError("--arm-values and --test each stand alone.")
+    study = Study.open(path)
+    if test:
+        return print_table([asdict(study.randomisation_test(draws))], as_json)
+    if contrast is not None:
+        rows = [asdict(study.estimate(contrast, level, estimator))]
+    else:
+        rows = (study.arm_values(level) if arm_values else study.estimates(level, estimator)).to_dict("records")
+    if as_json:
+        return print_json(rows)
+    print_table([{name: row[name] for name in _SHOWN} for row in rows])
+    used = {row["estimator"] for row in rows}
+    if study.design.assigns and "aipw" not in used and not (estimator or contrast):
+        try:
+            study.estimates(level, "aipw")
+        except AceError as reason:
+            say(f"There is no check by 'aipw'. {reason}")
+    if len(used) > 1:
+        say(f"The main estimator is {rows[0]['estimator']!r}; the others are checks. Level: {100 * level:g}%.")
+
+
+@click.command()
+@study_argument
+@click.argument("file", required=False)
+@level_option
+@real_option
+@file_options
+@json_option
+def effects(path: str, file: str | None, level: float, as_json: bool, real: Any, **reading: Any) -> None:
+    """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
+    study = Study.open(path)
+    units = None if file is None else read_table(file, id=study.design.id, **reading)
+    print_columns(dict(study.unit_effects(units, level, real=real).items()), as_json)
+
+
+@click.command()
+@study_argument
+@click.argument("file", required=False)
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
+@real_option
+@file_options
+@json_option
+def policy(path: str, file: str | None, better: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+    """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
+    study = Study.open(path)
+    units = None if file is None else read_table(file, id=study.design.id, **reading)
+    print_columns(dict(study.policy(units, better, real=real).items()), as_json)
+
+
+@click.command()
+@study_argument
+@json_option
+def scores(path: str, as_json: bool) -> None:
+    """Score each candidate in the pool. Prints CSV."""
+    found = Study.open(path).scores()
+    print_columns({"id": found.index, **dict(found.items())}, as_json)
+
+
+@click.command()
+@study_argument
+@json_option
+def log(path: str, as_json: bool) -> None:
+    """Export the journal. Prints CSV."""
+    print_csv(Study.open(path).read(queries.log_rows), as_json)
+
+
+@click.command()
+@study_argument
+@json_option
+def verify(path: str, as_json: bool) -> None:
+    """Replay the journal, and check every decision. Exits with status 1 at the first that fails."""
+    found = Study.open(path).verify()
+    if as_json:
+        print_json([asdict(found)])
+    else:
+        click.echo(found)
+    if not found:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@study_argument
+@click.option("-o", "--output", metavar="FILE", help="Default: the study's name, ending in .html.")
+@click.option("--title", help="Default: the study's name.")
+@click.option("--individuals", is_flag=True, help="List each unit's id, arm and outcome, and the reasons for changes.")
+@level_option
+def report(path: str, output: str | None, title: str | None, individuals: bool, level: float) -> None:
+    """Write one HTML page for a board or a co-author. It replaces an earlier report, but no other file."""
+    from ace_py.reports.page import report as write_report
+
+    say(f"Wrote {write_report(Study.open(path), output, level=level, title=title, individuals=individuals)}.")

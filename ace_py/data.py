@@ -1,0 +1,285 @@
+"""What a study knows, as arrays: its units, and what has happened to those enrolled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py.maths.linalg import Bools, Floats, Ints
+from ace_py.maths.scaling import fences
+from ace_py.outcomes import Outcome
+
+UNKNOWN_ARM = -1
+OWN, ADDED = 0, 1
+"""Sources: the design itself, and units added a few at a time. Each larger table of added units has a later number."""
+LEAST_SOURCE = 10
+
+Values = float | Sequence[float] | Floats
+"""One unit's outcome: a number for each of its type's columns."""
+
+
+@dataclass(frozen=True)
+class Units:
+    """Covariates `x` (units, columns) in the data's own units, NaN where missing, and optional columns (units,)."""
+
+    x: Floats
+    propensity: Floats | None = None
+    weight: Floats | None = None
+    cost: Floats | None = None
+    factors: Any = None
+    """The covariate that each column comes from, where a category has several: (columns,)."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Ints | slice) -> "Units":
+        propensity, weight, cost = (None if c is None else c[rows] for c in (self.propensity, self.weight, self.cost))
+        return Units(self.x[rows], propensity, weight, cost, self.factors)
+
+
+class Change(NamedTuple):
+    """One step in the life of the data, named after the method of `Data` that took it."""
+
+    kind: str
+    row: int
+    arm: int = UNKNOWN_ARM
+    """For `append`, the row after the last."""
+    values: Any = None
+
+
+class Data:
+    """The one store of a study's units and enrolments. Units are row numbers, and arms are 0 to `arms` - 1.
+
+    Arrays indexed by row may be longer than `size`: they double when full, so that an arrival costs O(1). The caller
+    has already checked ids, ranges and repeats. With `screens`, wild covariate values count as missing.
+    """
+
+    def __init__(self, columns: int, arms: int, family: Outcome, screens: bool = True) -> None:
+        self.arms, self.family, self.size = arms, family, 0
+        self.x: Floats = np.empty((0, columns))
+        """A wild value is missing here, so that no model sees it."""
+        self.factors: Ints | None = None
+        self.propensity: Floats = np.empty(0)
+        """The known chance of the second arm, or NaN."""
+        self.weight: Floats = np.empty(0)
+        self.cost: Floats = np.empty(0)
+        self.member: Bools = np.empty(0, bool)
+        """In the pool, or arrived. Units added from outside the design are not."""
+        self.source: Ints = np.empty(0, np.intp)
+        self.free: Bools = np.empty(0, bool)
+        """A member that is neither enrolled nor withdrawn."""
+        self.arm: Ints = np.empty(0, np.intp)
+        self.values: Floats = np.empty((0, len(family.columns)))
+        """NaN until the outcome has come."""
+        self.is_completed: Bools = np.empty(0, bool)
+        self.completed_after: Ints = np.empty(0, np.intp)
+        """How many decisions had been made when the outcome came."""
+        self.population: Units | None = None
+        """One that was given, in place of the members."""
+        self.arrived = range(0)
+        """The latest members to come together."""
+        self.enrolled: dict[int, None] = {}
+        """Rows in the order of enrolment, withdrawn ones too, as an ordered set."""
+        self.completed: list[int] = []
+        """Rows whose outcomes count, in the order in which they came."""
+        self.pending: dict[int, None] = {}
+        self.withdrawn: set[int] = set()
+        self.probabilities: dict[int, Floats] = {}
+        """For each row that the study assigned, in order, every arm's probability."""
+        self.arm_counts: Ints = np.zeros(arms, np.intp)
+        """Units in each arm, pending ones included and withdrawn ones not."""
+        self.outcome_counts: Ints = np.zeros(arms, np.intp)
+        self.open_arms: Bools = np.ones(arms, bool)
+        """The arms that a decision may give."""
+        self.step = 0
+        """The number of decisions made."""
+        self.added = 0
+        """The number of units that were run outside the design."""
+        self.wild: dict[tuple[int, int], float] = {}
+        """The wild values, by row and column."""
+        self.rescreenings = 0
+        """How often new units have changed which of the earlier values are wild."""
+        self.changes: list[Change] = []
+        self.rewritten = 0
+        """The last revision that altered what was already known. Whatever was cached before it is void."""
+        self._screens, self._screen_at = screens, 1.0
+        self._fences = np.array([[-np.inf], [np.inf]])
+        self._wild_in_population: set[tuple[int, float]] = set()
+        self._last_source = ADDED
+
+    @property
+    def revision(self) -> int:
+        return len(self.changes)
+
+    def rows_since(self, revision: int, kind: str) -> list[int]:
+        """The rows of the later changes of one kind, in order."""
+        return [change.row for change in self.changes[revision:] if change.kind == kind]
+
+    def response(self, rows: Ints | list[int]) -> Floats:
+        """The number that the arms are compared on, for each of these completed rows."""
+        return self.family.response(self.values[rows], self.arm[rows])
+
+    def units(self, rows: Ints | slice) -> Units:
+        return Units(self.x[rows], self.propensity[rows], self.weight[rows], self.cost[rows], self.factors)
+
+    def as_given(self) -> Units:
+        """Every unit, with its wild values."""
+        units = self.units(slice(self.size))
+        x = units.x.copy()
+        for cell, value in self.wild.items():
+            x[cell] = value
+        return replace(units, x=x)
+
+    def population_rows(self) -> Ints | slice:
+        """The pool or the arrivals, else the units that were added. A slice spares a copy of a large pool."""
+        members = self.member[: self.size]
+        return slice(self.size) if members.all() or not members.any() else np.flatnonzero(members)
+
+    def population_units(self) -> Units:
+        """The units that an estimate is about."""
+        return self.units(self.population_rows()) if self.population is None else self.population
+
+    def screened(self, x: Floats) -> Floats:
+        """Covariates of units to predict for, with the study's own wild values missing. Other extremes are kept."""
+        wild = {(column, value) for (_, column), value in self.wild.items()} | self._wild_in_population
+        x = x.copy() if wild else x
+        for column, value in wild:
+            x[x[:, column] == value, column] = np.nan
+        return x
+
+    def append(self, units: Units, member: bool = True) -> Ints:
+        """Arrivals or more of the pool; or, with `member=False`, units from outside the design. Returns their rows."""
+        start, self.size, self.factors = self.size, self.size + len(units), units.factors
+        is_source = not member and len(units) >= LEAST_SOURCE
+        self._last_source += is_source
+        columns = {
+            "x": units.x,
+            "propensity": np.nan if units.propensity is None else units.propensity,
+            "weight": 1.0 if units.weight is None else units.weight,
+            "cost": float(member) if units.cost is None else units.cost,
+            "member": member,
+            "source": self._last_source if is_source else OWN,
+            "free": member,
+            "arm": UNKNOWN_ARM,
+            "values": np.nan,
+        }
+        if len(self.free) < self.size:
+            for name in (*columns, "is_completed", "completed_after"):
+                array = getattr(self, name)
+                grown = np.zeros((max(self.size, 2 * start), *array.shape[1:]), array.dtype)
+                grown[:start] = array[:start]
+                setattr(self, name, grown)
+        for name, values in columns.items():
+            getattr(self, name)[start : self.size] = values
+        if self.size > start:
+            self.arrived = range(start, self.size) if member else self.arrived
+            self.changes.append(Change("append", start, self.size))
+            # Values are judged afresh as the units grow by a quarter, or when one passes a fence.
+            if self.size >= self._screen_at or ((units.x < self._fences[0]) | (units.x > self._fences[1])).any():
+                self._screen(start)
+        return np.arange(start, self.size)
+
+    def recode(self, x: Floats) -> None:
+        """Every unit's covariates in other columns, as when a category gains a level."""
+        self.x = np.zeros((len(self.free), x.shape[1]))
+        self.x[: self.size], self.wild = x, {}
+        self._screen(0)
+        self._rewrite(Change("recode", 0))
+
+    def set_population(self, units: Units) -> None:
+        """The units that estimates are about."""
+        low, high = fences(units.x) if self._screens else (-np.inf, np.inf)
+        wild = (units.x < low) | (units.x > high)
+        self._wild_in_population = {(column, units.x[row, column]) for row, column in np.argwhere(wild).tolist()}
+        self.population = replace(units, x=np.where(wild, np.nan, units.x)) if self._wild_in_population else units
+        self._rewrite(Change("set_population", 0))
+
+    def enrol(self, row: int, arm: int, probabilities: Floats | None) -> None:
+        """A decision's unit, which is then pending."""
+        self._admit(row, arm)
+        if probabilities is not None:
+            self.probabilities[row] = probabilities
+        self.step += 1
+        self.changes.append(Change("enrol", row, arm))
+        if self.step == 1 and self.added:
+            self.rewritten = self.revision  # From now on the added units' levels differ from the design's.
+
+    def include(self, row: int, arm: int, values: Values) -> None:
+        """A unit that counts as the design's own although no decision chose it, as a given warm-up does."""
+        self._admit(row, arm)
+        self._complete(row, arm, values)
+        self._rewrite(Change("include", row, arm, values))
+
+    def add(self, row: int, arm: int, values: Values) -> None:
+        """A unit that was run outside the design, and so may be at another level."""
+        self.source[row] = self.source[row] or ADDED
+        self.added += 1
+        self._admit(row, arm)
+        self._complete(row, arm, values)
+        self._rewrite(Change("add", row, arm, values))
+
+    def record(self, row: int, values: Values, arm: int | None = None) -> None:
+        """A pending unit's outcome, with its arm if that was observed."""
+        self._complete(row, arm, values)
+        self.changes.append(Change("record", row, int(self.arm[row]), values))
+
+    def amend(self, row: int, values: Values, arm: int | None = None) -> None:
+        """The right outcome, and the right arm if it is given, of a completed unit."""
+        self.outcome_counts[self.arm[row]] -= 1
+        self._set_arm(row, arm)
+        self.outcome_counts[self.arm[row]] += 1
+        self.values[row] = values
+        self._rewrite(Change("amend", row, int(self.arm[row]), values))
+
+    def withdraw(self, row: int) -> None:
+        """The unit is no longer offered, awaited or fitted."""
+        self.free[row] = False
+        self.withdrawn.add(row)
+        self.pending.pop(row, None)
+        if self.arm[row] != UNKNOWN_ARM:
+            self.arm_counts[self.arm[row]] -= 1
+        if self.is_completed[row]:
+            self.completed.remove(row)
+            self.outcome_counts[self.arm[row]] -= 1
+            self.is_completed[row] = False
+        self._rewrite(Change("withdraw", row))
+
+    def _admit(self, row: int, arm: int) -> None:
+        self.free[row] = False
+        self.enrolled[row] = self.pending[row] = None
+        self._set_arm(row, arm)
+
+    def _complete(self, row: int, arm: int | None, values: Values) -> None:
+        del self.pending[row]
+        self._set_arm(row, arm)
+        self.completed.append(row)
+        self.values[row], self.is_completed[row], self.completed_after[row] = values, True, self.step
+        self.outcome_counts[self.arm[row]] += 1
+
+    def _set_arm(self, row: int, arm: int | None) -> None:
+        if arm is None or arm == (old := self.arm[row]):
+            return
+        if old != UNKNOWN_ARM:
+            self.arm_counts[old] -= 1
+        self.arm_counts[arm] += 1
+        self.arm[row] = arm
+
+    def _rewrite(self, change: Change) -> None:
+        self.changes.append(change)
+        self.rewritten = self.revision
+
+    def _screen(self, earlier: int) -> None:
+        """Judges every value. If the verdict changes for any of the `earlier` rows, caches are void."""
+        x, before = self.x[: self.size], self.wild.keys()
+        self._screen_at = 1.25 * self.size
+        if not self._screens:
+            return
+        for cell, value in self.wild.items():
+            x[cell] = value
+        self._fences = fences(x)
+        cells = np.flatnonzero((x < self._fences[0]) | (x > self._fences[1]))
+        self.wild = {divmod(cell, x.shape[1]): float(x.flat[cell]) for cell in cells.tolist()}
+        x.flat[cells] = np.nan
+        if before != {cell for cell in self.wild if cell[0] < earlier}:
+            self.rescreenings, self.rewritten = self.rescreenings + 1, self.revision

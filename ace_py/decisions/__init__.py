@@ -1,1 +1,0 @@
-"""The loop that live studies and simulations share: score, pick, toss the coin, condition."""

@@ -1,0 +1,1 @@
+"""From a design and its data to effects with intervals."""

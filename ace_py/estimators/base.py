@@ -1,0 +1,113 @@
+"""What every estimator has in common: effects, and intervals that stay within what is possible."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.maths.linalg import Floats
+from ace_py.outcomes import Outcome
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One contrast between arms, with its interval and the population that it is about.
+
+    Attributes:
+        contrast: Its name, such as "treatment - control".
+        estimand: The weighting of the population, such as "ate".
+        estimator: The name of what estimated it.
+        value: The estimate.
+        se: Its standard error.
+        lower: The lower end of the interval.
+        upper: The upper end.
+        level: The interval's coverage.
+        n: The units whose outcomes were used.
+        population: Whom it is about, in words.
+        left_out: The units with an outcome that this estimator could not use.
+    """
+
+    contrast: str
+    estimand: str
+    estimator: str
+    value: float
+    se: float
+    lower: float
+    upper: float
+    level: float
+    n: int
+    population: str
+    left_out: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.contrast}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
+            f"{self.estimand} over {self.population}, from {self.n} outcomes"
+        )
+
+
+class Contrasts(NamedTuple):
+    """Comparisons between arms: their names, and their coefficients (contrasts, arms)."""
+
+    names: list[str]
+    matrix: Floats
+
+    @classmethod
+    def of(cls, design: Design, contrasts: Any = None) -> "Contrasts":
+        """The design's own, unless others are given in any form that `Design` takes."""
+        if contrasts is None:
+            return cls(design.contrast_names, design.contrast_matrix)
+        rows = checks.contrasts(contrasts, design.arms)
+        return cls(list(rows), np.array([[row.get(arm, 0.0) for arm in design.arms] for row in rows.values()]))
+
+
+class Estimator(ABC):
+    """A way to estimate contrasts from a design and its data. An object goes wherever an estimator's name does."""
+
+    name: str
+    about_enrolled = True
+    """Whether its estimate is about the units with outcomes, and not the study's population."""
+
+    def unavailable(self, design: Design, data: Data) -> str | None:
+        """Why it cannot serve this study, if it cannot."""
+        return None
+
+    @abstractmethod
+    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+        """An effect for each contrast, with an interval at this `level`. It changes nothing."""
+
+
+class Intervals(NamedTuple):
+    value: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+    def effects(self, names: Sequence[str], **shared: Any) -> list[Effect]:
+        """One effect for each name. `shared` holds the other fields."""
+        return [
+            Effect(contrast=name, value=value, se=se, lower=lower, upper=upper, **shared)
+            for name, value, se, lower, upper in zip(names, *np.array(self).tolist(), strict=True)
+        ]
+
+
+def t_quantile(df: Floats, level: float) -> Floats:
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(df, 0.5 + level / 2))
+
+
+def intervals(value: Floats, variance: Floats, critical: Floats, contrasts: Floats, family: Outcome) -> Intervals:
+    """value +- critical x se, for `contrasts` (C, arms) along the last axis.
+
+    Outcomes that never vary give a variance of 0, which is ignorance of the noise and not certainty.
+    """
+    se = np.sqrt(np.where(variance > 0, variance, np.inf))
+    least, most = family.contrast_bounds(contrasts)
+    value = np.clip(value, least, most)
+    return Intervals(value, se, np.maximum(value - critical * se, least), np.minimum(value + critical * se, most))

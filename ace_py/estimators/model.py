@@ -1,0 +1,111 @@
+"""Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
+
+import numpy as np
+
+from ace_py import checks, limits
+from ace_py.allocation.coin import generator
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
+from ace_py.estimators.follow_up import compared_rows
+from ace_py.estimators.propensity import Weighting, weights_label
+from ace_py.maths.inference import Inference
+from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.process import Target
+from ace_py.maths.scaling import Scaling, representatives
+from ace_py.sources import sample_of, with_contrasts
+
+VARIANCE_POINTS = 4096
+"""A larger population is stood for by this many points in the variance. The mean uses everyone."""
+WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
+"""For an estimated propensity: units weighted, draws of the weights, and draws whose posterior variance is found."""
+
+
+class FittedModel:
+    """The model's answers from the outcomes known now."""
+
+    def __init__(self, design: Design, data: Data) -> None:
+        self._design, self._data, model = design, data, design.outcome_model.for_estimates()
+        limits.check_limit(len(data.completed), limits.ENROLLED, "outcomes for a Gaussian process")
+        rows = compared_rows(data, design.arms)
+        # Without a level of its own, a source of a single arm has no place beside the design's units.
+        self._rows = rows if model.levels_sources else with_contrasts(data, rows)
+        self.scaling = Scaling.of(data.x[: data.size], model.standardises)
+        with one_thread(len(self._rows)):
+            self.inference = Inference(model, sample_of(data, model, self.scaling, self._rows))
+        fitted = with_contrasts(data, rows)
+        self._weighting = Weighting(design, data.x[fitted], data.arm[fitted])
+        self._population = data.population_units()
+
+    def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
+        """By default, the design's contrasts."""
+        design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
+        x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
+        rows, shares = representatives(x, weights, VARIANCE_POINTS)
+        everyone, few = Target(x, weights, matrix), Target(x[rows], shares, matrix)
+        with one_thread(len(self._rows)):
+            value, variance, df = self.inference.estimand(everyone, few)
+            variance = variance + self._weight_variance(x, matrix)
+        return intervals(value, variance, t_quantile(df, level), matrix, design.family).effects(
+            names,
+            estimand=design.estimand,
+            estimator="model",
+            level=level,
+            n=len(self._rows),
+            left_out=len(self._data.completed) - len(self._rows),
+            population=self._population_name() + weights_label(design),
+        )
+
+    def unit_effects(self, x: Floats, level: float) -> Intervals:
+        """Each contrast's expected effect at these covariates: arrays of (m, C)."""
+        with one_thread(len(self._rows)):
+            scaled = self.scaling(self._data.screened(x))
+            value, variance, df = self.inference.unit_effects(scaled, self._design.contrast_matrix)
+        return intervals(
+            value, variance, t_quantile(df, checks.level(level)), self._design.contrast_matrix, self._design.family
+        )
+
+    def arm_means(self, x: Floats) -> Floats:
+        """Each arm's expected outcome: (m, K)."""
+        return self.inference.process.mean(self.scaling(self._data.screened(x))).T
+
+    def leave_one_out(self) -> tuple[Ints, Floats, Floats]:
+        """The rows with outcomes, and each outcome's mean and standard deviation as predicted from the others."""
+        mean, sd = self.inference.leave_one_out()
+        levels = self._data.response(self._rows) - self.inference.sample.y
+        return np.array(self._rows), mean + levels, sd
+
+    def _weight_variance(self, x: Floats, contrasts: Floats) -> Floats | float:
+        """How much the estimate moves over plausible values of an estimated propensity."""
+        if not self._design.estimates_propensity or self._design.estimand == "ate":
+            return 0.0
+        own = self._population.weight
+        rows = np.arange(len(x)) if own is None else np.flatnonzero(own)
+        rows = rows[:: -(-len(rows) // WEIGHT_POINTS)]
+        rng = generator(0, len(self._rows), "weights")
+        weights = self._weighting.plausible_weights(self._population.take(rows), WEIGHT_DRAWS, rng)
+        if len(weights) < 2:
+            return np.inf
+        seen = (weights @ self.inference.process.mean(x[rows], contrasts).T).var(axis=0)
+        # Other weights also matter through whatever variation in the effect the outcomes have not yet shown.
+        shifts = [Target(x[rows], shift, contrasts) for shift in weights[:SHIFT_DRAWS] - weights.mean(axis=0)]
+        variance: Floats = seen + np.mean([self.inference.estimand(shift, shift).variance for shift in shifts], axis=0)
+        return variance
+
+    def _population_name(self) -> str:
+        size = len(self._population)
+        if self._data.population is not None:
+            return f"the given population of {size} units"
+        if not self._data.member.any():
+            return f"the {size} added units"
+        return f"the pool of {size} units" if self._design.chooses else f"the {size} units that have arrived"
+
+
+class ModelEstimator(Estimator):
+    """The model's predicted effects, averaged over the population."""
+
+    name = "model"
+    about_enrolled = False
+
+    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+        return FittedModel(design, data).effects(level, contrasts)

@@ -1,0 +1,57 @@
+"""The estimators by name, and how many more outcomes they need."""
+
+import math
+from typing import Any
+
+from ace_py import checks
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.aipw import Aipw, ConfidenceSequence
+from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.least_squares import LeastSquares
+from ace_py.estimators.model import ModelEstimator
+from ace_py.sources import with_contrasts
+
+ESTIMATORS: dict[str, Estimator] = {
+    estimator.name: estimator
+    for estimator in (
+        ModelEstimator(),
+        Aipw(),
+        ConfidenceSequence(),
+        LeastSquares("difference", adjusts=False),
+        LeastSquares("ancova", adjusts=True),
+    )
+}
+_MOST_NARROWING = 1e4
+"""It would take a hundred million times the outcomes."""
+
+
+def estimator_named(estimator: str | Estimator | None, design: Design) -> Estimator:
+    """The estimator itself, whether it was named or plugged in. None is the scenario's default."""
+    if isinstance(estimator, Estimator):
+        return estimator
+    return ESTIMATORS[
+        checks.one_of("estimator", design.traits.estimators[0] if estimator is None else estimator, ESTIMATORS)
+    ]
+
+
+def estimates(
+    design: Design, data: Data, level: float = 0.95, estimator: str | Estimator | None = None, contrasts: Any = None
+) -> list[Effect]:
+    """The design's contrasts, or those given, by one estimator."""
+    chosen, level = estimator_named(estimator, design), checks.level(level)
+    if reason := chosen.unavailable(design, data):
+        raise AceError(reason)
+    return chosen.estimate(design, data, Contrasts.of(design, contrasts), level)
+
+
+def units_needed(design: Design, data: Data, now: float, wanted: float) -> int | None:
+    """About how many more outcomes bring an interval's width from `now` to `wanted`, or None if it is out of reach.
+
+    The width is taken to fall as 1/sqrt(n). That is right where noise dominates, and cautious where it does not.
+    """
+    if now > wanted * _MOST_NARROWING:
+        return None
+    more = max(math.ceil(len(with_contrasts(data, data.completed)) * ((now / wanted) ** 2 - 1)), 0)
+    return more if not design.chooses or more <= data.free.sum() + len(data.pending) else None

@@ -1,0 +1,1 @@
+"""The experiments of Song, Mak and Wu (2023)."""

@@ -1,0 +1,272 @@
+"""What the plots and the report say about a study, each part worked out once and only when it is asked for."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import UNKNOWN_ARM
+from ace_py.errors import AceError
+from ace_py.estimators.base import Effect
+from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
+from ace_py.estimators.model import FittedModel
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.study import queries
+from ace_py.study.events import State
+from ace_py.study.study import Study
+from ace_py.tables.covariates import Covariate
+
+
+@dataclass(frozen=True)
+class BalanceRow:
+    """A number, one level of a category, or a covariate's being missing. A group with no value has a mean of NaN."""
+
+    name: str
+    covariate: int
+    is_share: bool
+    arms: Floats
+    """Each arm's mean."""
+    enrolled: float
+    population: float
+    between_arms: float
+    """The largest difference between two arms, in standard deviations of the enrolled units."""
+    from_population: float
+    """The enrolled units' mean less the population's, in standard deviations of the population."""
+
+
+def traits(
+    covariates: Sequence[Covariate], arms: Sequence[Floats], enrolled: Floats, everyone: Floats
+) -> list[BalanceRow]:
+    """Each group is an array of (units, covariates), as `Schema` reads them."""
+    found = []
+    for position, covariate in enumerate(covariates):
+        names = [f"{covariate.name}: {level}" for level in covariate.levels] or [covariate.name]
+        moments = np.array([_moments(covariate, group[:, position]) for group in (*arms, enrolled, everyone)])
+        for index, name in enumerate([*names, f"{covariate.name} (missing)"]):
+            means, spreads = moments[:, :, index].T
+            is_share = covariate.kind != "number" or index > 0
+            mirrors_other = len(names) == 2 and index == 0
+            if mirrors_other or np.isnan(means).all() or (is_share and not (means > 0).any()):
+                continue
+            by_arm = means[:-2][~np.isnan(means[:-2])]
+            gap = _standardised(np.ptp(by_arm) if len(by_arm) > 1 else np.nan, spreads[-2])
+            shift = _standardised(means[-2] - means[-1], spreads[-1] or spreads[-2])
+            found.append(BalanceRow(name, position, is_share, means[:-2], means[-2], means[-1], gap, shift))
+    return found
+
+
+def _moments(covariate: Covariate, column: Floats) -> Floats:
+    """Means and standard deviations (2, traits): of the number or of each level, and then of being missing."""
+    known, width = column[~np.isnan(column)], len(covariate.levels) or 1
+    counts = np.bincount(known.astype(int), minlength=width) if covariate.levels else [0]
+    shares = np.append(counts, len(column) - len(known)) / (len(column) or np.nan)
+    moments = np.array([shares, np.sqrt(shares * (1 - shares))])
+    if covariate.kind == "number":
+        # About the first value, so that a constant has no spread from rounding.
+        moments[:, 0] = (known[0] + (known - known[0]).mean(), (known - known[0]).std()) if len(known) else np.nan
+    return moments
+
+
+def _standardised(difference: float, spread: float) -> float:
+    return float(difference / spread) if spread > 0 else 0.0 if difference == 0 else np.nan
+
+
+SHOWN_UNITS = 500
+"""Of the population, drawn at random, where each is a point in a plot."""
+_QUICK_OUTCOMES, _QUICK_PAIRS = 600, 5_000_000
+"""Up to so many outcomes, and outcomes times population, a fit is cheap enough to repeat at even steps."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What the study said when so many outcomes were known. An estimator that could say nothing is absent."""
+
+    outcomes: int
+    time: str
+    effects: dict[str, list[Effect]]
+    chance_best: Floats | None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """A sample of the population: covariates (units, covariates), and predicted effects with intervals (units, C)."""
+
+    values: Floats
+    effect: Floats
+    lower: Floats
+    upper: Floats
+
+    def covariates_by_influence(self, contrast: int) -> list[int]:
+        """The covariates that vary, from the one whose values best account for the predicted effects."""
+        effect, explained = self.effect[:, contrast], {}
+        for position, column in enumerate(self.values.T):
+            known = ~np.isnan(column)
+            distinct, groups = np.unique(column[known], return_inverse=True)
+            if len(distinct) > 1:
+                groups = groups * min(len(distinct), 10) // len(distinct)
+                sums = np.bincount(groups, effect[known] - effect[known].mean())
+                explained[position] = (sums**2 / np.bincount(groups)).sum()
+        return sorted(explained, key=lambda position: -explained[position])
+
+
+class Findings:
+    """What plots say of a copy of the `study` as it stands, with intervals at this `level`.
+
+    A part that cannot be had raises an AceError with the reason.
+    """
+
+    def __init__(self, study: Study, level: float = 0.95) -> None:
+        if not isinstance(study, Study):
+            raise AceError(f"This needs an ace.Study, not a {type(study).__name__}. Study.open reads a file.")
+        self.state = state = study.at(study.entries).read(lambda copied: copied)
+        self.design, self.data, self.level = state.design, state.data, checks.level(level)
+        self.covariates = state.roster.schema.covariates
+        self.is_bandit = self.design.traits.counts_regret
+        by_randomisation = self.is_bandit and state.roster.population is None
+        self.estimators = ("aipw", "model") if by_randomisation else ("model", "aipw")
+        """The main one, and the one that stands beside it."""
+        self._effects: dict[str, list[Effect]] = {}
+
+    @classmethod
+    def of(cls, source: "Study | Findings") -> "Findings":
+        return source if isinstance(source, Findings) else cls(source)
+
+    def effects(self, estimator: str) -> list[Effect]:
+        if estimator not in self._effects:
+            self._effects[estimator] = (
+                self.analysis.effects(self.level)
+                if estimator == "model"
+                else queries.effects_by(self.state, self.level, estimator)
+            )
+        return self._effects[estimator]
+
+    def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
+        found = {}
+        for estimator in estimators:
+            with suppress(AceError):
+                found[estimator] = self.effects(estimator)
+        return found
+
+    @cached_property
+    def analysis(self) -> FittedModel:
+        if self.is_bandit and len(self.data.completed) > queries.MODEL_BESIDE_A_BANDIT:
+            raise AceError(
+                f"A bandit with over {queries.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
+                "process, which is slow to fit to so many."
+            )
+        return FittedModel(self.design, self.data)
+
+    @cached_property
+    def beliefs(self) -> ArmBeliefs:
+        return arm_beliefs(self.design, self.data, self.level)
+
+    @cached_property
+    def history(self) -> list[Snapshot]:
+        """Exactly what the study would have said at some earlier entries of its log, and then now."""
+        followed = self.estimators[:1] if self.is_bandit else self.estimators
+        past, moments = State(self.state.journal, self.design), []
+        for entry in self._earlier_entries():
+            past.catch_up(entry)
+            effects = {}
+            for estimator in followed:
+                with suppress(AceError):
+                    effects[estimator] = queries.effects_by(past, self.level, estimator)
+            moments.append(self._moment(past, effects))
+        moments.append(self._moment(self.state, self.available_effects(*followed)))
+        # A withdrawal can take the count back. The later moment then stands for those that it has undone.
+        return [m for at, m in enumerate(moments) if all(m.outcomes < later.outcomes for later in moments[at + 1 :])]
+
+    @cached_property
+    def population(self) -> Floats:
+        return queries.population(self.state)[1]
+
+    @cached_property
+    def enrolled(self) -> Floats:
+        """The covariates of every enrolled unit, withdrawn or not, in the order of enrolment."""
+        return self.state.roster.all_values()[list(self.data.enrolled)]
+
+    @cached_property
+    def arms(self) -> Ints:
+        """In the same order."""
+        return self.data.arm[list(self.data.enrolled)]
+
+    @cached_property
+    def traits(self) -> list[BalanceRow]:
+        self._need_covariates()
+        groups = [self.enrolled[self.arms == arm] for arm in range(len(self.design.arms))]
+        return traits(self.covariates, groups, self.enrolled, self.population)
+
+    @cached_property
+    def stages(self) -> Ints:
+        """Enrolled units (arms, 3) that are completed, pending and withdrawn. Those of unknown arm are left out."""
+        data = self.data
+        gone = data.arm[list(data.withdrawn)]
+        withdrawn = np.bincount(gone[gone != UNKNOWN_ARM], minlength=len(self.design.arms))
+        return np.column_stack([data.outcome_counts, data.arm_counts - data.outcome_counts, withdrawn])
+
+    @cached_property
+    def variation(self) -> Variation:
+        self._need_covariates()
+        size = len(self.population)
+        values = self.population[np.random.default_rng(0).choice(size, min(size, SHOWN_UNITS), replace=False)]
+        effects = self.analysis.unit_effects(self.state.roster.schema.encode(values), self.level)
+        self._need_noise()
+        return Variation(values, effects.value, effects.lower, effects.upper)
+
+    @cached_property
+    def left_out(self) -> tuple[Floats, Floats, Floats]:
+        """Each outcome, and its mean and standard deviation as predicted from all the others."""
+        rows, mean, sd = self.analysis.leave_one_out()
+        self._need_noise()
+        if self.data.outcome_counts.min() < 2:
+            raise AceError("Leaving an outcome out needs at least two in each arm.")
+        return self.data.response(rows), mean, sd
+
+    def covariate(self, name: str | None, ranked: list[int]) -> int:
+        """The position of the named covariate, or else of the first that is ranked."""
+        if name is not None:
+            names = [covariate.name for covariate in self.covariates]
+            return names.index(checks.one_of("covariate", name, names))
+        if not ranked:
+            raise AceError("No covariate varies.")
+        return ranked[0]
+
+    @cached_property
+    def covariates_by_shift(self) -> list[int]:
+        """From the covariate in which the enrolled units are least like the population."""
+        known = [trait for trait in self.traits if np.isfinite(trait.from_population)]
+        return list(dict.fromkeys(trait.covariate for trait in sorted(known, key=lambda t: -abs(t.from_population))))
+
+    def need_units(self) -> None:
+        if not self.data.enrolled:
+            raise AceError("No unit has been enrolled yet.")
+
+    def _need_covariates(self) -> None:
+        if not self.covariates:
+            raise AceError("The study has no covariates." if self.data.size else "No unit has arrived yet.")
+
+    def _need_noise(self) -> None:
+        if not all(np.isfinite(effect.se) for effect in self.effects("model")):
+            raise AceError("The outcomes do not yet show how much they vary.")
+
+    def _moment(self, state: State, effects: dict[str, list[Effect]]) -> Snapshot:
+        chance_best = None
+        with suppress(AceError):
+            chance_best = arm_beliefs(state.design, state.data, self.level).chance_best
+        time = state.journal.entries[state.position - 1].time
+        return Snapshot(len(state.data.completed), time, effects, chance_best)
+
+    def _earlier_entries(self) -> list[int]:
+        told = [entry.number for entry in self.state.journal.entries if entry.kind in ("tell", "add")]
+        fractions: Iterable[float]
+        if self.is_bandit:
+            fractions = np.arange(1, 20) / 20
+        elif len(told) <= _QUICK_OUTCOMES and len(told) * len(self.population) <= _QUICK_PAIRS:
+            fractions = np.arange(1, 8) / 8
+        else:
+            fractions = 0.5 ** np.arange(1, 5)  # Together these cost less than the last fit.
+        counts = sorted({int(fraction * len(told)) for fraction in fractions})
+        return [told[count - 1] for count in counts if count > len(self.design.arms)]

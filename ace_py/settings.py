@@ -1,0 +1,234 @@
+"""Every setting of a design, declared once: its meaning, and when it applies."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+# ruff: noqa: RUF009  (`_setting` is `dataclasses.field`)
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, as_allocator
+from ace_py.allocation.bandits import needs_gp
+from ace_py.allocation.base import Allocator
+from ace_py.maths.joint import JointGP
+from ace_py.maths.linalg import Floats
+from ace_py.maths.linear import LinearModel
+from ace_py.maths.prior import Model, PlugInModel
+from ace_py.maths.separate import SeparateGP
+from ace_py.outcomes import Outcome, outcome_named
+from ace_py.plug_ins import plug_in_name
+from ace_py.scenarios import SCENARIOS, Scenario
+
+Condition = Callable[["Settings"], str | None]
+"""Gives the reason why a setting could have no effect in a design, or else None."""
+
+MODELS: dict[str, Callable[[], Model]] = {"joint": JointGP, "paper": SeparateGP, "linear": LinearModel}
+
+
+def _always(design: "Settings") -> str | None:
+    return None
+
+
+def _read_by(name: str, readers: str) -> Condition:
+    return lambda design: None if name in design.allocator.takes else f"It tunes only {readers}"
+
+
+def _truncated(design: "Settings") -> str | None:
+    return None if design.estimand == "truncated" else "Only estimand='truncated' leaves units out"
+
+
+def _floored(design: "Settings") -> str | None:
+    if not design.assigns:
+        return f"The {design.scenario!r} scenario only observes the arms"
+    if "floor" not in design.allocator.takes or (design.allocator is SPACE_FILLING and not design.arm_costs):
+        return f"The method {design.method_name!r} gives all arms equal chances"
+    return None
+
+
+def _floor_above_zero(design: "Settings") -> str | None:
+    return _floored(design) or (None if design.floor else "The floor is 0")
+
+
+def _warms_up(design: "Settings") -> str | None:
+    return None if design.warms_up else f"The method {design.method_name!r} has no warm-up"
+
+
+def _consults_gp(design: "Settings") -> str | None:
+    if not design.allocator.fits:
+        return f"The method {design.method_name!r} decides without a model"
+    if not design.needs_gp(0 if design.covariates == () else 1):
+        return "A bandit with no covariates, or with the linear model, takes in each outcome as it comes"
+    return None
+
+
+def _refits(design: "Settings") -> str | None:
+    if design.outcome_model.is_fixed and not (design.estimates_propensity and _uses_propensity(design) is None):
+        return "Fixed hyperparameters are never refitted"
+    return _consults_gp(design)
+
+
+def _uses_propensity(design: "Settings") -> str | None:
+    if "propensity" in design.allocator.takes or (design.estimand != "ate" and "estimand" not in design.traits.refuses):
+        return None
+    if design.assigns:
+        return "The study assigns the arms, and its estimand does not weight units by a propensity"
+    costs = design.arm_costs and not (_has_scores(design) or "arm_costs" in design.traits.refuses)
+    if _consults_gp(design) is None or costs:
+        return None
+    return f"Neither the method {design.method_name!r} nor the estimand 'ate' uses a propensity"
+
+
+def _has_scores(design: "Settings") -> str | None:
+    none = f"Costs divide scores, and the method {design.method_name!r} has none"
+    return None if "cost" in design.allocator.takes else none
+
+
+def _arm_costs_matter(design: "Settings") -> str | None:
+    blind = design.allocator is SPACE_FILLING and not design.assigns and design.estimates_propensity
+    alike = "Without a known propensity or a cost column, space filling expects all units to cost the same"
+    return _has_scores(design) or (alike if blind and design.cost is None else None)
+
+
+def _unit_costs_matter(design: "Settings") -> str | None:
+    alike = not design.chooses and design.arm_costs is None
+    return _has_scores(design) or ("Without arm_costs, an arrival costs the same in every arm" if alike else None)
+
+
+def _setting(meaning: str, applies: Condition = _always, default: Any = None, **more: Any) -> Any:
+    """Declares a setting. `off` is a value that asks for nothing, and `truth` marks what changes the target."""
+    return field(default=default, metadata={"meaning": meaning, "applies": applies, **more})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What can be set, and the objects that the settings name. `Design` checks them and resolves their defaults."""
+
+    scenario: str
+    _: KW_ONLY
+    covariates: Sequence[str] | None = _setting(
+        "The columns that the model sees. By default, all that have no other job."
+    )
+    estimand: str = _setting(
+        "Whom the effect is averaged over: ate, atte, ato, truncated or matching.", default="ate", truth=True
+    )
+    method: str | Acquisition | Allocator | None = _setting(
+        "How to choose and assign: a name, an acquisition function or an Allocator. By default, the scenario's own."
+    )
+    model: str | Model = _setting(
+        "The model of the outcomes: joint, paper, linear (for bandits) or an object.", default="joint"
+    )
+    arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
+    outcome_type: str | Outcome = _setting(
+        "The type of outcome: continuous, binary, or an Outcome object.", default="continuous"
+    )
+    better: str | None = _setting("Whether higher or lower outcomes are better.", truth=True)
+    floor: float | None = _setting(
+        "Each arm's least probability. By default, 0.4 over the number of arms.", _floored, off=0
+    )
+    trim: float = _setting("The truncated estimand's bound on the propensity.", _truncated, truth=True)
+    propensity: Any = _setting(
+        "Each unit's own chance of the second arm: a column, a function or a classifier. By default it is estimated.",
+        _uses_propensity,
+    )
+    id: str = _setting("The column of ids.", default="id")
+    weights: str | None = _setting("A column that multiplies the estimand's weights.", truth=True)
+    cost: str | None = _setting("A column of each unit's cost.", _unit_costs_matter)
+    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter)
+    contrasts: Any = _setting("The comparisons, such as 'b - a'. By default, each arm against the first.", truth=True)
+    warmup: int | None = _setting("The units that are taken at random first.", _warms_up, off=0)
+    refit_growth: float | None = _setting("The growth in outcomes that brings a refit.", _refits)
+    c: float = _setting(
+        "The exploration of targeting's upper bound.",
+        _read_by("c", "'ucb' in the 'targeting' scenario, or a plug-in method"),
+    )
+    alpha: float | None = _setting(
+        "The standard errors in a bandit's bound or draw.",
+        _read_by("alpha", "a bandit's 'thompson', 'ucb' or 'exploration'"),
+    )
+    epsilon: float = _setting(
+        "The share of arms that are drawn at random.", _read_by("epsilon", "a bandit's 'epsilon-greedy'")
+    )
+    floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
+    missing: Sequence[float] | None = _setting("Numbers that stand for a missing value.")
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every setting by name. It is shared, so copy it before changing it."""
+        return {name: getattr(self, name) for name in SETTINGS}
+
+    @cached_property
+    def traits(self) -> Scenario:
+        """The scenario's row."""
+        return SCENARIOS[self.scenario]
+
+    @cached_property
+    def family(self) -> Outcome:
+        """The type of outcome, whether it was named or plugged in."""
+        return outcome_named(self.outcome_type)
+
+    @cached_property
+    def allocator(self) -> Allocator:
+        """The method, whether it was named or plugged in."""
+        assert self.method is not None
+        return self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
+
+    @cached_property
+    def outcome_model(self) -> Model:
+        """The model, whether it was named or plugged in."""
+        if isinstance(self.model, str):
+            return JointGP(medians=self.traits.medians) if self.model == "joint" else MODELS[self.model]()
+        return self.model if isinstance(self.model, Model) else PlugInModel(self.model)
+
+    @property
+    def has_own_method(self) -> bool:
+        return callable(self.method) or isinstance(self.method, Allocator)
+
+    @property
+    def warms_up(self) -> bool:
+        return "warmup" in self.allocator.takes
+
+    @property
+    def assigns(self) -> bool:
+        """Whether the study sets the arm, or only observes it."""
+        return self.traits.assigns
+
+    @property
+    def chooses(self) -> bool:
+        """Whether the study picks units from a pool, or takes them as they arrive."""
+        return self.traits.chooses
+
+    def needs_gp(self, columns: int) -> bool:
+        """Whether a study with so many columns of covariates needs a Gaussian process, whose cost is cubic."""
+        return not self.traits.counts_regret or self.has_own_method or needs_gp(self.outcome_model, columns)
+
+    @property
+    def estimates_propensity(self) -> bool:
+        """True with no propensity, or with a classifier that by scikit-learn's convention is yet to be fitted."""
+        return self.propensity is None or (hasattr(self.propensity, "fit") and not hasattr(self.propensity, "classes_"))
+
+    @property
+    def sign(self) -> float:
+        return -1.0 if self.better == "lower" else 1.0
+
+    @property
+    def contrast_names(self) -> list[str]:
+        return list(self.contrasts)
+
+    @cached_property
+    def contrast_matrix(self) -> Floats:
+        """(contrasts, arms)."""
+        return np.array([[row.get(arm, 0.0) for arm in self.arms] for row in self.contrasts.values()])
+
+    @property
+    def method_name(self) -> str:
+        return self.method if isinstance(self.method, str) else plug_in_name(self.method)
+
+    def floor_at(self, step: int) -> float:
+        """The least probability of any arm at a decision, counted from 0."""
+        assert self.floor is not None and self.floor_decay is not None
+        return float(self.floor * (step + 1) ** -self.floor_decay)
+
+
+SETTINGS = {setting.name: setting for setting in fields(Settings)[1:]}

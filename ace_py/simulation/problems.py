@@ -1,0 +1,249 @@
+"""What a simulation runs on: a source of units whose outcomes are known under every arm."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import Units
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.limits import MAGNITUDE
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.outcomes import Outcome, outcome_named
+from ace_py.tables.cells import as_key
+
+KNOWN_PROPENSITY = "propensity"
+"""The name under which a design is given a problem's true propensity."""
+
+
+@dataclass(frozen=True)
+class World:
+    """One replication's units, in their order of arrival. Every method meets the same world."""
+
+    units: Units
+    means: Floats
+    """(units, K)."""
+    outcomes: Floats
+    """(units, K)."""
+    natural_arm: Ints | None
+    """The arm that each unit takes where it is only observed."""
+    population: Units | None = None
+    population_means: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A problem to simulate, written as functions of a covariate matrix x, of shape (units, d).
+
+    Args:
+        covariates: Draws x from a NumPy generator, for so many units.
+        means: Gives each of K arms' expected outcome at x: (units, K).
+        noise: Normal noise's standard deviation, or one for each arm; or a function of a generator and x that draws
+            the noise: (units, K).
+        propensity: Gives the chance of the second arm at x, for the scenarios that only observe it.
+        population: The covariates over which the effect is averaged. By default, those of the pool or the arrivals.
+        pool_size: The units in each replication's pool.
+        arms: The arms' names, the reference first.
+        outcome_type: As in `Design`.
+        name: What messages and baselines call it.
+    """
+
+    covariates: Callable[[np.random.Generator, int], Floats]
+    means: Callable[[Floats], Floats]
+    noise: float | tuple[float, ...] | Callable[[np.random.Generator, Floats], Floats] = 0.0
+    propensity: Callable[[Floats], Floats] | None = None
+    population: Floats | None = None
+    pool_size: int = 500
+    arms: tuple[str, ...] = ("control", "treatment")
+    outcome_type: str | Outcome = "continuous"
+    name: str = "problem"
+
+    has_covariates: ClassVar[bool] = True
+
+    def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
+        """Settings of the design that follow from the problem."""
+        known = {"propensity": KNOWN_PROPENSITY} if self.propensity is not None else {}
+        return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
+
+    def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
+        size = self.pool_size if design.chooses else n
+        x = self._checked("covariates", self.covariates(rng, size), size)
+        means = self._checked("means", self.means(x), size, len(self.arms))
+        family = outcome_named(self.outcome_type)
+        low, high = family.bounds
+        if means.min() < low or means.max() > high:
+            raise AceError(
+                f"The means of the {family.name} problem {self.name!r} must lie between {low:g} and {high:g}."
+            )
+        outcomes = family.draw(rng, means, partial(self._noise, rng, x))
+        units = self._units(x)
+        if self.population is None:
+            return World(units, means, outcomes, natural_arms(rng, units))
+        population = np.asarray(self.population, dtype=float)
+        return World(units, means, outcomes, natural_arms(rng, units), self._units(population), self.means(population))
+
+    def _noise(self, rng: np.random.Generator, x: Floats) -> Floats:
+        if callable(self.noise):
+            return self._checked("noise", self.noise(rng, x), len(x), len(self.arms))
+        spreads = [checks.number("noise", spread) for spread in np.ravel(self.noise).tolist()]
+        if len(spreads) not in (1, len(self.arms)):
+            raise AceError(f"The problem {self.name!r} needs one noise, or one for each arm, not {len(spreads)}.")
+        return np.asarray(rng.standard_normal((len(x), len(self.arms))) * spreads)
+
+    def _units(self, x: Floats) -> Units:
+        if self.propensity is None:
+            return Units(x)
+        chance = self._checked("propensity", self.propensity(x), len(x), 1)[:, 0]
+        if chance.min() < 0 or chance.max() > 1:
+            raise AceError(f"The propensity of the problem {self.name!r} must lie between 0 and 1.")
+        return Units(x, chance)
+
+    def _checked(self, part: str, values: Any, rows: int, columns: int | None = None) -> Floats:
+        wanted = f"The {part} of the problem {self.name!r} must be numbers of shape ({rows}, {columns or 'd'})"
+        try:
+            array = np.asarray(values, dtype=float)
+        except (TypeError, ValueError):
+            raise AceError(f"{wanted}.") from None
+        array = array[:, None] if array.ndim == 1 else array
+        if array.ndim != 2 or array.shape != (rows, columns or array.shape[1]):
+            raise AceError(f"{wanted}, not {array.shape}.")
+        if np.isinf(array).any() or (columns and np.isnan(array).any()):
+            raise AceError(f"{wanted}, all finite.")
+        return array
+
+
+@dataclass(frozen=True)
+class TableProblem:
+    """Real units with an outcome for each arm. With `means`, the noise is drawn afresh from the table's residuals."""
+
+    units: Units
+    outcomes: Floats
+    means: Floats | None = None
+    arms: tuple[str, ...] = ("control", "treatment")
+    outcome_type: str | Outcome = "continuous"
+    name: str = "table"
+    covariates: tuple[str, ...] = ()
+    """The names of the columns that became `units`."""
+    columns: tuple[str, ...] = ()
+    """The covariate behind each column of `units.x`."""
+    named: Mapping[str, str] = field(default_factory=dict)
+    """The table's columns of `propensity`, `weights` and `cost`, where it has them."""
+
+    @property
+    def has_covariates(self) -> bool:
+        return bool(self.units.x.shape[1])
+
+    def positions(self, design: Design) -> list[int]:
+        """The columns of x that a study with this design sees, in its order."""
+        keys = list(map(as_key, self.columns))
+        wanted = dict.fromkeys(keys) if design.covariates is None else map(as_key, design.covariates)
+        return [position for name in wanted for position, key in enumerate(keys) if key == name]
+
+    def seen(self, units: Units, design: Design) -> Units:
+        """The units with only the covariates and weights that the design names."""
+        if self.columns:
+            positions = self.positions(design)
+            names = [self.columns[position] for position in positions]
+            numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+            factors = np.array([numbers[name] for name in names]) if len(numbers) < len(names) else None
+            units = replace(units, x=units.x.take(positions, axis=1), factors=factors)
+        return replace(units, weight=None) if "weights" in self.named and design.weights is None else units
+
+    def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
+        known = {"propensity": KNOWN_PROPENSITY} if self.units.propensity is not None else {}
+        return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
+
+    def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
+        rows = rng.permutation(len(self.units))[: None if design.chooses else n]
+        units = self.units.take(rows)
+        if self.means is None:
+            return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units))
+        means, residuals = self.means[rows], self.outcomes - self.means
+        family = outcome_named(self.outcome_type)
+        outcomes = family.draw(rng, means, lambda: rng.choice(residuals - residuals.mean(axis=0), len(rows)))
+        return World(units, means, outcomes, natural_arms(rng, units))
+
+
+AnyProblem = Problem | TableProblem
+
+
+def natural_arms(rng: np.random.Generator, units: Units) -> Ints | None:
+    return None if units.propensity is None else (rng.random(len(units)) < units.propensity).astype(np.intp)
+
+
+FAMILIES = ("gaussian", "bernoulli")
+
+
+@dataclass(frozen=True)
+class Arms(Problem):
+    """Made by `gaussian_arms` or `bernoulli_arms`. A bandit runs all its replications on these at once."""
+
+    has_covariates = False
+
+    @cached_property
+    def values(self) -> Floats:
+        """Each arm's mean."""
+        return np.asarray(self.means(np.empty((1, 0)))[0])
+
+    def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
+        return {**super().defaults(scenario, estimand), "better": "higher"}
+
+    def draw(self, rng: np.random.Generator, arms: Ints) -> Floats:
+        """An outcome under each of these arms."""
+        family = outcome_named(self.outcome_type)
+        return family.draw(
+            rng, self.values[arms], lambda: np.asarray(self.noise)[arms] * rng.standard_normal(len(arms))
+        )
+
+
+def gaussian_arms(
+    means: Iterable[float], sd: float | Iterable[float] = 1.0, names: Sequence[str] | None = None
+) -> Arms:
+    """Arms with normal outcomes about these `means`, with one `sd` or one for each, and optional `names`."""
+    values = _numbers("An arm's mean", means, -MAGNITUDE, MAGNITUDE)
+    spreads = _numbers("sd", sd if isinstance(sd, Iterable) else [sd], 0, MAGNITUDE)
+    if len(spreads) not in (1, len(values)):
+        raise AceError(f"Give one sd, or one for each of the {len(values)} arms, not {len(spreads)}.")
+    return _arms("gaussian", values, names, noise=spreads * (len(values) // len(spreads)))
+
+
+def bernoulli_arms(chances: Iterable[float], names: Sequence[str] | None = None) -> Arms:
+    """Arms whose outcomes are 1 with these `chances`, and else 0, with optional `names`."""
+    return _arms("bernoulli", _numbers("An arm's chance", chances, 0, 1), names, outcome_type="binary")
+
+
+def written_arms(text: str) -> Arms:
+    """From `gaussian:MEANS`, `gaussian:MEANS:SD` or `bernoulli:CHANCES`, with commas between the numbers."""
+    family, *lists = text.split(":")
+    try:
+        numbers = [[float(number) for number in part.split(",")] for part in lists]
+    except ValueError:
+        numbers = []
+    if len(numbers) == 1:
+        return gaussian_arms(numbers[0]) if family == "gaussian" else bernoulli_arms(numbers[0])
+    if len(numbers) == 2 and family == "gaussian":
+        return gaussian_arms(numbers[0], numbers[1])
+    raise AceError(f"Write arms as gaussian:0,0.5, or gaussian:0,0.5:2 with an sd, or bernoulli:0.1,0.2, not {text!r}.")
+
+
+def _numbers(what: str, values: Iterable[float], lowest: float, highest: float) -> tuple[float, ...]:
+    if not isinstance(values, Iterable):
+        raise AceError(f"Give a list with a number for each arm, not {values!r}.")
+    return tuple(checks.number(what, value, highest, lowest=lowest) for value in values)
+
+
+def _arms(family: str, means: tuple[float, ...], names: Sequence[str] | None, **settings: Any) -> Arms:
+    arms = checks.names("names", [f"arm{arm + 1}" for arm in range(len(means))] if names is None else names)
+    if len(arms) != len(means):
+        raise AceError(f"There are {len(means)} arms, but {len(arms)} names.")
+    return Arms(
+        covariates=lambda rng, size: np.empty((size, 0)),
+        means=lambda x: np.tile(means, (len(x), 1)),
+        arms=arms,
+        name=family,
+        **settings,
+    )

@@ -1,1 +1,0 @@
-"""Whether a change of method made anything worse: suites, baselines, and paired comparisons."""

@@ -1,0 +1,269 @@
+"""What a plan supposes: a real pool, with outcomes as the user states them or as a pilot shows them."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ace_py import checks, limits
+from ace_py.data import Data, Units
+from ace_py.design import Design
+from ace_py.errors import AceError, AceWarning
+from ace_py.estimators.model import FittedModel
+from ace_py.maths.likelihoods import Likelihood
+from ace_py.maths.linalg import Floats, cholesky, symmetric_root, whiten
+from ace_py.maths.prior import Prior, guessed_prior
+from ace_py.maths.process import Process
+from ace_py.maths.scaling import Scaling
+from ace_py.outcomes import outcome_named
+from ace_py.simulation.problems import TableProblem, World
+
+SURFACES = 40
+LEAST_IN_ARM = 5
+SMALL_PILOT, LARGEST_PILOT = 50, 2000
+EVIDENCE = 2.0
+"""The standard errors by which covariates must improve a pilot's predictions before they count."""
+STEEPEST = 12.0
+"""The largest standard deviation of a probit surface, at which nearly every risk is 0 or 1."""
+
+
+@dataclass(frozen=True)
+class PlanningProblem(TableProblem):
+    """Each replication takes one of several plausible truths, `outcomes` (surfaces, units, K), and adds `noise`."""
+
+    noise: Floats | float = 0.0
+    candidates: int = 0
+    """The units that each replication draws. None comes again until all have come."""
+
+    def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
+        rounds = -(-self.candidates // len(self.units))
+        rows = np.concatenate([rng.permutation(len(self.units)) for _ in range(rounds)])[: self.candidates]
+        means = self.outcomes[rng.integers(len(self.outcomes)), rows]
+        family = outcome_named(self.outcome_type)
+        outcomes = family.draw(rng, means, lambda: self.noise * rng.standard_normal(means.shape))
+        return World(self.units.take(rows), means, outcomes, None)
+
+
+@dataclass(frozen=True)
+class Supposition:
+    """Outcomes for the units of a pool."""
+
+    surfaces: Floats
+    """Expected outcomes: (surfaces, units, K)."""
+    means: Floats
+    """Each arm's, weighted as the estimand is."""
+    noise: Floats
+    """Each arm's standard deviation about its surface."""
+    spread: Floats
+    """Each arm's standard deviation in all."""
+    basis: str
+    effect_error: Floats | float = 0.0
+    """Each contrast's standard error, if the effect is a pilot's estimate."""
+    noise_error: float = 0.0
+    """The relative standard error of a pilot's noise."""
+
+    @property
+    def explained(self) -> float:
+        return float(1 - (self.noise**2).sum() / (self.spread**2).sum())
+
+
+def stated(
+    design: Design,
+    units: Units,
+    weights: Floats,
+    rng: np.random.Generator,
+    *,
+    effect: Any,
+    noise: Any,
+    rate: Any,
+    explained: Any,
+) -> Supposition:
+    """Smooth surfaces that explain just the stated share of the outcome's variance."""
+    needed, other = (rate, noise) if not design.family.free_noise else (noise, rate)
+    if effect is None or needed is None or other is not None:
+        raise AceError("Give a pilot; or an effect and noise; or, for a binary outcome, an effect and a rate.")
+    means = _effects(effect, design) + (checks.number("rate", rate, 1) if not design.family.free_noise else 0.0)
+    share = checks.number("explained", 0 if explained is None else explained, 0.999)
+    variance = _risk_variance(means) if not design.family.free_noise else positive("noise", noise) ** 2 / (1 - share)
+    shapes = np.zeros((1, len(units), len(means)))
+    if share:
+        x = Scaling.of(units.x, design.outcome_model.standardises)(units.x)
+        if not np.ptp(x[weights > 0], axis=0).any():
+            raise AceError(f"explained is {share:g}, but no covariate varies in the pool. Leave it out.")
+        prior = guessed_prior(design.outcome_model, x, len(means), design.family.likelihood)
+        shapes = prior_draws(prior, prior.embed(x), rng)
+    found = _supposition(design, shapes, weights, means, share * variance, (1 - share) * variance)
+    if found.explained < share - 0.01:
+        raise AceError(f"At these rates the covariates can explain {found.explained:.0%} at most, not {share:.0%}.")
+    scale = f"a standard deviation of {np.mean(variance) ** 0.5:.4g}"
+    scale = f"a rate of {means[0]:g} in {design.arms[0]!r}" if not design.family.free_noise else scale
+    left = f", which leaves noise of {noise:g}" if share and design.family.free_noise else ""
+    return replace(found, basis=f"{scale}, and covariates that explain {_share(share)}{left}")
+
+
+def piloted(
+    design: Design, data: Data, units: Units, weights: Floats, rng: np.random.Generator, effect: Any
+) -> Supposition:
+    """Covariates explain only what they predict of outcomes that were left out, and only if that is beyond chance.
+
+    The surfaces take their shapes from the posterior, so they are as rough as the truth may be.
+    """
+    sole = _checked_pilot(design, data, effect)
+    rows, counts = np.array(data.completed), data.outcome_counts
+    arm, y, analysis = data.arm[rows], data.response(rows), FittedModel(design, data)
+    means = weights @ analysis.arm_means(units.x)
+    if effect is not None:
+        effects = _effects(effect, design)
+        means = effects + (means[0] if sole is None else means.mean() - effects[sole])
+    # Each outcome's squared error: about its arm's true mean, and as the model predicts it from the others.
+    total = (y - (np.bincount(arm, y) / counts)[arm]) ** 2 * (counts / (counts - 1))[arm]
+    left = (y - analysis.leave_one_out()[1]) ** 2
+    if (total - left).mean() <= EVIDENCE * (total - left).std(ddof=1) / len(y) ** 0.5:
+        left = total
+    signal = (total - left).mean()
+    if not design.family.free_noise:
+        variance = _risk_variance(means)
+        signal *= variance.mean() / total.mean()
+    else:
+        # Unequal noise is something that a design can gain from, so it too must be beyond chance.
+        variance = np.bincount(arm, left) / counts
+        chance = EVIDENCE * left.std(ddof=1) * np.sqrt(1 / counts - 1 / len(y))
+        if sole is not None or (np.abs(variance - left.mean()) <= chance).all():
+            variance = np.full(len(means), left.mean())
+    shapes = np.zeros((1, len(units), len(means)))
+    if signal:
+        shapes = posterior_draws(analysis.inference.process, analysis.scaling(units.x), rng)
+        # A pool that is narrower than the pilot has less to explain.
+        signal = min(signal, _variance(design.family.likelihood.inverse_link(shapes), weights).mean())
+    found = _supposition(design, shapes, weights, means, signal, variance)
+    _warn_if_shifted(analysis.scaling(data.x[rows]), analysis.scaling(units.x))
+    spread = (
+        "" if not design.family.free_noise else f"noise of {', '.join(f'{each:.3g}' for each in found.noise)}, and "
+    )
+    basis = f"with outcomes like those of the pilot's {len(y)} units: {spread}covariates that explain "
+    # A stated effect ties every arm's rate to the reference's, so only that arm's units tell of the noise.
+    telling = counts[0] if not design.family.free_noise and sole is None else len(y)
+    return replace(
+        found,
+        basis=basis + _share(found.explained if signal else 0),
+        effect_error=np.array([each.se for each in analysis.effects(0.95)]) if effect is None else 0.0,
+        noise_error=float(left.std(ddof=1) / left.mean() / telling**0.5 / 2),
+    )
+
+
+def _checked_pilot(design: Design, data: Data, effect: Any) -> int | None:
+    """A pilot of one arm is dealt out to stand for every arm, and that arm is returned."""
+    count, counts, sole = len(data.completed), data.outcome_counts, None
+    limits.check_limit(count, LARGEST_PILOT, "units in the pilot")
+    if np.count_nonzero(counts) == 1:
+        sole = int(counts.argmax())
+        if effect is None or count < LEAST_IN_ARM * len(counts):
+            wanted = "a stated effect" if effect is None else f"{LEAST_IN_ARM * len(counts)} outcomes, not {count}"
+            raise AceError(f"A pilot of the arm {design.arms[sole]!r} alone needs {wanted}.")
+        for position, row in enumerate(list(data.completed)):
+            data.amend(row, data.values[row].copy(), position % len(counts))
+    elif counts.min() < LEAST_IN_ARM:
+        have = f"{design.arms[int(counts.argmin())]!r} has {counts.min()}"
+        raise AceError(f"A pilot needs {LEAST_IN_ARM} outcomes in each arm, and {have}. State an effect and noise.")
+    arm, y = data.arm[data.completed], data.response(data.completed)
+    if not any(np.ptp(y[arm == each]) for each in range(len(counts))):
+        raise AceError("The pilot's outcomes are all equal within each arm, so they say nothing of the noise.")
+    if count < SMALL_PILOT:
+        warnings.warn(f"A pilot of {count} gives only a rough idea of the noise, and so of the widths.", AceWarning, 4)
+    return sole
+
+
+def _warn_if_shifted(pilot: Floats, pool: Floats) -> None:
+    """Half a standard deviation in any column, over and above what sampling explains."""
+    allowed = (0.5 + 3 / min(len(pilot), len(pool)) ** 0.5) * np.maximum(pilot.std(axis=0), pool.std(axis=0))
+    if (np.abs(pilot.mean(axis=0) - pool.mean(axis=0)) > allowed + 1e-9).any():
+        warnings.warn(
+            "The pilot's covariates are unlike the pool's, so its noise and effect may not hold there.", AceWarning, 4
+        )
+
+
+def _supposition(
+    design: Design, shapes: Floats, weights: Floats, means: Floats, signal: Floats | float, noise: Floats | float
+) -> Supposition:
+    """Scales `shapes` until the expected outcomes have the variance `signal`. A risk makes its own `noise`."""
+    from scipy.optimize import brentq
+
+    wanted = float(np.mean(signal))
+    shapes = shapes / np.sqrt(_variance(shapes, weights).mean(axis=1).clip(1e-300))[:, None, None]
+
+    def surfaces(scale: float) -> Floats:
+        return with_arm_means(scale * (shapes - (weights @ shapes)[:, None]), means, weights, design.family.likelihood)
+
+    def excess(scale: float) -> float:
+        return float(_variance(surfaces(scale), weights).mean() - wanted)
+
+    scale = wanted**0.5
+    if not design.family.free_noise and wanted:
+        scale = STEEPEST if excess(STEEPEST) < 0 else brentq(excess, 0, STEEPEST, rtol=1e-3)
+    found = surfaces(scale)
+    between = _variance(found, weights).mean(axis=0)
+    within = _risk_variance(means) - between if not design.family.free_noise else np.broadcast_to(noise, means.shape)
+    return Supposition(found, means, np.sqrt(within), np.sqrt(within + between), "")
+
+
+def _variance(surfaces: Floats, weights: Floats) -> Floats:
+    """Over the units: (surfaces, K)."""
+    return np.asarray(weights @ (surfaces - (weights @ surfaces)[:, None]) ** 2)
+
+
+def _risk_variance(rates: Floats) -> Floats:
+    if not ((rates > 0) & (rates < 1)).all():
+        raise AceError(f"Each arm's rate must lie between 0 and 1, but these are {', '.join(f'{r:g}' for r in rates)}.")
+    return rates * (1 - rates)
+
+
+def _effects(effect: Any, design: Design) -> Floats:
+    """Each arm's against the reference, whose own is 0."""
+    others = len(design.arms) - 1
+    given = [
+        checks.number("effect", each, limits.MAGNITUDE, lowest=-limits.MAGNITUDE) for each in np.ravel(effect).tolist()
+    ]
+    if len(given) not in (1, others):
+        raise AceError(f"effect has {len(given)} numbers. Give one, or one for each arm after the first.")
+    return np.array([0.0, *np.broadcast_to(given, others)])
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%} of the variance" if share else "nothing"
+
+
+def positive(name: str, value: Any) -> float:
+    if checks.number(name, value, limits.MAGNITUDE) == 0:
+        raise AceError(f"{name} must be above 0.")
+    return float(value)
+
+
+def prior_draws(prior: Prior, points: Floats, rng: np.random.Generator) -> Floats:
+    """Draws less the prior's mean, at embedded points: (surfaces, m, K)."""
+    draws = np.zeros((SURFACES, len(points), len(prior.mean)))
+    for component, coupling in enumerate(prior.couplings):
+        kernel = prior.kernels(points, points, slice(component, component + 1))[0]
+        kernel[np.diag_indices(len(points))] *= 1 + 1e-9
+        draws += cholesky(kernel) @ rng.standard_normal(draws.shape) @ symmetric_root(coupling)
+    return draws
+
+
+def posterior_draws(process: Process, x: Floats, rng: np.random.Generator) -> Floats:
+    """By Matheron's rule: a draw from the prior, moved by what it would have got wrong. (surfaces, m, K)."""
+    points, n = process.prior.embed(x), len(process)
+    draws = prior_draws(process.prior, np.concatenate([process.points, points]), rng)
+    imagined = draws[:, np.arange(n), process.arm] + np.sqrt(process.noise) * rng.standard_normal((SURFACES, n))
+    misses = process.residual[:, None] - whiten(process.factor, imagined.T.copy())
+    moves: Floats = np.einsum("ns,nam->sma", misses, process.whitened_cross(points))
+    return process.prior.mean + draws[:, n:] + moves
+
+
+def with_arm_means(latent: Floats, wanted: Floats, weights: Floats, likelihood: Likelihood) -> Floats:
+    """Expected outcomes from `latent` (surfaces, m, K), with each arm shifted until its mean is `wanted` (K,)."""
+    if likelihood.conjugate:
+        return np.asarray(latent - (weights @ latent - wanted)[:, None])
+    shift = np.zeros((len(latent), 1, len(wanted)))
+    for halving in range(-5, 30):
+        shift += np.sign(wanted - weights @ likelihood.inverse_link(latent + shift))[:, None] * 0.5**halving
+    return np.asarray(likelihood.inverse_link(latent + shift))

@@ -1,0 +1,91 @@
+"""Runs tasks through joblib, in local processes or on Dask. Where a task runs changes nothing in its result."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from pickle import PicklingError
+from typing import Any, TypeVar
+
+from ace_py import checks
+from ace_py.errors import AceError, WorkerLost
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+MOST_JOBS = 1024
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A replication that raised an error. It is reported, never dropped or redrawn."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where and how replications run. None of this changes a result."""
+
+    jobs: int | None = None
+    """Local processes. None is one for each core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
+    client: Any = None
+    """A `distributed.Client`."""
+    resume: str | os.PathLike[str] | None = None
+    """A file that keeps finished replications."""
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in (self.jobs, self.scheduler, self.client)) > 1:
+            raise AceError("Give only one of jobs, scheduler and client.")
+        if self.jobs is not None:
+            object.__setattr__(self, "jobs", checks.number("jobs", self.jobs, MOST_JOBS, lowest=1, whole=True))
+
+
+def run_all(tasks: Mapping[Key, Callable[[], Result]], execution: Execution) -> Iterator[tuple[Key, Result | Failure]]:
+    """Each task's key and result, as soon as it is finished."""
+    from joblib import Parallel, cpu_count, delayed
+
+    if not tasks:
+        return
+    with ExitStack() as stack:
+        if execution.scheduler is None and execution.client is None:
+            # The backend is named, or the caller's `parallel_config` would pick it. Large arrays reach the workers as
+            # memory maps, which by default a problem could not write to as it can with one job.
+            jobs = min(execution.jobs or cpu_count(), len(tasks))
+            place: dict[str, Any] = {"n_jobs": jobs, "backend": "loky", "mmap_mode": "c"}
+        else:
+            from ace_py.simulation.cluster import ClusterBackend, connected
+
+            place = {
+                "n_jobs": -1,
+                "backend": ClusterBackend(stack.enter_context(connected(execution.client, execution.scheduler))),
+            }
+        calls = (delayed(partial(_attempt, key, task))() for key, task in tasks.items())
+        try:
+            yield from Parallel(return_as="generator_unordered", **place)(calls)
+        except PicklingError:
+            raise AceError("The problem or a plug-in cannot be sent to other processes. Use one job.") from None
+        except BrokenExecutor as error:
+            raise WorkerLost(str(error).splitlines()[0]) from error
+
+
+def progress_bar(total: int, done: int, shown: bool) -> Any:
+    """Outside a terminal, where each update stays in the log, there are at most ten."""
+    from tqdm import tqdm
+
+    pace = {} if sys.stderr.isatty() else {"miniters": total / 10, "mininterval": 3, "maxinterval": inf, "delay": 3}
+    return tqdm(total=total, initial=done, unit="replication", disable=not shown, file=sys.stderr, leave=False, **pace)
+
+
+def _attempt(key: Key, task: Callable[[], Result]) -> tuple[Key, Result | Failure]:
+    try:
+        return key, task()
+    except Exception as error:
+        return key, Failure(f"{type(error).__name__}: {error}")

@@ -1,0 +1,363 @@
+"""Everything that changes a study. Each command checks its input, and then writes events."""
+
+import difflib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py import checks, limits
+from ace_py.allocation.engine import Decision
+from ace_py.data import OWN, UNKNOWN_ARM
+from ace_py.design import Design
+from ace_py.errors import AceError, notify
+from ace_py.estimators.propensity import check_weights
+from ace_py.maths.linalg import Floats
+from ace_py.study.events import State
+from ace_py.study.intake import (
+    distinct_ids,
+    named_columns,
+    running_numbers,
+    take_members,
+    take_outsiders,
+    take_pool,
+    take_population,
+    write_new_units,
+)
+from ace_py.study.store import Batch
+from ace_py.tables.cells import MISSING, as_key, as_number, as_text
+from ace_py.tables.codes import read_numbers
+from ace_py.tables.schema import check_plain_outcomes, extra_columns
+from ace_py.tables.table import Table, as_table
+
+Assignments = dict[str, list[Any]]
+
+
+def check_room(state: State, more: int) -> None:
+    most = limits.ENROLLED if state.design.needs_gp(len(state.roster.schema.covariates)) else limits.UNITS
+    limits.check_limit(len(state.data.enrolled) + more, most, "enrolled units")
+
+
+def ask(state: State, n: Any, arrivals: Table | None) -> Assignments:
+    """The columns id, arm and probability. Where arms are observed, there is only the id."""
+    design = state.design
+    if arrivals is not None and design.chooses:
+        raise AceError(
+            f"A {design.scenario!r} study chooses from its pool. Ask for a number of units, or extend the pool."
+        )
+    if arrivals is not None and n is not None:
+        raise AceError("Give either a number of units or the arrivals, not both.")
+    if arrivals is None:
+        n = checks.whole_number(1 if n is None else n, "n", 1)
+        rows = _choose(state, n) if design.chooses else _assign(state, _anonymous_arrivals(state, n))
+    else:
+        rows = _assign(state, take_members(state, arrivals, "arrivals"))
+    assignments: Assignments = {"id": [state.roster.ids[row] for row in rows]}
+    if design.assigns:
+        arms = state.data.arm[rows].tolist()
+        assignments["arm"] = [design.arms[arm] for arm in arms]
+        assignments["probability"] = [
+            float(state.data.probabilities[row][arm]) for row, arm in zip(rows, arms, strict=True)
+        ]
+    return assignments
+
+
+def _choose(state: State, n: int) -> list[int]:
+    left = int(np.count_nonzero(state.data.free))
+    if n > left:
+        problem = f"Only {left} of the {n} units asked for are left in the pool" if left else "The pool is used up"
+        raise AceError(f"{problem}. Extend the pool to ask for more.")
+    check_room(state, n)
+    return _decide(state, None, n)
+
+
+def _anonymous_arrivals(state: State, n: int) -> list[str]:
+    design, schema = state.design, state.roster.schema
+    if design.covariates or schema.covariates or state.categorical or extra_columns(design) or state.expects_covariates:
+        raise AceError("This study assigns units as they arrive. Give their covariates with --arrivals, or arrivals=.")
+    check_room(state, n)
+    ids = running_numbers(state, n)
+    write_new_units(state, Table([], [], "the arrivals"), "arrivals", ids, schema, Batch(np.empty((n, 0)), {}), True)
+    return ids
+
+
+def _assign(state: State, ids: list[str]) -> list[int]:
+    rows = [state.roster.rows[id] for id in ids]
+    for id, row in zip(ids, rows, strict=True):
+        if row in state.data.withdrawn:
+            raise AceError(f"Unit {id!r} was withdrawn, and is not assigned again. Remove it from the arrivals.")
+        if state.data.source[row] != OWN:
+            raise AceError(
+                f"Unit {id!r} was added with its outcome, so it cannot be assigned. Remove it from the arrivals."
+            )
+    new = [row for row in rows if row not in state.data.enrolled]
+    check_room(state, len(new))
+    if len(new) < len(rows):
+        notify(f"{len(rows) - len(new)} of these units had arrived before. Their first assignments stand.")
+    _decide(state, new, len(new))
+    return rows
+
+
+def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
+    state.unsettled, engine = True, state.engine
+
+    def store(decision: Decision) -> None:
+        state.write_event(
+            "assign",
+            int(decision.row),
+            arm=int(decision.arm),
+            probabilities=None if decision.probabilities is None else decision.probabilities.tolist(),
+            step=int(decision.step),
+            **({} if engine.fit == state.fit else {"fit": engine.fit}),
+        )
+
+    return [int(decision.row) for decision in engine.decide_all(rows, count, store)]
+
+
+def extend_pool(state: State, table: Table) -> int:
+    """Returns how many units were new."""
+    if not state.design.chooses:
+        raise AceError(f"The {state.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
+    return take_pool(state, table)
+
+
+def begin(state: State, pool: Table | None, population: Table | None) -> None:
+    """Takes the tables that a study starts with."""
+    if pool is not None:
+        take_pool(state, pool)
+    if population is not None:
+        take_population(state, population)
+    check_weights(state.design, state.data)
+
+
+_OUTCOMES_TO_JUDGE_BY = 10_000
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of the rows of a table of results."""
+
+    recorded: int
+    unchanged: int = 0
+    """Rows that the study already had."""
+    empty: int = 0
+    """Rows with no outcome. A pending unit stays pending."""
+
+    def __str__(self) -> str:
+        parts = [f"Recorded {self.recorded} outcome{'' if self.recorded == 1 else 's'}"]
+        parts += [f"{self.unchanged} already recorded"] if self.unchanged else []
+        parts += [f"{self.empty} left empty"] if self.empty else []
+        return "; ".join(parts) + "."
+
+
+class _Enrolment(NamedTuple):
+    """What is known of an enrolled unit, to check a table's row against."""
+
+    arm: int
+    outcome: tuple[float, ...] | None
+    assigned: bool = False
+    added: bool = False
+
+
+def _enrolment(state: State, row: int) -> _Enrolment | None:
+    data = state.data
+    if row not in data.enrolled:
+        return None
+    values = tuple(data.values[row].tolist())
+    outcome = None if math.isnan(values[0]) else values
+    return _Enrolment(int(data.arm[row]), outcome, row in data.probabilities, bool(data.source[row]))
+
+
+def _fields(state: State, outcome: tuple[float, ...] | None) -> dict[str, float]:
+    return dict(zip(state.design.family.columns, outcome or (), strict=True))
+
+
+def tell(state: State, table: Table) -> Receipt:
+    design = state.design
+    id_column = table.require(design.id, "id")
+    ids = table.ids(id_column)
+    outcomes = _outcomes(state, table)
+    arms = _arms(table, design) if table.find("arm") or not design.assigns else [None] * len(ids)
+    new: dict[int, _Enrolment] = {}
+    unchanged = empty = early_arms = 0
+    for position, (id, outcome, arm) in enumerate(zip(ids, outcomes, arms, strict=True)):
+        row = _row(state, table, position, id_column, id)
+        known = new.get(row) or _enrolment(state, row)
+        if outcome is None:
+            empty += 1
+            early_arms += arm is not None and known is not None and known.arm == UNKNOWN_ARM
+            if known and design.assigns:
+                _check_arm(state, table, position, id, arm, known)
+            continue
+        if row in state.data.withdrawn and (known is None or known.outcome is None):
+            raise table.error(position, id_column, f"unit {id!r} was withdrawn, so it takes no outcome.")
+        if known is None:
+            problem = f"unit {id!r} has not been asked for. Use add for a unit that was run outside the design."
+            raise table.error(position, id_column, problem)
+        if design.assigns or known.outcome is not None:
+            _check_arm(state, table, position, id, arm, known)
+            arm = known.arm
+        if arm is None:
+            raise table.error(position, "arm", f"unit {id!r} has an outcome, but no arm.")
+        if known.outcome is None:
+            new[row] = _Enrolment(arm, outcome=outcome)
+        elif row in new and outcome != known.outcome:
+            raise table.error(position, "outcome", f"unit {id!r} is there twice, with different outcomes.")
+        else:
+            _check_outcome(table, position, id, outcome, known.outcome)
+            unchanged += 1
+    for row, result in new.items():
+        state.write_event("tell", row, arm=result.arm, **_fields(state, result.outcome))
+    if early_arms:
+        notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
+    return _receipt(len(new), unchanged, empty)
+
+
+def add(state: State, table: Table) -> Receipt:
+    id_column = table.require(state.design.id, "id")
+    ids = distinct_ids(table, id_column)
+    results = list(zip(ids, _arms(table, state.design), _outcomes(state, table), strict=True))
+    new = []
+    for position, (id, arm, outcome) in enumerate(results):
+        if arm is None or outcome is None:
+            missing = "arm" if arm is None else "outcome"
+            raise table.error(position, missing, f"unit {id!r} has no {missing}. Add it once it has.")
+        row = state.roster.rows.get(id, -1)
+        known = _enrolment(state, row)
+        if known is None and row in state.data.withdrawn:
+            raise table.error(position, id_column, f"unit {id!r} was withdrawn.")
+        if known is None:
+            new.append((id, arm, outcome))
+        elif not known.added or known.outcome is None:
+            raise table.error(position, id_column, f"unit {id!r} was enrolled by the study. Use tell for its outcome.")
+        else:
+            _check_arm(state, table, position, id, arm, known)
+            _check_outcome(table, position, id, outcome, known.outcome)
+    take_outsiders(state, table, ids)
+    check_room(state, len(new))
+    for id, arm, outcome in new:
+        state.write_event("add", state.roster.rows[id], arm=arm, **_fields(state, outcome))
+    return _receipt(len(new), len(ids) - len(new), 0)
+
+
+def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any = None) -> None:
+    if not as_text(reason):
+        raise AceError("An amendment needs a reason.")
+    table = as_table(Arguments(id=[id], outcome=[outcome], arm=[arm]), real=real, missing=state.design.missing)
+    if as_number(as_text(outcome), ".") in table.missing:
+        raise AceError(f"{as_text(outcome)} is a code for a missing value in this study. Give the right outcome.")
+    (id,), (outcome,), (arm,) = table.ids("id"), _outcomes(state, table, first_only=True), _arms(table, state.design)
+    row = _row(state, table, 0, "id", id)
+    known = _enrolment(state, row)
+    if row in state.data.withdrawn:
+        raise AceError(f"Unit {id!r} was withdrawn, so there is nothing to amend.")
+    if known is None or known.outcome is None:
+        raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
+    if outcome is None and arm is None:
+        raise AceError("An amendment needs the right outcome, or the right arm.")
+    if known.assigned:
+        _check_arm(state, table, 0, id, arm, known)
+    outcome, arm = known.outcome if outcome is None else outcome + known.outcome[1:], known.arm if arm is None else arm
+    if (outcome, arm) == (known.outcome, known.arm):
+        return notify(f"Nothing changed: that is what unit {id!r} already has.")
+    state.write_event(
+        "amend", row, arm=arm, **_fields(state, outcome), previous=known.outcome[0], reason=as_text(reason)
+    )
+
+
+def withdraw(state: State, ids: Any, reason: Any) -> int:
+    table = Arguments(id=[ids] if isinstance(ids, str) or not np.iterable(ids) else list(ids))
+    rows = dict.fromkeys(_row(state, table, position, "id", id) for position, id in enumerate(table.ids("id")))
+    new = [row for row in rows if row not in state.data.withdrawn]
+    if len(new) < len(rows):
+        notify(f"{len(rows) - len(new)} of these units had already been withdrawn.")
+    for row in new:
+        state.write_event("withdraw", row, reason=as_text(reason))
+    return len(new)
+
+
+class Arguments(Table):
+    """A call's arguments, read by the same rules as cells."""
+
+    def __init__(self, **columns: list[Any]) -> None:
+        super().__init__(list(columns), [np.fromiter(cells, object) for cells in columns.values()], "the arguments")
+
+    def error(self, row: int, name: str, problem: str) -> AceError:
+        return AceError(f"Bad {name}: {problem}")
+
+
+def _receipt(recorded: int, unchanged: int, empty: int) -> Receipt:
+    if unchanged and not recorded:
+        notify("Nothing changed: these outcomes were already recorded.")
+    return Receipt(recorded, unchanged, empty)
+
+
+def _row(state: State, table: Table, position: int, column: str, id: str) -> int:
+    if id in state.roster.rows:
+        return state.roster.rows[id]
+    # Spreadsheets drop leading zeros and add decimals, and people change case.
+    number = as_number(id, ".")
+    enrolled = (state.roster.ids[row] for row in state.data.enrolled)
+    near = (
+        own for own in enrolled if as_key(own) == as_key(id) or (number is not None and as_number(own, ".") == number)
+    )
+    hint = "".join(f" Did you mean {own!r}? Ids must be exactly as first given." for own in list(near)[:1])
+    raise table.error(position, column, f"the study has no unit with the id {id!r}.{hint}")
+
+
+def _outcomes(state: State, table: Table, first_only: bool = False) -> list[tuple[float, ...] | None]:
+    """Each row's values in the columns of the outcome's type, or None where the first is empty."""
+    data, family = state.data, state.design.family
+    columns = family.columns[: 1 if first_only else None]
+    table.require(columns[0])
+    check_plain_outcomes(table, [*named_columns(state), *family.columns[1:]])
+
+    def read(place: int) -> Floats:
+        def known() -> Floats:
+            return data.values[data.completed[-_OUTCOMES_TO_JUDGE_BY:], place]
+
+        options: dict[str, Any] = {"truths": family.reads_truths, "advice": family.advice}
+        return read_numbers(table, columns[place], state.design.missing, known, **options)
+
+    values = np.column_stack([read(place) for place in range(len(columns))])
+    given = ~np.isnan(values[:, 0])
+    for row, place in np.argwhere(given[:, None] & (np.isnan(values) | family.invalid(values)))[:1].tolist():
+        cell = "an empty cell" if math.isnan(values[row, place]) else f"{values[row, place]:g}"
+        raise table.error(row, columns[place], f"{cell} is not {family.name}. {family.advice}".strip())
+    return [tuple(row) if known else None for row, known in zip(values.tolist(), given, strict=True)]
+
+
+def _arms(table: Table, design: Design) -> list[int | None]:
+    codes: dict[str, int | None] = dict.fromkeys([*MISSING, *map(as_key, design.missing or ())])
+    codes |= {as_key(arm): code for code, arm in enumerate(design.arms)}
+    texts = table.text("arm")
+    for position, text in enumerate(texts):
+        if as_key(text) not in codes:
+            hint = "".join(f" Did you mean {arm!r}?" for arm in difflib.get_close_matches(text, design.arms, 1))
+            arms = ", ".join(map(repr, design.arms))
+            raise table.error(position, "arm", f"{text!r} is not one of the study's arms: {arms}.{hint}")
+    return [codes[as_key(text)] for text in texts]
+
+
+def _check_arm(state: State, table: Table, position: int, id: str, arm: int | None, known: _Enrolment) -> None:
+    if arm is None or arm == known.arm:
+        return
+    given, own = state.arm_name(arm), state.arm_name(known.arm)
+    if not known.assigned:
+        raise table.error(
+            position, "arm", f"unit {id!r} is recorded under {own!r}, not {given!r}. Use amend to correct it."
+        )
+    problem = (
+        f"unit {id!r} was assigned to {own!r}, not {given!r}. Units are analysed under the arm that they were assigned."
+    )
+    raise table.error(position, "arm", problem)
+
+
+def _check_outcome(table: Table, position: int, id: str, outcome: Sequence[float], recorded: Sequence[float]) -> None:
+    # A spreadsheet keeps 15 digits.
+    for new, old in zip(outcome, recorded, strict=True):
+        if not math.isclose(new, old, rel_tol=1e-14):
+            problem = f"unit {id!r} already has the outcome {old:.15g}, not {new:.15g}. Use amend to correct it."
+            raise table.error(position, "outcome", problem)

@@ -1,0 +1,188 @@
+"""The kinds of entry in the journal, and the state that follows from them."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ace_py.allocation.engine import Decision, Engine
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.study.journal import Entry, Journal
+from ace_py.study.store import Batch, Store
+from ace_py.tables.covariates import Covariate
+from ace_py.tables.schema import Schema
+from ace_py.version import __version__
+
+
+class Event(ABC):
+    """One entry of the journal. docs/file-format.md gives each kind's fields."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.fields = entry, entry.fields
+
+    @abstractmethod
+    def apply(self, store: Store) -> None:
+        """Makes the change that the entry records."""
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        """Its cells in the log, beside those that every entry has."""
+        return {}
+
+
+class Created(Event):
+    """The seed is left out of the log: with it, a recruiter could foresee the next arm."""
+
+    def apply(self, store: Store) -> None:
+        """The store is made from this entry."""
+
+
+class UnitsCame(Event):
+    """Units of the pool, or arrivals."""
+
+    member = True
+
+    def apply(self, store: Store) -> None:
+        if "covariates" in self.fields:
+            stored = self.fields["covariates"]
+            store.adopt(Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in stored)))
+        self.place(store, Batch.of(self.entry, len(store.roster.schema.covariates)))
+
+    def place(self, store: Store, batch: Batch) -> None:
+        store.roster.extend(self.fields["ids"], batch, numbered=not self.member or self.fields["numbered"])
+        store.data.append(store.roster.units(batch), self.member)
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"units": self.fields["count"]}
+
+
+class OutsidersCame(UnitsCame):
+    """Units that were run outside the design. An `Added` entry follows for each."""
+
+    member = False
+
+
+class PopulationGiven(UnitsCame):
+    """Its units have no row number, and are never enrolled."""
+
+    def place(self, store: Store, batch: Batch) -> None:
+        store.roster.population, store.roster.population_ids = batch, self.fields["ids"]
+        store.data.set_population(store.roster.units(batch))
+
+
+class UnitEvent(Event):
+    """Something that happened to one unit."""
+
+    def values(self, store: Store) -> list[float]:
+        return [self.fields[column] for column in store.data.family.columns]
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        fields = self.fields
+        return {
+            "id": fields["id"],
+            "arm": store.arm_name(fields.get("arm", store.data.arm[fields["row"]])),
+            **{column: fields.get(column) for column in store.data.family.columns},
+            "previous_outcome": fields.get("previous"),
+            "reason": fields.get("reason") or None,
+        }
+
+
+class Assigned(UnitEvent):
+    """A decision."""
+
+    @property
+    def decision(self) -> Decision:
+        fields = self.fields
+        probabilities = None if fields["probabilities"] is None else np.array(fields["probabilities"])
+        return Decision(fields["row"], fields["arm"], probabilities, fields["step"])
+
+    def apply(self, store: Store) -> None:
+        store.data.enrol(*self.decision[:3])
+        # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
+        store.fit = self.fields.get("fit", store.fit) if self.entry.version == __version__ else None
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        row = super().log_row(store)
+        if chances := self.fields["probabilities"]:
+            row["probability"] = chances[self.fields["arm"]]
+            row |= {f"probability_{arm}": chance for arm, chance in zip(store.design.arms, chances, strict=True)}
+        return row
+
+
+class OutcomeCame(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.record(self.fields["row"], self.values(store), self.fields["arm"])
+
+
+class Added(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.add(self.fields["row"], self.fields["arm"], self.values(store))
+
+
+class Amended(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.amend(self.fields["row"], self.values(store), self.fields["arm"])
+
+
+class Withdrawn(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.withdraw(self.fields["row"])
+
+
+EVENTS: dict[str, type[Event]] = {
+    "create": Created,
+    "pool": UnitsCame,
+    "arrivals": UnitsCame,
+    "outside": OutsidersCame,
+    "population": PopulationGiven,
+    "assign": Assigned,
+    "tell": OutcomeCame,
+    "add": Added,
+    "amend": Amended,
+    "withdraw": Withdrawn,
+}
+
+
+def event_of(entry: Entry) -> Event:
+    if entry.kind not in EVENTS:
+        raise AceError(f"Entry {entry.number} is of a kind, {entry.kind!r}, that this version lacks. Upgrade ACE.")
+    return EVENTS[entry.kind](entry)
+
+
+class State(Store):
+    """The store as the `journal`'s events leave it, with the engine that makes the next decision."""
+
+    def __init__(self, journal: Journal, design: Design) -> None:
+        super().__init__(design)
+        self.journal = journal
+        created = journal.entries[0].fields
+        self.seed = int(created["seed"], 16)
+        self.categorical: list[str] = created["categorical"]
+        self.position = 1
+        """How many entries have been applied."""
+        self.unsettled = False
+        """Whether the call under way may have changed this state, which an error must then discard."""
+        self._engine = Engine(self.design, self.seed, self.data)
+
+    def catch_up(self, position: int | None = None) -> None:
+        for entry in self.journal.entries[self.position : position]:
+            event_of(entry).apply(self)
+            self.position += 1
+
+    def write(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
+        """The only way to change a study."""
+        self.unsettled = True
+        self.journal.append(kind, fields, data)
+        self.catch_up()
+
+    def write_event(self, kind: str, row: int, **fields: Any) -> None:
+        self.write(kind, {"row": row, "id": self.roster.ids[row], **fields})
+
+    @property
+    def engine(self) -> Engine:
+        """With the hyperparameters that the journal has in force."""
+        if self._engine.design is not self.design:
+            self._engine = Engine(self.design, self.seed, self.data)
+        if self._engine.fit != self.fit:
+            self._engine.fit = self.fit
+        return self._engine

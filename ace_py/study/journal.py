@@ -1,0 +1,282 @@
+"""The append-only journal that is the whole of a study: in memory, as text, or in one SQLite file that processes share.
+
+docs/file-format.md describes it.
+"""
+
+import base64
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import quote
+
+from ace_py.errors import AceError
+from ace_py.version import __version__
+
+FORMAT = 2
+"""What is written. Every earlier format is read too."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    time: str
+    version: str
+    kind: str
+    body: str
+    """A JSON object."""
+    data: bytes
+    """The values of the units that the entry brings, if any."""
+    checksum: str
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = json.loads(self.body)
+        return fields
+
+
+def checksum(previous: str, number: int, time: str, version: str, kind: str, body: str, data: bytes) -> str:
+    """Chained, so that it also vouches for every earlier entry."""
+    digest = hashlib.sha256(f"{previous}\n{number}\n{time}\n{version}\n{kind}\n{body}\n".encode())
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def check_format(found: int, source: str) -> None:
+    if not 1 <= found <= FORMAT:
+        raise AceError(
+            f"{source} is in format {found}, but this version of ACE reads formats 1 to {FORMAT}. Upgrade ACE."
+        )
+
+
+def dump_entries(entries: Iterable[Entry]) -> str:
+    """One line of ASCII for each entry, so that texts can be joined end to end."""
+    return "".join(
+        f"{FORMAT}\t{e.number}\t{e.time}\t{e.version}\t{e.kind}\t{e.body}\t{base64.b64encode(e.data).decode()}"
+        f"\t{e.checksum}\n"
+        for e in entries
+    )
+
+
+def load_entries(text: str) -> Iterator[Entry]:
+    for line in text.splitlines():
+        try:
+            found, number, time, version, kind, body, data, check = line.split("\t")
+            entry, format_number = (
+                Entry(int(number), time, version, kind, body, base64.b64decode(data), check),
+                int(found),
+            )
+        except ValueError:
+            raise AceError("The text is not one that Study.dump gave, or it is cut short.") from None
+        check_format(format_number, "The text")
+        yield entry
+
+
+class Journal:
+    """Entries are numbered from 1, and are only ever appended."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries = list(entries)
+
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[None]:
+        """Inside, `entries` is up to date. What is appended is kept only if the block ends without an exception."""
+        start = len(self.entries)
+        try:
+            yield
+        except BaseException:
+            del self.entries[start:]
+            raise
+
+    def reread(self) -> "Journal":
+        """The same journal with nothing remembered, so that every entry is read and checked again."""
+        return Journal(self.entries)
+
+    def append(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        body = json.dumps(fields, separators=(",", ":"), allow_nan=False)
+        parts = (len(self.entries) + 1, time, __version__, kind, body, data)
+        self.entries.append(Entry(*parts, checksum(self._last_checksum, *parts)))
+
+    def receive(self, entries: Iterable[Entry], source: str) -> None:
+        """Take entries that were written elsewhere, if they follow on from these."""
+        for e in entries:
+            if e.checksum != checksum(self._last_checksum, e.number, e.time, e.version, e.kind, e.body, e.data):
+                raise AceError(
+                    f"{source} is damaged or was edited: entry {len(self.entries) + 1} does not match its checksum."
+                )
+            self.entries.append(e)
+        if not self.entries:
+            raise AceError(f"{source} holds no study.")
+
+    @property
+    def _last_checksum(self) -> str:
+        return self.entries[-1].checksum if self.entries else ""
+
+
+APPLICATION_ID = int.from_bytes(b"ACEs")
+PART_BYTES = 2**26
+"""SQLite refuses a value above 1 GB, so units' values are stored in parts."""
+LOCK_WAIT_SECONDS = 600
+
+_SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    "CREATE TABLE journal (number INTEGER PRIMARY KEY, time TEXT NOT NULL, version TEXT NOT NULL,"
+    " kind TEXT NOT NULL, body TEXT NOT NULL, checksum TEXT NOT NULL)",
+    "CREATE TABLE units (entry INTEGER NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (entry, part))",
+    *(
+        f"CREATE TRIGGER no_{change}_{table} BEFORE {change} ON {table}"
+        " BEGIN SELECT RAISE(ABORT, 'a study is append-only'); END"
+        for table in ("journal", "units")
+        for change in ("update", "delete")
+    ),
+)
+_PROBLEMS = {
+    sqlite3.SQLITE_FULL: "cannot be written: the disk is full. Nothing was recorded",
+    sqlite3.SQLITE_IOERR: "cannot be read or written: the disk is full or failing. Nothing was recorded",
+    # The folder is synced after the commit, so this failure undoes nothing.
+    sqlite3.SQLITE_IOERR_DIR_FSYNC: "is on a disk that may be failing. The call may have been recorded: check the log",
+    sqlite3.SQLITE_READONLY: "cannot be written: the file or its folder is read-only. Nothing was recorded",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened: check the permissions of the file and its folder",
+    sqlite3.SQLITE_NOTADB: "is not an ACE study",
+    sqlite3.SQLITE_CORRUPT: "is damaged or cut short. Restore it from a copy",
+    sqlite3.SQLITE_BUSY: f"has been locked by another program for {LOCK_WAIT_SECONDS} seconds. Nothing was recorded",
+}
+
+
+class FileJournal(Journal):
+    """Each transaction has its own connection, so a handle holds no lock or descriptor between calls."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__()
+        self.path = Path(path).expanduser().absolute()
+        self._name = os.fspath(path)
+
+    @classmethod
+    def create(cls, path: str | os.PathLike[str], entries: Sequence[Entry]) -> "FileJournal":
+        journal = cls(path)
+        try:
+            journal.path.touch(exist_ok=False)
+        except FileExistsError:
+            raise already_exists(path) from None
+        except OSError as error:
+            raise AceError(f"Cannot create {journal._name}: {error.strerror}.") from None
+        try:
+            with journal._connect() as database:
+                _execute(database, "BEGIN IMMEDIATE")
+                for statement in _SCHEMA:
+                    _execute(database, statement)
+                _commit(database, entries)
+        except BaseException:
+            journal.path.unlink()
+            raise
+        journal.entries = list(entries)
+        return journal
+
+    def reread(self) -> "FileJournal":
+        return FileJournal(self.path)
+
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[None]:
+        if not write:
+            # The lock is released before the caller computes, so that a slow estimate holds up nobody.
+            with self._connect() as database:
+                self._catch_up(database, "BEGIN")
+            yield
+            return
+        with self._connect() as database:
+            self._catch_up(database, "BEGIN IMMEDIATE")
+            start = len(self.entries)
+            with super().transaction(write):
+                yield
+                _commit(database, self.entries[start:])
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        """Closing the connection rolls back whatever was not committed."""
+        if not self.path.is_file():
+            raise AceError(f"There is no study at {self._name}.")
+        try:
+            uri = _address(self.path)
+            with closing(sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)) as database:
+                # EXTRA also syncs the folder once the rollback journal is deleted, which is the moment of commit.
+                for setting in ("trusted_schema = OFF", "synchronous = EXTRA", "fullfsync = ON"):
+                    _execute(database, f"PRAGMA {setting}")
+                yield database
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0)
+            problem = _PROBLEMS.get(code) or _PROBLEMS.get(
+                code & 0xFF, "cannot be used, for a reason that SQLite gives"
+            )
+            raise AceError(f"{self._name} {problem} ({error}).") from None
+
+    def _catch_up(self, database: sqlite3.Connection, begin: str) -> None:
+        _execute(database, begin)
+        application, found, pages, page_size = (
+            _execute(database, f"PRAGMA {name}")[0][0]
+            for name in ("application_id", "user_version", "page_count", "page_size")
+        )
+        if application != APPLICATION_ID:
+            raise AceError(f"{self._name} is not an ACE study.")
+        check_format(found, self._name)
+        if self.path.stat().st_size < pages * page_size:
+            raise AceError(f"{self._name} {_PROBLEMS[sqlite3.SQLITE_CORRUPT]}.")
+        seen = len(self.entries)
+        if seen and _execute(database, "SELECT checksum FROM journal WHERE number = ?", seen) != [
+            (self._last_checksum,)
+        ]:
+            raise AceError(f"{self._name} was replaced by another file after it was opened. Open it again.")
+        parts: dict[int, list[bytes]] = {}
+        query = "SELECT entry, CAST(data AS BLOB) FROM units WHERE entry > ? ORDER BY entry, part"
+        for number, part in _execute(database, query, seen):
+            parts.setdefault(number, []).append(part)
+        query = "SELECT number, time, version, kind, body, checksum FROM journal WHERE number > ? ORDER BY number"
+        self.receive(
+            (
+                Entry(number, when, version, kind, body, b"".join(parts.pop(number, ())), checksum)
+                for number, when, version, kind, body, checksum in _execute(database, query, seen)
+            ),
+            self._name,
+        )
+
+
+def already_exists(path: str | os.PathLike[str]) -> AceError:
+    return AceError(f"{os.fspath(path)} already exists, and a study never overwrites a file. Choose another name.")
+
+
+def _address(path: PurePath) -> str:
+    """SQLite refuses a host, so the server of a Windows network path stays in the path: file:////server/share."""
+    name = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{'' if name.startswith('/') else '/'}{name}?mode=rw"
+
+
+def _commit(database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    # A file of an earlier format is marked with its first new entry, which an earlier ACE might misread.
+    if entries and _execute(database, "PRAGMA user_version") != [(FORMAT,)]:
+        _execute(database, f"PRAGMA user_version = {FORMAT}")
+    for e in entries:
+        row = (e.number, e.time, e.version, e.kind, e.body, e.checksum)
+        _execute(database, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *row)
+        for part, start in enumerate(range(0, len(e.data), PART_BYTES)):
+            data = memoryview(e.data)[start : start + PART_BYTES]
+            _execute(database, "INSERT INTO units VALUES (?, ?, ?)", e.number, part, data)
+    _execute(database, "COMMIT")
+
+
+def _execute(database: sqlite3.Connection, statement: str, *parameters: Any) -> list[Any]:
+    """Waits for a lock in short spells: SQLite's own wait backs off to a crawl, and is deaf to Ctrl-C."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return database.execute(statement, parameters).fetchall()
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise

@@ -1,0 +1,330 @@
+"""Everything that can be asked of a study without changing it."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import UNKNOWN_ARM
+from ace_py.errors import AceError, notify
+from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
+from ace_py.estimators.model import FittedModel
+from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
+from ace_py.estimators.registry import estimates, estimator_named, units_needed
+from ace_py.maths.linalg import Floats
+from ace_py.scenarios import SCENARIOS
+from ace_py.study.events import State, event_of
+from ace_py.study.intake import labels
+from ace_py.tables.covariates import Covariate
+from ace_py.tables.table import Table
+
+Columns = dict[str, Any]
+
+MODEL_BESIDE_A_BANDIT = 1000
+"""Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
+
+
+def estimate(state: State, contrast: Any, level: float, estimator: str | Estimator | None) -> Effect:
+    design = state.design
+    names = design.contrast_names
+    if contrast is None and len(names) > 1:
+        raise AceError(f"Name one contrast of {', '.join(map(repr, names))}, or use estimates() for them all.")
+    if contrast is not None and contrast not in names:
+        (wanted,) = checks.contrasts([contrast], design.arms).values()
+        matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]
+        if not matches:
+            return effects_by(state, level, estimator, contrasts=[contrast])[0]
+        contrast = matches[0]
+    return effects_by(state, level, estimator)[0 if contrast is None else names.index(contrast)]
+
+
+def effects_by(
+    state: State, level: float = 0.95, estimator: str | Estimator | None = None, contrasts: Any = None
+) -> list[Effect]:
+    """The design's contrasts, unless others are given, by one estimator."""
+    given = state.data.population is not None
+    chosen = estimator_named("model" if given and estimator is None else estimator, state.design)
+    if given and chosen.about_enrolled:
+        raise AceError(
+            f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
+            "Only the model reaches units that were never enrolled."
+        )
+    return estimates(state.design, state.data, level, chosen, contrasts)
+
+
+def all_effects(state: State, level: float, estimator: str | Estimator | None) -> list[Effect]:
+    """By the named estimator; or else by the default, and then by each other one that applies."""
+    effects = effects_by(state, level, estimator)
+    if estimator is not None:
+        return effects
+    design, skipped = state.design, {effects[0].estimator}
+    if design.cost and design.arm_costs:  # The arms' shares then follow the units' costs, which biases these.
+        skipped |= {"difference", "ancova"}
+    if len(state.data.completed) > MODEL_BESIDE_A_BANDIT:
+        skipped.add("model")
+    for name in design.traits.estimators:
+        if name not in skipped:
+            with suppress(AceError):
+                effects += effects_by(state, level, name)
+    return effects
+
+
+def arm_values(state: State, level: float) -> list[Effect]:
+    return AipwScores(state.design, state.data).arm_values(checks.level(level))
+
+
+def beliefs(state: State, level: float) -> ArmBeliefs:
+    return arm_beliefs(state.design, state.data, level)
+
+
+def randomisation(state: State, draws: int) -> RandomisationTest:
+    return randomisation_test(state.design, state.data, state.seed, draws)
+
+
+def unit_effects(state: State, units: Table | None, level: float) -> Columns:
+    analysis = FittedModel(state.design, state.data)
+    ids, x = _described(state, units)
+    names = state.design.contrast_names
+    intervals = analysis.unit_effects(x, level)._asdict()
+    return {
+        "id": [id for id in ids for _ in names],
+        "contrast": names * len(ids),
+        **{name: values.ravel() for name, values in intervals.items()},
+    }
+
+
+def policy(state: State, units: Table | None, better: str | None) -> Columns:
+    design = state.design
+    if better is None and design.better is None:
+        raise AceError(
+            "The best arm depends on whether a higher or a lower outcome is better. Give --better, or better=."
+        )
+    sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
+    ids, x = _described(state, units)
+    means = expected_outcomes(design, state.data, x)
+    return {
+        "id": ids,
+        "arm": [design.arms[arm] for arm in (sign * means).argmax(axis=1)],
+        **{f"mean_{arm}": column for arm, column in zip(design.arms, means.T, strict=True)},
+    }
+
+
+def scores(state: State) -> tuple[list[str], Columns]:
+    """The candidates' ids, and their scores."""
+    if not state.design.chooses:
+        raise AceError(f"The {state.design.scenario!r} scenario takes units as they arrive, so it has no candidates.")
+    rows, values = state.engine.scores()
+    columns = dict(zip(state.design.arms, values.T, strict=True)) if state.design.assigns else {"score": values}
+    return [state.roster.ids[row] for row in rows.tolist()], columns
+
+
+def population(state: State) -> tuple[list[str], Floats]:
+    """Ids and values of the given population, else of the pool or the arrivals, else of the added units."""
+    roster, data = state.roster, state.data
+    if roster.population is not None:
+        return roster.population_ids, roster.population.values
+    rows = np.arange(data.size)[data.population_rows()]
+    return [roster.ids[row] for row in rows.tolist()], roster.all_values()[rows]
+
+
+def enrolled(state: State) -> Columns:
+    """The enrolled units, in their order."""
+    data, rows = state.data, list(state.data.enrolled)
+    chances = [data.probabilities[row][data.arm[row]] if row in data.probabilities else np.nan for row in rows]
+    return {
+        "id": [state.roster.ids[row] for row in rows],
+        "arm": [state.arm_name(arm) for arm in data.arm[rows].tolist()],
+        "probability": np.array(chances, float),
+        **dict(zip(data.family.columns, data.values[rows].T, strict=True)),
+        "withdrawn": np.isin(rows, list(data.withdrawn)),
+    }
+
+
+def log_rows(state: State) -> list[dict[str, Any]]:
+    """One row for each entry of the journal."""
+    design = state.design
+    chances = ["probability", *(f"probability_{arm}" for arm in design.arms)] if design.assigns else []
+    names = ["id", "arm", *chances, *design.family.columns, "previous_outcome", "reason", "units"]
+    return [
+        {"entry": entry.number, "time": entry.time, "event": entry.kind}
+        | dict.fromkeys(names)
+        | event_of(entry).log_row(state)
+        | {"version": entry.version}
+        for entry in state.journal.entries[: state.position]
+    ]
+
+
+def identity(state: State) -> str:
+    """The checksum of the first entry, which tells this study from any other."""
+    return state.journal.entries[0].checksum
+
+
+def _described(state: State, units: Table | None) -> tuple[list[str], Floats]:
+    """Ids and encoded covariates of the given units, or else of the population."""
+    roster = state.roster
+    if units is None:
+        ids, values = population(state)
+        return ids, roster.schema.encode(values)
+    if not len(units):
+        raise AceError(f"There are no units in {units.source}.")
+    grown, values = roster.schema.read(units, roster.column)
+    for known, read, column in zip(roster.schema.covariates, grown.covariates, values.T, strict=True):
+        if read != known:
+            notify(f"Column {known.name!r} has values unlike any that the study has seen. They count as missing.")
+            column[(column >= len(known.levels)) | (read.kind != known.kind)] = np.nan
+    return labels(state, units), roster.schema.encode(values)
+
+
+STAGES = ("pending", "completed", "withdrawn")
+_WILD_VALUES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Status:
+    """Each enrolled unit is pending, completed or withdrawn. `withdrawn` also counts units that left the pool."""
+
+    scenario: str
+    method: str
+    covariates: list[str]
+    """Each with its type, and its range or categories."""
+    units: int
+    available: int
+    """Units that the pool can still offer."""
+    enrolled: int
+    added: int
+    """Enrolled units that were run outside the design."""
+    pending: int
+    completed: int
+    withdrawn: int
+    arms: dict[str, dict[str, int]]
+    """The same three counts within each arm."""
+    cost: float | None
+    """Of all enrolled units, if the design has costs."""
+    level: float
+    width: float | None
+    """Of the widest interval, by the default estimator."""
+    target_width: float | None
+    units_needed: int | None
+    """More outcomes, the pending ones among them, to reach `target_width`."""
+    note: str
+    """Why `width` or `units_needed` is missing."""
+    wild: str = ""
+    """The covariates' values that the models set aside, if there are any."""
+
+    def __str__(self) -> str:
+        covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
+        available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
+        lines = [
+            f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
+            f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
+            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn.",
+            *(
+                f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items())}"
+                for arm, counts in self.arms.items()
+            ),
+        ]
+        if self.cost is not None:
+            lines.append(f"Cost so far: {self.cost:,.10g}.")
+        if self.width is not None:
+            lines.append(f"The {100 * self.level:g}% interval is {self.width:.4g} wide.")
+        if self.units_needed == 0:
+            lines.append(f"The width of {self.target_width:g} has been reached.")
+        elif self.units_needed:
+            lines.append(f"A width of {self.target_width:g} needs about {self.units_needed} more outcomes.")
+        return "\n".join(filter(None, [*lines, self.note, self.wild]))
+
+
+def status(state: State, target: float | None, level: float) -> Status:
+    design, data, level = state.design, state.data, checks.level(level)
+    if target is not None and not checks.number("width", target):
+        raise AceError("width must be above 0.")
+    counts = Counter(
+        (
+            int(data.arm[row]),
+            "withdrawn" if row in data.withdrawn else "pending" if row in data.pending else "completed",
+        )
+        for row in data.enrolled
+    )
+    width, needed, note = _precision(state, target, level)
+    return Status(
+        design.scenario,
+        design.method_name,
+        covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
+        units=len(state.roster.ids),
+        available=int(data.free.sum()),
+        enrolled=len(data.enrolled),
+        added=data.added,
+        pending=len(data.pending),
+        completed=len(data.completed),
+        withdrawn=len(state.data.withdrawn),
+        arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
+        cost=_cost(state),
+        level=level,
+        width=width,
+        target_width=target,
+        units_needed=needed,
+        note=note,
+        wild=wild_values(state),
+    )
+
+
+class Overview(NamedTuple):
+    """The units and covariates that a study has so far."""
+
+    units: int
+    names: list[str] | None
+    """None until a first table has fixed the covariates."""
+    described: list[str]
+    wild: str
+
+
+def overview(state: State) -> Overview:
+    roster = state.roster
+    names = [covariate.name for covariate in roster.schema.covariates] if roster.settled else None
+    return Overview(len(roster.ids), names, roster.described(), wild_values(state))
+
+
+def has_covariates(state: State) -> bool:
+    return bool(state.roster.schema.covariates)
+
+
+def wild_values(state: State) -> str:
+    wild, roster = state.data.wild, state.roster
+    names = roster.schema.column_names
+    cells = [
+        f"{names[column]} {value:.12g} (unit {roster.ids[row]})"
+        for (row, column), value in islice(wild.items(), _WILD_VALUES_NAMED)
+    ]
+    more = f" and {len(wild) - len(cells)} more" if len(wild) > len(cells) else ""
+    return f"Far from the rest, so the models treat them as missing: {', '.join(cells)}{more}." if wild else ""
+
+
+def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
+    try:
+        width = max(effect.upper - effect.lower for effect in effects_by(state, level, None))
+    except AceError as reason:
+        return None, None, f"There is no interval. {reason}"
+    if not isfinite(width):
+        return None, None, "There is no interval until the outcomes show how much they vary."
+    if target is None:
+        return width, None, ""
+    needed = units_needed(state.design, state.data, width, target)
+    why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
+    return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
+
+
+def _cost(state: State) -> float | None:
+    design = state.design
+    if not (design.cost or design.arm_costs):
+        return None
+    costs = list(design.arm_costs.values()) if design.arm_costs else None
+    rows = list(state.data.enrolled)
+    of_units = state.data.cost[rows].sum() if design.cost else 0
+    return float(of_units + sum(costs[arm] for arm in state.data.arm[rows] if costs and arm != UNKNOWN_ARM))

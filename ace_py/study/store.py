@@ -1,0 +1,133 @@
+"""A study's units: their ids and covariates as the user gave them, beside the arrays that the models see."""
+
+from bisect import bisect_right
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ace_py.allocation.cache import Fit
+from ace_py.data import UNKNOWN_ARM, Units
+from ace_py.design import Design
+from ace_py.maths.linalg import Floats
+from ace_py.study.journal import Entry
+from ace_py.tables.schema import Schema
+
+_STORED = np.dtype("<f8")
+
+
+@dataclass
+class Batch:
+    """Units that came together: `values` (units, covariates) as `Schema` reads them, and `extras` (units,) by name."""
+
+    values: Floats
+    extras: dict[str, Floats]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: list[int]) -> "Batch":
+        return Batch(self.values[rows], {name: column[rows] for name, column in self.extras.items()})
+
+    def stored(self) -> tuple[dict[str, Any], bytes]:
+        arrays = (np.ascontiguousarray(array, _STORED) for array in (self.values, *self.extras.values()))
+        return {"count": len(self), "extras": list(self.extras)}, b"".join(array.reshape(-1).data for array in arrays)
+
+    @classmethod
+    def of(cls, entry: Entry, covariates: int) -> "Batch":
+        count, names = entry.fields["count"], entry.fields["extras"]
+        numbers = np.frombuffer(entry.data, _STORED)
+        extras = numbers[count * covariates :].reshape(len(names), count)
+        return cls(numbers[: count * covariates].reshape(count, covariates), dict(zip(names, extras, strict=True)))
+
+
+class Roster:
+    """Units by row number, which is the order in which they became known."""
+
+    def __init__(self) -> None:
+        self.schema = Schema(())
+        self.settled = False
+        """Whether a first table has fixed which columns are the covariates."""
+        self.numbered = True
+        """Whether every id in the pool, or of an arrival, is a row number that we gave."""
+        self.ids: list[str] = []
+        self.batches: list[Batch] = []
+        self.population: Batch | None = None
+        self.population_ids: list[str] = []
+        self._starts: list[int] = []
+        self._rows: dict[str, int] = {}
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """Built on demand, since asking from a large pool looks up no id."""
+        known = len(self._rows)
+        self._rows.update(zip(self.ids[known:], range(known, len(self.ids)), strict=True))
+        return self._rows
+
+    def extend(self, ids: list[str], batch: Batch, numbered: bool) -> None:
+        self.numbered &= numbered
+        self._starts.append(len(self.ids))
+        self.batches.append(batch)
+        self.ids += ids
+
+    def changes(self, schema: Schema) -> dict[str, Any]:
+        """What an entry must say for its values to be read with `schema`."""
+        return {} if self.settled and schema == self.schema else {"covariates": [asdict(c) for c in schema.covariates]}
+
+    def values(self, row: int) -> Floats:
+        index = bisect_right(self._starts, row) - 1
+        values: Floats = self.batches[index].values[row - self._starts[index]]
+        return values
+
+    def all_values(self) -> Floats:
+        return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
+
+    def column(self, key: int | str) -> Floats:
+        """Everyone's values, the population's too, of the covariate in a position or of one of the extras."""
+        batches = filter(None, (self.population, *self.batches))
+        parts = (batch.values[:, key] if isinstance(key, int) else batch.extras.get(key, ()) for batch in batches)
+        return np.concatenate([np.empty(0), *parts])
+
+    def described(self) -> list[str]:
+        """Each covariate, with its type and its range or categories."""
+        return [covariate.described(self.column(position)) for position, covariate in enumerate(self.schema.covariates)]
+
+    def units(self, batch: Batch) -> Units:
+        return self.schema.units(batch.values, batch.extras)
+
+    def adopt(self, schema: Schema) -> None:
+        # Words such as NA were kept as levels while the type was unknown. Beside numbers or yes and no, they are gaps.
+        for position, (old, new) in enumerate(zip(self.schema.covariates, schema.covariates, strict=False)):
+            if old.kind == "unknown" and new.kind in ("number", "boolean"):
+                for batch in filter(None, (*self.batches, self.population)):
+                    batch.values = batch.values.copy()
+                    batch.values[:, position] = np.nan
+        self.schema, self.settled = schema, True
+
+
+class Store:
+    """What a study knows: the `roster` of its units as the user gave them, and their `data` as the models see them."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = self._as_given = design
+        self.roster = Roster()
+        self.data = design.new_data(0)
+        self.fit: Fit | None = None
+        """The hyperparameters of the last decision."""
+
+    def adopt(self, schema: Schema) -> None:
+        """Takes covariates that are new, or have gained a type or a category."""
+        roster = self.roster
+        roster.adopt(schema)
+        self.design, self.fit = self._as_given.for_columns(schema.column_names), None
+        self.data.recode(schema.encode(roster.all_values()))
+        if roster.population is not None:
+            self.data.set_population(roster.units(roster.population))
+
+    def arm_name(self, arm: int | None) -> str | None:
+        return None if arm is None or arm == UNKNOWN_ARM else self.design.arms[arm]
+
+    @property
+    def expects_covariates(self) -> bool:
+        """Whether they are yet to come from a first table. A bandit often has none."""
+        return self.design.covariates is None and not (self.design.traits.counts_regret or self.roster.settled)

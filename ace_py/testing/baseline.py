@@ -1,0 +1,258 @@
+"""The suites of cases, and recording a baseline of them."""
+
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ace_py import checks
+from ace_py.allocation.coin import uniform
+from ace_py.design import Design, known_settings, refusal
+from ace_py.errors import AceError
+from ace_py.scenarios import SCENARIOS, scenario_named
+from ace_py.simulation.catalogue import as_problem, built_in
+from ace_py.simulation.experiment import MOST_REPLICATIONS, Experiment, refuse_if_all_failed, run_experiments
+from ace_py.simulation.problems import FAMILIES, AnyProblem
+from ace_py.simulation.setup import own_columns, refuse_unused, set_up
+from ace_py.simulation.workers import Execution
+from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
+from ace_py.version import __version__
+
+
+@dataclass(frozen=True, init=False)
+class Case:
+    """A case for `baseline`: `n` units of a `problem` in a `scenario`, under an optional `name`.
+
+    `settings` are those of `Design`. The rest follow the package's defaults.
+    """
+
+    problem: AnyProblem | str
+    scenario: str
+    n: int
+    name: str
+    settings: Mapping[str, Any]
+
+    def __init__(
+        self, problem: AnyProblem | str, scenario: str = "pool", n: int = 60, name: str | None = None, **settings: Any
+    ) -> None:
+        scenario = checks.one_of("scenario", scenario, SCENARIOS)
+        settings = known_settings(settings)
+        label = problem if isinstance(problem, str) else as_problem(problem).name
+        name = str(name or f"{label} {scenario} {settings.get('estimand', '')}").strip()
+        vars(self).update(problem=problem, scenario=scenario, n=n, name=name, settings=settings)
+
+
+@dataclass(frozen=True)
+class Suite:
+    replications: int
+    cases: tuple[Case, ...]
+
+
+_THREE_ARMS = "gaussian:0,0.3,0.6"
+
+SUITES = {
+    "quick": Suite(
+        50,
+        (
+            Case("franke", "arrivals", 60),
+            Case("franke", "pool", 50),
+            Case("franke", "observed", 50),
+            Case("franke", "targeting", 30),
+            Case("linear", "arrivals", 40),
+            Case("stepped", "pool", 40),
+            Case("binary", "arrivals", 30),
+            Case("rough", "bandit", 50, better="higher"),
+            Case(_THREE_ARMS, "bandit", 100),
+        ),
+    ),
+    "full": Suite(
+        400,
+        (
+            Case("franke", "arrivals", 100),
+            Case("franke", "pool", 100),
+            Case("franke", "observed", 100),
+            Case("franke", "observed", 100, estimand="atte"),
+            Case("franke", "targeting", 50),
+            Case("linear", "arrivals", 60),
+            Case("rough", "pool", 60),
+            Case("stepped", "pool", 60),
+            Case("no-effect", "observed", 60),
+            Case("unequal-noise", "arrivals", 60),
+            Case("irrelevant", "pool", 60),
+            Case("heavy-tails", "arrivals", 60),
+            Case("binary", "arrivals", 60),
+            Case("rough", "bandit", 100, better="higher"),
+            Case(_THREE_ARMS, "bandit", 300),
+            Case("bernoulli:0.2,0.35", "bandit", 300),
+        ),
+    ),
+    "none": Suite(100, ()),
+}
+
+
+def suite_with(name: str, extra: Any) -> Suite:
+    """A suite and the user's own cases. A bare problem runs in the pool scenario."""
+    suite = SUITES[checks.one_of("suite", name, SUITES)]
+    cases = (*suite.cases, *(each if isinstance(each, Case) else Case(each) for each in listed(extra)))
+    if not cases:
+        raise AceError("The suite 'none' is empty, so add a problem of your own.")
+    checks.names("The suite", [case.name for case in cases])
+    return Suite(suite.replications, cases)
+
+
+def listed(problems: Any) -> list[Any]:
+    return list(problems) if isinstance(problems, list | tuple) else [] if problems is None else [problems]
+
+
+LEAST_REPLICATIONS = 2
+
+
+def baseline(
+    path: str | os.PathLike[str],
+    suite: str = "quick",
+    *,
+    problems: Any = (),
+    method: Any = None,
+    model: Any = None,
+    replications: int | None = None,
+    seed: int = 1,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    resume: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Baseline:
+    """Run a suite of simulations, and store each replication for `regress`.
+
+    Args:
+        path: The file to write.
+        suite: "quick", "full", or "none" for your own problems alone.
+        problems: Your own problems, or `Case`s.
+        method: Used in each case that takes it. The other cases keep their own.
+        model: Likewise.
+        replications: The studies in each case. By default, the suite's own number.
+        seed: Fixes the units, the noise and the coins.
+        overwrite: Whether to replace an earlier baseline.
+        jobs: Local processes. By default, one for each core.
+        scheduler: The address of a Dask scheduler, to run on its workers.
+        client: An open Dask client, for the same.
+        resume: A file that keeps finished replications, so that an interrupted run goes on.
+        progress: Whether to show a progress bar.
+        settings: Others of `Design`. Each is used in the cases that take it, and refused if none does.
+    """
+    path, execution = Path(path), Execution(jobs, scheduler, client, resume, progress)
+    _check_destination(path, overwrite, execution)
+    chosen, seed = suite_with(suite, problems), checks.number("seed", seed, whole=True)
+    count = chosen.replications if replications is None else replications
+    count = checks.number("replications", count, MOST_REPLICATIONS, lowest=LEAST_REPLICATIONS, whole=True)
+    changes, experiments, given, untaken = changes_of(method, model, settings), [], [], []
+    for case in chosen.cases:
+        problem = as_problem(case.problem)
+        design, unused, refused = changed_design(problem, case.scenario, case.settings, changes)
+        if design is None:
+            design, unused = set_up(problem, case.scenario, case.settings)
+        if own := {
+            name: value for name, value in (own_columns(problem) | dict(case.settings)).items() if name in unused
+        }:
+            # A case's own setting may give way to a change, but must not be idle both with it and without.
+            refuse_unused([unused, set_up(problem, case.scenario, case.settings)[1]], own)
+        untaken.append(refused)
+        # With a seed of its own, each case is independent of the others, and of which others there are.
+        experiments.append(Experiment(problem, design, case.n, count, int(uniform(seed, 0, case.name) * 2**31)))
+        named = {*case.settings, *changes.keys() - refused.keys()}
+        given.append({name: value for name, value in design.settings().items() if name in named})
+    refuse_untaken(untaken)
+    cases = []
+    for case, experiment, kept, results in zip(
+        chosen.cases, experiments, given, run_experiments(experiments, execution), strict=True
+    ):
+        refuse_if_all_failed(experiment, results)
+        experiment.report_failures(results)
+        cases.append(_recorded(case, experiment, kept, stored_replications(experiment, results)))
+    recorded = Baseline(suite, seed, versions(), cases)
+    recorded.write(path)
+    return recorded
+
+
+def changes_of(method: Any, model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    named = {name: value for name, value in {"method": method, "model": model}.items() if value is not None}
+    return named | known_settings(settings)
+
+
+def changed_design(
+    problem: AnyProblem, scenario: str, settings: Mapping[str, Any], changes: Mapping[str, Any], anywhere: bool = False
+) -> tuple[Design | None, dict[str, str], dict[str, AceError]]:
+    """A case's design with the changes, what it leaves unused, and why it refuses each change that it does.
+
+    The design is None if the case takes none of them. A plug-in method aims at precision, unless `anywhere`.
+    """
+    try:
+        if (
+            not isinstance(changes.get("method"), str | None)
+            and scenario_named(scenario).seeks_outcomes
+            and not anywhere
+        ):
+            raise AceError(f"A plug-in method runs in the {scenario!r} scenario only when that is asked for.")
+        design, unused = set_up(problem, scenario, {**settings, **changes})
+    except AceError as error:
+        if not changes:
+            raise
+        return None, {}, dict.fromkeys(changes, error)
+    refused = {name: refusal(name, unused[name]) for name in changes if name in unused}
+    if "model" in refused and settings.get("model", "joint") != "joint":
+        del refused["model"]  # It has the effect of replacing the case's own.
+    return None if changes and len(refused) == len(changes) else design, unused, refused
+
+
+def refuse_untaken(refusals: Sequence[Mapping[str, AceError]]) -> None:
+    """Raises for a change that every case refused."""
+    for name, error in refusals[0].items():
+        if all(name in each for each in refusals):
+            raise error
+
+
+def is_built_in(problem: Any) -> bool:
+    """Whether a name can be looked up without loading anything."""
+    return isinstance(problem, str) and (problem in built_in() or problem.partition(":")[0] in FAMILIES)
+
+
+def versions() -> dict[str, str]:
+    return {
+        "ace": __version__,
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("numpy", "scipy")},
+    }
+
+
+def _recorded(case: Case, experiment: Experiment, settings: dict[str, Any], outcomes: list[Any]) -> Recorded:
+    known = is_built_in(case.problem)
+    return Recorded(
+        name=case.name,
+        problem=str(case.problem) if known else experiment.problem.name,
+        built_in=known,
+        scenario=case.scenario,
+        n=experiment.n,
+        seed=experiment.seed,
+        settings=settings,
+        method=experiment.design.method_name,
+        worlds=experiment.fingerprint(),
+        replications=outcomes,
+    )
+
+
+def _check_destination(path: Path, overwrite: bool, execution: Execution) -> None:
+    """Before the run, so that none is wasted."""
+    if not os.access(path.parent, os.W_OK):
+        raise AceError(f"Cannot write {path}: its folder is missing or read-only.")
+    if execution.resume is not None and Path(execution.resume).resolve() == path.resolve():
+        raise AceError("The file to resume from must not be the baseline itself.")
+    if path.exists():
+        if not overwrite:
+            raise AceError(f"{path} already exists. To replace a baseline, use --overwrite, or overwrite=True.")
+        if path.is_dir() or path.stat().st_size:
+            read_baseline(path)  # Only a baseline is ever replaced.

@@ -1,0 +1,209 @@
+"""What the built-in acquisitions obey, and the small made-up study on which plug-ins are checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ace_py.allocation.acquisitions import Context
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.design import Design
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.posterior import Posterior
+from ace_py.simulation.loop import advance
+
+POOL, COMPLETED = 60, 24
+
+
+class Broken(Exception):
+    """An invariant does not hold."""
+
+
+class NotApplicable(Exception):
+    """An invariant says nothing about this plug-in."""
+
+
+def require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise Broken(problem)
+
+
+def require_close(found: ArrayLike, wanted: ArrayLike, tolerance: float, what: str) -> None:
+    """Relative to the largest of the wanted values."""
+    gap, size = np.abs(np.subtract(found, wanted)).max(), np.abs(wanted).max()
+    require(gap <= tolerance * size, f"{what} differ by up to {gap:.3g}, where the largest is {size:.3g}.")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A pool whose first `COMPLETED` units have outcomes. Its last two units are alike."""
+
+    settings: dict[str, Any]
+    x: Floats
+    arm: Ints
+    y: Floats
+    propensity: Floats
+
+    @classmethod
+    def of(cls, arms: int = 2, **settings: Any) -> "Trial":
+        rng = np.random.default_rng(0)
+        x, arm = rng.standard_normal((POOL, 3)), np.arange(COMPLETED) % arms
+        x[-1] = x[-2]
+        y = (
+            np.sin(x[:COMPLETED, 0])
+            + 0.5 * x[:COMPLETED, 1]
+            + arm * (2 + 0.4 * x[:COMPLETED, 0])
+            + 0.2 * rng.standard_normal(COMPLETED)
+        )
+        named = {"arms": list("abc"[:arms]), "better": "higher", "propensity": "propensity"}
+        return cls({"scenario": "pool", **named, **settings}, x, arm, y, 1 / (1 + np.exp(-x[:, 0])))
+
+    def but(self, **changes: Any) -> "Trial":
+        return replace(self, **changes)
+
+    def shuffled(self) -> tuple["Trial", Ints]:
+        """The rows in another order, and each candidate's former place."""
+        rng = np.random.default_rng(1)
+        told, candidates = rng.permutation(COMPLETED), rng.permutation(POOL - COMPLETED)
+        rows = np.concatenate([told, COMPLETED + candidates])
+        return Trial(self.settings, self.x[rows], self.arm[told], self.y[told], self.propensity[rows]), candidates
+
+    def in_other_units(self) -> "Trial":
+        """Outcomes are 1000 times as large."""
+        return self.but(x=self.x * [100, 0.01, 1] + [5, 0, -40], y=1000 * self.y + 7000)
+
+    def engine(self, **settings: Any) -> Engine:
+        settings = self.settings | settings
+        engine = Engine.start(Design.taking(settings.pop("scenario"), settings)[0], 0, Units(self.x, self.propensity))
+        for row, (arm, outcome) in enumerate(zip(self.arm, self.y, strict=True)):
+            engine.data.include(row, arm, outcome)
+        return engine
+
+    def scores(self, **settings: Any) -> Floats:
+        return self.engine(**settings).scores()[1]
+
+    def run(self, steps: int) -> Engine:
+        """Go on in batches of two, so that units are pending too."""
+        engine, rng = self.engine(), np.random.default_rng(2)
+        units = Units(self.x, self.propensity)
+        advance(
+            engine,
+            units,
+            COMPLETED + steps,
+            lambda row, arm: (arm if engine.design.assigns else row % 2, rng.choice(self.y)),
+            2,
+        )
+        return engine
+
+
+SCORE_TOLERANCE = 1e-3
+"""Loose enough for a refit to the same data in another form."""
+
+
+def gives_a_finite_score_for_each_candidate(trial: Trial) -> None:
+    trial.scores()  # The engine refuses any other result.
+
+
+def tells_candidates_apart(trial: Trial) -> None:
+    require(np.ptp(trial.scores()) > 0, "All the scores are equal, so every choice is a random one.")
+
+
+def gives_the_same_scores_again(trial: Trial) -> None:
+    same = np.array_equal(trial.scores(), trial.scores())
+    require(same, "Two calls differ. Keep no state, and take random numbers from context.rng.")
+
+
+def changes_nothing_that_it_is_given(trial: Trial) -> None:
+    def state(posterior: Posterior, context: Context) -> list[Any]:
+        target, process = posterior.target, posterior.process
+        moments = [posterior.mean, posterior.variance, posterior.noise, posterior.target_covariance]
+        return list(map(np.array, [*moments, posterior.x, target.x, target.weights, process.x, context.propensity]))
+
+    def watched(posterior: Posterior, context: Context) -> Any:
+        before, scores = state(posterior, context), trial.settings["method"](posterior, context)
+        unchanged = all(map(np.array_equal, before, state(posterior, context)))
+        require(unchanged, "It changed the posterior or the context. Copy an array before writing to it.")
+        return scores
+
+    trial.scores(method=watched)
+
+
+def scores_equal_candidates_equally(trial: Trial) -> None:
+    scores = _steady_scores(trial)
+    gap = np.abs(scores[-1] - scores[-2]).max()
+    require(gap <= 1e-6 * np.abs(scores).max(), f"Two units with the same covariates differ by {gap:.3g}.")
+
+
+def ignores_the_order_of_rows(trial: Trial) -> None:
+    shuffled, places = trial.shuffled()
+    require_close(shuffled.scores(), _steady_scores(trial)[places], SCORE_TOLERANCE, "The scores")
+
+
+def ranks_alike_in_other_units_of_measure(trial: Trial) -> None:
+    scores, others = _steady_scores(trial).ravel(), trial.in_other_units().scores().ravel()
+    # Taken in the order of the other scores, these may fall by rounding alone. A tie there must be a tie here.
+    ordered = scores[np.lexsort([-scores, others])]
+    fall = (np.maximum.accumulate(ordered) - ordered).max()
+    require(fall <= SCORE_TOLERANCE * np.ptp(scores), "The ranking changed when outcomes and covariates were rescaled.")
+
+
+def treats_the_arms_alike(trial: Trial) -> None:
+    scores = _steady_scores(trial)
+    if scores.ndim == 1:
+        raise NotApplicable("The arm is observed here.")
+    swapped = trial.but(arm=1 - trial.arm).scores()[:, ::-1]
+    require_close(swapped, scores, SCORE_TOLERANCE, "With the arms' names swapped, the scores")
+
+
+def takes_three_arms(trial: Trial) -> None:
+    if not trial.engine().design.assigns:
+        raise NotApplicable("This scenario has two arms.")
+    Trial.of(3, **{name: trial.settings[name] for name in ("scenario", "method")}).scores()
+
+
+def takes_a_binary_outcome(trial: Trial) -> None:
+    trial.but(y=1.0 * (trial.y > np.median(trial.y))).scores(outcome_type="binary")
+
+
+def takes_outcomes_that_are_all_equal(trial: Trial) -> None:
+    trial.but(y=0 * trial.y).scores()
+
+
+def takes_a_single_candidate(trial: Trial) -> None:
+    trial.engine().scores(np.array([len(trial.x) - 1]))
+
+
+def runs_a_study_in_batches(trial: Trial) -> None:
+    trial.run(12)
+
+
+def _steady_scores(trial: Trial) -> Floats:
+    """Scores that do not rest on random numbers."""
+
+    def watched(posterior: Posterior, context: Context) -> Any:
+        scores = trial.settings["method"](posterior, context)
+        if "rng" in vars(context):
+            raise NotApplicable("It draws random numbers.")
+        return scores
+
+    return trial.scores(method=watched)
+
+
+METHOD_INVARIANTS: tuple[Callable[[Trial], None], ...] = (
+    gives_a_finite_score_for_each_candidate,
+    tells_candidates_apart,
+    gives_the_same_scores_again,
+    changes_nothing_that_it_is_given,
+    scores_equal_candidates_equally,
+    ignores_the_order_of_rows,
+    ranks_alike_in_other_units_of_measure,
+    treats_the_arms_alike,
+    takes_three_arms,
+    takes_a_binary_outcome,
+    takes_outcomes_that_are_all_equal,
+    takes_a_single_candidate,
+    runs_a_study_in_batches,
+)

@@ -1,0 +1,260 @@
+"""Runs a baseline's cases again, on the same units and noise, and says whether anything got worse."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ace_py import checks
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.plug_ins import PLUG_INS
+from ace_py.scenarios import SCENARIOS
+from ace_py.settings import SETTINGS
+from ace_py.simulation.catalogue import as_problem, named_problem
+from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
+from ace_py.simulation.problems import AnyProblem
+from ace_py.simulation.results import Tabular
+from ace_py.simulation.setup import set_up
+from ace_py.simulation.simulate import several
+from ace_py.simulation.workers import Execution, Failure
+from ace_py.testing.baseline import Case, changed_design, changes_of, is_built_in, listed, refuse_untaken, versions
+from ace_py.testing.baseline_file import Recorded, read_baseline, stored_replications
+from ace_py.testing.comparison import BETTER, NO_WORSE, UNDECIDED, WORSE, Pairing, compare
+
+MARGIN, COVERAGE_MARGIN = 0.1, 0.05
+
+
+@dataclass(frozen=True, repr=False)
+class Regression(Tabular):
+    """The result of `regress`."""
+
+    comparisons: list[dict[str, Any]]
+    changes: list[dict[str, Any]]
+    """The first changed decision of each replication that has one."""
+    replications: int
+    level: float
+    notes: list[str]
+    """Cases that were left out, and versions that differ from the baseline's."""
+
+    def records(self) -> list[dict[str, Any]]:
+        """`change`, `lower`, `upper` and `margin` are relative for RMSE and regret, and a difference for coverage."""
+        firsts = {change["case"]: change for change in reversed(self.changes)}
+        return [
+            record
+            | {f"first_changed_{key}": firsts.get(record["case"], {}).get(key) for key in ("replication", "decision")}
+            for record in self.comparisons
+        ]
+
+    @property
+    def verdict(self) -> str:
+        """Worse if any comparison is; else undecided if any is; else better if any is."""
+        verdicts = {record["verdict"] for record in self.comparisons}
+        return next((verdict for verdict in (WORSE, UNDECIDED, BETTER) if verdict in verdicts), NO_WORSE)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict != WORSE
+
+    def decisions(self) -> str:
+        """Whether any decision changed, and where first."""
+        if not self.changes:
+            return f"No decision changed in {self.replications} replications."
+        return (
+            "Decisions changed in {count} of {total} replications. The first is in {case!r} (seed {seed}), replication "
+            "{replication}, decision {decision}: unit {baseline_unit} in {baseline_arm!r} became unit {current_unit} "
+            "in {current_arm!r}."
+        ).format(count=len(self.changes), total=self.replications, **self.changes[0])
+
+    def conclusion(self) -> str:
+        verdicts = [record["verdict"] for record in self.comparisons]
+        counts = ", ".join(f"{verdicts.count(each)} {each}" for each in (WORSE, UNDECIDED, NO_WORSE, BETTER))
+        return f"Verdict: {self.verdict} ({counts}). The intervals hold together at {100 * self.level:g}%."
+
+    def readable(self) -> list[dict[str, Any]]:
+        """The comparisons for a person, with changes in per cent or in points of coverage."""
+        return [
+            {name: record[name] for name in ("case", "figure", "baseline", "current")}
+            | {"change": _change(record), "verdict": _verdict(record)}
+            for record in self.comparisons
+        ]
+
+    def __repr__(self) -> str:
+        lines = ["{case}, {figure}: {change}, {verdict}".format(**row) for row in self.readable()]
+        return "\n".join([self.decisions(), *lines, *self.notes, self.conclusion()])
+
+
+def regress(
+    path: str | os.PathLike[str],
+    *,
+    method: Any = None,
+    model: Any = None,
+    problems: Any = (),
+    scenarios: Sequence[str] | str | None = None,
+    margin: float = MARGIN,
+    coverage_margin: float = COVERAGE_MARGIN,
+    level: float = 0.95,
+    coins: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    resume: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Regression:
+    """Run a baseline's cases again with today's code and the changes given, and say whether anything got worse.
+
+    Args:
+        path: The baseline's file.
+        method: A change of method. Cases that cannot take it are left out.
+        model: A change of model.
+        problems: Your own problems, passed again.
+        scenarios: Only these are run.
+        margin: The relative rise in RMSE or regret to tolerate.
+        coverage_margin: The fall in coverage to tolerate.
+        level: The level at which all the intervals hold together.
+        coins: A number above 0 gives the method other random numbers, which shows how much is chance.
+        jobs: Local processes. By default, one for each core.
+        scheduler: The address of a Dask scheduler, to run on its workers.
+        client: An open Dask client, for the same.
+        resume: A file that keeps finished replications, so that an interrupted run goes on.
+        progress: Whether to show a progress bar.
+        settings: Other changes, as in `Design`. One that no case takes is refused.
+    """
+    execution, level = Execution(jobs, scheduler, client, resume, progress), checks.level(level)
+    margin, coverage_margin = checks.number("margin", margin), checks.number("coverage_margin", coverage_margin, 0.5)
+    coins = checks.number("coins", coins, whole=True)
+    wanted = (
+        list(SCENARIOS) if scenarios is None else [checks.one_of("scenario", s, SCENARIOS) for s in several(scenarios)]
+    )
+    changes = changes_of(method, model, settings)
+    stored = read_baseline(path)
+    own = [as_problem(each.problem if isinstance(each, Case) else each) for each in listed(problems)]
+    if unused := {problem.name for problem in own} - {case.problem for case in stored.cases}:
+        raise AceError(f"The baseline has no problem called {min(unused)!r}. Record a new one that does.")
+    for passed in listed(problems):
+        if isinstance(passed, Case):
+            _check_recorded(passed, stored.cases, changes)
+    if absent := [each for each in wanted if scenarios is not None and each not in {c.scenario for c in stored.cases}]:
+        raise AceError(f"The baseline has no case in: {', '.join(absent)}.")
+    experiments, cases, refusals, notes = [], [], [], []
+    for case in (case for case in stored.cases if case.scenario in wanted):
+        problem, then = _problem(case, own), stored.settings_of(case)
+        design, _, refused = changed_design(
+            problem, case.scenario, _replaced(case, then, changes), changes, anywhere=scenarios is not None
+        )
+        refusals.append(refused)
+        if design is None:
+            notes.append(f"Left out {case.name!r}. {next(iter(refused.values()))}")
+            continue
+        notes += [f"In {case.name!r}: {error}" for error in refused.values()]
+        _check_same_truth(case, problem, then, changes, design)
+        seed = checks.number("The baseline's seed", case.seed, whole=True)
+        experiments.append(Experiment(problem, design, case.n, len(case.replications), seed, coins=coins))
+        cases.append(case)
+        if experiments[-1].fingerprint() != case.worlds:
+            raise AceError(
+                f"The units or noise of {case.name!r} are not the baseline's, so the runs cannot be paired. "
+                "Pass the problem as it was, or record a new baseline."
+            )
+    if not refusals:
+        raise AceError("The baseline has no case to run.")
+    refuse_untaken(refusals)
+    results = run_experiments(experiments, execution)
+    if all(isinstance(result, Failure) for each in results for result in each):
+        refuse_if_all_failed(experiments[0], results[0])
+    pairings = []
+    for case, experiment, each in zip(cases, experiments, results, strict=True):
+        experiment.report_failures(each)
+        after = stored_replications(experiment, each)
+        pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications, after))
+    notes += [
+        f"The baseline had {name} {stored.versions.get(name)}, and this run {now}."
+        for name, now in versions().items()
+        if stored.versions.get(name) != now
+    ]
+    return Regression(
+        compare(pairings, margin, coverage_margin, level),
+        [change for pairing in pairings for change in pairing.changes()],
+        sum(len(pairing.pairs) for pairing in pairings),
+        level,
+        notes,
+    )
+
+
+def assert_no_regression(path: str | os.PathLike[str], **options: Any) -> Regression:
+    """For pytest: `regress` on this `path` with these `options`.
+
+    It raises `AssertionError` with the whole comparison if anything is worse.
+    """
+    __tracebackhide__ = True
+    result = regress(path, **options)
+    if not result.passed:
+        raise AssertionError(f"Worse than the baseline {path}.\n{result!r}")
+    return result
+
+
+def _problem(case: Recorded, own: list[AnyProblem]) -> AnyProblem:
+    if case.built_in and is_built_in(case.problem):
+        return named_problem(case.problem)
+    for problem in own:
+        if problem.name == case.problem:
+            return problem
+    raise AceError(f"The baseline holds your own problem {case.problem!r}. Pass it again: --problem, or problems=.")
+
+
+def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The case's settings, if the changes replace each plug-in among them."""
+    for name in PLUG_INS:
+        if isinstance(value := settings.get(name), dict) and name not in changes:
+            raise AceError(
+                f"The baseline's {name} in {case.name!r} is your own, {value.get('plug_in', 'SeparateGP')!r}. "
+                f"Pass it or its successor again: --{name}, or {name}=."
+            )
+    return settings
+
+
+def _check_same_truth(
+    case: Recorded, problem: AnyProblem, then: Mapping[str, Any], changes: Mapping[str, Any], design: Design
+) -> None:
+    defining = [name for name in changes if SETTINGS[name].metadata.get("truth")]
+    others = {name: value for name, value in changes.items() if name not in defining}
+    before = set_up(problem, case.scenario, {**then, **others})[0] if defining else design
+    differing = [name for name in defining if getattr(before, name) != getattr(design, name)]
+    # A problem with no propensity of its own takes the design's for the true one.
+    if "propensity" in changes and design.estimand != "ate" and "propensity" not in problem.defaults("pool", "ate"):
+        differing.append("propensity")
+    if differing:
+        raise AceError(
+            f"In {case.name!r}, {differing[0]} changes what the truth is, so the errors would be of different things. "
+            f"Record a baseline with this {differing[0]}."
+        )
+
+
+def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[str, Any]) -> None:
+    """A case is run as it was recorded, so one that is passed again must not say otherwise."""
+    problem, names = as_problem(passed.problem), passed.settings.keys() - set(PLUG_INS)
+    now = set_up(problem, passed.scenario, passed.settings)[0].settings() if names else {}
+    for case in cases:
+        alike = all(case.settings.get(name) == now[name] for name in names - changes.keys())
+        replaces = any(name in passed.settings and name not in case.settings for name in PLUG_INS)
+        if alike and not replaces and (case.name, case.scenario, case.n) == (passed.name, passed.scenario, passed.n):
+            return
+    raise AceError(
+        f"The case {passed.name!r} is not as the baseline recorded it. Pass its problem alone, and give a change to "
+        "regress itself."
+    )
+
+
+def _change(record: Mapping[str, Any]) -> str:
+    if record["figure"] == "failures":
+        return f"{record['change']:+d}"
+    change, lower, upper = (f"{100 * record[name]:+.1f}" for name in ("change", "lower", "upper"))
+    return f"{change}{' points' if record['figure'] == 'coverage' else '%'} ({lower} to {upper})"
+
+
+def _verdict(record: Mapping[str, Any]) -> str:
+    verdict, needed = str(record["verdict"]), record["replications_needed"]
+    if verdict == NO_WORSE and record["figure"] != "failures":
+        return f"no worse within {100 * record['margin']:g}{' points' if record['figure'] == 'coverage' else '%'}"
+    return f"undecided: about {needed} replications would decide" if needed else verdict

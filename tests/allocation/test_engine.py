@@ -1,0 +1,235 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ace_py as ace
+from ace_py.allocation import acquisitions, cache
+from ace_py.allocation.coin import draw_arm, uniform, with_floor
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.estimators import model
+from ace_py.estimators.registry import units_needed
+from ace_py.scenarios import SCENARIOS
+from ace_py.simulation.catalogue import named_problem
+from ace_py.simulation.loop import replicate
+from ace_py.simulation.setup import design_for, set_up
+from tests.helpers import estimates
+
+
+def piloted(design, size=200, n=40, columns=2, noise=0.3, **extras):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(size, columns))
+    propensity = 1 / (1 + np.exp(-x[:, 0]))
+    engine = Engine.start(design, 1, Units(x, propensity, **extras))
+    for row in range(n):
+        arm = int(rng.random() < propensity[row]) if not design.assigns else row % len(design.arms)
+        engine.data.include(row, arm, np.sin(x[row, 1]) + arm * (1 + x[row, 0]) + rng.normal(0, noise))
+    return engine
+
+
+def test_the_draw_is_a_documented_function_of_seed_and_step():
+    # printf '1/0/arm' | sha256sum
+    assert uniform(1, 0, "arm") == pytest.approx(0x85FD4ADC / 16**8, abs=1e-9)
+    drawn = [draw_arm(1, step, np.array([0.2, 0.0, 0.8])) for step in range(5000)]
+    np.testing.assert_allclose(np.bincount(drawn) / 5000, [0.2, 0, 0.8], atol=0.02)
+
+
+def test_the_floor_lifts_small_chances_and_keeps_the_rest():
+    np.testing.assert_allclose(with_floor(np.array([1.0, 0, 0]), 0.1), [0.8, 0.1, 0.1])
+    np.testing.assert_allclose(with_floor(np.array([0.3, 0.7]), 0.2), [0.3, 0.7])
+
+
+@pytest.mark.parametrize("arms", ["ab", "abcd"])
+def test_every_assignment_keeps_the_floor_warm_up_included(arms):
+    engine = piloted(ace.Design("pool", arms=list(arms)), n=0)
+    for _ in range(40):
+        decision = engine.decide()
+        assert decision.probabilities.min() >= 0.4 / len(arms) - 1e-12
+        assert decision.probabilities.sum() == pytest.approx(1)
+        engine.data.record(decision.row, decision.row % 7)
+
+
+def test_without_a_floor_the_best_unit_and_arm_are_taken():
+    engine = piloted(ace.Design("pool", floor=0))
+    rows, scores = engine.scores()
+    index, arm = np.unravel_index(scores.argmax(), scores.shape)
+    assert engine.decide()[:2] == (rows[index], arm)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "method"),
+    [(name, method) for name in SCENARIOS if name != "bandit" for method in SCENARIOS[name].methods],
+)
+def test_every_method_runs_and_uses_each_unit_once(scenario, method):
+    problem = replace(named_problem("unequal-noise"), noise=0.05)
+    replication = replicate(problem, set_up(problem, scenario, {"method": method, "better": "higher"})[0], 40, 1, 0)
+    assert len(set(replication.rows)) == 40
+    (look,) = replication.looks
+    (effect,) = look.effects["model"]
+    assert look.truth[0] > 0.35
+    assert effect.value == pytest.approx(look.truth[0], abs=0.15)
+
+
+@pytest.mark.parametrize("scenario", ["pool", "observed"])
+@pytest.mark.parametrize("outcome_type", ["continuous", "binary"])
+def test_a_posterior_kept_up_through_late_outcomes_equals_a_fresh_one(scenario, outcome_type):
+    design, rng = ace.Design(scenario, outcome_type=outcome_type), np.random.default_rng(1)
+    engine = piloted(design, n=0)
+    for _ in range(15):
+        for _ in range(3):
+            fresh = copy.deepcopy(engine)
+            fresh.fit = engine.fit  # Setting the fit drops everything that was cached.
+            assert engine.decide()[:2] == fresh.decide()[:2]
+        for row in rng.permutation(list(engine.data.pending))[:2].tolist():
+            outcome = rng.integers(2) if design.outcome_type == "binary" else rng.normal()
+            engine.data.record(row, outcome, None if design.assigns else int(rng.integers(2)))
+    assert engine.fit is not None
+
+
+def test_an_amended_outcome_is_refitted():
+    engine = piloted(ace.Design("pool"))
+    engine.data.amend(3, 5100.0)
+    engine.decide()
+    assert engine.fit["parameters"]["scale"] > 100
+    engine.data.amend(3, 5.1)
+    engine.decide()
+    assert engine.fit["parameters"]["scale"] < 3
+
+
+def test_allocation_tends_to_neymans():
+    problem = named_problem("unequal-noise")
+    shares = [replicate(problem, design_for(problem, "arrivals"), 200, 1, index, ()).arms.mean() for index in range(4)]
+    assert np.mean(shares) == pytest.approx(1.5 / (0.5 + 1.5), abs=0.06)
+
+
+def test_costs_shift_the_allocation_by_their_square_root_and_spare_dear_units():
+    problem = named_problem("linear")
+    design = design_for(problem, "arrivals", arm_costs={"control": 1, "treatment": 4})
+    assert np.mean([replicate(problem, design, 150, 1, index, ()).arms.mean() for index in range(4)]) == pytest.approx(
+        1 / 3, abs=0.06
+    )
+    engine = piloted(ace.Design("pool", cost="cost"), cost=np.where(np.arange(200) % 2, 1.0, 20.0))
+    assert all(engine.decide().row % 2 for _ in range(10))
+
+
+def test_named_contrasts_draw_the_units_to_their_arms():
+    engine = piloted(ace.Design("pool", arms=["a", "b", "c"], contrasts=[("c", "b")], floor=0), n=30)
+    assert np.bincount([engine.decide().arm for _ in range(30)])[0] <= 3
+    assert [effect.contrast for effect in estimates(engine)] == ["c - b"]
+
+
+def test_lower_is_better_targets_the_other_end():
+    def mean_x0(better):
+        engine = piloted(ace.Design("targeting", better=better, propensity="e"), n=80)
+        return np.mean([engine.data.x[engine.decide().row, 0] for _ in range(5)])
+
+    assert mean_x0("higher") > 1
+    assert mean_x0("lower") < -1
+
+
+def test_a_binary_interval_stays_within_what_is_possible():
+    engine = piloted(ace.Design("pool", outcome_type="binary"), n=0)
+    for row in range(6):
+        engine.data.include(row, row % 2, row % 2)
+    (effect,) = estimates(engine)
+    assert -1 <= effect.lower < effect.value < effect.upper <= 1
+
+
+class Share:
+    """A classifier that ignores the covariates."""
+
+    def fit(self, x, arm):
+        self.share = arm.mean()
+
+    def predict_proba(self, x):
+        return np.tile([1 - self.share, self.share], (len(x), 1))
+
+
+def test_a_users_classifier_is_fitted_on_a_copy_and_used():
+    classifier, seen = Share(), []
+    design = ace.Design(
+        "observed",
+        propensity=classifier,
+        method=lambda _, context: seen.append(context.propensity) or context.propensity,
+    )
+    engine = piloted(design)
+    engine.decide()
+    np.testing.assert_allclose(seen[0], engine.data.arm[:40].mean())
+    assert not hasattr(classifier, "share")
+
+
+def test_an_estimated_propensity_widens_the_interval():
+    (known,) = estimates(piloted(ace.Design("observed", estimand="atte", propensity="e"), noise=0.05))
+    (estimated,) = estimates(piloted(ace.Design("observed", estimand="atte"), noise=0.05))
+    assert estimated.se > 2 * known.se
+    assert estimated.lower < known.value < estimated.upper
+
+
+@pytest.mark.parametrize("result", [np.zeros(3), np.full(200, np.nan), "high"])
+def test_a_plug_ins_bad_scores_are_refused_by_name(result):
+    def mine(posterior, context):
+        return result
+
+    with pytest.raises(ace.AceError, match="'mine'"):
+        piloted(ace.Design("pool", method=mine)).decide()
+
+
+@pytest.mark.parametrize(("columns", "noise"), [(2, 0.0), (10, 0.3)])
+def test_a_large_pool_loses_almost_nothing_to_representatives_and_a_shortlist(monkeypatch, columns, noise):
+    def engine():
+        return piloted(ace.Design("pool", floor=0), 6000, 60, columns, noise)
+
+    monkeypatch.setattr(acquisitions, "CACHE_SIZE", 2 * 256 * 3000)
+    choice, se = engine().decide(), estimates(engine())[0].se
+    monkeypatch.setattr(cache, "SCORING_POINTS", 8192)
+    monkeypatch.setattr(model, "VARIANCE_POINTS", 8192)
+    rows, exact = engine().scores()
+    assert exact[rows == choice.row, choice.arm] >= 0.9 * exact.max()
+    assert se == pytest.approx(estimates(engine())[0].se, rel=0.05)
+
+
+def test_units_needed_follows_the_square_root_law_until_the_pool_runs_out():
+    engine = piloted(ace.Design("pool"))
+    (effect,) = estimates(engine)
+    width = effect.upper - effect.lower
+    assert [units_needed(engine.design, engine.data, width, width * share) for share in (2, 0.5001, 0.1)] == [
+        0,
+        120,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "named"),
+    [
+        ("pol", {}, "scenario"),
+        ("pool", {"estimand": "mean"}, "estimand"),
+        ("pool", {"method": "ucb"}, "method"),
+        ("pool", {"floor": 0.6}, "floor"),
+        ("pool", {"warmup": 2.5}, "warmup"),
+        ("pool", {"arms": ["a", "A"]}, "twice"),
+        ("pool", {"covariates": "age"}, "covariates"),
+        ("pool", {"estimand": "atte"}, "propensity"),
+        ("pool", {"contrasts": [("treatment", "placebo")]}, "placebo"),
+        ("pool", {"arm_costs": {"control": 1}}, "treatment"),
+        ("pool", {"model": "paper", "outcome_type": "binary"}, "binary"),
+        ("observed", {"arms": ["a", "b", "c"]}, "exactly 2"),
+        ("targeting", {}, "better"),
+        ("bandit", {}, "better"),
+    ],
+)
+def test_a_bad_setting_is_named(scenario, settings, named):
+    with pytest.raises(ace.AceError, match=named):
+        ace.Design(scenario, **settings)
+
+
+def test_rare_events_are_covered():
+    rare = ace.Problem(
+        lambda rng, size: rng.normal(size=(size, 1)),
+        lambda x: np.tile([0.01, 0.08], (len(x), 1)),
+        outcome_type="binary",
+    )
+    (record,) = ace.simulate(rare, "arrivals", methods="random", n=60, replications=300, seed=1, jobs=1).records()
+    assert record["coverage"] >= 0.94

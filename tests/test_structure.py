@@ -1,0 +1,78 @@
+"""What keeps the source easy to find one's way in."""
+
+import ast
+import inspect
+import re
+from collections import Counter
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import ace_py as ace
+from ace_py.outcomes import OUTCOMES
+from ace_py.scenarios import SCENARIOS
+
+ROOT = Path(ace.__file__).parents[1]
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text(encoding="utf-8"))
+    for path in (ROOT / "ace_py").rglob("*.py")
+    if path.stem != "__init__"
+}
+
+
+def test_no_import_leads_back_to_its_own_module():
+    imports = {
+        module: {
+            name
+            for node in ast.walk(tree)
+            if isinstance(node, ast.ImportFrom)
+            for name in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+        }
+        & TREES.keys()
+        for module, tree in TREES.items()
+    }
+    assert len(list(TopologicalSorter(imports).static_order())) == len(TREES)
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"),
+    [(set(SCENARIOS), ["value"]), ({*OUTCOMES, "Binary", "Probit", "PROBIT", "BINARY"}, ["id", "attr", "value"])],
+    ids=["scenario", "outcome"],
+)
+def test_at_most_four_files_branch_on_a_name(names, keys):
+    def tests(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.If | ast.IfExp):
+                yield node.test
+            elif isinstance(node, ast.Compare) or getattr(getattr(node, "func", None), "id", "") == "isinstance":
+                yield node
+
+    def branches(tree):
+        parts = (part for test in tests(tree) for part in ast.walk(test))
+        return any(getattr(part, key, None) in names for part in parts for key in keys)
+
+    assert len([module for module, tree in TREES.items() if branches(tree)]) <= 4
+
+
+def test_editors_see_every_public_name_where_it_really_is():
+    tree = ast.parse(Path(ace.__file__).read_text())
+    typed = {a.name: node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) for a in node.names}
+    for name in set(ace.__all__) - {"__version__"}:
+        assert typed[name] == getattr(ace, name).__module__
+
+
+@pytest.mark.parametrize("name", [name for name in ace.__all__ if not name.startswith(("_", "Ace"))])
+def test_a_public_docstring_names_every_argument(name):
+    public = getattr(ace, name)
+    methods = [each for key, each in inspect.getmembers(public, inspect.isroutine) if not key.startswith("_")]
+    for each in [public, *(methods if name == "Study" else [])]:
+        words = set(re.findall(r"\w+", inspect.getdoc(each) or ""))
+        described = {"self", "args", "kwargs", *(["real"] if each in methods else [])}
+        assert words
+        assert {key for key in inspect.signature(each).parameters if key[0] != "_"} - words - described == set()
