@@ -94,6 +94,8 @@ class Data:
         """The arms that a decision may give."""
         self.step = 0
         """The number of decisions made."""
+        self.seeds: dict[int, int] = {}
+        """By number, the seed of each decision that had one of its own."""
         self.added = 0
         """The number of units that were run outside the design."""
         self.wild: dict[tuple[int, int], float] = {}

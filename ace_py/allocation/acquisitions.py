@@ -202,7 +202,8 @@ class Shortlist:
             # Half as many again as can have been used, so that the list never runs out before the pool.
             room = max(CACHE_SIZE // (data.arms * capacity), capacity + capacity // 2)
             if len(self._rows) > room:
-                self._rows = np.sort(generator(request.seed, capacity, "shortlist").choice(self._rows, room, False))
+                rng = generator(request.lasting_seed, capacity, "shortlist")
+                self._rows = np.sort(rng.choice(self._rows, room, False))
         return self._rows
 
 

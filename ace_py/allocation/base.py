@@ -88,6 +88,9 @@ class Request:
     sign: float
     """-1 where lower outcomes are better."""
     seed: int
+    """This decision's. In a concealed study it did not exist before the decision, and is logged with it."""
+    lasting_seed: int
+    """The study's, which a reader of its file knows. It is for what must outlast a decision, and never for an arm."""
     posteriors: Posteriors
     memos: dict[Any, Any]
 
@@ -99,7 +102,7 @@ class Request:
         return kept
 
     def rng(self) -> np.random.Generator:
-        """The only randomness that a method may use: it follows from the seed and the decision's number."""
+        """The only randomness that a method may use: it follows from the decision's seed and number."""
         return generator(self.seed, self.data.step, "method")
 
     def pick(self, count: int) -> int:

@@ -1,5 +1,6 @@
 """Turns an allocator's proposals into decisions, for live studies and simulations alike."""
 
+import secrets
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,10 +30,14 @@ class Engine:
     """Makes the decisions of a `design` on `data`, with the random numbers of `seed`.
 
     It holds nothing but the hyperparameters in force, and caches that it renews as the data change. Where a pool's
-    units will be named and not chosen, as in a replay, `named` lists them in sorted order.
+    units will be named and not chosen, as in a replay, `named` lists them in sorted order. If it is `concealed`, each
+    decision takes a new seed from the operating system, so that nothing known beforehand foretells it.
     """
 
-    def __init__(self, design: Design, seed: int, data: Data, named: Ints | None = None) -> None:
+    def __init__(
+        self, design: Design, seed: int, data: Data, named: Ints | None = None, concealed: bool = False
+    ) -> None:
+        self.concealed = concealed
         self.design, self.seed, self.data, self._named = design, seed, data, named
         self._cache = PosteriorCache(design, seed, data)
         self._memos: dict[Any, Any] = {}
@@ -80,7 +85,7 @@ class Engine:
         if proposal.arm is not None:
             return Decision(proposal.row, proposal.arm, proposal.probabilities, step)
         probabilities = with_floor(proposal.probabilities, self.design.floor_at(step))
-        return Decision(proposal.row, draw_arm(self.seed, step, probabilities), probabilities, step)
+        return Decision(proposal.row, draw_arm(self._next_seed(), step, probabilities), probabilities, step)
 
     def propose(self, row: int | None = None) -> Decision:
         """The next decision, for the arrival in `row` or else from the pool. It enrols nobody."""
@@ -122,7 +127,11 @@ class Engine:
         floor = design.floor_at(data.step) if design.assigns else 0.0
         candidates = None if rows is None else self._scored_with(rows[0])
         given = (design.values, design.outcome_model, design.assigns, floor, design.sign)
-        return Request(data, rows, count, candidates, *given, self.seed, cache, self._memos)
+        return Request(data, rows, count, candidates, *given, self._next_seed(), self.seed, cache, self._memos)
+
+    def _next_seed(self) -> int:
+        seeds, step = self.data.seeds, self.data.step
+        return seeds.setdefault(step, secrets.randbits(128)) if self.concealed else seeds.get(step, self.seed)
 
     def _scored_with(self, row: int) -> Ints:
         """Units that arrived together share one posterior."""

@@ -65,7 +65,7 @@ def _arm_costs(context: click.Context, parameter: click.Parameter, text: str | N
 @click.option("--contrasts", metavar="B-A,C-A", callback=split_names, help="Default: each arm against the first.")
 @click.option("--method", help="Default: ace; ucb for targeting; thompson for bandit.")
 @click.option("--model", type=click.Choice(list(MODELS)), help="Default: joint.")
-@click.option("--seed", type=int, help="Default: drawn from the operating system, so that nobody knows it.")
+@click.option("--seed", type=int, help="Fixes every draw, for a rehearsal. Default: nobody can foresee a draw.")
 @click.option("--floor", type=float, help="The least probability of any arm. Default: 0.4 over the number of arms.")
 @click.option("--floor-decay", type=float, help="The power of the step by which the floor falls.")
 @click.option("--trim", type=float, help="The propensity below which the truncated estimand gives no weight.")

@@ -51,9 +51,10 @@ def randomisation_test(design: Design, data: Data, seed: int, draws: int = DRAWS
     return RandomisationTest(p_value, observed, draws, exact, found.n, found.population, found.left_out)
 
 
-def replay(design: Design, data: Data, seed: int) -> Data:
+def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Data:
     """The same units and outcomes under another seed. Each decision knows only what the study knew at that time."""
     given, again = data.as_given(), design.new_data(data.x.shape[1])
+    again.seeds = dict(data.seeds) if own_coins else {}
     named = np.array(sorted(data.probabilities), np.intp) if design.chooses else None
     engine = Engine(design, seed, again, named)
     for kind, row, arm, values in data.changes:
@@ -77,7 +78,7 @@ def replay(design: Design, data: Data, seed: int) -> Data:
 
 def _repeats(design: Design, data: Data, seed: int) -> bool:
     """Whether the replays are of the design that was really run. They are not if an earlier version began it."""
-    again = replay(design, data, seed).probabilities
+    again = replay(design, data, seed, own_coins=True).probabilities
     return bool(np.allclose(list(data.probabilities.values()), list(again.values()), 0, 1e-6))
 
 

@@ -102,6 +102,7 @@ def _assign(state: State, ids: list[str]) -> list[int]:
 
 def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
     state.unsettled, engine = True, state.engine
+    state.data.seeds.pop(state.data.step, None)  # A look at the scores or the engine must not fix the next draw.
 
     def store(decision: Decision) -> None:
         state.write_event(

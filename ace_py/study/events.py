@@ -1,5 +1,8 @@
 """The kinds of entry in the journal, and the state that follows from them."""
 
+import getpass
+import os
+import secrets
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -96,7 +99,12 @@ class Assigned(UnitEvent):
         probabilities = None if fields["probabilities"] is None else np.array(fields["probabilities"])
         return Decision(fields["row"], fields["arm"], probabilities, fields["step"])
 
+    def restore_seed(self, store: Store) -> None:
+        if "seed" in self.fields:
+            store.data.seeds[self.fields["step"]] = int(self.fields["seed"], 16)
+
     def apply(self, store: Store) -> None:
+        self.restore_seed(store)
         store.data.enrol(*self.decision[:3])
         # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
         store.fit = self.fields.get("fit", store.fit) if self.entry.version == __version__ else None
@@ -149,6 +157,14 @@ def event_of(entry: Entry) -> Event:
     return EVENTS[entry.kind](entry)
 
 
+def author() -> str:
+    """Who is making an entry: the name in ACE_USER, or else the login."""
+    try:
+        return os.environ.get("ACE_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an account that has no name.
+        return ""
+
+
 class State(Store):
     """The store as the `journal`'s events leave it, with the engine that makes the next decision."""
 
@@ -157,12 +173,14 @@ class State(Store):
         self.journal = journal
         created = journal.entries[0].fields
         self.seed = int(created["seed"], 16)
+        self.concealed: bool = created.get("concealed", False)
+        """Whether each decision has a seed of its own, so that the journal foretells none."""
         self.categorical: list[str] = created["categorical"]
         self.position = 1
         """How many entries have been applied."""
         self.unsettled = False
         """Whether the call under way may have changed this state, which an error must then discard."""
-        self._engine = Engine(self.design, self.seed, self.data)
+        self._engine = Engine(self.design, self.seed, self.data, concealed=self.concealed)
 
     def catch_up(self, position: int | None = None) -> None:
         for entry in self.journal.entries[self.position : position]:
@@ -172,17 +190,19 @@ class State(Store):
     def write(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
         """The only way to change a study."""
         self.unsettled = True
-        self.journal.append(kind, fields, data)
+        self.journal.append(kind, fields | {"by": author()}, data)
         self.catch_up()
 
     def write_event(self, kind: str, row: int, **fields: Any) -> None:
+        if kind == "assign" and self.concealed:
+            fields["seed"] = hex(self.data.seeds.get(self.data.step) or secrets.randbits(128))
         self.write(kind, {"row": row, "id": self.roster.ids[row], **fields})
 
     @property
     def engine(self) -> Engine:
         """With the hyperparameters that the journal has in force."""
         if self._engine.design is not self.design:
-            self._engine = Engine(self.design, self.seed, self.data)
+            self._engine = Engine(self.design, self.seed, self.data, concealed=self.concealed)
         if self._engine.fit != self.fit:
             self._engine.fit = self.fit
         return self._engine

@@ -156,7 +156,7 @@ def log_rows(state: State) -> list[dict[str, Any]]:
         {"entry": entry.number, "time": entry.time, "event": entry.kind}
         | dict.fromkeys(names)
         | event_of(entry).log_row(state)
-        | {"version": entry.version}
+        | {"by": entry.fields.get("by"), "version": entry.version}
         for entry in state.journal.entries[: state.position]
     ]
 

@@ -18,7 +18,7 @@ from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
 from ace_py.study import commands, queries
 from ace_py.study.commands import Receipt
-from ace_py.study.events import State
+from ace_py.study.events import State, author
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
 from ace_py.study.queries import Status, status
 from ace_py.study.verify import Verification, verify
@@ -45,7 +45,8 @@ class Study:
         design: How the study chooses, assigns and estimates.
         pool: A table of the units to choose among, where the scenario chooses.
         population: A table of the units that the estimate is about. By default, the pool or the arrivals.
-        seed: Fixes every random draw. By default it comes from the operating system.
+        seed: Fixes every random draw, so that whoever knows it can foresee the arms. Without one, a study in a file
+            takes each draw from the operating system as it is made.
         path: A new file to hold the study.
         categorical: Covariates whose categories look like numbers.
         real: Confirms numbers that look like codes for a missing value, such as 999. Every call that takes values
@@ -78,12 +79,14 @@ class Study:
             raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
         if not design.chooses and pool is not None:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
+        concealed = seed is None and path is not None
         seed = secrets.randbits(128) if seed is None else checks.whole_number(seed, "seed", 0)
         declared = checks.names("categorical", [categorical] if isinstance(categorical, str) else categorical)
         if design.covariates is not None:
             Schema.named(design.covariates, declared)  # Refused now, and not while the first arrival waits.
         journal = Journal()
-        journal.append("create", {"design": design.settings(), "seed": hex(seed), "categorical": declared})
+        created = {"design": design.settings(), "seed": hex(seed), "concealed": concealed, "categorical": declared}
+        journal.append("create", created | {"by": author()})
         self._attach(journal, design)
         tables = (("the pool", pool), ("the population", population))
         self.run(commands.begin, *(None if given is None else self._table(given, name, real) for name, given in tables))
@@ -257,9 +260,10 @@ class Study:
             return state.engine
 
     @property
-    def seed(self) -> int:
+    def seed(self) -> int | None:
+        """What fixes every draw, or None where each draw comes from the operating system."""
         with self._session() as state:
-            return state.seed
+            return None if state.concealed else state.seed
 
     @property
     def path(self) -> Path | None:

@@ -55,6 +55,7 @@ def verify(journal: Journal, design: Design) -> Verification:
         if entry.kind != "assign":
             continue
         state.catch_up(entry.number - 1)
+        Assigned(entry).restore_seed(state)
         recompute = entry.version == __version__ and not absent
         problem = _check_draw(state, entry, decisions) or (_check_decision(state, entry) if recompute else None)
         if problem:
@@ -69,6 +70,8 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
     logged = Assigned(entry).decision
     if logged.step != step:
         return f"is logged as decision {logged.step}, but is decision {step}."
+    if state.concealed != ("seed" in entry.fields):
+        return "has no seed of its own." if state.concealed else "has a seed of its own, in place of the study's."
     if state.roster.ids[logged.row : logged.row + 1] != [entry.fields["id"]]:
         return f"is not the unit in row {logged.row}."
     if logged.row in state.data.enrolled or logged.row in state.data.withdrawn:
@@ -78,7 +81,7 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
     chances = logged.probabilities
     if chances is None or len(chances) != len(state.design.arms) or chances.min() < 0 or abs(chances.sum() - 1) > 1e-9:
         return "has probabilities that are not one for each arm, summing to 1."
-    drawn = draw_arm(state.seed, step, chances)
+    drawn = draw_arm(state.data.seeds.get(step, state.seed), step, chances)
     if drawn != logged.arm:
         return f"is logged under {state.arm_name(logged.arm)!r}, but the seed draws {state.arm_name(drawn)!r}."
     return None
