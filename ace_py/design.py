@@ -196,6 +196,8 @@ class Design(Settings):
             self._set(name, checks.number(name, value, limits.get(name, np.inf), whole=name == "warmup"))
         if self.alpha is not None:
             self._set("alpha", checks.number("alpha", self.alpha, 1e12))
+        if self.budget is not None:
+            self._set("budget", checks.whole_number(self.budget, "budget", 1))
         if self.missing is not None:
             codes = np.ravel(self.missing).tolist()
             self._set("missing", tuple(checks.number("A code in missing", code, lowest=-np.inf) for code in codes))

@@ -151,6 +151,7 @@ class Settings:
         "The share of arms that are drawn at random.", _read_by("epsilon", "a bandit's 'epsilon-greedy'")
     )
     floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
+    budget: int | None = _setting("The planned number of units.")
     missing: Sequence[float] | None = _setting("Numbers that stand for a missing value.")
 
     @cached_property

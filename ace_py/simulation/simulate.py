@@ -58,9 +58,12 @@ def simulate(
         progress: Whether to show a progress bar.
         redraw_warmup: Whether to draw an observed warm-up until each arm has three units, as the paper does.
         settings: Those of `Design`. Each goes to the methods that take it, and is refused if none does.
+            `budget` is `n` unless it is given.
     """
     problem, execution = as_problem(problem), Execution(jobs, scheduler, client, resume, progress)
     seed, estimators, looks = resolve_seed(seed, resume), several(estimators), several(looks)
+    if settings.get("budget") is None:
+        settings["budget"] = checks.whole_number(n, "n", 1)
     designs = designs_for(problem, scenario, several(methods), settings, estimators)
     together = all(runs_together(problem, design) for design in designs)
     shared = (n, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
