@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 # ruff: noqa: RUF009  (`_setting` is `dataclasses.field`)
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
@@ -114,20 +115,26 @@ class Settings:
         "Whom the effect is averaged over: ate, atte, ato, truncated or matching.", default="ate", truth=True
     )
     method: str | Acquisition | Allocator | None = _setting(
-        "How to choose and assign: a name, an acquisition function or an Allocator. By default, the scenario's own."
+        "How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a bandit."
     )
     model: str | Model = _setting(
-        "The model of the outcomes: joint, paper, linear (for bandits) or an object.", default="joint"
+        "The model of the outcomes: joint, paper, linear (for bandits) or a plug-in.", default="joint"
     )
     arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
     outcome_type: str | Outcome = _setting(
-        "The type of outcome: continuous, binary, or an Outcome object.", default="continuous"
+        "The type of outcome: continuous, binary, or a plug-in.", default="continuous"
     )
-    better: str | None = _setting("Whether higher or lower outcomes are better.", truth=True)
+    better: str | None = _setting(
+        "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
+    )
     floor: float | None = _setting(
         "Each arm's least probability. By default, 0.4 over the number of arms.", _floored, off=0
     )
-    trim: float = _setting("The truncated estimand's bound on the propensity.", _truncated, truth=True)
+    trim: float = _setting(
+        "The propensity below which, or above one minus which, the truncated estimand gives no weight.",
+        _truncated,
+        truth=True,
+    )
     propensity: Any = _setting(
         "Each unit's own chance of the second arm: a column, a function or a classifier. By default it is estimated.",
         _uses_propensity,
@@ -136,7 +143,9 @@ class Settings:
     weights: str | None = _setting("A column that multiplies the estimand's weights.", truth=True)
     cost: str | None = _setting("A column of each unit's cost.", _unit_costs_matter)
     arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter)
-    contrasts: Any = _setting("The comparisons, such as 'b - a'. By default, each arm against the first.", truth=True)
+    contrasts: Any = _setting(
+        "The comparisons, such as 'b - a'. By default, each arm against the first.", truth=True, written=Sequence[str]
+    )
     warmup: int | None = _setting("The units that are taken at random first.", _warms_up, off=0)
     refit_growth: float | None = _setting("The growth in outcomes that brings a refit.", _refits)
     c: float = _setting(
@@ -152,7 +161,7 @@ class Settings:
     )
     floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
     budget: int | None = _setting("The planned number of units.")
-    missing: Sequence[float] | None = _setting("Numbers that stand for a missing value.")
+    missing: Sequence[float] | None = _setting("Numbers that stand for a missing value, such as -99 and 999.")
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -233,3 +242,15 @@ class Settings:
 
 
 SETTINGS = {setting.name: setting for setting in fields(Settings)[1:]}
+
+
+def shape_of(name: str) -> tuple[str, type]:
+    """How the command line and R write a setting: "one", a "list" or "pairs", and the type of each item.
+
+    It is the first type of the setting's annotation, unless the declaration says how it is `written`.
+    """
+    hint = SETTINGS[name].metadata.get("written", SETTINGS[name].type)
+    hint = get_args(hint)[0] if isinstance(hint, UnionType) else hint
+    form = {Sequence: "list", Mapping: "pairs"}.get(get_origin(hint), "one")
+    item = hint if form == "one" else get_args(hint)[-1]
+    return form, item if item in (int, float) else str

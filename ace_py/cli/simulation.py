@@ -20,7 +20,7 @@ from ace_py.cli.options import (
     say,
     split_names,
 )
-from ace_py.cli.study import _arm_costs
+from ace_py.cli.settings import design_options
 from ace_py.errors import AceError
 from ace_py.scenarios import scenario_named
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
@@ -114,6 +114,7 @@ def _looks_like_file(name: str) -> bool:
     return "." in name and ":" not in name
 
 
+@design_options(but=["method"])
 @click.command()
 @click.argument("problem")
 @click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
@@ -122,17 +123,9 @@ def _looks_like_file(name: str) -> bool:
 )
 @click.option("-n", type=int, default=100, show_default=True, help="Units in each study.")
 @click.option("--replications", type=int, default=50, show_default=True)
-@click.option("--estimand", help="ate, atte, ato, truncated or matching.  [default: ate]")
 @click.option("--estimators", callback=split_names, help="Such as model,aipw,difference,ancova.")
 @click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
 @click.option("--model", help="joint, paper, linear or module:name.  [default: joint]")
-@click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
-@click.option("--warmup", type=int, help="Units taken at random first.")
-@click.option("--trim", type=float, help="The truncated estimand's alpha.")
-@click.option("--better", help="higher or lower, for targeting and bandit.")
-@click.option("--alpha", type=float, help="For bandit: standard errors in a bound or a draw.")
-@click.option("--epsilon", type=float, help="For bandit: epsilon-greedy's share of random arms.  [default: 0.1]")
-@click.option("--floor-decay", type=float, help="The floor falls as t to minus this.  [default: 0.4 for bandit]")
 @click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
 @plot_option("For bandit: draw regret, shares and beliefs.")
@@ -208,6 +201,7 @@ def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None]
     return convert
 
 
+@design_options()
 @click.command()
 @click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
 @click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")
@@ -229,27 +223,12 @@ def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None]
 @click.option("--scenario", default="pool", show_default=True, help="pool or arrivals.")
 @click.option("--method", help="A name or module:function.  [default: ace]")
 @click.option("--model", help="joint, paper or module:name.  [default: joint]")
-@click.option("--floor", type=float, help="Each arm's least probability.  [default: 0.4 / arms]")
-@click.option("--arms", callback=split_names, help="The reference first.  [default: control,treatment]")
-@click.option("--outcome-type", help="continuous or binary.")
-@click.option("--contrasts", metavar="B-A,C-A", callback=split_names, help="[default: each arm against the first]")
-@click.option("--estimand", help="ate, atte, ato, truncated or matching.  [default: ate]")
-@click.option("--propensity", metavar="COL", help="Known chances of the second arm, for the estimand's weights.")
-@click.option("--trim", type=float, help="The propensity below which the truncated estimand gives no weight.")
-@click.option("--weights", metavar="COL", help="Each unit's weight in the estimand.")
-@click.option("--cost", metavar="COL", help="Each unit's cost.")
-@click.option("--arm-costs", metavar="A=1,B=5", callback=_arm_costs, help="Each arm's cost.")
-@click.option("--floor-decay", type=float, help="The power of the step by which the floor falls.")
-@click.option("--warmup", type=int, help="Units to randomise before the model takes over.")
-@click.option("--refit-growth", type=float, help="Refit when the outcomes have grown by this fraction.")
 @click.option("--id", default="id", show_default=True, help="The column of ids.")
-@click.option("--covariates", callback=split_names, help="[default: all other columns]")
 @click.option("--categorical", callback=split_names, help="Covariates whose categories look like numbers.")
 @click.option("--replications", default=100, show_default=True)
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
 @plot_option(f"The curves.  [default: {CURVES}]")
 @execution_options
-@missing_option
 @real_option
 @file_options
 @json_option

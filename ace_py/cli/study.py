@@ -11,7 +11,6 @@ from ace_py.cli.options import (
     file_options,
     json_option,
     level_option,
-    missing_option,
     print_columns,
     print_csv,
     print_json,
@@ -21,13 +20,12 @@ from ace_py.cli.options import (
     split_names,
     study_argument,
 )
+from ace_py.cli.settings import design_options
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.randomisation import DRAWS
 from ace_py.estimators.registry import ESTIMATORS
-from ace_py.outcomes import OUTCOMES
 from ace_py.scenarios import SCENARIOS
-from ace_py.settings import MODELS
 from ace_py.study import commands, queries
 from ace_py.study.commands import Receipt
 from ace_py.study.queries import has_covariates, overview
@@ -37,47 +35,17 @@ from ace_py.tables.files import read_table
 from ace_py.tables.table import Table, as_table
 
 
-def _arm_costs(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float] | None:
-    if text is None:
-        return None
-    try:
-        return {arm.strip(): float(cost) for arm, cost in (pair.rsplit("=", 1) for pair in text.split(","))}
-    except ValueError:
-        raise click.BadParameter("give arm=cost for each arm, as in control=1,treatment=5.") from None
-
-
+@design_options()
 @click.command()
 @study_argument
 @click.option("--scenario", required=True, type=click.Choice(list(SCENARIOS), case_sensitive=False))
 @click.option("--pool", metavar="FILE", help="The units to choose among.")
 @click.option("--population", metavar="FILE", help="The units that the estimate is about. Default: pool or arrivals.")
-@click.option("--id", metavar="COL", default="id", show_default=True, help="The column of ids.")
-@click.option("--covariates", metavar="A,B", callback=split_names, help="Default: all other columns.")
 @click.option(
     "--categorical", metavar="A,B", callback=split_names, help="Covariates whose categories look like numbers."
 )
-@missing_option
 @real_option
-@click.option("--arms", metavar="A,B", callback=split_names, help="The reference first. Default: control,treatment.")
-@click.option("--outcome-type", type=click.Choice(list(OUTCOMES)), help="Default: continuous.")
-@click.option("--better", type=click.Choice(["higher", "lower"]), help="Required for bandit and targeting.")
-@click.option("--estimand", help="ate (the default), atte, ato, truncated or matching.")
-@click.option("--contrasts", metavar="B-A,C-A", callback=split_names, help="Default: each arm against the first.")
-@click.option("--method", help="Default: ace; ucb for targeting; thompson for bandit.")
-@click.option("--model", type=click.Choice(list(MODELS)), help="Default: joint.")
 @click.option("--seed", type=int, help="Fixes every draw, for a rehearsal. Default: nobody can foresee a draw.")
-@click.option("--floor", type=float, help="The least probability of any arm. Default: 0.4 over the number of arms.")
-@click.option("--floor-decay", type=float, help="The power of the step by which the floor falls.")
-@click.option("--trim", type=float, help="The propensity below which the truncated estimand gives no weight.")
-@click.option("--propensity", metavar="COL", help="Known chances of the second arm. Default: estimated.")
-@click.option("--weights", metavar="COL", help="Each unit's weight in the estimand.")
-@click.option("--cost", metavar="COL", help="Each unit's cost.")
-@click.option("--arm-costs", metavar="A=1,B=5", callback=_arm_costs, help="Each arm's cost.")
-@click.option("--warmup", type=int, help="Units to randomise before the model takes over.")
-@click.option("--refit-growth", type=float, help="Refit when the outcomes have grown by this fraction.")
-@click.option("--c", type=float, help="Exploration in targeting's ucb.")
-@click.option("--alpha", type=float, help="Exploration in a bandit's ucb and thompson.")
-@click.option("--epsilon", type=float, help="Exploration in epsilon-greedy.")
 @file_options
 def init(
     path: str, pool: str | None, population: str | None, seed: int | None, categorical: Any, real: Any, **options: Any

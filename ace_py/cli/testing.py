@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 import ace_py
 from ace_py.cli.options import json_option, plot_option, print_table, say, split_names
+from ace_py.cli.settings import design_options
 from ace_py.cli.simulation import execution_options, given, plug_in, problem_options, take_problems
 from ace_py.simulation.setup import refuse_unused, set_up
 from ace_py.testing.baseline import SUITES, Case, is_built_in
@@ -63,12 +64,11 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
     say(f"The baseline is in {file}.")
 
 
+@design_options()
 @click.command()
 @click.argument("file")
 @method_option
 @model_option
-@click.option("--floor", type=float, help="Each arm's least probability.")
-@click.option("--warmup", type=int, help="Units taken at random first.")
 @click.option("--scenarios", callback=split_names, help="Only these.  [default: all that take the change]")
 @click.option("--margin", default=MARGIN, show_default=True, help="The relative rise in RMSE or regret to tolerate.")
 @click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in coverage to tolerate.")
