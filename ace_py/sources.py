@@ -1,5 +1,7 @@
 """How units that were run outside the design enter a decision or an estimate: only contrasts within a source count."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ace_py.data import Data
@@ -7,6 +9,13 @@ from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prior import Model, Sample
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.sources import cell_counts, comparable, linked_arms, source_levels
+
+STRAY = 20
+"""A source whose largest arm has over this many times the units of its next is of one arm, with a few strays."""
+PERIOD, MOST_PERIODS = 6, 20
+"""A period has at least this many units for each arm."""
+DRIFT = 1.36
+"""The 5% point of the largest excursion of a Brownian bridge."""
 
 
 def comparable_rows(data: Data, rows: list[int]) -> list[int]:
@@ -73,6 +82,46 @@ def with_contrasts(data: Data, rows: list[int]) -> list[int]:
         return rows
     kept = comparable(sources_of(data, rows), data.arm[rows], data.arms)
     return list(np.array(rows, np.intp)[kept].tolist())
+
+
+def evenly_contrasted(data: Data, rows: list[int], most: float) -> list[int]:
+    """`with_contrasts`, where an added source's largest arm has at most `most` times the units of its next.
+
+    Elsewhere outcomes may follow the covariates differently, and a model would take that, in one arm, for an effect.
+    """
+    if not data.added:
+        return rows
+    source, arm, kept = sources_of(data, rows), data.arm[rows], np.ones(len(rows), bool)
+    for number, counts in enumerate(cell_counts(source, arm, data.arms)[1:], 1):
+        if counts.max() > STRAY * (second := np.sort(counts)[-2]):
+            kept[source == number] = False
+            continue
+        (largest,) = np.nonzero((source == number) & (arm == counts.argmax()))
+        allowed = min(int(most * second), len(largest))
+        kept[largest] = False
+        kept[largest[np.arange(allowed) * len(largest) // max(allowed, 1)]] = True
+    return list(np.array(rows, np.intp)[kept].tolist())
+
+
+def by_period(data: Data, rows: list[int], sample: Sample, residuals: Floats) -> Sample | None:
+    """The sample with a level for each period, if the standardised `residuals` drift over the study's assignments.
+
+    Late outcomes or an adaptive design can tie the arms to time, and a drift would then pass for an effect.
+    """
+    step = {row: place for place, row in enumerate(data.probabilities)}
+    own = np.array([place for _, place in sorted((step[row], place) for place, row in enumerate(rows) if row in step)])
+    periods = min(len(own) // (PERIOD * data.arms), MOST_PERIODS)
+    if periods < 2:
+        return None
+    # A cumulative sum shows a step as well as a trend.
+    centred = residuals[own] - residuals[own].mean()
+    if np.abs(centred.cumsum()).max() <= DRIFT * np.sqrt(centred @ centred):
+        return None
+    source = np.zeros(len(rows), np.intp) if sample.source is None else sample.source.copy()
+    back = np.arange(len(own))[::-1] * periods // len(own)  # The latest period is the reference.
+    source[own] = np.where(back, source.max() + back, 0)
+    levels = source_levels(source, sample.arm, sample.y, data.arms)[source] if sample.likelihood.conjugate else 0.0
+    return replace(sample, y=sample.y - levels, source=source)
 
 
 def sample_of(

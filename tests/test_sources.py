@@ -113,3 +113,31 @@ def test_minimisation_counts_a_category_as_one_factor():
     study.add({"id": range(6), "sex": list("fffmmm"), "site": sites, "arm": arms, "outcome": range(6)})
     ((_, arm, chance),) = study.ask(arrivals={"id": [6], "sex": ["f"], "site": ["north"]}).to_numpy()
     assert (chance if arm == "treatment" else 1 - chance) == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("model", ["joint", "paper"])
+@pytest.mark.parametrize("treated", [0, 1])
+def test_older_controls_with_another_slope_and_level_invent_no_effect(model, treated):
+    older = controls(-3).assign(arm=["treatment"] * treated + ["control"] * (300 - treated))
+    same, other = (
+        trial(older.assign(outcome=older.outcome + slope * older.x), model=model, method="random")[0]
+        for slope in (0, -2)
+    )
+    assert_allclose(other.unit_effects().value, same.unit_effects().value)
+    assert other.estimate().left_out == 300
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_late_outcomes_and_a_drift_make_no_effect(withdrawn):
+    values = []
+    for seed in range(6):
+        study, late = ace.Study(ace.Design("arrivals"), seed=seed), []
+        for period in range(6):
+            table = people(f"{period}-", 15, 10 * seed + period)
+            batch = study.ask(arrivals=table[["id", "x"]]).assign(outcome=0.3 * table.outcome + period)
+            late.append(batch[batch.arm == "treatment"])
+            study.tell(pd.concat([batch[batch.arm == "control"], *late[-3:-2]]))
+        if withdrawn:
+            study.withdraw(pd.concat(late[-2:]).id, "The study closed.")
+        values.append(study.estimate().value)
+    assert abs(np.mean(values)) < 0.2

@@ -37,9 +37,9 @@ class FollowUp:
     @cached_property
     def due(self) -> int:
         """How many of the first units would have their outcome by now under every arm."""
-        if not self._data.pending or not self.depends_on_arm:
+        if self._known.all() or not self.depends_on_arm:
             return len(self.rows)
-        waiting, due = np.isin(self.rows, list(self._data.pending)), len(self.rows)
+        waiting, due = ~self._known, len(self.rows)  # A backlog that was withdrawn is a backlog still.
         for arm in range(self._arms):
             (places,) = np.nonzero(self._arm == arm)
             if (start := _backlog_start(waiting[places])) is not None:
@@ -60,7 +60,7 @@ class FollowUp:
 
 def analysed_rows(data: Data) -> list[int]:
     """The rows with outcomes, in the order in which they came, less those that are not yet due under every arm."""
-    early = set(FollowUp(data).early) if data.pending and data.probabilities else set()
+    early = set(FollowUp(data).early) if (data.pending or data.withdrawn) and data.probabilities else set()
     return [row for row in data.completed if row not in early] if early else list(data.completed)
 
 

@@ -13,8 +13,9 @@ from ace_py.maths.inference import Inference
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.process import Target
 from ace_py.maths.scaling import Scaling, representatives
-from ace_py.sources import sample_of, with_contrasts
+from ace_py.sources import by_period, evenly_contrasted, sample_of, with_contrasts
 
+MOST_LOPSIDED = 3
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
 WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
@@ -28,11 +29,16 @@ class FittedModel:
         self._design, self._data, model = design, data, design.outcome_model.for_estimates()
         limits.check_limit(len(data.completed), limits.ENROLLED, "outcomes for a Gaussian process")
         rows = compared_rows(data, design.arms)
-        # Without a level of its own, a source of a single arm has no place beside the design's units.
-        self._rows = rows if model.levels_sources else with_contrasts(data, rows)
+        # Without a level of its own, a source must be even. Fixed hyperparameters serve to check R's numbers.
+        even = design.assigns and not (model.levels_sources or model.is_fixed)
+        self._rows = evenly_contrasted(data, rows, 1 if even else MOST_LOPSIDED)
         self.scaling = Scaling.of(data.x[: data.size], model.standardises)
         with one_thread(len(self._rows)):
             self.inference = Inference(model, sample_of(data, model, self.scaling, self._rows))
+            if model.levels_sources and data.probabilities:
+                (mean, sd), sample = self.inference.leave_one_out(), self.inference.sample
+                if periods := by_period(data, self._rows, sample, (sample.y - mean) / np.maximum(sd, 1e-300)):
+                    self.inference = Inference(model, periods)
         fitted = with_contrasts(data, rows)
         self._weighting = Weighting(design, data.x[fitted], data.arm[fitted])
         self._population = data.population_units()

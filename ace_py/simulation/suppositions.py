@@ -116,6 +116,8 @@ def piloted(
     if effect is not None:
         effects = _effects(effect, design)
         means = effects + (means[0] if sole is None else means.mean() - effects[sole])
+        if np.isin(y, (0, 1)).all() and not 0 <= means.min() <= means.max() <= 1:
+            raise AceError("The pilot's outcomes are 0 or 1, and this effect would take their mean beyond those.")
     # Each outcome's squared error: about its arm's true mean, and as the model predicts it from the others.
     total = (y - (np.bincount(arm, y) / counts)[arm]) ** 2 * (counts / (counts - 1))[arm]
     left = (y - analysis.leave_one_out()[1]) ** 2

@@ -12,9 +12,10 @@ Known = Callable[[], Floats]
 """A column's values that the study already has, oldest first. They are fetched only to judge a code."""
 
 _NINES = [10**digits - 1 for digits in range(2, 10)]
-_POSITIVE = [code for n in _NINES for code in (n, n + 0.9, n - 1, n - 2, n // 9 * 8, n // 9 * 7)]
+_POSITIVE = [code for n in _NINES for code in (n, n + 0.9, round(n + 0.99, 2), n - 1, n - 2, n // 9 * 8, n // 9 * 7)]
 _CODES = np.sort([*_POSITIVE, *(-code for code in _POSITIVE), -9, -8, -7, -1])
 _ENOUGH_FOR_A_RANGE = 10
+_UNIT_GAP = 30
 
 
 def read_numbers(
@@ -50,6 +51,55 @@ def read_numbers(
                 f"with --real {code:.12g}, or real=[{code:.12g}].",
             )
     return values
+
+
+def check_one_unit(table: Table, name: str, values: Floats, stored: Floats) -> None:
+    """Refuses a covariate that falls into two groups far apart, as when one site records grams and the rest kilograms.
+
+    A few such values are wild, and do no harm. More would be taken as real, and spoil the column for everyone.
+    """
+    if (cut := _between_units(np.concatenate([values, stored]))) is None or _between_units(stored) is not None:
+        return
+    everyone = np.concatenate([values, stored])
+    low, high = everyone[everyone < cut], everyone[everyone > cut]
+    odd = values > cut if len(high) <= len(low) else values < cut
+    value = values[row := int(odd.argmax() if odd.any() else np.argmax(~np.isnan(values)))]
+    if value not in table.real:
+        raise table.error(
+            row,
+            name,
+            f"the values seem to be in two units of measure: {len(low)} are {span(low)}, and {len(high)} are "
+            f"{span(high)}. Convert them to one. If they are real, give the column's logarithm, or confirm them with "
+            f"--real {value:.12g}, or real=[{value:.12g}].",
+        )
+
+
+def _between_units(values: Floats) -> float | None:
+    """A value inside a gap of 30 times or more, which is wider than either of the measured groups beside it."""
+    values = np.sort(values[~np.isnan(values)])
+    if len(values) < _ENOUGH_FOR_A_RANGE or values[0] <= 0 or values[-1] < _UNIT_GAP * values[0]:
+        return None
+    ratios = values[1:] / values[:-1]
+    low, high = np.split(values, [ratios.argmax() + 1])
+    if min(len(low), len(high)) <= max(len(values) // 50, 2) or min(len(set(low)), len(set(high))) < 3:
+        return None
+    apart = ratios.max() >= max(_UNIT_GAP, low[-1] / low[0], high[-1] / high[0])
+    return float(np.sqrt(low[-1] * high[0])) if apart else None
+
+
+def check_no_unit_dominates(table: Table, name: str, weights: Floats, stored: Floats) -> None:
+    """Refuses a weight that would take over the estimate, as a slip of the keyboard does."""
+    row = int(weights.argmax())
+    others = np.concatenate([np.delete(weights, row), stored])
+    if np.count_nonzero(others) < _ENOUGH_FOR_A_RANGE or (top := weights[row]) in table.real:
+        return
+    if top > 10 * others.max() and top > others.sum() / 4:
+        raise table.error(
+            row,
+            name,
+            f"this unit would hold {top / (top + others.sum()):.0%} of all the weight, as the others are "
+            f"{span(others)}. Correct it, or confirm it with --real {top:.12g}, or real=[{top:.12g}].",
+        )
 
 
 def read_text(table: Table, name: str, missing: Sequence[float] | None) -> list[str]:
