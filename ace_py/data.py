@@ -11,9 +11,8 @@ from ace_py.maths.scaling import fences
 from ace_py.outcomes import Outcome
 
 UNKNOWN_ARM = -1
-OWN, ADDED = 0, 1
-"""Sources: the design itself, and units added a few at a time. Each larger table of added units has a later number."""
-LEAST_SOURCE = 10
+OWN, SINGLES = 0, 1
+"""Sources: the design itself, and units that were added one at a time. Each table of added units has a later number."""
 
 Values = float | Sequence[float] | Floats
 """One unit's outcome: a number for each of its type's columns."""
@@ -108,7 +107,7 @@ class Data:
         self._screens, self._screen_at = screens, 1.0
         self._fences = np.array([[-np.inf], [np.inf]])
         self._wild_in_population: set[tuple[int, float]] = set()
-        self._last_source = ADDED
+        self.last_source = SINGLES
 
     @property
     def revision(self) -> int:
@@ -153,15 +152,13 @@ class Data:
     def append(self, units: Units, member: bool = True) -> Ints:
         """Arrivals or more of the pool; or, with `member=False`, units from outside the design. Returns their rows."""
         start, self.size, self.factors = self.size, self.size + len(units), units.factors
-        is_source = not member and len(units) >= LEAST_SOURCE
-        self._last_source += is_source
         columns = {
             "x": units.x,
             "propensity": np.nan if units.propensity is None else units.propensity,
             "weight": 1.0 if units.weight is None else units.weight,
             "cost": float(member) if units.cost is None else units.cost,
             "member": member,
-            "source": self._last_source if is_source else OWN,
+            "source": OWN,
             "free": member,
             "arm": UNKNOWN_ARM,
             "values": np.nan,
@@ -213,9 +210,14 @@ class Data:
         self._complete(row, arm, values)
         self._rewrite(Change("include", row, arm, values))
 
-    def add(self, row: int, arm: int, values: Values) -> None:
-        """A unit that was run outside the design, and so may be at another level."""
-        self.source[row] = self.source[row] or ADDED
+    def add(self, row: int, arm: int, values: Values, source: int | None = None) -> None:
+        """A unit that was run outside the design, and so may be at another level.
+
+        By default, units that are added with nothing else between them are one source.
+        """
+        if source is None:
+            source = self.last_source + (self.changes[-1].kind != "add")
+        self.source[row], self.last_source = source, max(source, self.last_source)
         self.added += 1
         self._admit(row, arm)
         self._complete(row, arm, values)

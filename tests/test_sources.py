@@ -141,3 +141,24 @@ def test_late_outcomes_and_a_drift_make_no_effect(withdrawn):
             study.withdraw(pd.concat(late[-2:]).id, "The study closed.")
         values.append(study.estimate().value)
     assert abs(np.mean(values)) < 0.2
+
+
+@pytest.mark.parametrize("size", [9, 60])
+def test_each_table_is_a_source_however_small_and_though_its_units_are_in_the_pool(size):
+    def estimate(shift):
+        pool = people("a", 200, 0)
+        study = ace.Study(ace.Design("pool", method="random"), pool=pool[["id", "x"]], seed=1)
+        study.add(pool[:size].assign(arm="control", outcome=pool.outcome + shift))
+        study.add(pool[60:69].assign(arm="treatment"))
+        study.tell(study.ask(40).merge(pool[["id", "outcome"]]))
+        return ace.Study.load(study.dump()).estimate().value
+
+    assert estimate(-3) == pytest.approx(estimate(0))
+
+
+def test_an_estimate_names_a_heavy_loss_in_one_arm():
+    study, table = ace.Study(ace.Design("arrivals", method="random"), seed=1), people("a", 120, 0)
+    batch = study.ask(arrivals=table[["id", "x"]]).assign(outcome=table.outcome)
+    study.tell(batch[(batch.arm == "control") | (batch.outcome > 0)])
+    with pytest.warns(ace.AceWarning, match="missing in one arm.*0 in 'control'"):
+        study.estimate()

@@ -73,3 +73,20 @@ def test_several_wild_values_are_found_on_both_sides_and_among_gaps():
     x[:3, 0], x[3, 0], x[50:, 1], x[4, 1] = [71_000, 64_000, 8e7], -700, np.nan, 540
     low, high = fences(x)
     assert np.argwhere((x < low) | (x > high)).tolist() == [[0, 0], [1, 0], [2, 0], [3, 0], [4, 1]]
+
+
+@pytest.mark.parametrize("batch", [1, 200])
+def test_a_site_that_records_grams_is_refused_unless_its_values_are_confirmed(batch):
+    kilograms = np.random.default_rng(0).normal(70, 10, 200).round(1)
+    table = pd.DataFrame({"id": range(200), "mass": np.where(np.arange(200) < 180, kilograms, 1000 * kilograms)})
+    study = ace.Study(ace.Design("arrivals", method="random"), seed=1)
+    with pytest.raises(ace.AceError, match=r"'mass'.*two units of measure"):
+        [study.ask(arrivals=table[start : start + batch]) for start in range(0, 200, batch)]
+    assert len(study.ask(arrivals=table, real=table.mass[180])) == 200
+
+
+def test_one_mistyped_weight_is_refused():
+    pool = {"id": range(300), "x": np.arange(300) % 7, "w": [1500, *np.linspace(0.5, 2, 299)]}
+    with pytest.raises(ace.AceError, match=r"row 1, column 'w'.*80% of all the weight"):
+        ace.Study(ace.Design("pool", weights="w"), pool=pool)
+    assert len(ace.Study(ace.Design("pool", weights="w"), pool=pool, real=1500).ids) == 300

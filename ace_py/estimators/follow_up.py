@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ace_py.data import Data
-from ace_py.errors import AceError
+from ace_py.design import Design
+from ace_py.errors import AceError, notify
 from ace_py.maths.linalg import Bools, Floats, Ints
 from ace_py.maths.sources import linked_arms
 from ace_py.sources import sources_of
@@ -56,6 +57,18 @@ class FollowUp:
         """Whether, even among the units that are due, an arm lacks more outcomes than chance explains."""
         known = self._known[: self.due]
         return _log_rank(np.zeros(self.due, np.intp), known, self._arm[: self.due], self._arms) > CLEAR
+
+
+def warn_of_losses(design: Design, data: Data) -> None:
+    """Estimators take a loss to be unrelated to the outcome. One that falls on a single arm seldom is."""
+    if data.probabilities and (follow_up := FollowUp(data)).losses_depend_on_arm:
+        due = follow_up.rows[: follow_up.due]
+        lost = np.bincount(data.arm[due], ~data.is_completed[due], data.arms)
+        counts = ", ".join(f"{count:.0f} in {arm!r}" for arm, count in zip(design.arms, lost, strict=True))
+        notify(
+            f"Clearly more outcomes are missing in one arm than in another: {counts}. If that has to do with what "
+            "the outcomes would have been, every estimate is biased. Tell any that can still be had."
+        )
 
 
 def analysed_rows(data: Data) -> list[int]:

@@ -69,8 +69,10 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
         elif kind == "set_population":
             assert data.population is not None
             again.set_population(data.population)
-        elif kind in ("add", "include"):
-            getattr(again, kind)(row, arm, values)
+        elif kind == "add":
+            again.add(row, arm, values, int(data.source[row]))
+        elif kind == "include":
+            again.include(row, arm, values)
         else:
             getattr(again, kind)(row, values, None if row in data.probabilities else arm)
     return again

@@ -10,7 +10,7 @@ import numpy as np
 
 from ace_py import checks, limits
 from ace_py.allocation.engine import Decision
-from ace_py.data import OWN, UNKNOWN_ARM
+from ace_py.data import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
@@ -224,7 +224,7 @@ def add(state: State, table: Table) -> Receipt:
     for position, (id, arm, outcome) in enumerate(results):
         if arm is None or outcome is None:
             missing = "arm" if arm is None else "outcome"
-            raise table.error(position, missing, f"unit {id!r} has no {missing}. Add it once it has.")
+            raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
         known = _enrolment(state, row)
         if known is None and row in state.data.withdrawn:
@@ -238,8 +238,9 @@ def add(state: State, table: Table) -> Receipt:
             _check_outcome(table, position, id, outcome, known.outcome)
     take_outsiders(state, table, ids)
     check_room(state, len(new))
+    source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:
-        state.write_event("add", state.roster.rows[id], arm=arm, **_fields(state, outcome))
+        state.write_event("add", state.roster.rows[id], arm=arm, source=source, **_fields(state, outcome))
     return _receipt(len(new), len(ids) - len(new), 0)
 
 

@@ -124,7 +124,7 @@ class OutcomeCame(UnitEvent):
 
 class Added(UnitEvent):
     def apply(self, store: Store) -> None:
-        store.data.add(self.fields["row"], self.fields["arm"], self.values(store))
+        store.data.add(self.fields["row"], self.fields["arm"], self.values(store), self.fields.get("source"))
 
 
 class Amended(UnitEvent):

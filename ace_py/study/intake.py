@@ -12,6 +12,7 @@ from ace_py.study.events import State
 from ace_py.study.journal import FileJournal
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_key
+from ace_py.tables.codes import check_no_unit_dominates, check_one_unit
 from ace_py.tables.schema import (
     EXTRAS,
     NEVER_COVARIATES,
@@ -117,7 +118,14 @@ def read_batch(
                 )
         if unused := [name for name in table.names if as_key(name) not in used]:
             notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
-    return schema, Batch(values, read_extras(table, design, ids, optional, roster.column))
+    extras = read_extras(table, design, ids, optional, roster.column)
+    if len(table) >= 3 or (roster.settled and state.data.wild):  # Odd values that come singly are wild at first.
+        for position, covariate in enumerate(schema.covariates):
+            if covariate.kind == "number":
+                check_one_unit(table, covariate.name, values[:, position], roster.column(position))
+    if design.weights and len(extras.get("weight", ())):
+        check_no_unit_dominates(table, design.weights, extras["weight"], roster.column("weight"))
+    return schema, Batch(values, extras)
 
 
 def _check_columns(state: State, table: Table, schema: Schema) -> None:

@@ -15,6 +15,7 @@ from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import AipwScores
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
+from ace_py.estimators.follow_up import warn_of_losses
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.estimators.registry import estimates, estimator_named, units_needed
@@ -32,6 +33,7 @@ MODEL_BESIDE_A_BANDIT = 1000
 
 
 def estimate(state: State, contrast: Any, level: float, estimator: str | Estimator | None) -> Effect:
+    warn_of_losses(state.design, state.data)
     design = state.design
     names = design.contrast_names
     if contrast is None and len(names) > 1:
@@ -61,6 +63,7 @@ def effects_by(
 
 def all_effects(state: State, level: float, estimator: str | Estimator | None) -> list[Effect]:
     """By the named estimator; or else by the default, and then by each other one that applies."""
+    warn_of_losses(state.design, state.data)
     effects = effects_by(state, level, estimator)
     if estimator is not None:
         return effects
