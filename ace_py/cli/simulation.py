@@ -51,6 +51,42 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
+    def convert(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
+        names = split_names(context, parameter, text)
+        return None if names is None else [kind(name, parameter, context) for name in names]
+
+    return convert
+
+
+@design_options()
+def _plug_ins(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
+    names = split_names(context, parameter, text)
+    return None if names is None else list(map(plug_in, names))
+
+
+def _numbers_or_function(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None or ":" in text:
+        return text and load_object(text)
+    numbers = _list_of(click.FLOAT)(context, parameter, text) or []
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+condition_options = _together(
+    click.option("--batch", type=int, help="Units assigned at once.  [default: 1]"),
+    click.option("--delay", type=int, help="Further units enrolled before an outcome is known.  [default: 0]"),
+    click.option(
+        "--dropout",
+        callback=_numbers_or_function,
+        help="The chance of no outcome, one for each arm, or module:function.",
+    ),
+    click.option(
+        "--drift", callback=_numbers_or_function, help="The outcome's rise from first unit to last, or module:function."
+    ),
+)
+metrics_option = click.option(
+    "--metrics", callback=_plug_ins, help="Such as pehe,unit_coverage,policy_regret,power, or module:function."
+)
 jobs_option = click.option("--jobs", type=int, help="Worker processes.  [default: one for each core]")
 execution_options = _together(
     jobs_option,
@@ -118,12 +154,12 @@ def _looks_like_file(name: str) -> bool:
 @click.command()
 @click.argument("problem")
 @click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
-@click.option(
-    "--methods", callback=split_names, help="Names or module:function.  [default: the scenario's, and random]"
-)
+@click.option("--methods", callback=_plug_ins, help="Names or module:function.  [default: the scenario's, and random]")
 @click.option("-n", type=int, default=100, show_default=True, help="Units in each study.")
 @click.option("--replications", type=int, default=50, show_default=True)
-@click.option("--estimators", callback=split_names, help="Such as model,aipw,difference,ancova.")
+@click.option("--estimators", callback=_plug_ins, help="Such as model,aipw,difference,ancova, or module:name.")
+@metrics_option
+@condition_options
 @click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
 @click.option("--model", help="joint, paper, linear or module:name.  [default: joint]")
 @click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
@@ -145,8 +181,6 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
     [source] = take_problems([problem], options)
     if estimate_propensity:
         options["propensity"] = None
-    if "methods" in options:
-        options["methods"] = [plug_in(method) for method in options["methods"]]
     if "model" in options:
         options["model"] = plug_in(options["model"])
     simulation = ace_py.simulate(source, progress=True, **options)
@@ -170,7 +204,9 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
         shared = {
             name: value
             for name, value in records[0].items()
-            if name not in varied and all(record[name] == value for record in records)
+            if name not in varied
+            and name.removesuffix("_se") not in simulation.runs[0].metrics
+            and all(record.get(name) == value for record in records)
         }
         say(
             ", ".join(
@@ -193,15 +229,6 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
 CURVES = Path("ace-plan.png")
 
 
-def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
-    def convert(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
-        names = split_names(context, parameter, text)
-        return None if names is None else [kind(name, parameter, context) for name in names]
-
-    return convert
-
-
-@design_options()
 @click.command()
 @click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
 @click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")

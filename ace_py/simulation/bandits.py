@@ -12,11 +12,12 @@ from ace_py.data import Data, Units
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Estimator
-from ace_py.estimators.registry import estimates
+from ace_py.estimators.registry import estimator_named
 from ace_py.maths.beliefs import RunningMeans
 from ace_py.maths.linalg import Floats
-from ace_py.simulation.loop import Look, Replication
-from ace_py.simulation.problems import AnyProblem, Arms
+from ace_py.simulation.loop import Look, Replication, look_at
+from ace_py.simulation.metrics import Metrics
+from ace_py.simulation.problems import AnyProblem, Arms, World
 from ace_py.simulation.workers import Failure
 
 _MOST_AT_ONCE = 500
@@ -102,6 +103,7 @@ def replicate_together(
     looks: Sequence[int],
     level: float,
     coins: int,
+    metrics: Metrics,
 ) -> list[Replication | Failure]:
     """What `replicate` gives, for each replication in the group."""
     plays, rows = play(problem, design, n, seed, group, coins), np.arange(n)
@@ -109,12 +111,13 @@ def replicate_together(
     # Transposed as single bytes, which stay in the cache however long the run.
     all_arms = plays.arms.T.copy().astype(np.intp)
 
+    means, chosen = np.tile(problem.values, (n, 1)), [estimator_named(each, design) for each in estimators]
+    world = World(Units(np.empty((n, 0))), means, means, None)
+
     def look(index: int, size: int) -> Look:
-        if not estimators:
+        if not (estimators or any(metrics.values())):
             return Look(size, truth, {})
-        data = plays.data(design, index, size)
-        found = [estimates(design, data, level, estimator) for estimator in estimators]
-        return Look(size, truth, {effects[0].estimator: effects for effects in found})
+        return look_at(world, design, plays.data(design, index, size), chosen, level, metrics)
 
     def replication(index: int) -> Replication | Failure:
         arms = all_arms[index]

@@ -8,7 +8,7 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,9 @@ from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.registry import ESTIMATORS
 from ace_py.plug_ins import PLUG_INS, difference, record_of
 from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
+from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication, replicate, world_for
+from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import AnyProblem, Arms, World
 from ace_py.simulation.setup import estimated_by
 from ace_py.simulation.workers import Execution, Failure, progress_bar, run_all
@@ -121,6 +123,7 @@ def _replication(fields: dict[str, Any]) -> Replication:
             np.array(look["truth"]),
             {name: [Effect(**effect) for effect in effects] for name, effects in look["effects"].items()},
             {name: np.array(truth) for name, truth in look["truths"].items()},
+            look["metrics"],
         )
         for look in fields["looks"]
     ]
@@ -155,11 +158,13 @@ class Experiment:
     """Another number gives the method other random numbers, on the same units and noise."""
     together: bool = True
     """Whether a bandit's replications may run at once, which draws the noise in another way."""
+    conditions: Conditions = IDEAL
+    metrics: Metrics = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         design = self.design
-        self.together = self.together and runs_together(self.problem, design)
-        most = limits.ENROLLED if design.needs_gp(0 if self.together else 1) else limits.UNITS
+        self.together = self.together and self.conditions == IDEAL and runs_together(self.problem, design)
+        most = limits.ENROLLED if design.needs_gp(int(self.problem.has_covariates)) else limits.UNITS
         self.n = checks.number("n", self.n, most, lowest=1, whole=True)
         self.replications = checks.number("replications", self.replications, MOST_REPLICATIONS, lowest=1, whole=True)
         self.looks = [checks.number("A look", look, self.n, lowest=1, whole=True) for look in self.looks]
@@ -168,7 +173,9 @@ class Experiment:
         ]
         self.level = checks.level(self.level)
         self.estimators = estimated_by(design, self.estimators)
-        self._world(0)
+        self.conditions.shifts(self.n)
+        if world := self._world(0):
+            self.conditions.dropout_chances(design, world.units.x)
 
     def groups(self) -> list[range]:
         """The replications of each task."""
@@ -178,17 +185,25 @@ class Experiment:
 
     def run(self, group: range) -> Results:
         shared = {"estimators": self.estimators, "looks": self.looks, "level": self.level, "coins": self.coins}
-        study: dict[str, Any] = {"design": self.design, "n": self.n, "seed": self.seed, **shared}
+        study: dict[str, Any] = {
+            "design": self.design,
+            "n": self.n,
+            "seed": self.seed,
+            "metrics": self.metrics,
+            **shared,
+        }
         if self.together:
             assert isinstance(self.problem, Arms)
             return replicate_together(self.problem, group=group, **study)
-        return [replicate(self.problem, index=index, redraw_warmup=self.redraw_warmup, **study) for index in group]
+        study |= {"redraw_warmup": self.redraw_warmup, "conditions": self.conditions}
+        return [replicate(self.problem, index=index, **study) for index in group]
 
     def settings(self) -> dict[str, Any]:
         """Plain JSON, equal for two experiments that should give the same results."""
-        own = vars(self) | {"problem": self.problem.name, "design": self.design.settings()}
-        own["estimators"] = [record_of(each) if isinstance(each, Estimator) else each for each in self.estimators]
-        return own | {"worlds": self.fingerprint()}
+        own = {"n": self.n} | vars(self) | {"problem": self.problem.name, "design": self.design.settings()}
+        own["estimators"] = [each if isinstance(each, str | None) else record_of(each) for each in self.estimators]
+        own["metrics"] = {name: metric and record_of(metric) for name, metric in self.metrics.items()}
+        return own | {"conditions": self.conditions.settings(), "worlds": self.fingerprint()}
 
     def fingerprint(self) -> str:
         """Of the first replications' units and noise: sums to 7 digits, which another processor's rounding leaves."""

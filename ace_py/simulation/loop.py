@@ -1,20 +1,23 @@
-"""One simulated study: the live engine, told each outcome as soon as it has decided."""
+"""One simulated study: the live engine, asked for batches and told their outcomes as they fall due."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from ace_py.allocation.coin import generator
 from ace_py.allocation.engine import Engine
-from ace_py.data import UNKNOWN_ARM, Data, Units, Values
+from ace_py.data import Data, Units, Values
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import estimates, estimator_named
 from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.simulation.conditions import IDEAL, Conditions
+from ace_py.simulation.metrics import Finished, Metrics, measure
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem, World
 
 LEAST_TREATED = 3
@@ -30,6 +33,8 @@ class Look:
     effects: dict[str, list[Effect]]
     truths: dict[str, Floats] = field(default_factory=dict)
     """For the estimators that are about the enrolled units, and not the study's population."""
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    """By name, a value for each contrast."""
 
     def truth_of(self, estimator: str) -> Floats:
         """What the estimator claims to estimate."""
@@ -50,8 +55,8 @@ class Replication:
     """For `Arms`: whether, as each unit arrived, the arm that looked best was best."""
 
 
-Respond = Callable[[int, int], tuple[int, Values]]
-"""Runs a unit: from its row and the arm that it was given, the arm that it took and its outcome."""
+Respond = Callable[[int, int], tuple[int, Values | None]]
+"""Runs a unit: from its row and the arm that it was given, the arm that it took and its outcome, if it gave one."""
 
 
 def start(design: Design, seed: int, units: Units, population: Units | None) -> Engine:
@@ -59,16 +64,68 @@ def start(design: Design, seed: int, units: Units, population: Units | None) -> 
     return Engine.start(design, seed, units if design.chooses else units.take(slice(0)), population)
 
 
-def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: int = 1) -> None:
-    """The one loop: ask for a batch and tell its outcomes, until `size` units are enrolled. `units` arrive in order."""
+def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: int = 1, delay: int = 0) -> None:
+    """The one loop: ask for a batch and tell the outcomes that are due, until `size` units are enrolled.
+
+    `units` arrive in order. An outcome is due once `delay` more units have been enrolled.
+    """
     data, chooses = engine.data, engine.design.chooses
     while (count := len(data.enrolled)) < size:
         stop = min(count + batch, size)
         if data.size < stop:
             data.append(units.take(slice(data.size, stop)))
-        for row, arm, _, _ in engine.decide_all(None if chooses else range(count, stop), stop - count):
-            taken, outcome = respond(row, arm)
+        engine.decide_all(None if chooses else range(count, stop), stop - count)
+        _tell(data, respond, delay)
+
+
+def _tell(data: Data, respond: Respond, delay: int) -> None:
+    """A unit that has dropped out is withdrawn when its outcome falls due."""
+    for row in list(islice(data.pending, max(len(data.pending) - delay, 0))):
+        taken, outcome = respond(row, int(data.arm[row]))
+        if outcome is None:
+            data.withdraw(row)
+        else:
             data.record(row, outcome, taken)
+
+
+class Responses:
+    """What a world's units do in a study of n. Whether one drops out is fixed beforehand, for every method alike."""
+
+    def __init__(
+        self, problem: AnyProblem, design: Design, conditions: Conditions, n: int, seed: int, index: int
+    ) -> None:
+        world, rng = world_for(problem, design, n, seed, index), generator(seed, index, "conditions")
+        self.world, self._design, self._shifts = _as_seen(problem, design, world), design, conditions.shifts(n)
+        self._lost = rng.random((len(world.units), 1)) < conditions.dropout_chances(design, world.units.x)
+        self._seed = int(rng.integers(2**63))
+
+    def to(self, data: Data) -> Respond:
+        """For a study that tells its oldest pending unit first."""
+        return lambda row, arm: self(row, arm, len(data.enrolled) - len(data.pending))
+
+    def __call__(self, row: int, arm: int, place: int) -> tuple[int, Values | None]:
+        """For the unit that was enrolled at this `place`, counted from 0."""
+        world, shift = self.world, self._shifts[place]
+        arm = arm if self._design.assigns or world.natural_arm is None else int(world.natural_arm[row])
+        if self._lost[row, arm]:
+            return arm, None
+        if not shift:
+            return arm, world.outcomes[row, arm]
+        family, means = self._design.family, world.means[[row]]
+        rng, shifted = generator(self._seed, row, "drift"), np.clip(means + shift, *family.bounds)
+        return arm, family.draw(rng, shifted, lambda: world.outcomes[[row]] - means)[0, arm]
+
+    def averaged(self, size: int) -> World:
+        """The world with its means averaged over the first `size` units' drift, which a bound can cut short."""
+        if not self._shifts.any():
+            return self.world
+
+        def average(means: Floats) -> Floats:
+            return np.asarray(sum(np.clip(means + s, *self._design.family.bounds) for s in self._shifts[:size]) / size)
+
+        outside = self.world.population_means
+        outside = None if outside is None else average(outside)
+        return replace(self.world, means=average(self.world.means), population_means=outside)
 
 
 def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int) -> World:
@@ -92,28 +149,46 @@ def replicate(
     redraw_warmup: bool = False,
     level: float = 0.95,
     coins: int = 0,
+    conditions: Conditions = IDEAL,
+    metrics: Metrics | None = None,
 ) -> Replication:
     """Replication number `index`, estimated after each of `looks` units and at the end. None is the default estimator.
 
     `redraw_warmup` draws an observed warm-up until it holds three treated units, as the authors' scripts do and a
     live study cannot. Other `coins` give the method other random numbers in the same world.
     """
-    world = _as_seen(problem, design, world_for(problem, design, n, seed, index))
+    respond = Responses(problem, design, conditions, n, seed, index)
+    world = respond.world
     engine = start(design, (seed << 32 | index) + (coins << 256), world.units, world.population)
-    data, taken, respond = engine.data, [], partial(_respond, world, design.assigns)
+    data, taken = engine.data, []
     if redraw_warmup and not design.assigns and design.warms_up:
         assert world.natural_arm is not None and design.warmup is not None
         for row in redrawn_warmup(generator(seed, index, "warm-up"), world.natural_arm, min(design.warmup, n)):
-            data.include(row, *respond(row, UNKNOWN_ARM))
+            data.include(row, int(world.natural_arm[row]), world.outcomes[row, world.natural_arm[row]])
     chosen = [estimator_named(estimator, design) for estimator in estimators]
     with one_thread():
         for size in sorted({*looks, n}):
-            advance(engine, world.units, size, respond)
-            taken.append(_look(world, design, data, chosen, level))
+            ended = _ended_at(size, engine, respond, conditions)
+            taken.append(look_at(respond.averaged(size), design, ended, chosen, level, metrics))
+    data = ended
     rows = np.array(list(data.enrolled))
-    arms, means = data.arm[rows], world.means[rows]
+    arms = data.arm[rows] if design.assigns or world.natural_arm is None else world.natural_arm[rows]
+    means = world.means[rows]
     gains = design.sign * means
     return Replication(rows, arms, taken, total_effect(means, arms), gains.max(axis=1) - gains[np.arange(n), arms])
+
+
+def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Data:
+    """The data had the study stopped at `size` units and awaited their outcomes. The study itself can go on."""
+    units, batch, delay = respond.world.units, conditions.batch, conditions.delay
+    advance(engine, units, size - (size - len(engine.data.enrolled)) % batch, respond.to(engine.data), batch, delay)
+    if len(engine.data.enrolled) < size or engine.data.pending:
+        data, fit = engine.data, engine.fit
+        engine = Engine(engine.design, engine.seed, deepcopy(data, {id(data.family): data.family}))
+        engine.fit = fit
+        advance(engine, units, size, respond.to(engine.data), batch, delay)
+        _tell(engine.data, respond.to(engine.data), 0)
+    return engine.data
 
 
 def total_effect(means: Floats, arms: Ints) -> float:
@@ -130,40 +205,38 @@ def redrawn_warmup(rng: np.random.Generator, arm: Ints, size: int) -> Ints:
     raise AceError(f"No warm-up of {size} units with {LEAST_TREATED} in each arm turned up. Use a larger warm-up.")
 
 
-def example_study(problem: AnyProblem, design: Design, n: int, seed: int) -> Data:
+def example_study(problem: AnyProblem, design: Design, n: int, seed: int, conditions: Conditions = IDEAL) -> Data:
     """One simulated study kept whole, so that what it came to believe can be drawn."""
-    world = _as_seen(problem, design, world_for(problem, design, n, seed, 0))
-    engine = start(design, seed, world.units, world.population)
-    advance(engine, world.units, n, partial(_respond, world, design.assigns))
-    return engine.data
+    respond = Responses(problem, design, conditions, n, seed, 0)
+    engine = start(design, seed, respond.world.units, respond.world.population)
+    return _ended_at(n, engine, respond, conditions)
 
 
 def _as_seen(problem: AnyProblem, design: Design, world: World) -> World:
     return replace(world, units=problem.seen(world.units, design)) if isinstance(problem, TableProblem) else world
 
 
-def _respond(world: World, assigned: bool, row: int, arm: int) -> tuple[int, Values]:
-    arm = arm if assigned or world.natural_arm is None else int(world.natural_arm[row])
-    return arm, world.outcomes[row, arm]
-
-
-def _look(world: World, design: Design, data: Data, estimators: Sequence[Estimator], level: float) -> Look:
+def look_at(
+    world: World, design: Design, data: Data, estimators: Sequence[Estimator], level: float, metrics: Metrics | None
+) -> Look:
+    """The truth about the enrolled units includes those that dropped out, so a bias from their loss shows."""
     units, means = world.population, world.population_means
     if units is None or means is None:
         units, means = world.units.take(slice(data.size)), world.means[: data.size]
-    rows = np.array(data.completed)
+    rows, weights = np.array(list(data.enrolled)), _true_weights(design, units)
     effects = {each.name: estimates(design, data, level, each) for each in estimators}
     truths = {
-        each.name: _truth(design, world.units.take(rows), world.means[rows])
+        each.name: design.contrast_matrix @ (_true_weights(design, world.units.take(rows)) @ world.means[rows])
         for each in estimators
         if each.about_enrolled
     }
-    return Look(len(rows), _truth(design, units, means), effects, truths)
+    look, first = Look(len(rows), design.contrast_matrix @ (weights @ means), effects, truths), next(iter(effects), "")
+    study = Finished(design, data, level, effects.get(first, []), look.truth_of(first), units.x, weights, means)
+    return replace(look, metrics=measure(metrics, study)) if metrics else look
 
 
-def _truth(design: Design, units: Units, means: Floats) -> Floats:
-    """The estimand over these units, weighted by the true propensity."""
+def _true_weights(design: Design, units: Units) -> Floats:
+    """The estimand's weights by the true propensity."""
     if design.estimand != "ate" and units.propensity is not None:
         design = replace(design, propensity=KNOWN_PROPENSITY)
-    weights = known_weights(design, units)
-    return design.contrast_matrix @ (weights @ means)
+    return known_weights(design, units)

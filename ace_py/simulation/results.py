@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from ace_py.design import Design
 from ace_py.maths.linalg import Floats, Ints
+from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication
+from ace_py.simulation.metrics import detected
 from ace_py.simulation.workers import Failure
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ def error_figures(errors: ArrayLike) -> dict[str, float]:
     return {**mean_with_error("bias", errors), "rmse": rmse, "rmse_se": square_error / (2 * rmse) if rmse else 0.0}
 
 
-def accuracy(looks: Sequence[Look], estimator: str, contrast: int = 0) -> dict[str, float]:
+def accuracy(looks: Sequence[Look], estimator: str, contrast: int = 0, power: bool = False) -> dict[str, float]:
     """The figures of one estimator, from one look in each replication."""
     effects = [look.effects[estimator][contrast] for look in looks]
     value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in effects]).T
@@ -60,7 +62,14 @@ def accuracy(looks: Sequence[Look], estimator: str, contrast: int = 0) -> dict[s
         **error_figures(value - truth),
         **mean_with_error("coverage", (lower <= truth) & (truth <= upper)),
         "half_width": float((upper - lower).mean() / 2),
+        **(mean_with_error("power", list(map(detected, effects, truth))) if power else {}),
     }
+
+
+def metric_figures(looks: Sequence[Look], contrast: int = 0) -> dict[str, float]:
+    """Each metric's mean, from one look in each replication."""
+    means = [mean_with_error(name, [look.metrics[name][contrast] for look in looks]) for name in looks[0].metrics]
+    return {name: value for each in means for name, value in each.items()}
 
 
 CURVE_POINTS = 200
@@ -122,6 +131,8 @@ class Run:
 
     design: Design
     results: list[Replication | Failure]
+    metrics: tuple[str, ...] = ()
+    conditions: Conditions = IDEAL
 
     @property
     def replications(self) -> list[Replication]:
@@ -134,17 +145,27 @@ class Run:
         unmeasured = dict.fromkeys(("bias", "rmse", "coverage"))
         if design.traits.counts_total_effect:
             total = mean_with_error("mean", [replication.total_effect for replication in done])
+            total |= metric_figures([replication.looks[-1] for replication in done])
             return [{**head, "estimand": "total_effect", "n": len(done[0].rows), **total, **unmeasured, **tail}]
         records = []
         for looks in zip(*(replication.looks for replication in done), strict=True):
             n = looks[0].n
-            regret = regret_figures(done, n) if design.traits.counts_regret else {}
+            regret = regret_figures(done, n) if design.traits.counts_regret or "regret" in self.metrics else {}
             figures = [
-                {"estimator": estimator, "contrast": name, "n": n, **accuracy(looks, estimator, contrast)}
+                {"estimator": estimator, "contrast": name, "n": n}
+                | accuracy(looks, estimator, contrast, "power" in self.metrics)
+                | metric_figures(looks, contrast)
                 for estimator in looks[0].effects
                 for contrast, name in enumerate(design.contrast_names)
             ]
-            records += [head | row | regret | tail for row in figures or [{"n": n, "mean": None, **unmeasured}]]
+            if not figures:
+                names = design.contrast_names if looks[0].metrics else [""]
+                figures = [
+                    ({"contrast": name} if name else {})
+                    | {"n": n, "mean": None, **unmeasured, **metric_figures(looks, contrast)}
+                    for contrast, name in enumerate(names)
+                ]
+            records += [head | row | regret | tail for row in figures]
         return records
 
     def curves(self) -> Curves:

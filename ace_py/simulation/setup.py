@@ -8,6 +8,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import estimator_named
 from ace_py.outcomes import CONTINUOUS, outcome_named
+from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem
 from ace_py.tables.cells import as_key
 
@@ -23,6 +24,7 @@ def designs_for(
     methods: Sequence[Any],
     settings: Mapping[str, Any],
     estimators: Sequence[str | Estimator | None] = (None,),
+    metrics: Metrics | None = None,
 ) -> list[Design]:
     """A design for each method, with the settings that it takes. A setting that none takes is refused."""
     if not methods:
@@ -30,7 +32,8 @@ def designs_for(
     if "method" in (settings := known_settings(settings)):
         raise AceError("A simulation compares methods, so give methods= in place of method=.")
     found = [
-        set_up(problem, scenario, {**settings, "method": method}, estimators, keeps_regret=True) for method in methods
+        set_up(problem, scenario, {**settings, "method": method}, estimators, keeps_regret=True, metrics=metrics)
+        for method in methods
     ]
     refuse_unused([unused for _, unused in found], {**own_columns(problem), **settings})
     return [design for design, _ in found]
@@ -42,6 +45,7 @@ def set_up(
     settings: Mapping[str, Any],
     estimators: Sequence[str | Estimator | None] = (None,),
     keeps_regret: bool = False,
+    metrics: Metrics | None = None,
 ) -> tuple[Design, dict[str, str]]:
     """The design with the settings that have an effect, and why each other setting has none.
 
@@ -50,7 +54,11 @@ def set_up(
     settings = known_settings(settings)
     estimand = str(settings.get("estimand", "ate")).strip().casefold()
     values = {**problem.defaults(scenario, estimand), **own_columns(problem), **settings}
-    design, unused = Design.taking(scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret))
+    measures = any((metrics or {}).values())
+    keeps_regret = keeps_regret or measures
+    design, unused = Design.taking(
+        scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret, measures)
+    )
     _check_against(problem, design)
     return design.for_columns(columns_seen(problem, design)) if isinstance(problem, TableProblem) else design, unused
 
@@ -77,12 +85,17 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
 
 
 def _unseen(
-    problem: AnyProblem, design: Design, estimators: Sequence[str | Estimator | None], keeps_regret: bool
+    problem: AnyProblem,
+    design: Design,
+    estimators: Sequence[str | Estimator | None],
+    keeps_regret: bool,
+    measures: bool,
 ) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(("id", "missing"), "A simulation reads no table (ace.table_problem does)")
     bandit, plugged = design.traits.counts_regret, design.has_own_method
     named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
+    named |= {"model"} if measures else set()  # A metric rests on the model and the estimand.
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost"), unnamed)

@@ -13,7 +13,9 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Estimator
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
+from ace_py.simulation.conditions import Conditions, Drift, Dropout
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments, saved_seed
+from ace_py.simulation.metrics import named_metrics
 from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Run, Simulation
 from ace_py.simulation.setup import designs_for
@@ -29,6 +31,11 @@ def simulate(
     replications: int = 50,
     estimators: Sequence[str | Estimator | None] | str | Estimator = (None,),
     looks: Sequence[int] = (),
+    metrics: Any = (),
+    batch: int = 1,
+    delay: int = 0,
+    dropout: Dropout = 0.0,
+    drift: Drift = 0.0,
     level: float | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -49,6 +56,13 @@ def simulate(
         replications: The studies for each method.
         estimators: Names or `Estimator`s. None is the scenario's default.
         looks: Sizes below `n` at which to estimate as well.
+        metrics: Any of "pehe", "unit_coverage", "policy_regret", "power", "regret" and your own functions.
+        batch: The units that are assigned at once.
+        delay: The further units that are enrolled before an outcome is known.
+        dropout: The chance that a unit gives no outcome: one number, one for each arm, or a function of the
+            covariates that gives (units,) or (units, arms).
+        drift: How far every arm's expected outcome rises from the first unit to the last; or a function that gives
+            the rise at each time from 0 to 1.
         level: The intervals' coverage, 0.95 by default.
         seed: By default one is drawn, and kept in the result.
         jobs: Local processes. By default, one for each core.
@@ -64,20 +78,29 @@ def simulate(
     seed, estimators, looks = resolve_seed(seed, resume), several(estimators), several(looks)
     if settings.get("budget") is None:
         settings["budget"] = checks.whole_number(n, "n", 1)
-    designs = designs_for(problem, scenario, several(methods), settings, estimators)
+    metrics, conditions = named_metrics(metrics), Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
+    designs = designs_for(problem, scenario, several(methods), settings, estimators, metrics)
     together = all(runs_together(problem, design) for design in designs)
     shared = (n, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
-    experiments = [Experiment(problem, design, *shared, together=together) for design in designs]
+    experiments = [
+        Experiment(problem, design, *shared, together=together, conditions=conditions, metrics=metrics)
+        for design in designs
+    ]
     if designs[0].traits.counts_total_effect and (looks or any(estimators)):
         raise refusal("looks" if looks else "estimators", "Targeting is judged by its total effect at the end")
-    if level is not None and not any(experiment.estimators for experiment in experiments):
-        raise refusal("level", "This simulation estimates no effect")
+    if not any(experiment.estimators for experiment in experiments):
+        for name in ["level"] * (level is not None and not any(metrics.values())) + ["power"] * ("power" in metrics):
+            raise refusal(name, "This simulation estimates no effect")
+    if "regret" in metrics and designs[0].traits.counts_total_effect:
+        raise refusal("regret", "Targeting is judged by its total effect at the end")
     if redraw_warmup:
         _check_redrawing(experiments)
     return Simulation(run_each(experiments, execution), seed)
 
 
 def _check_redrawing(experiments: Sequence[Experiment]) -> None:
+    if given := experiments[0].conditions.settings().keys() & {"dropout", "drift"}:
+        raise AceError(f"A warm-up that is redrawn is given whole beforehand, so it cannot have {min(given)}.")
     warmup = max(e.design.warmup or 0 if e.design.warms_up else 0 for e in experiments)
     if experiments[0].design.assigns or not warmup:
         raise refusal("redraw_warmup", "No method here has a warm-up whose arms are observed")
@@ -91,7 +114,7 @@ def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Ru
     for experiment, results in zip(experiments, run_experiments(experiments, execution), strict=True):
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
-        runs.append(Run(experiment.design, results))
+        runs.append(Run(experiment.design, results, tuple(experiment.metrics), experiment.conditions))
     return runs
 
 

@@ -1,0 +1,123 @@
+"""What a simulated study is judged by, beside its estimate. Each metric is worked out only if it is asked for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import Effect, Intervals
+from ace_py.estimators.best_arm import expected_outcomes
+from ace_py.estimators.model import FittedModel
+from ace_py.maths.linalg import Floats
+from ace_py.plug_ins import plug_in_name
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a metric is given: a simulated study and the truth, for a population of m, K arms and C contrasts."""
+
+    design: Design
+    data: Data
+    level: float
+    effects: list[Effect]
+    """By the first estimator."""
+    truth: Floats
+    """What that estimator aims at: (C,)."""
+    x: Floats
+    """(m, d)."""
+    weights: Floats
+    """The estimand's, which sum to 1: (m,)."""
+    true_means: Floats
+    """(m, K)."""
+
+    @property
+    def true_effects(self) -> Floats:
+        """(m, C)."""
+        return self.true_means @ self.design.contrast_matrix.T
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each arm's expected outcome, as `Study.policy` gives it: (m, K)."""
+        if self.design.needs_gp(self.x.shape[1]):
+            return self._model.arm_means(self.x)
+        return expected_outcomes(self.design, self.data, self.x)
+
+    @cached_property
+    def unit_effects(self) -> Intervals:
+        """As `Study.unit_effects` gives them: arrays of (m, C)."""
+        return self._model.unit_effects(self.x, self.level)
+
+    @cached_property
+    def _model(self) -> FittedModel:
+        return FittedModel(self.design, self.data)
+
+
+Metric = Callable[[Finished], Any]
+"""Gives one number, or one for each contrast."""
+
+
+def pehe(study: Finished) -> Floats:
+    """The root mean squared error of the units' expected effects (Hill, 2011)."""
+    return np.asarray(np.sqrt(study.weights @ (study.unit_effects.value - study.true_effects) ** 2))
+
+
+def unit_coverage(study: Finished) -> Floats:
+    found, truth = study.unit_effects, study.true_effects
+    return np.asarray(study.weights @ ((found.lower <= truth) & (truth <= found.upper)))
+
+
+def policy_regret(study: Finished) -> float:
+    """The mean loss from giving each unit the arm that looks best, and not the one that is."""
+    gains, chosen = study.design.sign * study.true_means, (study.design.sign * study.means).argmax(axis=1)
+    return float(study.weights @ (gains.max(axis=1) - gains[np.arange(len(gains)), chosen]))
+
+
+def detected(effect: Effect, truth: float) -> bool:
+    """Whether the interval excludes zero, and not on the wrong side."""
+    return bool((effect.lower > 0 and truth >= 0) or (effect.upper < 0 and truth <= 0))
+
+
+METRICS: dict[str, Metric] = {metric.__name__: metric for metric in (pehe, unit_coverage, policy_regret)}
+OF_ESTIMATES = ("rmse", "coverage", "power")
+"""These are read off the estimates, and "regret" off the decisions, so they need no function."""
+_COLUMNS = {"scenario", "estimand", "method", "estimator", "contrast", "n", "mean", "truth", "bias", "half_width"}
+_COLUMNS |= {"given_best", "picks_best", "replications", "failed", "failures", "seed", "weights", "cost", "case"}
+
+Metrics = Mapping[str, Metric | None]
+
+
+def named_metrics(metrics: Any) -> dict[str, Metric | None]:
+    """From names and functions: one, a list, or a dictionary that names the functions."""
+    known: dict[str, Metric | None] = dict.fromkeys((*OF_ESTIMATES, "regret")) | METRICS
+    if not isinstance(metrics, Mapping):
+        listed = [] if metrics is None else list(metrics) if isinstance(metrics, list | tuple | set) else [metrics]
+        names = [plug_in_name(each) if callable(each) else checks.one_of("metric", each, known) for each in listed]
+        if len(set(names)) < len(names):
+            raise AceError("Two metrics have the same name. Name functions in a dictionary: metrics={'mine': f}.")
+        metrics = {name: each if callable(each) else known[name] for name, each in zip(names, listed, strict=True)}
+    for name, metric in metrics.items():
+        if name in known and metric is known[name]:
+            continue
+        if not (callable(metric) and isinstance(name, str)):
+            raise AceError(f"A dictionary of metrics maps names to functions, and {name!r} is given {metric!r}.")
+        if name in known or name in _COLUMNS or name.endswith("_se"):
+            raise AceError(f"The results have a column {name!r} of their own. Give your metric another name.")
+    return dict(metrics)
+
+
+def measure(metrics: Metrics, study: Finished) -> dict[str, list[float]]:
+    """Each function's value for each contrast."""
+    found, count = {}, len(study.design.contrasts)
+    for name, metric in metrics.items():
+        if metric is not None:
+            values = np.ravel(metric(study))
+            if values.dtype.kind not in "fiub" or len(values) not in (1, count) or not np.isfinite(values).all():
+                raise AceError(f"The metric {name!r} must return one finite number, or one for each contrast.")
+            found[name] = np.broadcast_to(values, count).astype(float).tolist()
+    return found
