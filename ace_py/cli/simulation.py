@@ -59,7 +59,6 @@ def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None]
     return convert
 
 
-@design_options()
 def _plug_ins(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
     names = split_names(context, parameter, text)
     return None if names is None else list(map(plug_in, names))
@@ -229,6 +228,7 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
 CURVES = Path("ace-plan.png")
 
 
+@design_options()
 @click.command()
 @click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
 @click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")
