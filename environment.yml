@@ -11,9 +11,8 @@ dependencies:
   - r-codetools
   - r-dicekriging
   - r-generics
-  - r-knitr
   - r-lintr
   - r-reticulate
-  - r-rmarkdown
+  - r-survival
   - r-testthat
   - r-tibble

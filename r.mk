@@ -8,7 +8,7 @@ IN_RENV := PATH="$(RENV)/bin:$$PATH" R_HOME="$(RENV)/lib/R" RETICULATE_PYTHON="$
 NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Install one of them and run make again: \
 	https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: test-r check-r validate
+.PHONY: test-r check-r docs-r validate
 
 .renv/.created: environment.yml
 	$(if $(CONDA),,$(error Cannot go on: $(NO_CONDA)))
@@ -32,6 +32,11 @@ endif
 
 check-r: .renv/.installed
 	$(IN_RENV) ACE_REQUIRE_R=1 Rscript r_package/tools/check.R
+
+# R's settings from Python's, then the help pages. It needs an Rscript that has roxygen2.
+docs-r: .venv/.runtime
+	.venv/bin/python r_package/tools/settings.py
+	Rscript -e 'roxygen2::roxygenise("r_package")'
 
 validate: .renv/.installed
 	$(IN_RENV) python -m validation run

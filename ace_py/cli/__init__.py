@@ -17,6 +17,7 @@ COMMANDS = {
     **dict.fromkeys(["init", "ask", "tell", "add", "withdraw", "amend", "extend-pool"], "study"),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
     "report": "study",
+    **dict.fromkeys(["hyperparameters", "covariance"], "numbers"),
     **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),
     **dict.fromkeys(["check", "baseline", "regress"], "testing"),
 }

@@ -62,13 +62,22 @@ class FittedModel:
             population=self._population_name() + weights_label(design),
         )
 
-    def unit_effects(self, x: Floats, level: float) -> Intervals:
-        """Each contrast's expected effect at these covariates: arrays of (m, C)."""
+    def unit_effects(self, x: Floats, level: float, contrasts: Floats | None = None) -> Intervals:
+        """Each contrast's expected effect at these covariates, by default the design's: arrays of (m, C)."""
+        contrasts = self._design.contrast_matrix if contrasts is None else contrasts
         with one_thread(len(self._rows)):
-            scaled = self.scaling(self._data.screened(x))
-            value, variance, df = self.inference.unit_effects(scaled, self._design.contrast_matrix)
-        return intervals(
-            value, variance, t_quantile(df, checks.level(level)), self._design.contrast_matrix, self._design.family
+            value, variance, df = self.inference.unit_effects(self.scaling(self._data.screened(x)), contrasts)
+        return intervals(value, variance, t_quantile(df, checks.level(level)), contrasts, self._design.family)
+
+    def covariance(self, x: Floats) -> Floats:
+        """The posterior covariance of the expected outcomes, with each unit's arms side by side: (m K, m K)."""
+        process, arms = self.inference.process, self._data.arms
+        points = process.prior.embed(self.scaling(self._data.screened(x)))
+        prior = process.prior.cross(points.repeat(arms, axis=0), np.tile(np.arange(arms), len(x)), points)
+        whitened = process.whitened_cross(points).transpose(0, 2, 1).reshape(len(process), -1)
+        gain = np.ones(1) if process.likelihood.conjugate else process.linearised(points).gain.T.ravel()
+        return np.asarray(
+            (prior.transpose(0, 2, 1).reshape(len(prior), -1) - whitened.T @ whitened) * gain * gain[:, None]
         )
 
     def arm_means(self, x: Floats) -> Floats:

@@ -21,6 +21,8 @@ RESTART_GROWTH = 1.25
 """An arm is searched from fresh starts as well whenever it has grown by this factor."""
 LEAST_NOISE = 1e-14
 """As a share of the variance. Below it, repeated rows cannot be factorised in double precision."""
+IS_MISSING = "[is missing]"
+"""Ends the name of the column that flags a covariate's gaps."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,28 @@ class Hyperparameters:
                 raise AceError(f"The hyperparameter {name} must be {wanted}, not {getattr(self, name)}.")
 
     def for_columns(self, columns: Sequence[str]) -> "Hyperparameters":
-        """With named lengthscales in the order of these columns. All of a category's columns share its lengthscale."""
+        """With named lengthscales in the order of these columns, once all of them are known.
+
+        A category's column, such as `site[north]`, has its own lengthscale or else its covariate's.
+        """
         if not isinstance(self.lengthscales, Mapping):
             return self
-        lengths = {_key(name): length for name, length in self.lengthscales.items()}
-        if lengths.keys() != set(map(_key, columns)):
+        lengths, keys = {_key(name): length for name, length in self.lengthscales.items()}, list(map(_key, columns))
+        if set(map(_covariate, lengths)) != set(map(_covariate, keys)):
             raise AceError(
                 f"The lengthscales are named {', '.join(self.lengthscales)}, but the covariates are "
-                f"{', '.join(dict.fromkeys(columns)) or 'none'}. Give one for each covariate, by its name."
+                f"{', '.join(dict.fromkeys(map(_covariate, columns))) or 'none'}. "
+                "Give one for each covariate, by its name."
             )
-        return replace(self, lengthscales=[lengths[_key(column)] for column in columns])
+        own = [key if key in lengths else _covariate(key) for key in keys]
+        if not lengths.keys() >= set(own):
+            return self
+        flags = [key + IS_MISSING for key in keys if key + IS_MISSING in lengths]
+        return replace(self, lengthscales=[lengths[key] for key in own + flags])
+
+
+def _covariate(label: str) -> str:
+    return label.partition("[")[0] if label.endswith("]") else label
 
 
 def _key(name: object) -> str:
@@ -142,7 +156,10 @@ class SeparateGP(Model):
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
         columns = sample.x.shape[1]
         if self.by_name:
-            raise AceError("These covariates have no names, so give the lengthscales as a list, in their order.")
+            raise AceError(
+                "These covariates have no names, or a category that the lengthscales do not name. "
+                "Name it, or give the lengthscales as a list, in their order."
+            )
         if self.fixed is not None:
             for name, values in self.fixed.items():
                 if len(values.lengthscales) != columns:

@@ -93,7 +93,7 @@ def randomisation(state: State, draws: int) -> RandomisationTest:
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:
     analysis = FittedModel(state.design, state.data)
-    ids, x = _described(state, units)
+    ids, x = described(state, units)
     names = state.design.contrast_names
     intervals = analysis.unit_effects(x, level)._asdict()
     return {
@@ -110,7 +110,7 @@ def policy(state: State, units: Table | None, better: str | None) -> Columns:
             "The best arm depends on whether a higher or a lower outcome is better. Give --better, or better=."
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
-    ids, x = _described(state, units)
+    ids, x = described(state, units)
     means = expected_outcomes(design, state.data, x)
     return {
         "id": ids,
@@ -169,7 +169,7 @@ def identity(state: State) -> str:
     return state.journal.entries[0].checksum
 
 
-def _described(state: State, units: Table | None) -> tuple[list[str], Floats]:
+def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
     """Ids and encoded covariates of the given units, or else of the population."""
     roster = state.roster
     if units is None:

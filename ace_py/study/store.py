@@ -119,7 +119,7 @@ class Store:
         """Takes covariates that are new, or have gained a type or a category."""
         roster = self.roster
         roster.adopt(schema)
-        self.design, self.fit = self._as_given.for_columns(schema.column_names), None
+        self.design, self.fit = self._as_given.for_columns(schema.column_labels), None
         self.data.recode(schema.encode(roster.all_values()))
         if roster.population is not None:
             self.data.set_population(roster.units(roster.population))

@@ -16,7 +16,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
-from ace_py.study import commands, queries
+from ace_py.study import commands, numbers, queries
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
@@ -195,6 +195,25 @@ class Study:
         """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""
         table = None if units is None else self._table(units, "the units", real)
         return _frame_about(table, self.read(queries.policy, table, better))
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """Those behind the model's estimate, by name and in the data's units.
+
+        With the paper's model they are each arm's `Hyperparameters`, which `SeparateGP` takes back.
+        """
+        return self.read(numbers.hyperparameters)
+
+    def covariance(self, units: TableLike = None, *, real: Real = None) -> "DataFrame":
+        """The posterior covariance of the expected outcomes of the `units` (by default the population) in every arm.
+
+        Rows and columns are indexed by id and arm. It is the model's own, before intervals are widened.
+        """
+        import pandas as pd
+
+        table = None if units is None else self._table(units, "the units", real)
+        ids, matrix = self.read(numbers.covariance, table)
+        index = pd.MultiIndex.from_product([ids, self.design.arms], names=["id", "arm"])
+        return pd.DataFrame(matrix, index, index)
 
     def scores(self) -> "DataFrame":
         """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""

@@ -213,6 +213,15 @@ class Schema:
         """The covariate behind each column of `x`."""
         return [self.covariates[source].name for source in self._layout[0]]
 
+    @property
+    def column_labels(self) -> list[str]:
+        """A name of its own for each column of `x`, such as `age` or `site[north]`."""
+        return [
+            label
+            for each in self.covariates
+            for label in ([f"{each.name}[{level}]" for level in each.levels] if each.one_hot else [each.name])
+        ]
+
     def encode(self, values: Floats) -> Floats:
         """The engine's `x` (units, width). A missing category is 0 in each of its columns, which sets it apart."""
         sources, indicators, codes = self._layout

@@ -8,7 +8,8 @@
 #' @param B The number of replications.
 #' @param n_train,n_cand,n_init The numbers of units in a study, in its pool, and in its warm-up.
 #' @param n_batch The number of units between refits.
-#' @param Covariate_model A function of `n` that draws a matrix of `n` units.
+#' @param Covariate_model A function of `n` that draws a matrix of `n` units. Its column names reach the other two
+#'   functions, so they may use `x["age"]`.
 #' @param Propensity_model A function of one unit's covariates that gives the *logit* of its propensity.
 #' @param Outcome_model A function of one unit's covariates and its arm, 0 or 1, that gives its outcome.
 #' @param X_test A matrix of the units that the effect is about.
@@ -103,9 +104,21 @@ inv_logit <- function(x) stats::plogis(x)
 # Passes on all the arguments of the function that calls it.
 mirror <- function(name, frame = parent.frame()) {
   arguments <- sapply(names(formals(name, environment(mirror))), get, envir = frame, simplify = FALSE)
-  for (model in grep("_model$", names(arguments), value = TRUE)) {
-    arguments[[model]] <- callback(arguments[[model]], model)
-  }
   if (!is.null(arguments$X_test)) arguments$X_test <- as.matrix(arguments$X_test)
+  # Python holds the columns in the order of X_test. A unit goes to the callbacks with its names, in the order drawn.
+  held <- drawn <- colnames(arguments$X_test)
+  note_names <- function(x) {
+    drawn <<- colnames(x)
+    if (!setequal(held, drawn) || anyDuplicated(drawn)) held <<- drawn
+    columns_in_order(x, held)
+  }
+  named <- function(x) {
+    if (length(x) == length(held)) names(x) <- held
+    if (identical(held, drawn)) x else x[drawn]
+  }
+  arguments$Covariate_model <- callback(arguments$Covariate_model, "Covariate_model", after = note_names)
+  for (model in intersect(c("Propensity_model", "Outcome_model"), names(arguments))) {
+    arguments[[model]] <- callback(arguments[[model]], model, before = named)
+  }
   as.vector(python(paste0("ace_py.mirror:", name), c(arguments, seed = as_seed(NULL))))
 }

@@ -5,11 +5,15 @@
 #' @param estimator As in [ace_estimate()].
 #' @param parm Which contrasts, by name or position. By default, all.
 #' @param newdata A data frame of covariates. By default, the study's population.
-#' @param type `"effect"` for [ace_unit_effects()], or `"policy"` for [ace_policy()].
+#' @param type `"effect"` for [ace_unit_effects()], `"policy"` for [ace_policy()], or `"response"` for each unit's
+#'   expected outcome under each arm.
+#' @param arm With `type = "response"`, the arms to predict for. By default, all.
 #' @param ... For `predict()`, passed on to those functions. Otherwise unused.
 #' @return `summary()` gives a list of the `status` and the `estimates`; `coef()` a named vector of effects; and
-#'   `confint()` a matrix. `tidy()` gives a data frame with broom's column names, and `as.data.frame()` one of the
-#'   enrolled units with their arms, outcomes and covariates.
+#'   `confint()` and `vcov()` matrices. `nobs()` counts the outcomes that the estimate used. `fitted()` and
+#'   `residuals()` are the model's, for each of its outcomes under the unit's own arm, named by id. `as.data.frame()`
+#'   gives the enrolled units with their arms, outcomes and covariates, and `augment()` adds `.fitted` and `.resid`; with
+#'   `newdata` it adds each arm's expected outcome. `tidy()` and `glance()` give data frames with broom's column names.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
 #' batch <- ace_ask(study, 20)
@@ -19,7 +23,10 @@
 #' confint(study, level = 0.9)
 #' tidy(study)
 #' predict(study, data.frame(age = c(30, 60)))
-#' head(as.data.frame(study))
+#' predict(study, data.frame(age = 30), type = "response")
+#' vcov(study)
+#' glance(study)
+#' head(augment(study))
 #' @export
 summary.ace_study <- function(object, level = 0.95, ...) {
   status <- ace_status(object, level = level)
@@ -73,11 +80,47 @@ confint.ace_study <- function(object, parm, level = 0.95, estimator = NULL, ...)
 #' @rdname summary.ace_study
 #' @importFrom stats predict
 #' @export
-predict.ace_study <- function(object, newdata = NULL, type = c("effect", "policy"), ...) {
-  switch(match.arg(type),
+predict.ace_study <- function(object, newdata = NULL, type = c("effect", "policy", "response"), arm = NULL, ...) {
+  type <- if (missing(type) && !is.null(arm)) "response" else match.arg(type)
+  if (!is.null(arm) && type != "response") refuse('`arm` is only for type = "response".')
+  switch(type,
+    response = arm_means(object, newdata, arm, ...),
     effect = ace_unit_effects(object, newdata, ...),
     policy = ace_policy(object, newdata, ...)
   )
+}
+
+arm_means <- function(study, units, arm = NULL, level = 0.95, real = NULL) {
+  means <- study_function(study, "arm_means", units = as_described(study, units), level = level, real = several(real))
+  if (!all(arm %in% means$arm)) refuse("`arm` must be among ", toString(unique(means$arm)), ".")
+  if (is.null(arm)) means else `row.names<-`(means[means$arm %in% arm, ], NULL)
+}
+
+#' @rdname summary.ace_study
+#' @importFrom stats vcov
+#' @export
+vcov.ace_study <- function(object, estimator = NULL, ...) {
+  as_square(study_function(object, "vcov", estimator = estimator))
+}
+
+#' @rdname summary.ace_study
+#' @importFrom stats nobs
+#' @export
+nobs.ace_study <- function(object, estimator = NULL, ...) study_function(object, "effects", estimator = estimator)$n[1]
+
+#' @rdname summary.ace_study
+#' @importFrom stats fitted
+#' @export
+fitted.ace_study <- function(object, ...) fitted_column(object, "fitted")
+
+#' @rdname summary.ace_study
+#' @importFrom stats residuals
+#' @export
+residuals.ace_study <- function(object, ...) fitted_column(object, "residual")
+
+fitted_column <- function(study, name) {
+  found <- study_function(study, "fitted_values")
+  stats::setNames(found[[name]], found$id)
 }
 
 #' @rdname summary.ace_study
@@ -92,10 +135,42 @@ as.data.frame.ace_study <- function(x, ...) {
 #' @export
 generics::tidy
 
+#' @importFrom generics glance
+#' @export
+generics::glance
+
+#' @importFrom generics augment
+#' @export
+generics::augment
+
 #' @rdname summary.ace_study
 #' @export
 tidy.ace_study <- function(x, conf.level = 0.95, estimator = NULL, ...) { # nolint: object_name_linter. broom's name.
   effects <- study_function(x, "effects", level = conf.level, estimator = estimator)
   columns <- c(term = "contrast", estimate = "value", std.error = "se", conf.low = "lower", conf.high = "upper")
   stats::setNames(effects[columns], names(columns))
+}
+
+#' @rdname summary.ace_study
+#' @export
+glance.ace_study <- function(x, ...) {
+  status <- ace_status(x)
+  facts <- unclass(status)[c("scenario", "method", "enrolled", "pending", "completed", "withdrawn")]
+  known <- !is.null(status[["width"]])
+  data.frame(facts, nobs = if (known) nobs(x) else NA_integer_, width = if (known) status[["width"]] else NA_real_)
+}
+
+#' @rdname summary.ace_study
+#' @export
+augment.ace_study <- function(x, newdata = NULL, ...) {
+  if (!is.null(newdata)) {
+    means <- arm_means(x, newdata)
+    newdata <- as_frame(newdata, "newdata")
+    for (arm in unique(means$arm)) newdata[[paste0(".fitted_", arm)]] <- means$value[means$arm == arm]
+    return(newdata)
+  }
+  units <- as.data.frame(x)
+  found <- study_function(x, "fitted_values")
+  units[c(".fitted", ".resid")] <- found[match(units[[1]], found$id), c("fitted", "residual")]
+  units
 }

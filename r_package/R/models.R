@@ -9,7 +9,9 @@
 #' @param medians Seven centres of priors, for standardised data: the shared and the effect surface's smooth amplitudes,
 #'   their linear amplitudes, their lengthscales, and the noise.
 #' @param ... For each arm, by its name, a list of `mean`, `variance`, `lengthscales` and `noise`. Lengthscales with
-#'   names are matched to the covariates by name, and otherwise by position.
+#'   names are matched to the covariates by name, and otherwise by position. An arm may also be a fit of
+#'   [DiceKriging::km()] with a constant trend and its default Matern 5/2 kernel. One list of all the arms will do, as
+#'   [ace_hyperparameters()] gives it.
 #' @return A `model` for [ace_study()] or [ace_simulate()].
 #' @examples
 #' people <- data.frame(id = 1:3, age = c(30, 40, 70))
@@ -27,10 +29,26 @@ ace_joint_gp <- function(kernel = NULL, medians = NULL) {
 #' @rdname ace_joint_gp
 #' @export
 ace_separate_gp <- function(...) {
-  fixed <- lapply(list(...), function(arm) {
-    arm <- as.list(arm)
+  arms <- list(...)
+  if (length(arms) == 1 && is.null(names(arms)) && is.list(arms[[1]])) arms <- arms[[1]]
+  fixed <- lapply(arms, function(arm) {
+    arm <- if (inherits(arm, "km")) kriging_values(arm) else as.list(arm)
     arm$lengthscales <- by_name(arm[["lengthscales"]], "lengthscales")
     recipe("ace_py:Hyperparameters", arm)
   })
   checked("ace_py:SeparateGP", list(fixed = fixed))
+}
+
+kriging_values <- function(fit) {
+  kernel <- fit@covariance
+  constant <- identical(colnames(fit@F), "(Intercept)")
+  if (!constant || !inherits(kernel, "covTensorProduct") || kernel@name != "matern5_2") {
+    refuse('A km fit must have a constant trend and a product of Matern 5/2 kernels: km(~1, covtype = "matern5_2").')
+  }
+  noise <- unique(c(fit@noise.var, kernel@nugget))
+  if (length(noise) > 1) refuse("A km fit must have one `noise.var` for all of its units, or a nugget.")
+  # data.frame() makes up these names for a matrix that has none.
+  made_up <- all(grepl("^(X|V|design[.]?)[0-9]*$", kernel@var.names))
+  lengthscales <- stats::setNames(kernel@range.val, if (!made_up) kernel@var.names)
+  list(mean = unname(fit@trend.coef), variance = kernel@sd2, lengthscales = lengthscales, noise = sum(noise))
 }

@@ -1,5 +1,5 @@
 #' @section Getting started:
-#' [ace_study()] starts a study, and `vignette("acecausal")` takes one from start to report.
+#' [ace_study()] starts a study, and [ace_tutorial] takes one from start to report.
 #'
 #' @section Python:
 #' The statistics run in Python, which starts at the first call and not at `library()`. If `RETICULATE_PYTHON` names a

@@ -34,7 +34,6 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
   settings <- list(...)
   study <- new_study(propensity = settings[["propensity"]])
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
-  if (is.null(settings[["id"]])) settings$id <- "id"
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   study$settings <- as_settings(settings, pool)
   arms <- if (is.null(settings[["arms"]])) c("control", "treatment") else settings[["arms"]]

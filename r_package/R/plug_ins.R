@@ -1,13 +1,14 @@
 # An R function for Python to call. `kind` names its class in plug_ins.py, and `columns` those of its result.
-callback <- function(f, name, kind = "Function", columns = NULL) {
+# `before` prepares its first argument, and `after` its result.
+callback <- function(f, name, kind = "Function", columns = NULL, before = identity, after = identity) {
   if (!is.function(f) || inherits(f, "python.builtin.object")) {
     return(f)
   }
   call <- switch(kind,
-    Random = function(seed, ...) with_own_seed(seed, f(...)),
+    Random = function(seed, first) with_own_seed(seed, after(f(before(first)))),
     Acquisition = function(seed, note_draw, ...) with_own_seed(seed, f(...), note_draw),
     Kernel = function(squared) unlist(f(squared)),
-    f
+    function(first, ...) after(f(before(first), ...))
   )
   run <- function(...) {
     arguments <- lapply(list(...), without_single_dimension)
@@ -113,7 +114,7 @@ is_r_model <- function(propensity) {
 
 propensities <- function(model, units, settings) {
   covariates <- if (is.null(settings$covariates)) {
-    !tolower(names(units)) %in% tolower(c(settings$id, settings$weights, settings$cost))
+    !tolower(names(units)) %in% tolower(c(c(settings[["id"]], "id")[1], settings$weights, settings$cost))
   } else {
     match(tolower(unlist(settings$covariates)), tolower(names(units)), nomatch = 0)
   }

@@ -40,7 +40,7 @@ plot_names <- list(
 #' Plot a study or a result
 #'
 #' The plots are those of the report. They are drawn on the current device as pictures, so `par(mfrow = )` works, but
-#' [lines()] cannot add to them. To draw your own, use [as.data.frame()], [predict()] or [ace_curves()].
+#' [lines()] cannot add to them. To draw your own, use [as.data.frame()], [stats::predict()] or [ace_curves()].
 #'
 #' | `x` | `which`, the default first |
 #' |---|---|

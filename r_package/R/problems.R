@@ -4,15 +4,16 @@
 #' functions, `ace_table_problem()` from a data frame, and `ace_gaussian_arms()` and `ace_bernoulli_arms()` make the
 #' bandit's problems with no covariates. Values and columns that are named after the arms are matched by name.
 #'
-#' @param covariates For `ace_problem()`, a function of `n` that draws a numeric matrix with `n` rows. For
-#'   `ace_table_problem()`, column names or a one-sided formula.
-#' @param means For `ace_problem()`, a function of that matrix which gives the expected outcomes, with a column for each
+#' @param covariates For `ace_problem()`, a function of `n` that draws `n` units, as a numeric matrix or as a data
+#'   frame that may hold factors. The other functions get them in the same form. For `ace_table_problem()`,
+#'   column names or a one-sided formula.
+#' @param means For `ace_problem()`, a function of those units which gives the expected outcomes, with a column for each
 #'   arm. For a table, the columns that hold them, if they are known. For Gaussian arms, a number for each arm.
-#' @param noise The standard deviation of normal noise, or one for each arm; or a function of the matrix that draws the
+#' @param noise The standard deviation of normal noise, or one for each arm; or a function of the units that draws the
 #'   noise, with a column for each arm.
-#' @param propensity The chance of the second arm, for scenarios that only observe it: a function of the matrix, or a
+#' @param propensity The chance of the second arm, for scenarios that only observe it: a function of the units, or a
 #'   table's column.
-#' @param population A matrix of the covariates that the effect is about. By default, the pool's or the arrivals'.
+#' @param population The covariates of the units that the effect is about. By default, the pool's or the arrivals'.
 #' @param pool_size The number of units in each pool. 500 by default.
 #' @param arms,names The arms' names.
 #' @param name What to call the problem in messages.
@@ -38,13 +39,16 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
   }
   order <- if (is.null(arms)) c("control", "treatment") else arms
   if (!is.function(noise)) noise <- in_order(noise, order, "noise")
-  if (!is.null(colnames(population))) {
-    population <- columns_in_order(population, colnames(with_own_seed(1, covariates(2))))
-  }
+  # A first draw shows the covariates' names and categories. A function that fails here fails again in its turn.
+  first <- function(n) tryCatch(with_own_seed(1, covariates(n)), error = function(error) if (n > 2) first(2))
+  coding <- covariate_coding(first(c(pool_size, 500)[1]))
   checked("ace_py:Problem", list(
-    covariates = callback(covariates, "covariates", "Random"), means = callback(means, "means", columns = order),
-    noise = callback(noise, "noise", "Random", order), propensity = callback(propensity, "propensity"),
-    population = if (!is.null(population)) as.matrix(population), pool_size = pool_size, arms = several(arms),
+    covariates = callback(covariates, "covariates", "Random", after = coding$encode),
+    means = callback(means, "means", columns = order, before = coding$decode),
+    noise = callback(noise, "noise", "Random", order, before = coding$decode),
+    propensity = callback(propensity, "propensity", before = coding$decode),
+    population = if (!is.null(population)) as.matrix(coding$encode(population)),
+    pool_size = pool_size, arms = several(arms),
     outcome_type = outcome_type, name = name
   ))
 }
@@ -52,7 +56,8 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
 #' @rdname ace_problem
 #' @export
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
-                              weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL) {
+                              weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
+                              missing = NULL, real = NULL) {
   if (is.character(means)) means <- in_order(means, names(outcomes), "means")
   outcomes <- as_names(outcomes, "outcomes")
   means <- as_names(means, "means")
@@ -60,7 +65,7 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
   checked("ace_py:table_problem", list(
     data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
-    outcome_type = outcome_type, id = id, name = name
+    outcome_type = outcome_type, id = id, name = name, missing = several(missing), real = several(real)
   ))
 }
 

@@ -13,16 +13,7 @@ bare_name <- function(requirements) sub("[^[:alnum:]._-].*", "", requirements)
 
 python_folder <- function() system.file("python", package = "acecausal")
 
-# In a checkout, ace_py and project.toml are links, which R replaces with copies when it builds or installs.
-python_project <- function() {
-  if (!dir.exists(file.path(python_folder(), "ace_py"))) {
-    refuse(
-      "acecausal was built without ace_py, to which r_package/inst/python links. ",
-      "Install it from a whole checkout, cloned with `git clone -c core.symlinks=true`."
-    )
-  }
-  RcppTOML::parseTOML(file.path(python_folder(), "project.toml"))$project
-}
+python_project <- function() RcppTOML::parseTOML(file.path(python_folder(), "project.toml"))$project
 
 start_python <- function() {
   config <- tryCatch(reticulate::py_config(), error = function(error) {
@@ -81,7 +72,7 @@ python <- function(name, arguments = list(), keep = identity) {
   reply <- the$answer(request)
   value <- if (is.null(reply$error)) keep(decode(reply$value))
   for (text in reply$warnings) notify(text)
-  if (!is.null(reply$error)) refuse(sub("Study.open(", "ace_open(", reply$error, fixed = TRUE), parent = the$failure)
+  if (!is.null(reply$error)) refuse(reply$error, parent = the$failure)
   value
 }
 

@@ -21,7 +21,7 @@
 #' @param name The case's name.
 #' @inheritParams ace_simulate
 #' @return A data frame, or for `ace_case()` a case. That of `ace_regress()` has a `verdict` for each comparison;
-#'   [ace_details()] gives the overall one and the decisions that changed, and [plot()] draws a forest plot.
+#'   [ace_details()] gives the overall one and the decisions that changed, and `plot()` draws a forest plot.
 #' @examples
 #' path <- tempfile(fileext = ".json")
 #' ace_baseline(path, "none", ace_case("franke", "pool", n = 25), replications = 3, jobs = 1)

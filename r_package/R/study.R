@@ -15,34 +15,23 @@
 #' @param scenario One of those in the table below.
 #' @param pool A data frame of the units to choose from. Factors, text, logicals and `NA` need no preparation.
 #' @param covariates Column names, or a formula such as `~ age + sex` or `~ . - site`. By default, all other columns.
-#' @param seed A whole number, or its digits as text. By default it is drawn from R's generator, so [set.seed()] makes
-#'   a study repeat. It is kept as `study$seed`; whoever knows it can foresee the arms.
+#' @param seed A whole number, or its digits as text, which makes every draw repeat. Whoever knows it can foresee the
+#'   arms. Without one, a study with a `path` takes each draw from the operating system, so that nobody can; a study in
+#'   memory takes a seed from R's generator, so [set.seed()] makes it repeat.
 #' @param path A file to hold the study. It is never overwritten. By default the study is in memory.
 #' @param population A data frame of the units that the effect is about. By default, the pool or the arrivals.
-#' @param estimand `"ate"` by default; or one that weights units by their propensity, such as `"atte"` or `"ato"`.
 #' @param method The name of a method, such as `"ace"`, `"random"` or `"thompson"`, or a function: see [ace_plug_ins].
-#' @param model `"joint"` (the default), `"paper"`, `"linear"` (for bandits), or [ace_separate_gp()].
-#' @param arms The arms' names, the reference first. By default `"control"` and `"treatment"`.
-#' @param outcome_type `"continuous"` (the default) or `"binary"`.
-#' @param better `"higher"` or `"lower"`. Bandits and targeting require it.
-#' @param floor The least probability of any arm. By default 0.4 divided by the number of arms.
-#' @param trim The propensity below which, and above one minus which, the trimmed estimand leaves units out.
+#' @param model `"joint"` (the default), `"paper"`, `"linear"` (for bandits), [ace_joint_gp()] or [ace_separate_gp()].
 #' @param propensity The chance of the second arm: a column's name, a fitted model such as a [glm()], or a function
 #'   of a data frame of covariates. By default it is estimated.
 #' @param id The column of ids. Without one, row names serve, but arrivals to a study with a `path` need ids or
 #'   row names that are text. Ids come back as text.
-#' @param weights,cost Columns that hold each unit's weight in the estimand, and its cost.
-#' @param arm_costs A cost for each arm, as a named vector.
 #' @param contrasts Comparisons such as `"b - a"`, or a named list of named coefficients. By default, each arm
 #'   against the first.
-#' @param warmup The number of units that are assigned at random before the model is used.
-#' @param refit_growth The model is refitted when the outcomes have grown by this fraction.
-#' @param c,alpha,epsilon How much to explore: in targeting, in Thompson sampling or UCB, and in epsilon-greedy.
-#' @param floor_decay The power at which the floor falls with the number of units.
 #' @param categorical Covariates that hold categories although they look like numbers. Factors always do.
-#' @param missing Numbers that stand for a missing value, such as `c(-99, 999)`.
-#' @param real Numbers that look like such codes but are true values in this call's data. A code that is far from the
-#'   rest of its column is refused until it is declared in `missing` or confirmed here.
+#' @param real Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+#'   far from the rest of its column is refused until it is declared in `missing` or confirmed here.
+#' @inheritParams ace_settings
 #' @return A study, of class `ace_study`.
 #' @seealso [summary.ace_study()] for `summary`, `coef`, `predict` and the like.
 #' @examples
@@ -53,26 +42,23 @@
 #' ace_open(path)
 #' @export
 ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, path = NULL, population = NULL,
-                      estimand = NULL, method = NULL, model = NULL, arms = NULL, outcome_type = NULL, better = NULL,
-                      floor = NULL, trim = NULL, propensity = NULL, id = "id", weights = NULL, cost = NULL,
-                      arm_costs = NULL, contrasts = NULL, warmup = NULL, refit_growth = NULL, c = NULL, alpha = NULL,
-                      epsilon = NULL, floor_decay = NULL, categorical = NULL, missing = NULL, real = NULL) {
+                      categorical = NULL, real = NULL) {
   if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
-  study <- new_study(as_method(method, substitute(method)), propensity, model)
-  if (is_r_model(propensity)) propensity <- fitted_propensity
-  study$settings <- as_settings(list(
-    scenario = scenario, covariates = covariates, estimand = estimand, method = study$plug_ins$method,
-    model = model, arms = arms, outcome_type = outcome_type,
-    better = better, floor = floor, trim = trim, propensity = propensity, id = id, weights = weights, cost = cost,
-    arm_costs = arm_costs, contrasts = contrasts, warmup = warmup, refit_growth = refit_growth, c = c, alpha = alpha,
-    epsilon = epsilon, floor_decay = floor_decay, missing = missing
-  ), if (is.null(pool)) population else pool)
+  settings <- c(list(scenario = scenario), mget(names(setting_shapes)))
+  study <- new_study(as_method(settings$method, match.call()[["method"]]), settings$propensity, settings$model)
+  settings["method"] <- list(study$plug_ins$method)
+  if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
+  study$settings <- as_settings(settings, if (is.null(pool)) population else pool)
   attach_python(study, "create", list(
     settings = study$settings, pool = as_units(study, pool, "pool"),
-    population = as_units(study, population, "population"), seed = as_seed(seed), path = as_path(path),
+    population = as_units(study, population, "population"), path = as_path(path),
+    seed = if (is.null(path) || !is.null(seed)) as_seed(seed),
     categorical = as_names(categorical, "categorical"), real = several(real)
   ))
 }
+
+# Each setting is an argument, after `population`.
+formals(ace_study) <- append(formals(ace_study), lapply(setting_shapes[-1], function(shape) NULL), after = 6)
 
 #' @rdname ace_study
 #' @export
@@ -114,12 +100,23 @@ ace_load <- function(text, method = NULL, propensity = NULL, model = NULL) {
 
 as_settings <- function(settings, data = NULL) {
   if (sum(nzchar(names(settings))) < length(settings)) refuse("Each setting of the design needs its name.")
-  taken <- c(unlist(Filter(is.character, settings[c("id", "weights", "cost", "propensity")])), "arm", "outcome")
-  settings$covariates <- as_names(expand_dot(settings[["covariates"]], data, taken), "covariates")
-  settings$arms <- several(settings[["arms"]])
-  settings$missing <- several(settings[["missing"]])
-  settings$arm_costs <- by_name(settings[["arm_costs"]], "arm_costs")
+  columns <- Filter(is.character, settings[c("id", "weights", "cost", "propensity", "outcome", "cluster")])
+  taken <- c(unlist(columns), names(settings[["secondary"]]), "arm", "outcome")
+  settings["covariates"] <- list(expand_dot(settings[["covariates"]], data, taken))
+  for (name in setdiff(intersect(names(settings), names(setting_shapes)), "contrasts")) {
+    settings[name] <- list(as_setting(settings[[name]], name))
+  }
   settings[!vapply(settings, is.null, NA)]
+}
+
+# R has no single values, so the setting's declared shape says whether Python wants a list.
+as_setting <- function(value, name) {
+  switch(setting_shapes[[name]],
+    names = as_names(value, name),
+    list = several(value),
+    pairs = by_name(value, name),
+    value
+  )
 }
 
 new_study <- function(method = NULL, propensity = NULL, model = NULL) {
@@ -192,7 +189,7 @@ as_units <- function(study, units, name, propensity = study$propensity, lasting 
   units <- as_frame(units, name)
   if (!is.null(propensity)) units[[fitted_propensity]] <- propensities(propensity, units, study$settings)
   numbered <- !is.character(attr(units, "row.names"))
-  has_ids <- !identical(study$settings$id, "id") || "id" %in% tolower(trimws(names(units)))
+  has_ids <- !all(study$settings[["id"]] == "id") || "id" %in% tolower(trimws(names(units)))
   if (has_ids || .row_names_info(units) <= 0 || (numbered && lasting)) {
     return(as_table(units, name))
   }

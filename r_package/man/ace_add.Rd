@@ -21,8 +21,8 @@ ace_amend(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL)
 \item{units}{A data frame. For \code{ace_add()} it has \code{id}, \code{arm} and \code{outcome}, and the covariates of units that are
 not in the pool.}
 
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{ids, id}{The units' ids, or one unit's.}
 

@@ -24,8 +24,8 @@ ace_randomisation_test(study, draws = NULL)
 
 \item{better}{\code{"higher"} or \code{"lower"}, if the study does not say.}
 
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{draws}{How many times to run the design again.}
 }

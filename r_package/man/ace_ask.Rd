@@ -16,8 +16,8 @@ ace_tell(study, outcomes, real = NULL)
 
 \item{arrivals}{A data frame of the units that have arrived. It may also be given in place of \code{n}.}
 
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed. A unit whose
 outcome is \code{NA} stays pending.}

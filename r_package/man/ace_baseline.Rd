@@ -88,7 +88,7 @@ ace_case(problem, scenario = "pool", n = 60, ..., name = NULL)
 }
 \value{
 A data frame, or for \code{ace_case()} a case. That of \code{ace_regress()} has a \code{verdict} for each comparison;
-\code{\link[=ace_details]{ace_details()}} gives the overall one and the decisions that changed, and \code{\link[=plot]{plot()}} draws a forest plot.
+\code{\link[=ace_details]{ace_details()}} gives the overall one and the decisions that changed, and \code{plot()} draws a forest plot.
 }
 \description{
 \code{ace_baseline()} runs a suite of simulations and stores each replication in a file. \code{ace_regress()} runs them again

@@ -23,8 +23,8 @@ ace_unit_effects(study, units = NULL, level = 0.95, real = NULL)
 
 \item{units}{A data frame of covariates. By default, the study's population.}
 
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A data frame with \code{value}, \code{se}, \code{lower} and \code{upper}, and columns that say what was estimated.

@@ -17,7 +17,9 @@ of their derivatives in the squared distance.}
 their linear amplitudes, their lengthscales, and the noise.}
 
 \item{...}{For each arm, by its name, a list of \code{mean}, \code{variance}, \code{lengthscales} and \code{noise}. Lengthscales with
-names are matched to the covariates by name, and otherwise by position.}
+names are matched to the covariates by name, and otherwise by position. An arm may also be a fit of
+\code{\link[DiceKriging:km]{DiceKriging::km()}} with a constant trend and its default Matern 5/2 kernel. One list of all the arms will do, as
+\code{\link[=ace_hyperparameters]{ace_hyperparameters()}} gives it.}
 }
 \value{
 A \code{model} for \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_simulate]{ace_simulate()}}.

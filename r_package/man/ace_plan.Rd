@@ -68,8 +68,8 @@ estimate.}
 
 \item{simulate_to}{The largest size that is simulated. The forecast is extended to larger ones.}
 
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A data frame with a row for each design and size. \code{ace_details(plan)$needed} has the units that reach each

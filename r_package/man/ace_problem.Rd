@@ -30,7 +30,9 @@ ace_table_problem(
   cost = NULL,
   outcome_type = NULL,
   id = "id",
-  name = NULL
+  name = NULL,
+  missing = NULL,
+  real = NULL
 )
 
 ace_gaussian_arms(means, sd = 1, names = base::names(means))
@@ -38,25 +40,26 @@ ace_gaussian_arms(means, sd = 1, names = base::names(means))
 ace_bernoulli_arms(chances, names = base::names(chances))
 }
 \arguments{
-\item{covariates}{For \code{ace_problem()}, a function of \code{n} that draws a numeric matrix with \code{n} rows. For
-\code{ace_table_problem()}, column names or a one-sided formula.}
+\item{covariates}{For \code{ace_problem()}, a function of \code{n} that draws \code{n} units, as a numeric matrix or as a data
+frame that may hold factors. The other functions get them in the same form. For \code{ace_table_problem()},
+column names or a one-sided formula.}
 
-\item{means}{For \code{ace_problem()}, a function of that matrix which gives the expected outcomes, with a column for each
+\item{means}{For \code{ace_problem()}, a function of those units which gives the expected outcomes, with a column for each
 arm. For a table, the columns that hold them, if they are known. For Gaussian arms, a number for each arm.}
 
-\item{noise}{The standard deviation of normal noise, or one for each arm; or a function of the matrix that draws the
+\item{noise}{The standard deviation of normal noise, or one for each arm; or a function of the units that draws the
 noise, with a column for each arm.}
 
-\item{propensity}{The chance of the second arm, for scenarios that only observe it: a function of the matrix, or a
+\item{propensity}{The chance of the second arm, for scenarios that only observe it: a function of the units, or a
 table's column.}
 
-\item{population}{A matrix of the covariates that the effect is about. By default, the pool's or the arrivals'.}
+\item{population}{The covariates of the units that the effect is about. By default, the pool's or the arrivals'.}
 
 \item{pool_size}{The number of units in each pool. 500 by default.}
 
 \item{arms, names}{The arms' names.}
 
-\item{outcome_type}{\code{"continuous"} (the default) or \code{"binary"}.}
+\item{outcome_type}{The type of outcome: continuous, binary, or a plug-in. By default, \code{"continuous"}.}
 
 \item{name}{What to call the problem in messages.}
 
@@ -66,10 +69,17 @@ table's column.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
 
-\item{weights, cost}{Columns that hold each unit's weight in the estimand, and its cost.}
+\item{weights}{A column that multiplies the estimand's weights.}
+
+\item{cost}{A column of each unit's cost.}
 
 \item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
 row names that are text. Ids come back as text.}
+
+\item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
+
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{sd}{One standard deviation, or one for each arm.}
 

@@ -21,7 +21,7 @@ ace_study(
   floor = NULL,
   trim = NULL,
   propensity = NULL,
-  id = "id",
+  id = NULL,
   weights = NULL,
   cost = NULL,
   arm_costs = NULL,
@@ -32,8 +32,9 @@ ace_study(
   alpha = NULL,
   epsilon = NULL,
   floor_decay = NULL,
-  categorical = NULL,
+  budget = NULL,
   missing = NULL,
+  categorical = NULL,
   real = NULL
 )
 
@@ -46,28 +47,29 @@ ace_open(path, method = NULL, propensity = NULL, model = NULL)
 
 \item{covariates}{Column names, or a formula such as \code{~ age + sex} or \code{~ . - site}. By default, all other columns.}
 
-\item{seed}{A whole number, or its digits as text. By default it is drawn from R's generator, so \code{\link[=set.seed]{set.seed()}} makes
-a study repeat. It is kept as \code{study$seed}; whoever knows it can foresee the arms.}
+\item{seed}{A whole number, or its digits as text, which makes every draw repeat. Whoever knows it can foresee the
+arms. Without one, a study with a \code{path} takes each draw from the operating system, so that nobody can; a study in
+memory takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeat.}
 
 \item{path}{A file to hold the study. It is never overwritten. By default the study is in memory.}
 
 \item{population}{A data frame of the units that the effect is about. By default, the pool or the arrivals.}
 
-\item{estimand}{\code{"ate"} by default; or one that weights units by their propensity, such as \code{"atte"} or \code{"ato"}.}
+\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. By default, \code{"ate"}.}
 
 \item{method}{The name of a method, such as \code{"ace"}, \code{"random"} or \code{"thompson"}, or a function: see \link{ace_plug_ins}.}
 
-\item{model}{\code{"joint"} (the default), \code{"paper"}, \code{"linear"} (for bandits), or \code{\link[=ace_separate_gp]{ace_separate_gp()}}.}
+\item{model}{\code{"joint"} (the default), \code{"paper"}, \code{"linear"} (for bandits), \code{\link[=ace_joint_gp]{ace_joint_gp()}} or \code{\link[=ace_separate_gp]{ace_separate_gp()}}.}
 
-\item{arms}{The arms' names, the reference first. By default \code{"control"} and \code{"treatment"}.}
+\item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
 
-\item{outcome_type}{\code{"continuous"} (the default) or \code{"binary"}.}
+\item{outcome_type}{The type of outcome: continuous, binary, or a plug-in. By default, \code{"continuous"}.}
 
-\item{better}{\code{"higher"} or \code{"lower"}. Bandits and targeting require it.}
+\item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
 
-\item{floor}{The least probability of any arm. By default 0.4 divided by the number of arms.}
+\item{floor}{Each arm's least probability. By default, 0.4 over the number of arms.}
 
-\item{trim}{The propensity below which, and above one minus which, the trimmed estimand leaves units out.}
+\item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
 
 \item{propensity}{The chance of the second arm: a column's name, a fitted model such as a \code{\link[=glm]{glm()}}, or a function
 of a data frame of covariates. By default it is estimated.}
@@ -75,27 +77,35 @@ of a data frame of covariates. By default it is estimated.}
 \item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
 row names that are text. Ids come back as text.}
 
-\item{weights, cost}{Columns that hold each unit's weight in the estimand, and its cost.}
+\item{weights}{A column that multiplies the estimand's weights.}
 
-\item{arm_costs}{A cost for each arm, as a named vector.}
+\item{cost}{A column of each unit's cost.}
+
+\item{arm_costs}{Each arm's cost. It is a named vector.}
 
 \item{contrasts}{Comparisons such as \code{"b - a"}, or a named list of named coefficients. By default, each arm
 against the first.}
 
-\item{warmup}{The number of units that are assigned at random before the model is used.}
+\item{warmup}{The units that are taken at random first.}
 
-\item{refit_growth}{The model is refitted when the outcomes have grown by this fraction.}
+\item{refit_growth}{The growth in outcomes that brings a refit.}
 
-\item{c, alpha, epsilon}{How much to explore: in targeting, in Thompson sampling or UCB, and in epsilon-greedy.}
+\item{c}{The exploration of targeting's upper bound.}
 
-\item{floor_decay}{The power at which the floor falls with the number of units.}
+\item{alpha}{The standard errors in a bandit's bound or draw.}
+
+\item{epsilon}{The share of arms that are drawn at random.}
+
+\item{floor_decay}{The power by which the floor falls.}
+
+\item{budget}{The planned number of units.}
+
+\item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
 
-\item{missing}{Numbers that stand for a missing value, such as \code{c(-99, 999)}.}
-
-\item{real}{Numbers that look like such codes but are true values in this call's data. A code that is far from the
-rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+\item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
+far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
 A study, of class \code{ace_study}.

@@ -10,7 +10,7 @@ Chooses whom to test next and under which arm, to learn a causal effect from the
 }
 \section{Getting started}{
 
-\code{\link[=ace_study]{ace_study()}} starts a study, and \code{vignette("acecausal")} takes one from start to report.
+\code{\link[=ace_study]{ace_study()}} starts a study, and \link{ace_tutorial} takes one from start to report.
 }
 
 \section{Python}{

@@ -118,7 +118,8 @@ inv_logit(x)
 
 \item{n_train, n_cand, n_init}{The numbers of units in a study, in its pool, and in its warm-up.}
 
-\item{Covariate_model}{A function of \code{n} that draws a matrix of \code{n} units.}
+\item{Covariate_model}{A function of \code{n} that draws a matrix of \code{n} units. Its column names reach the other two
+functions, so they may use \code{x["age"]}.}
 
 \item{Propensity_model}{A function of one unit's covariates that gives the \emph{logit} of its propensity.}
 

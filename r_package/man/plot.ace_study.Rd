@@ -26,7 +26,7 @@ shows just one.}
 }
 \description{
 The plots are those of the report. They are drawn on the current device as pictures, so \code{par(mfrow = )} works, but
-\code{\link[=lines]{lines()}} cannot add to them. To draw your own, use \code{\link[=as.data.frame]{as.data.frame()}}, \code{\link[=predict]{predict()}} or \code{\link[=ace_curves]{ace_curves()}}.
+\code{\link[=lines]{lines()}} cannot add to them. To draw your own, use \code{\link[=as.data.frame]{as.data.frame()}}, \code{\link[stats:predict]{stats::predict()}} or \code{\link[=ace_curves]{ace_curves()}}.
 }
 \details{
 \tabular{ll}{

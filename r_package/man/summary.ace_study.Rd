@@ -5,8 +5,14 @@
 \alias{coef.ace_study}
 \alias{confint.ace_study}
 \alias{predict.ace_study}
+\alias{vcov.ace_study}
+\alias{nobs.ace_study}
+\alias{fitted.ace_study}
+\alias{residuals.ace_study}
 \alias{as.data.frame.ace_study}
 \alias{tidy.ace_study}
+\alias{glance.ace_study}
+\alias{augment.ace_study}
 \title{R's usual methods for a study}
 \usage{
 \method{summary}{ace_study}(object, level = 0.95, ...)
@@ -15,11 +21,29 @@
 
 \method{confint}{ace_study}(object, parm, level = 0.95, estimator = NULL, ...)
 
-\method{predict}{ace_study}(object, newdata = NULL, type = c("effect", "policy"), ...)
+\method{predict}{ace_study}(
+  object,
+  newdata = NULL,
+  type = c("effect", "policy", "response"),
+  arm = NULL,
+  ...
+)
+
+\method{vcov}{ace_study}(object, estimator = NULL, ...)
+
+\method{nobs}{ace_study}(object, estimator = NULL, ...)
+
+\method{fitted}{ace_study}(object, ...)
+
+\method{residuals}{ace_study}(object, ...)
 
 \method{as.data.frame}{ace_study}(x, ...)
 
 \method{tidy}{ace_study}(x, conf.level = 0.95, estimator = NULL, ...)
+
+\method{glance}{ace_study}(x, ...)
+
+\method{augment}{ace_study}(x, newdata = NULL, ...)
 }
 \arguments{
 \item{object, x}{A study.}
@@ -34,12 +58,17 @@
 
 \item{newdata}{A data frame of covariates. By default, the study's population.}
 
-\item{type}{\code{"effect"} for \code{\link[=ace_unit_effects]{ace_unit_effects()}}, or \code{"policy"} for \code{\link[=ace_policy]{ace_policy()}}.}
+\item{type}{\code{"effect"} for \code{\link[=ace_unit_effects]{ace_unit_effects()}}, \code{"policy"} for \code{\link[=ace_policy]{ace_policy()}}, or \code{"response"} for each unit's
+expected outcome under each arm.}
+
+\item{arm}{With \code{type = "response"}, the arms to predict for. By default, all.}
 }
 \value{
 \code{summary()} gives a list of the \code{status} and the \code{estimates}; \code{coef()} a named vector of effects; and
-\code{confint()} a matrix. \code{tidy()} gives a data frame with broom's column names, and \code{as.data.frame()} one of the
-enrolled units with their arms, outcomes and covariates.
+\code{confint()} and \code{vcov()} matrices. \code{nobs()} counts the outcomes that the estimate used. \code{fitted()} and
+\code{residuals()} are the model's, for each of its outcomes under the unit's own arm, named by id. \code{as.data.frame()}
+gives the enrolled units with their arms, outcomes and covariates, and \code{augment()} adds \code{.fitted} and \code{.resid}; with
+\code{newdata} it adds each arm's expected outcome. \code{tidy()} and \code{glance()} give data frames with broom's column names.
 }
 \description{
 R's usual methods for a study
@@ -53,5 +82,8 @@ coef(study)
 confint(study, level = 0.9)
 tidy(study)
 predict(study, data.frame(age = c(30, 60)))
-head(as.data.frame(study))
+predict(study, data.frame(age = 30), type = "response")
+vcov(study)
+glance(study)
+head(augment(study))
 }

@@ -1,4 +1,4 @@
-# Builds the package with its vignette, checks it, lints it, and runs the R code of docs/r.md. Run from the checkout.
+# Builds the package, checks it, lints it, and runs the R code of docs/r.md. Run from the checkout.
 root <- getwd()
 dir.create(work <- file.path(root, "build", "r"), recursive = TRUE, showWarnings = FALSE)
 setwd(work)
@@ -10,9 +10,8 @@ Sys.setenv(R_PROFILE_USER = file.path(work, "profile.R"), PYTHONDONTWRITEBYTECOD
 
 r_cmd <- function(...) if (tools::Rcmd(c(...)) != 0) quit(status = 1)
 
-# The build runs the vignette, so the check need not.
 r_cmd("build", shQuote(file.path(root, "r_package")))
-r_cmd("check", "--no-manual", "--no-vignettes", list.files(pattern = "[.]tar[.]gz$"))
+r_cmd("check", "--no-manual", list.files(pattern = "[.]tar[.]gz$"))
 writeLines(utils::tail(grep("^\\[ FAIL", readLines("acecausal.Rcheck/tests/testthat.Rout"), value = TRUE), 1))
 if (any(grepl("^Status:.*WARNING", readLines("acecausal.Rcheck/00check.log")))) stop("R CMD check gave a warning.")
 

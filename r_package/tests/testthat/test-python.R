@@ -37,7 +37,7 @@ test_that("every setting of a design, method of a study and plot is reachable", 
   study <- ace_study("arrivals")
   expect_in(names(study$settings), names(formals(ace_study)))
   exported <- getNamespaceExports("acecausal")
-  inner <- c("design", "engine", "entries", "ids", "path", "seed", "session")
+  inner <- c("design", "engine", "entries", "ids", "path", "seed", "read", "run")
   expect_in(paste0("ace_", setdiff(grep("^[a-z]", names(study$handle), value = TRUE), inner)), exported)
   functions <- grep("^[a-z]", reticulate::import("ace_py")$`__all__`, value = TRUE)
   expect_in(paste0("ace_", functions), exported)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ace_py import AceError, AceWarning
 from acecausal.results import to_r
+from acecausal.wording import in_r
 
 _EXACT_INTEGERS = 2**53
 
@@ -17,10 +18,10 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         try:
             reply["value"] = to_r(from_r(request))
         except AceError as error:
-            reply["error"] = str(error)
+            reply["error"] = in_r(str(error))
         except Exception as error:
             reply["error"] = f"{type(error).__name__}: {error}"
-    reply["warnings"] = [str(warning.message) for warning in caught]
+    reply["warnings"] = [in_r(str(warning.message)) for warning in caught]
     return reply
 
 

@@ -1,13 +1,16 @@
 """Studies for R. Whatever `Study` returns as a data frame is called directly, and needs nothing here."""
 
+from dataclasses import is_dataclass
 from typing import Any
 
 from ace_py.design import Design
-from ace_py.study import commands, queries
+from ace_py.study import commands, numbers, queries
 from ace_py.study.commands import Receipt
+from ace_py.study.events import State
 from ace_py.study.study import Study
 from ace_py.tables.table import Table, as_table
 from acecausal.results import Columns, parts, record
+from acecausal.wording import in_r
 
 
 def create(settings: dict[str, Any], **options: Any) -> dict[str, Any]:
@@ -57,7 +60,7 @@ def arm_beliefs(study: Study, level: float) -> Columns:
 def status(study: Study, **arguments: Any) -> dict[str, Any]:
     found = study.status(**arguments)
     arms = Columns.of([{"arm": arm, **counts} for arm, counts in found.arms.items()])
-    return parts(found) | {"arms": arms, "text": str(found)}
+    return parts(found) | {"arms": arms, "text": in_r(str(found))}
 
 
 def verify(study: Study) -> dict[str, Any]:
@@ -68,6 +71,38 @@ def verify(study: Study) -> dict[str, Any]:
 def enrolled(study: Study) -> Columns:
     """The enrolled units, in their order."""
     return Columns(study.read(queries.enrolled))
+
+
+def hyperparameters(study: Study) -> dict[str, Any]:
+    return {name: parts(own) if is_dataclass(own) else own for name, own in study.hyperparameters().items()}
+
+
+def covariance(study: Study, **arguments: Any) -> dict[str, Any]:
+    frame = study.covariance(**arguments)
+    return {"names": [f"{id}:{arm}" for id, arm in frame.index], "matrix": frame.to_numpy()}
+
+
+def vcov(study: Study, estimator: str | None = None) -> dict[str, Any]:
+    return dict(zip(["names", "matrix"], study.read(numbers.estimates_covariance, estimator), strict=True))
+
+
+def arm_means(study: Study, units: Table | None = None, level: float = 0.95, real: Any = None) -> Columns:
+    table = None if units is None else as_table(units, real=real, missing=study.design.missing)
+    return Columns(study.read(numbers.arm_means, table, level))
+
+
+def fitted_values(study: Study) -> Columns:
+    return Columns(study.read(numbers.fitted_values))
+
+
+def first_propensities(study: Study) -> list[float]:
+    """Those of the study's first table of its own units, or none if units were added before it."""
+
+    def first(state: State) -> list[float]:
+        count = len(state.roster.batches[0]) if state.data.size and state.data.member[0] else 0
+        return list(state.data.propensity[:count])
+
+    return study.read(first)
 
 
 def _ask(study: Study, n: int | None = None, arrivals: Table | None = None, real: Any = None) -> Columns:

@@ -1,0 +1,43 @@
+"""The commands that hand a study's numbers to other software, and check them against R."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+import click
+
+from ace_py.cli.options import file_options, json_option, print_csv, real_option, study_argument
+from ace_py.study.study import Study
+from ace_py.tables.files import read_table
+
+
+@click.command()
+@study_argument
+@json_option
+def hyperparameters(path: str, as_json: bool) -> None:
+    """Print the fitted hyperparameters, by name and in the data's units. Prints CSV."""
+    print_csv(list(_flat(Study.open(path).hyperparameters())), as_json)
+
+
+def _flat(values: Any, *names: str) -> Iterator[dict[str, Any]]:
+    values = asdict(values) if is_dataclass(values) and not isinstance(values, type) else values
+    if isinstance(values, Mapping):
+        for name, value in values.items():
+            yield from _flat(value, *names, name)
+    else:
+        yield {"name": "/".join(names), "value": values}
+
+
+@click.command()
+@study_argument
+@click.argument("file", required=False)
+@real_option
+@file_options
+@json_option
+def covariance(path: str, file: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+    """Print the posterior covariance of the expected outcomes of FILE's units, or the population's. Prints CSV."""
+    study = Study.open(path)
+    matrix = study.covariance(None if file is None else read_table(file, id=study.design.id, **reading), real=real)
+    names = [f"{id}:{arm}" for id, arm in matrix.columns]
+    rows = zip(matrix.index, matrix.to_numpy().tolist(), strict=True)
+    print_csv([{"id": id, "arm": arm, **dict(zip(names, row, strict=True))} for (id, arm), row in rows], as_json)

@@ -1,0 +1,99 @@
+"""The fitted model's own numbers, named and in the data's units, for use in other software."""
+
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.errors import AceError
+from ace_py.estimators.model import FittedModel
+from ace_py.limits import check_limit
+from ace_py.maths.joint import JointPrior
+from ace_py.maths.linalg import Floats
+from ace_py.maths.separate import IS_MISSING, Hyperparameters, SeparateGP
+from ace_py.study.events import State
+from ace_py.study.queries import Columns, described, effects_by
+from ace_py.tables.table import Table
+
+MOST_IN_COVARIANCE = 5000
+"""Units times arms: a matrix of 200 MB."""
+
+
+def hyperparameters(state: State) -> dict[str, Any]:
+    design, fitted = state.design, FittedModel(state.design, state.data)
+    model, prior, scaling = design.outcome_model, fitted.inference.process.prior, fitted.scaling
+    labels, kept = state.roster.schema.column_labels, scaling.columns[0]
+    names = [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)]
+    units = np.array([*compress(scaling.scale, kept), *[1.0] * len(scaling.flagged)])
+
+    def by_column(values: Floats) -> dict[str, float]:
+        return dict(zip(names, values.tolist(), strict=True))
+
+    if isinstance(model, SeparateGP):
+        if model.fixed is not None:
+            return {
+                arm: replace(own, lengthscales=by_column(np.array(own.lengthscales)))
+                for arm, own in model.fixed.items()
+            }
+        with np.errstate(divide="ignore"):  # A column that is constant within an arm has an endless lengthscale.
+            return {
+                arm: Hyperparameters(own["mean"], own["variance"], by_column(units / own["rates"]), own["noise"])
+                for arm, own in zip(design.arms, fitted.inference.parameters["arms"], strict=True)
+            }
+    if not isinstance(prior, JointPrior):
+        raise AceError("Only the joint and the paper's model have named hyperparameters. This study has another.")
+    square, rates = float(prior.couplings[0, 0, 0]), prior.relevance / units
+    found: dict[str, Any] = {"mean": float(prior.mean[0])}
+    for index, surface in enumerate(["shared", "effect"]):
+        found[surface] = {
+            "constant_variance": square * prior.constant,
+            "slope_variances": by_column(square * prior.linear[index].item() * rates**2),
+            "variance": square * prior.smooth[index].item(),
+            "lengthscales": by_column(1 / (rates * prior.sharpness[index].item() ** 0.5)),
+        }
+    found["coding"] = dict(zip(design.arms, prior.pi.tolist(), strict=True))
+    if design.family.likelihood.conjugate:
+        found["noise"] = dict(zip(design.arms, prior.noise.tolist(), strict=True))
+    flags = [0.0] * len(scaling.flagged)
+    return found | {"centres": by_column(np.array([*compress(scaling.centre, kept), *flags]))}
+
+
+def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:
+    """Ids, and the posterior covariance of the expected outcomes, with each unit's arms side by side."""
+    ids, x = described(state, units)
+    check_limit(len(ids) * state.data.arms, MOST_IN_COVARIANCE, "units times arms for one covariance matrix")
+    return ids, FittedModel(state.design, state.data).covariance(x)
+
+
+def arm_means(state: State, units: Table | None, level: float) -> Columns:
+    """Each unit's expected outcome under each arm, with an interval."""
+    (ids, x), arms = described(state, units), state.design.arms
+    found = FittedModel(state.design, state.data).unit_effects(x, checks.level(level), np.eye(len(arms)))
+    columns = {name: values.ravel() for name, values in found._asdict().items()}
+    return {"id": [id for id in ids for _ in arms], "arm": list(arms) * len(ids), **columns}
+
+
+def fitted_values(state: State) -> Columns:
+    """For each outcome that the model used: its expectation under the unit's own arm, at its source's level."""
+    data, fitted = state.data, FittedModel(state.design, state.data)
+    rows, sample = fitted.leave_one_out()[0], fitted.inference.sample
+    residual = sample.y - fitted.arm_means(data.x[rows])[np.arange(len(rows)), sample.arm]
+    ids = [state.roster.ids[row] for row in rows.tolist()]
+    return {"id": ids, "fitted": data.response(rows) - residual, "residual": residual}
+
+
+def estimates_covariance(state: State, estimator: str | None) -> tuple[list[str], Floats]:
+    """The contrasts' names and covariance, from cov(a, b) = (var a + var b - var(a - b)) / 2.
+
+    So the difference of two contrasts has the standard error that the study itself gives it.
+    """
+    design, effects = state.design, effects_by(state, estimator=estimator)
+    variance, matrix = np.array([effect.se for effect in effects]) ** 2, design.contrast_matrix
+    apart = np.zeros((len(matrix), len(matrix)))
+    pairs = [(i, j) for i in range(len(matrix)) for j in range(i) if (matrix[i] != matrix[j]).any()]
+    gaps = {f"{i}, {j}": dict(zip(design.arms, (matrix[i] - matrix[j]).tolist(), strict=True)) for i, j in pairs}
+    for (i, j), gap in zip(pairs, effects_by(state, estimator=estimator, contrasts=gaps) if gaps else [], strict=True):
+        apart[i, j] = apart[j, i] = gap.se**2
+    return [effect.contrast for effect in effects], (variance[:, None] + variance - apart) / 2
