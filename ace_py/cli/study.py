@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ace_py.cli.options import (
     file_options,
@@ -25,6 +26,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.randomisation import DRAWS
 from ace_py.estimators.registry import ESTIMATORS
+from ace_py.estimators.scales import SCALES
 from ace_py.scenarios import SCENARIOS
 from ace_py.study import commands, queries
 from ace_py.study.commands import Receipt
@@ -172,7 +174,19 @@ def _acknowledge(receipt: Receipt, as_json: bool) -> None:
         print_json([asdict(receipt)])
 
 
-_SHOWN = ("contrast", "estimator", "value", "se", "lower", "upper", "n", "left_out", "estimand", "population")
+_SHOWN = (
+    "contrast",
+    "estimator",
+    "value",
+    "se",
+    "lower",
+    "upper",
+    "p_value",
+    "n",
+    "left_out",
+    "estimand",
+    "population",
+)
 
 
 @click.command()
@@ -194,38 +208,55 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
     "--estimator", type=click.Choice(list(ESTIMATORS)), help="Default: each that applies, the main one first."
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
+@click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the difference in means.")
+@click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
-@click.option("--draws", type=int, default=DRAWS, show_default=True, help="Replays in the randomisation test.")
+@click.option("--draws", type=int, help=f"The most replays in the randomisation test. Default: {DRAWS}.")
 @level_option
 @json_option
 def estimate(
     path: str,
     estimator: str | None,
     contrast: str | None,
+    scale: str | None,
+    by: str | None,
     arm_values: bool,
     test: bool,
-    draws: int,
+    draws: int | None,
     level: float,
     as_json: bool,
 ) -> None:
-    """Estimate each contrast: value, se, lower, upper."""
-    if bool(estimator or contrast) + arm_values + test > 1:
+    """Estimate each contrast: value, se, lower, upper, p_value."""
+    if bool(estimator or contrast or scale or by) + arm_values + test > 1:
         raise click.UsageError("--arm-values and --test each stand alone.")
+    if draws is not None and not test:
+        raise click.UsageError("--draws belongs to the randomisation test. Add --test, or leave it out.")
+    if test and click.get_current_context().get_parameter_source("level") is not ParameterSource.DEFAULT:
+        raise click.UsageError("The randomisation test gives no interval, so --level would have no effect.")
     study = Study.open(path)
     if test:
-        return print_table([asdict(study.randomisation_test(draws))], as_json)
-    if contrast is not None:
-        rows = [asdict(study.estimate(contrast, level, estimator))]
+        return print_table([asdict(study.randomisation_test(DRAWS if draws is None else draws))], as_json)
+    if contrast is not None and by is not None:
+        rows = list(map(asdict, study.read(queries.effects_within, by, level, estimator, scale, [contrast])))
+    elif contrast is not None:
+        rows = [asdict(study.estimate(contrast, level, estimator, scale=scale))]
     else:
-        rows = (study.arm_values(level) if arm_values else study.estimates(level, estimator)).to_dict("records")
+        rows = (
+            study.arm_values(level) if arm_values else study.estimates(level, estimator, scale=scale, by=by)
+        ).to_dict("records")
     if as_json:
         return print_json(rows)
-    print_table([{name: row[name] for name in _SHOWN} for row in rows])
+    shown = [name for name in _SHOWN if name != "p_value" or not arm_values]
+    if by is not None:
+        shown = [shown[0], "subgroup", *shown[1:7], "p_interaction", "n"]
+    print_table([{name: row[name] for name in shown} for row in rows])
+    if SCALES[rows[0]["scale"]].logarithmic:
+        say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
     used = {row["estimator"] for row in rows}
-    if study.design.assigns and "aipw" not in used and not (estimator or contrast):
+    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by):
         try:
-            study.estimates(level, "aipw")
+            study.estimates(level, "aipw", scale=scale)
         except AceError as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:

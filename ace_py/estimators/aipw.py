@@ -15,15 +15,16 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
+from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.follow_up import FollowUp
 from ace_py.estimators.propensity import known_weights, weights_label
+from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.maths.beliefs import Normal
 from ace_py.maths.linalg import Bools, Floats, Ints, blocks, one_thread
 from ace_py.maths.linear import LinearFit, Moments, with_outcomes
 from ace_py.outcomes import Outcome
 
 _EPOCH_GROWTH = 0.15
-_TIGHTEST_AT = 100  # Units at which a confidence sequence is narrowest against a fixed interval.
 
 
 @dataclass(frozen=True)
@@ -137,19 +138,6 @@ def contrast_variance(
     return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(effective, 1)).sum(axis=1)
 
 
-def sequence_critical_value(information: Floats, df: Floats, level: float) -> Floats:
-    """Standard errors in the half-width of a confidence sequence; infinite while the data are too few.
-
-    It is where a normal mixture over standardised effects, with the variance unknown, reaches 1 / (1 - level)
-    (Lai, 1976; Wang and Ramdas, 2023). `information` is the number of equally randomised units that the data are worth.
-    """
-    prior_units = _TIGHTEST_AT / 8
-    ratio = prior_units / (information + prior_units)
-    root = ((1 - level) ** 2 * ratio) ** (1 / (df + 1))
-    squared = np.divide(df * (1 - root), root - ratio, out=np.full(root.shape, np.inf), where=root > ratio)
-    return np.asarray(np.sqrt(squared))
-
-
 class AipwScores:
     """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
 
@@ -195,16 +183,16 @@ class AipwScores:
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """Each contrast by AIPW, adaptively weighted in a bandit."""
         names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand, names, self.intervals(matrix, level), level)
+        return self._named("aipw", self._design.estimand, names, *self.intervals(matrix, level), level)
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
         arms = list(self._design.arms)
-        return self._named("aipw", "mean", arms, self.intervals(np.eye(len(arms)), level), level)
+        return self._named("aipw", "mean", arms, *self.intervals(np.eye(len(arms)), level), level)
 
     def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """For each contrast, an interval that covers at every look at once, however many there are."""
-        design, log, found = self._design, self._log, []
+        design, log, found, dfs, worth = self._design, self._log, [], [], []
         names, matrix = contrasts or Contrasts.of(design)
         for contrast in matrix[:, None]:
             # A unit's variance, against one that was randomised equally.
@@ -214,13 +202,17 @@ class AipwScores:
             weights = log.importance * (inflation**-0.5 if steady else 1.0)
             average = weighted_average(self._scores, weights)
             variance, df = contrast_variance(average, log, self._predictions, contrast, design.family)
-            critical = sequence_critical_value((weights**2 * inflation).sum(axis=0), df, level)
+            dfs.append(df)
+            worth.append((weights**2 * inflation).sum(axis=0))
+            critical = critical_value(worth[-1], df, level)
             found.append(intervals(contrast @ average.value, variance, critical, contrast, design.family))
-        return self._named("sequence", design.estimand, names, Intervals(*np.hstack(found)), level)
+        effects = self._named("sequence", design.estimand, names, Intervals(*np.hstack(found)), np.hstack(dfs), level)
+        return sequence_effects(effects, np.hstack(worth))
 
-    def intervals(self, contrasts: Floats, level: float) -> Intervals:
+    def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:
+        """With their degrees of freedom."""
         log, family, bandit = self._log, self._design.family, self._design.traits.counts_regret
-        total = contrasts.sum(axis=1).round()
+        total = contrasts.sum(axis=1).round(9)
         if bandit and self._epochs:
             average = self._contextual_average()
         else:
@@ -230,7 +222,7 @@ class AipwScores:
         skew_matters = bandit or bool(total.any())
         variance, df = contrast_variance(average, log, self._predictions, contrasts, family, skew_matters)
         value = contrasts @ average.value + self._origin * total
-        return intervals(value, variance, t_quantile(df, level), contrasts, family)
+        return intervals(value, variance, t_quantile(df, level), contrasts, family), df
 
     def _contextual_average(self) -> Average:
         """The weights are sqrt(e), with e the policy's probabilities on the linear model as each epoch began.
@@ -251,9 +243,11 @@ class AipwScores:
         value, *by_unit = contextual_average(self._scores[start:] - centre, np.array(weights), epoch_of)
         return Average(centre + value, *(np.pad(part, ((start, 0), (0, 0))) for part in by_unit))
 
-    def _named(self, estimator: str, estimand: str, names: list[str], found: Intervals, level: float) -> list[Effect]:
+    def _named(
+        self, estimator: str, estimand: str, names: list[str], found: Intervals, df: Floats, level: float
+    ) -> list[Effect]:
         units = {"n": self.n, "population": self.population, "left_out": self.left_out}
-        return found.effects(names, estimand=estimand, estimator=estimator, level=level, **units)
+        return found.effects(names, df, estimand=estimand, estimator=estimator, level=level, **units)
 
 
 def not_randomised(design: Design) -> str | None:
@@ -268,6 +262,13 @@ def not_randomised(design: Design) -> str | None:
     return None
 
 
+def aipw_of(design: Design, data: Data) -> AipwScores | EfficientAipw:
+    """A bandit's arms follow its outcomes, so it keeps each toss's own probability."""
+    if reason := not_randomised(design):
+        raise AceError(reason)
+    return AipwScores(design, data) if design.traits.counts_regret else EfficientAipw(design, data)
+
+
 class Aipw(Estimator):
     """For one look, at a size fixed beforehand."""
 
@@ -277,7 +278,10 @@ class Aipw(Estimator):
         return not_randomised(design)
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        return AipwScores(design, data).effects(level, contrasts)
+        return self.answer(aipw_of(design, data), contrasts, level)
+
+    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
+        return scores.effects(level, contrasts)
 
 
 class ConfidenceSequence(Aipw):
@@ -285,5 +289,5 @@ class ConfidenceSequence(Aipw):
 
     name = "sequence"
 
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        return AipwScores(design, data).sequence(level, contrasts)
+    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
+        return scores.sequence(level, contrasts)

@@ -23,13 +23,16 @@ class Effect:
         estimand: The weighting of the population, such as "ate".
         estimator: The name of what estimated it.
         value: The estimate.
-        se: Its standard error.
+        se: Its standard error or, for a ratio, that of its logarithm.
         lower: The lower end of the interval.
         upper: The upper end.
         level: The interval's coverage.
         n: The units whose outcomes were used.
         population: Whom it is about, in words.
         left_out: The units with an outcome that this estimator could not use.
+        p_value: Two-sided, for the hypothesis of no effect.
+        scale: What `value` is, such as "difference" or "ratio".
+        df: The interval's degrees of freedom, or NaN if it is not Student's.
     """
 
     contrast: str
@@ -43,10 +46,14 @@ class Effect:
     n: int
     population: str
     left_out: int = 0
+    p_value: float = np.nan
+    scale: str = "difference"
+    df: float = np.nan
 
     def __str__(self) -> str:
+        name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
         return (
-            f"{self.contrast}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
+            f"{name}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
             f"{self.estimand} over {self.population}, from {self.n} outcomes"
         )
 
@@ -88,12 +95,20 @@ class Intervals(NamedTuple):
     lower: Floats
     upper: Floats
 
-    def effects(self, names: Sequence[str], **shared: Any) -> list[Effect]:
+    def effects(self, names: Sequence[str], df: Floats, **shared: Any) -> list[Effect]:
         """One effect for each name. `shared` holds the other fields."""
+        # An arm's own mean is no effect, so it has nothing to test.
+        p = np.full(len(df), np.nan) if shared["estimand"] == "mean" else p_values(self.value / self.se, df)
         return [
-            Effect(contrast=name, value=value, se=se, lower=lower, upper=upper, **shared)
-            for name, value, se, lower, upper in zip(names, *np.array(self).tolist(), strict=True)
+            Effect(contrast=name, value=value, se=se, lower=lower, upper=upper, p_value=p, df=df, **shared)
+            for name, value, se, lower, upper, p, df in zip(names, *np.array([*self, p, df]).tolist(), strict=True)
         ]
+
+
+def p_values(t: Floats, df: Floats) -> Floats:
+    from scipy.special import stdtr
+
+    return np.asarray(2 * stdtr(df, -np.abs(t)))
 
 
 def t_quantile(df: Floats, level: float) -> Floats:

@@ -52,7 +52,7 @@ def arm_beliefs(design: Design, data: Data, level: float = 0.95) -> ArmBeliefs:
     if data.x.shape[1] == 0:
         belief = _about_outcomes(design, data)
     else:
-        values = AipwScores(design, data).intervals(np.eye(len(design.arms)), level)
+        values = AipwScores(design, data).intervals(np.eye(len(design.arms)), level)[0]
         belief = Normal(values.value[None], values.se[None])
     if not (np.isfinite(belief.sd) & (belief.sd > 0)).all():
         raise AceError("The outcomes have not varied yet, so nothing is known about their noise.")

@@ -45,6 +45,7 @@ class LeastSquares(Estimator):
         found = intervals(value, variance, t_quantile(df, level), contrasts.matrix, design.family)
         return found.effects(
             contrasts.names,
+            df,
             estimand="ate",
             estimator=self.name,
             level=level,
@@ -66,10 +67,10 @@ def ancova(x: Floats, arms: Ints, y: Floats, contrasts: Floats) -> tuple[Floats,
     basis, loading = basis[:, :rank], contrasts @ directions[:rank, : contrasts.shape[1]].T
     if rank >= len(y) or not np.allclose((loading**2).sum(axis=1), (contrasts**2).sum(axis=1)):
         raise np.linalg.LinAlgError("the contrasts are not identified")
-    y = y - y[0]
+    origin, y = y[0] * contrasts.sum(axis=1).round(9), y - y[0]
     weights = (loading / strength[:rank]) @ basis.T
     residual, leverage = y - basis @ (y @ basis), (basis**2).sum(axis=1)
     # A unit with a column to itself is fitted exactly, and says nothing about the noise.
     share = np.divide(weights**2, 1 - leverage, out=np.zeros_like(weights), where=leverage < 1 - 1e-9)
     spread = share**2 @ (1 - 2 * leverage) + np.array([(((basis.T * row) @ basis) ** 2).sum() for row in share])
-    return weights @ y, share @ residual**2, (weights**2).sum(axis=1) ** 2 / spread
+    return origin + weights @ y, share @ residual**2, (weights**2).sum(axis=1) ** 2 / spread

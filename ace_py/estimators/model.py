@@ -1,5 +1,7 @@
 """Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
 
+from weakref import WeakKeyDictionary, proxy
+
 import numpy as np
 
 from ace_py import checks, limits
@@ -54,6 +56,7 @@ class FittedModel:
             variance = variance + self._weight_variance(x, matrix)
         return intervals(value, variance, t_quantile(df, level), matrix, design.family).effects(
             names,
+            df,
             estimand=design.estimand,
             estimator="model",
             level=level,
@@ -116,6 +119,17 @@ class FittedModel:
         return f"the pool of {size} units" if self._design.chooses else f"the {size} units that have arrived"
 
 
+_FITS: "WeakKeyDictionary[Data, tuple[Design, int, FittedModel]]" = WeakKeyDictionary()
+
+
+def fitted_model(design: Design, data: Data) -> FittedModel:
+    """One fit serves every estimator, scale and subgroup, until the data change or are dropped."""
+    kept = _FITS.get(data)
+    if kept is None or kept[0] is not design or kept[1] != data.revision:
+        kept = _FITS[data] = design, data.revision, FittedModel(design, proxy(data))
+    return kept[2]
+
+
 class ModelEstimator(Estimator):
     """The model's predicted effects, averaged over the population."""
 
@@ -123,4 +137,4 @@ class ModelEstimator(Estimator):
     about_enrolled = False
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        return FittedModel(design, data).effects(level, contrasts)
+        return fitted_model(design, data).effects(level, contrasts)

@@ -86,7 +86,7 @@ def _repeats(design: Design, data: Data, seed: int) -> bool:
 
 def _statistic(design: Design, data: Data, due: int) -> float:
     try:
-        found = AipwScores(design, data, due).intervals(design.contrast_matrix, 0.95)
+        found = AipwScores(design, data, due).intervals(design.contrast_matrix, 0.95)[0]
     except AceError:  # These coins left an arm nearly empty, which is no evidence of an effect.
         return 0.0
     return float(np.abs(found.value / found.se).max())

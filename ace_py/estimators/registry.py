@@ -1,6 +1,7 @@
 """The estimators by name, and how many more outcomes they need."""
 
 import math
+from functools import partial
 from typing import Any
 
 from ace_py import checks
@@ -9,8 +10,12 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import Aipw, ConfidenceSequence
 from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
+from ace_py.estimators.scales import scale_named
+from ace_py.estimators.subgroups import restricted
+from ace_py.maths.linalg import Bools
 from ace_py.sources import with_contrasts
 
 ESTIMATORS: dict[str, Estimator] = {
@@ -37,13 +42,29 @@ def estimator_named(estimator: str | Estimator | None, design: Design) -> Estima
 
 
 def estimates(
-    design: Design, data: Data, level: float = 0.95, estimator: str | Estimator | None = None, contrasts: Any = None
+    design: Design,
+    data: Data,
+    level: float = 0.95,
+    estimator: str | Estimator | None = None,
+    contrasts: Any = None,
+    scale: str | None = None,
+    among: Bools | None = None,
 ) -> list[Effect]:
-    """The design's contrasts, or those given, by one estimator."""
-    chosen, level = estimator_named(estimator, design), checks.level(level)
+    """The design's contrasts, or those given, by one estimator, on one `scale`, and perhaps `among` a subgroup."""
+    chosen, level, on = estimator_named(estimator, design), checks.level(level), scale_named(scale, design)
     if reason := chosen.unavailable(design, data):
         raise AceError(reason)
-    return chosen.estimate(design, data, Contrasts.of(design, contrasts), level)
+    if among is not None and isinstance(chosen, Aipw) and not design.traits.counts_regret:
+        # The whole study's model predicts, but only the subgroup's own residuals correct it, so nothing is shrunk.
+        estimate = partial(chosen.answer, EfficientAipw(design, data, among), level=level)
+    else:
+        own = data if among is None else restricted(data, among)
+        estimate = partial(_estimate, chosen, design, own, level=level)
+    return on.effects(design, estimate, Contrasts.of(design, contrasts))
+
+
+def _estimate(estimator: Estimator, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+    return estimator.estimate(design, data, contrasts, level)  # A plug-in may give its arguments other names.
 
 
 def units_needed(design: Design, data: Data, now: float, wanted: float) -> int | None:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from ace_py import plots
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.aipw import aipw_of
 from ace_py.estimators.base import Effect
 from ace_py.plots.findings import Findings
 from ace_py.plots.people import MOST_TRAITS
@@ -104,7 +104,7 @@ def _over_time(found: Findings) -> Section:
 
 def _bandit(found: Findings) -> Section:
     beliefs, arms = found.beliefs, len(found.design.arms)
-    values = _or_reason(lambda f: {"effects": shown(AipwScores(f.design, f.data).arm_values(f.level))}, found)
+    values = _or_reason(lambda f: {"effects": shown(aipw_of(f.design, f.data).arm_values(f.level))}, found)
     return {
         "leader": int(beliefs.chance_best.argmax()),
         "chance_best": beliefs.chance_best,

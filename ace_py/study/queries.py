@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from math import isfinite
 from typing import Any, NamedTuple
@@ -12,17 +13,20 @@ import numpy as np
 from ace_py import checks
 from ace_py.data import UNKNOWN_ARM
 from ace_py.errors import AceError, notify
-from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.aipw import aipw_of, not_randomised
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.estimators.follow_up import warn_of_losses
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.estimators.registry import estimates, estimator_named, units_needed
+from ace_py.estimators.scales import scale_named
+from ace_py.estimators.subgroups import subgroup_effects
 from ace_py.maths.linalg import Floats
 from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of
 from ace_py.study.intake import labels
+from ace_py.study.subgroups import subgroups
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.table import Table
 
@@ -32,7 +36,9 @@ MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
 
 
-def estimate(state: State, contrast: Any, level: float, estimator: str | Estimator | None) -> Effect:
+def estimate(
+    state: State, contrast: Any, level: float, estimator: str | Estimator | None, scale: str | None = None
+) -> Effect:
     warn_of_losses(state.design, state.data)
     design = state.design
     names = design.contrast_names
@@ -42,13 +48,17 @@ def estimate(state: State, contrast: Any, level: float, estimator: str | Estimat
         (wanted,) = checks.contrasts([contrast], design.arms).values()
         matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]
         if not matches:
-            return effects_by(state, level, estimator, contrasts=[contrast])[0]
+            return effects_by(state, level, estimator, [contrast], scale)[0]
         contrast = matches[0]
-    return effects_by(state, level, estimator)[0 if contrast is None else names.index(contrast)]
+    return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
 
 
 def effects_by(
-    state: State, level: float = 0.95, estimator: str | Estimator | None = None, contrasts: Any = None
+    state: State,
+    level: float = 0.95,
+    estimator: str | Estimator | None = None,
+    contrasts: Any = None,
+    scale: str | None = None,
 ) -> list[Effect]:
     """The design's contrasts, unless others are given, by one estimator."""
     given = state.data.population is not None
@@ -58,13 +68,34 @@ def effects_by(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    return estimates(state.design, state.data, level, chosen, contrasts)
+    return estimates(state.design, state.data, level, chosen, contrasts, scale)
 
 
-def all_effects(state: State, level: float, estimator: str | Estimator | None) -> list[Effect]:
+def effects_within(
+    state: State, by: str, level: float, estimator: str | Estimator | None, scale: str | None, contrasts: Any = None
+) -> list[Effect]:
+    """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
+    design, data, level = state.design, state.data, checks.level(level)
+    if data.population is not None:
+        raise AceError(
+            "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
+        )
+    randomised = data.probabilities and not not_randomised(design)
+    chosen = estimator_named("aipw" if estimator is None and randomised else estimator, design)
+    if reason := chosen.unavailable(design, data):
+        raise AceError(reason)
+    scale = scale_named(scale, design).name
+    return subgroup_effects(*subgroups(state, by), partial(estimates, design, data, level, chosen, contrasts, scale))
+
+
+def all_effects(
+    state: State, level: float, estimator: str | Estimator | None, scale: str | None = None, by: str | None = None
+) -> list[Effect]:
     """By the named estimator; or else by the default, and then by each other one that applies."""
     warn_of_losses(state.design, state.data)
-    effects = effects_by(state, level, estimator)
+    if by is not None:
+        return effects_within(state, by, level, estimator, scale)
+    effects = effects_by(state, level, estimator, scale=scale)
     if estimator is not None:
         return effects
     design, skipped = state.design, {effects[0].estimator}
@@ -75,12 +106,12 @@ def all_effects(state: State, level: float, estimator: str | Estimator | None) -
     for name in design.traits.estimators:
         if name not in skipped:
             with suppress(AceError):
-                effects += effects_by(state, level, name)
+                effects += effects_by(state, level, name, scale=scale)
     return effects
 
 
 def arm_values(state: State, level: float) -> list[Effect]:
-    return AipwScores(state.design, state.data).arm_values(checks.level(level))
+    return aipw_of(state.design, state.data).arm_values(checks.level(level))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:

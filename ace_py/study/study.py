@@ -162,17 +162,36 @@ class Study:
         table = self._table(units, "the new units", real)
         return self.run(commands.extend_pool, table)
 
-    def estimate(self, contrast: Any = None, level: float = 0.95, estimator: str | Estimator | None = None) -> Effect:
+    def estimate(
+        self,
+        contrast: Any = None,
+        level: float = 0.95,
+        estimator: str | Estimator | None = None,
+        *,
+        scale: str | None = None,
+    ) -> Effect:
         """One effect, with an interval at this `level`.
 
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
         "sequence", "difference", "ancova" or an `Estimator`. By default it is "aipw" in a bandit, and else "model".
+        The `scale` is "difference" (the default), "ratio" or, for a binary outcome, "odds-ratio".
         """
-        return self.read(queries.estimate, contrast, level, estimator)
+        return self.read(queries.estimate, contrast, level, estimator, scale)
 
-    def estimates(self, level: float = 0.95, estimator: str | Estimator | None = None) -> "DataFrame":
-        """Every contrast at this `level`: by the default and then the others that apply, or by one `estimator`."""
-        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator))))
+    def estimates(
+        self,
+        level: float = 0.95,
+        estimator: str | Estimator | None = None,
+        *,
+        scale: str | None = None,
+        by: str | None = None,
+    ) -> "DataFrame":
+        """Every contrast at this `level`: by the default and then the others that apply, or by one `estimator`.
+
+        `scale` is as in `estimate`. With `by`, the name of a covariate, there is a row for each of its subgroups,
+        and a test that their effects differ.
+        """
+        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator, scale, by))))
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""

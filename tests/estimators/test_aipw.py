@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ace_py.estimators import aipw
+from ace_py.estimators import aipw, sequence
 
 R = {
     name: np.array(value) for name, value in json.loads(Path(__file__).with_name("banditsci.json").read_text()).items()
@@ -77,6 +77,6 @@ def test_the_sequence_holds_at_every_look_for_normal_data():
     draws, n = np.random.default_rng(2).normal(size=(3000, 400)), np.arange(2, 401)
     mean = draws.cumsum(axis=1)[:, 1:] / n
     t = np.abs(mean) / np.sqrt(((draws**2).cumsum(axis=1)[:, 1:] / n - mean**2) / (n - 1))
-    critical = aipw.sequence_critical_value(n, n - 1.0, 0.95)
+    critical = sequence.critical_value(n, n - 1.0, 0.95)
     assert 0.015 < (t > critical).any(axis=1).mean() <= 0.05
     assert np.isinf(critical[0])

@@ -59,8 +59,9 @@ def test_contextual_weights_remove_the_bandits_confounding():
 
 def test_added_units_are_left_out_and_counted():
     engine = run(*DESIGNS[2])
+    rows = engine.data.append(Units(np.ones((3, 2))), member=False)
     (before,) = estimates(engine, estimator="aipw")
-    for row in engine.data.append(Units(np.ones((3, 2))), member=False):
+    for row in rows:
         engine.data.include(row, 1, 1000.0)
     (after,) = estimates(engine, estimator="aipw")
     assert_allclose(numbers(after), numbers(before))

@@ -1,0 +1,110 @@
+"""Weights that make one arm's outcomes stand for all the randomised units.
+
+With nothing to correct they are 1 / (the arm's count). Where the arm, or the loss of outcomes, follows a covariate,
+they are calibrated on it (Deville and Särndal, 1992). The terms to calibrate on are picked by double selection
+(Belloni, Chernozhukov and Hansen, 2014): a term can bias the estimate only if it is both out of balance and related to
+the residuals, so one that is clearly either is taken.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py.maths.linalg import Floats, Ints
+
+MOST_COLUMNS_WITH_PRODUCTS = 10
+UNITS_PER_TERM, MOST_TERMS = 8, 20
+MOST_LEVERAGE = 0.9
+
+
+def candidate_terms(columns: Floats) -> Floats:
+    """Each column, its steps at the quartiles and, for a few columns, their products: centred, and of unit variance.
+
+    A missing value takes its term's mean.
+    """
+    columns = columns[:, np.fmax.reduce(columns) > np.fmin.reduce(columns)]
+    linear = _standardised(columns)
+    (graded,) = np.nonzero([len(np.unique(column[~np.isnan(column)])) > 2 for column in columns.T])
+    cuts = [np.nanquantile(columns[:, column], [0.25, 0.5, 0.75]) for column in graded]
+    steps = [
+        np.where(np.isnan(columns[:, [column]]), np.nan, columns[:, [column]] > cut)
+        for column, cut in zip(graded, cuts, strict=True)
+    ]
+    first, second = np.triu_indices(linear.shape[1] if linear.shape[1] <= MOST_COLUMNS_WITH_PRODUCTS else 0)
+    terms = _standardised(np.column_stack([linear, *steps, linear[:, first] * linear[:, second]]))
+    return terms[:, terms.any(axis=0)]
+
+
+def _standardised(columns: Floats) -> Floats:
+    centred = np.nan_to_num(columns - np.nanmean(columns, axis=0))
+    spread = centred.std(axis=0)
+    varies = spread > 1e-9 * np.nanmax(np.abs(columns), axis=0, initial=0)
+    return np.asarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies))
+
+
+def totals(values: Floats, cluster: Ints | None) -> Floats:
+    """Sums over each cluster, along the first axis. With no clusters, each unit is its own."""
+    if cluster is None:
+        return values
+    sums = np.zeros((cluster.max() + 1, *values.shape[1:]))
+    np.add.at(sums, cluster, values)
+    return sums
+
+
+def selected_terms(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> list[int]:
+    """Forward selection of the terms that predict who is `seen` in an arm (units, arms), or their residuals.
+
+    Each step takes the term with the largest score statistic given those already taken, while its square passes
+    2 log(number of terms) + 2, which chance alone seldom does.
+    """
+    threshold = 2 * np.log(max(terms.shape[1], 1)) + 2
+    most = min(int(np.count_nonzero(totals(seen, cluster), axis=0).min()) // UNITS_PER_TERM + 1, MOST_TERMS)
+    root = np.sqrt(weight)[:, None]
+    # Each target with what is already accounted for: a constant, or each arm's mean among those seen.
+    known = root * seen.any(axis=1, keepdims=True)
+    problems = [(root * seen, root, root * terms), (known * residual[:, None], root * (seen > 0), known * terms)]
+    chosen: list[int] = []
+    while terms.shape[1] and len(chosen) < most:
+        evidence = np.zeros(terms.shape[1])
+        for targets, fixed, candidates in problems:
+            basis = _basis(np.column_stack([fixed, candidates[:, chosen]]))
+            left, unexplained = (each - basis @ (basis.T @ each) for each in (candidates, targets))
+            is_new = (left**2).sum(axis=0) > 1e-9 * weight.sum()
+            for target in unexplained.T[(unexplained**2).sum(axis=0) > 1e-18 * (targets**2).sum(axis=0)]:
+                parts = totals(left * target[:, None], cluster)
+                evidence = np.maximum(evidence, is_new * parts.sum(axis=0) ** 2 / ((parts**2).sum(axis=0) + 1e-300))
+        if evidence.max() <= threshold:
+            break
+        chosen.append(int(np.argmax(evidence >= evidence.max() * (1 - 1e-9))))
+    return chosen
+
+
+def _basis(columns: Floats) -> Floats:
+    basis, strength, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(basis[:, strength > 1e-9 * strength[0]])
+
+
+class Correction(NamedTuple):
+    """What the residuals add to one arm's mean, each cluster's influence on that, and its degrees of freedom."""
+
+    value: float
+    influence: Floats
+    df: float
+
+
+def calibrated(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> Correction:
+    """sum_i g_i r_i, with the g nearest to `weight` x `seen` that give the `terms` their mean over all the units.
+
+    That is the intercept of a weighted regression of the arm's residuals on the centred terms, and the influences are
+    HC2's. A ridge worth one unit keeps it defined.
+    """
+    base = weight * seen
+    design = np.column_stack([np.ones(len(terms)), terms - weight @ terms / weight.sum()])
+    ridge = np.diag([0.0, *[base @ base / base.sum()] * terms.shape[1]])
+    solver = np.linalg.solve((design.T * base) @ design + ridge, design.T * base)
+    g, left = solver[0], residual - design @ (solver @ residual)
+    room = 1 - np.minimum(totals(np.einsum("ij,ji->i", design, solver), cluster), MOST_LEVERAGE)
+    shares = totals(g**2, cluster)
+    effective = shares.sum() ** 2 / (shares**2).sum()
+    df = effective * (1 - design.shape[1] / np.count_nonzero(totals(base, cluster)))
+    return Correction(float(g @ residual), totals(g * left, cluster) / np.sqrt(room), max(float(df), 1.0))

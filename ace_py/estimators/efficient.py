@@ -1,0 +1,244 @@
+"""AIPW for studies that aim at precision: the model's leave-one-out predictions, corrected by calibrated residuals.
+
+mean_a = sum_i w_i m_a(x_i) + sum_i g_ia (y_i - m_a(x_i)). The first sum is over all the randomised units, and the
+second over those seen in arm a. The weights g follow the long-run chance of being seen there, and not one toss's.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import Contrasts, Effect, Intervals, intervals, t_quantile
+from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms, totals
+from ace_py.estimators.follow_up import FollowUp
+from ace_py.estimators.model import FittedModel, fitted_model
+from ace_py.estimators.propensity import known_weights, weights_label
+from ace_py.estimators.sequence import critical_value, sequence_effects
+from ace_py.estimators.subgroups import restricted
+from ace_py.maths.linalg import Bools, Floats, Ints, blocks, invert_factor, one_thread
+from ace_py.maths.process import Process
+
+LEAST_OUTCOMES = 2
+MOST_TUNED = 0.6
+
+
+def randomised_rows(data: Data, due: int | None = None) -> Ints:
+    """The first `due` units that the study assigned: by default, those whose outcomes are due under every arm.
+
+    A unit with a wild covariate cannot be predicted, and its one residual could outweigh all the others. Leaving it
+    out biases no comparison, since its covariates were fixed before its coin was tossed.
+    """
+    follow_up = FollowUp(data)
+    rows = follow_up.rows[: follow_up.due if due is None else due]
+    return rows[~np.isin(rows, [row for row, _ in data.wild])]
+
+
+def clusters_of(data: Data, rows: Ints) -> Ints | None:
+    """The cluster of each row, numbered from 0; or None where units are assigned one by one."""
+    return None
+
+
+def offered_arms(data: Data, rows: Ints) -> Bools:
+    """(rows, arms): the arms that were open when each unit was assigned."""
+    return np.reshape([data.probabilities[row] > 0 for row in rows.tolist()], (len(rows), data.arms))
+
+
+def held_out(process: Process, cluster: Ints | None) -> Floats:
+    """Each arm's expected outcome (n, K) at each observation, had that one and its cluster not been seen.
+
+    With P the inverse covariance and a = P y, leaving out the block B gives errors e = P_BB^-1 a_B, and turns a into
+    a - P_.B e. So no fit is repeated.
+    """
+    n, prior, inverse = len(process), process.prior, invert_factor(process.factor)
+    precision, dual = inverse.T @ inverse, process.residual @ inverse
+    error = dual / precision.diagonal()
+    for members in [] if cluster is None else [np.flatnonzero(cluster == each) for each in np.unique(cluster)]:
+        error[members] = np.linalg.solve(precision[np.ix_(members, members)], dual[members])
+    moves = totals(error[:, None] * precision, cluster)
+    mean, covariance = process._latent(process.points)
+    mean, variance = mean.T, covariance.diagonal().copy()
+    for rows in blocks(n, 2 * n):
+        cross = prior.cross(process.points, process.arm, process.points[rows])
+        move = np.einsum("lai,il->ia", cross, moves[rows if cluster is None else cluster[rows]])
+        own = (np.tensordot(dual, cross, 1).T - move)[np.arange(len(move)), process.arm[rows]]
+        # An observation's own prediction also carries the level of its source or period, which every arm shares.
+        mean[rows] += (process.factor[rows] @ process.residual - error[rows] - own)[:, None] - move
+        variance[rows] += np.einsum("lai,il->ia", cross, precision[rows]) ** 2 / precision.diagonal()[rows, None]
+    return process.likelihood.linearise(mean, np.maximum(variance, 0.0)).mean
+
+
+class Predictions(NamedTuple):
+    """Each arm's expected outcome (units, arms), none of which rests on the unit's own outcome."""
+
+    means: Floats
+    optimism: float = 1.0
+    """How much the residuals' variance understates a new unit's, since they also tuned the hyperparameters."""
+
+    @classmethod
+    def of(cls, design: Design, data: Data, rows: Ints) -> "Predictions":
+        """For these rows, by the model of the randomised units alone, so that no added outcome moves the estimate."""
+        randomised = np.isin(np.arange(data.size), list(data.probabilities))
+        model = (
+            fitted_model(design, data)
+            if randomised[data.completed].all()
+            else FittedModel(design, restricted(data, randomised))
+        )
+        fitted, inference = model.leave_one_out()[0], model.inference
+        means, place = np.empty((len(rows), data.arms)), np.full(data.size, -1)
+        place[fitted] = np.arange(len(fitted))
+        used = place[rows] >= 0
+        with one_thread(len(fitted)):
+            found = held_out(inference.process, clusters_of(data, fitted))
+            means[used] = (found + (data.response(fitted) - inference.sample.y)[:, None])[place[rows[used]]]
+            if not used.all():
+                means[~used] = model.arm_means(data.x[rows[~used]])
+        tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
+        return cls(means, 1 / (1 - tuned))
+
+
+class Linear(NamedTuple):
+    """For each contrast: its estimate, variance, degrees of freedom, outcomes, and randomised units."""
+
+    value: Floats
+    variance: Floats
+    df: Floats
+    n: Ints
+    units: Ints
+
+
+class EfficientAipw:
+    """The randomised units, or those of them `among` a subgroup (a mask of the data's rows)."""
+
+    def __init__(
+        self,
+        design: Design,
+        data: Data,
+        among: Bools | None = None,
+        due: int | None = None,
+        predictions: Predictions | None = None,
+    ) -> None:
+        self._design, self._data, self._given = design, data, predictions
+        rows = randomised_rows(data, due)
+        self._rows = rows = rows if among is None else rows[among[rows]]
+        self._known = data.is_completed[rows]
+        self._outcomes = len(data.completed) if among is None else int(among[data.completed].sum())
+        self.n = int(self._known.sum())
+        self.left_out, self.population = self._outcomes - self.n, self._population(self.n, len(rows))
+        self._weight = np.ones(len(rows))
+        if len(rows) and (design.estimand != "ate" or design.weights is not None):
+            self._weight = known_weights(design, data.units(rows))
+        self._seen = 1.0 * (data.arm[rows, None] == np.arange(data.arms)) * self._known[:, None]
+        if design.has_own_method and len(rows):  # A plug-in may follow anything, so each toss's own chance counts.
+            self._seen /= np.array([data.probabilities[row][data.arm[row]] for row in rows.tolist()])[:, None]
+
+    def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
+        names, matrix = contrasts or Contrasts.of(self._design)
+        return self._named("aipw", self._design.estimand, names, matrix, level, lambda f: t_quantile(f.df, level))
+
+    def arm_values(self, level: float) -> list[Effect]:
+        """The mean outcome had everyone been given each arm."""
+        arms = list(self._design.arms)
+        return self._named("aipw", "mean", arms, np.eye(len(arms)), level, lambda f: t_quantile(f.df, level))
+
+    def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
+        """For each contrast, an interval that covers at every look at once, however many there are."""
+        names, matrix = contrasts or Contrasts.of(self._design)
+        found = self.linear(matrix)
+        effects = self._named(
+            "sequence", self._design.estimand, names, matrix, level, lambda f: critical_value(1.0 * f.n, f.df, level)
+        )
+        return sequence_effects(effects, 1.0 * found.n)
+
+    def linear(self, contrasts: Floats) -> Linear:
+        """A contrast rests on the units that were assigned while all of its arms were open."""
+        offered, found = offered_arms(self._data, self._rows), []
+        fits: dict[bytes, dict[int, tuple[float, Floats, float, float]]] = {}
+        for contrast in contrasts:
+            (arms,) = np.nonzero(contrast)
+            concurrent = offered[:, arms].all(axis=1)
+            kept = concurrent & (self._weight > 0)
+            counts = np.count_nonzero(totals(self._seen * kept[:, None], self._cluster), axis=0)
+            for arm in arms[counts[arms] < LEAST_OUTCOMES][:1]:
+                raise AceError(
+                    f"The arm {self._design.arms[arm]!r} has too few outcomes from randomised units. "
+                    f"It needs {LEAST_OUTCOMES}, and has {counts[arm]}."
+                )
+            if kept.tobytes() not in fits:
+                fits[kept.tobytes()] = self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES), offered)
+            means, influences, dfs, least = map(
+                np.array, zip(*(fits[kept.tobytes()][arm] for arm in arms), strict=True)
+            )
+            c = contrast[arms]
+            parts = c**2 * ((influences**2).sum(axis=1) + least)
+            shares = parts / (parts.sum() + 1e-300) + 1e-30
+            variance = parts.sum() * self._predictions.optimism * self._varies
+            df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
+            found.append((c @ means, variance, df, (concurrent & self._known).sum(), concurrent.sum()))
+        return Linear(*map(np.array, zip(*found, strict=True)))
+
+    def _arm_means(self, kept: Bools, arms: Ints, offered: Bools) -> dict[int, tuple[float, Floats, float, float]]:
+        """For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
+        data, rows, known = self._data, self._rows[kept], self._known[kept]
+        means, seen, weight = self._predictions.means[kept], self._seen[kept][:, arms], self._weight[kept]
+        weight = weight / weight.mean()
+        residual = np.zeros(len(rows))
+        residual[known] = data.response(rows[known]) - means[known, data.arm[rows[known]]]
+        # The newest units often lack outcomes. So the arms are made alike in time, and are not projected beyond it.
+        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(kept), offered[kept]]), np.nan)
+        gaps = np.isnan(data.x[rows])
+        terms = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
+        cluster = None if self._cluster is None else self._cluster[kept]
+        with one_thread():
+            terms = terms[:, selected_terms(terms, seen, residual, weight, cluster)]
+            corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
+        least = self._design.family.likelihood.least_variance(np.count_nonzero(seen, axis=0))
+        return {
+            arm: (weight @ means[:, arm] / len(rows) + value, influence, df, unseen)
+            for arm, (value, influence, df), unseen in zip(arms.tolist(), corrections, least, strict=True)
+        }
+
+    @cached_property
+    def _cluster(self) -> Ints | None:
+        return clusters_of(self._data, self._rows)
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        return self._given or Predictions.of(self._design, self._data, self._rows)
+
+    @cached_property
+    def _varies(self) -> bool:
+        """Equal outcomes leave residuals of rounding alone, which must not pass for knowledge of the noise."""
+        return not self._design.family.free_noise or bool(np.ptp(self._data.response(self._rows[self._known])))
+
+    def _population(self, n: int, units: int) -> str:
+        whom = f"the {n} randomised units with outcomes" if n == units else f"the {units} randomised units"
+        return whom + weights_label(self._design)
+
+    def _named(
+        self,
+        estimator: str,
+        estimand: str,
+        names: list[str],
+        matrix: Floats,
+        level: float,
+        critical: Callable[[Linear], Floats],
+    ) -> list[Effect]:
+        found = self.linear(matrix)
+        ends = np.array(intervals(found.value, found.variance, critical(found), matrix, self._design.family))
+        shared = {"estimand": estimand, "estimator": estimator, "level": level}
+        return [
+            Intervals(*ends[:, [index]]).effects(
+                [name],
+                found.df[[index]],
+                n=n,
+                left_out=self._outcomes - n,
+                population=self._population(n, units),
+                **shared,
+            )[0]
+            for index, (name, n, units) in enumerate(zip(names, found.n.tolist(), found.units.tolist(), strict=True))
+        ]

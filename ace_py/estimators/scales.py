@@ -1,0 +1,105 @@
+"""The scales on which arms are compared. A ratio is marginal: it compares the arms' means over the whole population."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import Contrasts, Effect, p_values
+from ace_py.maths.linalg import Floats
+
+Estimate = Callable[[Contrasts], list[Effect]]
+"""One estimator on one set of units, ready for any linear contrasts of the arms' means."""
+
+
+class Scale:
+    """The difference in means, and the base of the other scales."""
+
+    name = "difference"
+    logarithmic = False
+    """Whether no effect is 1, and the standard error is that of the logarithm."""
+
+    def unavailable(self, design: Design) -> str | None:
+        """Why it does not suit this outcome, if it does not."""
+        return None
+
+    def effects(self, design: Design, estimate: Estimate, contrasts: Contrasts) -> list[Effect]:
+        return estimate(contrasts)
+
+
+class Ratio(Scale):
+    """exp(g(mean of the arms compared) - g(mean of the reference)), by the delta method: g is the log or the logit."""
+
+    logarithmic = True
+
+    def __init__(self, name: str, odds: bool) -> None:
+        self.name, self.odds = name, odds
+
+    def unavailable(self, design: Design) -> str | None:
+        if self.odds and design.family.bounds != (0.0, 1.0):
+            return f"An odds ratio needs a binary outcome, not a {design.family.name} one. Use the scale 'ratio'."
+        return None
+
+    def effects(self, design: Design, estimate: Estimate, contrasts: Contrasts) -> list[Effect]:
+        names, matrix = contrasts
+        for index in np.flatnonzero(np.abs(matrix.sum(axis=1)) > 1e-9)[:1]:
+            raise AceError(f"A ratio compares arms, but the coefficients of {names[index]!r} do not sum to 0.")
+        sides = np.maximum(np.stack([matrix, -matrix]), 0.0)
+        sides /= sides.sum(axis=2, keepdims=True)
+        # Each side is estimated on the units that the whole contrast rests on, so no arm's coefficient is quite 0.
+        rows = np.concatenate(sides + 1e-300 * (matrix != 0))
+        means = self._means(design, estimate(Contrasts(names * 2, rows))).reshape(2, -1)
+        links = np.log(means / (1 - means) if self.odds else means)
+        slopes = 1 / (means * (1 - means) if self.odds else means)
+        # The gradient is scaled to a contrast of the usual size, whose interval the outcome's bounds seldom cut.
+        size = slopes.max(axis=0)
+        gradient = (sides[0] * slopes[0, :, None] - sides[1] * slopes[1, :, None]) / size[:, None]
+        linear, found = estimate(Contrasts(names, gradient)), []
+        plain = estimate(contrasts) if any(np.isnan(each.df) for each in linear) else linear
+        for effect, difference, log, times in zip(linear, plain, links[0] - links[1], size, strict=True):
+            se, reach = effect.se * times, _reach(effect) * times
+            with np.errstate(over="ignore"):
+                value, lower, upper = np.exp([log, log - reach, log + reach]).tolist()
+            # An interval that is not Student's has its own test of no difference, which is the same hypothesis.
+            p = difference.p_value if np.isnan(effect.df) else float(p_values(np.array(log / se), np.array(effect.df)))
+            found.append(
+                replace(effect, value=value, se=float(se), lower=lower, upper=upper, p_value=p, scale=self.name)
+            )
+        return found
+
+    def _means(self, design: Design, sides: list[Effect]) -> Floats:
+        means = np.array([side.value for side in sides])
+        if not design.family.free_noise:  # An arm with no event counts as having had a fraction of one.
+            least = 1 / (np.array([side.n for side in sides]) + 2)
+            return np.asarray(np.clip(means, least, design.family.bounds[1] - least))
+        if means.min() <= 0:
+            raise AceError(
+                f"A ratio needs means above 0, but one in {sides[int(means.argmin())].contrast!r} is estimated as "
+                f"{means.min():.4g}. Use the scale 'difference'."
+            )
+        return means
+
+
+def _reach(effect: Effect) -> float:
+    """The half-width, before the outcome's bounds cut it."""
+    from scipy.special import stdtrit
+
+    if np.isnan(effect.df):
+        return max(effect.upper - effect.value, effect.value - effect.lower)
+    return float(stdtrit(effect.df, 0.5 + effect.level / 2) * effect.se)
+
+
+SCALES: dict[str, Scale] = {
+    scale.name: scale for scale in (Scale(), Ratio("ratio", odds=False), Ratio("odds-ratio", odds=True))
+}
+
+
+def scale_named(scale: str | None, design: Design) -> Scale:
+    """None is the difference. One that does not suit the outcome is refused."""
+    found = SCALES[checks.one_of("scale", "difference" if scale is None else scale, SCALES)]
+    if reason := found.unavailable(design):
+        raise AceError(reason)
+    return found
