@@ -13,6 +13,7 @@ from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
+from ace_py.estimators.own import EstimatorFunction, OwnEstimator
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.linalg import Bools
@@ -28,14 +29,17 @@ ESTIMATORS: dict[str, Estimator] = {
         LeastSquares("ancova", adjusts=True),
     )
 }
+AnyEstimator = str | Estimator | EstimatorFunction | None
 _MOST_NARROWING = 1e4
 """It would take a hundred million times the outcomes."""
 
 
-def estimator_named(estimator: str | Estimator | None, design: Design) -> Estimator:
+def estimator_named(estimator: AnyEstimator, design: Design) -> Estimator:
     """The estimator itself, whether it was named or plugged in. None is the scenario's default."""
     if isinstance(estimator, Estimator):
         return estimator
+    if callable(estimator):
+        return OwnEstimator(estimator)
     return ESTIMATORS[
         checks.one_of("estimator", design.traits.estimators[0] if estimator is None else estimator, ESTIMATORS)
     ]
@@ -45,7 +49,7 @@ def estimates(
     design: Design,
     data: Data,
     level: float = 0.95,
-    estimator: str | Estimator | None = None,
+    estimator: AnyEstimator = None,
     contrasts: Any = None,
     scale: str | None = None,
     among: Bools | None = None,

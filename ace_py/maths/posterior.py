@@ -1,7 +1,10 @@
 """The posterior at the candidates, kept up to date at O(n x candidates) for each new observation."""
 
+from copy import copy
+
 import numpy as np
 
+from ace_py import checks
 from ace_py.maths.likelihoods import Linearisation
 from ace_py.maths.linalg import Floats, Ints, blocks, whiten
 from ace_py.maths.prior import needed_components
@@ -25,7 +28,7 @@ class Posterior:
         prior = process.prior
         self._points = prior.embed(x)
         self._functional = process.functional(target)
-        self._mean = np.repeat(prior.mean[:, None], len(x), axis=1)
+        self._mean = prior.mean_at(self._points)
         self._covariance = prior.between_arms(self._points)
         self._with_target = self._functional.covariance_with(self._points)
         self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
@@ -104,6 +107,27 @@ class Posterior:
                             covariance -= weight[:, None] * kernel
                     total[arm, rows] += np.einsum("pm,pm->m", covariance, covariance)
         return (total * self._gain**2).T
+
+    def after(self, candidate: int, arm: int, outcome: float | None = None) -> "Posterior":
+        """A copy, as if this `candidate` had been run under this `arm`. The original is left as it was.
+
+        Without an `outcome` the variances fall and the means stay. It costs O(observations x candidates).
+        """
+        candidate = checks.number("candidate", candidate, len(self.x) - 1, whole=True)
+        arm = checks.number("arm", arm, len(self._mean) - 1, whole=True)
+        ahead, linear = copy(self), self._linear
+        ahead.process = copy(self.process)  # A process replaces its arrays, and never writes into them.
+        for name in ("_mean", "_covariance", "_with_target", "_cache"):
+            setattr(ahead, name, getattr(self, name).copy())
+        if outcome is not None:
+            outcome = checks.number("outcome", outcome, lowest=-np.inf)
+            if linear is not None:  # Its stand-in on the latent scale.
+                at = arm, candidate
+                outcome = self._mean[at] + (outcome - linear.mean[at]) / linear.gain[at]
+        ahead.condition_on_candidate(candidate, arm, outcome)
+        if outcome is not None and linear is not None:
+            ahead._linear = self.process.likelihood.linearise(ahead._mean, ahead._variance)
+        return ahead
 
     def condition(self, x: Floats, arm: Ints, y: Floats | None = None) -> None:
         """Add observations. Without `y` the variances fall and the means stay."""

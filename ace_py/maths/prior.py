@@ -25,10 +25,16 @@ class Prior(ABC):
     """The variance of an outcome about its mean: (K,)."""
     covers_mean = False
     """Whether the kernels allow for the arms' means being unknown. If not, a fitted model's intervals add that."""
+    absorbed = 0
+    """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
 
     def embed(self, x: Floats) -> Floats:
         """Whatever the kernels need of each row, worked out once. The other methods take embedded rows."""
         return x
+
+    def mean_at(self, x: Floats) -> Floats:
+        """Each arm's mean, which a subclass may let vary: (K, n)."""
+        return np.repeat(self.mean[:, None], len(x), axis=1)
 
     @abstractmethod
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:

@@ -40,7 +40,7 @@ class Functional:
         self.prior, self.target = prior, target
         self.points = prior.embed(target.x)
         self.weights = target.weights[None] if gain is None else target.weights * gain
-        loadings = np.einsum("ca,jab->cbja", target.contrasts, prior.couplings)
+        loadings = np.einsum("ca,jba->cbja", target.contrasts, prior.couplings)
         if gain is None:
             loadings = loadings.sum(axis=3, keepdims=True)
         self._components = needed_components(loadings.swapaxes(0, 2))
@@ -54,6 +54,10 @@ class Functional:
             sums[:, rows] = (self.weights @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
         covariance: Floats = self._loadings @ sums
         return covariance.reshape(*self.target.contrasts.shape, len(points))
+
+    def prior_mean(self) -> Floats:
+        """(C,)."""
+        return np.asarray(self.target.contrasts @ (self.prior.mean_at(self.points) * self.weights).sum(axis=1))
 
     def prior_variance(self) -> Floats:
         """(C,)."""
@@ -77,8 +81,9 @@ class Process:
             # A source's level is noise that its units share, so no prediction carries it.
             covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
+        self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
         self.factor = _factor_with_noise(covariance, self.noise)
-        self.residual = whiten(self.factor, (y - prior.mean[sample.arm])[:, None])[:, 0]
+        self.residual = whiten(self.factor, (y - self._own_mean(self.points, self.arm))[:, None])[:, 0]
         self.completed = None if self.likelihood.conjugate else copy(self)
         """Any other likelihood is linearised about this, the process before any pending unit, whatever their order."""
 
@@ -94,7 +99,7 @@ class Process:
         covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
         corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
-        surprise = np.zeros(len(arm)) if y is None else y - self.prior.mean[arm] - left @ self.residual
+        surprise = np.zeros(len(arm)) if y is None else y - self._own_mean(points, arm) - left @ self.residual
         self.append(x, points, arm, noise, left, corner, whiten(corner, surprise[:, None])[:, 0])
 
     def append(
@@ -131,9 +136,10 @@ class Process:
         weights = unwhiten(self.factor, self.residual) * loadings[needed][:, :, self.arm]
         mean = np.empty((len(contrasts), len(x)))
         for rows in blocks(len(x), len(weights) * len(self)):
-            kernels = self.prior.kernels(self.prior.embed(x[rows]), self.points, needed)
-            mean[:, rows] = (weights @ kernels.transpose(0, 2, 1)).sum(axis=0)
-        return mean + (contrasts @ self.prior.mean)[:, None]
+            points = self.prior.embed(x[rows])
+            kernels = self.prior.kernels(points, self.points, needed)
+            mean[:, rows] = (weights @ kernels.transpose(0, 2, 1)).sum(axis=0) + contrasts @ self.prior.mean_at(points)
+        return mean
 
     def functional(self, target: Target) -> Functional:
         """The target as a linear functional of the process; it is linearised about the present fit."""
@@ -157,13 +163,16 @@ class Process:
         return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
 
     def _latent(self, points: Floats) -> tuple[Floats, Floats]:
-        mean = np.repeat(self.prior.mean[:, None], len(points), axis=1)
+        mean = self.prior.mean_at(points)
         covariance = self.prior.between_arms(points)
         for rows in blocks(len(points), min(2 * len(self), 128)):
             whitened = self.whitened_cross(points[rows])
             mean[:, rows] += np.tensordot(self.residual, whitened, 1)
             covariance[:, :, rows] -= np.einsum("nam,nbm->abm", whitened, whitened)
         return mean, covariance
+
+    def _own_mean(self, points: Floats, arm: Ints) -> Floats:
+        return self.prior.mean_at(points)[arm, np.arange(len(arm))]
 
     def _covariance(self, points: Floats, arm: Ints, others: Floats, other_arm: Ints) -> Floats:
         covariance = np.empty((len(points), len(others)))
