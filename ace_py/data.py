@@ -13,6 +13,7 @@ from ace_py.outcomes import Outcome
 UNKNOWN_ARM = -1
 OWN, SINGLES = 0, 1
 """Sources: the design itself, and units that were added one at a time. Each table of added units has a later number."""
+STAGES = ("pending", "completed", "withdrawn", "excluded")
 
 Values = float | Sequence[float] | Floats
 """One unit's outcome: a number for each of its type's columns."""
@@ -35,6 +36,12 @@ class Units:
     def take(self, rows: Ints | slice) -> "Units":
         propensity, weight, cost = (None if c is None else c[rows] for c in (self.propensity, self.weight, self.cost))
         return Units(self.x[rows], propensity, weight, cost, self.factors)
+
+    def put(self, row: int, unit: "Units") -> None:
+        """Overwrites a row with one unit's values, in the columns that both have."""
+        for name in ("x", "propensity", "weight", "cost"):
+            if getattr(self, name) is not None and getattr(unit, name) is not None:
+                getattr(self, name)[row] = getattr(unit, name)[0]
 
 
 class Change(NamedTuple):
@@ -67,7 +74,7 @@ class Data:
         """In the pool, or arrived. Units added from outside the design are not."""
         self.source: Ints = np.empty(0, np.intp)
         self.free: Bools = np.empty(0, bool)
-        """A member that is neither enrolled nor withdrawn."""
+        """A member that is neither enrolled nor dropped."""
         self.arm: Ints = np.empty(0, np.intp)
         self.values: Floats = np.empty((0, len(family.columns)))
         """NaN until the outcome has come."""
@@ -84,10 +91,19 @@ class Data:
         """Rows whose outcomes count, in the order in which they came."""
         self.pending: dict[int, None] = {}
         self.withdrawn: set[int] = set()
+        """Rows that are no longer offered or awaited. Their outcomes count all the same: intention to treat."""
+        self.forfeited: set[int] = set()
+        """Withdrawn rows whose outcomes do not count, which is what a withdrawal meant in a file of format 1."""
+        self.excluded: set[int] = set()
+        """Rows that are out of the analysis and the population."""
+        self.dropped: set[int] = set()
+        """Rows that the three sets above leave with nothing to give. They are neither free, pending nor completed."""
+        self.corrected: list[tuple[int, Units]] = []
+        """For each correction of covariates, the row and what it had before."""
         self.probabilities: dict[int, Floats] = {}
         """For each row that the study assigned, in order, every arm's probability."""
         self.arm_counts: Ints = np.zeros(arms, np.intp)
-        """Units in each arm, pending ones included and withdrawn ones not."""
+        """Units in each arm, pending ones included and dropped ones not."""
         self.outcome_counts: Ints = np.zeros(arms, np.intp)
         self.open_arms: Bools = np.ones(arms, bool)
         """The arms that a decision may give."""
@@ -100,7 +116,7 @@ class Data:
         self.wild: dict[tuple[int, int], float] = {}
         """The wild values, by row and column."""
         self.rescreenings = 0
-        """How often new units have changed which of the earlier values are wild."""
+        """How often earlier units' covariates have changed: by a correction, or because others showed them wild."""
         self.changes: list[Change] = []
         self.rewritten = 0
         """The last revision that altered what was already known. Whatever was cached before it is void."""
@@ -132,9 +148,22 @@ class Data:
             x[cell] = value
         return replace(units, x=x)
 
+    def as_first_given(self) -> tuple[Units, list[Units]]:
+        """`as_given`, before any correction; and what each correction then made of its unit, in order."""
+        units, later = self.as_given(), []
+        units = units.take(np.arange(self.size)) if self.corrected else units
+        for row, before in reversed(self.corrected):
+            later.append(units.take(np.array([row])))
+            units.put(row, before)
+        return units, later[::-1]
+
     def population_rows(self) -> Ints | slice:
         """The pool or the arrivals, else the units that were added. A slice spares a copy of a large pool."""
         members = self.member[: self.size]
+        if self.excluded:
+            kept = members.copy() if members.any() else ~members
+            kept[list(self.excluded)] = False
+            members = kept if kept.any() else members
         return slice(self.size) if members.all() or not members.any() else np.flatnonzero(members)
 
     def population_units(self) -> Units:
@@ -224,30 +253,79 @@ class Data:
         self._rewrite(Change("add", row, arm, values))
 
     def record(self, row: int, values: Values, arm: int | None = None) -> None:
-        """A pending unit's outcome, with its arm if that was observed."""
+        """An enrolled unit's outcome, with its arm if that was observed."""
+        if row in self.dropped:
+            self.completed_after[row] = self.step
+            return self._note_dropped("record", row, values, arm)
         self._complete(row, arm, values)
         self.changes.append(Change("record", row, int(self.arm[row]), values))
 
     def amend(self, row: int, values: Values, arm: int | None = None) -> None:
-        """The right outcome, and the right arm if it is given, of a completed unit."""
+        """The right outcome, and the right arm if it is given, of a unit that has an outcome."""
+        if row in self.dropped:
+            return self._note_dropped("amend", row, values, arm)
         self.outcome_counts[self.arm[row]] -= 1
         self._set_arm(row, arm)
         self.outcome_counts[self.arm[row]] += 1
         self.values[row] = values
         self._rewrite(Change("amend", row, int(self.arm[row]), values))
 
+    def correct(self, row: int, unit: Units) -> None:
+        """One unit's right covariates."""
+        self.corrected.append((row, self.as_given().take(np.array([row]))))
+        self.wild = {cell: value for cell, value in self.wild.items() if cell[0] != row}
+        self.units(slice(self.size)).put(row, unit)
+        self._screen(self.size)
+        self.rescreenings += 1
+        self._rewrite(Change("correct", row))
+
     def withdraw(self, row: int) -> None:
-        """The unit is no longer offered, awaited or fitted."""
-        self.free[row] = False
         self.withdrawn.add(row)
-        self.pending.pop(row, None)
-        if self.arm[row] != UNKNOWN_ARM:
-            self.arm_counts[self.arm[row]] -= 1
-        if self.is_completed[row]:
-            self.completed.remove(row)
-            self.outcome_counts[self.arm[row]] -= 1
-            self.is_completed[row] = False
-        self._rewrite(Change("withdraw", row))
+        self._recount(Change("withdraw", row))
+
+    def forfeit(self, row: int) -> None:
+        self.withdrawn.add(row)
+        self.forfeited.add(row)
+        self._recount(Change("forfeit", row))
+
+    def exclude(self, row: int) -> None:
+        self.excluded.add(row)
+        self._recount(Change("exclude", row))
+
+    def reinstate(self, row: int) -> None:
+        for rows in (self.withdrawn, self.forfeited, self.excluded):
+            rows.discard(row)
+        self._recount(Change("reinstate", row))
+
+    def stage(self, row: int) -> str:
+        """Which of `STAGES` an enrolled unit is in."""
+        if row in self.excluded or row in self.withdrawn:
+            return "excluded" if row in self.excluded else "withdrawn"
+        return "pending" if row in self.pending else "completed"
+
+    def _note_dropped(self, kind: str, row: int, values: Values, arm: int | None) -> None:
+        self.values[row], self.arm[row] = values, self.arm[row] if arm is None else arm
+        self._recount(Change(kind, row, int(self.arm[row]), values))
+
+    def _recount(self, change: Change) -> None:
+        """Drops the change's unit, or takes it back, if its standing calls for that."""
+        row, arm = change.row, self.arm[change.row]
+        known, enrolled = not np.isnan(self.values[row, 0]), row in self.enrolled
+        dropped = row in self.excluded or row in self.forfeited or (row in self.withdrawn and not known)
+        if dropped != (row in self.dropped):
+            self.dropped ^= {row}
+            self.free[row] = self.member[row] and not (dropped or enrolled)
+            if arm != UNKNOWN_ARM:
+                self.arm_counts[arm] += -1 if dropped else 1
+            if known:
+                self.is_completed[row] = not dropped
+                self.outcome_counts[arm] += -1 if dropped else 1
+                (self.completed.remove if dropped else self.completed.append)(row)
+            elif dropped:
+                self.pending.pop(row, None)
+            elif enrolled:
+                self.pending[row] = None
+        self._rewrite(change)
 
     def _admit(self, row: int, arm: int) -> None:
         self.free[row] = False

@@ -196,7 +196,7 @@ class Shortlist:
     def rows(self, request: Request) -> Ints:
         """They change only when the pool does, or when the number of used units passes a power of two."""
         data = request.data
-        capacity = max(256, 1 << (len(data.enrolled) + len(data.withdrawn)).bit_length())
+        capacity = max(256, 1 << (len(data.enrolled) + len(data.dropped)).bit_length())
         if self._made_for != (capacity, data.size):
             self._made_for, self._rows = (capacity, data.size), np.flatnonzero(data.member[: data.size])
             # Half as many again as can have been used, so that the list never runs out before the pool.

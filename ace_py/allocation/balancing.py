@@ -95,7 +95,7 @@ class Minimisation(ArmRule):
 
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
-        earlier = np.array([each for each in data.enrolled if each not in data.withdrawn], np.intp)
+        earlier = np.array([each for each in data.enrolled if each not in data.dropped], np.intp)
         weights = balance_weights(data, earlier)
         earlier, weights = earlier[weights > 0], weights[weights > 0]
         x = data.x[np.append(earlier, row)]
@@ -125,7 +125,7 @@ class MatchingOnTheFly(ArmRule):
 def _enrolled_since(data: Data, revision: int) -> list[int]:
     """The design's own units."""
     rows = data.rows_since(revision, "enrol") if revision else data.enrolled
-    return [row for row in rows if row not in data.withdrawn and not data.source[row]]
+    return [row for row in rows if row not in data.dropped and not data.source[row]]
 
 
 class _Information:

@@ -1,20 +1,24 @@
 """The `ace` command."""
 
 import io
+import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
 from ace_py.errors import AceError, AceWarning
+from ace_py.study.journal import FileJournal
 from ace_py.version import __version__
 
 # Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
 COMMANDS = {
     "demo": "demo",
-    **dict.fromkeys(["init", "ask", "tell", "add", "withdraw", "amend", "extend-pool"], "study"),
+    **dict.fromkeys(["init", "ask", "tell", "add", "amend", "extend-pool"], "study"),
+    **dict.fromkeys(["withdraw", "exclude", "reinstate", "pending", "data"], "protocol"),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
     "report": "study",
     **dict.fromkeys(["hyperparameters", "covariance"], "numbers"),
@@ -25,6 +29,25 @@ COMMANDS = {
 
 class Refusal(click.ClickException):
     exit_code = 2
+
+
+STORED_BUT_NOT_SHOWN = 3
+
+
+def _stored_but_not_shown(error: BaseException) -> click.exceptions.Exit:
+    with suppress(OSError):
+        click.echo(
+            f"Error: The change was stored, but its result could not be printed ({str(error) or 'interrupted'}). "
+            "Do not ask for new units in its place: `ace pending` lists those that were enrolled, and so does the "
+            "same call with the same --key.",
+            err=True,
+        )
+    # Python flushes both streams as it ends, and a second failure would replace the exit status.
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            descriptor = stream.fileno()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    return click.exceptions.Exit(STORED_BUT_NOT_SHOWN)
 
 
 class LazyGroup(click.Group):
@@ -49,12 +72,16 @@ class LazyGroup(click.Group):
         with warnings.catch_warnings():
             warnings.simplefilter("always", AceWarning)
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Note: {message}", err=True)
+            writes = FileJournal.writes
             try:
                 return super().invoke(ctx)
-            except BrokenPipeError:
-                raise  # click ends quietly when a reader such as `head` has had enough.
-            except (AceError, OSError) as error:
-                raise Refusal(str(error)) from None
+            except (Exception, KeyboardInterrupt) as error:
+                if FileJournal.writes > writes and not isinstance(error, click.exceptions.Exit):
+                    raise _stored_but_not_shown(error) from None
+                # click ends quietly when a reader such as `head` has had enough.
+                if isinstance(error, AceError | OSError) and not isinstance(error, BrokenPipeError):
+                    raise Refusal(str(error)) from None
+                raise
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

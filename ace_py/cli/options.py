@@ -80,7 +80,8 @@ def say(message: object) -> None:
 
 
 def print_json(rows: Rows) -> None:
-    click.echo(json.dumps(_plain(rows), indent=2, allow_nan=False))
+    sys.stdout.write(json.dumps(_plain(rows), indent=2, allow_nan=False) + "\n")
+    sys.stdout.flush()
 
 
 def print_csv(rows: Rows, as_json: bool = False, header: Sequence[str] | None = None) -> None:

@@ -80,15 +80,18 @@ def init(
 @study_argument
 @click.option("-n", type=int, help="How many units. Default: 1.")
 @click.option("--arrivals", metavar="FILE", help="Units that have arrived: id and covariates.")
+@click.option("--key", help="A name for this call. Repeating it gives the same units, and enrols nobody new.")
 @real_option
 @file_options
 @json_option
-def ask(path: str, n: int | None, arrivals: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+def ask(
+    path: str, n: int | None, arrivals: str | None, key: str | None, as_json: bool, real: Any, **reading: Any
+) -> None:
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
     study = Study.open(path)
     table = None if arrivals is None else _read(study, arrivals, real, reading)
     with _listing_first_covariates(study):
-        assignments = study.run(commands.ask, n, table)
+        assignments = study.run(commands.ask, n, table, key)
     print_columns(assignments, as_json)
 
 
@@ -119,27 +122,24 @@ def add(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
     _acknowledge(receipt, as_json)
 
 
-@click.command()
-@study_argument
-@click.argument("ids", nargs=-1, required=True)
-@click.option("--reason", default="")
-def withdraw(path: str, ids: tuple[str, ...], reason: str) -> None:
-    """Stop offering, awaiting and fitting these units. They stay in the log."""
-    say(f"Units withdrawn: {Study.open(path).withdraw(ids, reason)}.")
-
-
 @click.command(context_settings={"ignore_unknown_options": True})  # so that OUTCOME may be negative
 @study_argument
 @click.argument("id")
 @click.argument("outcome", required=False)
 @click.option("--arm", help="The right arm, if the study did not assign it.")
+@click.option("--covariate", metavar="NAME=VALUE", multiple=True, help="A covariate's right value. It may be repeated.")
 @click.option("--reason", required=True)
 @real_option
-def amend(path: str, id: str, outcome: str | None, arm: str | None, reason: str, real: Any) -> None:
-    """Correct a recorded outcome. The log keeps both."""
+def amend(
+    path: str, id: str, outcome: str | None, arm: str | None, covariate: tuple[str, ...], reason: str, real: Any
+) -> None:
+    """Correct a unit's outcome or covariates. The log keeps the old values."""
+    covariates = {name: value for name, equals, value in (pair.partition("=") for pair in covariate) if equals}
+    if len(covariates) < len(covariate):
+        raise click.UsageError("Give each --covariate once, as NAME=VALUE, such as age=54.")
     study = Study.open(path)
     before = study.entries
-    study.amend(id, outcome, reason, arm=arm, real=real)
+    study.amend(id, outcome, reason, arm=arm, covariates=covariates or None, real=real)
     if study.entries > before:
         say(f"Amended unit {id}.")
 

@@ -73,7 +73,7 @@ def warn_of_losses(design: Design, data: Data) -> None:
 
 def analysed_rows(data: Data) -> list[int]:
     """The rows with outcomes, in the order in which they came, less those that are not yet due under every arm."""
-    early = set(FollowUp(data).early) if (data.pending or data.withdrawn) and data.probabilities else set()
+    early = set(FollowUp(data).early) if (data.pending or data.dropped) and data.probabilities else set()
     return [row for row in data.completed if row not in early] if early else list(data.completed)
 
 

@@ -53,7 +53,7 @@ def randomisation_test(design: Design, data: Data, seed: int, draws: int = DRAWS
 
 def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Data:
     """The same units and outcomes under another seed. Each decision knows only what the study knew at that time."""
-    given, again = data.as_given(), design.new_data(data.x.shape[1])
+    (given, corrections), again = data.as_first_given(), design.new_data(data.x.shape[1])
     again.seeds = dict(data.seeds) if own_coins else {}
     named = np.array(sorted(data.probabilities), np.intp) if design.chooses else None
     engine = Engine(design, seed, again, named)
@@ -62,8 +62,10 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
             again.append(given.take(slice(row, arm)), bool(data.member[row]))
         elif kind == "enrol":
             engine.decide(row)
-        elif kind == "withdraw":
-            again.withdraw(row)
+        elif kind in ("withdraw", "forfeit", "exclude", "reinstate"):
+            getattr(again, kind)(row)
+        elif kind == "correct":
+            again.correct(row, corrections.pop(0))
         elif kind == "recode":
             engine.fit = None
         elif kind == "set_population":

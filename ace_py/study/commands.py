@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from ace_py.study.events import State
 from ace_py.study.intake import (
     distinct_ids,
     named_columns,
+    read_batch,
     running_numbers,
     take_members,
     take_outsiders,
@@ -29,8 +30,9 @@ from ace_py.study.intake import (
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key, as_number, as_text
 from ace_py.tables.codes import read_numbers
+from ace_py.tables.ids import id_key
 from ace_py.tables.schema import check_plain_outcomes, extra_columns
-from ace_py.tables.table import Table, as_table
+from ace_py.tables.table import Table, as_table, is_table
 
 Assignments = dict[str, list[Any]]
 
@@ -40,7 +42,7 @@ def check_room(state: State, more: int) -> None:
     limits.check_limit(len(state.data.enrolled) + more, most, "enrolled units")
 
 
-def ask(state: State, n: Any, arrivals: Table | None) -> Assignments:
+def ask(state: State, n: Any, arrivals: Table | None, key: Any = None) -> Assignments:
     """The columns id, arm and probability. Where arms are observed, there is only the id."""
     design = state.design
     if arrivals is not None and design.chooses:
@@ -51,17 +53,37 @@ def ask(state: State, n: Any, arrivals: Table | None) -> Assignments:
         raise AceError("Give either a number of units or the arrivals, not both.")
     if arrivals is None:
         n = checks.whole_number(1 if n is None else n, "n", 1)
+    if key is not None:
+        if not isinstance(key, Hashable) or not (key := as_text(key)):
+            raise AceError("key must be a name for this call, such as 'week-12'.")
+        if key in state.keys:
+            return state.assignments(_asked_before(state, key, n, arrivals))
+    if arrivals is None:
         rows = _choose(state, n) if design.chooses else _assign(state, _anonymous_arrivals(state, n))
     else:
         rows = _assign(state, take_members(state, arrivals, "arrivals"))
-    assignments: Assignments = {"id": [state.roster.ids[row] for row in rows]}
-    if design.assigns:
-        arms = state.data.arm[rows].tolist()
-        assignments["arm"] = [design.arms[arm] for arm in arms]
-        assignments["probability"] = [
-            float(state.data.probabilities[row][arm]) for row, arm in zip(rows, arms, strict=True)
-        ]
-    return assignments
+    if key is not None:
+        state.write("key", {"key": key, "n": n, "rows": rows})
+    return state.assignments(rows)
+
+
+def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None) -> list[int]:
+    """The rows that the call with this key gave. Another request is refused, since its units would go unassigned."""
+    first, rows = state.keys[key]["n"], list(state.keys[key]["rows"])
+    ids, same = [state.roster.ids[row] for row in rows], n == first
+    if same and arrivals is not None:
+        column = arrivals.find(state.design.id)
+        given = ids if column is None else arrivals.ids(column)
+        if same := len(arrivals) == len(ids) and set(given) == set(ids):
+            write_new_units(state, arrivals, "arrivals", given, *read_batch(state, arrivals, given), column is None)
+            rows = [state.roster.rows[id] for id in given]
+    if not same:
+        request = f"n={first}" if first else f"other arrivals ({len(rows)} of them)"
+        raise AceError(f"The key {key!r} was used with {request}. Repeat that call, or give this one a new key.")
+    gone = sum(row in state.data.withdrawn or row in state.data.excluded for row in rows)
+    since = f" Since then, {gone} of them have been withdrawn or excluded." if gone else ""
+    notify(f"The key {key!r} was used before, so these are the same units, and nobody new was enrolled.{since}")
+    return rows
 
 
 def _choose(state: State, n: int) -> list[int]:
@@ -86,8 +108,11 @@ def _anonymous_arrivals(state: State, n: int) -> list[str]:
 def _assign(state: State, ids: list[str]) -> list[int]:
     rows = [state.roster.rows[id] for id in ids]
     for id, row in zip(ids, rows, strict=True):
-        if row in state.data.withdrawn:
-            raise AceError(f"Unit {id!r} was withdrawn, and is not assigned again. Remove it from the arrivals.")
+        if row in state.data.withdrawn or row in state.data.excluded:
+            raise AceError(
+                f"Unit {id!r} was {state.data.stage(row)}, and is not assigned again. Remove it from the arrivals, or "
+                "reinstate it."
+            )
         if state.data.source[row] != OWN:
             raise AceError(
                 f"Unit {id!r} was added with its outcome, so it cannot be assigned. Remove it from the arrivals."
@@ -192,8 +217,9 @@ def tell(state: State, table: Table) -> Receipt:
             if known and design.assigns:
                 _check_arm(state, table, position, id, arm, known)
             continue
-        if row in state.data.withdrawn and (known is None or known.outcome is None):
-            raise table.error(position, id_column, f"unit {id!r} was withdrawn, so it takes no outcome.")
+        if row in state.data.forfeited and (known is None or known.outcome is None):
+            problem = f"unit {id!r} was withdrawn under version 0.1.0, so it takes no outcome. Reinstate it first."
+            raise table.error(position, id_column, problem)
         if known is None:
             problem = f"unit {id!r} has not been asked for. Use add for a unit that was run outside the design."
             raise table.error(position, id_column, problem)
@@ -211,6 +237,8 @@ def tell(state: State, table: Table) -> Receipt:
             unchanged += 1
     for row, result in new.items():
         state.write_event("tell", row, arm=result.arm, **_fields(state, result.outcome))
+    if excluded := len(state.data.excluded.intersection(new)):
+        notify(f"{excluded} of these outcomes are of excluded units. They count only if the units are reinstated.")
     if early_arms:
         notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
     return _receipt(len(new), unchanged, empty)
@@ -227,8 +255,8 @@ def add(state: State, table: Table) -> Receipt:
             raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
         known = _enrolment(state, row)
-        if known is None and row in state.data.withdrawn:
-            raise table.error(position, id_column, f"unit {id!r} was withdrawn.")
+        if known is None and row in state.data.dropped:
+            raise table.error(position, id_column, f"unit {id!r} was {state.data.stage(row)}. Reinstate it first.")
         if known is None:
             new.append((id, arm, outcome))
         elif not known.added or known.outcome is None:
@@ -253,12 +281,10 @@ def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any 
     (id,), (outcome,), (arm,) = table.ids("id"), _outcomes(state, table, first_only=True), _arms(table, state.design)
     row = _row(state, table, 0, "id", id)
     known = _enrolment(state, row)
-    if row in state.data.withdrawn:
-        raise AceError(f"Unit {id!r} was withdrawn, so there is nothing to amend.")
     if known is None or known.outcome is None:
         raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
     if outcome is None and arm is None:
-        raise AceError("An amendment needs the right outcome, or the right arm.")
+        raise AceError("An amendment needs the right outcome, the right arm, or the right covariates.")
     if known.assigned:
         _check_arm(state, table, 0, id, arm, known)
     outcome, arm = known.outcome if outcome is None else outcome + known.outcome[1:], known.arm if arm is None else arm
@@ -269,15 +295,12 @@ def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any 
     )
 
 
-def withdraw(state: State, ids: Any, reason: Any) -> int:
+def rows_of(state: State, ids: Any) -> list[int]:
+    """The rows of one id or of several, each once."""
+    if is_table(ids):
+        raise AceError("Give one id or a list of ids, not a table. Its column of ids will do.")
     table = Arguments(id=[ids] if isinstance(ids, str) or not np.iterable(ids) else list(ids))
-    rows = dict.fromkeys(_row(state, table, position, "id", id) for position, id in enumerate(table.ids("id")))
-    new = [row for row in rows if row not in state.data.withdrawn]
-    if len(new) < len(rows):
-        notify(f"{len(rows) - len(new)} of these units had already been withdrawn.")
-    for row in new:
-        state.write_event("withdraw", row, reason=as_text(reason))
-    return len(new)
+    return list(dict.fromkeys(_row(state, table, position, "id", id) for position, id in enumerate(table.ids("id"))))
 
 
 class Arguments(Table):
@@ -299,13 +322,8 @@ def _receipt(recorded: int, unchanged: int, empty: int) -> Receipt:
 def _row(state: State, table: Table, position: int, column: str, id: str) -> int:
     if id in state.roster.rows:
         return state.roster.rows[id]
-    # Spreadsheets drop leading zeros and add decimals, and people change case.
-    number = as_number(id, ".")
-    enrolled = (state.roster.ids[row] for row in state.data.enrolled)
-    near = (
-        own for own in enrolled if as_key(own) == as_key(id) or (number is not None and as_number(own, ".") == number)
-    )
-    hint = "".join(f" Did you mean {own!r}? Ids must be exactly as first given." for own in list(near)[:1])
+    near = state.roster.known_as(id_key(id))
+    hint = f" Did you mean {near!r}? Ids must be exactly as first given." if near else ""
     raise table.error(position, column, f"the study has no unit with the id {id!r}.{hint}")
 
 

@@ -13,6 +13,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
+from ace_py.tables.cells import as_text
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.schema import Schema
 from ace_py.version import __version__
@@ -32,6 +33,11 @@ class Event(ABC):
         """Its cells in the log, beside those that every entry has."""
         return {}
 
+    def adopt_covariates(self, store: Store) -> None:
+        if "covariates" in self.fields:
+            stored = self.fields["covariates"]
+            store.adopt(Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in stored)))
+
 
 class Created(Event):
     """The seed is left out of the log: with it, a recruiter could foresee the next arm."""
@@ -46,9 +52,7 @@ class UnitsCame(Event):
     member = True
 
     def apply(self, store: Store) -> None:
-        if "covariates" in self.fields:
-            stored = self.fields["covariates"]
-            store.adopt(Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in stored)))
+        self.adopt_covariates(store)
         self.place(store, Batch.of(self.entry, len(store.roster.schema.covariates)))
 
     def place(self, store: Store, batch: Batch) -> None:
@@ -134,7 +138,43 @@ class Amended(UnitEvent):
 
 class Withdrawn(UnitEvent):
     def apply(self, store: Store) -> None:
-        store.data.withdraw(self.fields["row"])
+        (store.data.withdraw if self.fields.get("keeps_outcome") else store.data.forfeit)(self.fields["row"])
+
+
+class Excluded(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.exclude(self.fields["row"])
+
+
+class Reinstated(UnitEvent):
+    def apply(self, store: Store) -> None:
+        store.data.reinstate(self.fields["row"])
+
+
+class CovariatesCorrected(UnitEvent):
+    def apply(self, store: Store) -> None:
+        self.adopt_covariates(store)
+        extras = {name: np.array([value]) for name, value in self.fields["extras"].items()}
+        unit = Batch(np.array([self.fields["values"]], float), extras)
+        store.roster.correct(self.fields["row"], unit)
+        store.data.correct(self.fields["row"], store.roster.units(unit))
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        changes = (
+            f"{name} from {as_text(old) or 'missing'} to {as_text(new) or 'missing'}"
+            for name, (old, new) in self.fields["changes"].items()
+        )
+        return super().log_row(store) | {"detail": "; ".join(changes)}
+
+
+class KeyUsed(Event):
+    """Ends a call to `ask` that had a key."""
+
+    def apply(self, store: Store) -> None:
+        store.keys[self.fields["key"]] = self.fields
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"units": len(self.fields["rows"]), "detail": self.fields["key"]}
 
 
 EVENTS: dict[str, type[Event]] = {
@@ -148,6 +188,10 @@ EVENTS: dict[str, type[Event]] = {
     "add": Added,
     "amend": Amended,
     "withdraw": Withdrawn,
+    "exclude": Excluded,
+    "reinstate": Reinstated,
+    "correct": CovariatesCorrected,
+    "key": KeyUsed,
 }
 
 

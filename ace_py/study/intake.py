@@ -13,6 +13,7 @@ from ace_py.study.journal import FileJournal
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_key
 from ace_py.tables.codes import check_no_unit_dominates, check_one_unit
+from ace_py.tables.ids import check_new_ids
 from ace_py.tables.schema import (
     EXTRAS,
     NEVER_COVARIATES,
@@ -106,7 +107,7 @@ def read_batch(
         check_no_outcomes(table, [design.id, *extra_columns(design).values()])
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)
-    _check_columns(state, table, schema)
+    check_columns(state, table, schema)
     if design.covariates is None:
         named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
         used = NEVER_COVARIATES | set(map(as_key, named))
@@ -128,7 +129,7 @@ def read_batch(
     return schema, Batch(values, extras)
 
 
-def _check_columns(state: State, table: Table, schema: Schema) -> None:
+def check_columns(state: State, table: Table, schema: Schema) -> None:
     """Fixed lengthscales, and a propensity model that the study does not fit, know the columns only by position."""
     design, columns = state.design, schema.column_names
     fitted = not (isinstance(design.propensity, str) or design.estimates_propensity)
@@ -176,13 +177,15 @@ def write_new_units(
     state: State, table: Table, kind: str, ids: list[str], schema: Schema, batch: Batch, numbered: bool
 ) -> None:
     roster = state.roster
-    known = roster.rows
+    known, given = roster.rows, ids
     if repeats := [position for position, id in enumerate(ids) if id in known] if known else []:
         _check_unchanged(state, table, ids, repeats, schema, batch, gaps_agree=kind == "outside")
         new = [position for position, id in enumerate(ids) if id not in known]
         ids, batch = [ids[position] for position in new], batch.take(new)
     if not ids:
         return
+    if not numbered:
+        check_new_ids(table, table.require(state.design.id), given, ids, roster.known_as)
     schema.check_size(len(roster.ids) + len(ids))
     for old, grown in zip(roster.schema.covariates, schema.covariates, strict=False):
         if old.kind != "unknown" and old.levels and (levels := grown.levels[len(old.levels) :]):
@@ -208,5 +211,5 @@ def _check_unchanged(
             repeats[repeat],
             schema.covariates[index].name,
             f"the study already has a unit {ids[repeats[repeat]]!r}, with another value here. "
-            "A different unit needs its own id.",
+            "A different unit needs its own id. To correct a value, use amend.",
         )

@@ -155,6 +155,9 @@ _PROBLEMS = {
 class FileJournal(Journal):
     """Each transaction has its own connection, so a handle holds no lock or descriptor between calls."""
 
+    writes = 0
+    """The changes that this process has stored, so that a front end can tell whether a failure came after one."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__()
         self.path = Path(path).expanduser().absolute()
@@ -179,6 +182,7 @@ class FileJournal(Journal):
             journal.path.unlink()
             raise
         journal.entries = list(entries)
+        FileJournal.writes += 1
         return journal
 
     def reread(self) -> "FileJournal":
@@ -198,6 +202,7 @@ class FileJournal(Journal):
             with super().transaction(write):
                 yield
                 _commit(database, self.entries[start:])
+            FileJournal.writes += len(self.entries) > start
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:

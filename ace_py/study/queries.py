@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import UNKNOWN_ARM
+from ace_py.data import STAGES, UNKNOWN_ARM
 from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import aipw_of, not_randomised
 from ace_py.estimators.base import Effect, Estimator
@@ -185,7 +185,7 @@ def log_rows(state: State) -> list[dict[str, Any]]:
     """One row for each entry of the journal."""
     design = state.design
     chances = ["probability", *(f"probability_{arm}" for arm in design.arms)] if design.assigns else []
-    names = ["id", "arm", *chances, *design.family.columns, "previous_outcome", "reason", "units"]
+    names = ["id", "arm", *chances, *design.family.columns, "previous_outcome", "reason", "detail", "units"]
     return [
         {"entry": entry.number, "time": entry.time, "event": entry.kind}
         | dict.fromkeys(names)
@@ -216,13 +216,12 @@ def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
     return labels(state, units), roster.schema.encode(values)
 
 
-STAGES = ("pending", "completed", "withdrawn")
 _WILD_VALUES_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Status:
-    """Each enrolled unit is pending, completed or withdrawn. `withdrawn` also counts units that left the pool."""
+    """Each enrolled unit is pending, completed, withdrawn or excluded. The last two also count units of the pool."""
 
     scenario: str
     method: str
@@ -238,7 +237,7 @@ class Status:
     completed: int
     withdrawn: int
     arms: dict[str, dict[str, int]]
-    """The same three counts within each arm."""
+    """The same four counts within each arm."""
     cost: float | None
     """Of all enrolled units, if the design has costs."""
     level: float
@@ -251,16 +250,22 @@ class Status:
     """Why `width` or `units_needed` is missing."""
     wild: str = ""
     """The covariates' values that the models set aside, if there are any."""
+    excluded: int = 0
+    outcomes: int = 0
+    """Those that count: of the completed units, and of any withdrawn unit that has one."""
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
         available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
+        kept = f" ({self.outcomes - self.completed} with outcomes that count)" if self.outcomes > self.completed else ""
+        excluded = f", {self.excluded} excluded" if self.excluded else ""
+        shown = STAGES if self.excluded else STAGES[:-1]
         lines = [
             f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
             f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
-            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn.",
+            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn{kept}{excluded}.",
             *(
-                f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items())}"
+                f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items() if stage in shown)}"
                 for arm, counts in self.arms.items()
             ),
         ]
@@ -279,13 +284,7 @@ def status(state: State, target: float | None, level: float) -> Status:
     design, data, level = state.design, state.data, checks.level(level)
     if target is not None and not checks.number("width", target):
         raise AceError("width must be above 0.")
-    counts = Counter(
-        (
-            int(data.arm[row]),
-            "withdrawn" if row in data.withdrawn else "pending" if row in data.pending else "completed",
-        )
-        for row in data.enrolled
-    )
+    counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
     width, needed, note = _precision(state, target, level)
     return Status(
         design.scenario,
@@ -296,8 +295,10 @@ def status(state: State, target: float | None, level: float) -> Status:
         enrolled=len(data.enrolled),
         added=data.added,
         pending=len(data.pending),
-        completed=len(data.completed),
-        withdrawn=len(state.data.withdrawn),
+        completed=sum(n for (_, stage), n in counts.items() if stage == "completed"),
+        withdrawn=len(data.withdrawn - data.excluded),
+        excluded=len(data.excluded),
+        outcomes=len(data.completed),
         arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
         cost=_cost(state),
         level=level,

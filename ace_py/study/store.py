@@ -1,7 +1,7 @@
 """A study's units: their ids and covariates as the user gave them, beside the arrays that the models see."""
 
 from bisect import bisect_right
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ace_py.data import UNKNOWN_ARM, Units
 from ace_py.design import Design
 from ace_py.maths.linalg import Floats
 from ace_py.study.journal import Entry
+from ace_py.tables.ids import id_key
 from ace_py.tables.schema import Schema
 
 _STORED = np.dtype("<f8")
@@ -54,6 +55,10 @@ class Roster:
         self.batches: list[Batch] = []
         self.population: Batch | None = None
         self.population_ids: list[str] = []
+        self.corrected: list[Batch] = []
+        """What a unit had before each correction."""
+        self._spellings: dict[str, str] = {}
+        self._spelled = 0
         self._starts: list[int] = []
         self._rows: dict[str, int] = {}
 
@@ -63,6 +68,13 @@ class Roster:
         known = len(self._rows)
         self._rows.update(zip(self.ids[known:], range(known, len(self.ids)), strict=True))
         return self._rows
+
+    def known_as(self, key: str) -> str | None:
+        """The id that has this `id_key`, if there is one."""
+        if self._spelled < len(self.ids):
+            self._spellings |= {own: id for id in self.ids[self._spelled :] if (own := id_key(id)) != id}
+            self._spelled = len(self.ids)
+        return key if key in self.rows else self._spellings.get(key)
 
     def extend(self, ids: list[str], batch: Batch, numbered: bool) -> None:
         self.numbered &= numbered
@@ -78,6 +90,21 @@ class Roster:
         index = bisect_right(self._starts, row) - 1
         values: Floats = self.batches[index].values[row - self._starts[index]]
         return values
+
+    def unit(self, row: int) -> Batch:
+        index = bisect_right(self._starts, row) - 1
+        return self.batches[index].take([row - self._starts[index]])
+
+    def correct(self, row: int, unit: Batch) -> None:
+        self.corrected.append(self.unit(row))
+        index = bisect_right(self._starts, row) - 1
+        batch, place = self.batches[index], row - self._starts[index]
+        # The arrays are at first the journal's own bytes, which cannot be written.
+        batch.values = np.require(batch.values, requirements="W")
+        batch.values[place] = unit.values[0]
+        for name, values in unit.extras.items():
+            batch.extras[name] = np.require(batch.extras[name], requirements="W")
+            batch.extras[name][place] = values[0]
 
     def all_values(self) -> Floats:
         return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
@@ -99,7 +126,7 @@ class Roster:
         # Words such as NA were kept as levels while the type was unknown. Beside numbers or yes and no, they are gaps.
         for position, (old, new) in enumerate(zip(self.schema.covariates, schema.covariates, strict=False)):
             if old.kind == "unknown" and new.kind in ("number", "boolean"):
-                for batch in filter(None, (*self.batches, self.population)):
+                for batch in filter(None, (*self.batches, *self.corrected, self.population)):
                     batch.values = batch.values.copy()
                     batch.values[:, position] = np.nan
         self.schema, self.settled = schema, True
@@ -114,6 +141,9 @@ class Store:
         self.data = design.new_data(0)
         self.fit: Fit | None = None
         """The hyperparameters of the last decision."""
+        self.keys: dict[str, dict[str, Any]] = {}
+        """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
+        self.closed = False
 
     def adopt(self, schema: Schema) -> None:
         """Takes covariates that are new, or have gained a type or a category."""
@@ -121,8 +151,21 @@ class Store:
         roster.adopt(schema)
         self.design, self.fit = self._as_given.for_columns(schema.column_labels), None
         self.data.recode(schema.encode(roster.all_values()))
+        self.data.corrected = [
+            (row, replace(unit, x=schema.encode(before.values)))
+            for (row, unit), before in zip(self.data.corrected, roster.corrected, strict=True)
+        ]
         if roster.population is not None:
             self.data.set_population(roster.units(roster.population))
+
+    def assignments(self, rows: list[int]) -> dict[str, list[Any]]:
+        """The columns id, arm and probability. Where arms are observed, there is only the id."""
+        columns: dict[str, list[Any]] = {"id": [self.roster.ids[row] for row in rows]}
+        if self.design.assigns:
+            arms, chances = self.data.arm[rows].tolist(), self.data.probabilities
+            columns["arm"] = [self.design.arms[arm] for arm in arms]
+            columns["probability"] = [float(chances[row][arm]) for row, arm in zip(rows, arms, strict=True)]
+        return columns
 
     def arm_name(self, arm: int | None) -> str | None:
         return None if arm is None or arm == UNKNOWN_ARM else self.design.arms[arm]

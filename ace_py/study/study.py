@@ -16,7 +16,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
-from ace_py.study import commands, numbers, queries
+from ace_py.study import commands, corrections, numbers, queries, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
@@ -130,12 +130,17 @@ class Study:
         journal.receive(load_entries(text), "The text")
         return cls._restore(journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type)
 
-    def ask(self, n: int | None = None, *, arrivals: TableLike = None, real: Real = None) -> "DataFrame":
-        """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm."""
+    def ask(
+        self, n: int | None = None, *, arrivals: TableLike = None, key: str | None = None, real: Real = None
+    ) -> "DataFrame":
+        """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm.
+
+        A `key` names the call. If the call is repeated with it, the same units come back and nobody new is enrolled.
+        """
         if is_table(n):
             raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
-        return _frame_about(table, self.run(commands.ask, n, table))
+        return _frame_about(table, self.run(commands.ask, n, table, key))
 
     def tell(self, outcomes: TableLike, *, real: Real = None) -> Receipt:
         """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
@@ -148,14 +153,34 @@ class Study:
         return self.run(commands.add, table)
 
     def withdraw(self, ids: Any, reason: str = "") -> int:
-        """Stop offering, awaiting and fitting the units with these `ids`, for a `reason`. Returns how many left."""
-        if is_table(ids):
-            raise AceError("withdraw takes one id or a list of ids, not a table. Give its column of ids.")
-        return self.run(commands.withdraw, ids, reason)
+        """Stop offering and awaiting the units with these `ids`, for a `reason`. Returns how many left.
 
-    def amend(self, id: Any, outcome: Any = None, reason: str = "", *, arm: Any = None, real: Real = None) -> None:
-        """Correct the `outcome` of the unit with this `id`, or an `arm` that was not assigned, for a `reason`."""
-        self.run(commands.amend, id, outcome, arm, reason, real)
+        Their outcomes still count, even those that come later.
+        """
+        return self.run(corrections.withdraw, ids, reason)
+
+    def exclude(self, ids: Any, reason: str = "") -> int:
+        """Take the units with these `ids` out of the analysis, for a `reason`. Returns how many."""
+        return self.run(corrections.exclude, ids, reason)
+
+    def reinstate(self, ids: Any, reason: str = "") -> int:
+        """Undo the withdrawal or exclusion of the units with these `ids`, for a `reason`. Returns how many."""
+        return self.run(corrections.reinstate, ids, reason)
+
+    def amend(
+        self,
+        id: Any,
+        outcome: Any = None,
+        reason: str = "",
+        *,
+        arm: Any = None,
+        covariates: Mapping[str, Any] | None = None,
+        real: Real = None,
+    ) -> None:
+        """Correct the `outcome`, `covariates` or an observed `arm` of the unit with this `id`, for a `reason`."""
+        if covariates is None:
+            return self.run(commands.amend, id, outcome, arm, reason, real)
+        self.run(corrections.amend, id, covariates, reason, real, outcome, arm)
 
     def extend_pool(self, units: TableLike, *, real: Real = None) -> int:
         """Add a table of `units` to the pool. Returns how many were new."""
@@ -242,6 +267,14 @@ class Study:
     def status(self, width: float | None = None, level: float = 0.95) -> Status:
         """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`."""
         return self.read(status, width, level)
+
+    def pending(self) -> "DataFrame":
+        """The units whose outcomes are awaited, as `ask` gave them, with the time and the key of that call."""
+        return _frame(self.read(unit_tables.pending))
+
+    def data(self) -> "DataFrame":
+        """A row for each enrolled unit: its id, arm, outcomes, standing and covariates."""
+        return _frame(self.read(unit_tables.analysis_data))
 
     def log(self) -> "DataFrame":
         """A row for each entry of the journal."""

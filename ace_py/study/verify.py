@@ -74,7 +74,7 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
         return "has no seed of its own." if state.concealed else "has a seed of its own, in place of the study's."
     if state.roster.ids[logged.row : logged.row + 1] != [entry.fields["id"]]:
         return f"is not the unit in row {logged.row}."
-    if logged.row in state.data.enrolled or logged.row in state.data.withdrawn:
+    if logged.row in state.data.enrolled or logged.row in state.data.dropped:
         return "had already been enrolled or withdrawn."
     if not state.design.assigns:
         return None

@@ -247,6 +247,13 @@ class Schema:
             for covariate, column in zip(self.covariates, values.T, strict=True)
         }
 
+    def plain(self, values: Floats) -> dict[str, float | str | None]:
+        """One unit's covariates by name: numbers, categories, and None where missing."""
+        return {
+            covariate.name: None if np.isnan(value) else covariate.levels[int(value)] if covariate.levels else value
+            for covariate, value in zip(self.covariates, values.tolist(), strict=True)
+        }
+
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, Ints]:
         """Each column's covariate; the columns that indicate a level; and those levels."""

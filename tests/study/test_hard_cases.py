@@ -26,10 +26,10 @@ def pending(study):
     return sorted(set(log.id[log.event == "assign"]) - set(log.id[log.event.isin(["tell", "withdraw"])]))
 
 
-@pytest.mark.parametrize(("scenario", "seed"), [*((name, 1) for name in DESIGNS), ("pool", None), ("arrivals", None)])
-def test_reopening_after_each_step_changes_no_assignment(scenario, seed, people, results, path, tmp_path):
+@pytest.mark.parametrize("scenario", DESIGNS)
+def test_reopening_after_each_step_changes_no_assignment(scenario, people, results, path, tmp_path):
     design, units = DESIGNS[scenario], people()
-    straight = ace.Study(design, pool=units if design.chooses else None, seed=seed, path=path)
+    straight = ace.Study(design, pool=units if design.chooses else None, seed=1, path=path)
     copy = shutil.copy(path, tmp_path / "copy.ace")
     for step in range(30):
         arrivals = None if design.chooses else units[step : step + 1]
@@ -71,17 +71,17 @@ def test_a_known_id_with_other_covariates_is_refused(people):
         study.ask(arrivals=people(3).assign(age=19))
 
 
-def test_a_withdrawn_unit_is_only_in_the_log_and_the_counts(running):
+def test_a_withdrawn_unit_is_not_awaited_and_its_outcome_counts(running):
     waiting, told = pending(running)[0], running.log().query("event == 'tell'").id.iloc[0]
     assert running.withdraw([waiting, told], "moved away") == 2
     status = running.status()
     assert (status.enrolled, status.pending, status.completed, status.withdrawn) == (16, 1, 13, 2)
     assert sum(counts["withdrawn"] for counts in status.arms.values()) == 2
-    assert running.estimate().n == 13
+    assert running.estimate().n == status.outcomes == 14
     assert running.log().query("reason == 'moved away'").id.tolist() == [waiting, told]
     assert not {waiting, told} & set(running.ask(24).id)
-    with pytest.raises(ace.AceError, match="was withdrawn"):
-        running.tell({"id": [waiting], "outcome": [1]})
+    running.tell({"id": [waiting], "outcome": [1]})
+    assert running.status().outcomes == 15
 
 
 def test_a_withdrawn_arrival_is_not_assigned_again(people):

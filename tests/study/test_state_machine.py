@@ -83,8 +83,7 @@ class StoredStudy(RuleBasedStateMachine):
     def tell(self, rows):
         given = {id: outcome for id, outcome in rows.items() if outcome is not None}
         allowed = all(
-            self.outcomes[id] == outcome if id in self.outcomes else id in self.asked and id not in self.withdrawn
-            for id, outcome in given.items()
+            self.outcomes[id] == outcome if id in self.outcomes else id in self.asked for id, outcome in given.items()
         )
         table = {"id": list(rows), "outcome": list(rows.values())}
         table |= {} if self.design.assigns else {"arm": self.arms(rows)}
@@ -100,7 +99,7 @@ class StoredStudy(RuleBasedStateMachine):
     @rule(data=st.data())
     def amend(self, data):
         id, outcome = data.draw(st.sampled_from(self.asked or IDS)), data.draw(self.possible)
-        if self.both(id in self.outcomes and id not in self.withdrawn, lambda study: study.amend(id, outcome, "typo")):
+        if self.both(id in self.outcomes, lambda study: study.amend(id, outcome, "typo")):
             self.outcomes[id] = outcome
 
     @rule()
@@ -112,8 +111,7 @@ class StoredStudy(RuleBasedStateMachine):
         records, ids = self.study.engine.data, self.study.ids
         assert [ids[row] for row in records.enrolled] == self.asked
         assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.withdrawn
-        fitted = {id: outcome for id, outcome in self.outcomes.items() if id not in self.withdrawn}
-        assert {ids[row]: records.values[row, 0] for row in records.completed} == fitted
+        assert {ids[row]: records.values[row, 0] for row in records.completed} == self.outcomes
 
     def teardown(self):
         with self.folder:

@@ -1,0 +1,102 @@
+"""Corrections to units: withdrawals, exclusions, reinstatements and covariates. None changes a past assignment."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.errors import AceError, notify
+from ace_py.estimators.propensity import check_weights
+from ace_py.study import commands
+from ace_py.study.commands import Arguments, rows_of
+from ace_py.study.events import State
+from ace_py.study.intake import check_columns
+from ace_py.tables.cells import as_key, as_text
+from ace_py.tables.schema import EXTRAS, Schema, extra_columns, read_extras
+from ace_py.tables.table import as_table
+
+
+def withdraw(state: State, ids: Any, reason: Any) -> int:
+    rows = rows_of(state, ids)
+    new = [row for row in rows if row not in state.data.withdrawn]
+    return _write(state, "withdraw", rows, new, "had already been withdrawn", reason, keeps_outcome=True)
+
+
+def exclude(state: State, ids: Any, reason: Any) -> int:
+    rows = rows_of(state, ids)
+    if not as_text(reason):
+        raise AceError("An exclusion needs a reason.")
+    new = [row for row in rows if row not in state.data.excluded]
+    return _write(state, "exclude", rows, new, "had already been excluded", reason)
+
+
+def reinstate(state: State, ids: Any, reason: Any) -> int:
+    rows = rows_of(state, ids)
+    new = [row for row in rows if row in state.data.withdrawn or row in state.data.excluded]
+    return _write(state, "reinstate", rows, new, "had been neither withdrawn nor excluded", reason)
+
+
+def _write(state: State, kind: str, rows: list[int], new: list[int], idle: str, reason: Any, **fields: Any) -> int:
+    if len(new) < len(rows):
+        notify(f"{len(rows) - len(new)} of these units {idle}.")
+    for row in new:
+        state.write_event(kind, row, reason=as_text(reason), **fields)
+    return len(new)
+
+
+def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcome: Any, arm: Any) -> None:
+    """Corrects a unit's covariates, and its outcome or arm if either is given."""
+    if not as_text(reason):
+        raise AceError("An amendment needs a reason.")
+    if not isinstance(covariates, Mapping) or not covariates:
+        raise AceError("covariates must map each column's name to its right value, as in {'age': 54}.")
+    (row,) = rows_of(state, [id])
+    roster, design = state.roster, state.design
+    extras = extra_columns(design)
+    columns = [*(covariate.name for covariate in roster.schema.covariates), *extras.values()]
+    if not columns:
+        raise AceError("The study has no covariates to amend.")
+    keyed = {as_key(name): name for name in columns}
+    given = {}
+    for name, value in covariates.items():
+        column = keyed.get(as_key(name)) or checks.one_of("covariate", name, columns)
+        if np.ndim(value):
+            raise AceError(f"Give {column!r} one value, not several.")
+        given[column] = [value]
+    table = as_table(Arguments(**given), real=real, missing=design.missing)
+
+    old = roster.unit(row)
+    new, read = old.take([0]), list(roster.schema.covariates)
+    for position, covariate in enumerate(read):
+        if covariate.name in given:
+            read[position], new.values[:, position] = covariate.read(table, lambda at=position: roster.column(at))  # type: ignore[misc]
+    schema = Schema(tuple(read))
+    schema.check_size(len(roster.ids))
+    check_columns(state, table, schema)
+    given_extras = read_extras(table, design, optional=EXTRAS, known=roster.column)
+    new.extras |= {name: values for name, values in given_extras.items() if name in old.extras}
+
+    before, after = roster.schema.plain(old.values[0]), schema.plain(new.values[0])
+    for name, values in new.extras.items():
+        before[extras[name]], after[extras[name]] = float(old.extras[name][0]), float(values[0])
+    if changed := [name for name in after if after[name] != before[name]]:
+        for covariate, grown in zip(roster.schema.covariates, read, strict=True):
+            if covariate.levels and len(grown.levels) > len(covariate.levels):
+                notify(f"New in column {covariate.name!r}: the category {grown.levels[-1]!r}.")
+        state.write_event(
+            "correct",
+            row,
+            values=[None if math.isnan(value) else value for value in new.values[0].tolist()],
+            extras={name: float(values[0]) for name, values in new.extras.items()},
+            changes={name: [before[name], after[name]] for name in changed},
+            reason=as_text(reason),
+            **roster.changes(schema),
+        )
+        if design.chooses:
+            check_weights(design, state.data)
+    else:
+        notify(f"No covariate changed: those are the values that unit {roster.ids[row]!r} already has.")
+    if outcome is not None or arm is not None:
+        commands.amend(state, id, outcome, arm, reason, real)
