@@ -9,7 +9,16 @@ from click.core import ParameterSource
 import ace_py
 from ace_py.cli.options import json_option, plot_option, print_table, say, split_names
 from ace_py.cli.settings import design_options
-from ace_py.cli.simulation import execution_options, given, plug_in, problem_options, take_problems
+from ace_py.cli.simulation import (
+    condition_options,
+    execution_options,
+    given,
+    metrics_option,
+    plug_in,
+    problem_options,
+    take_problems,
+)
+from ace_py.simulation.metrics import named_metrics
 from ace_py.simulation.setup import refuse_unused, set_up
 from ace_py.testing.baseline import SUITES, Case, is_built_in
 from ace_py.testing.conformance import check_plug_in
@@ -24,6 +33,7 @@ def _plug_in(context: click.Context, parameter: click.Parameter, name: str | Non
 
 method_option = click.option("--method", callback=_plug_in, help="A name or module:function.")
 model_option = click.option("--model", callback=_plug_in, help="joint, paper or module:name.")
+estimator_option = click.option("--estimator", callback=_plug_in, help="A name or module:name.")
 problem_option = click.option(
     "--problem", "problems", multiple=True, help="A problem of your own, as `ace simulate` takes it. May be repeated."
 )
@@ -34,6 +44,9 @@ problem_option = click.option(
 @click.option("--suite", type=click.Choice(list(SUITES)), default="quick", show_default=True)
 @method_option
 @model_option
+@estimator_option
+@metrics_option
+@condition_options
 @click.option("--replications", type=int, help="In each case.  [default: 50 in quick, 400 in full, else 100]")
 @click.option("--seed", type=int, default=1, show_default=True)
 @click.option("--overwrite", is_flag=True, help="Replace an earlier baseline.")
@@ -56,7 +69,7 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
     for name, problem in zip(problems, take_problems(problems, options), strict=True):
         for scenario in scenarios:
             # Each option goes to the scenarios that take it.
-            unused.append(set_up(problem, scenario, own)[1])
+            unused.append(set_up(problem, scenario, own, metrics=named_metrics(options.get("metrics")))[1])
             taken = {setting: value for setting, value in own.items() if setting not in unused[-1]}
             cases.append(Case(name if is_built_in(name) else problem, scenario, n, **taken))
     refuse_unused(unused, own)
@@ -69,9 +82,12 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
 @click.argument("file")
 @method_option
 @model_option
+@estimator_option
+@metrics_option
+@condition_options
 @click.option("--scenarios", callback=split_names, help="Only these.  [default: all that take the change]")
-@click.option("--margin", default=MARGIN, show_default=True, help="The relative rise in RMSE or regret to tolerate.")
-@click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in coverage to tolerate.")
+@click.option("--margin", default=MARGIN, show_default=True, help="The relative rise in a loss to tolerate.")
+@click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in a share to tolerate.")
 @click.option("--level", default=0.95, show_default=True, help="The level at which all the intervals hold together.")
 @click.option("--coins", type=int, help="A number above 0 gives the method other random numbers.")
 @plot_option(f"The forest plot.  [default: {FOREST}]")
@@ -103,6 +119,7 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
 @click.option("--method", callback=_plug_in, help="An acquisition, as module:function.")
 @click.option("--kernel", callback=_plug_in, help="A radial kernel, as module:function.")
 @model_option
+@estimator_option
 @click.option("--scenario", default="pool", show_default=True, help="The one that the acquisition is for.")
 @json_option
 def check(as_json: bool, **options: Any) -> None:

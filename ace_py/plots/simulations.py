@@ -1,6 +1,7 @@
 """What simulations show: methods compared, plans, and regression checks."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from ace_py.estimators.best_arm import arm_beliefs
 from ace_py.plots import bandits
 from ace_py.plots.style import BLUE, GREY, INK, ORANGE, SIZE, colours, legend, name_rows, percent, plain, prepared
 from ace_py.simulation.loop import example_study
+from ace_py.simulation.metrics import SHARES
 from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Simulation
 
@@ -119,16 +121,19 @@ def _curves(plan: "Plan", figure: str, aim: float | None, ax: Axes) -> Axes:
 
 
 _STYLES = {"better": (BLUE, "<"), "no worse": (GREY, "o"), "undecided": (ORANGE, "D"), "worse": ("#c2383c", ">")}
-_LOSSES = {"rmse": "RMSE", "regret": "Regret", "coverage": "Coverage"}
 _FURTHEST = 10.0
+
+
+def _figure_name(figure: str) -> str:
+    return figure.upper() if figure in ("rmse", "pehe") else figure.replace("_", " ").capitalize()
 
 
 def forest(regression: "Regression", ax: Axes | None = None) -> Axes:
     """Each comparison's interval, with worse to the right. The band is the margin."""
-    records = [record for record in regression.records() if record["figure"] in _LOSSES]
+    records = [record for record in regression.records() if record["figure"] != "failures"]
     ax = _with_room(prepared(None, "x"), regression) if ax is None else prepared(ax, "x")
-    ax.set_xlabel("Rise in RMSE or regret, or fall in coverage (points)")
-    signs = np.array([-1 if record["figure"] == "coverage" else 1 for record in records])
+    ax.set_xlabel("Rise in a loss, or fall in coverage or power (points)")
+    signs = np.array([-1 if record["figure"] in SHARES else 1 for record in records])
     harms = np.array([[record[name] for name in ("change", "lower", "upper")] for record in records]).reshape(-1, 3)
     harms = np.minimum(harms * signs[:, None], _FURTHEST)
     ax.barh(range(len(records)), [record["margin"] for record in records], 1, color="#edf0f3", label="margin")
@@ -137,10 +142,12 @@ def forest(regression: "Regression", ax: Axes | None = None) -> Axes:
         if rows := [row for row, record in enumerate(records) if record["verdict"] == verdict]:
             ax.hlines(rows, harms[rows, 1], harms[rows, 2], color=colour)
             ax.plot(harms[rows, 0], rows, marker, color=colour, markersize=5, label=verdict)
-    for row in np.flatnonzero(np.diff([list(_LOSSES).index(record["figure"]) for record in records])):
+    for row in np.flatnonzero([one["figure"] != other["figure"] for one, other in pairwise(records)]):
         ax.axhline(row + 0.5, color=GREY, linewidth=0.5)
     name_rows(ax, [record["case"] for record in records])
-    ax.set_yticklabels([f"{_LOSSES[record['figure']]}: {plain(record['case'])}" for record in records], size="small")
+    ax.set_yticklabels(
+        [plain(f"{_figure_name(record['figure'])}: {record['case']}") for record in records], size="small"
+    )
     ax.set_xscale("function", functions=(lambda harm: np.arcsinh(4 * harm), lambda place: np.sinh(place) / 4))
     low, high = harms.min(initial=-0.1), harms.max(initial=0.2)
     ax.set_xlim(1.1 * low, 1.1 * high if high < _FURTHEST else high)

@@ -11,8 +11,7 @@ from ace_py.allocation.coin import generator, with_floor
 from ace_py.data import Data, Units
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Estimator
-from ace_py.estimators.registry import estimator_named
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.maths.beliefs import RunningMeans
 from ace_py.maths.linalg import Floats
 from ace_py.simulation.loop import Look, Replication, look_at
@@ -99,7 +98,7 @@ def replicate_together(
     n: int,
     seed: int,
     group: range,
-    estimators: Sequence[str | Estimator | None],
+    estimators: Sequence[AnyEstimator],
     looks: Sequence[int],
     level: float,
     coins: int,

@@ -18,8 +18,8 @@ import numpy as np
 from ace_py import checks, limits
 from ace_py.design import Design
 from ace_py.errors import AceError, AceWarning, WorkerLost
-from ace_py.estimators.base import Effect, Estimator
-from ace_py.estimators.registry import ESTIMATORS
+from ace_py.estimators.base import Effect
+from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named
 from ace_py.plug_ins import PLUG_INS, difference, record_of
 from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
 from ace_py.simulation.conditions import IDEAL, Conditions
@@ -150,7 +150,7 @@ class Experiment:
     n: int
     replications: int
     seed: int
-    estimators: Sequence[str | Estimator | None] = (None,)
+    estimators: Sequence[AnyEstimator] = (None,)
     looks: Sequence[int] = ()
     redraw_warmup: bool = False
     level: float = 0.95
@@ -173,6 +173,13 @@ class Experiment:
         ]
         self.level = checks.level(self.level)
         self.estimators = estimated_by(design, self.estimators)
+        own = [
+            estimator_named(each, design).name
+            for each in self.estimators
+            if not isinstance(each, str | None) and each not in ESTIMATORS.values()
+        ]
+        if len({*own, *ESTIMATORS}) < len(own) + len(ESTIMATORS):
+            raise AceError(f"Each estimator of your own needs a name of its own, and these are {', '.join(own)}.")
         self.conditions.shifts(self.n)
         if world := self._world(0):
             self.conditions.dropout_chances(design, world.units.x)

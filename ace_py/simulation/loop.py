@@ -14,7 +14,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.propensity import known_weights
-from ace_py.estimators.registry import estimates, estimator_named
+from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.metrics import Finished, Metrics, measure
@@ -144,7 +144,7 @@ def replicate(
     n: int,
     seed: int,
     index: int,
-    estimators: Sequence[str | Estimator | None] = (None,),
+    estimators: Sequence[AnyEstimator] = (None,),
     looks: Sequence[int] = (),
     redraw_warmup: bool = False,
     level: float = 0.95,

@@ -86,6 +86,8 @@ def detected(effect: Effect, truth: float) -> bool:
 METRICS: dict[str, Metric] = {metric.__name__: metric for metric in (pehe, unit_coverage, policy_regret)}
 OF_ESTIMATES = ("rmse", "coverage", "power")
 """These are read off the estimates, and "regret" off the decisions, so they need no function."""
+SHARES = ("coverage", "unit_coverage", "power")
+"""Higher is better, and a change is in points. Any other figure is a loss, and its change is relative."""
 _COLUMNS = {"scenario", "estimand", "method", "estimator", "contrast", "n", "mean", "truth", "bias", "half_width"}
 _COLUMNS |= {"given_best", "picks_best", "replications", "failed", "failures", "seed", "weights", "cost", "case"}
 

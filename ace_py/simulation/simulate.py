@@ -11,6 +11,7 @@ from ace_py.allocation.base import Allocator
 from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
 from ace_py.estimators.base import Estimator
+from ace_py.estimators.registry import AnyEstimator
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.conditions import Conditions, Drift, Dropout
@@ -29,7 +30,7 @@ def simulate(
     methods: Sequence[str | Acquisition | Allocator | None] | str | Acquisition | Allocator = (None, "random"),
     n: int = 100,
     replications: int = 50,
-    estimators: Sequence[str | Estimator | None] | str | Estimator = (None,),
+    estimators: Sequence[AnyEstimator] | AnyEstimator = (None,),
     looks: Sequence[int] = (),
     metrics: Any = (),
     batch: int = 1,
@@ -54,7 +55,7 @@ def simulate(
         methods: Names or plug-ins. None is the scenario's default.
         n: The units in each study.
         replications: The studies for each method.
-        estimators: Names or `Estimator`s. None is the scenario's default.
+        estimators: Names, functions or `Estimator`s. None is the scenario's default.
         looks: Sizes below `n` at which to estimate as well.
         metrics: Any of "pehe", "unit_coverage", "policy_regret", "power", "regret" and your own functions.
         batch: The units that are assigned at once.

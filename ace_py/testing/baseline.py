@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,14 @@ from ace_py import checks
 from ace_py.allocation.coin import uniform
 from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
+from ace_py.estimators.base import Estimator
+from ace_py.estimators.registry import AnyEstimator, estimator_named
+from ace_py.plug_ins import plug_in_name, record_of
 from ace_py.scenarios import SCENARIOS, scenario_named
 from ace_py.simulation.catalogue import as_problem, built_in
+from ace_py.simulation.conditions import CONDITIONS, Conditions, Drift, Dropout
 from ace_py.simulation.experiment import MOST_REPLICATIONS, Experiment, refuse_if_all_failed, run_experiments
+from ace_py.simulation.metrics import METRICS, Metrics, named_metrics
 from ace_py.simulation.problems import FAMILIES, AnyProblem
 from ace_py.simulation.setup import own_columns, refuse_unused, set_up
 from ace_py.simulation.workers import Execution
@@ -26,7 +31,8 @@ from ace_py.version import __version__
 class Case:
     """A case for `baseline`: `n` units of a `problem` in a `scenario`, under an optional `name`.
 
-    `settings` are those of `Design`. The rest follow the package's defaults.
+    `settings` are those of `Design`, and `simulate`'s batch, delay, dropout and drift.
+    The rest follow the package's defaults.
     """
 
     problem: AnyProblem | str
@@ -34,15 +40,19 @@ class Case:
     n: int
     name: str
     settings: Mapping[str, Any]
+    conditions: Conditions
 
     def __init__(
         self, problem: AnyProblem | str, scenario: str = "pool", n: int = 60, name: str | None = None, **settings: Any
     ) -> None:
         scenario = checks.one_of("scenario", scenario, SCENARIOS)
+        conditions = Conditions.of(**{name: settings.pop(name, None) for name in CONDITIONS})
         settings = known_settings(settings)
         label = problem if isinstance(problem, str) else as_problem(problem).name
-        name = str(name or f"{label} {scenario} {settings.get('estimand', '')}").strip()
-        vars(self).update(problem=problem, scenario=scenario, n=n, name=name, settings=settings)
+        estimand = settings.get("estimand", "")
+        parts = [label, scenario, plug_in_name(estimand) if callable(estimand) else estimand, *conditions.settings()]
+        name = str(name or " ".join(map(str, filter(None, parts)))).strip()
+        vars(self).update(problem=problem, scenario=scenario, n=n, name=name, settings=settings, conditions=conditions)
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ SUITES = {
             Case("binary", "arrivals", 30),
             Case("rough", "bandit", 50, better="higher"),
             Case(_THREE_ARMS, "bandit", 100),
+            Case("interactions", "pool", 40, batch=10, delay=10),
+            Case("linear", "arrivals", 40, batch=5, dropout=(0.1, 0.3), drift=1),
         ),
     ),
     "full": Suite(
@@ -87,6 +99,11 @@ SUITES = {
             Case("rough", "bandit", 100, better="higher"),
             Case(_THREE_ARMS, "bandit", 300),
             Case("bernoulli:0.2,0.35", "bandit", 300),
+            Case("franke", "pool", 100, batch=25),
+            Case("rough", "arrivals", 60, batch=10, delay=20),
+            Case("linear", "arrivals", 60, dropout=(0.1, 0.3)),
+            Case("stepped", "pool", 60, delay=10, drift=1),
+            Case(_THREE_ARMS, "bandit", 300, batch=20, delay=20),
         ),
     ),
     "none": Suite(100, ()),
@@ -117,6 +134,12 @@ def baseline(
     problems: Any = (),
     method: Any = None,
     model: Any = None,
+    estimator: AnyEstimator = None,
+    metrics: Any = (),
+    batch: int | None = None,
+    delay: int | None = None,
+    dropout: Dropout | None = None,
+    drift: Drift | None = None,
     replications: int | None = None,
     seed: int = 1,
     overwrite: bool = False,
@@ -135,6 +158,12 @@ def baseline(
         problems: Your own problems, or `Case`s.
         method: Used in each case that takes it. The other cases keep their own.
         model: Likewise.
+        estimator: Likewise.
+        metrics: As in `simulate`. RMSE, coverage and regret are always stored.
+        batch: As in `simulate`, for every case.
+        delay: Likewise.
+        dropout: Likewise.
+        drift: Likewise.
         replications: The studies in each case. By default, the suite's own number.
         seed: Fixes the units, the noise and the coins.
         overwrite: Whether to replace an earlier baseline.
@@ -151,19 +180,37 @@ def baseline(
     count = chosen.replications if replications is None else replications
     count = checks.number("replications", count, MOST_REPLICATIONS, lowest=LEAST_REPLICATIONS, whole=True)
     changes, experiments, given, untaken = changes_of(method, model, settings), [], [], []
+    metrics, conditions = named_metrics(metrics), given_conditions(batch, delay, dropout, drift)
     for case in chosen.cases:
         problem = as_problem(case.problem)
-        design, unused, refused = changed_design(problem, case.scenario, case.settings, changes)
+        design, unused, refused = changed_design(problem, case.scenario, case.settings, changes, metrics=metrics)
         if design is None:
-            design, unused = set_up(problem, case.scenario, case.settings)
+            design, unused = set_up(problem, case.scenario, case.settings, metrics=metrics)
         if own := {
             name: value for name, value in (own_columns(problem) | dict(case.settings)).items() if name in unused
         }:
             # A case's own setting may give way to a change, but must not be idle both with it and without.
-            refuse_unused([unused, set_up(problem, case.scenario, case.settings)[1]], own)
+            refuse_unused([unused, set_up(problem, case.scenario, case.settings, metrics=metrics)[1]], own)
+        refused |= estimator_refusal(design, estimator)
         untaken.append(refused)
         # With a seed of its own, each case is independent of the others, and of which others there are.
-        experiments.append(Experiment(problem, design, case.n, count, int(uniform(seed, 0, case.name) * 2**31)))
+        own_seed, own_estimator = (
+            int(uniform(seed, 0, case.name) * 2**31),
+            None if "estimator" in refused else estimator,
+        )
+        under = replace(case.conditions, **conditions)
+        experiments.append(
+            Experiment(
+                problem,
+                with_budget(design, case.n),
+                case.n,
+                count,
+                own_seed,
+                [own_estimator],
+                conditions=under,
+                metrics=metrics,
+            )
+        )
         named = {*case.settings, *changes.keys() - refused.keys()}
         given.append({name: value for name, value in design.settings().items() if name in named})
     refuse_untaken(untaken)
@@ -174,7 +221,7 @@ def baseline(
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
         cases.append(_recorded(case, experiment, kept, stored_replications(experiment, results)))
-    recorded = Baseline(suite, seed, versions(), cases)
+    recorded = Baseline(suite, seed, versions(), cases, metrics=metric_records(metrics))
     recorded.write(path)
     return recorded
 
@@ -184,8 +231,38 @@ def changes_of(method: Any, model: Any, settings: Mapping[str, Any]) -> dict[str
     return named | known_settings(settings)
 
 
+def given_conditions(*values: Any) -> dict[str, Any]:
+    return {name: value for name, value in zip(CONDITIONS, values, strict=True) if value is not None}
+
+
+def metric_records(metrics: Metrics) -> dict[str, Any]:
+    return {name: None if metric is None or name in METRICS else record_of(metric) for name, metric in metrics.items()}
+
+
+def with_budget(design: Design, n: int) -> Design:
+    """As in `simulate`."""
+    return design if design.budget else replace(design, budget=checks.whole_number(n, "n", 1))
+
+
+def estimator_refusal(design: Design, estimator: AnyEstimator) -> dict[str, AceError]:
+    """Why a case with this design cannot take the estimator, if it cannot."""
+    if estimator is None:
+        return {}
+    chosen, traits, reason = estimator_named(estimator, design), design.traits, None
+    if traits.counts_total_effect or (isinstance(estimator, str) and chosen.name not in traits.estimators):
+        reason = f"The {design.scenario!r} scenario is not judged by the estimator {chosen.name!r}."
+    elif not isinstance(estimator, Estimator):  # A user's class may want outcomes before it answers.
+        reason = chosen.unavailable(design, design.new_data(0))
+    return {"estimator": AceError(reason)} if reason else {}
+
+
 def changed_design(
-    problem: AnyProblem, scenario: str, settings: Mapping[str, Any], changes: Mapping[str, Any], anywhere: bool = False
+    problem: AnyProblem,
+    scenario: str,
+    settings: Mapping[str, Any],
+    changes: Mapping[str, Any],
+    anywhere: bool = False,
+    metrics: Metrics | None = None,
 ) -> tuple[Design | None, dict[str, str], dict[str, AceError]]:
     """A case's design with the changes, what it leaves unused, and why it refuses each change that it does.
 
@@ -198,7 +275,7 @@ def changed_design(
             and not anywhere
         ):
             raise AceError(f"A plug-in method runs in the {scenario!r} scenario only when that is asked for.")
-        design, unused = set_up(problem, scenario, {**settings, **changes})
+        design, unused = set_up(problem, scenario, {**settings, **changes}, metrics=metrics)
     except AceError as error:
         if not changes:
             raise
@@ -230,7 +307,7 @@ def versions() -> dict[str, str]:
 
 
 def _recorded(case: Case, experiment: Experiment, settings: dict[str, Any], outcomes: list[Any]) -> Recorded:
-    known = is_built_in(case.problem)
+    known, estimator = is_built_in(case.problem), next(iter(experiment.estimators), None)
     return Recorded(
         name=case.name,
         problem=str(case.problem) if known else experiment.problem.name,
@@ -242,6 +319,8 @@ def _recorded(case: Case, experiment: Experiment, settings: dict[str, Any], outc
         method=experiment.design.method_name,
         worlds=experiment.fingerprint(),
         replications=outcomes,
+        conditions=experiment.conditions.settings(),
+        estimator=estimator if isinstance(estimator, str | None) else record_of(estimator),
     )
 
 

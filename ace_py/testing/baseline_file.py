@@ -15,11 +15,14 @@ from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.simulation.experiment import Experiment, Results
 from ace_py.simulation.loop import Replication, world_for
+from ace_py.simulation.metrics import detected
 from ace_py.simulation.results import Tabular
 from ace_py.simulation.workers import Failure
 from ace_py.tables.export import write_whole
 
 DIGITS = 5
+NO_EFFECT = 1e-9
+"""In standard errors. Finding an effect below this is a false alarm, which counts against coverage."""
 ARM_MARKS = string.digits + string.ascii_letters
 
 
@@ -37,9 +40,11 @@ class StoredReplication:
     arms: str = ""
     """One of `ARM_MARKS` for each unit."""
     failed: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Those that were asked for, each averaged over the contrasts."""
 
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value not in (None, "", [])}
+        return {name: value for name, value in vars(self).items() if value not in (None, "", [], {})}
 
     def decisions(self) -> list[tuple[int, int]]:
         """Each unit and its arm."""
@@ -69,13 +74,23 @@ def _outcome(experiment: Experiment, index: int, replication: Replication) -> St
         assert world.units.propensity is not None
         gain = design.sign * world.units.propensity * (world.means[:, 1] - world.means[:, 0])
         regret = (np.sort(gain)[-experiment.n :] - np.sort(gain[replication.rows])).sum()
+    metrics = {name: float(np.mean(values)) for name, values in look.metrics.items()}
+    if negative := [name for name, value in metrics.items() if value < 0]:
+        raise AceError(f"The metric {negative[0]!r} is below 0. A baseline compares losses, for which 0 is the best.")
+    if "power" in experiment.metrics and (
+        real := [detected(*pair) for pair in pairs if abs(pair[1]) > NO_EFFECT * np.nan_to_num(pair[0].se, posinf=0)]
+    ):
+        metrics["power"] = float(np.mean(real))
+    # Every estimator's error is of the same thing, though its interval need only cover what it claims to.
+    aims = [truth for _, truth in pairs] if design.traits.counts_regret else look.truth
     return StoredReplication(
-        [_rounded(effect.value - truth) for effect, truth in pairs],
+        [_rounded(effect.value - aim) for (effect, _), aim in zip(pairs, aims, strict=False)],
         [_rounded(width) if np.isfinite(width := effect.upper - effect.lower) else None for effect, _ in pairs],
         [int(effect.lower <= truth <= effect.upper) for effect, truth in pairs],
         None if regret is None else _rounded(regret),
         " ".join(map(str, replication.rows)) if design.chooses else "",
         "".join(ARM_MARKS[arm] for arm in replication.arms),
+        metrics={name: _rounded(value) for name, value in metrics.items()},
     )
 
 
@@ -104,6 +119,10 @@ class Recorded:
     worlds: str
     """`Experiment.fingerprint`."""
     replications: list[StoredReplication]
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """Batch, delay, dropout and drift, where it had any."""
+    estimator: str | dict[str, Any] | None = None
+    """If one was given."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,6 +134,8 @@ class Baseline(Tabular):
     versions: dict[str, str]
     cases: list[Recorded]
     version: int = VERSION
+    metrics: dict[str, Any] = field(default_factory=dict)
+    """Those that were asked for. A user's own has its `record_of`."""
 
     def settings_of(self, case: Recorded) -> dict[str, Any]:
         """The settings with which the case was run."""
@@ -150,6 +171,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
             raise AceError(
                 f"{path} is a baseline of format {version}, and this ACE reads up to {VERSION}. Upgrade ACE."
             )
+        stored["metrics"] = dict(stored.get("metrics", {}))
         return Baseline(**stored | {"versions": dict(stored["versions"]), "cases": list(map(_case, stored["cases"]))})
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror}.") from None
@@ -165,8 +187,10 @@ def _case(stored: dict[str, Any]) -> Recorded:
     done = [outcome for outcome in case.replications if outcome.failed is None]
     shapes = {(len(o.error), len(o.width), len(o.covered), o.regret is None, len(o.decisions())) for o in done}
     texts = all(isinstance(text, str) for text in (case.name, case.problem, case.scenario))
-    numbers = [number for o in done for number in (*o.error, *o.covered, o.regret or 0)]
-    if len(shapes) != 1 or not (texts and isinstance(case.settings, dict) and np.isfinite(numbers).all()):
+    numbers = [number for o in done for number in (*o.error, *o.covered, o.regret or 0, *o.metrics.values())]
+    if len(shapes) != 1 or not (
+        texts and isinstance(case.settings, dict) and isinstance(case.conditions, dict) and np.isfinite(numbers).all()
+    ):
         raise ValueError
     np.array([outcome.numbers() for outcome in done])  # Raises on a width that is no number.
     return case
@@ -174,7 +198,10 @@ def _case(stored: dict[str, Any]) -> Recorded:
 
 def _opened(fields: dict[str, Any], last: str) -> str:
     """An object up to the opening bracket of its `last` field."""
-    return json.dumps(fields | {last: []}).removesuffix("]}") + "\n"
+    return (
+        json.dumps({name: value for name, value in fields.items() if name != last} | {last: []}).removesuffix("]}")
+        + "\n"
+    )
 
 
 def _figures(outcomes: list[StoredReplication]) -> dict[str, Any]:
@@ -184,6 +211,7 @@ def _figures(outcomes: list[StoredReplication]) -> dict[str, Any]:
         "rmse": float(np.mean(np.square([outcome.error for outcome in done])) ** 0.5) if estimated else None,
         "coverage": float(np.mean([outcome.covered for outcome in done])) if estimated else None,
         "regret": None if done[0].regret is None else float(np.mean([outcome.regret or 0 for outcome in done])),
+        **{name: float(np.mean([each.metrics.get(name, np.nan) for each in done])) for name in done[0].metrics},
         "replications": len(done),
         "failed": len(outcomes) - len(done),
     }

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ace_py.maths.linalg import Floats
+from ace_py.simulation.metrics import SHARES
 from ace_py.testing.baseline_file import StoredReplication
 
 BETTER, NO_WORSE, WORSE, UNDECIDED = "better", "no worse", "worse", "undecided"
@@ -102,10 +103,11 @@ def sign_flip_score(differences: Floats) -> Callable[[float], float]:
     return score
 
 
-def compare_coverage(before: Floats, after: Floats, margin: float, tail: float) -> Finding:
+def compare_coverage(before: Floats, after: Floats, margin: float, tail: float, capped: bool = True) -> Finding:
     """The rise in coverage, from each replication's share of intervals that covered.
 
-    Coverage beyond the nominal level is worth nothing: a fall to it is not worse, nor a rise from it better.
+    Coverage beyond the nominal level is worth nothing: a fall to it is not worse, nor a rise from it better. Power is
+    compared in the same way, but is not `capped`.
     """
     z, difference = float(ndtri(1 - tail)), after - before
     change = float(difference.mean())
@@ -122,12 +124,12 @@ def compare_coverage(before: Floats, after: Floats, margin: float, tail: float) 
             """Standard errors by which a coverage exceeds a level."""
             return float(covered.mean() - level) * sqrt(count / (level * (1 - level)))
 
-        if lower > 0 and above(before, NOMINAL) < -z:
+        if lower > 0 and (not capped or above(before, NOMINAL) < -z):
             verdict = BETTER
-        elif lower >= -margin or above(after, NOMINAL - margin) > z:
+        elif lower >= -margin or (capped and above(after, NOMINAL - margin) > z):
             verdict = NO_WORSE
         else:
-            verdict = WORSE if upper < 0 and above(after, NOMINAL) < -z else UNDECIDED
+            verdict = WORSE if upper < 0 and (not capped or above(after, NOMINAL) < -z) else UNDECIDED
         return Finding(change, lower, upper, verdict)
 
     return _with_growth(at)
@@ -150,7 +152,8 @@ _MEASURES: dict[str, Callable[[StoredReplication], float | None]] = {
     "coverage": lambda outcome: sum(outcome.covered) / len(outcome.covered) if outcome.covered else None,
     "regret": lambda outcome: outcome.regret,
 }
-_POWERS = {"rmse": 0.5, "coverage": 1.0, "regret": 1.0}
+FIGURES = tuple(_MEASURES)
+"""Every baseline holds these."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,8 @@ class Pairing:
 
     def values(self, figure: str) -> Floats | None:
         """(2, pairs), if the case has this figure."""
-        values = np.array([list(map(_MEASURES[figure], pair)) for pair in self.pairs.values()], dtype=float).T
+        measure = _MEASURES.get(figure, lambda outcome: outcome.metrics.get(figure))
+        values = np.array([list(map(measure, pair)) for pair in self.pairs.values()], dtype=float).T
         return values if len(self.pairs) > 1 and not np.isnan(values).any() else None
 
     def same_results(self) -> bool:
@@ -202,21 +206,23 @@ class _Row:
     unchanged: bool
 
 
-def compare(pairings: Sequence[Pairing], margin: float, coverage_margin: float, level: float) -> list[dict[str, Any]]:
+def compare(
+    pairings: Sequence[Pairing], margin: float, coverage_margin: float, level: float, figures: Sequence[str] = FIGURES
+) -> list[dict[str, Any]]:
     """A record for each case and figure, and for each figure pooled. Intervals are Bonferroni's."""
-    rows = [row for figure in _MEASURES for row in _rows(pairings, figure)]
+    rows = [row for figure in figures for row in _rows(pairings, figure)]
     records = []
     for row in rows:
-        tail, power = (1 - level) / 2 / len(rows), _POWERS[row.figure]
-        (before, after), allowed = row.values, coverage_margin if row.figure == "coverage" else margin
+        tail, power = (1 - level) / 2 / len(rows), 0.5 if row.figure == "rmse" else 1.0
+        (before, after), allowed = row.values, coverage_margin if row.figure in SHARES else margin
         if row.unchanged:
             found = UNCHANGED
-        elif row.figure == "coverage":
-            found = compare_coverage(before, after, allowed, tail)
+        elif row.figure in SHARES:
+            found = compare_coverage(before, after, allowed, tail, capped=row.figure != "power")
         else:
             found = compare_losses(before, after, power, allowed, tail)
         old, new = (row.values.mean(axis=1) ** power).tolist()
-        if row.case == OVERALL and row.figure != "coverage":
+        if row.case == OVERALL and row.figure not in SHARES:
             old = new = None  # The cases have different units.
         records.append(_record(row.case, row.figure, old, new, found, allowed, row.replications))
     for pairing in pairings:
@@ -228,9 +234,19 @@ def compare(pairings: Sequence[Pairing], margin: float, coverage_margin: float, 
     return records
 
 
+def _alike(values: Floats) -> bool:
+    return bool(np.allclose(*values, 0, 1e-3 * np.abs(values).mean()))
+
+
 def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
     rows = [
-        _Row(pairing.name, figure, values, len(pairing.pairs), pairing.same_results())
+        _Row(
+            pairing.name,
+            figure,
+            values,
+            len(pairing.pairs),
+            pairing.same_results() and (figure in FIGURES or _alike(values)),
+        )
         for pairing in pairings
         if (values := pairing.values(figure)) is not None
     ]
@@ -242,7 +258,7 @@ def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
     if len(parts) < 2:
         return rows
     # Each case is scaled by its mean over both runs, so that all count alike and neither run is favoured.
-    pooled = np.hstack([row.values / (1 if figure == "coverage" else row.values.mean() or 1) for row in parts])
+    pooled = np.hstack([row.values / (1 if figure in SHARES else row.values.mean() or 1) for row in parts])
     replications = min(row.replications for row in parts)
     return [*rows, _Row(OVERALL, figure, pooled, replications, all(row.unchanged for row in parts))]
 

@@ -10,13 +10,14 @@ import numpy as np
 from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.registry import estimates
+from ace_py.estimators.registry import estimates, estimator_named
 from ace_py.maths.joint import JointGP
 from ace_py.maths.kernels import RadialKernel
 from ace_py.maths.linalg import Floats, one_thread
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Model, Prior, Sample
 from ace_py.maths.process import Process, Target
+from ace_py.maths.sampled import DrawsModel
 from ace_py.simulation.results import Tabular
 from ace_py.testing.method_invariants import (
     COMPLETED,
@@ -76,6 +77,8 @@ KERNEL_INVARIANTS: tuple[Callable[[RadialKernel], None], ...] = (
 
 TOLERANCE = 0.05
 """In standard errors, between fits to the same data in two forms."""
+SAMPLED_TOLERANCE = 0.5
+"""The same, where each fit is a finite run of a sampler."""
 
 
 def fits_to_plain_json(trial: Trial) -> None:
@@ -107,7 +110,8 @@ def has_a_valid_covariance(trial: Trial) -> None:
 
 
 def conditions_one_unit_at_a_time_as_all_at_once(trial: Trial) -> None:
-    prior = _fitted(trial)
+    if (prior := _fitted(trial)).absorbed:
+        raise NotApplicable("It conditions on the outcomes itself.")
     whole, stepped = _posterior(trial, prior, COMPLETED), _posterior(trial, prior, COMPLETED // 2)
     for row in range(COMPLETED // 2, COMPLETED):
         stepped.condition(trial.x[[row]], trial.arm[[row]], trial.y[[row]])
@@ -152,7 +156,7 @@ def is_not_certain_of_outcomes_that_are_all_equal(trial: Trial) -> None:
 
 
 def runs_a_study_in_batches(trial: Trial) -> None:
-    require(np.isfinite(_effect(trial.run(12)).se), "The standard error is not finite.")
+    require(np.isfinite(_effect(trial.run(12), trial).se), "The standard error is not finite.")
 
 
 def _model(trial: Trial) -> Model:
@@ -173,12 +177,12 @@ def _posterior(trial: Trial, prior: Prior, size: int) -> Posterior:
     return Posterior(Process(prior, _sample(trial, size)), trial.x[COMPLETED:], target)
 
 
-def _effect(engine: Engine) -> Effect:
-    return estimates(engine.design, engine.data)[0]
+def _effect(engine: Engine, trial: Trial) -> Effect:
+    return estimates(engine.design, engine.data, estimator=trial.estimator)[0]
 
 
 def _estimate(trial: Trial) -> Floats:
-    effect = _effect(trial.engine())
+    effect = _effect(trial.engine(), trial)
     return np.array([effect.value, effect.se])
 
 
@@ -187,7 +191,8 @@ def _require_same(found: Floats, trial: Trial) -> None:
     problem = "The estimate and its standard error are {:.4g} and {:.4g}, not {:.4g} and {:.4g}.".format(
         *found, *wanted
     )
-    require(np.abs(found - wanted).max() <= TOLERANCE * wanted[1], problem)
+    tolerance = SAMPLED_TOLERANCE if isinstance(_model(trial), DrawsModel) else TOLERANCE
+    require(np.abs(found - wanted).max() <= tolerance * wanted[1], problem)
 
 
 MODEL_INVARIANTS: tuple[Callable[[Trial], None], ...] = (
@@ -202,6 +207,43 @@ MODEL_INVARIANTS: tuple[Callable[[Trial], None], ...] = (
     negates_the_effect_when_the_arms_are_swapped,
     is_not_certain_of_outcomes_that_are_all_equal,
     runs_a_study_in_batches,
+)
+
+
+def gives_the_same_estimate_again(trial: Trial) -> None:
+    require(np.array_equal(_estimate(trial), _estimate(trial)), "Two estimates from the same data differ.")
+
+
+def leaves_the_data_unchanged(trial: Trial) -> None:
+    engine = trial.engine()
+    before = [np.array(part) for part in (engine.data.x, engine.data.arm, engine.data.values)]
+    _effect(engine, trial)
+    pairs = zip(before, (engine.data.x, engine.data.arm, engine.data.values), strict=True)
+    require(all(np.array_equal(*pair, equal_nan=True) for pair in pairs), "It wrote to the study's arrays.")
+
+
+NULL_TRIALS, MOST_MISSES = 200, 22
+"""An interval that covers 95% of the time misses more often than that in 1 check of 5,000."""
+
+
+def covers_the_truth_in_randomised_trials(trial: Trial) -> None:
+    rng, misses = np.random.default_rng(3), 0
+    for _ in range(NULL_TRIALS):
+        x, arm = rng.standard_normal(trial.x.shape), rng.permutation(POOL) % 2
+        y = np.sin(x[:, 0]) + 0.5 * x[:, 1] + 2 * arm + rng.standard_normal(POOL)
+        effect = _effect(trial.but(x=x, arm=arm, y=y).engine(), trial)
+        misses += not effect.lower <= 2 <= effect.upper
+    require(misses <= MOST_MISSES, f"Its 95% interval missed in {misses} of {NULL_TRIALS} trials of {POOL} units.")
+
+
+ESTIMATOR_INVARIANTS: tuple[Callable[[Trial], None], ...] = (
+    gives_the_same_estimate_again,
+    leaves_the_data_unchanged,
+    finds_a_plain_effect,
+    ignores_the_order_of_rows,
+    follows_the_units_of_measure,
+    negates_the_effect_when_the_arms_are_swapped,
+    covers_the_truth_in_randomised_trials,
 )
 
 
@@ -227,8 +269,10 @@ class Conformance(Tabular):
         return "\n".join("{result}: the {part} {invariant}. {detail}".format(**row).strip() for row in failures_first)
 
 
-def check_plug_in(method: Any = None, *, kernel: Any = None, model: Any = None, scenario: str = "pool") -> Conformance:
-    """Run a `method` (as used in `scenario`), a radial `kernel` or a `model` through the invariants that ours obey."""
+def check_plug_in(
+    method: Any = None, *, kernel: Any = None, model: Any = None, estimator: Any = None, scenario: str = "pool"
+) -> Conformance:
+    """Run a `method` (as used in `scenario`), a `kernel`, a `model` or an `estimator` through the invariants."""
     results = []
     for name, plug_in in {"method": method, "kernel": kernel}.items():
         if plug_in is not None and not callable(plug_in):
@@ -241,8 +285,12 @@ def check_plug_in(method: Any = None, *, kernel: Any = None, model: Any = None, 
             results += _checked("model with this kernel", MODEL_INVARIANTS, _trial(model=JointGP(kernel)))
     if model is not None:
         results += _checked("model", MODEL_INVARIANTS, _trial(model=model))
+    if estimator is not None:
+        trial = _trial(method="random")
+        chosen = estimator_named(estimator, trial.engine().design)
+        results += _checked("estimator", ESTIMATOR_INVARIANTS, trial.but(estimator=chosen))
     if not results:
-        raise AceError("Give a method, a kernel or a model to check.")
+        raise AceError("Give a method, a kernel, a model or an estimator to check.")
     return Conformance(results)
 
 

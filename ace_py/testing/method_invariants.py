@@ -11,6 +11,7 @@ from ace_py.allocation.acquisitions import Context
 from ace_py.allocation.engine import Engine
 from ace_py.data import Units
 from ace_py.design import Design
+from ace_py.estimators.base import Estimator
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.posterior import Posterior
 from ace_py.simulation.loop import advance
@@ -46,6 +47,8 @@ class Trial:
     arm: Ints
     y: Floats
     propensity: Floats
+    estimator: Estimator | None = None
+    """One that is being checked. The arms then count as tossed with a fair coin."""
 
     @classmethod
     def of(cls, arms: int = 2, **settings: Any) -> "Trial":
@@ -69,7 +72,9 @@ class Trial:
         rng = np.random.default_rng(1)
         told, candidates = rng.permutation(COMPLETED), rng.permutation(POOL - COMPLETED)
         rows = np.concatenate([told, COMPLETED + candidates])
-        return Trial(self.settings, self.x[rows], self.arm[told], self.y[told], self.propensity[rows]), candidates
+        return self.but(
+            x=self.x[rows], arm=self.arm[told], y=self.y[told], propensity=self.propensity[rows]
+        ), candidates
 
     def in_other_units(self) -> "Trial":
         """Outcomes are 1000 times as large."""
@@ -79,7 +84,11 @@ class Trial:
         settings = self.settings | settings
         engine = Engine.start(Design.taking(settings.pop("scenario"), settings)[0], 0, Units(self.x, self.propensity))
         for row, (arm, outcome) in enumerate(zip(self.arm, self.y, strict=True)):
-            engine.data.include(row, arm, outcome)
+            if self.estimator is None:
+                engine.data.include(row, arm, outcome)
+            else:
+                engine.data.enrol(row, arm, np.full(2, 0.5))
+                engine.data.record(row, outcome)
         return engine
 
     def scores(self, **settings: Any) -> Floats:

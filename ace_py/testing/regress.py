@@ -8,19 +8,34 @@ from typing import Any
 from ace_py import checks
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.plug_ins import PLUG_INS
+from ace_py.estimators.registry import AnyEstimator
+from ace_py.plug_ins import PLUG_INS, difference
 from ace_py.scenarios import SCENARIOS
 from ace_py.settings import SETTINGS
 from ace_py.simulation.catalogue import as_problem, named_problem
+from ace_py.simulation.conditions import Conditions, Drift, Dropout
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
+from ace_py.simulation.metrics import SHARES, Metrics, named_metrics
 from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Tabular
 from ace_py.simulation.setup import set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.workers import Execution, Failure
-from ace_py.testing.baseline import Case, changed_design, changes_of, is_built_in, listed, refuse_untaken, versions
-from ace_py.testing.baseline_file import Recorded, read_baseline, stored_replications
-from ace_py.testing.comparison import BETTER, NO_WORSE, UNDECIDED, WORSE, Pairing, compare
+from ace_py.testing.baseline import (
+    Case,
+    changed_design,
+    changes_of,
+    estimator_refusal,
+    given_conditions,
+    is_built_in,
+    listed,
+    metric_records,
+    refuse_untaken,
+    versions,
+    with_budget,
+)
+from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
+from ace_py.testing.comparison import BETTER, FIGURES, NO_WORSE, UNDECIDED, WORSE, Pairing, compare
 
 MARGIN, COVERAGE_MARGIN = 0.1, 0.05
 
@@ -38,7 +53,7 @@ class Regression(Tabular):
     """Cases that were left out, and versions that differ from the baseline's."""
 
     def records(self) -> list[dict[str, Any]]:
-        """`change`, `lower`, `upper` and `margin` are relative for RMSE and regret, and a difference for coverage."""
+        """`change`, `lower`, `upper` and `margin` are relative for a loss, and a difference for coverage and power."""
         firsts = {change["case"]: change for change in reversed(self.changes)}
         return [
             record
@@ -89,6 +104,12 @@ def regress(
     *,
     method: Any = None,
     model: Any = None,
+    estimator: AnyEstimator = None,
+    metrics: Any = None,
+    batch: int | None = None,
+    delay: int | None = None,
+    dropout: Dropout | None = None,
+    drift: Drift | None = None,
     problems: Any = (),
     scenarios: Sequence[str] | str | None = None,
     margin: float = MARGIN,
@@ -108,10 +129,16 @@ def regress(
         path: The baseline's file.
         method: A change of method. Cases that cannot take it are left out.
         model: A change of model.
+        estimator: A change of estimator.
+        metrics: The figures to judge by, as in `simulate`, and "rmse" and "coverage". By default, all that were stored.
+        batch: A change of `simulate`'s argument, in every case.
+        delay: Likewise.
+        dropout: Likewise.
+        drift: Likewise.
         problems: Your own problems, passed again.
         scenarios: Only these are run.
-        margin: The relative rise in RMSE or regret to tolerate.
-        coverage_margin: The fall in coverage to tolerate.
+        margin: The relative rise in RMSE, regret or another loss to tolerate.
+        coverage_margin: The fall in coverage or power to tolerate.
         level: The level at which all the intervals hold together.
         coins: A number above 0 gives the method other random numbers, which shows how much is chance.
         jobs: Local processes. By default, one for each core.
@@ -137,12 +164,24 @@ def regress(
             _check_recorded(passed, stored.cases, changes)
     if absent := [each for each in wanted if scenarios is not None and each not in {c.scenario for c in stored.cases}]:
         raise AceError(f"The baseline has no case in: {', '.join(absent)}.")
-    experiments, cases, refusals, notes = [], [], [], []
+    experiments, cases, refusals = [], [], []
+    judged, notes = _metrics(stored, metrics)
+    conditions, passed_cases = (
+        given_conditions(batch, delay, dropout, drift),
+        {each.name: each for each in listed(problems) if isinstance(each, Case)},
+    )
     for case in (case for case in stored.cases if case.scenario in wanted):
         problem, then = _problem(case, own), stored.settings_of(case)
         design, _, refused = changed_design(
-            problem, case.scenario, _replaced(case, then, changes), changes, anywhere=scenarios is not None
+            problem,
+            case.scenario,
+            _replaced(case, then, changes),
+            changes,
+            anywhere=scenarios is not None,
+            metrics=judged,
         )
+        if design is not None and (unfit := estimator_refusal(design, estimator)):
+            design, refused = design if changes or conditions else None, refused | unfit
         refusals.append(refused)
         if design is None:
             notes.append(f"Left out {case.name!r}. {next(iter(refused.values()))}")
@@ -150,7 +189,10 @@ def regress(
         notes += [f"In {case.name!r}: {error}" for error in refused.values()]
         _check_same_truth(case, problem, then, changes, design)
         seed = checks.number("The baseline's seed", case.seed, whole=True)
-        experiments.append(Experiment(problem, design, case.n, len(case.replications), seed, coins=coins))
+        run = (problem, with_budget(design, case.n), case.n, len(case.replications), seed)
+        own_estimator = _estimator(case, None if "estimator" in refused else estimator)
+        under = _conditions(case, passed_cases.get(case.name), conditions)
+        experiments.append(Experiment(*run, [own_estimator], coins=coins, conditions=under, metrics=judged))
         cases.append(case)
         if experiments[-1].fingerprint() != case.worlds:
             raise AceError(
@@ -173,8 +215,12 @@ def regress(
         for name, now in versions().items()
         if stored.versions.get(name) != now
     ]
+    comparisons = compare(pairings, margin, coverage_margin, level, list(judged))
+    compared = {record["figure"] for record in comparisons}
+    if metrics is not None and (absent := [name for name in judged if name not in compared]):
+        raise AceError(f"No case that was run has the figure {absent[0]!r}, so there is no verdict on it.")
     return Regression(
-        compare(pairings, margin, coverage_margin, level),
+        comparisons,
         [change for pairing in pairings for change in pairing.changes()],
         sum(len(pairing.pairs) for pairing in pairings),
         level,
@@ -194,6 +240,53 @@ def assert_no_regression(path: str | os.PathLike[str], **options: Any) -> Regres
     return result
 
 
+def _metrics(stored: Baseline, named: Any) -> tuple[Metrics, list[str]]:
+    """Those to judge by, and a note for each of the user's own that was not passed again."""
+    if named is None:
+        ours = dict.fromkeys([*FIGURES, *(name for name, record in stored.metrics.items() if record is None)])
+        notes = [
+            f"Left out your metric {name!r}, which was not passed again." for name in stored.metrics if name not in ours
+        ]
+        return named_metrics(list(ours)), notes
+    if not (metrics := named_metrics(named)):
+        raise AceError("metrics is empty. Leave it out to judge by all that the baseline holds.")
+    for name, record in metric_records(metrics).items():
+        if name not in (*FIGURES, *stored.metrics):
+            raise AceError(f"The baseline does not hold {name!r}. Record one that does: --metrics, or metrics=.")
+        if record and (differs := difference(stored.metrics[name] or record, record)):
+            raise AceError(f"The baseline's metric {name!r} is {differs}. Pass it as it was, or record a new baseline.")
+    return metrics, []
+
+
+def _estimator(case: Recorded, change: AnyEstimator) -> AnyEstimator:
+    if change is not None:
+        return change
+    if isinstance(case.estimator, dict):
+        raise _own(case, "estimator", case.estimator)
+    return case.estimator
+
+
+def _conditions(case: Recorded, passed: Case | None, changes: Mapping[str, Any]) -> Conditions:
+    """A function is only named in the file, so it comes from the case that was passed again, or is changed."""
+    conditions = dict(case.conditions)
+    for name, value in case.conditions.items():
+        if isinstance(value, dict) and "plug_in" in value and name not in changes:
+            if passed is None or not callable(getattr(passed.conditions, name, None)):
+                raise _own(case, name, value)
+            conditions[name] = getattr(passed.conditions, name)
+    try:
+        return Conditions(**{**conditions, **changes})
+    except TypeError:
+        raise AceError(f"The conditions of {case.name!r} in the baseline are damaged.") from None
+
+
+def _own(case: Recorded, name: str, record: Mapping[str, Any]) -> AceError:
+    return AceError(
+        f"The baseline's {name} in {case.name!r} is your own, {record.get('plug_in', 'SeparateGP')!r}. "
+        f"Pass it or its successor again: --{name}, or {name}=."
+    )
+
+
 def _problem(case: Recorded, own: list[AnyProblem]) -> AnyProblem:
     if case.built_in and is_built_in(case.problem):
         return named_problem(case.problem)
@@ -207,10 +300,7 @@ def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, An
     """The case's settings, if the changes replace each plug-in among them."""
     for name in PLUG_INS:
         if isinstance(value := settings.get(name), dict) and name not in changes:
-            raise AceError(
-                f"The baseline's {name} in {case.name!r} is your own, {value.get('plug_in', 'SeparateGP')!r}. "
-                f"Pass it or its successor again: --{name}, or {name}=."
-            )
+            raise _own(case, name, value)
     return settings
 
 
@@ -237,6 +327,10 @@ def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[st
     now = set_up(problem, passed.scenario, passed.settings)[0].settings() if names else {}
     for case in cases:
         alike = all(case.settings.get(name) == now[name] for name in names - changes.keys())
+        for name, value in passed.conditions.settings().items():
+            was = case.conditions.get(name)
+            is_function = isinstance(was, dict) and "plug_in" in was and callable(getattr(passed.conditions, name))
+            alike = alike and (not difference(was or {}, value) if is_function else was == value)
         replaces = any(name in passed.settings and name not in case.settings for name in PLUG_INS)
         if alike and not replaces and (case.name, case.scenario, case.n) == (passed.name, passed.scenario, passed.n):
             return
@@ -250,11 +344,11 @@ def _change(record: Mapping[str, Any]) -> str:
     if record["figure"] == "failures":
         return f"{record['change']:+d}"
     change, lower, upper = (f"{100 * record[name]:+.1f}" for name in ("change", "lower", "upper"))
-    return f"{change}{' points' if record['figure'] == 'coverage' else '%'} ({lower} to {upper})"
+    return f"{change}{' points' if record['figure'] in SHARES else '%'} ({lower} to {upper})"
 
 
 def _verdict(record: Mapping[str, Any]) -> str:
     verdict, needed = str(record["verdict"]), record["replications_needed"]
     if verdict == NO_WORSE and record["figure"] != "failures":
-        return f"no worse within {100 * record['margin']:g}{' points' if record['figure'] == 'coverage' else '%'}"
+        return f"no worse within {100 * record['margin']:g}{' points' if record['figure'] in SHARES else '%'}"
     return f"undecided: about {needed} replications would decide" if needed else verdict

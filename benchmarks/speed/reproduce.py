@@ -39,5 +39,5 @@ def section():
             ],
         )
         + f"\n\nAgainst a rerun of the scripts, {verdicts.count('agrees')} of that run's {len(verdicts)} cells agree "
-        f"within two standard errors, {verdicts.count('better')} are better and {verdicts.count('worse')} are worse."
+        f"by its verdicts, {verdicts.count('better')} are better and {verdicts.count('worse')} are worse."
     )

@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 import ace_py as ace
 from ace_py import plots
 from ace_py.allocation.acquisitions import ace as eq9
-from ace_py.outcomes import Outcome
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.setup import design_for
 from ace_py.testing.baseline import SUITES
-from ace_py.testing.baseline_file import read_baseline
+from ace_py.testing.baseline_file import StoredReplication, read_baseline
 from ace_py.testing.comparison import Pairing, compare, compare_coverage, compare_losses
 
 LINE = ace.Problem(lambda rng, n: rng.normal(size=(n, 2)), lambda x: x[:, :1] + [0, 1], 0.5, pool_size=30, name="line")
@@ -190,7 +189,7 @@ def test_false_alarms_are_rare_and_a_planted_rise_is_caught(replications, rise, 
 
     def outcomes(scale, freedom):
         errors = rng.standard_t(freedom, replications).tolist()
-        return [Outcome([scale * error], [4.0], [int(abs(error) < 2)]) for error in errors]
+        return [StoredReplication([scale * error], [4.0], [int(abs(error) < 2)]) for error in errors]
 
     def worse():
         pairings = [Pairing(f"t{k}", 0, (), outcomes(1, k), outcomes(rise, k)) for k in (3, 5, 10, 100)]
