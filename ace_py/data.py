@@ -1,6 +1,7 @@
 """What a study knows, as arrays: its units, and what has happened to those enrolled."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,12 +9,15 @@ import numpy as np
 
 from ace_py.maths.linalg import Bools, Floats, Ints
 from ace_py.maths.scaling import fences
-from ace_py.outcomes import Outcome
+from ace_py.outcomes import Outcome, PseudoOutcome
 
 UNKNOWN_ARM = -1
 OWN, SINGLES = 0, 1
 """Sources: the design itself, and units that were added one at a time. Each table of added units has a later number."""
 STAGES = ("pending", "completed", "withdrawn", "excluded")
+
+LEAST_GROUP = 20
+"""Added units from which a source has pseudo-outcomes of its own."""
 
 Values = float | Sequence[float] | Floats
 """One unit's outcome: a number for each of its type's columns."""
@@ -81,6 +85,19 @@ class Data:
         self.is_completed: Bools = np.empty(0, bool)
         self.completed_after: Ints = np.empty(0, np.intp)
         """How many decisions had been made when the outcome came."""
+        self.updates = 0
+        """How many results have carried on a unit's follow-up."""
+        self.first_values: dict[int, Floats] = {}
+        """What those units were first told, or last amended to."""
+        self.secondary: dict[str, dict[int, tuple[float, ...]]] = {}
+        """Each secondary outcome's values by row, in the order in which they came. No decision reads them."""
+        self.secondary_after: dict[tuple[str, int], int] = {}
+        """As `completed_after`, by outcome and row."""
+        self.balance: Floats | None = None
+        """Weights by row that make each arm stand for the population, for pseudo-outcomes."""
+        self.simulated = False
+        """Whether an estimate must be given even from follow-up that stops short."""
+        self._responses: tuple[int, Floats] | None = None
         self.population: Units | None = None
         """One that was given, in place of the members."""
         self.arrived = range(0)
@@ -135,7 +152,54 @@ class Data:
 
     def response(self, rows: Ints | list[int]) -> Floats:
         """The number that the arms are compared on, for each of these completed rows."""
-        return self.family.response(self.values[rows], self.arm[rows])
+        family = self.family
+        if not isinstance(family, PseudoOutcome):
+            return family.response(self.values[rows], self.arm[rows])
+        if self._responses is None or self._responses[0] != self.revision:
+            responses = np.full(self.size, np.nan)
+            for group in self.groups().values():
+                weights = None if self.balance is None else self.balance[group]
+                responses[group] = family.response(self.values[group], self.arm[group], weights)
+            self._responses = self.revision, responses
+        return self._responses[1][rows]
+
+    def groups(self) -> dict[int, Ints]:
+        """The completed rows whose pseudo-outcomes are found together, by source, since follow-up differs by source.
+
+        Added sources that are small, or of one arm, all go with `SINGLES`.
+        """
+        rows = np.array(self.completed, np.intp)
+        groups: dict[int, Ints] = {}
+        for source in np.unique(self.source[rows]).tolist():
+            own = rows[self.source[rows] == source]
+            key = source if source == OWN or (len(own) >= LEAST_GROUP and np.ptp(self.arm[own])) else SINGLES
+            groups[key] = np.append(groups.get(key, rows[:0]), own)
+        return groups
+
+    @property
+    def information(self) -> float:
+        """How many fully followed units the outcomes are worth."""
+        return self.family.information(self.values[self.completed], self.arm[self.completed])
+
+    def seen_as(self, family: Outcome, secondary: str | None = None) -> "Data":
+        """A view to estimate from, with responses of another type, or with a secondary outcome as its outcome."""
+        view = copy(self)
+        view.family, view._responses = family, None
+        if secondary is None:
+            return view
+        counted = [row for row in self.enrolled if row not in self.excluded]
+        known = {row for row in counted if self.arm[row] != UNKNOWN_ARM}
+        told = {row: values for row, values in self.secondary.get(secondary, {}).items() if row in known}
+        view.dropped = self.excluded | (self.withdrawn - told.keys())
+        view.completed = list(told)
+        view.pending = dict.fromkeys(row for row in counted if row not in told and row not in view.dropped)
+        view.values = np.full((self.size, len(family.columns)), np.nan)
+        view.values[view.completed] = np.reshape(list(told.values()), (len(told), len(family.columns)))
+        view.is_completed, view.completed_after = ~np.isnan(view.values[:, 0]), np.zeros(self.size, np.intp)
+        view.completed_after[view.completed] = [self.secondary_after[secondary, row] for row in told]
+        view.outcome_counts = np.bincount(self.arm[view.completed], minlength=self.arms)
+        view.arm_counts = np.bincount(self.arm[list(known - view.dropped)], minlength=self.arms)
+        return view
 
     def units(self, rows: Ints | slice) -> Units:
         return Units(self.x[rows], self.propensity[rows], self.weight[rows], self.cost[rows], self.factors)
@@ -260,6 +324,17 @@ class Data:
         self._complete(row, arm, values)
         self.changes.append(Change("record", row, int(self.arm[row]), values))
 
+    def update(self, row: int, values: Values, arm: int | None = None) -> None:
+        """A later result of a unit that is still followed. Its `arm` stays."""
+        self.first_values.setdefault(row, self.values[row].copy())
+        self.values[row], self.updates = values, self.updates + 1
+        self.changes.append(Change("update", row, int(self.arm[row]), values))
+
+    def measure(self, row: int, secondary: str, values: Sequence[float]) -> None:
+        """A secondary outcome, or its update or correction."""
+        self.secondary.setdefault(secondary, {})[row] = tuple(values)
+        self.secondary_after.setdefault((secondary, row), self.step)
+
     def amend(self, row: int, values: Values, arm: int | None = None) -> None:
         """The right outcome, and the right arm if it is given, of a unit that has an outcome."""
         if row in self.dropped:
@@ -268,6 +343,7 @@ class Data:
         self._set_arm(row, arm)
         self.outcome_counts[self.arm[row]] += 1
         self.values[row] = values
+        self.first_values.pop(row, None)
         self._rewrite(Change("amend", row, int(self.arm[row]), values))
 
     def correct(self, row: int, unit: Units) -> None:

@@ -10,8 +10,10 @@ import numpy as np
 from ace_py import checks
 from ace_py.allocation.acquisitions import Acquisition
 from ace_py.data import Data
+from ace_py.endpoints import DETAILS, check_endpoints, checked_detail, checked_secondary
 from ace_py.errors import AceError
 from ace_py.maths.joint import JointGP
+from ace_py.maths.linalg import Floats
 from ace_py.maths.prior import Model
 from ace_py.maths.process import WEIGHTS
 from ace_py.maths.separate import Hyperparameters, SeparateGP
@@ -37,6 +39,7 @@ class Design(Settings):
 
     def __post_init__(self, _inherited: Mapping[str, Any] | Literal["all"] | None) -> None:
         absent = [name for name in SETTINGS if getattr(self, name) is None]
+        self._resolve_outcomes()
         self._resolve_names()
         self._resolve_model()
         self._resolve_numbers()
@@ -137,12 +140,40 @@ class Design(Settings):
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
+    def _resolve_outcomes(self) -> None:
+        family = outcome_named(self.outcome_type)
+        self._set("outcome_type", family.name if family in OUTCOMES.values() else family)
+        for name in ("outcome", *(name for name in DETAILS if getattr(self, name) is not None)):
+            self._set(name, checked_detail(name, getattr(self, name)))
+        if self.secondary is not None:
+            self._set("secondary", checked_secondary(self.secondary) or None)
+            if self.outcome.casefold() in map(str.casefold, self.secondary or ()):
+                raise AceError(f"{self.outcome!r} is the primary outcome, so it cannot be a secondary one too.")
+
+    def _check_outcomes(self) -> None:
+        named = {"the id": self.id, "the arm": "arm", "the weights": self.weights, "the cost": self.cost}
+        jobs = {column: job for job, column in named.items() if column}
+        # A study of version 0.1.0 may have a covariate called outcome.
+        jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
+        check_endpoints(list(self.endpoints.values()), jobs)
+        for name, endpoint in self.endpoints.items():
+            family = endpoint.family
+            if family.pooled and (self.traits.counts_regret or (self.traits.seeks_outcomes and name == self.outcome)):
+                raise AceError(
+                    f"The {self.scenario!r} scenario follows each unit's own result, but a {family.name} outcome is "
+                    f"estimated from whole arms. Make {name!r} one number for each unit, such as a rate or a score, or "
+                    "a binary outcome, such as an event by a fixed time."
+                )
+            if reason := self.outcome_model.refuses(family.likelihood):
+                raise AceError(f"{reason}, so it cannot take a {family.name} outcome. Use model='joint'.")
+            if family.pairwise:
+                for contrast, row in zip(self.contrast_names, self.contrast_matrix, strict=True):
+                    one_against_the_rest(contrast, row)
+
     def _resolve_names(self) -> None:
         self._set("scenario", checks.one_of("scenario", self.scenario, SCENARIOS))
         estimand = checks.one_of("estimand", self.estimand, [*WEIGHTS, "att"])
         self._set("estimand", "atte" if estimand == "att" else estimand)
-        family = outcome_named(self.outcome_type)
-        self._set("outcome_type", family.name if family in OUTCOMES.values() else family)
         if self.better is not None:
             self._set("better", checks.one_of("better", self.better, ["higher", "lower"]))
         if not self.has_own_method:
@@ -216,8 +247,7 @@ class Design(Settings):
             raise AceError(f"The method {self.method_name!r} takes {self.allocator.arms} arms, not {len(self.arms)}.")
         if self.outcome_model.has_running_sums and not self.traits.counts_regret:
             raise AceError("model='linear' is for the 'bandit' scenario.")
-        if reason := self.outcome_model.refuses(self.family.likelihood):
-            raise AceError(f"{reason}, so it cannot take a {self.family.name} outcome. Use model='joint'.")
+        self._check_outcomes()
         propensity = self.propensity
         if not (isinstance(propensity, str | None) or hasattr(propensity, "predict_proba") or callable(propensity)):
             raise AceError("propensity must be a column's name, a function, or an object with predict_proba.")
@@ -236,6 +266,16 @@ def known_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def refusal(name: str, reason: str, remedy: str = "Leave it out") -> AceError:
     return AceError(f"{reason}, so {name} would have no effect. {remedy}.")
+
+
+def one_against_the_rest(name: str, contrast: Floats) -> tuple[float, ...]:
+    """The contrast, turned if need be so that just one coefficient is negative."""
+    for sign in (1, -1):
+        if np.count_nonzero(sign * contrast < 0) == 1:
+            return tuple((sign * contrast).tolist())
+    raise AceError(
+        f"This effect is defined between two arms, so the contrast {name!r} must have a single arm on one of its sides."
+    )
 
 
 def second_arm_class(propensity: Any, arms: Sequence[str]) -> int:

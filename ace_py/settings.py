@@ -13,6 +13,7 @@ import numpy as np
 from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, as_allocator
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
+from ace_py.endpoints import DETAILS, Endpoint, endpoints_of, takes
 from ace_py.maths.joint import JointGP
 from ace_py.maths.linalg import Floats
 from ace_py.maths.linear import LinearModel
@@ -34,6 +35,19 @@ def _always(design: "Settings") -> str | None:
 
 def _read_by(name: str, readers: str) -> Condition:
     return lambda design: None if name in design.allocator.takes else f"It tunes only {readers}"
+
+
+def _detail(name: str, reader: str) -> Condition:
+    def reason(design: "Settings") -> str | None:
+        if takes(name, outcome_named(design.outcome_type), design.secondary):
+            return None
+        return (
+            f"No outcome of this study is {reader} that lacks its own"
+            if design.secondary
+            else f"The outcome is not {reader}"
+        )
+
+    return reason
 
 
 def _truncated(design: "Settings") -> str | None:
@@ -122,7 +136,25 @@ class Settings:
     )
     arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
     outcome_type: str | Outcome = _setting(
-        "The type of outcome: continuous, binary, or a plug-in.", default="continuous"
+        "The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in.", default="continuous"
+    )
+    outcome: str = _setting("The column that holds the outcome.", default="outcome")
+    levels: Sequence[str] | None = _setting(
+        "An ordinal outcome's levels, the lowest first.", _detail("levels", "an ordinal one"), truth=True
+    )
+    horizon: float | None = _setting(
+        "The time up to which times to an event are compared.", _detail("horizon", "a time to an event"), truth=True
+    )
+    event: str | None = _setting(
+        "The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.",
+        _detail("event", "a time to an event"),
+    )
+    exposure: str | None = _setting(
+        "The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.",
+        _detail("exposure", "a count"),
+    )
+    secondary: Mapping[str, Any] | None = _setting(
+        "Further outcomes, which are analysed and steer nothing: each one's column, with its type."
     )
     better: str | None = _setting(
         "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
@@ -176,7 +208,22 @@ class Settings:
     @cached_property
     def family(self) -> Outcome:
         """The type of outcome, whether it was named or plugged in."""
-        return outcome_named(self.outcome_type)
+        return self.primary.family
+
+    @cached_property
+    def endpoints(self) -> dict[str, Endpoint]:
+        """Every outcome by name, the primary first."""
+        details = {name: getattr(self, name) for name in DETAILS}
+        return endpoints_of(self.outcome, outcome_named(self.outcome_type), details, self.secondary)
+
+    @property
+    def primary(self) -> Endpoint:
+        return self.endpoints[self.outcome]
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """Every column that a table of results may have for its outcomes."""
+        return list(dict.fromkeys(column for endpoint in self.endpoints.values() for column in endpoint.columns))
 
     @cached_property
     def allocator(self) -> Allocator:

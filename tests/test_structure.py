@@ -19,6 +19,7 @@ TREES = {
     for path in (ROOT / "ace_py").rglob("*.py")
     if path.stem != "__init__"
 }
+TYPES = {node.name for node in TREES["ace_py.outcomes"].body if isinstance(node, ast.ClassDef)} - {"Outcome"}
 
 
 def test_no_import_leads_back_to_its_own_module():
@@ -42,7 +43,7 @@ def test_no_two_classes_share_a_name():
 
 @pytest.mark.parametrize(
     ("names", "keys"),
-    [(set(SCENARIOS), ["value"]), ({*OUTCOMES, "Binary", "Probit", "PROBIT", "BINARY"}, ["id", "attr", "value"])],
+    [(set(SCENARIOS), ["value"]), ({*OUTCOMES, *TYPES, "Probit", "PROBIT", "BINARY"}, ["id", "attr", "value"])],
     ids=["scenario", "outcome"],
 )
 def test_at_most_four_files_branch_on_a_name(names, keys):
@@ -54,7 +55,10 @@ def test_at_most_four_files_branch_on_a_name(names, keys):
                 yield node
 
     def branches(tree):
-        parts = (part for test in tests(tree) for part in ast.walk(test))
+        # A variable or a dictionary's key may be called count, and is not the type of outcome.
+        plain = {node.slice for node in ast.walk(tree) if isinstance(node, ast.Subscript)}
+        plain |= {node for node in ast.walk(tree) if "count" in (getattr(node, "id", ""), getattr(node, "attr", ""))}
+        parts = (part for test in tests(tree) for part in ast.walk(test) if part not in plain)
         return any(getattr(part, key, None) in names for part in parts for key in keys)
 
     assert len([module for module, tree in TREES.items() if branches(tree)]) <= 4

@@ -81,8 +81,12 @@ class PosteriorCache:
             self._refit_if_due()
         kept, self._kept = self._kept, None  # An error on the way then leaves nothing half updated.
         completed = [] if kept is None else data.rows_since(kept.revision, "record")
-        if kept is None or (completed and self.fit is not None and not data.family.likelihood.conjugate):
-            kept, enrolled = self._build(), list(data.pending)
+        has_news = (
+            kept is not None and self.fit is not None and bool(completed or data.rows_since(kept.revision, "update"))
+        )
+        # The levels of added sources are found from all the responses at once.
+        if kept is None or (has_news and data.added and (data.family.pooled or not data.family.likelihood.conjugate)):
+            kept, enrolled, has_news = self._build(), list(data.pending), False
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
         else:
@@ -94,6 +98,8 @@ class PosteriorCache:
                 (kept.posterior or kept.process).rewind(kept.settled)
             self._condition(kept, completed, self.fit is not None)
             kept.settled = len(kept.process)
+        if has_news and data.family.pooled:
+            (kept.posterior or kept.process).restate(data.response(data.completed))
         if enrolled and self._design.allocator.counts_pending:
             self._condition(kept, enrolled, False)
         kept.revision, kept.size, self._kept = data.revision, data.size, kept
@@ -109,7 +115,7 @@ class PosteriorCache:
         if fit is not None and not (data.added and data.source[rows[fit["count"] :]].any()):
             assert design.refit_growth is not None
             wait = design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
-            if len(rows) < fit["count"] + wait:
+            if len(rows) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
                 return
         scaling = Scaling.of(data.x[: data.size], self._model.standardises)
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
@@ -120,6 +126,7 @@ class PosteriorCache:
             "digest": self._digest(rows),
             "scaling": scaling.settings(),
             "parameters": parameters,
+            **({"updates": data.updates} if data.updates else {}),
         }
         self._kept = None
 
@@ -140,14 +147,19 @@ class PosteriorCache:
         everyone = data.x[: data.size]
         scaling = Scaling.of(everyone, model.standardises) if fit is None else Scaling(**fit["scaling"])
         known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
-        sample = sample_of(data, model, scaling, known, count, self._has_own_units)
+        # Stand-ins are found together at a refit, and then one at a time, so that the earlier ones stay as they are.
+        together = len(known) if data.family.likelihood.conjugate or data.added else count
+        sample = sample_of(data, model, scaling, known[:together], count, self._has_own_units)
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
         else:
             prior = model.prior(fit["parameters"], sample)
         fitted = comparable_rows(data, known[:count])
         weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
-        return _Conditioned(Process(prior, sample), scaling, weighting, data.revision, data.size, len(known))
+        process = Process(prior, sample)
+        if later := known[together:]:
+            process.condition(scaling(data.x[later]), data.arm[later], data.response(later))
+        return _Conditioned(process, scaling, weighting, data.revision, data.size, len(known))
 
     def _condition(self, kept: _Conditioned, rows: list[int], with_outcomes: bool) -> None:
         data, design = self._data, self._design
@@ -186,5 +198,6 @@ class PosteriorCache:
 
     def _digest(self, rows: list[int]) -> str:
         data = self._data
-        used = np.column_stack([rows, data.arm[rows], data.values[rows]]).astype("<f8")
+        values = [data.first_values.get(row, data.values[row]) for row in rows] if data.updates else data.values[rows]
+        used = np.column_stack([rows, data.arm[rows], values]).astype("<f8")
         return f"{data.x.shape[1]}:{data.rescreenings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

@@ -126,12 +126,20 @@ def add(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
 @study_argument
 @click.argument("id")
 @click.argument("outcome", required=False)
+@click.option("--value", metavar="COLUMN=VALUE", multiple=True, help="The right event, exposure or secondary outcome.")
 @click.option("--arm", help="The right arm, if the study did not assign it.")
 @click.option("--covariate", metavar="NAME=VALUE", multiple=True, help="A covariate's right value. It may be repeated.")
 @click.option("--reason", required=True)
 @real_option
 def amend(
-    path: str, id: str, outcome: str | None, arm: str | None, covariate: tuple[str, ...], reason: str, real: Any
+    path: str,
+    id: str,
+    outcome: Any,
+    value: tuple[str, ...],
+    arm: str | None,
+    covariate: tuple[str, ...],
+    reason: str,
+    real: Any,
 ) -> None:
     """Correct a unit's outcome or covariates. The log keeps the old values."""
     covariates = {name: value for name, equals, value in (pair.partition("=") for pair in covariate) if equals}
@@ -139,6 +147,9 @@ def amend(
         raise click.UsageError("Give each --covariate once, as NAME=VALUE, such as age=54.")
     study = Study.open(path)
     before = study.entries
+    if value:
+        pairs = {column.strip(): cell for column, _, cell in (text.partition("=") for text in value)}
+        outcome = pairs | ({} if outcome is None else {study.design.outcome: outcome})
     study.amend(id, outcome, reason, arm=arm, covariates=covariates or None, real=real)
     if study.entries > before:
         say(f"Amended unit {id}.")

@@ -24,7 +24,7 @@ class Likelihood:
     """How an outcome arises from the latent process f. This base class is the Gaussian one: y = f + noise."""
 
     conjugate = True
-    """Whether conditioning is exact. If not, the outcomes' stand-ins are found again whenever one is added."""
+    """Whether conditioning is exact. If not, each outcome has a Gaussian stand-in."""
     mean_variance = 25.0
     """The prior variance of the overall mean and of a mean effect, on the standardised latent scale."""
     description = ""
@@ -37,6 +37,10 @@ class Likelihood:
     def stand_ins(self, covariance: Floats, y: Floats, noise: Floats) -> tuple[Floats, Floats]:
         """Gaussian observations and their noise, which give about the same posterior as the outcomes `y` (n,)."""
         return y, noise
+
+    def stand_in(self, mean: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The same for one more outcome, where f has this mean and variance. Only if it is not conjugate."""
+        raise NotImplementedError
 
     def linearise(self, mean: Floats, variance: Floats) -> Linearisation:
         """Where f has this mean and variance. A conjugate likelihood's noise is the prior's, so none is given."""
@@ -68,6 +72,9 @@ class Probit(Likelihood):
     def stand_ins(self, covariance: Floats, y: Floats, noise: Floats) -> tuple[Floats, Floats]:
         return expectation_propagation(covariance, y)
 
+    def stand_in(self, mean: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return _matched(mean, np.maximum(variance, 1e-12), 2 * y - 1)
+
     def linearise(self, mean: Floats, variance: Floats) -> Linearisation:
         spread = np.sqrt(1 + variance)
         z = np.clip(mean / spread, -6, 6)
@@ -91,12 +98,20 @@ class Probit(Likelihood):
 GAUSSIAN, PROBIT = Likelihood(), Probit()
 
 
+def _matched(mean: Floats, variance: Floats, sign: Floats) -> tuple[Floats, Floats]:
+    """The Gaussian observation and noise that move this mean and variance of f as a probit outcome does."""
+    from scipy.special import log_ndtr
+
+    spread = np.sqrt(1 + variance)
+    z = np.minimum(sign * mean / spread, 5.0)
+    hazard = np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI - log_ndtr(z))
+    return mean + sign * spread / (z + hazard), spread**2 / (hazard * (z + hazard)) - variance
+
+
 def expectation_propagation(
     covariance: Floats, y: Floats, start: tuple[Floats, Floats] | None = None
 ) -> tuple[Floats, Floats]:
     """The stand-in observations and their noise, for a prior of mean zero, by parallel updates (Minka, 2001)."""
-    from scipy.special import log_ndtr
-
     sign = 2 * y - 1
     value, noise = start or (1.25 * sign, np.full(len(y), 2.0))
     for _ in range(50 if len(y) else 0):
@@ -105,11 +120,7 @@ def expectation_propagation(
         # The cavity of a site is its leave-one-out prediction.
         mean = value - (inverse @ value) @ inverse / precision
         variance = np.maximum(1 / precision - noise, 1e-12)
-        spread = np.sqrt(1 + variance)
-        z = np.minimum(sign * mean / spread, 5.0)
-        hazard = np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI - log_ndtr(z))
-        matched_noise = spread**2 / (hazard * (z + hazard)) - variance
-        matched_value = mean + sign * spread / (z + hazard)
+        matched_value, matched_noise = _matched(mean, variance, sign)
         change = np.abs(matched_value / matched_noise - value / noise).max()
         tightness = 0.8 / matched_noise + 0.2 / noise  # Damped, since all sites move at once.
         value, noise = (0.8 * matched_value / matched_noise + 0.2 * value / noise) / tightness, 1 / tightness

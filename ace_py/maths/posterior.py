@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 
 from ace_py import checks
+from ace_py.errors import AceError
 from ace_py.maths.likelihoods import Linearisation
 from ace_py.maths.linalg import Floats, Ints, blocks, whiten
 from ace_py.maths.prior import needed_components
@@ -115,30 +116,39 @@ class Posterior:
         """
         candidate = checks.number("candidate", candidate, len(self.x) - 1, whole=True)
         arm = checks.number("arm", arm, len(self._mean) - 1, whole=True)
-        ahead, linear = copy(self), self._linear
+        ahead = copy(self)
         ahead.process = copy(self.process)  # A process replaces its arrays, and never writes into them.
         for name in ("_mean", "_covariance", "_with_target", "_cache"):
             setattr(ahead, name, getattr(self, name).copy())
         if outcome is not None:
             outcome = checks.number("outcome", outcome, lowest=-np.inf)
-            if linear is not None:  # Its stand-in on the latent scale.
-                at = arm, candidate
-                outcome = self._mean[at] + (outcome - linear.mean[at]) / linear.gain[at]
+            if self._linear is not None and outcome not in (0, 1):
+                raise AceError(f"A binary outcome is 0 or 1, not {outcome:g}.")
         ahead.condition_on_candidate(candidate, arm, outcome)
-        if outcome is not None and linear is not None:
-            ahead._linear = self.process.likelihood.linearise(ahead._mean, ahead._variance)
         return ahead
 
     def condition(self, x: Floats, arm: Ints, y: Floats | None = None) -> None:
         """Add observations. Without `y` the variances fall and the means stay."""
         self.process.condition(x, arm, y)
         self._absorb()
+        if y is not None:
+            self._settle()
+
+    def restate(self, y: Floats) -> None:
+        """`Process.restate`, at the cost of one more observation."""
+        before = self.process.residual
+        self.process.restate(y)
+        moves = (self.process.residual - before) @ self._cache[: self._rows]
+        self._mean += moves[: self._mean.size].reshape(self._mean.shape)
 
     def condition_on_candidate(self, index: int, arm: int, y: float | None = None) -> None:
         """`condition` for one of the candidates, whose own covariances are in the cache already."""
         process, n, size, one = self.process, self._rows, self._mean.size, slice(index, index + 1)
         arms = np.array([arm])
         noise = process.prior.noise[arms] if self._linear is None else self._linear.noise[arms, index]
+        if self._linear is not None and y is not None:
+            latent = self._mean[arm, one], self._covariance[arm, arm, one]
+            (y,), noise = process.likelihood.stand_in(*latent, np.array([y]))
         left = self._cache[:n, arm * len(self.x) + index].copy()
         spread = np.sqrt(max(self._covariance[arm, arm, index], 0.0) + noise)
         self._make_room(n + 1)
@@ -153,6 +163,8 @@ class Posterior:
         self._mean += residual[0] * by_arm
         self._with_target -= row[size:, None, None] * by_arm
         self._covariance -= by_arm[:, None] * by_arm
+        if y is not None:
+            self._settle()
 
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
@@ -167,6 +179,11 @@ class Posterior:
     @property
     def _gain(self) -> Floats:
         return np.ones((1, 1)) if self._linear is None else self._linear.gain
+
+    def _settle(self) -> None:
+        if self._linear is not None:
+            self.process.settle()
+            self._linear = self.process.likelihood.linearise(self._mean, self._variance)
 
     def _make_room(self, rows: int) -> None:
         if rows > len(self._cache):  # Enough to last until the next refit.

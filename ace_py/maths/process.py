@@ -84,18 +84,43 @@ class Process:
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
         self.factor = _factor_with_noise(covariance, self.noise)
         self.residual = whiten(self.factor, (y - self._own_mean(self.points, self.arm))[:, None])[:, 0]
-        self.completed = None if self.likelihood.conjugate else copy(self)
+        self.completed: Process | None = None
         """Any other likelihood is linearised about this, the process before any pending unit, whatever their order."""
+        self._first: Process | None = None
+        self.settle()
+        self._first = self.completed
 
     def __len__(self) -> int:
         return len(self.arm)
 
     def condition(self, x: Floats, arm: Ints, y: Floats | None) -> None:
         """Add observations. Without `y` they lower the variances and leave the means, as pending units should."""
-        n, points = len(self), self.prior.embed(x)
-        noise = self.prior.noise[arm]
+        points = self.prior.embed(x)
+        if self.likelihood.conjugate:
+            self._observe(x, points, arm, y, self.prior.noise[arm])
+        elif y is None:
+            self._observe(x, points, arm, None, self.linearised(points).noise[arm, np.arange(len(arm))])
+        else:  # Assumed density filtering: each stand-in is matched to the posterior so far.
+            for one in np.arange(len(arm))[:, None]:
+                (mean, covariance), own = self._latent(points[one]), arm[one[0]]
+                stand_in = self.likelihood.stand_in(mean[own], covariance[own, own], y[one])
+                self._observe(x[one], points[one], arm[one], *stand_in)
+            self.settle()
+
+    def settle(self) -> None:
+        """Notes that every observation so far has its outcome."""
         if not self.likelihood.conjugate:
-            noise = self.linearised(points).noise[arm, np.arange(len(arm))]
+            self.completed = None
+            self.completed = copy(self)
+
+    def restate(self, y: Floats) -> None:
+        """Other outcomes for the first observations. The rest are pending. No covariance depends on them."""
+        centred = np.zeros((len(self), 1))
+        centred[: len(y), 0] = y - self._own_mean(self.points, self.arm)[: len(y)]
+        self.residual = whiten(self.factor, centred)[:, 0] * (np.arange(len(self)) < len(y))
+
+    def _observe(self, x: Floats, points: Floats, arm: Ints, y: Floats | None, noise: Floats) -> None:
+        n = len(self)
         covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
         corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
@@ -142,14 +167,17 @@ class Process:
         return mean
 
     def functional(self, target: Target) -> Functional:
-        """The target as a linear functional of the process; it is linearised about the present fit."""
-        gain = None if self.likelihood.conjugate else self.linearised(self.prior.embed(target.x)).gain
+        """The target as a linear functional of the process; it is linearised about the sample that it began with."""
+        gain = None if self._first is None else self._first._linearised(self.prior.embed(target.x)).gain
         return Functional(self.prior, target, gain)
 
     def linearised(self, points: Floats) -> Linearisation:
         """The likelihood's linearisation at embedded points: arrays of (K, m)."""
         assert self.completed is not None
-        mean, covariance = self.completed._latent(points)
+        return self.completed._linearised(points)
+
+    def _linearised(self, points: Floats) -> Linearisation:
+        mean, covariance = self._latent(points)
         return self.likelihood.linearise(mean, np.einsum("aam->am", covariance))
 
     def covariance_with(self, functional: Functional, start: int = 0) -> Floats:

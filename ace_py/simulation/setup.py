@@ -92,7 +92,10 @@ def _unseen(
     measures: bool,
 ) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
-    unseen = dict.fromkeys(("id", "missing"), "A simulation reads no table (ace.table_problem does)")
+    unseen = dict.fromkeys(
+        ("id", "missing", "outcome", "event", "exposure", "secondary"),
+        "A simulation reads no table (ace.table_problem does)",
+    )
     bandit, plugged = design.traits.counts_regret, design.has_own_method
     named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
     named |= {"model"} if measures else set()  # A metric rests on the model and the estimand.

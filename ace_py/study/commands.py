@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,11 +14,9 @@ from ace_py.data import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
-from ace_py.maths.linalg import Floats
 from ace_py.study.events import State
 from ace_py.study.intake import (
     distinct_ids,
-    named_columns,
     read_batch,
     running_numbers,
     take_members,
@@ -27,11 +25,11 @@ from ace_py.study.intake import (
     take_population,
     write_new_units,
 )
+from ace_py.study.results import Result, corrected, fields_of, is_later, read_results, secondary_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key, as_number, as_text
-from ace_py.tables.codes import read_numbers
 from ace_py.tables.ids import id_key
-from ace_py.tables.schema import check_plain_outcomes, extra_columns
+from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table, as_table, is_table
 
 Assignments = dict[str, list[Any]]
@@ -158,9 +156,6 @@ def begin(state: State, pool: Table | None, population: Table | None) -> None:
     check_weights(state.design, state.data)
 
 
-_OUTCOMES_TO_JUDGE_BY = 10_000
-
-
 @dataclass(frozen=True)
 class Receipt:
     """What became of the rows of a table of results."""
@@ -196,23 +191,33 @@ def _enrolment(state: State, row: int) -> _Enrolment | None:
     return _Enrolment(int(data.arm[row]), outcome, row in data.probabilities, bool(data.source[row]))
 
 
-def _fields(state: State, outcome: tuple[float, ...] | None) -> dict[str, float]:
-    return dict(zip(state.design.family.columns, outcome or (), strict=True))
+def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
+    for (position, name), result in results.items():
+        fields = fields_of(state.design.endpoints[name], result)
+        state.write_event("measure", state.roster.rows[ids[position]], name=name, **fields)
 
 
 def tell(state: State, table: Table) -> Receipt:
     design = state.design
     id_column = table.require(design.id, "id")
     ids = table.ids(id_column)
-    outcomes = _outcomes(state, table)
-    arms = _arms(table, design) if table.find("arm") or not design.assigns else [None] * len(ids)
+    outcomes = read_results(state, table)
+    secondary, filled = secondary_results(state, table, ids)
+    measured = {position for position, _ in secondary}
+    arms = (
+        _arms(table, design)
+        if table.find("arm") or (table.find(design.outcome) and not design.assigns)
+        else [None] * len(ids)
+    )
     new: dict[int, _Enrolment] = {}
-    unchanged = empty = early_arms = 0
+    recorded = empty = early_arms = 0
     for position, (id, outcome, arm) in enumerate(zip(ids, outcomes, arms, strict=True)):
         row = _row(state, table, position, id_column, id)
         known = new.get(row) or _enrolment(state, row)
+        if position in filled and known is None:
+            raise table.error(position, id_column, f"unit {id!r} has not been asked for, so it takes no outcome.")
         if outcome is None:
-            empty += 1
+            empty, recorded = empty + (position not in filled), recorded + (position in measured)
             early_arms += arm is not None and known is not None and known.arm == UNKNOWN_ARM
             if known and design.assigns:
                 _check_arm(state, table, position, id, arm, known)
@@ -228,30 +233,32 @@ def tell(state: State, table: Table) -> Receipt:
             arm = known.arm
         if arm is None:
             raise table.error(position, "arm", f"unit {id!r} has an outcome, but no arm.")
-        if known.outcome is None:
+        if row in new and outcome != known.outcome:
+            raise table.error(position, design.outcome, f"unit {id!r} is there twice, with different outcomes.")
+        is_news = known.outcome is None or is_later(table, position, id, design.primary, outcome, known.outcome)
+        if is_news:
             new[row] = _Enrolment(arm, outcome=outcome)
-        elif row in new and outcome != known.outcome:
-            raise table.error(position, "outcome", f"unit {id!r} is there twice, with different outcomes.")
-        else:
-            _check_outcome(table, position, id, outcome, known.outcome)
-            unchanged += 1
+        recorded += is_news or position in measured
     for row, result in new.items():
-        state.write_event("tell", row, arm=result.arm, **_fields(state, result.outcome))
+        kind = "tell" if math.isnan(state.data.values[row, 0]) else "update"
+        state.write_event(kind, row, arm=result.arm, **fields_of(design.primary, result.outcome))
+    _write_secondary(state, ids, secondary)
     if excluded := len(state.data.excluded.intersection(new)):
         notify(f"{excluded} of these outcomes are of excluded units. They count only if the units are reinstated.")
     if early_arms:
         notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
-    return _receipt(len(new), unchanged, empty)
+    return _receipt(recorded, len(ids) - recorded - empty, empty)
 
 
 def add(state: State, table: Table) -> Receipt:
     id_column = table.require(state.design.id, "id")
     ids = distinct_ids(table, id_column)
-    results = list(zip(ids, _arms(table, state.design), _outcomes(state, table), strict=True))
-    new = []
+    results = list(zip(ids, _arms(table, state.design), read_results(state, table), strict=True))
+    primary, secondary = state.design.primary, secondary_results(state, table, ids)[0]
+    new, later = [], []
     for position, (id, arm, outcome) in enumerate(results):
         if arm is None or outcome is None:
-            missing = "arm" if arm is None else "outcome"
+            missing = "arm" if arm is None else primary.name
             raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
         known = _enrolment(state, row)
@@ -263,36 +270,52 @@ def add(state: State, table: Table) -> Receipt:
             raise table.error(position, id_column, f"unit {id!r} was enrolled by the study. Use tell for its outcome.")
         else:
             _check_arm(state, table, position, id, arm, known)
-            _check_outcome(table, position, id, outcome, known.outcome)
+            if is_later(table, position, id, primary, outcome, known.outcome):
+                later.append((id, arm, outcome))
     take_outsiders(state, table, ids)
     check_room(state, len(new))
     source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:
-        state.write_event("add", state.roster.rows[id], arm=arm, source=source, **_fields(state, outcome))
-    return _receipt(len(new), len(ids) - len(new), 0)
+        state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
+    for id, arm, outcome in later:
+        state.write_event("update", state.roster.rows[id], arm=arm, **fields_of(primary, outcome))
+    _write_secondary(state, ids, secondary)
+    recorded = len({id for id, _, _ in new + later} | {ids[position] for position, _ in secondary})
+    return _receipt(recorded, len(ids) - recorded, 0)
 
 
 def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any = None) -> None:
+    """`outcome` is the primary outcome's value, or else {column: value} for any of the outcomes' columns."""
+    design = state.design
     if not as_text(reason):
         raise AceError("An amendment needs a reason.")
-    table = as_table(Arguments(id=[id], outcome=[outcome], arm=[arm]), real=real, missing=state.design.missing)
-    if as_number(as_text(outcome), ".") in table.missing:
-        raise AceError(f"{as_text(outcome)} is a code for a missing value in this study. Give the right outcome.")
-    (id,), (outcome,), (arm,) = table.ids("id"), _outcomes(state, table, first_only=True), _arms(table, state.design)
+    given = outcome if isinstance(outcome, Mapping) else {design.outcome: outcome} if as_text(outcome) else {}
+    for text in map(as_text, given.values()):
+        if as_number(text, ".") in (design.missing or ()):
+            raise AceError(f"{text} is a code for a missing value in this study. Give the right outcome.")
+    table = as_table(Arguments(id=[id], arm=[arm]), missing=design.missing)
+    (id,), (arm,) = table.ids("id"), _arms(table, design)
     row = _row(state, table, 0, "id", id)
     known = _enrolment(state, row)
-    if known is None or known.outcome is None:
+    cells = Arguments(**{str(column): [value] for column, value in given.items()})
+    changes = corrected(state, as_table(cells, real=real, missing=design.missing), row)
+    if known is None or (known.outcome is None and (arm is not None or not changes)):
         raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
-    if outcome is None and arm is None:
+    if not changes and arm is None:
         raise AceError("An amendment needs the right outcome, the right arm, or the right covariates.")
     if known.assigned:
         _check_arm(state, table, 0, id, arm, known)
-    outcome, arm = known.outcome if outcome is None else outcome + known.outcome[1:], known.arm if arm is None else arm
-    if (outcome, arm) == (known.outcome, known.arm):
+    arm = known.arm if arm is None else arm
+    changes = {name: (old, new) for name, (old, new) in changes.items() if old != new}
+    if known.outcome is not None and arm != known.arm:
+        changes.setdefault(design.outcome, (known.outcome, known.outcome))
+    if not changes:
         return notify(f"Nothing changed: that is what unit {id!r} already has.")
-    state.write_event(
-        "amend", row, arm=arm, **_fields(state, outcome), previous=known.outcome[0], reason=as_text(reason)
-    )
+    for name, (old, new) in changes.items():
+        fields, was = (fields_of(design.endpoints[name], result) for result in (new, old))
+        others = {f"previous_{column}": value for column, value in list(was.items())[1:] if value != fields[column]}
+        which = {"arm": arm} if name == design.outcome else {"name": name}
+        state.write_event("amend", row, **which, **fields, previous=old[0], **others, reason=as_text(reason))
 
 
 def rows_of(state: State, ids: Any) -> list[int]:
@@ -306,7 +329,7 @@ def rows_of(state: State, ids: Any) -> list[int]:
 class Arguments(Table):
     """A call's arguments, read by the same rules as cells."""
 
-    def __init__(self, **columns: list[Any]) -> None:
+    def __init__(self, /, **columns: list[Any]) -> None:
         super().__init__(list(columns), [np.fromiter(cells, object) for cells in columns.values()], "the arguments")
 
     def error(self, row: int, name: str, problem: str) -> AceError:
@@ -325,28 +348,6 @@ def _row(state: State, table: Table, position: int, column: str, id: str) -> int
     near = state.roster.known_as(id_key(id))
     hint = f" Did you mean {near!r}? Ids must be exactly as first given." if near else ""
     raise table.error(position, column, f"the study has no unit with the id {id!r}.{hint}")
-
-
-def _outcomes(state: State, table: Table, first_only: bool = False) -> list[tuple[float, ...] | None]:
-    """Each row's values in the columns of the outcome's type, or None where the first is empty."""
-    data, family = state.data, state.design.family
-    columns = family.columns[: 1 if first_only else None]
-    table.require(columns[0])
-    check_plain_outcomes(table, [*named_columns(state), *family.columns[1:]])
-
-    def read(place: int) -> Floats:
-        def known() -> Floats:
-            return data.values[data.completed[-_OUTCOMES_TO_JUDGE_BY:], place]
-
-        options: dict[str, Any] = {"truths": family.reads_truths, "advice": family.advice}
-        return read_numbers(table, columns[place], state.design.missing, known, **options)
-
-    values = np.column_stack([read(place) for place in range(len(columns))])
-    given = ~np.isnan(values[:, 0])
-    for row, place in np.argwhere(given[:, None] & (np.isnan(values) | family.invalid(values)))[:1].tolist():
-        cell = "an empty cell" if math.isnan(values[row, place]) else f"{values[row, place]:g}"
-        raise table.error(row, columns[place], f"{cell} is not {family.name}. {family.advice}".strip())
-    return [tuple(row) if known else None for row, known in zip(values.tolist(), given, strict=True)]
 
 
 def _arms(table: Table, design: Design) -> list[int | None]:
@@ -373,11 +374,3 @@ def _check_arm(state: State, table: Table, position: int, id: str, arm: int | No
         f"unit {id!r} was assigned to {own!r}, not {given!r}. Units are analysed under the arm that they were assigned."
     )
     raise table.error(position, "arm", problem)
-
-
-def _check_outcome(table: Table, position: int, id: str, outcome: Sequence[float], recorded: Sequence[float]) -> None:
-    # A spreadsheet keeps 15 digits.
-    for new, old in zip(outcome, recorded, strict=True):
-        if not math.isclose(new, old, rel_tol=1e-14):
-            problem = f"unit {id!r} already has the outcome {old:.15g}, not {new:.15g}. Use amend to correct it."
-            raise table.error(position, "outcome", problem)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ace_py.allocation.engine import Decision, Engine
 from ace_py.design import Design
+from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
@@ -77,19 +78,30 @@ class PopulationGiven(UnitsCame):
         store.data.set_population(store.roster.units(batch))
 
 
+def in_log(column: str) -> str:
+    """The log's name for a column of an outcome's type. Its own `event` is the kind of entry."""
+    return "had_event" if column == "event" else column
+
+
 class UnitEvent(Event):
     """Something that happened to one unit."""
 
+    def endpoint(self, store: Store) -> Endpoint:
+        return store.design.endpoints[self.fields.get("name", store.design.outcome)]
+
     def values(self, store: Store) -> list[float]:
-        return [self.fields[column] for column in store.data.family.columns]
+        return [self.fields[column] for column in self.endpoint(store).family.columns]
 
     def log_row(self, store: Store) -> dict[str, Any]:
-        fields = self.fields
+        fields, endpoint = self.fields, self.endpoint(store)
+        columns = endpoint.family.columns
         return {
             "id": fields["id"],
             "arm": store.arm_name(fields.get("arm", store.data.arm[fields["row"]])),
-            **{column: fields.get(column) for column in store.data.family.columns},
-            "previous_outcome": fields.get("previous"),
+            **({"secondary": fields["name"]} if "name" in fields else {}),
+            **{in_log(column): endpoint.shown(place, fields.get(column)) for place, column in enumerate(columns)},
+            "previous_outcome": endpoint.shown(0, fields.get("previous")),
+            **{key: fields[key] for column in columns[1:] if (key := f"previous_{column}") in fields},
             "reason": fields.get("reason") or None,
         }
 
@@ -131,8 +143,24 @@ class Added(UnitEvent):
         store.data.add(self.fields["row"], self.fields["arm"], self.values(store), self.fields.get("source"))
 
 
-class Amended(UnitEvent):
+class Updated(UnitEvent):
+    """A later result of a unit that was censored."""
+
     def apply(self, store: Store) -> None:
+        store.data.update(self.fields["row"], self.values(store))
+
+
+class Measured(UnitEvent):
+    """A secondary outcome."""
+
+    def apply(self, store: Store) -> None:
+        store.data.measure(self.fields["row"], self.fields["name"], self.values(store))
+
+
+class Amended(Measured):
+    def apply(self, store: Store) -> None:
+        if "name" in self.fields:
+            return super().apply(store)
         store.data.amend(self.fields["row"], self.values(store), self.fields["arm"])
 
 
@@ -185,6 +213,8 @@ EVENTS: dict[str, type[Event]] = {
     "population": PopulationGiven,
     "assign": Assigned,
     "tell": OutcomeCame,
+    "update": Updated,
+    "measure": Measured,
     "add": Added,
     "amend": Amended,
     "withdraw": Withdrawn,

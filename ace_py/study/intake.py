@@ -79,7 +79,7 @@ def named_columns(state: State) -> list[str]:
     """The columns that already have a job in the study."""
     design = state.design
     covariates = design.covariates or [covariate.name for covariate in state.roster.schema.covariates]
-    return ["id", design.id, *extra_columns(design).values(), *covariates, *state.categorical]
+    return ["id", design.id, *design.outcome_columns, *extra_columns(design).values(), *covariates, *state.categorical]
 
 
 def running_numbers(state: State, how_many: int) -> list[str]:
@@ -104,12 +104,18 @@ def read_batch(
     design, roster = state.design, state.roster
     table = as_table(table, missing=design.missing)
     if design.covariates is None and not roster.settled:
-        check_no_outcomes(table, [design.id, *extra_columns(design).values()])
+        check_no_outcomes(table, design)
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)
     check_columns(state, table, schema)
     if design.covariates is None:
-        named = ("id", design.id, *extra_columns(design).values(), *(c.name for c in schema.covariates))
+        named = (
+            "id",
+            design.id,
+            *design.outcome_columns,
+            *extra_columns(design).values(),
+            *(c.name for c in schema.covariates),
+        )
         used = NEVER_COVARIATES | set(map(as_key, named))
         for setting in ("propensity", "weights", "cost") if not roster.settled else ():
             if (name := table.find(setting)) and setting not in map(as_key, named):

@@ -24,8 +24,9 @@ from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import subgroup_effects
 from ace_py.maths.linalg import Floats
 from ace_py.scenarios import SCENARIOS
-from ace_py.study.events import State, event_of
+from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
+from ace_py.study.results import outcome_columns
 from ace_py.study.subgroups import subgroups
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.table import Table
@@ -111,6 +112,8 @@ def all_effects(
 
 
 def arm_values(state: State, level: float) -> list[Effect]:
+    if state.design.family.pairwise:
+        raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
     return aipw_of(state.design, state.data).arm_values(checks.level(level))
 
 
@@ -176,7 +179,7 @@ def enrolled(state: State) -> Columns:
         "id": [state.roster.ids[row] for row in rows],
         "arm": [state.arm_name(arm) for arm in data.arm[rows].tolist()],
         "probability": np.array(chances, float),
-        **dict(zip(data.family.columns, data.values[rows].T, strict=True)),
+        **outcome_columns(state, rows),
         "withdrawn": np.isin(rows, list(data.withdrawn)),
     }
 
@@ -185,7 +188,18 @@ def log_rows(state: State) -> list[dict[str, Any]]:
     """One row for each entry of the journal."""
     design = state.design
     chances = ["probability", *(f"probability_{arm}" for arm in design.arms)] if design.assigns else []
-    names = ["id", "arm", *chances, *design.family.columns, "previous_outcome", "reason", "detail", "units"]
+    columns = list(dict.fromkeys(column for each in design.endpoints.values() for column in each.family.columns))
+    outcomes = [*(["secondary"] if design.secondary else []), *map(in_log, columns)]
+    names = [
+        "id",
+        "arm",
+        *chances,
+        *outcomes,
+        *(f"previous_{column}" for column in columns),
+        "reason",
+        "detail",
+        "units",
+    ]
     return [
         {"entry": entry.number, "time": entry.time, "event": entry.kind}
         | dict.fromkeys(names)

@@ -177,7 +177,10 @@ class Study:
         covariates: Mapping[str, Any] | None = None,
         real: Real = None,
     ) -> None:
-        """Correct the `outcome`, `covariates` or an observed `arm` of the unit with this `id`, for a `reason`."""
+        """Correct the `outcome`, `covariates` or an observed `arm` of the unit with this `id`, for a `reason`.
+
+        To correct an event, an exposure or a secondary outcome, give `outcome` as {column: value}.
+        """
         if covariates is None:
             return self.run(commands.amend, id, outcome, arm, reason, real)
         self.run(corrections.amend, id, covariates, reason, real, outcome, arm)
@@ -278,7 +281,8 @@ class Study:
 
     def log(self) -> "DataFrame":
         """A row for each entry of the journal."""
-        return _frame(self.read(queries.log_rows)).astype({"outcome": float, "previous_outcome": float})
+        kind = object if any(endpoint.in_words for endpoint in self.design.endpoints.values()) else float
+        return _frame(self.read(queries.log_rows)).astype({"outcome": kind, "previous_outcome": kind})
 
     def verify(self) -> Verification:
         """Replay the journal, checking each draw and recomputing each decision."""

@@ -12,13 +12,14 @@ from ace_py import limits
 from ace_py.data import Units
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats, Ints
-from ace_py.tables.cells import MISSING, as_key
+from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number
 from ace_py.tables.codes import read_numbers
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.table import Table, as_table
 
 if TYPE_CHECKING:
     from ace_py.design import Design
+    from ace_py.endpoints import Endpoint
 
 
 NEVER_COVARIATES = frozenset({"outcome", "arm", "probability", "propensity", "weights", "cost"})
@@ -40,6 +41,11 @@ _CENSORING = re.compile(
 _EXPOSURE = re.compile(
     r"exposure( time)?|offset|(person|patient) ?(time|years|days)|time at risk|denominator|(n )?trials"
 )
+_VITAL_STATUS = re.compile(r"(is |has |vital |survival |os )?(status|died|dead|death|deceased|alive)")
+_STATES = frozenset({"0", "1", "2", "0.0", "1.0", "2.0", "dead", "died", "alive", "censored", "event", *TRUTHS})
+_ANY_OUTCOME = re.compile(r"(primary )?(outcome|endpoint)|y|response|result|value")
+_TIME_IN_A_NAME = re.compile(r"time|surv|duration|follow|\b(day|week|month|year|hour)s\b|\b(t|os|[pder]fs|tt[epf])\b")
+_COUNT_IN_A_NAME = re.compile(r"count|number|\b(n|num|no)\b|s$")
 _DURATION = re.compile(r"(fu|follow ?up |survival )?(time|days|weeks|months|years)")
 
 
@@ -56,9 +62,10 @@ def default_covariates(table: Table, taken: Collection[str]) -> list[str]:
     return names
 
 
-def check_no_outcomes(table: Table, taken: Collection[str]) -> None:
+def check_no_outcomes(table: Table, design: "Design") -> None:
     """A table that was made after treatment may hold later measurements, and adjusting for those biases the effect."""
-    if (names := _other_columns(table, taken)) and holds_values(table, "outcome"):
+    names = _other_columns(table, [design.id, *design.outcome_columns, *extra_columns(design).values()])
+    if names and any(holds_values(table, name) for name in ("outcome", *design.endpoints)):
         raise AceError(
             f"There are outcomes in {table.source}, so its other columns may have been measured after treatment: "
             f"{', '.join(names[:30])}. Create the study with the covariates named (--covariates, or covariates=), and "
@@ -87,28 +94,43 @@ def check_no_other_id(table: Table, taken: Collection[str]) -> None:
             )
 
 
-def check_plain_outcomes(table: Table, taken: Collection[str]) -> None:
+def check_plain_outcomes(table: Table, endpoint: "Endpoint", taken: Collection[str]) -> None:
     """An outcome is taken as it stands, so a column that would qualify it cannot be passed over."""
+    outcome, family = endpoint.name, endpoint.family
+    if family.pooled and not (family.optional and table.find(*endpoint.columns[1:]) is None):
+        return
     others = {name: " ".join(_words(name)) for name in _other_columns(table, taken)}
+    title = " ".join(_words(outcome))
+    is_vague, is_duration = _ANY_OUTCOME.fullmatch(title), _TIME_IN_A_NAME.search(title)
     # In a trial's whole export, a flag beside a duration that is not the outcome belongs to that duration.
-    timed = any(
+    timed = not is_duration and any(
         _DURATION.fullmatch(words)
         and table.plain_numbers(name) is not None
         and holds_values(table, name)
-        and table.text(name) != table.text("outcome")
+        and table.text(name) != table.text(outcome)
         for name, words in others.items()
     )
     for name, words in others.items():
-        censors = _CENSORING.fullmatch(words) and not (timed and words != "event")
-        if (censors or _EXPOSURE.fullmatch(words)) and holds_values(table, name):
+        flags = _CENSORING.fullmatch(words) or (
+            _VITAL_STATUS.fullmatch(words)
+            and family.free_noise
+            and (MISSING | _STATES).issuperset(map(as_key, set(table.text(name))))
+            and not any(
+                text.startswith("-") and text not in MISSING and as_number(text, ".") not in table.missing
+                for text in table.text(outcome)
+            )
+        )
+        censors = flags and not family.pooled and (is_vague or is_duration) and not (timed and words != "event")
+        exposes = _EXPOSURE.fullmatch(words) and (family.pooled or is_vague or _COUNT_IN_A_NAME.search(title))
+        if (censors or exposes) and holds_values(table, name):
             meaning, remedy = (
-                ("some outcomes are censored times", "whether the event came by a fixed time")
+                ("some outcomes are censored times", f"outcome_type='time-to-event', a horizon and event={name!r}")
                 if censors
-                else ("outcomes are counts over unequal exposures", "a rate")
+                else ("outcomes are counts over unequal exposures", f"outcome_type='count' and exposure={name!r}")
             )
             raise AceError(
-                f"Column {name!r} of {table.source} suggests that {meaning}, which ACE cannot analyse. Give an outcome "
-                f"that means the same for every unit, such as {remedy}, and remove the column."
+                f"Column {name!r} of {table.source} suggests that {meaning}, which this study cannot analyse. For "
+                f"those, create a study with {remedy}. If the column has no bearing on {outcome!r}, remove it."
             )
 
 
@@ -162,7 +184,11 @@ class Schema:
         """The covariates that the design takes from its first table, before any value is read."""
         names = design.covariates
         if names is None:
-            names = tuple(default_covariates(table, [design.id, *extra_columns(design).values(), *ignore]))
+            names = tuple(
+                default_covariates(
+                    table, [design.id, *design.outcome_columns, *extra_columns(design).values(), *ignore]
+                )
+            )
         return cls.named(names, categorical)
 
     @classmethod

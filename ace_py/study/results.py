@@ -1,0 +1,189 @@
+"""Reading a table of results, for every outcome of a study, and checking it against what is recorded."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.endpoints import Endpoint
+from ace_py.errors import AceError
+from ace_py.maths.linalg import Floats
+from ace_py.study.events import State
+from ace_py.study.intake import named_columns
+from ace_py.tables.cells import MISSING, as_key, as_number
+from ace_py.tables.codes import read_numbers, read_text
+from ace_py.tables.schema import check_plain_outcomes
+from ace_py.tables.table import Table
+
+Result = tuple[float, ...]
+"""One outcome of one unit: a number for each column of its type."""
+
+_OUTCOMES_TO_JUDGE_BY = 10_000
+
+
+def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -> list[Result | None]:
+    """Each row's result, by default for the primary outcome. It is None where the first column is empty."""
+    endpoint = endpoint or state.design.primary
+    family = endpoint.family
+    if table.find(endpoint.name) is None:
+        table.require(state.design.outcome, *state.design.endpoints)
+        return [None] * len(table)
+    check_plain_outcomes(table, endpoint, named_columns(state))
+    values = np.column_stack([read_column(state, table, endpoint, place) for place in range(len(family.columns))])
+    given = ~np.isnan(values[:, 0])
+    for place, (own, column) in enumerate(zip(family.columns, endpoint.columns, strict=True)):
+        absent = table.find(column) is None
+        if absent and given.any() and (own not in family.optional or endpoint.required):
+            raise AceError(
+                f"There is no column {column!r} in {table.source}, and the outcome {endpoint.name!r} needs its {own}. "
+                f"{family.advice} Add the column, or rename the one that holds it."
+            )
+        earlier = _recorded(state, endpoint, place) if own in family.optional and given.any() else ()
+        if len(earlier) and absent != (earlier[-1] == 0):
+            raise AceError(
+                f"Unlike the earlier results, {table.source} has {'no' if absent else 'a'} column {column!r}, so the "
+                f"rates would not be comparable. Give the {own} of every unit, or of none."
+            )
+        if absent:
+            values[:, place] = 0
+        else:
+            check_cells(table, endpoint, values, place, given)
+    for row, place in np.argwhere(~given[:, None] & (values == 1) & np.isin(family.columns, family.flags))[:1].tolist():
+        raise table.error(
+            row, endpoint.name, f"the cell is empty, though {endpoint.columns[place]!r} is 1. Fill it in."
+        )
+    return [tuple(row) if known else None for row, known in zip(values.tolist(), given, strict=True)]
+
+
+def read_column(state: State, table: Table, endpoint: Endpoint, place: int) -> Floats:
+    """One of an outcome's columns as it is stored, with NaN where it is empty or absent."""
+    family, column, missing = endpoint.family, endpoint.columns[place], state.design.missing
+    if table.find(column) is None:
+        return np.full(len(table), np.nan)
+    if family.levels:
+        return read_levels(table, column, family.levels, missing)
+    known, truths = (
+        partial(_recorded, state, endpoint, place),
+        family.reads_truths or family.columns[place] in family.flags,
+    )
+    return read_numbers(table, column, missing, known, truths=truths, advice=family.advice)
+
+
+def read_levels(table: Table, column: str, levels: Sequence[str], missing: Sequence[float] | None) -> Floats:
+    """Each cell's position among the levels. Letter case does not count, and 2.0 is 2."""
+
+    def key(text: str) -> str | float:
+        number = as_number(text, table.decimal or ".")
+        return as_key(text) if number is None else number
+
+    places: dict[str | float, float] = dict.fromkeys(MISSING, np.nan)
+    places |= {as_key(each) if (n := as_number(each, ".")) is None else n: at for at, each in enumerate(levels)}
+    texts = read_text(table, column, missing)
+    for text in dict.fromkeys(texts):
+        if key(text) not in places:
+            listed = ", ".join(map(repr, levels))
+            raise table.error(texts.index(text), column, f"{text!r} is not one of the outcome's levels: {listed}.")
+    return np.array([places[key(text)] for text in texts], float)
+
+
+def check_cells(table: Table, endpoint: Endpoint, values: Floats, place: int, given: Any = True) -> None:
+    family = endpoint.family
+    for row in np.flatnonzero(given & (np.isnan(values) | family.invalid(values))[:, place])[:1].tolist():
+        cell = "an empty cell" if math.isnan(values[row, place]) else f"{values[row, place]:g}"
+        wanted = family.name if len(family.columns) == 1 else f"a valid {family.columns[place]} here"
+        raise table.error(row, endpoint.columns[place], f"{cell} is not {wanted}. {family.advice}".strip())
+
+
+def is_later(table: Table, position: int, id: str, endpoint: Endpoint, new: Result, old: Result) -> bool:
+    """Whether a result carries on a unit's follow-up, or else repeats the one recorded. Any other is refused."""
+    # A spreadsheet keeps 15 digits.
+    same = [math.isclose(one, other, rel_tol=1e-14) for one, other in zip(new, old, strict=True)]
+    if all(same):
+        return False
+    place = same.index(False)
+    was, now = (_text(endpoint, result, place) for result in (old, new))
+    problem = f"already has the {endpoint.family.columns[place]} {was}, not {now}."
+    if endpoint.family.is_open(old):
+        if same[0] or new[0] > old[0]:
+            return True
+        problem = f"was already followed to {was}, and its time cannot go back to {now}."
+    raise table.error(position, endpoint.columns[place], f"unit {id!r} {problem} Use amend to correct it.")
+
+
+def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[dict[tuple[int, str], Result], set[int]]:
+    """The results to record, by the row's position and the outcome; and the positions that hold any result."""
+    new: dict[tuple[int, str], Result] = {}
+    filled: set[int] = set()
+    for endpoint in list(state.design.endpoints.values())[1:]:
+        seen: dict[str, Result] = {}
+        for position, (id, result) in enumerate(zip(ids, read_results(state, table, endpoint), strict=True)):
+            if result is None:
+                continue
+            if seen.get(id, result) != result:
+                raise table.error(position, endpoint.name, f"unit {id!r} is there twice, with different outcomes.")
+            old = seen.get(id) or recorded(state, endpoint, state.roster.rows.get(id, -1))
+            if old is None or is_later(table, position, id, endpoint, result, old):
+                new[position, endpoint.name] = result
+            seen[id] = result
+            filled.add(position)
+    return new, filled
+
+
+def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, Result]]:
+    """For each outcome that a one-row table of corrections touches, its old result and its new one."""
+    design, found = state.design, {}
+    for column in table.names:
+        checks.one_of("outcome", column, design.outcome_columns)
+    for name, endpoint in design.endpoints.items():
+        places = [place for place, column in enumerate(endpoint.columns) if table.find(column)]
+        if not places:
+            continue
+        if (old := recorded(state, endpoint, row)) is None:
+            raise AceError(f"Unit {state.roster.ids[row]!r} has no {name} to amend. Use tell to record one.")
+        values = np.array([old])
+        for place in places:
+            if endpoint.family.columns[place] in endpoint.family.optional and not old[place]:
+                raise AceError(f"This study's results have no {endpoint.columns[place]}, so one unit cannot have it.")
+            values[:, place] = read_column(state, table, endpoint, place)
+            check_cells(table, endpoint, values, place)
+        found[name] = old, tuple(values[0].tolist())
+    return found
+
+
+def recorded(state: State, endpoint: Endpoint, row: int) -> Result | None:
+    if endpoint.name != state.design.outcome:
+        return state.data.secondary.get(endpoint.name, {}).get(row)
+    values = tuple(state.data.values[row].tolist()) if row in state.data.enrolled else (math.nan,)
+    return None if math.isnan(values[0]) else values
+
+
+def fields_of(endpoint: Endpoint, result: Result | None) -> dict[str, float]:
+    """For the journal."""
+    return dict(zip(endpoint.family.columns, result or (), strict=True))
+
+
+def outcome_columns(state: State, rows: Sequence[int]) -> dict[str, Any]:
+    """Every outcome of these units, under the user's own names."""
+    columns: dict[str, Any] = {}
+    for endpoint in state.design.endpoints.values():
+        results = [recorded(state, endpoint, row) for row in rows]
+        for place, name in enumerate(endpoint.columns):
+            cells = [result and endpoint.shown(place, result[place]) for result in results]
+            columns.setdefault(name, np.array(cells, object if endpoint.in_words else float))
+    return columns
+
+
+def _recorded(state: State, endpoint: Endpoint, place: int) -> Floats:
+    """The latest values in one column."""
+    data = state.data
+    if endpoint.name == state.design.outcome:
+        return data.values[data.completed[-_OUTCOMES_TO_JUDGE_BY:], place]
+    return np.array([result[place] for result in data.secondary.get(endpoint.name, {}).values()])
+
+
+def _text(endpoint: Endpoint, result: Result, place: int) -> str:
+    value = endpoint.shown(place, result[place])
+    return f"{value:.15g}" if isinstance(value, float) else repr(value)
