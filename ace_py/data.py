@@ -124,6 +124,10 @@ class Data:
         self.outcome_counts: Ints = np.zeros(arms, np.intp)
         self.open_arms: Bools = np.ones(arms, bool)
         """The arms that a decision may give."""
+        self.opened: Floats = np.zeros(arms)
+        """How many decisions had been made when each arm opened."""
+        self.closed: Floats = np.full(arms, np.inf)
+        """And when it closed."""
         self.step = 0
         """The number of decisions made."""
         self.seeds: dict[int, int] = {}
@@ -145,6 +149,11 @@ class Data:
     @property
     def revision(self) -> int:
         return len(self.changes)
+
+    @property
+    def changed_course(self) -> bool:
+        """Whether some unit could not have had every arm."""
+        return bool(self.opened.any() or not self.open_arms.all())
 
     def rows_since(self, revision: int, kind: str) -> list[int]:
         """The rows of the later changes of one kind, in order."""
@@ -372,6 +381,19 @@ class Data:
         for rows in (self.withdrawn, self.forfeited, self.excluded):
             rows.discard(row)
         self._recount(Change("reinstate", row))
+
+    def close_arm(self, arm: int) -> None:
+        self.open_arms[arm], self.closed[arm] = False, self.step
+        self._rewrite(Change("close_arm", 0, arm))
+
+    def add_arm(self) -> None:
+        """It is the last, and had no chance in any earlier decision."""
+        self.arms += 1
+        new = {"open_arms": True, "opened": self.step, "closed": np.inf, "arm_counts": 0, "outcome_counts": 0}
+        for name, value in new.items():
+            setattr(self, name, np.append(getattr(self, name), value))
+        self.probabilities = {row: np.append(chances, 0.0) for row, chances in self.probabilities.items()}
+        self._rewrite(Change("add_arm", 0, self.arms - 1))
 
     def stage(self, row: int) -> str:
         """Which of `STAGES` an enrolled unit is in."""

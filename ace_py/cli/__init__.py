@@ -18,7 +18,9 @@ from ace_py.version import __version__
 COMMANDS = {
     "demo": "demo",
     **dict.fromkeys(["init", "ask", "tell", "add", "amend", "extend-pool"], "study"),
-    **dict.fromkeys(["withdraw", "exclude", "reinstate", "pending", "data"], "protocol"),
+    **dict.fromkeys(
+        ["withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"], "protocol"
+    ),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
     "report": "study",
     **dict.fromkeys(["hyperparameters", "covariance"], "numbers"),

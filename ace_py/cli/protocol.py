@@ -51,3 +51,33 @@ def pending(path: str, as_json: bool) -> None:
 def data(path: str, as_json: bool) -> None:
     """Export a row for each enrolled unit, with its arm, outcome and covariates. Prints CSV."""
     print_columns(Study.open(path).read(unit_tables.analysis_data), as_json)
+
+
+@click.command("close-arm")
+@study_argument
+@click.argument("arm")
+@reason_option
+def close_arm(path: str, arm: str, reason: str) -> None:
+    """Give this arm to nobody more. Its units' outcomes can still be told."""
+    Study.open(path).close_arm(arm, reason)
+    say(f"The arm {arm} is closed.")
+
+
+@click.command("add-arm")
+@study_argument
+@click.argument("arm")
+@click.option("--cost", type=float, help="The arm's cost, in a study with --arm-costs.")
+@reason_option
+def add_arm(path: str, arm: str, cost: float | None, reason: str) -> None:
+    """Open a new arm. It is compared only with units that are assigned from now on."""
+    Study.open(path).add_arm(arm, reason, cost=cost)
+    say(f"The arm {arm} is open.")
+
+
+@click.command()
+@study_argument
+@reason_option
+def close(path: str, reason: str) -> None:
+    """Lock the study for good. It can still be read and analysed."""
+    Study.open(path).close(reason)
+    say("The study is closed.")

@@ -35,17 +35,12 @@ def randomised_rows(data: Data, due: int | None = None) -> Ints:
     """
     follow_up = FollowUp(data)
     rows = follow_up.rows[: follow_up.due if due is None else due]
-    return rows[~np.isin(rows, [row for row, _ in data.wild])]
+    return rows[~np.isin(rows, [*(row for row, _ in data.wild), *data.excluded])]
 
 
 def clusters_of(data: Data, rows: Ints) -> Ints | None:
     """The cluster of each row, numbered from 0; or None where units are assigned one by one."""
     return None
-
-
-def offered_arms(data: Data, rows: Ints) -> Bools:
-    """(rows, arms): the arms that were open when each unit was assigned."""
-    return np.reshape([data.probabilities[row] > 0 for row in rows.tolist()], (len(rows), data.arms))
 
 
 def held_out(process: Process, cluster: Ints | None) -> Floats:
@@ -155,33 +150,27 @@ class EfficientAipw:
         return sequence_effects(effects, 1.0 * found.n)
 
     def linear(self, contrasts: Floats) -> Linear:
-        """A contrast rests on the units that were assigned while all of its arms were open."""
-        offered, found = offered_arms(self._data, self._rows), []
-        fits: dict[bytes, dict[int, tuple[float, Floats, float, float]]] = {}
+        found, kept = [], self._weight > 0
+        counts = np.count_nonzero(totals(self._seen * kept[:, None], self._cluster), axis=0)
+        fits: dict[int, tuple[float, Floats, float, float]] = {}
         for contrast in contrasts:
             (arms,) = np.nonzero(contrast)
-            concurrent = offered[:, arms].all(axis=1)
-            kept = concurrent & (self._weight > 0)
-            counts = np.count_nonzero(totals(self._seen * kept[:, None], self._cluster), axis=0)
             for arm in arms[counts[arms] < LEAST_OUTCOMES][:1]:
                 raise AceError(
                     f"The arm {self._design.arms[arm]!r} has too few outcomes from randomised units. "
                     f"It needs {LEAST_OUTCOMES}, and has {counts[arm]}."
                 )
-            if kept.tobytes() not in fits:
-                fits[kept.tobytes()] = self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES), offered)
-            means, influences, dfs, least = map(
-                np.array, zip(*(fits[kept.tobytes()][arm] for arm in arms), strict=True)
-            )
+            fits = fits or self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES))
+            means, influences, dfs, least = map(np.array, zip(*(fits[arm] for arm in arms), strict=True))
             c = contrast[arms]
             parts = c**2 * ((influences**2).sum(axis=1) + least)
             shares = parts / (parts.sum() + 1e-300) + 1e-30
             variance = parts.sum() * self._predictions.optimism * self._varies
             df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
-            found.append((c @ means, variance, df, (concurrent & self._known).sum(), concurrent.sum()))
+            found.append((c @ means, variance, df, self.n, len(self._rows)))
         return Linear(*map(np.array, zip(*found, strict=True)))
 
-    def _arm_means(self, kept: Bools, arms: Ints, offered: Bools) -> dict[int, tuple[float, Floats, float, float]]:
+    def _arm_means(self, kept: Bools, arms: Ints) -> dict[int, tuple[float, Floats, float, float]]:
         """For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
         data, rows, known = self._data, self._rows[kept], self._known[kept]
         means, seen, weight = self._predictions.means[kept], self._seen[kept][:, arms], self._weight[kept]
@@ -189,7 +178,8 @@ class EfficientAipw:
         residual = np.zeros(len(rows))
         residual[known] = data.response(rows[known]) - means[known, data.arm[rows[known]]]
         # The newest units often lack outcomes. So the arms are made alike in time, and are not projected beyond it.
-        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(kept), offered[kept]]), np.nan)
+        periods = data.source[rows, None] == np.unique(data.source[rows])[1:]
+        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(kept), periods]), np.nan)
         gaps = np.isnan(data.x[rows])
         terms = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
         cluster = None if self._cluster is None else self._cluster[kept]

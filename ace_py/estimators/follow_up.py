@@ -19,10 +19,19 @@ CLEAR = 3.0
 """Standard errors that count as evidence."""
 
 
+def check_concurrent(data: Data) -> None:
+    if data.changed_course:
+        raise AceError(
+            "This takes all the arms together, but one was closed or added, so their units are from different "
+            "times. The estimates still compare each pair of arms, among the units that could have had either."
+        )
+
+
 class FollowUp:
     """The units that the study assigned, in order, and how long each one's outcome took."""
 
     def __init__(self, data: Data) -> None:
+        check_concurrent(data)
         self._data = data
         self.rows = np.fromiter(data.probabilities, np.intp)
         self._arm, self._arms = data.arm[self.rows], data.arms
@@ -103,6 +112,7 @@ def _backlog_start(waiting: Bools) -> int | None:
 
 def compared_rows(data: Data, arms: Sequence[str]) -> list[int]:
     """The outcomes that an estimate may use. It is refused unless they let every arm be compared."""
+    check_concurrent(data)
     rows = analysed_rows(data)
     for arm in np.flatnonzero(np.bincount(data.arm[rows], minlength=len(arms)) == 0)[:1].tolist():
         raise AceError(f"No outcome is known yet in the arm {arms[arm]!r}, so there is nothing to estimate from.")

@@ -10,6 +10,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import Aipw, ConfidenceSequence
 from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.concurrent import concurrent_effects
 from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
@@ -58,6 +59,9 @@ def estimates(
     chosen, level, on = estimator_named(estimator, design), checks.level(level), scale_named(scale, design)
     if reason := chosen.unavailable(design, data):
         raise AceError(reason)
+    if data.changed_course:
+        one = partial(estimates, level=level, estimator=chosen, scale=scale, among=among)
+        return concurrent_effects(design, data, Contrasts.of(design, contrasts), one)
     if among is not None and isinstance(chosen, Aipw) and not design.traits.counts_regret:
         # The whole study's model predicts, but only the subgroup's own residuals correct it, so nothing is shrunk.
         estimate = partial(chosen.answer, EfficientAipw(design, data, among), level=level)

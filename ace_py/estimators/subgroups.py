@@ -27,7 +27,7 @@ class SubgroupEffect(Effect):
 def restricted(data: Data, among: Bools) -> Data:
     """A view of the data, to be read only, as if the study had met only the units `among` a mask of its rows."""
     view, rows = copy(data), [row for row in analysed_rows(data) if among[row]]
-    view.completed, view.pending, view.withdrawn = rows, {}, set()
+    view.completed, view.pending, view.dropped = rows, {}, set()
     view.is_completed = np.isin(np.arange(len(data.arm)), rows)
     view.probabilities = {row: chances for row, chances in data.probabilities.items() if view.is_completed[row]}
     view.outcome_counts = np.bincount(data.arm[rows], minlength=data.arms)

@@ -138,7 +138,7 @@ class Findings:
         if estimator not in self._effects:
             self._effects[estimator] = (
                 self.analysis.effects(self.level)
-                if estimator == "model"
+                if estimator == "model" and not self.data.changed_course
                 else queries.effects_by(self.state, self.level, estimator)
             )
         return self._effects[estimator]
@@ -167,7 +167,7 @@ class Findings:
     def history(self) -> list[Snapshot]:
         """Exactly what the study would have said at some earlier entries of its log, and then now."""
         followed = self.estimators[:1] if self.is_bandit else self.estimators
-        past, moments = State(self.state.journal, self.design), []
+        past, moments = State(self.state.journal, self.state.first_design), []
         for entry in self._earlier_entries():
             past.catch_up(entry)
             effects = {}

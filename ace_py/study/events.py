@@ -4,11 +4,13 @@ import getpass
 import os
 import secrets
 from abc import ABC, abstractmethod
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from ace_py.allocation.engine import Decision, Engine
+from ace_py.allocation.open_arms import OpenArmsEngine
 from ace_py.design import Design
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
@@ -129,7 +131,9 @@ class Assigned(UnitEvent):
         row = super().log_row(store)
         if chances := self.fields["probabilities"]:
             row["probability"] = chances[self.fields["arm"]]
-            row |= {f"probability_{arm}": chance for arm, chance in zip(store.design.arms, chances, strict=True)}
+            row |= {
+                f"probability_{arm}": chance for arm, chance in zip_longest(store.design.arms, chances, fillvalue=0.0)
+            }
         return row
 
 
@@ -205,6 +209,31 @@ class KeyUsed(Event):
         return {"units": len(self.fields["rows"]), "detail": self.fields["key"]}
 
 
+class ArmClosed(Event):
+    def apply(self, store: Store) -> None:
+        store.data.close_arm(self.fields["arm"])
+        store.fit = None
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"arm": store.arm_name(self.fields["arm"]), "reason": self.fields["reason"] or None}
+
+
+class ArmAdded(Event):
+    def apply(self, store: Store) -> None:
+        store.add_arm(self.fields)
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"arm": self.fields["name"], "reason": self.fields["reason"] or None}
+
+
+class Closed(Event):
+    def apply(self, store: Store) -> None:
+        store.closed = True
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"reason": self.fields["reason"] or None}
+
+
 EVENTS: dict[str, type[Event]] = {
     "create": Created,
     "pool": UnitsCame,
@@ -222,6 +251,9 @@ EVENTS: dict[str, type[Event]] = {
     "reinstate": Reinstated,
     "correct": CovariatesCorrected,
     "key": KeyUsed,
+    "close_arm": ArmClosed,
+    "add_arm": ArmAdded,
+    "close": Closed,
 }
 
 
@@ -255,6 +287,7 @@ class State(Store):
         self.unsettled = False
         """Whether the call under way may have changed this state, which an error must then discard."""
         self._engine = Engine(self.design, self.seed, self.data, concealed=self.concealed)
+        self._engine_arms = self.data.arms
 
     def catch_up(self, position: int | None = None) -> None:
         for entry in self.journal.entries[self.position : position]:
@@ -263,6 +296,8 @@ class State(Store):
 
     def write(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
         """The only way to change a study."""
+        if self.closed and kind != "look":  # The final analysis follows the lock.
+            raise AceError("The study is closed, so nothing in it can change. It can still be read and analysed.")
         self.unsettled = True
         self.journal.append(kind, fields | {"by": author()}, data)
         self.catch_up()
@@ -275,8 +310,13 @@ class State(Store):
     @property
     def engine(self) -> Engine:
         """With the hyperparameters that the journal has in force."""
-        if self._engine.design is not self.design:
-            self._engine = Engine(self.design, self.seed, self.data, concealed=self.concealed)
+        arms = np.count_nonzero(self.data.open_arms)
+        if self._engine.design is not self.design or self._engine_arms != arms:
+            kind = OpenArmsEngine if self.data.changed_course else Engine
+            self._engine, self._engine_arms = (
+                kind(self.design, self.seed, self.data, concealed=self.concealed),
+                int(arms),
+            )
         if self._engine.fit != self.fit:
             self._engine.fit = self.fit
         return self._engine

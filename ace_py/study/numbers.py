@@ -8,11 +8,13 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.errors import AceError
+from ace_py.estimators.follow_up import check_concurrent
 from ace_py.estimators.model import FittedModel
 from ace_py.limits import check_limit
 from ace_py.maths.joint import JointPrior
 from ace_py.maths.linalg import Floats
 from ace_py.maths.separate import IS_MISSING, Hyperparameters, SeparateGP
+from ace_py.periods import among_open_arms
 from ace_py.study.events import State
 from ace_py.study.queries import Columns, described, effects_by
 from ace_py.tables.table import Table
@@ -69,8 +71,9 @@ def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:
 
 def arm_means(state: State, units: Table | None, level: float) -> Columns:
     """Each unit's expected outcome under each arm, with an interval."""
-    (ids, x), arms = described(state, units), state.design.arms
-    found = FittedModel(state.design, state.data).unit_effects(x, checks.level(level), np.eye(len(arms)))
+    design, data = among_open_arms(state.design, state.data)
+    (ids, x), arms = described(state, units), design.arms
+    found = FittedModel(design, data).unit_effects(x, checks.level(level), np.eye(len(arms)))
     columns = {name: values.ravel() for name, values in found._asdict().items()}
     return {"id": [id for id in ids for _ in arms], "arm": list(arms) * len(ids), **columns}
 
@@ -89,6 +92,7 @@ def estimates_covariance(state: State, estimator: str | None) -> tuple[list[str]
 
     So the difference of two contrasts has the standard error that the study itself gives it.
     """
+    check_concurrent(state.data)
     design, effects = state.design, effects_by(state, estimator=estimator)
     variance, matrix = np.array([effect.se for effect in effects]) ** 2, design.contrast_matrix
     apart = np.zeros((len(matrix), len(matrix)))

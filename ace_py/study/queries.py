@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from ace_py.estimators.registry import estimates, estimator_named, units_needed
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import subgroup_effects
 from ace_py.maths.linalg import Floats
+from ace_py.periods import among_open_arms
 from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
@@ -40,7 +41,7 @@ MODEL_BESIDE_A_BANDIT = 1000
 def estimate(
     state: State, contrast: Any, level: float, estimator: str | Estimator | None, scale: str | None = None
 ) -> Effect:
-    warn_of_losses(state.design, state.data)
+    warn_of_losses(*among_open_arms(state.design, state.data))
     design = state.design
     names = design.contrast_names
     if contrast is None and len(names) > 1:
@@ -51,6 +52,8 @@ def estimate(
         if not matches:
             return effects_by(state, level, estimator, [contrast], scale)[0]
         contrast = matches[0]
+    if state.data.changed_course and contrast is not None:
+        return effects_by(state, level, estimator, {contrast: design.contrasts[contrast]}, scale)[0]
     return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
 
 
@@ -93,7 +96,7 @@ def all_effects(
     state: State, level: float, estimator: str | Estimator | None, scale: str | None = None, by: str | None = None
 ) -> list[Effect]:
     """By the named estimator; or else by the default, and then by each other one that applies."""
-    warn_of_losses(state.design, state.data)
+    warn_of_losses(*among_open_arms(state.design, state.data))
     if by is not None:
         return effects_within(state, by, level, estimator, scale)
     effects = effects_by(state, level, estimator, scale=scale)
@@ -114,11 +117,11 @@ def all_effects(
 def arm_values(state: State, level: float) -> list[Effect]:
     if state.design.family.pairwise:
         raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
-    return aipw_of(state.design, state.data).arm_values(checks.level(level))
+    return aipw_of(*among_open_arms(state.design, state.data)).arm_values(checks.level(level))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:
-    return arm_beliefs(state.design, state.data, level)
+    return arm_beliefs(*among_open_arms(state.design, state.data), level)
 
 
 def randomisation(state: State, draws: int) -> RandomisationTest:
@@ -126,9 +129,10 @@ def randomisation(state: State, draws: int) -> RandomisationTest:
 
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:
-    analysis = FittedModel(state.design, state.data)
+    design, data = among_open_arms(state.design, state.data)
+    analysis = FittedModel(design, data)
     ids, x = described(state, units)
-    names = state.design.contrast_names
+    names = design.contrast_names
     intervals = analysis.unit_effects(x, level)._asdict()
     return {
         "id": [id for id in ids for _ in names],
@@ -138,14 +142,14 @@ def unit_effects(state: State, units: Table | None, level: float) -> Columns:
 
 
 def policy(state: State, units: Table | None, better: str | None) -> Columns:
-    design = state.design
+    design, data = among_open_arms(state.design, state.data)
     if better is None and design.better is None:
         raise AceError(
             "The best arm depends on whether a higher or a lower outcome is better. Give --better, or better=."
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
     ids, x = described(state, units)
-    means = expected_outcomes(design, state.data, x)
+    means = expected_outcomes(design, data, x)
     return {
         "id": ids,
         "arm": [design.arms[arm] for arm in (sign * means).argmax(axis=1)],
@@ -158,7 +162,8 @@ def scores(state: State) -> tuple[list[str], Columns]:
     if not state.design.chooses:
         raise AceError(f"The {state.design.scenario!r} scenario takes units as they arrive, so it has no candidates.")
     rows, values = state.engine.scores()
-    columns = dict(zip(state.design.arms, values.T, strict=True)) if state.design.assigns else {"score": values}
+    arms = compress(state.design.arms, state.data.open_arms)
+    columns = dict(zip(arms, values.T, strict=True)) if state.design.assigns else {"score": values}
     return [state.roster.ids[row] for row in rows.tolist()], columns
 
 
@@ -267,6 +272,8 @@ class Status:
     excluded: int = 0
     outcomes: int = 0
     """Those that count: of the completed units, and of any withdrawn unit that has one."""
+    closed_arms: tuple[str, ...] = ()
+    closed: bool = False
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
@@ -283,6 +290,10 @@ class Status:
                 for arm, counts in self.arms.items()
             ),
         ]
+        if self.closed_arms:
+            lines.append(f"Closed arms: {', '.join(self.closed_arms)}.")
+        if self.closed:
+            lines.append("The study is closed.")
         if self.cost is not None:
             lines.append(f"Cost so far: {self.cost:,.10g}.")
         if self.width is not None:
@@ -313,6 +324,8 @@ def status(state: State, target: float | None, level: float) -> Status:
         withdrawn=len(data.withdrawn - data.excluded),
         excluded=len(data.excluded),
         outcomes=len(data.completed),
+        closed_arms=tuple(compress(design.arms, ~data.open_arms)),
+        closed=state.closed,
         arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
         cost=_cost(state),
         level=level,
@@ -356,15 +369,17 @@ def wild_values(state: State) -> str:
 
 
 def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
+    design, data = among_open_arms(state.design, state.data)
     try:
-        width = max(effect.upper - effect.lower for effect in effects_by(state, level, None))
+        effects = effects_by(state, level, None, design.contrasts)
+        width = max(effect.upper - effect.lower if effect.n else np.inf for effect in effects)
     except AceError as reason:
         return None, None, f"There is no interval. {reason}"
     if not isfinite(width):
         return None, None, "There is no interval until the outcomes show how much they vary."
     if target is None:
         return width, None, ""
-    needed = units_needed(state.design, state.data, width, target)
+    needed = units_needed(design, data, width, target)
     why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
     return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
 

@@ -10,6 +10,7 @@ from ace_py.allocation.cache import Fit
 from ace_py.data import UNKNOWN_ARM, Units
 from ace_py.design import Design
 from ace_py.maths.linalg import Floats
+from ace_py.periods import with_new_arm
 from ace_py.study.journal import Entry
 from ace_py.tables.ids import id_key
 from ace_py.tables.schema import Schema
@@ -136,7 +137,8 @@ class Store:
     """What a study knows: the `roster` of its units as the user gave them, and their `data` as the models see them."""
 
     def __init__(self, design: Design) -> None:
-        self.design = self._as_given = design
+        self.first_design = self.design = self.stated_design = design
+        """As it was created; as the models use it; and as the user would state it now, with any added arms."""
         self.roster = Roster()
         self.data = design.new_data(0)
         self.fit: Fit | None = None
@@ -149,7 +151,7 @@ class Store:
         """Takes covariates that are new, or have gained a type or a category."""
         roster = self.roster
         roster.adopt(schema)
-        self.design, self.fit = self._as_given.for_columns(schema.column_labels), None
+        self.design, self.fit = self.stated_design.for_columns(schema.column_labels), None
         self.data.recode(schema.encode(roster.all_values()))
         self.data.corrected = [
             (row, replace(unit, x=schema.encode(before.values)))
@@ -157,6 +159,11 @@ class Store:
         ]
         if roster.population is not None:
             self.data.set_population(roster.units(roster.population))
+
+    def add_arm(self, fields: dict[str, Any]) -> None:
+        self.design, self.stated_design = with_new_arm(self.design, fields), with_new_arm(self.stated_design, fields)
+        self.data.add_arm()
+        self.fit = None
 
     def assignments(self, rows: list[int]) -> dict[str, list[Any]]:
         """The columns id, arm and probability. Where arms are observed, there is only the id."""

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -16,7 +17,8 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
-from ace_py.study import commands, corrections, numbers, queries, unit_tables
+from ace_py.periods import with_new_arm
+from ace_py.study import commands, corrections, course, numbers, queries, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
@@ -54,6 +56,8 @@ class Study:
     """
 
     design: Design
+    """With any arms that have been added."""
+    _first_design: Design
     _journal: Journal
     _state: State | None
     _lock: "threading.RLock"
@@ -185,6 +189,18 @@ class Study:
             return self.run(commands.amend, id, outcome, arm, reason, real)
         self.run(corrections.amend, id, covariates, reason, real, outcome, arm)
 
+    def close_arm(self, arm: str, reason: str = "") -> None:
+        """Give this `arm` to nobody more, for a `reason`. Its units' outcomes can still be told."""
+        self.run(course.close_arm, arm, reason)
+
+    def add_arm(self, arm: str, reason: str = "", *, cost: float | None = None) -> None:
+        """Open a new `arm`, for a `reason`. It needs a `cost` if the others have one."""
+        self.run(course.add_arm, arm, reason, cost)
+
+    def close(self, reason: str = "") -> None:
+        """Lock the study for good, for a `reason`. It can still be read and analysed."""
+        self.run(course.close, reason)
+
     def extend_pool(self, units: TableLike, *, real: Real = None) -> int:
         """Add a table of `units` to the pool. Returns how many were new."""
         table = self._table(units, "the new units", real)
@@ -289,7 +305,7 @@ class Study:
         with self._lock:
             journal = self._journal.reread()
         with journal.transaction(write=False):
-            return verify(journal, self.design)
+            return verify(journal, self._first_design)
 
     def covariates(self) -> "DataFrame":
         """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
@@ -309,7 +325,7 @@ class Study:
             first = 1 + self.design.chooses + (state.roster.population is not None)
             if not first <= checks.whole_number(entry, "entry", 1) <= len(entries):
                 raise AceError(f"entry must be from {first} to {len(entries)}, not {entry}.")
-            return _attached(Journal(entries[: int(entry)]), self.design)
+            return _attached(Journal(entries[: int(entry)]), self._first_design)
 
     def dump(self, since: int = 0) -> str:
         """The journal after entry `since`, as plain text with a line for each entry. Texts may be joined for `load`."""
@@ -360,11 +376,11 @@ class Study:
         with self._lock:
             try:
                 with self._journal.transaction(write):
-                    state, self._state = self._state or State(self._journal, self.design), None
+                    state, self._state = self._state or State(self._journal, self._first_design), None
                     state.catch_up()
                     self._state = state
                     yield state
-                state.unsettled = False
+                state.unsettled, self.design = False, state.stated_design
             except BaseException as error:
                 # A refusal that came before any change leaves the state sound. Otherwise the next call rebuilds it.
                 if not isinstance(error, AceError) or (self._state and self._state.unsettled):
@@ -376,7 +392,7 @@ class Study:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a stored study is another handle on the same file."""
-        return _attached, (self._journal.reread(), self.design)
+        return _attached, (self._journal.reread(), self._first_design)
 
     @classmethod
     def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
@@ -387,7 +403,8 @@ class Study:
         return as_table(data, source, real, self.design.missing)
 
     def _attach(self, journal: Journal, design: Design) -> None:
-        self.design = design
+        added = (entry.fields for entry in journal.entries if entry.kind == "add_arm")
+        self._first_design, self.design = design, reduce(with_new_arm, added, design)
         self._journal = journal
         self._state = None
         self._lock = threading.RLock()

@@ -38,6 +38,12 @@ def analysis_data(state: State) -> Columns:
     }
     columns |= {name: flag.astype(int) for name, flag in flags.items()}
     columns["enrolled"] = [times[row] for row in rows]
+    if data.changed_course:
+        starts = np.union1d(data.opened, data.closed)
+        periods = dict(
+            zip(data.probabilities, starts.searchsorted(np.arange(data.step), "right").tolist(), strict=True)
+        )
+        columns["period"] = np.array([periods.get(row, np.nan) for row in rows])
     own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
     for extra, name in extra_columns(design).items():
         if as_key(name) not in map(as_key, own):

@@ -81,6 +81,8 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
     chances = logged.probabilities
     if chances is None or len(chances) != len(state.design.arms) or chances.min() < 0 or abs(chances.sum() - 1) > 1e-9:
         return "has probabilities that are not one for each arm, summing to 1."
+    if chances[~state.data.open_arms].any():
+        return "had a chance of an arm that was closed."
     drawn = draw_arm(state.data.seeds.get(step, state.seed), step, chances)
     if drawn != logged.arm:
         return f"is logged under {state.arm_name(logged.arm)!r}, but the seed draws {state.arm_name(drawn)!r}."

@@ -1,0 +1,56 @@
+"""Changes of course: closing an arm, adding one, and locking the study."""
+
+from typing import Any
+
+from ace_py import checks
+from ace_py.errors import AceError, notify
+from ace_py.periods import open_design, with_new_arm
+from ace_py.study.events import State
+from ace_py.tables.cells import MISSING, as_key, as_text
+
+
+def close_arm(state: State, arm: Any, reason: Any) -> None:
+    design, data = state.design, state.data
+    _check_arms_can_change(state)
+    name = checks.one_of("arm", as_text(arm), design.arms)
+    if not data.open_arms[design.arms.index(name)]:
+        return notify(f"Nothing changed: the arm {name!r} was already closed.")
+    if data.open_arms.sum() == 2:
+        raise AceError(
+            f"Closing {name!r} would leave one arm, and nothing to compare it with. Add the next arm first. To end "
+            "the study, ask for no more units, tell the outcomes that remain, and close it."
+        )
+    state.write("close_arm", {"arm": design.arms.index(name), "reason": as_text(reason)})
+    open_design(design, data)  # A method that cannot take these arms refuses now, and not at the next arrival.
+
+
+def add_arm(state: State, arm: Any, reason: Any, cost: Any) -> None:
+    design, data, name = state.design, state.data, as_text(arm)
+    _check_arms_can_change(state)
+    if not isinstance(arm, str | int) or as_key(name) in MISSING:
+        raise AceError(f"The new arm needs a name, not {arm!r}.")
+    for known, is_open in zip(design.arms, data.open_arms, strict=True):
+        if as_key(known) == as_key(name):
+            remedy = "" if is_open else " A closed arm stays closed, so give the new one another name."
+            raise AceError(f"The study already has the arm {known!r}.{remedy}")
+    if (cost is None) != (design.arm_costs is None):
+        need = "so the new arm needs its own: give --cost, or cost=" if cost is None else "so leave the cost out"
+        raise AceError(f"The study has {'' if cost is None else 'no '}arm_costs, {need}.")
+    fields = {"name": name, "reference": int(data.open_arms.argmax()), "reason": as_text(reason)}
+    if cost is not None:
+        fields["cost"] = checks.number("cost", cost)
+    with_new_arm(design, fields)
+    state.write("add_arm", fields)
+
+
+def close(state: State, reason: Any) -> None:
+    if state.closed:
+        return notify("Nothing changed: the study was already closed.")
+    if state.data.pending:
+        notify(f"{len(state.data.pending)} outcomes were still awaited. They can no longer be recorded.")
+    state.write("close", {"reason": as_text(reason)})
+
+
+def _check_arms_can_change(state: State) -> None:
+    if not state.design.assigns:
+        raise AceError(f"The {state.design.scenario!r} scenario only observes its two arms, so they cannot change.")
