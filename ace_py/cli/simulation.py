@@ -252,6 +252,8 @@ CURVES = Path("ace-plan.png")
 @click.option("--model", help="joint, paper or module:name.  [default: joint]")
 @click.option("--id", default="id", show_default=True, help="The column of ids.")
 @click.option("--categorical", callback=split_names, help="Covariates whose categories look like numbers.")
+@click.option("--estimator", help="A name or module:name.  [default: model]")
+@condition_options
 @click.option("--replications", default=100, show_default=True)
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
 @plot_option(f"The curves.  [default: {CURVES}]")
@@ -272,7 +274,7 @@ def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
     options |= {
         name: read_table(options[name], id=options["id"], **reading) for name in ("pool", "pilot") & options.keys()
     }
-    options |= {name: plug_in(options[name]) for name in ("method", "model") & options.keys()}
+    options |= {name: plug_in(options[name]) for name in ("method", "model", "estimator") & options.keys()}
     result = ace_py.plan(progress=True, **options)
     say_covariates(result.covariates)
     tell, records = say if as_json else click.echo, result.records()

@@ -10,7 +10,7 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import AipwScores
-from ace_py.estimators.model import FittedModel
+from ace_py.estimators.model import fitted_model
 from ace_py.maths.beliefs import Beta, Normal
 from ace_py.maths.linalg import Floats
 from ace_py.sources import comparable_counts
@@ -35,7 +35,7 @@ class ArmBeliefs:
 def expected_outcomes(design: Design, data: Data, x: Floats) -> Floats:
     """Each arm's expected outcome (m, arms) at covariates `x`, by the model that steers the study."""
     if design.needs_gp(data.x.shape[1]):
-        return FittedModel(design, data).arm_means(x)
+        return fitted_model(design, data).arm_means(x)
     _check_bandit(design, data)
     if data.x.shape[1] == 0:
         return np.repeat(_about_outcomes(design, data).mean, len(x), axis=0)

@@ -1,6 +1,6 @@
 """The paper's model: for each arm its own GP, with a product Matérn 5/2 kernel, fitted by maximum likelihood."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ace_py.errors import AceError
-from ace_py.maths.kernels import ROOT_5, matern_product, product_matern52
+from ace_py.maths.kernels import ROOT_5, RadialKernel, matern_product, product_matern52
 from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, unwhiten, whiten
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
@@ -104,13 +104,24 @@ class SeparateGP(Model):
 
     Args:
         fixed: Every arm's `Hyperparameters`, by the arm's name. Nothing is then fitted.
+        mean: Each arm's prior mean, up to a fitted constant. It maps covariates in their own units, (units, columns),
+            to (units,) or (units, arms).
+        kernel: In place of the product Matérn 5/2. It maps squared distances, in lengthscales, to correlations and
+            their derivatives.
     """
 
     fixed: Mapping[str, Hyperparameters] | None = None
+    mean: Callable[[Floats], Floats] | None = None
+    kernel: RadialKernel | None = None
     standardises: ClassVar[bool] = False
     levels_sources: ClassVar[bool] = False  # So that a warm-up which is added gives R's numbers.
     warmup_per_arm: ClassVar[int] = 5
     refit_growth: ClassVar[float | None] = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("mean", "kernel"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise AceError(f"A SeparateGP's {name} must be a function, not {getattr(self, name)!r}.")
 
     @property
     def is_fixed(self) -> bool:
@@ -120,7 +131,7 @@ class SeparateGP(Model):
         return None if likelihood.conjugate else "The paper's model has a Gaussian likelihood alone"
 
     def settings(self) -> str | dict[str, Any] | None:
-        if type(self) is not SeparateGP:
+        if type(self) is not SeparateGP or self.mean or self.kernel:
             return None
         return "paper" if self.fixed is None else {"fixed": {arm: asdict(each) for arm, each in self.fixed.items()}}
 
@@ -140,16 +151,16 @@ class SeparateGP(Model):
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         if self.fixed is not None:
             return {}
-        fits = []
+        fits, left = [], sample.y - _trend(self.mean, sample.x, sample.arms)[sample.arm, np.arange(len(sample.y))]
         for arm in range(sample.arms):
-            x, y = sample.x[sample.arm == arm], sample.y[sample.arm == arm]
+            x, y = sample.x[sample.arm == arm], left[sample.arm == arm]
             last = previous["arms"][arm] if previous else None
             if last is not None and last["count"] == len(y):
                 fits.append(last)
                 continue
             restarted_at = last["restarted_at"] if last else 0
             restart = len(y) >= RESTART_GROWTH * restarted_at
-            fitted = fit_kriging(x, y, last, restart, flat_variance=float(sample.y.var()) or 1.0)
+            fitted = fit_kriging(x, y, last, restart, float(sample.y.var()) or 1.0, self.kernel)
             fits.append({**fitted, "count": len(y), "restarted_at": len(y) if restart else restarted_at})
         return {"arms": fits}
 
@@ -170,25 +181,42 @@ class SeparateGP(Model):
             arms = [{**vars(values), "rates": 1 / np.array(values.lengthscales)} for values in self.fixed.values()]
         else:
             arms = parameters["arms"]
-        return SeparatePrior(*(np.array([arm[key] for arm in arms]) for key in ("mean", "variance", "rates", "noise")))
+        mean, variance, rates, noise = (
+            np.array([arm[key] for arm in arms]) for key in ("mean", "variance", "rates", "noise")
+        )
+        return SeparatePrior(mean, variance, rates, noise, self)
 
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
         span = np.ptp(x, axis=0)
         rates = np.divide(2.0, span, out=np.zeros((arms, len(span))), where=span > 0)
-        return SeparatePrior(np.zeros(arms), np.ones(arms), rates, np.full(arms, 0.1))
+        return SeparatePrior(np.zeros(arms), np.ones(arms), rates, np.full(arms, 0.1), self)
+
+
+def _trend(mean: Callable[[Floats], Floats] | None, x: Floats, arms: int) -> Floats:
+    """(K, n)."""
+    values = np.zeros(len(x)) if mean is None or not len(x) else np.asarray(mean(x.copy()), dtype=float)
+    if values.shape not in ((len(x),), (len(x), arms)) or not np.isfinite(values).all():
+        raise AceError(f"A SeparateGP's mean must return finite numbers of shape ({len(x)},) or ({len(x)}, {arms}).")
+    return np.broadcast_to(values.T, (arms, len(x)))
 
 
 class SeparatePrior(Prior):
     """Each B_j selects one arm. `rates` (K, d) are the reciprocals of the lengthscales."""
 
-    def __init__(self, mean: Floats, variance: Floats, rates: Floats, noise: Floats) -> None:
+    def __init__(
+        self, mean: Floats, variance: Floats, rates: Floats, noise: Floats, model: SeparateGP | None = None
+    ) -> None:
+        self._model = model or SeparateGP()
         self.mean, self.noise = mean, np.maximum(noise, LEAST_NOISE * variance)
         self._variance, self._rates = variance, ROOT_5 * rates
         identity = np.eye(len(mean))
         self.couplings = variance[:, None, None] * identity[:, :, None] * identity[:, None, :]
 
+    def mean_at(self, x: Floats) -> Floats:
+        return self.mean[:, None] + _trend(self._model.mean, x, len(self.mean))
+
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
-        return np.array([product_matern52(x * rates, y * rates) for rates in self._rates[components]])
+        return np.array([self._correlation(x * rates, y * rates) for rates in self._rates[components]])
 
     def diagonals(self, x: Floats) -> Floats:
         return np.ones((len(self.mean), len(x)))
@@ -198,8 +226,15 @@ class SeparatePrior(Prior):
         cross = np.zeros((len(x), len(self.mean), len(y)))
         for index, rates in enumerate(self._rates):
             rows = arm == index
-            cross[rows, index] = self._variance[index] * product_matern52(x[rows] * rates, y * rates)
+            cross[rows, index] = self._variance[index] * self._correlation(x[rows] * rates, y * rates)
         return cross
+
+    def _correlation(self, x: Floats, y: Floats) -> Floats:
+        """Of covariates that have been multiplied by sqrt(5) / lengthscale."""
+        if self._model.kernel is None:
+            return product_matern52(x, y)
+        squares = (np.subtract.outer(one, other) ** 2 for one, other in zip(x.T, y.T, strict=True))
+        return self._model.kernel(sum(squares, np.zeros((len(x), len(y)))) / 5)[0]
 
 
 LENGTHSCALE_BOUNDS = (1e-4, 2.0)
@@ -228,7 +263,8 @@ class ProfileLikelihood:
     Symmetric matrices are kept as LAPACK's packed triangles, which halves the work on them.
     """
 
-    def __init__(self, x: Floats, y: Floats) -> None:
+    def __init__(self, x: Floats, y: Floats, kernel: RadialKernel | None = None) -> None:
+        self._kernel = kernel
         self.x, self._trend_and_y = x, np.array([np.ones(len(y)), y]).T.copy()
         order = np.arange(len(y))
         self._pairs = np.nonzero(order[:, None] <= order)
@@ -242,10 +278,14 @@ class ProfileLikelihood:
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
         n, exponentials = len(self.x), np.exp(point)
         rates, nugget = (ROOT_5 / exponentials[:-1]).tolist(), exponentials[-1] - NUGGET_OFFSET
-        correlation = np.empty(len(self._pairs[0]))
+        correlation, steepness = np.empty((2, len(self._pairs[0])))
         for pairs in self._blocks:
             distances = (rate * self._distances(column, pairs) for column, rate in enumerate(rates))
-            correlation[pairs] = matern_product(distances, ())
+            if self._kernel is None:
+                correlation[pairs] = matern_product(distances, ())
+            else:
+                squared = sum((s * s for s in distances), np.zeros(pairs.stop - pairs.start)) / 5
+                correlation[pairs], steepness[pairs] = self._kernel(squared)
         correlation[self._diagonal] = 1 + nugget
         factor = cholesky(lapack.dtpttr(n, correlation, uplo="L")[0].T)
         trend, y = whiten(factor, self._trend_and_y.copy()).T
@@ -261,7 +301,11 @@ class ProfileLikelihood:
             traces, moved, slope = np.empty(len(point)), np.empty((len(point), n)), np.empty_like(correlation)
             for column, rate in enumerate(rates):
                 for pairs in self._blocks:
-                    np.multiply(_log_slope(rate * self._distances(column, pairs)), correlation[pairs], out=slope[pairs])
+                    s = rate * self._distances(column, pairs)
+                    if self._kernel is None:
+                        np.multiply(_log_slope(s), correlation[pairs], out=slope[pairs])
+                    else:
+                        np.multiply(-0.4 * s * s, steepness[pairs], out=slope[pairs])
                 traces[column], moved[column] = 2 * slope.dot(inverse), blas.dspmv(n, 1.0, slope, alpha, lower=1)
             traces[-1], moved[-1] = exponentials[-1] * inverse[self._diagonal].sum(), exponentials[-1] * alpha
             whitened = whiten(factor, moved.T.copy())
@@ -300,7 +344,14 @@ def _log_slope(s: Floats) -> Floats:
     return slope
 
 
-def fit_kriging(x: Floats, y: Floats, last: Parameters | None, restart: bool, flat_variance: float) -> Parameters:
+def fit_kriging(
+    x: Floats,
+    y: Floats,
+    last: Parameters | None,
+    restart: bool,
+    flat_variance: float,
+    kernel: RadialKernel | None = None,
+) -> Parameters:
     """The mean, variance, noise and `rates` (1 / lengthscale), from the `last` optimum and, on a restart, fresh starts.
 
     Outcomes that are all equal have no likelihood to maximise, and are given `flat_variance`.
@@ -311,7 +362,7 @@ def fit_kriging(x: Floats, y: Floats, last: Parameters | None, restart: bool, fl
     if np.ptp(y) == 0:
         rates[varies] = 1 / span[varies]
         return {"mean": centre, "variance": flat_variance, "noise": flat_variance, "rates": rates.tolist()}
-    likelihood = ProfileLikelihood((x - x.min(axis=0))[:, varies] / span[varies], (y - centre) / scale)
+    likelihood = ProfileLikelihood((x - x.min(axis=0))[:, varies] / span[varies], (y - centre) / scale, kernel)
     lower, upper = (
         _point([length] * likelihood.x.shape[1], nugget)
         for length, nugget in zip(LENGTHSCALE_BOUNDS, NUGGET_BOUNDS, strict=True)

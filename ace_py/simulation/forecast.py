@@ -13,7 +13,7 @@ from ace_py.design import Design
 from ace_py.estimators.base import t_quantile
 from ace_py.maths.linalg import Floats
 from ace_py.simulation.experiment import Experiment
-from ace_py.simulation.loop import Replication, world_for
+from ace_py.simulation.loop import Replication, Responses
 from ace_py.simulation.results import Run
 from ace_py.simulation.suppositions import Supposition
 from ace_py.simulation.workers import Failure
@@ -77,12 +77,22 @@ class Forecast(ABC):
 class Textbook(Forecast):
     """Equal arms and a difference in means: the t test, or the test of two proportions with a pooled null variance."""
 
-    def __init__(self, design: Design, truth: Supposition, weights: Floats, level: float) -> None:
+    def __init__(
+        self,
+        design: Design,
+        truth: Supposition,
+        weights: Floats,
+        level: float,
+        kept: Floats | float = 1.0,
+        drift: float = 0.0,
+    ) -> None:
+        """`kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds."""
         contrasts, arms = design.contrast_matrix, len(design.arms)
         self._design, self._level, self._effects = design, level, contrasts @ truth.means
         # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
         squares = arms * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
-        self._sd = self._null_sd = np.sqrt(squares @ truth.spread**2)
+        squares, self._kept = squares / kept, float(np.mean(kept))
+        self._sd = self._null_sd = np.sqrt(squares @ (truth.spread**2 + drift * design.family.free_noise))
         if not design.family.free_noise:
             pooled = np.abs(contrasts) @ truth.means / np.abs(contrasts).sum(axis=1)
             self._null_sd = np.sqrt(squares.sum(axis=1) * pooled * (1 - pooled))
@@ -100,7 +110,7 @@ class Textbook(Forecast):
 
     def with_error(self, se: Floats, n: float) -> Precision:
         """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
-        df = n - len(self._design.arms) if self._design.family.free_noise else inf
+        df = max(n * self._kept - len(self._design.arms), 1) if self._design.family.free_noise else inf
         critical = t_quantile(np.array(df), self._level)
         half = critical * (1 - 0.25 / df) * se
         return Precision(se * np.sqrt(1 + critical**2 / (2 * df)), half * self._null_sd / self._sd, 2 * half)
@@ -200,18 +210,21 @@ def _measured(
 ) -> list[Floats]:
     """`Studies`' figures for one replication: (sizes, figures, contrasts)."""
     rows, arms = replication.rows, replication.arms
-    world = world_for(experiment.problem, design, experiment.n, experiment.seed, number)
-    means, contrasts = world.means[rows, arms], design.contrast_matrix
-    noise = world.outcomes[rows, arms] - means
+    respond = Responses(experiment.problem, design, experiment.conditions, experiment.n, experiment.seed, number)
+    world, contrasts, told = respond.world, design.contrast_matrix, list(map(respond, rows, arms, range(len(rows))))
+    means = np.clip(world.means[rows, arms] + experiment.conditions.shifts(len(rows)), *design.family.bounds)
+    seen = np.array([outcome is not None for _, outcome in told])
+    noise = np.array([0.0 if outcome is None else outcome for _, outcome in told]) - means
     variance = design.family.likelihood.variance(means, truth.noise[arms] ** 2)
     cost = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms])[arms]
     cost = cost + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
     found = []
     for look in replication.looks:
         n, arm = look.n, arms[: look.n]
-        shares = contrasts[:, arm] / np.bincount(arm)[arm]
-        value, lower, upper = np.array([(e.value, e.lower, e.upper) for e in look.effects["model"]]).T
-        covers = (lower <= look.truth) & (look.truth <= upper)
+        shares = contrasts[:, arm] * seen[:n] / np.bincount(arm, seen[:n])[arm]
+        [(name, effects)] = look.effects.items()
+        value, lower, upper = np.array([(e.value, e.lower, e.upper) for e in effects]).T
+        covers = (lower <= look.truth_of(name)) & (look.truth_of(name) <= upper)
         figures = value, look.truth, (upper - lower) / 2, covers, shares @ noise[:n], shares**2 @ variance[:n]
         found.append(np.array([*figures, np.full(len(value), cost[:n].mean())]))
     return found

@@ -13,7 +13,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Intervals
 from ace_py.estimators.best_arm import expected_outcomes
-from ace_py.estimators.model import FittedModel
+from ace_py.estimators.model import fitted_model
 from ace_py.maths.linalg import Floats
 from ace_py.plug_ins import plug_in_name
 
@@ -44,18 +44,12 @@ class Finished:
     @cached_property
     def means(self) -> Floats:
         """Each arm's expected outcome, as `Study.policy` gives it: (m, K)."""
-        if self.design.needs_gp(self.x.shape[1]):
-            return self._model.arm_means(self.x)
         return expected_outcomes(self.design, self.data, self.x)
 
     @cached_property
     def unit_effects(self) -> Intervals:
         """As `Study.unit_effects` gives them: arrays of (m, C)."""
-        return self._model.unit_effects(self.x, self.level)
-
-    @cached_property
-    def _model(self) -> FittedModel:
-        return FittedModel(self.design, self.data)
+        return fitted_model(self.design, self.data).unit_effects(self.x, self.level)
 
 
 Metric = Callable[[Finished], Any]

@@ -17,7 +17,9 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
+from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats, one_thread
+from ace_py.simulation.conditions import Conditions, Drift, Dropout
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
 from ace_py.simulation.results import Run, Tabular
@@ -238,6 +240,11 @@ def plan(
     power: float = 0.8,
     width: float | None = None,
     level: float = 0.95,
+    estimator: AnyEstimator = None,
+    batch: int = 1,
+    delay: int = 0,
+    dropout: Dropout = 0.0,
+    drift: Drift = 0.0,
     replications: int = 100,
     simulate_to: int = 200,
     categorical: Sequence[str] = (),
@@ -257,7 +264,9 @@ def plan(
     variance, and `noise` is what they leave. `power` and `width` are the aims. `n` is the largest size to show, or all
     the sizes; by default they lie around the answer. Above `simulate_to` units the simulated curves are extended.
     The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
-    this `level`. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in `simulate`.
+    this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
+    the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
+    `simulate`.
     """
     execution, seed = Execution(jobs, scheduler, client, resume, progress), resolve_seed(seed, resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
@@ -288,7 +297,11 @@ def plan(
             truth = stated(design, units, weights, rng, effect=effect, noise=noise, rate=rate, explained=explained)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
-    textbook = Textbook(design, truth, weights, level)
+    conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
+    kept = 1 - weights @ conditions.dropout_chances(design, units.x)
+    least = ceil(least / kept.min() - 1e-9)
+    simulate_to = max(simulate_to, min(least, MOST_SIMULATED))
+    textbook = Textbook(design, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
     sizes = _sizes(n, least, aims.most(textbook), truth.explained)
     # Units are repeated only if the pool cannot give the study, since choosing among copies is easier.
     limit = min(simulate_to, size) if design.chooses and aims.most(textbook) <= size else simulate_to
@@ -299,7 +312,7 @@ def plan(
         units, truth.surfaces, None, arms, kind, "the plan", noise=truth.noise, candidates=candidates
     )
     experiments = [
-        Experiment(problem, each, looks[-1], replications, seed, looks=looks, level=level)
+        Experiment(problem, each, looks[-1], replications, seed, [estimator], looks, level=level, conditions=conditions)
         for each in (design, design.with_method("random"))
     ]
     runs = run_each(experiments, execution)
