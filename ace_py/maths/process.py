@@ -82,7 +82,8 @@ class Process:
             covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
-        self.factor = _factor_with_noise(covariance, self.noise)
+        self._factor = _factor_with_noise(covariance, self.noise)
+        self._later_rows: tuple[tuple[Floats, Floats], ...] = ()
         self.residual = whiten(self.factor, (y - self._own_mean(self.points, self.arm))[:, None])[:, 0]
         self.completed: Process | None = None
         """Any other likelihood is linearised about this, the process before any pending unit, whatever their order."""
@@ -92,6 +93,18 @@ class Process:
 
     def __len__(self) -> int:
         return len(self.arm)
+
+    @property
+    def factor(self) -> Floats:
+        """New rows join it only when it is read, since a copy for each unit of a batch would be most of the work."""
+        if self._later_rows:
+            factor, n = np.zeros((len(self), len(self)), order="F"), len(self._factor)
+            factor[:n, :n] = self._factor
+            for left, corner in self._later_rows:
+                rows = slice(n, n + len(corner))
+                factor[rows, :n], factor[rows, rows], n = left, corner, rows.stop
+            self._factor, self._later_rows = factor, ()
+        return self._factor
 
     def condition(self, x: Floats, arm: Ints, y: Floats | None) -> None:
         """Add observations. Without `y` they lower the variances and leave the means, as pending units should."""
@@ -131,17 +144,14 @@ class Process:
         self, x: Floats, points: Floats, arm: Ints, noise: Floats, left: Floats, corner: Floats, residual: Floats
     ) -> None:
         """Add observations whose rows of the factor, [left, corner], and whitened residuals are already known."""
-        n = len(self.arm)
         self.x, self.points = np.concatenate([self.x, x]), np.concatenate([self.points, points])
         self.arm, self.noise = np.concatenate([self.arm, arm]), np.concatenate([self.noise, noise])
-        factor = np.zeros((len(self.arm), len(self.arm)), order="F")
-        factor[:n, :n], factor[n:, :n], factor[n:, n:] = self.factor, left, corner
-        self.factor, self.residual = factor, np.concatenate([self.residual, residual])
+        self._later_rows, self.residual = (*self._later_rows, (left, corner)), np.concatenate([self.residual, residual])
 
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
+        self._factor, self.residual = np.asfortranarray(self.factor[:n, :n]), self.residual[:n]
         self.x, self.points, self.arm, self.noise = self.x[:n], self.points[:n], self.arm[:n], self.noise[:n]
-        self.factor, self.residual = np.asfortranarray(self.factor[:n, :n]), self.residual[:n]
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """Each arm's expected outcome (K, m), and the covariance between the arms' (K, K, m)."""
