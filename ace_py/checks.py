@@ -3,7 +3,8 @@
 import os
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from math import inf, isfinite
+from fractions import Fraction
+from math import gcd, inf, isfinite, lcm
 from numbers import Integral, Real
 from typing import Any
 
@@ -64,6 +65,25 @@ def for_each_arm(setting: str, values: Any, arms: Sequence[str]) -> dict[str, An
     if absent := [arm for arm in arms if arm not in given]:
         raise AceError(f"{setting} has no value for the arm {absent[0]!r}.")
     return {arm: given[arm] for arm in arms}
+
+
+MOST_IN_RATIO = 100
+
+
+def ratio(values: Any, arms: Sequence[str]) -> tuple[int, ...]:
+    """The least whole numbers in the same proportion, from a number for each arm, in their order or by name."""
+    if isinstance(values, Mapping):
+        values = for_each_arm("ratio", values, arms).values()
+    given = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+    if len(given) != len(arms) or not all(number("Each part of ratio", each) for each in given):
+        example = ", ".join(["1"] * (len(arms) - 1) + ["2"])
+        raise AceError(f"ratio needs a number above 0 for each of {', '.join(arms)}, such as {example}.")
+    parts = [each / max(given) for each in map(float, given)]
+    fractions = [Fraction(part).limit_denominator(MOST_IN_RATIO) for part in parts]
+    whole = [int(each * lcm(*(other.denominator for other in fractions))) for each in fractions]
+    if sum(whole) > MOST_IN_RATIO or any(abs(a - b) > 1e-6 * b for a, b in zip(fractions, parts, strict=True)):
+        raise AceError(f"ratio must reduce to whole numbers whose sum is {MOST_IN_RATIO} at most. Round it.")
+    return tuple(each // gcd(*whole) for each in whole)
 
 
 def contrasts(value: Any, arms: Sequence[str]) -> dict[str, dict[str, float]]:

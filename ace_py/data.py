@@ -33,17 +33,20 @@ class Units:
     cost: Floats | None = None
     factors: Any = None
     """The covariate that each column comes from, where a category has several: (columns,)."""
+    stratum: Ints | None = None
+    cluster: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def take(self, rows: Ints | slice) -> "Units":
+    def take(self, rows: Ints | list[int] | slice) -> "Units":
         propensity, weight, cost = (None if c is None else c[rows] for c in (self.propensity, self.weight, self.cost))
-        return Units(self.x[rows], propensity, weight, cost, self.factors)
+        stratum, cluster = (None if c is None else c[rows] for c in (self.stratum, self.cluster))
+        return Units(self.x[rows], propensity, weight, cost, self.factors, stratum, cluster)
 
     def put(self, row: int, unit: "Units") -> None:
         """Overwrites a row with one unit's values, in the columns that both have."""
-        for name in ("x", "propensity", "weight", "cost"):
+        for name in ("x", "propensity", "weight", "cost", "stratum"):
             if getattr(self, name) is not None and getattr(unit, name) is not None:
                 getattr(self, name)[row] = getattr(unit, name)[0]
 
@@ -74,6 +77,13 @@ class Data:
         """The known chance of the second arm, or NaN."""
         self.weight: Floats = np.empty(0)
         self.cost: Floats = np.empty(0)
+        self.stratum: Ints = np.empty(0, np.intp)
+        self.cluster: Ints = np.empty(0, np.intp)
+        """-1 in a study without clusters."""
+        self.leaders: dict[int, int] = {}
+        """Each cluster's first enrolled row, whose arm the rest follow."""
+        self.together: dict[int, int] = {}
+        """For each decision that began a joint draw, how many decisions it made."""
         self.member: Bools = np.empty(0, bool)
         """In the pool, or arrived. Units added from outside the design are not."""
         self.source: Ints = np.empty(0, np.intp)
@@ -128,6 +138,8 @@ class Data:
         """How many decisions had been made when each arm opened."""
         self.closed: Floats = np.full(arms, np.inf)
         """And when it closed."""
+        self.before_last_change = 0
+        """In a view of the open arms, the units that were assigned while other arms were open too."""
         self.step = 0
         """The number of decisions made."""
         self.seeds: dict[int, int] = {}
@@ -210,8 +222,17 @@ class Data:
         view.arm_counts = np.bincount(self.arm[list(known - view.dropped)], minlength=self.arms)
         return view
 
-    def units(self, rows: Ints | slice) -> Units:
-        return Units(self.x[rows], self.propensity[rows], self.weight[rows], self.cost[rows], self.factors)
+    def units(self, rows: Ints | list[int] | slice) -> Units:
+        whole = Units(self.x, self.propensity, self.weight, self.cost, self.factors, self.stratum, self.cluster)
+        return whole.take(rows)
+
+    def leader(self, row: int) -> int | None:
+        """The enrolled unit whose arm this one must follow, if its cluster has one."""
+        return self.leaders.get(int(self.cluster[row]))
+
+    def unassigned_members(self) -> Bools:
+        """The free units whose clusters have no arm yet: (size,)."""
+        return self.free[: self.size] & ~np.isin(self.cluster[: self.size], list(self.leaders))
 
     def as_given(self) -> Units:
         """Every unit, with its wild values."""
@@ -259,6 +280,8 @@ class Data:
             "propensity": np.nan if units.propensity is None else units.propensity,
             "weight": 1.0 if units.weight is None else units.weight,
             "cost": float(member) if units.cost is None else units.cost,
+            "stratum": 0 if units.stratum is None else units.stratum,
+            "cluster": -1 if units.cluster is None else units.cluster,
             "member": member,
             "source": OWN,
             "free": member,
@@ -356,10 +379,10 @@ class Data:
         self._rewrite(Change("amend", row, int(self.arm[row]), values))
 
     def correct(self, row: int, unit: Units) -> None:
-        """One unit's right covariates."""
+        """One unit's right covariates. Once it is enrolled, it stays in the stratum in which it was assigned."""
         self.corrected.append((row, self.as_given().take(np.array([row]))))
         self.wild = {cell: value for cell, value in self.wild.items() if cell[0] != row}
-        self.units(slice(self.size)).put(row, unit)
+        self.units(slice(self.size)).put(row, replace(unit, stratum=None) if row in self.enrolled else unit)
         self._screen(self.size)
         self.rescreenings += 1
         self._rewrite(Change("correct", row))
@@ -428,6 +451,8 @@ class Data:
     def _admit(self, row: int, arm: int) -> None:
         self.free[row] = False
         self.enrolled[row] = self.pending[row] = None
+        if self.cluster[row] >= 0:
+            self.leaders.setdefault(int(self.cluster[row]), row)
         self._set_arm(row, arm)
 
     def _complete(self, row: int, arm: int | None, values: Values) -> None:

@@ -78,6 +78,13 @@ class Design(Settings):
         model = self.outcome_model.for_columns(columns)
         return self if model is self.outcome_model else replace(self, model=model)
 
+    @cached_property
+    def of_clusters(self) -> "Design":
+        """The design of the study whose units are this one's clusters, with their mean responses as its outcomes."""
+        plain = {"cluster": None, "outcome_type": "continuous", "estimand": "ate", "propensity": None}
+        unread = dict.fromkeys(("covariates", "secondary", *DETAILS))
+        return self.taking(self.scenario, self.values | plain | unread | {"weights": "cluster size"})[0]
+
     def new_data(self, columns: int) -> Data:
         """An empty store for units with so many columns of covariates."""
         # Fixed lengthscales have no scale that a wild value could upset.
@@ -185,7 +192,15 @@ class Design(Settings):
             raise AceError(f"The {self.scenario!r} scenario takes {allowed} arms, not {len(self.arms)}.")
         if self.covariates is not None:
             self._set("covariates", checks.names("covariates", self.covariates))
-        for name in ("id", "weights", "cost"):
+        if self.ratio is not None:
+            self._set("ratio", checks.ratio(self.ratio, self.arms))
+        if self.strata is not None:
+            strata = checks.names("strata", [self.strata] if isinstance(self.strata, str) else self.strata)
+            self._set("strata", strata or None)
+            if self.covariates is not None:  # The strata are always covariates, so that every model allows for them.
+                named = [name.casefold() for name in self.covariates]
+                self._set("covariates", (*self.covariates, *(name for name in strata if name.casefold() not in named)))
+        for name in ("id", "weights", "cost", "cluster"):
             value = getattr(self, name)
             if not isinstance(value, str) and (value is not None or name == "id"):
                 raise AceError(f"{name} must be the name of a column, not a {type(value).__name__}.")
@@ -211,7 +226,7 @@ class Design(Settings):
         if aims_by_weights and self.estimates_propensity and not model.is_fixed:
             warmup = 20  # Weights from fewer units send the design astray, and its interval then covers too seldom.
         return {
-            "floor": 0.4 / arms,
+            "floor": 0.4 / self.parts,
             "floor_decay": traits.floor_decay,
             "warmup": warmup,
             "refit_growth": traits.refit_growth if model.refit_growth is None else model.refit_growth,
@@ -221,7 +236,7 @@ class Design(Settings):
         }
 
     def _resolve_numbers(self) -> None:
-        limits = {"floor": 1 / len(self.arms), "floor_decay": 1.0, "trim": 0.5, "epsilon": 1.0}
+        limits = {"floor": 1 / self.parts, "floor_decay": 1.0, "trim": 0.5, "epsilon": 1.0}
         for name, default in self._defaults().items():
             value = default if getattr(self, name) is None else getattr(self, name)
             self._set(name, checks.number(name, value, limits.get(name, np.inf), whole=name == "warmup"))
@@ -243,6 +258,10 @@ class Design(Settings):
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
         if self.covariates is not None:
             self.outcome_model.for_columns(self.covariates)
+        if self.cluster and self.cluster.strip().casefold() in map(str.casefold, self.covariates or self.strata or ()):
+            raise AceError(f"{self.cluster!r} names the cluster, so it cannot be a covariate or one of the strata too.")
+        if self.cluster and self.outcome_model.is_fixed:
+            raise AceError("Fixed hyperparameters describe single units, so they cannot go with cluster. Fit them.")
         if self.allocator.arms not in (None, len(self.arms)):
             raise AceError(f"The method {self.method_name!r} takes {self.allocator.arms} arms, not {len(self.arms)}.")
         if self.outcome_model.has_running_sums and not self.traits.counts_regret:

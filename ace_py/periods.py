@@ -27,6 +27,9 @@ def with_arms(design: Design, arms: Sequence[str], contrasts: Any, new: Mapping[
     values |= {name: None for name in _FOLLOW_THE_ARMS if values[name] == getattr(defaults, name)}
     if design.arm_costs:
         values["arm_costs"] = {arm: design.arm_costs.get(arm, (new or {}).get("cost")) for arm in arms}
+    if design.ratio:
+        parts = dict(zip(design.arms, design.ratio, strict=True))
+        values["ratio"] = [parts.get(arm) or (new or {})["ratio"] * design.ratio[0] for arm in arms]
     if isinstance(design.model, SeparateGP) and design.model.fixed is not None:
         values["model"] = SeparateGP({arm: fixed for arm, fixed in design.model.fixed.items() if arm in arms})
     return Design(design.scenario, **values | {"arms": arms, "contrasts": contrasts}, _inherited="all")
@@ -85,6 +88,8 @@ class Concurrent(Data):
         self.arm[assigned[(steps < start) | (steps >= whole.closed[arms].min())]] = UNKNOWN_ARM
         kept = self.arm != UNKNOWN_ARM
         self._steps = steps[kept[assigned]]
+        last_change = max(whole.opened.max(), whole.closed[~whole.open_arms].max(initial=0))
+        self.before_last_change = int(np.searchsorted(self._steps, last_change))
         self.enrolled = {row: None for row in whole.enrolled if kept[row]}
         self.pending = {row: None for row in whole.pending if kept[row]}
         self.completed = [row for row in whole.completed if kept[row]]

@@ -9,6 +9,8 @@ from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT, SPAC
 from ace_py.allocation.balancing import BALANCING
 from ace_py.allocation.bandits import BANDITS
 from ace_py.allocation.base import Allocator, CompleteRandomisation
+from ace_py.allocation.blocks import PermutedBlocks
+from ace_py.allocation.cohort import Cohort
 from ace_py.maths.joint import MEDIANS, TARGETING_MEDIANS
 
 
@@ -49,6 +51,7 @@ class Scenario:
 
 _RANDOM: dict[str, Allocator] = {"random": CompleteRandomisation()}
 _FROM_A_POOL = FOR_PRECISION | {"space-filling": SPACE_FILLING} | _RANDOM
+_FOR_TRIALS = BALANCING | {"blocks": PermutedBlocks(), "cohort": Cohort()}
 _EVERY_ESTIMATOR = ("model", "aipw", "sequence", "difference", "ancova")
 
 
@@ -59,8 +62,8 @@ def _no_costs(name: str) -> dict[str, str]:
 SCENARIOS = {
     scenario.name: scenario
     for scenario in (
-        Scenario("arrivals", False, True, FOR_PRECISION | _RANDOM | BALANCING, _EVERY_ESTIMATOR),
-        Scenario("pool", True, True, _FROM_A_POOL | BALANCING, _EVERY_ESTIMATOR),
+        Scenario("arrivals", False, True, FOR_PRECISION | _RANDOM | _FOR_TRIALS, _EVERY_ESTIMATOR),
+        Scenario("pool", True, True, _FROM_A_POOL | _FOR_TRIALS, _EVERY_ESTIMATOR),
         Scenario("observed", True, False, _FROM_A_POOL, ("model",)),
         Scenario(
             "targeting",

@@ -10,9 +10,10 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, as_allocator
+from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace, as_allocator
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
+from ace_py.allocation.ratio import AceInRatio
 from ace_py.endpoints import DETAILS, Endpoint, endpoints_of, takes
 from ace_py.maths.joint import JointGP
 from ace_py.maths.linalg import Floats
@@ -58,7 +59,7 @@ def _floored(design: "Settings") -> str | None:
     if not design.assigns:
         return f"The {design.scenario!r} scenario only observes the arms"
     if "floor" not in design.allocator.takes or (design.allocator is SPACE_FILLING and not design.arm_costs):
-        return f"The method {design.method_name!r} gives all arms equal chances"
+        return f"The method {design.method_name!r} gives each arm a fixed chance"
     return None
 
 
@@ -73,6 +74,8 @@ def _warms_up(design: "Settings") -> str | None:
 def _consults_gp(design: "Settings") -> str | None:
     if not design.allocator.fits:
         return f"The method {design.method_name!r} decides without a model"
+    if design.cluster:
+        return "Outcomes do not steer the assignment of clusters"
     if not design.needs_gp(0 if design.covariates == () else 1):
         return "A bandit with no covariates, or with the linear model, takes in each outcome as it comes"
     return None
@@ -100,7 +103,22 @@ def _has_scores(design: "Settings") -> str | None:
     return None if "cost" in design.allocator.takes else none
 
 
+def _is_trial(design: "Settings") -> str | None:
+    trial = design.assigns and not design.traits.seeks_outcomes
+    return None if trial else f"The {design.scenario!r} scenario does not assign arms by a protocol's rule"
+
+
+def _kept_by(name: str, methods: str) -> Condition:
+    def reason(design: "Settings") -> str | None:
+        keeps = design.method == "ace" or name in design.allocator.takes
+        return _is_trial(design) or (None if keeps else f"Only the methods {methods} keep to it")
+
+    return reason
+
+
 def _arm_costs_matter(design: "Settings") -> str | None:
+    if isinstance(design.allocator, AceInRatio):
+        return "With a ratio or strata the arms' shares are fixed"
     blind = design.allocator is SPACE_FILLING and not design.assigns and design.estimates_propensity
     alike = "Without a known propensity or a cost column, space filling expects all units to cost the same"
     return _has_scores(design) or (alike if blind and design.cost is None else None)
@@ -160,7 +178,7 @@ class Settings:
         "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
     )
     floor: float | None = _setting(
-        "Each arm's least probability. By default, 0.4 over the number of arms.", _floored, off=0
+        "Each arm's least probability. By default, 0.4 of the smallest arm's share.", _floored, off=0
     )
     trim: float = _setting(
         "The propensity below which, or above one minus which, the truncated estimand gives no weight.",
@@ -193,6 +211,15 @@ class Settings:
     )
     floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
     budget: int | None = _setting("The planned number of units.")
+    ratio: Sequence[float] | None = _setting(
+        "The arms' relative sizes, in their order: 1, 2 treats two units for each control.",
+        _kept_by("ratio", "'ace', 'minimisation', 'blocks', 'cohort' and 'random'"),
+    )
+    strata: Sequence[str] | None = _setting(
+        "Columns of categories. The ratio is kept within each combination of them.",
+        _kept_by("strata", "'ace', 'minimisation', 'blocks' and 'cohort'"),
+    )
+    cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
     missing: Sequence[float] | None = _setting("Numbers that stand for a missing value, such as -99 and 999.")
 
     @cached_property
@@ -229,6 +256,8 @@ class Settings:
     def allocator(self) -> Allocator:
         """The method, whether it was named or plugged in."""
         assert self.method is not None
+        if self.method == "ace" and (self.ratio or self.strata) and not _is_trial(self):
+            return AceInRatio(ace)
         return self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
 
     @cached_property
@@ -286,6 +315,15 @@ class Settings:
         """The least probability of any arm at a decision, counted from 0."""
         assert self.floor is not None and self.floor_decay is not None
         return float(self.floor * (step + 1) ** -self.floor_decay)
+
+    def floors_at(self, step: int) -> float | Floats:
+        """Each arm's least probability. Under a ratio, the smallest arm has the floor and the rest their multiples."""
+        return self.floor_at(step) * (1.0 if self.ratio is None else np.array(self.ratio) / min(self.ratio))
+
+    @property
+    def parts(self) -> float:
+        """The units that are assigned for each one in the smallest arm."""
+        return len(self.arms) if self.ratio is None else sum(self.ratio) / min(self.ratio)
 
 
 SETTINGS = {setting.name: setting for setting in fields(Settings)[1:]}

@@ -36,6 +36,9 @@ PROBES = {
     "epsilon": 0.9,
     "floor_decay": 1,
     "missing": [2],
+    "ratio": (1, 3),
+    "strata": ["z"],
+    "cluster": "group",
 }
 """A value other than the default for each setting. The method is walked by itself."""
 ALONGSIDE = {
@@ -55,6 +58,7 @@ def units():
     table = pd.DataFrame({"id": range(40), "key": range(100, 140), "x": x, "z": z, "e": 1 / (1 + np.exp(-x))})
     chance = rng.random((2, 40))
     return table.assign(
+        group=np.arange(40) // 2,
         w=np.exp(x),
         price=np.exp(3 * rng.normal(size=40)),
         took=1 * (rng.random(40) < table.e),
@@ -64,7 +68,7 @@ def units():
 
 
 UNITS = units()
-OWN_COLUMNS = ("weights", "cost")
+OWN_COLUMNS = ("weights", "cost", "cluster")
 
 
 def table(**columns):
@@ -73,7 +77,7 @@ def table(**columns):
 
 def in_study(scenario, policy=False, **settings):
     design = ace.Design(scenario, **{"covariates": ["x", "z"], "better": "higher", **settings})
-    people = UNITS[[design.id, "x", "z", "e", "w", "price"]]
+    people = UNITS[[design.id, "x", "z", "e", "w", "price", "group"]]
     study = ace.Study(design, pool=people if design.chooses else None, seed=1)
     by_id, seen = UNITS.set_index(UNITS[design.id].astype(str)), []
     for start in range(0, N, 4):
@@ -186,7 +190,7 @@ def test_in_a_plan():
     def run(**settings):
         stated = {"effect": 0.3, "rate": 0.3} if "outcome_type" in settings else {"effect": 1, "noise": 1}
         options = {"covariates": ["x", "z"], "explained": 0.3, "n": [20, 22], "replications": 2, "seed": 1, "jobs": 1}
-        found = ace.plan(UNITS[["id", "key", "x", "z", "e", "w", "price"]], **stated | options | settings)
+        found = ace.plan(UNITS[["id", "key", "x", "z", "e", "w", "price", "group"]], **stated | options | settings)
         return repr([found.records(), found.supposition, found.runs[0].design.arms])
 
     # The ids of a pool change no figure.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
-from ace_py.allocation.base import Allocator, ArmRule, Request
+from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_rows, keep_ratio
 from ace_py.allocation.coin import favour
 from ace_py.data import Data
 from ace_py.maths.linalg import Floats, Ints
@@ -93,8 +93,16 @@ def nearest_match(moments: Moments, reservoir: Floats, x: Floats) -> int | None:
 class Minimisation(ArmRule):
     """Pocock and Simon's rule. The floor is its biased coin: by default the better of two arms has probability 0.8."""
 
+    takes = frozenset({"floor", "ratio", "strata"})
+
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
+        if request.keeps_ratio:
+            rows = earlier_rows(data)
+            rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
+            totals = marginal_totals(data.x[rows], data.factors, data.arm[rows[:-1]], np.ones(len(rows) - 1), data.arms)
+            factors = data.x.shape[1] if data.factors is None else len(set(data.factors))
+            return keep_ratio(request, row, totals + max(factors, 1) / 2)
         earlier = np.array([each for each in data.enrolled if each not in data.dropped], np.intp)
         weights = balance_weights(data, earlier)
         earlier, weights = earlier[weights > 0], weights[weights > 0]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from ace_py.data import Data
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Model
+from ace_py.maths.process import Process
 from ace_py.sources import comparable_rows, own_counts
 
 Memo = TypeVar("Memo")
@@ -57,6 +59,8 @@ class Proposal(NamedTuple):
     ranking: Ranking | None = None
     arm: int | None = None
     """Given only where arms were drawn jointly for several units. The probabilities are then final."""
+    record: Mapping[str, Any] = MappingProxyType({})
+    """What the journal needs to check that arm."""
 
 
 class Posteriors(Protocol):
@@ -64,6 +68,9 @@ class Posteriors(Protocol):
 
     def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
         """At sorted candidate rows, with their propensities if there are any. Without `fitted`, nothing is fitted."""
+
+    def process(self, rows: Ints) -> tuple[Process, Floats]:
+        """The fitted process, and these units' covariates as it sees them."""
 
     def predict(self, row: int) -> tuple[Floats, Floats]:
         """The mean (K,) and covariance (K, K) of the arms' expected outcomes at one unit."""
@@ -94,6 +101,21 @@ class Request:
     posteriors: Posteriors
     memos: dict[Any, Any]
 
+    @property
+    def ratio(self) -> Ints:
+        """The design's, or else 1 for each arm."""
+        return np.array(self.settings["ratio"] or [1] * self.data.arms)
+
+    @property
+    def shares(self) -> Floats:
+        """The ratio, scaled to sum to 1."""
+        ratio = self.ratio
+        return np.asarray(ratio / ratio.sum())
+
+    @property
+    def keeps_ratio(self) -> bool:
+        return bool(self.settings["ratio"] or self.settings["strata"])
+
     def memo(self, make: Callable[[], Memo]) -> Memo:
         """The one result of `make`, kept between requests until the data are rewritten."""
         if make not in self.memos:
@@ -110,6 +132,25 @@ class Request:
         return int(uniform(self.seed, self.data.step, "unit") * count)
 
 
+def earlier_rows(data: Data) -> Ints:
+    """The units that the study assigned, and that still count towards its ratio."""
+    rows = np.fromiter(data.probabilities, np.intp)
+    return rows[~np.isin(rows, list(data.dropped))] if data.dropped else rows
+
+
+RATIO_BAND = 1.0
+"""The units by which an arm may stray from its share of a stratum before only the counts matter."""
+
+
+def keep_ratio(request: Request, row: int, cost: Floats | None = None) -> Floats:
+    """Favours the arm with the least `cost` for its share; or, once the stratum has strayed, the furthest behind."""
+    data, shares, rows = request.data, request.shares, earlier_rows(request.data)
+    counts = np.bincount(data.arm[rows[data.stratum[rows] == data.stratum[row]]], minlength=data.arms)
+    if cost is None or np.abs(counts - counts.sum() * shares).max() > RATIO_BAND + TIE:
+        cost = counts + 0.5  # Sainte-Lague's divisors.
+    return favour(-cost / shares)
+
+
 class Allocator(ABC):
     """A way to choose units and assign arms, for `Design(method=...)`.
 
@@ -122,6 +163,8 @@ class Allocator(ABC):
     """Whether it consults a fitted model."""
     counts_pending = True
     """Whether the posterior should count pending units as seen."""
+    needs_batches = False
+    """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     arms: int | None = None
     """The number of arms that it needs, if only one will do."""
 
@@ -157,12 +200,12 @@ class ArmRule(Allocator):
 
 
 class CompleteRandomisation(ArmRule):
-    """Equal chances."""
+    """The ratio's chances, which by default are equal."""
 
-    takes = frozenset()
+    takes = frozenset({"ratio"})
 
     def probabilities(self, request: Request, row: int) -> Floats:
-        return np.full(request.data.arms, 1 / request.data.arms)
+        return request.shares
 
 
 class WarmUp(ArmRule):
@@ -175,7 +218,7 @@ class WarmUp(ArmRule):
         return bool(size) and not request.assigns and data.outcome_counts.min() < LEAST_OUTCOMES
 
     def probabilities(self, request: Request, row: int) -> Floats:
-        return favour(-own_counts(request.data))
+        return keep_ratio(request, row) if request.keeps_ratio else favour(-own_counts(request.data))
 
     def choose(self, request: Request) -> int:
         """Once it has overrun, it looks where the missing arm is known to be likely."""

@@ -65,6 +65,11 @@ class PosteriorCache:
             kept.propensity = kept.weighting.propensity(units) if has_propensity else None
         return kept.posterior, kept.propensity
 
+    def process(self, rows: Ints) -> tuple[Process, Floats]:
+        """The fitted process, and these units' covariates as it sees them."""
+        kept = self._current(fitted=True)
+        return kept.process, kept.scaling(self._data.x[rows])
+
     def predict(self, row: int) -> tuple[Floats, Floats]:
         """The mean (K,) and covariance (K, K) of the arms' expected outcomes at one unit."""
         with one_thread(len(self._data.enrolled)):

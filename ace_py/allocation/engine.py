@@ -1,7 +1,8 @@
 """Turns an allocator's proposals into decisions, for live studies and simulations alike."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ace_py.allocation.base import Proposal, Request, WarmUp
 from ace_py.allocation.cache import Fit, PosteriorCache
 from ace_py.allocation.coin import draw_arm, with_floor
+from ace_py.clusters import ClusterView
 from ace_py.data import UNKNOWN_ARM, Data, Units
 from ace_py.design import Design
 from ace_py.errors import AceError
@@ -24,6 +26,10 @@ class Decision(NamedTuple):
     """`UNKNOWN_ARM` where the arm is observed later."""
     probabilities: Floats | None
     step: int
+
+
+Storing = Callable[[Decision, Mapping[str, Any]], None]
+"""Enrols a decision's unit, given whatever else its entry in the journal must hold."""
 
 
 class Engine:
@@ -42,6 +48,7 @@ class Engine:
         self._cache = PosteriorCache(design, seed, data)
         self._memos: dict[Any, Any] = {}
         self._memos_from = 0
+        self._clusters: tuple[ClusterView, Engine, int] | None = None
 
     @classmethod
     def start(cls, design: Design, seed: int, units: Units, population: Units | None = None) -> "Engine":
@@ -66,6 +73,8 @@ class Engine:
         """The allocator's next step towards assigning `rows`, or else choosing `count` units. It enrols nobody."""
         if rows is None and not self.data.free.any():
             raise AceError("The pool is used up: every unit in it has been enrolled or withdrawn.")
+        if self.design.cluster:
+            return self._followers(rows) or self._for_new_clusters(rows, count)
         request, allocator = self._request(rows, count, self._cache), self.design.allocator
         return (_WARM_UP if "warmup" in allocator.takes and _WARM_UP.is_needed(request) else allocator).propose(request)
 
@@ -84,7 +93,7 @@ class Engine:
             return Decision(proposal.row, UNKNOWN_ARM, None, step)
         if proposal.arm is not None:
             return Decision(proposal.row, proposal.arm, proposal.probabilities, step)
-        probabilities = with_floor(proposal.probabilities, self.design.floor_at(step))
+        probabilities = with_floor(proposal.probabilities, self.design.floors_at(step))
         return Decision(proposal.row, draw_arm(self._next_seed(), step, probabilities), probabilities, step)
 
     def propose(self, row: int | None = None) -> Decision:
@@ -96,20 +105,64 @@ class Engine:
         return self.decide_all(None if row is None else [row])[0]
 
     def decide_all(
-        self, rows: Sequence[int] | None = None, count: int = 1, store: Callable[[Decision], None] | None = None
+        self, rows: Sequence[int] | None = None, count: int = 1, store: Storing | None = None
     ) -> list[Decision]:
-        """Assigns `rows`, or else chooses `count` units. A live study's `store` enrols each through its journal."""
+        """Assigns `rows`, or else chooses `count` units or whole clusters. A live study's `store` enrols each."""
         decisions: list[Decision] = []
-        count = count if rows is None else len(rows)
+        data, by_cluster = self.data, rows is None and self.design.cluster
+        done = data.leaders if by_cluster else decisions
+        goal = len(done) + (count if rows is None else len(rows))
         propose = self.proposals if store is None else self.repeatable_proposals
-        while len(decisions) < count:
-            for proposal in propose(None if rows is None else rows[len(decisions) :], count - len(decisions)):
+        while len(done) < goal or (by_cluster and self._followers(None)):
+            proposals = propose(None if rows is None else rows[len(decisions) :], goal - len(done))
+            first = proposals[0]
+            joint = {}
+            if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:
+                joint["together"] = data.together[data.step] = len(proposals)
+            for proposal in proposals:
                 decisions.append(decision := self.draw(proposal))
                 if store is None:
-                    self.data.enrol(decision.row, decision.arm, decision.probabilities)
+                    data.enrol(decision.row, decision.arm, decision.probabilities)
                 else:
-                    store(decision)
+                    own = {"own_draw": True} if proposal.arm is not None and self.design.has_own_method else {}
+                    store(decision, {**own, **proposal.record, **(joint if proposal is first else {})})
         return decisions
+
+    def _followers(self, rows: Sequence[int] | None) -> list[Proposal]:
+        """The first of `rows`, or else all the pool's free units, whose clusters have an arm already."""
+        data = self.data
+        if rows is None:
+            rows = np.flatnonzero(data.free[: data.size] & ~data.unassigned_members()).tolist()
+        return [self._follower(row) for row in takewhile(lambda row: data.leader(row) is not None, rows)]
+
+    def _follower(self, row: int) -> Proposal:
+        data = self.data
+        leader = data.leaders[int(data.cluster[row])]
+        arm = int(data.arm[leader])
+        return Proposal(row, data.probabilities.get(leader, np.eye(data.arms)[arm]), arm=arm)
+
+    def _for_new_clusters(self, rows: Sequence[int] | None, count: int) -> list[Proposal]:
+        """The method decides for whole clusters, and each one's first member carries the decision."""
+        data, (view, engine) = self.data, self._cluster_engine()
+        named = None if rows is None else [int(view.place[row]) for row in rows if data.leader(row) is None]
+        drawn = {each.row: each for each in engine.proposals(named and list(dict.fromkeys(named)), count)}
+        if rows is None:
+            rows = np.flatnonzero(data.free[: data.size] & np.isin(view.place, list(drawn))).tolist()
+        if len(drawn) == 1:
+            return [proposal._replace(row=rows[0], ranking=None) for proposal in drawn.values()]
+        members = takewhile(lambda row: view.place[row] in drawn or data.leader(row) is not None, rows)
+        return [
+            drawn[place]._replace(row=row) if (place := int(view.place[row])) in drawn else self._follower(row)
+            for row in members
+        ]
+
+    def _cluster_engine(self) -> tuple[ClusterView, "Engine"]:
+        data, kept = self.data, self._clusters
+        if kept is None or kept[0].size != data.size or kept[2] != data.rewritten:
+            view = ClusterView(data)
+            kept = self._clusters = view, Engine(self.design.of_clusters, self.seed, view.data), data.rewritten
+        kept[0].catch_up(self._next_seed())
+        return kept[:2]
 
     def scores(self, rows: Ints | None = None) -> tuple[Ints, Floats]:
         """Rows (by default all that are free) and their scores: (m, K) where we assign, else (m,). Changes nothing.
@@ -117,6 +170,9 @@ class Engine:
         A method that does not score gives its arm probabilities instead.
         """
         rows = np.flatnonzero(self.data.free) if rows is None else rows
+        if self.design.cluster:
+            view, engine = self._cluster_engine()
+            return rows, engine.scores(np.arange(view.data.size))[1][view.place[rows]]
         request = self._request(None, 1, PosteriorCache(self.design, self.seed, self.data, self.fit))
         return rows, self.design.allocator.scores(request, rows)
 

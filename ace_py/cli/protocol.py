@@ -67,10 +67,11 @@ def close_arm(path: str, arm: str, reason: str) -> None:
 @study_argument
 @click.argument("arm")
 @click.option("--cost", type=float, help="The arm's cost, in a study with --arm-costs.")
+@click.option("--ratio", type=float, help="The arm's size over the first arm's, in a study with --ratio.")
 @reason_option
-def add_arm(path: str, arm: str, cost: float | None, reason: str) -> None:
+def add_arm(path: str, arm: str, cost: float | None, ratio: float | None, reason: str) -> None:
     """Open a new arm. It is compared only with units that are assigned from now on."""
-    Study.open(path).add_arm(arm, reason, cost=cost)
+    Study.open(path).add_arm(arm, reason, cost=cost, ratio=ratio)
     say(f"The arm {arm} is open.")
 
 

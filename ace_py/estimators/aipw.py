@@ -273,6 +273,7 @@ class Aipw(Estimator):
     """For one look, at a size fixed beforehand."""
 
     name = "aipw"
+    counts_clusters = True
 
     def unavailable(self, design: Design, data: Data) -> str | None:
         return not_randomised(design)

@@ -79,6 +79,8 @@ class Estimator(ABC):
     name: str
     about_enrolled = True
     """Whether its estimate is about the units with outcomes, and not the study's population."""
+    counts_clusters = False
+    """Whether it allows for `data.cluster` itself. If not, a cluster trial gives it one row for each cluster."""
 
     def unavailable(self, design: Design, data: Data) -> str | None:
         """Why it cannot serve this study, if it cannot."""

@@ -40,7 +40,7 @@ def randomised_rows(data: Data, due: int | None = None) -> Ints:
 
 def clusters_of(data: Data, rows: Ints) -> Ints | None:
     """The cluster of each row, numbered from 0; or None where units are assigned one by one."""
-    return None
+    return np.unique(data.cluster[rows], return_inverse=True)[1] if data.leaders and len(rows) else None
 
 
 def held_out(process: Process, cluster: Ints | None) -> Floats:

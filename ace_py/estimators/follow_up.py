@@ -36,13 +36,16 @@ class FollowUp:
         self.rows = np.fromiter(data.probabilities, np.intp)
         self._arm, self._arms = data.arm[self.rows], data.arms
         self._known = data.is_completed[self.rows]
+        # A cluster's members may all report together, and then count as one.
+        sizes = np.bincount(data.cluster[self.rows]) if data.leaders and len(self.rows) else np.ones(1)
+        self._clear = CLEAR * float(sizes @ sizes / sizes.sum()) ** 0.5
 
     @cached_property
     def depends_on_arm(self) -> bool:
         """By a log-rank test of the waits, which are counted in assignments."""
         data = self._data
         came = np.where(self._known, data.completed_after[self.rows], len(self.rows))
-        return _log_rank(came - np.arange(len(self.rows)), self._known, self._arm, self._arms) > CLEAR
+        return _log_rank(came - np.arange(len(self.rows)), self._known, self._arm, self._arms) > self._clear
 
     @cached_property
     def due(self) -> int:
@@ -65,7 +68,7 @@ class FollowUp:
     def losses_depend_on_arm(self) -> bool:
         """Whether, even among the units that are due, an arm lacks more outcomes than chance explains."""
         known = self._known[: self.due]
-        return _log_rank(np.zeros(self.due, np.intp), known, self._arm[: self.due], self._arms) > CLEAR
+        return _log_rank(np.zeros(self.due, np.intp), known, self._arm[: self.due], self._arms) > self._clear
 
 
 def warn_of_losses(design: Design, data: Data) -> None:

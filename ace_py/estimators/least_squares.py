@@ -8,6 +8,7 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
+from ace_py.estimators.clustered import check_clusters
 from ace_py.estimators.follow_up import compared_rows
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.scaling import Scaling
@@ -16,10 +17,11 @@ from ace_py.sources import sources_of, with_contrasts
 
 @dataclass
 class LeastSquares(Estimator):
-    """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source has its own level."""
+    """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source and stratum has a level."""
 
     name: str
     adjusts: bool
+    counts_clusters = True
 
     def unavailable(self, design: Design, data: Data) -> str | None:
         if design.estimand == "ate" and design.weights is None:
@@ -31,15 +33,21 @@ class LeastSquares(Estimator):
         rows = with_contrasts(data, compared_rows(data, design.arms))
         counts, source = np.bincount(data.arm[rows], minlength=len(design.arms)), sources_of(data, rows)
         x = data.x[rows] if self.adjusts else np.empty((len(rows), 0))
-        x = np.column_stack([Scaling.of(x)(x), source[:, None] == np.unique(source)[1:]])
+        levels = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
+        x, cluster = np.column_stack([Scaling.of(x)(x), *levels]), data.cluster[rows] if design.cluster else None
+        if design.cluster:
+            check_clusters(design, data, rows)
         if counts.min() < 2:
             arm = design.arms[int(counts.argmin())]
             raise AceError(f"The {self.name!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}.")
+        within = "" if cluster is None else f" in {len(set(cluster))} clusters"
         try:
-            value, variance, df = ancova(x, data.arm[rows], data.response(rows), contrasts.matrix)
+            value, variance, df = ancova(x, data.arm[rows], data.response(rows), contrasts.matrix, cluster)
         except np.linalg.LinAlgError:
+            if not self.adjusts:
+                raise AceError("Too few strata have outcomes in more than one arm to compare the arms.") from None
             raise AceError(
-                f"ANCOVA cannot tell the arms from {x.shape[1]} covariate columns with {len(rows)} outcomes."
+                f"ANCOVA cannot tell the arms from {x.shape[1]} covariate columns with {len(rows)} outcomes{within}."
             ) from None
         variance = variance + contrasts.matrix**2 @ design.family.likelihood.least_variance(counts)
         found = intervals(value, variance, t_quantile(df, level), contrasts.matrix, design.family)
@@ -51,12 +59,14 @@ class LeastSquares(Estimator):
             level=level,
             n=len(rows),
             left_out=len(data.completed) - len(rows),
-            population=f"the {len(rows)} units with outcomes",
+            population=f"the {len(rows)} units with outcomes{within}",
         )
 
 
-def ancova(x: Floats, arms: Ints, y: Floats, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each contrast's estimate, HC2 variance and Bell-McCaffrey degrees of freedom.
+def ancova(
+    x: Floats, arms: Ints, y: Floats, contrasts: Floats, cluster: Ints | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """Each contrast's estimate, HC2 variance (CR2 given each unit's `cluster`) and Bell-McCaffrey degrees of freedom.
 
     `x` is (units, columns), on a common scale; with no columns this is the difference in means with Welch's variance.
     Raises `LinAlgError` if the covariates leave no residual or cannot be told from the arms.
@@ -70,7 +80,36 @@ def ancova(x: Floats, arms: Ints, y: Floats, contrasts: Floats) -> tuple[Floats,
     origin, y = y[0] * contrasts.sum(axis=1).round(9), y - y[0]
     weights = (loading / strength[:rank]) @ basis.T
     residual, leverage = y - basis @ (y @ basis), (basis**2).sum(axis=1)
+    if cluster is not None:
+        return weights @ y, *_cluster_robust(basis, weights, residual, cluster)
     # A unit with a column to itself is fitted exactly, and says nothing about the noise.
     share = np.divide(weights**2, 1 - leverage, out=np.zeros_like(weights), where=leverage < 1 - 1e-9)
     spread = share**2 @ (1 - 2 * leverage) + np.array([(((basis.T * row) @ basis) ** 2).sum() for row in share])
     return origin + weights @ y, share @ residual**2, (weights**2).sum(axis=1) ** 2 / spread
+
+
+def _cluster_robust(basis: Floats, weights: Floats, residual: Floats, cluster: Ints) -> tuple[Floats, Floats]:
+    """Bell and McCaffrey (2002): sum_g (p_g' e_g)^2 with p_g = (I - H_gg)^-1/2 w_g, and Satterthwaite's freedom.
+
+    As in Pustejovsky and Tipton (2018), a direction that one cluster alone determines is left out of the inverse.
+    """
+    order = np.argsort(cluster, kind="stable")
+    errors, lengths, overlaps = [], [], []
+    for rows in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1):
+        directions, strength, _ = np.linalg.svd(basis[rows], full_matrices=False)
+        left = 1 - strength**2
+        stretch = np.where(left > 1e-9, left.clip(1e-9) ** -0.5, 0.0) - 1
+        adjusted = weights[:, rows] + (weights[:, rows] @ directions * stretch) @ directions.T
+        errors.append(adjusted @ residual[rows])
+        lengths.append((adjusted**2).sum(axis=1))
+        overlaps.append(adjusted @ basis[rows])
+    length, overlap = np.array(lengths), np.array(overlaps)
+    shared = (overlap**2).sum(axis=2)
+    trace = (length - shared).sum(axis=0)
+    # Cluster-level covariates can use up the variation between clusters, which is all that tells of the error.
+    if (trace < 0.5 * (weights**2).sum(axis=1)).any():
+        raise np.linalg.LinAlgError("too few clusters are left to show the error")
+    squares = (length * (length - 2 * shared)).sum(axis=0) + (np.einsum("gci,gcj->cij", overlap, overlap) ** 2).sum(
+        (1, 2)
+    )
+    return np.square(errors).sum(axis=0), trace**2 / squares

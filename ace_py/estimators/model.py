@@ -9,6 +9,7 @@ from ace_py.allocation.coin import generator
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
+from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.propensity import Weighting, weights_label
 from ace_py.maths.inference import Inference
@@ -47,6 +48,7 @@ class FittedModel:
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """By default, the design's contrasts."""
+        refuse_clusters(self._design, "A model of single units")
         design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
         x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
         rows, shares = representatives(x, weights, VARIANCE_POINTS)
@@ -67,6 +69,7 @@ class FittedModel:
 
     def unit_effects(self, x: Floats, level: float, contrasts: Floats | None = None) -> Intervals:
         """Each contrast's expected effect at these covariates, by default the design's: arrays of (m, C)."""
+        refuse_clusters(self._design, "An interval for a single unit")
         contrasts = self._design.contrast_matrix if contrasts is None else contrasts
         with one_thread(len(self._rows)):
             value, variance, df = self.inference.unit_effects(self.scaling(self._data.screened(x)), contrasts)
@@ -74,6 +77,7 @@ class FittedModel:
 
     def covariance(self, x: Floats) -> Floats:
         """The posterior covariance of the expected outcomes, with each unit's arms side by side: (m K, m K)."""
+        refuse_clusters(self._design, "The posterior covariance")
         process, arms = self.inference.process, self._data.arms
         points = process.prior.embed(self.scaling(self._data.screened(x)))
         prior = process.prior.cross(points.repeat(arms, axis=0), np.tile(np.arange(arms), len(x)), points)

@@ -11,7 +11,9 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.base import Contrasts
 from ace_py.estimators.follow_up import FollowUp
+from ace_py.estimators.least_squares import LeastSquares
 
 DRAWS = 199
 MOST_DRAWS = 100_000
@@ -56,12 +58,13 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
     (given, corrections), again = data.as_first_given(), design.new_data(data.x.shape[1])
     again.seeds = dict(data.seeds) if own_coins else {}
     named = np.array(sorted(data.probabilities), np.intp) if design.chooses else None
-    engine = Engine(design, seed, again, named)
+    engine, order = Engine(design, seed, again, named), list(data.probabilities)
     for kind, row, arm, values in data.changes:
         if kind == "append":
             again.append(given.take(slice(row, arm)), bool(data.member[row]))
         elif kind == "enrol":
-            engine.decide(row)
+            if row not in again.enrolled:
+                engine.decide_all(order[again.step : again.step + data.together.get(again.step, 1)])
         elif kind in ("withdraw", "forfeit", "exclude", "reinstate"):
             getattr(again, kind)(row)
         elif kind == "correct":
@@ -88,6 +91,9 @@ def _repeats(design: Design, data: Data, seed: int) -> bool:
 
 def _statistic(design: Design, data: Data, due: int) -> float:
     try:
+        if design.cluster:
+            effects = LeastSquares("difference", adjusts=False).estimate(design, data, Contrasts.of(design), 0.95)
+            return max(abs(effect.value / effect.se) for effect in effects)
         found = AipwScores(design, data, due).intervals(design.contrast_matrix, 0.95)[0]
     except AceError:  # These coins left an arm nearly empty, which is no evidence of an effect.
         return 0.0

@@ -10,6 +10,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import Aipw, ConfidenceSequence
 from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.clustered import cluster_effects
 from ace_py.estimators.concurrent import concurrent_effects
 from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.least_squares import LeastSquares
@@ -72,6 +73,8 @@ def estimates(
 
 
 def _estimate(estimator: Estimator, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+    if design.cluster and not estimator.counts_clusters:
+        return cluster_effects(estimator, design, data, contrasts, level)
     return estimator.estimate(design, data, contrasts, level)  # A plug-in may give its arguments other names.
 
 

@@ -4,6 +4,7 @@ import importlib
 import runpy
 import sys
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from ace_py.paper.franke import franke
 from ace_py.simulation.problems import FAMILIES, AnyProblem, Problem, TableProblem, written_arms
 from ace_py.tables.cells import as_key
 from ace_py.tables.codes import read_numbers
-from ace_py.tables.schema import Schema, read_extras
+from ace_py.tables.covariates import level_key
+from ace_py.tables.schema import Schema, numbered, read_extras, read_labels
 from ace_py.tables.table import as_table
 
 
@@ -76,6 +78,7 @@ def table_problem(
     propensity: str | None = None,
     weights: str | None = None,
     cost: str | None = None,
+    cluster: str | None = None,
     outcome_type: str = "continuous",
     id: str = "id",
     missing: Sequence[float] | None = None,
@@ -93,6 +96,7 @@ def table_problem(
         propensity: The column of each unit's true chance of the second arm.
         weights: The column of weights in the estimand.
         cost: The column of costs.
+        cluster: The column of clusters. Their members arrive together.
         outcome_type: As in `Design`.
         id: The column of ids.
         missing: Numbers that stand for a missing value.
@@ -120,14 +124,17 @@ def table_problem(
         return values
 
     bounded = f"a mean from {low:g} to {high:g}" if np.isfinite(high) else "a number"
-    schema = Schema.of(table, design, categorical, [*outcomes, *(means or ())])
+    schema = Schema.of(table, design, categorical, [*outcomes, *(means or ()), *filter(None, [cluster])])
     names = tuple(covariate.name for covariate in schema.covariates)
     if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
         raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
     schema, values = schema.read(table)
     schema.check_filled(table, values)
+    clusters = None
+    if cluster is not None:
+        named["cluster"], clusters = cluster, numbered(map(level_key, read_labels(table, cluster, "cluster")), {})
     return TableProblem(
-        Units(schema.encode(values), **read_extras(table, design)),
+        replace(Units(schema.encode(values), **read_extras(table, design)), cluster=clusters),
         columns(outcomes, family.invalid, "a number"),
         None if means is None else columns(means, lambda values: (values < low) | (values > high), bounded),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,

@@ -181,6 +181,8 @@ def replicate(
 def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Data:
     """The data had the study stopped at `size` units and awaited their outcomes. The study itself can go on."""
     units, batch, delay = respond.world.units, conditions.batch, conditions.delay
+    if batch == 1 and engine.design.allocator.needs_batches:
+        batch = size + 1  # Each look is then a study of its own.
     advance(engine, units, size - (size - len(engine.data.enrolled)) % batch, respond.to(engine.data), batch, delay)
     if len(engine.data.enrolled) < size or engine.data.pending:
         data, fit = engine.data, engine.fit

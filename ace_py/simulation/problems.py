@@ -131,7 +131,7 @@ class TableProblem:
     columns: tuple[str, ...] = ()
     """The covariate behind each column of `units.x`."""
     named: Mapping[str, str] = field(default_factory=dict)
-    """The table's columns of `propensity`, `weights` and `cost`, where it has them."""
+    """The table's columns of `propensity`, `weights`, `cost` and `cluster`, where it has them."""
 
     @property
     def has_covariates(self) -> bool:
@@ -151,6 +151,11 @@ class TableProblem:
             numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
             factors = np.array([numbers[name] for name in names]) if len(numbers) < len(names) else None
             units = replace(units, x=units.x.take(positions, axis=1), factors=factors)
+            strata = [place for place, name in enumerate(names) if as_key(name) in map(as_key, design.strata or ())]
+            if strata:
+                keys = np.nan_to_num(units.x[:, strata], nan=np.inf)
+                units = replace(units, stratum=np.unique(keys, axis=0, return_inverse=True)[1].ravel())
+        units = units if design.cluster else replace(units, cluster=None)
         return replace(units, weight=None) if "weights" in self.named and design.weights is None else units
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
@@ -158,14 +163,24 @@ class TableProblem:
         return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
-        rows = rng.permutation(len(self.units))[: None if design.chooses else n]
+        rows, cluster = rng.permutation(len(self.units)), self.units.cluster
+        if cluster is not None:  # The members of a cluster come together.
+            rows = rows[np.argsort(rng.permutation(cluster.max() + 1)[cluster[rows]], kind="stable")]
+        rows = rows[: None if design.chooses else n]
         units = self.units.take(rows)
         if self.means is None:
             return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units))
         means, residuals = self.means[rows], self.outcomes - self.means
         family = outcome_named(self.outcome_type)
-        outcomes = family.draw(rng, means, lambda: rng.choice(residuals - residuals.mean(axis=0), len(rows)))
-        return World(units, means, outcomes, natural_arms(rng, units))
+
+        def noise() -> Floats:
+            """The members of a cluster keep their residuals, under one random sign, and so their correlation."""
+            centred = residuals - residuals.mean(axis=0)
+            if cluster is None:
+                return np.asarray(rng.choice(centred, len(rows)))
+            return np.asarray(centred[rows] * rng.choice([-1, 1], cluster.max() + 1)[cluster[rows], None])
+
+        return World(units, means, family.draw(rng, means, noise), natural_arms(rng, units))
 
 
 AnyProblem = Problem | TableProblem

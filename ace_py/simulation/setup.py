@@ -64,9 +64,9 @@ def set_up(
 
 
 def own_columns(problem: AnyProblem) -> dict[str, str]:
-    """A table's weights and costs, which count as settings that were given."""
+    """A table's weights, costs and clusters, which count as settings that were given."""
     named = problem.named if isinstance(problem, TableProblem) else {}
-    return {setting: named[setting] for setting in ("weights", "cost") if setting in named}
+    return {setting: named[setting] for setting in ("weights", "cost", "cluster") if setting in named}
 
 
 def columns_seen(problem: TableProblem, design: Design) -> list[str]:
@@ -80,7 +80,7 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
         # No propensity is a choice here, since the problem's own is the default.
         given = not Design.is_off(name, value) or name == "propensity"
         if given and all(name in each for each in unused):
-            where = ", of a table's problem too" if name in ("weights", "cost") else ""
+            where = ", of a table's problem too" if name in ("weights", "cost", "cluster") else ""
             raise refusal(name, unused[0][name], f"Leave it out{where}")
 
 
@@ -101,7 +101,7 @@ def _unseen(
     named |= {"model"} if measures else set()  # A metric rests on the model and the estimand.
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
-        unseen |= dict.fromkeys(("covariates", "weights", "cost"), unnamed)
+        unseen |= dict.fromkeys(("covariates", "weights", "cost", "strata", "cluster"), unnamed)
     if not (keeps_regret or plugged or bandit or design.traits.counts_total_effect):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
     if not (plugged or named or design.method in ("ace", "imse")):
@@ -139,7 +139,7 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
         raise AceError(
             f"The outcomes of the problem {problem.name!r} are not {design.family.name}, so outcome_type cannot be."
         )
-    for setting in ("weights", "cost", "propensity"):
+    for setting in ("weights", "cost", "propensity", "cluster"):
         column = getattr(design, setting)
         if setting == "propensity" and column == KNOWN_PROPENSITY and setting in problem.defaults("pool", "ate"):
             continue
@@ -149,7 +149,11 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
                 f"A table's is named when its problem is made: ace.table_problem(..., {setting}={column!r})."
             )
     if isinstance(problem, TableProblem):
-        for name in design.covariates or ():
+        if design.cluster and design.chooses:
+            raise AceError(
+                "A simulation counts units, and a pool is asked for whole clusters. With cluster, simulate 'arrivals'."
+            )
+        for name in (*(design.covariates or ()), *(design.strata or ())):
             if as_key(name) not in map(as_key, problem.covariates):
                 have = ", ".join(problem.covariates) or "none"
                 raise AceError(f"The problem {problem.name!r} has no covariate {name!r}. It has: {have}.")

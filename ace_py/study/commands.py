@@ -15,6 +15,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
 from ace_py.study.events import State
+from ace_py.study.groups import check_whole_clusters
 from ace_py.study.intake import (
     distinct_ids,
     read_batch,
@@ -36,7 +37,8 @@ Assignments = dict[str, list[Any]]
 
 
 def check_room(state: State, more: int) -> None:
-    most = limits.ENROLLED if state.design.needs_gp(len(state.roster.schema.covariates)) else limits.UNITS
+    cubic = state.design.needs_gp(len(state.roster.schema.covariates)) and not state.design.cluster
+    most = limits.ENROLLED if cubic else limits.UNITS
     limits.check_limit(len(state.data.enrolled) + more, most, "enrolled units")
 
 
@@ -86,6 +88,8 @@ def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None)
 
 def _choose(state: State, n: int) -> list[int]:
     left = int(np.count_nonzero(state.data.free))
+    if state.design.cluster and left:
+        return _choose_clusters(state, n)
     if n > left:
         problem = f"Only {left} of the {n} units asked for are left in the pool" if left else "The pool is used up"
         raise AceError(f"{problem}. Extend the pool to ask for more.")
@@ -93,9 +97,29 @@ def _choose(state: State, n: int) -> list[int]:
     return _decide(state, None, n)
 
 
+def _choose_clusters(state: State, n: int) -> list[int]:
+    """With them come any new members of the clusters that have an arm already."""
+    data = state.data
+    left = len(set(data.cluster[: data.size][data.unassigned_members()].tolist()))
+    if n > max(left, 1):
+        raise AceError(
+            f"Whole clusters are assigned, so the number asked for counts clusters, and the pool has {left} left, "
+            f"not {n}. Ask for fewer, or extend the pool."
+        )
+    limits.check_limit(len(data.leaders) + n, limits.ENROLLED, "clusters")
+    return _decide(state, None, min(n, left))
+
+
 def _anonymous_arrivals(state: State, n: int) -> list[str]:
     design, schema = state.design, state.roster.schema
-    if design.covariates or schema.covariates or state.categorical or extra_columns(design) or state.expects_covariates:
+    if (
+        design.covariates
+        or design.strata
+        or schema.covariates
+        or state.categorical
+        or extra_columns(design)
+        or state.expects_covariates
+    ):
         raise AceError("This study assigns units as they arrive. Give their covariates with --arrivals, or arrivals=.")
     check_room(state, n)
     ids = running_numbers(state, n)
@@ -127,13 +151,14 @@ def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
     state.unsettled, engine = True, state.engine
     state.data.seeds.pop(state.data.step, None)  # A look at the scores or the engine must not fix the next draw.
 
-    def store(decision: Decision) -> None:
+    def store(decision: Decision, record: Mapping[str, Any]) -> None:
         state.write_event(
             "assign",
             int(decision.row),
             arm=int(decision.arm),
             probabilities=None if decision.probabilities is None else decision.probabilities.tolist(),
             step=int(decision.step),
+            **record,
             **({} if engine.fit == state.fit else {"fit": engine.fit}),
         )
 
@@ -274,6 +299,7 @@ def add(state: State, table: Table) -> Receipt:
                 later.append((id, arm, outcome))
     take_outsiders(state, table, ids)
     check_room(state, len(new))
+    check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
     source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
@@ -311,6 +337,7 @@ def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any 
         changes.setdefault(design.outcome, (known.outcome, known.outcome))
     if not changes:
         return notify(f"Nothing changed: that is what unit {id!r} already has.")
+    check_whole_clusters(state, [row], [arm])
     for name, (old, new) in changes.items():
         fields, was = (fields_of(design.endpoints[name], result) for result in (new, old))
         others = {f"previous_{column}": value for column, value in list(was.items())[1:] if value != fields[column]}

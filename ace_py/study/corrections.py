@@ -14,7 +14,7 @@ from ace_py.study.commands import Arguments, rows_of
 from ace_py.study.events import State
 from ace_py.study.intake import check_columns
 from ace_py.tables.cells import as_key, as_text
-from ace_py.tables.schema import EXTRAS, Schema, extra_columns, read_extras
+from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
 from ace_py.tables.table import as_table
 
 
@@ -62,11 +62,14 @@ def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcom
     given = {}
     for name, value in covariates.items():
         column = keyed.get(as_key(name)) or checks.one_of("covariate", name, columns)
+        if column == design.cluster:
+            raise AceError("A unit's cluster cannot be amended. Exclude the unit, and give it again under a new id.")
         if np.ndim(value):
             raise AceError(f"Give {column!r} one value, not several.")
         given[column] = [value]
     table = as_table(Arguments(**given), real=real, missing=design.missing)
 
+    check_strata(table, [name for name in design.strata or () if table.find(name)])
     old = roster.unit(row)
     new, read = old.take([0]), list(roster.schema.covariates)
     for position, covariate in enumerate(read):

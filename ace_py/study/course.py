@@ -24,7 +24,7 @@ def close_arm(state: State, arm: Any, reason: Any) -> None:
     open_design(design, data)  # A method that cannot take these arms refuses now, and not at the next arrival.
 
 
-def add_arm(state: State, arm: Any, reason: Any, cost: Any) -> None:
+def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
     design, data, name = state.design, state.data, as_text(arm)
     _check_arms_can_change(state)
     if not isinstance(arm, str | int) or as_key(name) in MISSING:
@@ -39,6 +39,15 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any) -> None:
     fields = {"name": name, "reference": int(data.open_arms.argmax()), "reason": as_text(reason)}
     if cost is not None:
         fields["cost"] = checks.number("cost", cost)
+    if ratio is not None and not design.ratio:
+        raise AceError("The study has no ratio, so leave the new arm's out.")
+    if design.ratio:
+        if ratio is None and len(set(design.ratio)) > 1:
+            raise AceError(
+                f"The arms are of unequal sizes, so give the new one's as a multiple of {design.arms[0]!r}: --ratio, "
+                "or ratio=."
+            )
+        fields["ratio"] = checks.number("ratio", 1 if ratio is None else ratio, lowest=1 / checks.MOST_IN_RATIO)
     with_new_arm(design, fields)
     state.write("add_arm", fields)
 
@@ -54,3 +63,8 @@ def close(state: State, reason: Any) -> None:
 def _check_arms_can_change(state: State) -> None:
     if not state.design.assigns:
         raise AceError(f"The {state.design.scenario!r} scenario only observes its two arms, so they cannot change.")
+    if state.design.cluster:
+        raise AceError(
+            "A later member gets the arm that its cluster had from the start, so a cluster trial's arms cannot change. "
+            "Withdraw the clusters that must stop, and begin a new study for any new ones."
+        )

@@ -123,6 +123,8 @@ class Assigned(UnitEvent):
 
     def apply(self, store: Store) -> None:
         self.restore_seed(store)
+        if "together" in self.fields:
+            store.data.together[self.fields["step"]] = self.fields["together"]
         store.data.enrol(*self.decision[:3])
         # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
         store.fit = self.fields.get("fit", store.fit) if self.entry.version == __version__ else None

@@ -9,6 +9,7 @@ import numpy as np
 from ace_py.errors import AceError, notify
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import State
+from ace_py.study.groups import check_groups
 from ace_py.study.journal import FileJournal
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_key
@@ -20,8 +21,10 @@ from ace_py.tables.schema import (
     Schema,
     check_no_other_id,
     check_no_outcomes,
+    check_strata,
     extra_columns,
     read_extras,
+    read_labels,
 )
 from ace_py.tables.table import Table, as_table
 
@@ -106,6 +109,7 @@ def read_batch(
     if design.covariates is None and not roster.settled:
         check_no_outcomes(table, design)
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
+    check_strata(table, design.strata or ())
     schema, values = schema.read(table, roster.column)
     check_columns(state, table, schema)
     if design.covariates is None:
@@ -132,7 +136,8 @@ def read_batch(
                 check_one_unit(table, covariate.name, values[:, position], roster.column(position))
     if design.weights and len(extras.get("weight", ())):
         check_no_unit_dominates(table, design.weights, extras["weight"], roster.column("weight"))
-    return schema, Batch(values, extras)
+    clusters = read_labels(table, design.cluster, "cluster") if design.cluster else None
+    return schema, Batch(values, extras, clusters)
 
 
 def check_columns(state: State, table: Table, schema: Schema) -> None:
@@ -163,6 +168,7 @@ def take_outsiders(state: State, table: Table, ids: list[str]) -> None:
     roster = state.roster
     strangers = [id for id in ids if id not in roster.rows]
     absent = [c.name for c in roster.schema.covariates if table.find(c.name) is None]
+    absent += [name for name in filter(None, [state.design.cluster]) if table.find(name) is None]
     if strangers and absent:
         raise table.error(
             ids.index(strangers[0]),
@@ -184,6 +190,7 @@ def write_new_units(
 ) -> None:
     roster = state.roster
     known, given = roster.rows, ids
+    check_groups(state, table, schema, batch, ids)
     if repeats := [position for position, id in enumerate(ids) if id in known] if known else []:
         _check_unchanged(state, table, ids, repeats, schema, batch, gaps_agree=kind == "outside")
         new = [position for position, id in enumerate(ids) if id not in known]

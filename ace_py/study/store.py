@@ -12,8 +12,9 @@ from ace_py.design import Design
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.study.journal import Entry
+from ace_py.tables.covariates import level_key
 from ace_py.tables.ids import id_key
-from ace_py.tables.schema import Schema
+from ace_py.tables.schema import Schema, numbered, stratum_positions
 
 _STORED = np.dtype("<f8")
 
@@ -24,23 +25,28 @@ class Batch:
 
     values: Floats
     extras: dict[str, Floats]
+    clusters: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: list[int]) -> "Batch":
-        return Batch(self.values[rows], {name: column[rows] for name, column in self.extras.items()})
+        clusters = None if self.clusters is None else [self.clusters[row] for row in rows]
+        return Batch(self.values[rows], {name: column[rows] for name, column in self.extras.items()}, clusters)
 
     def stored(self) -> tuple[dict[str, Any], bytes]:
         arrays = (np.ascontiguousarray(array, _STORED) for array in (self.values, *self.extras.values()))
-        return {"count": len(self), "extras": list(self.extras)}, b"".join(array.reshape(-1).data for array in arrays)
+        clusters = {} if self.clusters is None else {"clusters": self.clusters}
+        fields = {"count": len(self), "extras": list(self.extras), **clusters}
+        return fields, b"".join(array.reshape(-1).data for array in arrays)
 
     @classmethod
     def of(cls, entry: Entry, covariates: int) -> "Batch":
         count, names = entry.fields["count"], entry.fields["extras"]
         numbers = np.frombuffer(entry.data, _STORED)
         extras = numbers[count * covariates :].reshape(len(names), count)
-        return cls(numbers[: count * covariates].reshape(count, covariates), dict(zip(names, extras, strict=True)))
+        values = numbers[: count * covariates].reshape(count, covariates)
+        return cls(values, dict(zip(names, extras, strict=True)), entry.fields.get("clusters"))
 
 
 class Roster:
@@ -60,6 +66,10 @@ class Roster:
         """What a unit had before each correction."""
         self._spellings: dict[str, str] = {}
         self._spelled = 0
+        self.strata: list[int] = []
+        """The positions of the covariates that make the strata."""
+        self.cluster_codes: dict[str, int] = {}
+        self._stratum_codes: dict[tuple[float, ...], int] = {}
         self._starts: list[int] = []
         self._rows: dict[str, int] = {}
 
@@ -107,6 +117,12 @@ class Roster:
             batch.extras[name] = np.require(batch.extras[name], requirements="W")
             batch.extras[name][place] = values[0]
 
+    def cluster_of(self, row: int) -> str:
+        """As it was written. It is empty in a study without clusters."""
+        index = bisect_right(self._starts, row) - 1
+        clusters = self.batches[index].clusters
+        return "" if clusters is None else clusters[row - self._starts[index]]
+
     def all_values(self) -> Floats:
         return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
 
@@ -121,7 +137,13 @@ class Roster:
         return [covariate.described(self.column(position)) for position, covariate in enumerate(self.schema.covariates)]
 
     def units(self, batch: Batch) -> Units:
-        return self.schema.units(batch.values, batch.extras)
+        units = self.schema.units(batch.values, batch.extras)
+        if self.strata:
+            keys = map(tuple, np.nan_to_num(batch.values[:, self.strata], nan=-1).tolist())
+            units = replace(units, stratum=numbered(keys, self._stratum_codes))
+        if batch.clusters is not None:
+            units = replace(units, cluster=numbered(map(level_key, batch.clusters), self.cluster_codes))
+        return units
 
     def adopt(self, schema: Schema) -> None:
         # Words such as NA were kept as levels while the type was unknown. Beside numbers or yes and no, they are gaps.
@@ -151,6 +173,7 @@ class Store:
         """Takes covariates that are new, or have gained a type or a category."""
         roster = self.roster
         roster.adopt(schema)
+        roster.strata = stratum_positions(schema, self.design)
         self.design, self.fit = self.stated_design.for_columns(schema.column_labels), None
         self.data.recode(schema.encode(roster.all_values()))
         self.data.corrected = [

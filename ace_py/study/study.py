@@ -193,9 +193,12 @@ class Study:
         """Give this `arm` to nobody more, for a `reason`. Its units' outcomes can still be told."""
         self.run(course.close_arm, arm, reason)
 
-    def add_arm(self, arm: str, reason: str = "", *, cost: float | None = None) -> None:
-        """Open a new `arm`, for a `reason`. It needs a `cost` if the others have one."""
-        self.run(course.add_arm, arm, reason, cost)
+    def add_arm(self, arm: str, reason: str = "", *, cost: float | None = None, ratio: float | None = None) -> None:
+        """Open a new `arm`, for a `reason`.
+
+        It needs a `cost` if the others have one. If their sizes differ, `ratio` is its own over the first arm's.
+        """
+        self.run(course.add_arm, arm, reason, cost, ratio)
 
     def close(self, reason: str = "") -> None:
         """Lock the study for good, for a `reason`. It can still be read and analysed."""

@@ -47,7 +47,7 @@ def analysis_data(state: State) -> Columns:
     own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
     for extra, name in extra_columns(design).items():
         if as_key(name) not in map(as_key, own):
-            own[name] = getattr(data, extra)[rows]
+            own[name] = list(map(roster.cluster_of, rows)) if extra == "cluster" else getattr(data, extra)[rows]
     # A covariate keeps its name, so a column of ours that shares it gives way.
     taken = set(map(as_key, own))
     return {f"ace_{name}" if as_key(name) in taken else name: column for name, column in columns.items()} | own

@@ -1,11 +1,15 @@
 """Replaying a journal, to check that each decision follows from what was known then."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ace_py.allocation.base import Proposal
+from ace_py.allocation.cohort import arm_of_slot
 from ace_py.allocation.coin import draw_arm
 from ace_py.design import Design
+from ace_py.periods import open_design
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry, Journal
@@ -51,13 +55,18 @@ def verify(journal: Journal, design: Design) -> Verification:
     state, checksum = State(journal, design), journal.entries[-1].checksum
     absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in (design.method, design.model, design.propensity))
     decisions = recomputed = 0
+    joint = range(0)
     for entry in journal.entries:
         if entry.kind != "assign":
             continue
         state.catch_up(entry.number - 1)
         Assigned(entry).restore_seed(state)
         recompute = entry.version == __version__ and not absent
-        problem = _check_draw(state, entry, decisions) or (_check_decision(state, entry) if recompute else None)
+        if decisions not in joint:
+            joint = range(decisions, decisions + entry.fields.get("together", 1))
+        problem = _check_draw(state, entry, decisions, joint.start)
+        if not problem and recompute and decisions == joint.start:
+            problem = _check_decision(state, entry)
         if problem:
             problem = f"unit {entry.fields['id']!r} {problem}"
             return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
@@ -66,7 +75,8 @@ def verify(journal: Journal, design: Design) -> Verification:
     return Verification(True, len(journal.entries), decisions, recomputed, checksum)
 
 
-def _check_draw(state: State, entry: Entry, step: int) -> str | None:
+def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None:
+    """`first` is the decision that began the joint draw, if this one is part of one."""
     logged = Assigned(entry).decision
     if logged.step != step:
         return f"is logged as decision {logged.step}, but is decision {step}."
@@ -83,7 +93,23 @@ def _check_draw(state: State, entry: Entry, step: int) -> str | None:
         return "has probabilities that are not one for each arm, summing to 1."
     if chances[~state.data.open_arms].any():
         return "had a chance of an arm that was closed."
-    drawn = draw_arm(state.data.seeds.get(step, state.seed), step, chances)
+    data, seed = state.data, state.data.seeds.get(first, state.seed)
+    if (leader := data.leader(logged.row)) is not None:
+        if logged.arm != data.arm[leader] or not np.array_equal(chances, data.probabilities.get(leader, chances)):
+            return f"does not follow its cluster, which is under {state.arm_name(data.arm[leader])!r}."
+        return None
+    open_arms = np.flatnonzero(data.open_arms)
+    if "slot" in entry.fields:
+        design = open_design(state.design, data) if data.changed_course else state.design
+        drawn = open_arms[
+            arm_of_slot(np.array(design.ratio or [1] * len(open_arms)), entry.fields["slot"], seed, first)
+        ]
+    elif "conditional" in entry.fields:
+        drawn = open_arms[draw_arm(seed, step, entry.fields["conditional"])]
+    elif state.design.has_own_method and entry.fields.get("own_draw"):
+        return None  # A plug-in drew the arm in its own way, so only running it again can check that.
+    else:
+        drawn = draw_arm(seed, step, chances)
     if drawn != logged.arm:
         return f"is logged under {state.arm_name(logged.arm)!r}, but the seed draws {state.arm_name(drawn)!r}."
     return None
@@ -93,11 +119,19 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     logged = Assigned(entry).decision
     # The logged hyperparameters are used, since an optimiser need not stop at the same point on another machine.
     state.fit = entry.fields.get("fit", state.fit)
-    engine = state.engine
-    proposal = engine.repeatable_proposals(None if state.design.chooses else [logged.row])[0]
+    engine, data = state.engine, state.data
+    if data.leader(logged.row) is not None:
+        return None
+    entries = state.journal.entries[entry.number - 1 : entry.number - 1 + entry.fields.get("together", 1)]
+    rows = [each.fields["row"] for each in entries if each.kind == "assign"]
+    count = len(set(data.cluster[rows].tolist())) if state.design.cluster else len(rows)
+    proposals = engine.repeatable_proposals(None if state.design.chooses else rows, count)
+    proposal = proposals[0]
     again, ranking = engine.draw(proposal), proposal.ranking
     if engine.fit != state.fit:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
+    if proposal.arm is not None:
+        return _check_joint(state, entries, proposals)
     if again.row != logged.row:
         if ranking and ranking.could_choose(logged.row):
             return None
@@ -106,4 +140,19 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return None
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:
         return f"has the probabilities {logged.probabilities}, but the design gives {again.probabilities}."
+    return None
+
+
+def _check_joint(state: State, entries: Sequence[Entry], proposals: Sequence[Proposal]) -> str | None:
+    """For arms that the method drew itself, for one unit or for several together."""
+    if len(entries) != len(proposals) or any(entry.kind != "assign" for entry in entries):
+        return f"begins a joint draw that should have {len(proposals)} decisions."
+    for entry, proposal in zip(entries, proposals, strict=True):
+        found = state.engine.draw(proposal)._asdict() | dict(proposal.record)
+        del found["step"]
+        for name, value in found.items():
+            logged = entry.fields.get(name)
+            if np.shape(logged) != np.shape(value) or not np.allclose(logged or 0, value, 0, TOLERANCE):
+                whose = "it has" if entry is entries[0] else f"{entry.fields['id']!r}, drawn with it, has"
+                return f"was not drawn by the design: {whose} the {name} {logged}, in place of {value}."
     return None

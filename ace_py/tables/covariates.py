@@ -85,13 +85,13 @@ class Covariate:
         return Covariate(self.name, kind, levels)._read_levels(table, texts)
 
     def _read_levels(self, table: Table, texts: list[str]) -> tuple["Covariate", Floats]:
-        codes: dict[str, float] = {_level_key(level): code for code, level in enumerate(self.levels)} | {"": np.nan}
+        codes: dict[str, float] = {level_key(level): code for code, level in enumerate(self.levels)} | {"": np.nan}
         if self.kind == "boolean":
             codes |= _BOOLEAN_CODES | dict.fromkeys(MISSING, np.nan)
-        keys = {text: _level_key(text) for text in set(texts)}
+        keys = {text: level_key(text) for text in set(texts)}
         levels = list(self.levels)
         order = table.ordered.get(table.require(self.name), ()) if self.kind == "category" else ()
-        ranked = [(text, _level_key(text)) for text in order if as_number(text, ".") not in table.missing]
+        ranked = [(text, level_key(text)) for text in order if as_number(text, ".") not in table.missing]
         # The rest are sorted, so that the order of the rows does not matter.
         for text, key in (*ranked, *sorted(keys.items(), key=lambda item: item[::-1])):
             if key not in codes:
@@ -103,13 +103,13 @@ class Covariate:
         ordered = (
             self.ordered
             if len(levels) == len(self.levels)
-            else [key for _, key in ranked] == list(map(_level_key, levels))
+            else [key for _, key in ranked] == list(map(level_key, levels))
         )
         grown = replace(self, levels=tuple(levels), ordered=ordered)
         return grown, np.fromiter(map(by_text.__getitem__, texts), float, len(texts))
 
 
-def _level_key(text: str) -> str:
+def level_key(text: str) -> str:
     key = as_key(text)
     # pandas saves the code 1 as 1.0 once its column has a gap.
     whole = _WHOLE_NUMBER.fullmatch(key)

@@ -1,10 +1,10 @@
 """Turning a table of units into arrays: which columns are covariates, and how they are encoded."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ace_py.data import Units
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.tables.cells import MISSING, TRUTHS, as_key, as_number
-from ace_py.tables.codes import read_numbers
+from ace_py.tables.codes import read_numbers, read_text
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.table import Table, as_table
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ace_py.design import Design
     from ace_py.endpoints import Endpoint
 
+
+Key = TypeVar("Key")
 
 NEVER_COVARIATES = frozenset({"outcome", "arm", "probability", "propensity", "weights", "cost"})
 """`weight` is absent, since it is usually a body's. A column that the design names for weights is left out anyway."""
@@ -84,9 +86,9 @@ def check_no_other_id(table: Table, taken: Collection[str]) -> None:
         distinct = set(keys)
         if 2 * len(distinct) <= len(keys) or distinct <= {"0", "1"}:
             continue
-        numbered = all(re.fullmatch(r"[^.]*\d[^.]*", key) for key in distinct)
+        with_digits = all(re.fullmatch(r"[^.]*\d[^.]*", key) for key in distinct)
         serial = len(distinct) == len(keys) >= 3 and all(map(_SERIAL.fullmatch, distinct))
-        if serial or (numbered and _NAME_OF_AN_ID.fullmatch(" ".join(_words(name)))) or _identifies(table, name):
+        if serial or (with_digits and _NAME_OF_AN_ID.fullmatch(" ".join(_words(name)))) or _identifies(table, name):
             raise AceError(
                 f"There is no id column in {table.source}, and column {name!r} looks like a name or a second id. Make "
                 f"it the id: rename it, or create the study with --id {name!r}, or id={name!r}. If it is a covariate, "
@@ -189,7 +191,9 @@ class Schema:
                     table, [design.id, *design.outcome_columns, *extra_columns(design).values(), *ignore]
                 )
             )
-        return cls.named(names, categorical)
+        for name in design.strata or ():
+            table.require(name)
+        return cls.named(names, [*categorical, *(design.strata or ())])
 
     @classmethod
     def named(cls, names: Sequence[str], categorical: Collection[str]) -> "Schema":
@@ -293,9 +297,37 @@ class Schema:
 
 
 def extra_columns(design: "Design") -> dict[str, str]:
-    """The column that the design names for each of `EXTRAS`, if it does."""
-    named = zip(EXTRAS, (design.propensity, design.weights, design.cost), strict=True)
+    """The column that the design names for each of `EXTRAS` and for the cluster, if it does."""
+    named = zip((*EXTRAS, "cluster"), (design.propensity, design.weights, design.cost, design.cluster), strict=True)
     return {extra: column for extra, column in named if isinstance(column, str)}
+
+
+def read_labels(table: Table, column: str, what: str) -> list[str]:
+    """A column that puts every unit in a stratum or a cluster."""
+    texts = read_text(table, table.require(column), table.missing)
+    if "" in texts:
+        raise table.error(texts.index(""), column, f"this unit has no {what}, and every unit needs one.")
+    return texts
+
+
+def check_strata(table: Table, strata: Sequence[str]) -> None:
+    for name in strata:
+        texts = read_labels(table, name, "stratum")
+        for text in dict.fromkeys(texts):
+            if (as_number(text, ".") or 0) % 1:
+                problem = f"{text} is a measurement, and strata are categories. Cut it into bands, or name each one."
+                raise table.error(texts.index(text), name, problem)
+
+
+def stratum_positions(schema: Schema, design: "Design") -> list[int]:
+    """Of the covariates that make the strata."""
+    keys = set(map(as_key, design.strata or ()))
+    return [position for position, covariate in enumerate(schema.covariates) if as_key(covariate.name) in keys]
+
+
+def numbered(keys: Iterable[Key], codes: dict[Key, int]) -> Ints:
+    """Each key's code. A new key is added to `codes` with the next number."""
+    return np.array([codes.setdefault(key, len(codes)) for key in keys], np.intp)
 
 
 def read_extras(
@@ -307,7 +339,7 @@ def read_extras(
 ) -> dict[str, Floats]:
     extras = {}
     for extra, column in extra_columns(design).items():
-        if extra in optional and table.find(column) is None:
+        if extra not in EXTRAS or (extra in optional and table.find(column) is None):
             continue
         extras[extra] = values = read_numbers(table, column, design.missing, known and partial(known, extra))
         valid, allowed = _VALID[extra]

@@ -1,0 +1,64 @@
+"""ACE where the protocol fixes the arms' shares, overall or within strata."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ace_py.allocation.acquisitions import Scoring, Shortlist
+from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio
+from ace_py.allocation.coin import TIE, near_best
+from ace_py.maths.linalg import Floats, one_thread
+from ace_py.maths.prior import Prior
+
+_CENTRES = 32
+"""Units whose mean stands for everyone's."""
+_COUNT_WEIGHT = 0.25
+"""What a unit too many in a stratum's arm costs, against one unit's covariates."""
+
+
+def similarity(prior: Prior, points: Floats, others: Floats) -> Floats:
+    """The prior covariance of expected outcomes under one arm, averaged over the arms: (points, others)."""
+    weights = np.einsum("jaa->j", prior.couplings) / len(prior.mean)
+    return np.asarray(np.tensordot(weights, prior.kernels(points, others, slice(None)), 1))
+
+
+@dataclass(frozen=True)
+class AceInRatio(Scoring):
+    """Eq. 9 would undo any ratio but its own, so it only chooses the unit.
+
+    The favoured arm is the one that adds least to the model's variance of the imbalance, sum_a z_a' K z_a / p_a. Here
+    z_a is each unit's indicator of arm a less that arm's share p_a, and K is the centred covariance, which counts twice
+    within a stratum.
+    """
+
+    takes: frozenset[str] = frozenset({"floor", "warmup", "cost", "ratio", "strata"})
+
+    def propose(self, request: Request) -> Sequence[Proposal]:
+        if request.rows is not None:
+            return [Proposal(request.rows[0], self._favoured(request, request.rows[0]))]
+        rows = request.memo(Shortlist).rows(request)
+        posterior, scores = self._for_the_money(request, rows)
+        free = request.data.free[rows]
+        expected = np.where(free, scores @ (request.shares / scores[free].mean(axis=0).clip(1e-300)), -np.inf)
+        (tied,) = near_best(expected, TIE).nonzero()
+        row = int(rows[tied[request.pick(len(tied))]])
+        return [Proposal(row, self._favoured(request, row), Ranking(posterior, rows, expected, np.zeros(1)))]
+
+    def _favoured(self, request: Request, row: int) -> Floats:
+        data, shares = request.data, request.shares
+        rows = np.append(earlier_rows(data), row)
+        with one_thread(len(rows)):
+            process, x = request.posteriors.process(rows)
+            points = process.prior.embed(x)
+            centres = np.arange(0, len(rows), -(-len(rows) // _CENTRES))
+            found = similarity(process.prior, points, points[np.append(centres, -1)])
+            own = np.einsum("jaa,jn->n", process.prior.couplings, process.prior.diagonals(points)) / data.arms
+        level = found[:, :-1].mean(axis=1)
+        centred = found[:, -1] - level - level[-1] + level[centres].mean()
+        # Units that are all alike have no spread, and then only the counts decide.
+        spread = max((own - 2 * level).mean() + level[centres].mean(), 1e-6 * own.mean())
+        same = data.stratum[rows] == data.stratum[row]
+        weights = centred / spread * (1 + same) + 2 * _COUNT_WEIGHT * same
+        imbalance = weights[:-1] @ ((data.arm[rows[:-1], None] == np.arange(data.arms)) - shares)
+        return keep_ratio(request, row, 2 * imbalance + weights[-1] * (1 - shares))

@@ -1,0 +1,61 @@
+"""Estimates that count clusters: an estimator that takes units to be independent is given one row for each cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ace_py.clusters import outcomes_by_cluster
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.follow_up import compared_rows
+from ace_py.estimators.propensity import known_weights, weights_label
+
+
+def check_clusters(design: Design, data: Data, rows: list[int]) -> None:
+    """One cluster in an arm cannot tell the arm from the cluster."""
+    firsts = np.array(rows, np.intp)[np.unique(data.cluster[rows], return_index=True)[1]]
+    counts = np.bincount(data.arm[firsts], minlength=data.arms)
+    if counts.min() < 2:
+        arm = design.arms[int(counts.argmin())]
+        raise AceError(f"An estimate needs outcomes from 2 clusters in each arm, and {arm!r} has {counts.min()}.")
+
+
+def refuse_clusters(design: Design, what: str) -> None:
+    """For whatever would take the members of a cluster to be independent."""
+    if design.cluster:
+        raise AceError(
+            f"{what} would take the members of a cluster to be independent, so a study with cluster="
+            f"{design.cluster!r} cannot give it. Use estimate, which counts clusters."
+        )
+
+
+def by_cluster(design: Design, data: Data, rows: list[int]) -> tuple[Design, Data]:
+    """The study of the clusters of these completed rows. Each cluster weighs as much as its members do together."""
+    check_clusters(design, data, rows)
+    population = data.population_units()
+    population = replace(population, weight=known_weights(design, population))
+    return design.of_clusters, outcomes_by_cluster(data, rows, known_weights(design, data.units(rows)), population)
+
+
+def cluster_effects(
+    estimator: Estimator, design: Design, data: Data, contrasts: Contrasts, level: float
+) -> list[Effect]:
+    """The `estimator`'s effects from the clusters' means, described in terms of their members."""
+    rows = compared_rows(data, design.arms)
+    effects = estimator.estimate(*by_cluster(design, data, rows), contrasts, level)
+    units = data.units(rows) if estimator.about_enrolled else data.population_units()
+    assert units.cluster is not None
+    whom = f"the {len(units)} units{' with outcomes' * estimator.about_enrolled} in {len(set(units.cluster))} clusters"
+    counts = {"n": len(rows), "left_out": len(data.completed) - len(rows)}
+    return [
+        replace(
+            effect,
+            estimand=design.estimand,
+            population=whom + weights_label(design),
+            **{name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")},
+            **counts,  # type: ignore[arg-type]
+        )
+        for effect, low, high in zip(effects, *design.family.contrast_bounds(contrasts.matrix), strict=True)
+    ]

@@ -1,0 +1,98 @@
+"""A whole batch assigned at once."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+from ace_py.allocation import cohort
+from ace_py.allocation.engine import Engine
+from ace_py.data import Units
+from ace_py.estimators.randomisation import replay
+
+
+def arms_of(x, seed, stratum=None, **settings):
+    engine = Engine.start(ace.Design("arrivals", method="cohort", **settings), seed, Units(x, stratum=stratum))
+    return np.array([decision.arm for decision in engine.decide_all(range(len(x)))])
+
+
+def table(n, columns=3):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(n, columns))).add_prefix("x").assign(id=range(n))
+
+
+@pytest.mark.parametrize(("ratio", "n"), [((1, 1), 60), ((1, 2), 31), ((3, 7), 24), ((2, 1, 1), 43), ((1, 1), 1100)])
+def test_counts_are_exact_overall_and_in_each_stratum(ratio, n):
+    rng, shares = np.random.default_rng(n), np.array(ratio) / sum(ratio)
+    x, stratum = rng.normal(size=(n, 2)), rng.integers(5, size=n)
+    for seed in range(1 if n > cohort.PART else 8):
+        arms = arms_of(x, seed, stratum, ratio=ratio, arms=list("abc")[: len(ratio)], strata=["s"])
+        for rows in [np.ones(n, bool), *(stratum == each for each in range(5))]:
+            assert np.abs(np.bincount(arms[rows], minlength=len(ratio)) - rows.sum() * shares).max() < 1 - 1e-9
+
+
+def test_every_unit_has_the_ratios_chance_however_odd_it_is():
+    x = np.random.default_rng(0).exponential(size=(14, 2)) ** 2
+    draws = np.array([arms_of(x, seed, ratio=(1, 2)) for seed in range(400)])
+    assert np.abs(draws.mean(axis=0) - 2 / 3).max() < 3.5 * (2 / 9 / 400) ** 0.5
+    assert len(set(map(bytes, draws))) > 100  # Enough different splits for a randomisation test.
+
+
+def test_curves_and_interactions_are_balanced():
+    x = np.random.default_rng(0).normal(size=(80, 3))
+    terms = np.column_stack([x[:, 0], x[:, 1] ** 2, x[:, 0] * x[:, 2], np.sin(2 * x[:, 1])])
+    gaps = np.array([(2 * arms_of(x, seed) - 1) @ terms / 40 for seed in range(20)])
+    assert ((gaps**2).mean(axis=0) / (terms.var(axis=0) / 20) < [0.05, 0.5, 0.5, 0.5]).all()
+
+
+def test_a_later_wave_is_balanced_on_what_earlier_outcomes_showed():
+    x = np.random.default_rng(0).normal(size=(120, 40))
+
+    def gap(seed, told):
+        engine = Engine.start(ace.Design("arrivals", method="cohort"), seed, Units(x))
+        for decision in engine.decide_all(range(80)) if told else ():
+            engine.data.record(decision.row, 3 * x[decision.row, 0] + np.sin(50 * decision.row))
+        return (2 * np.array([decision.arm for decision in engine.decide_all(range(80, 120))]) - 1) @ x[80:, 0]
+
+    informed, blind = (np.mean([gap(seed, told) ** 2 for seed in range(8)]) for told in (True, False))
+    assert informed < 0.25 * blind
+
+
+def test_the_units_chosen_from_a_pool_are_like_it():
+    pool = table(400)
+    study = ace.Study(ace.Design("pool", method="cohort"), pool=pool, seed=1)
+    batch = study.ask(40)
+    chosen = pool.set_index("id").loc[batch["id"].astype(int)]
+    assert Counter(batch["arm"]) == {"control": 20, "treatment": 20}
+    assert (chosen.mean() - pool.mean()[chosen.columns]).abs().max() < 0.3 / 40**0.5
+    assert not set(study.ask(360)["id"]) & set(batch["id"]) and study.verify().recomputed == 400
+
+
+def test_the_randomisation_test_draws_each_cohort_whole_again(tmp_path):
+    people, study = table(40), ace.Study(ace.Design("arrivals", method="cohort"), path=tmp_path / "a.ace")
+    for wave in (people[:24], people[24:]):
+        treated = study.ask(arrivals=wave)["arm"] == "treatment"
+        study.tell(wave[["id"]].assign(outcome=wave.x0 + 50 * treated))
+    study = ace.Study.open(tmp_path / "a.ace")
+    data = study.engine.data
+    assert np.array_equal(replay(study.design, data, 0, own_coins=True).arm[:40], data.arm[:40])
+    for seed in range(5):
+        other = replay(study.design, data, seed).arm
+        assert (other[:24].sum(), other[24:40].sum()) == (12, 8) and not np.array_equal(other[:40], data.arm[:40])
+    assert study.randomisation_test(draws=19).exact and study.verify().recomputed == 40
+
+
+@pytest.mark.parametrize("part", ["arm_of_slot", "balanced_slots"])
+def test_verify_finds_a_cohort_that_was_not_drawn_by_the_design(part, monkeypatch):
+    study, honest = ace.Study(ace.Design("arrivals", method="cohort"), seed=1), getattr(cohort, part)
+
+    def two_swapped(*arguments):
+        found = honest(*arguments).copy()
+        found[[np.flatnonzero(found == 0)[-1], np.flatnonzero(found == 1)[-1]]] = 1, 0
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cohort, part, two_swapped)
+        study.ask(arrivals=table(20))
+    assert "was not drawn by the design" in study.verify().problem

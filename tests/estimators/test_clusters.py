@@ -1,0 +1,121 @@
+"""Cluster trials: whole clusters are assigned, and every interval counts them."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+from ace_py.estimators.least_squares import ancova
+
+
+def pupils(schools, seed=0, icc=0.2):
+    rng = np.random.default_rng(seed)
+    school = np.repeat(np.arange(schools), rng.integers(2, 12, schools))
+    x, noise = rng.normal(size=(2, len(school)))
+    y = 0.5 * x + icc**0.5 * rng.normal(size=schools)[school] + (1 - icc) ** 0.5 * noise
+    names = [f"School {each}" for each in school]
+    return pd.DataFrame({"id": range(len(x)), "school": names, "x": x, "region": school % 2}), y
+
+
+def design(scenario="arrivals", **settings):
+    return ace.Design(scenario, cluster="school", **settings)
+
+
+@pytest.mark.parametrize("method", ["ace", "minimisation", "blocks", "cohort", "random", "atkinson"])
+def test_a_later_member_gets_its_clusters_arm(method, tmp_path):
+    table, y = pupils(12)
+    table = table.sample(frac=1, random_state=0)
+    ace.Study(design(method=method), path=tmp_path / "a.ace").ask(arrivals=table[:15])
+    study = ace.Study.open(tmp_path / "a.ace")
+    study.ask(arrivals=table[15:].assign(school=table.school.str.upper()))
+    data = study.data()
+    assert data.groupby(data.school.str.upper()).arm.nunique().tolist() == [1] * 12
+    assert study.verify().recomputed == len(y) and list(study.covariates().columns) == ["x", "region"]
+
+
+def test_sixty_schools_at_once_are_thirty_and_thirty():
+    table, _ = pupils(60)
+    for seed in range(3):
+        arms = ace.Study(design(method="cohort", strata=["region"]), seed=seed).ask(arrivals=table)["arm"]
+        schools = table.assign(arm=arms).drop_duplicates("school")
+        assert set(Counter(zip(schools.region, schools.arm, strict=True)).values()) == {15}
+
+
+@pytest.mark.parametrize("method", ["ace", "cohort"])
+def test_a_pool_is_asked_for_whole_clusters(method):
+    table, _ = pupils(20)
+    study = ace.Study(design("pool", method=method), pool=table, seed=1)
+    chosen = table[table.id.isin(study.ask(10)["id"].astype(int))]
+    assert chosen.school.nunique() == 10 and len(chosen) == table.school.isin(chosen.school).sum()
+    study.extend_pool(chosen[:1].assign(id=1000))
+    with pytest.raises(ace.AceError, match="counts clusters, and the pool has 10 left"):
+        study.ask(11)
+    assert len(study.ask(10)) == len(table) - len(chosen) + 1
+    assert study.data().groupby("school").arm.nunique().max() == 1 and study.verify()
+
+
+def finished(table, y, **settings):
+    study = ace.Study(design(method="cohort", **settings), seed=1)
+    study.ask(arrivals=table)
+    study.tell(table[["id"]].assign(outcome=y))
+    return study
+
+
+def test_copies_of_each_member_add_no_precision():
+    table, y = pupils(16, icc=0.5)
+    once = finished(table, y)
+    copies = pd.concat([table] * 4).assign(id=range(4 * len(y)))
+    effects = zip(once.estimates().itertuples(), finished(copies, np.tile(y, 4)).estimates().itertuples(), strict=True)
+    for first, second in effects:
+        assert second.se > 0.75 * first.se and second.df < 16  # Independent copies would halve it.
+    assert "in 16 clusters" in once.estimate().population and once.randomisation_test(draws=9).exact
+    with pytest.raises(ace.AceError, match="members of a cluster to be independent"):
+        once.effects()
+
+
+def test_null_trials_seldom_reject():
+    rejected = []
+    for seed in range(400):
+        table, y = pupils(12, seed)
+        school = pd.factorize(table.school)[0]
+        value, variance, df = ancova(table[["x"]].to_numpy(), school % 2, y, np.array([[-1.0, 1.0]]), school)
+        rejected.append(abs(value) > ace.estimators.base.t_quantile(df, 0.95) * variance**0.5)
+    assert 0.02 < np.mean(rejected) <= 0.07
+
+
+def test_a_finished_trial_that_is_added_counts_clusters():
+    table, y = pupils(12)
+    table = table.assign(outcome=y, arm=np.where(table.region == 1, "treatment", "control"))
+    study = ace.Study(design(covariates=["x"]), seed=1)
+    with pytest.raises(ace.AceError, match="its cluster 'School 0' is under 'treatment'"):
+        study.add(table.assign(arm=["treatment", *table.arm[1:]]))
+    study.add(table)
+    assert (study.estimates().df < 12).all()
+    with pytest.raises(ace.AceError, match="its cluster 'School 0' is under 'control'"):
+        study.amend(0, arm="treatment", reason="typo")
+    assert study.ask(arrivals=table[["school", "x"]][-1:].assign(id=1000))["arm"].item() == "treatment"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.drop(columns="school"), "school"),
+        (lambda table: table.assign(school=None), "has no cluster"),
+        (lambda table: table.assign(school="School 9"), "in the cluster 'School 0'"),
+        (lambda table: table.assign(id=table.id + 1000, region=1), "lies in one stratum"),
+    ],
+)
+def test_clusters_stay_whole(change, message):
+    table, study = pupils(4)[0], ace.Study(design(strata=["region"]), seed=1)
+    study.ask(arrivals=table)
+    with pytest.raises(ace.AceError, match=message):
+        study.ask(arrivals=change(table))
+
+
+def test_one_cluster_in_an_arm_gives_no_estimate():
+    study = finished(*pupils(3))
+    for estimator in ("model", "aipw", "sequence", "difference", "ancova"):
+        with pytest.raises(ace.AceError, match="2"):
+            study.estimate(estimator=estimator)
