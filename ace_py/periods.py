@@ -5,6 +5,7 @@ Allocators and estimators know nothing of this. They are given a smaller design,
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -99,6 +100,7 @@ class Concurrent(Data):
         self.outcome_counts = np.bincount(self.arm[self.completed], minlength=self.arms)
         self.arm_counts = self.outcome_counts + np.bincount(self.arm[list(self.pending)], minlength=self.arms)
         self.added = len(self.enrolled) - len(self.probabilities)
+        self._responses = None
         self.changes, self.rewritten = [Change("recode", 0)], 1
 
     def __getattr__(self, name: str) -> Any:
@@ -109,6 +111,12 @@ class Concurrent(Data):
     @cached_property
     def completed_after(self) -> Ints:  # type: ignore[override]
         return np.searchsorted(self._steps, self._whole.completed_after)
+
+    def groups(self) -> dict[int, Ints]:
+        """Periods share their pseudo-outcomes, since the last alone may have little follow-up."""
+        pooled = copy(self)
+        pooled.source = self._whole.source
+        return Data.groups(pooled)
 
     def with_levels(self) -> "Concurrent":
         """For an estimate. Each period is a source with its own level, since the arms' shares differ between them."""

@@ -338,9 +338,11 @@ def verify(path: str, as_json: bool) -> None:
 @click.option("-o", "--output", metavar="FILE", help="Default: the study's name, ending in .html.")
 @click.option("--title", help="Default: the study's name.")
 @click.option("--individuals", is_flag=True, help="List each unit's id, arm and outcome, and the reasons for changes.")
+@click.option("--blind", is_flag=True, help="Pool the arms, and give no estimate. The name then ends in -blind.html.")
 @level_option
-def report(path: str, output: str | None, title: str | None, individuals: bool, level: float) -> None:
+def report(path: str, output: str | None, title: str | None, individuals: bool, blind: bool, level: float) -> None:
     """Write one HTML page for a board or a co-author. It replaces an earlier report, but no other file."""
     from ace_py.reports.page import report as write_report
 
-    say(f"Wrote {write_report(Study.open(path), output, level=level, title=title, individuals=individuals)}.")
+    page = write_report(Study.open(path), output, level=level, title=title, individuals=individuals, blind=blind)
+    say(f"Wrote {page}.")

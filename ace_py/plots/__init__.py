@@ -1,6 +1,7 @@
 """Plots. Each function takes matplotlib axes, or makes them, and returns them."""
 
 from ace_py.plots.bandits import arm_densities, arm_intervals, arm_shares, best_arm_chance, regret
+from ace_py.plots.consort import consort
 from ace_py.plots.effects import (
     effect_by_covariate,
     estimate_over_time,
@@ -21,6 +22,7 @@ __all__ = [
     "balance",
     "best_arm_chance",
     "chosen_units",
+    "consort",
     "drop_outs",
     "effect_by_covariate",
     "error_by_units",

@@ -1,5 +1,6 @@
 """What the plots and the report say about a study, each part worked out once and only when it is asked for."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import UNKNOWN_ARM
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
@@ -74,6 +74,7 @@ def _standardised(difference: float, spread: float) -> float:
     return float(difference / spread) if spread > 0 else 0.0 if difference == 0 else np.nan
 
 
+SHOWN_STAGES = ("completed", "pending", "withdrawn", "excluded")
 SHOWN_UNITS = 500
 """Of the population, drawn at random, where each is a point in a plot."""
 _QUICK_OUTCOMES, _QUICK_PAIRS = 600, 5_000_000
@@ -176,7 +177,7 @@ class Findings:
                     effects[estimator] = queries.effects_by(past, self.level, estimator)
             moments.append(self._moment(past, effects))
         moments.append(self._moment(self.state, self.available_effects(*followed)))
-        # A withdrawal can take the count back. The later moment then stands for those that it has undone.
+        # An exclusion can take the count back. The later moment then stands for those that it has undone.
         return [m for at, m in enumerate(moments) if all(m.outcomes < later.outcomes for later in moments[at + 1 :])]
 
     @cached_property
@@ -201,11 +202,11 @@ class Findings:
 
     @cached_property
     def stages(self) -> Ints:
-        """Enrolled units (arms, 3) that are completed, pending and withdrawn. Those of unknown arm are left out."""
+        """Each arm's enrolled units in each of `SHOWN_STAGES`, of which the last is left out if it has nobody."""
         data = self.data
-        gone = data.arm[list(data.withdrawn)]
-        withdrawn = np.bincount(gone[gone != UNKNOWN_ARM], minlength=len(self.design.arms))
-        return np.column_stack([data.outcome_counts, data.arm_counts - data.outcome_counts, withdrawn])
+        counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
+        stages = SHOWN_STAGES if data.excluded & data.enrolled.keys() else SHOWN_STAGES[:-1]
+        return np.array([[counts[arm, stage] for stage in stages] for arm in range(data.arms)])
 
     @cached_property
     def variation(self) -> Variation:
@@ -256,6 +257,7 @@ class Findings:
         chance_best = None
         with suppress(AceError):
             chance_best = arm_beliefs(state.design, state.data, self.level).chance_best
+            chance_best = np.pad(chance_best, (0, self.data.arms - state.data.arms))  # Arms that came later.
         time = state.journal.entries[state.position - 1].time
         return Snapshot(len(state.data.completed), time, effects, chance_best)
 

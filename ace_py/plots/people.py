@@ -5,7 +5,19 @@ from matplotlib.axes import Axes
 
 from ace_py.errors import AceError
 from ace_py.plots.findings import Findings
-from ace_py.plots.style import BLUE, GREY, ORANGE, PALE, covariate_label, legend, levels, name_rows, percent, prepared
+from ace_py.plots.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    covariate_label,
+    legend,
+    levels,
+    name_rows,
+    percent,
+    prepared,
+)
 from ace_py.study.study import Study
 
 MOST_TRAITS = 12
@@ -53,12 +65,12 @@ def chosen_units(study: Study | Findings, ax: Axes | None = None, *, covariate: 
 
 
 def drop_outs(study: Study | Findings, ax: Axes | None = None) -> Axes:
-    """Each arm's units: with an outcome, waiting for one, and withdrawn."""
+    """Each arm's units: with an outcome, waiting for one, withdrawn, and excluded."""
     found = Findings.of(study)
     found.need_units()
     ax, stages = prepared(ax, grid="x", xlabel="Units"), found.stages.T
-    looks = {"Completed": BLUE, "Waiting": GREY, "Withdrawn": ORANGE}
-    for counts, left, (name, colour) in zip(stages, stages.cumsum(axis=0) - stages, looks.items(), strict=True):
+    looks = {"Completed": BLUE, "Waiting": GREY, "Withdrawn": ORANGE, "Excluded": INK}
+    for counts, left, (name, colour) in zip(stages, stages.cumsum(axis=0) - stages, looks.items(), strict=False):
         ax.barh(range(len(counts)), counts, 0.6, left, color=colour, label=name)
     ax.set_xlim(0, 1.03 * max(stages.sum(axis=0).max(), 1))
     ax.locator_params(axis="x", integer=True)

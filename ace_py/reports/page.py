@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ace_py.errors import AceError
 from ace_py.plots.findings import Findings
 from ace_py.reports import numbers
+from ace_py.reports.blind import blind_sections
 from ace_py.reports.sections import sections
 from ace_py.study.study import Study
 from ace_py.tables.export import write_whole
@@ -23,16 +24,21 @@ def report(
     level: float = 0.95,
     title: str | None = None,
     individuals: bool = False,
+    blind: bool = False,
 ) -> Path:
     """Write one self-contained HTML page, by default beside the study's file, and return its path.
 
     It replaces an earlier report, but no other file. Only with `individuals` does it list each unit's id, arm and
     outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, and `title` heads the page.
+    A `blind` report pools the arms, and has no estimate.
     """
-    if individuals not in (True, False):
-        raise AceError(f"individuals must be true or false, not {individuals!r}.")
+    for option, value in (("individuals", individuals), ("blind", blind)):
+        if value not in (True, False):
+            raise AceError(f"{option} must be true or false, not {value!r}.")
+    if blind and (individuals or level != 0.95):
+        raise AceError("A blind report lists no units and has no intervals, so leave out individuals and level.")
     found = Findings(study, level)
-    target = _target(study, path)
+    target = _target(study, path, blind)
     environment = Environment(
         loader=PackageLoader("ace_py.reports"),
         autoescape=True,
@@ -42,16 +48,17 @@ def report(
     )
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
     name = title or (study.path.stem if study.path else "Untitled study")
-    page = environment.get_template("page.html").render(title=name, **sections(found, individuals))
+    shown = blind_sections(found) if blind else sections(found, individuals)
+    page = environment.get_template("blind.html" if blind else "page.html").render(title=name, **shown)
     write_whole(target, OPENING + page.encode(errors="replace"))
     return target
 
 
-def _target(study: Study, path: str | os.PathLike[str] | None) -> Path:
+def _target(study: Study, path: str | os.PathLike[str] | None, blind: bool) -> Path:
     if path is None:
         if study.path is None:
             raise AceError("This study is in memory, so give the report a path.")
-        path = study.path.with_suffix(".html")
+        path = study.path.with_name(study.path.stem + ("-blind.html" if blind else ".html"))
     target = Path(path).expanduser()
     if target.is_dir():
         raise AceError(f"{target} is a folder. Name a file for the report.")

@@ -18,7 +18,7 @@ from ace_py import plots
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import aipw_of
 from ace_py.estimators.base import Effect
-from ace_py.plots.findings import Findings
+from ace_py.plots.findings import SHOWN_STAGES, Findings
 from ace_py.plots.people import MOST_TRAITS
 from ace_py.plots.style import INK, SIZE
 from ace_py.plug_ins import plug_in_name
@@ -33,6 +33,7 @@ MOST_CONTRASTS = 4
 """That get plots of their own. The table has them all."""
 MOST_COVARIATES = 4
 MOST_LOG_ROWS = 10_000
+FLOW_ROWS, _FLOW_INCHES = 18, 7.2
 
 
 def sections(found: Findings, individuals: bool) -> dict[str, Any]:
@@ -119,7 +120,8 @@ def _bandit(found: Findings) -> Section:
 
 def _flow(found: Findings) -> Section:
     data, stages = found.data, found.stages
-    totals = [len(data.completed), len(data.pending), len(data.withdrawn.intersection(data.enrolled))]
+    counts = Counter(map(data.stage, data.enrolled))
+    totals = [counts[stage] for stage in SHOWN_STAGES[: stages.shape[1]]]
     rows = list(zip(found.design.arms, stages.tolist(), strict=True))
     if (unknown := totals - stages.sum(axis=0)).any():
         rows.append(("Arm not yet known", unknown.tolist()))
@@ -127,7 +129,10 @@ def _flow(found: Findings) -> Section:
         "rows": rows,
         "totals": totals,
         "added": found.data.added,
-        "left_pool": len(data.withdrawn) - totals[2],
+        "left_pool": len(data.dropped - data.enrolled.keys()),
+        "forfeited": bool(data.forfeited),
+        "changed_course": data.changed_course,
+        "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, _FLOW_INCHES),
         "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),
     }
 
@@ -199,7 +204,8 @@ def _log(found: Findings, individuals: bool) -> Section:
         "entries": len(rows),
         "rows": listed[-MOST_LOG_ROWS:],
         "events": Counter(row["event"] for row in rows),
-        "changes": [row for row in listed if row["event"] in ("amend", "withdraw")],
+        "changes": [row for row in listed if row["event"] in ("amend", "correct", "withdraw", "exclude", "reinstate")],
+        "course": [row for row in rows if row["event"] in ("close_arm", "add_arm", "close")],
         "first": rows[0]["time"],
         "last": rows[-1]["time"],
         "checksum": found.state.journal.entries[-1].checksum,
@@ -220,12 +226,12 @@ class Picture:
     reason: str = ""
 
 
-def picture(title: str, draw: Callable[[Axes], object], rows: int | None = None) -> Picture:
+def picture(title: str, draw: Callable[[Axes], object], rows: int | None = None, width: float = SIZE[0]) -> Picture:
     """A plot of `rows` named rows is as tall as they need."""
     height = SIZE[1] if rows is None else _MARGIN_INCHES + _ROW_INCHES * max(rows, 5)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(figsize=(SIZE[0], height), layout="constrained"), io.BytesIO()
+        figure, svg = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
         try:
             draw(figure.subplots())
         except AceError as reason:

@@ -1,0 +1,51 @@
+"""What a blinded report shows. Its template is given neither the design nor anything that is counted by arm."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ace_py.data import STAGES
+from ace_py.plots.consort import consort
+from ace_py.plots.findings import Findings, traits
+from ace_py.reports.sections import FLOW_ROWS, picture
+from ace_py.study.results import recorded
+from ace_py.version import __version__
+
+
+def blind_sections(found: Findings) -> dict[str, Any]:
+    data, entries = found.data, found.state.journal.entries
+    stages = Counter(map(data.stage, data.enrolled))
+    return {
+        "version": __version__,
+        "enrolled": len(data.enrolled),
+        "stages": {stage: stages[stage] for stage in STAGES},
+        "flow": picture("The flow of units", partial(consort, found, blind=True), FLOW_ROWS),
+        "outcomes": _outcomes(found),
+        "traits": traits(found.covariates, [], found.enrolled, found.enrolled) if data.enrolled else [],
+        "entries": len(entries),
+        "last": entries[-1].time,
+        "checksum": entries[-1].checksum,
+    }
+
+
+def _outcomes(found: Findings) -> list[dict[str, Any]]:
+    """Each column's mean and standard deviation; or its share, of each level or of yes."""
+    data, summaries = found.data, []
+    rows = list(data.enrolled.keys() - data.excluded - data.forfeited)
+    for endpoint in found.design.endpoints.values():
+        family = endpoint.family
+        results = [result for row in rows if (result := recorded(found.state, endpoint, row))]
+        for place, values in enumerate(np.array(results).T):
+            name, column, n = endpoint.columns[place], family.columns[place], len(values)
+            if family.levels:
+                summaries += [
+                    {"name": f"{name}: {level}", "n": n, "mean": np.mean(values == code), "sd": None}
+                    for code, level in enumerate(family.levels)
+                ]
+            elif column not in family.optional or values.any():
+                is_share = family.reads_truths or column in family.flags
+                sd = None if is_share else values.std(ddof=1) if n > 1 else np.nan
+                summaries.append({"name": name, "n": n, "mean": values.mean(), "sd": sd})
+    return summaries
