@@ -29,7 +29,7 @@ def concurrent_effects(
     if not found:
         raise next(iter(reasons.values()))
     first = next(iter(found.values()))
-    empty = replace(first, value=np.nan, se=np.inf, lower=np.nan, upper=np.nan, p_value=np.nan, df=np.nan, n=0)
+    empty = replace(first, value=np.nan, se=np.inf, lower=-np.inf, upper=np.inf, p_value=np.nan, df=np.nan, n=0)
     return [
         found.get(name) or replace(empty, contrast=name, population=f"nobody. {reasons[name]}", left_out=0)
         for name in contrasts.names

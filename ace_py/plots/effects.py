@@ -52,7 +52,7 @@ def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contr
     found = Findings.of(study)
     index, paths = _contrast(found, contrast), {}
     for estimator in found.estimators:
-        effects = [(m.outcomes, m.effects[estimator][index]) for m in found.history if estimator in m.effects]
+        effects = [(m.outcomes, e) for m in found.history for e in m.effects.get(estimator, [])[index : index + 1]]
         if points := [(n, e.value, e.lower, e.upper) for n, e in effects if np.isfinite(e.se)]:
             paths[estimator] = np.array(points).T
     if not any(path.shape[1] > 1 for path in paths.values()):

@@ -71,7 +71,7 @@ def _shown(found: Findings, effects: list[Effect]) -> list[Shown]:
 
 def _estimate(estimator: str, found: Findings) -> Section:
     effects = found.effects(estimator)
-    return {"effects": _shown(found, effects), "about": effects[0]}
+    return {"effects": _shown(found, effects), "about": effects[0], "each": effects}
 
 
 def _result(found: Findings) -> Section:
@@ -130,6 +130,7 @@ def _flow(found: Findings) -> Section:
         "totals": totals,
         "added": found.data.added,
         "left_pool": len(data.dropped - data.enrolled.keys()),
+        "missing": sum(totals[:3]) - len(data.completed),
         "forfeited": bool(data.forfeited),
         "changed_course": data.changed_course,
         "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, _FLOW_INCHES),
