@@ -12,6 +12,7 @@ __all__ = [
     "Allocator",
     "Case",
     "Design",
+    "DrawsModel",
     "Effect",
     "Estimator",
     "Hyperparameters",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from ace_py.design import Design
     from ace_py.estimators.base import Effect, Estimator
     from ace_py.maths.joint import JointGP
+    from ace_py.maths.sampled import DrawsModel
     from ace_py.maths.separate import Hyperparameters, SeparateGP
     from ace_py.outcomes import Outcome
     from ace_py.paper.reproduce import reproduce
@@ -63,6 +65,7 @@ else:
         "Outcome": "outcomes",
         "Hyperparameters": "maths.separate",
         "SeparateGP": "maths.separate",
+        "DrawsModel": "maths.sampled",
         "JointGP": "maths.joint",
         "Study": "study.study",
         "read_table": "tables.files",

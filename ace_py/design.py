@@ -179,8 +179,9 @@ class Design(Settings):
 
     def _resolve_names(self) -> None:
         self._set("scenario", checks.one_of("scenario", self.scenario, SCENARIOS))
-        estimand = checks.one_of("estimand", self.estimand, [*WEIGHTS, "att"])
-        self._set("estimand", "atte" if estimand == "att" else estimand)
+        if not callable(self.estimand):
+            estimand = checks.one_of("estimand", self.estimand, [*WEIGHTS, "att"])
+            self._set("estimand", "atte" if estimand == "att" else estimand)
         if self.better is not None:
             self._set("better", checks.one_of("better", self.better, ["higher", "lower"]))
         if not self.has_own_method:
@@ -213,7 +214,7 @@ class Design(Settings):
             fixed = checks.for_each_arm("fixed", self.model.fixed, self.arms)
             if not all(isinstance(values, Hyperparameters) for values in fixed.values()):
                 raise AceError("fixed must give an ace.Hyperparameters for each arm.")
-            self._set("model", SeparateGP(fixed))
+            self._set("model", replace(self.model, fixed=fixed))
         elif isinstance(self.model, Model) and isinstance(name := self.model.settings(), str):
             self._set("model", name)
         elif not all(hasattr(self.model, name) for name in ("fit", "prior", "guess", "standardises")):
@@ -273,8 +274,8 @@ class Design(Settings):
         second_arm_class(propensity, self.arms)
         if self.assigns and not self.traits.seeks_outcomes and self.estimand != "ate" and self.estimates_propensity:
             raise AceError(
-                f"The estimand {self.estimand!r} weights units by a propensity, which cannot be estimated where the "
-                "study assigns the arms. Name a column of known propensities with propensity=."
+                f"The estimand {self.estimand_name!r} weights units by a propensity, which cannot be estimated where "
+                "the study assigns the arms. Name a column of known propensities with propensity=."
             )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from ace_py.errors import AceError
 
-PLUG_INS = ("method", "model", "propensity", "outcome_type")
+PLUG_INS = ("method", "model", "propensity", "outcome_type", "estimand")
 """The settings that may be a user's own function or object."""
 
 _OURS = str(Path(__file__).parent / "_")[:-1]

@@ -143,8 +143,11 @@ class Settings:
     covariates: Sequence[str] | None = _setting(
         "The columns that the model sees. By default, all that have no other job."
     )
-    estimand: str = _setting(
-        "Whom the effect is averaged over: ate, atte, ato, truncated or matching.", default="ate", truth=True
+    estimand: str | Callable[[Floats], Floats] = _setting(
+        "Whom the effect is averaged over: ate, atte, ato, truncated or matching. "
+        "In Python, it may be a function from propensities to weights.",
+        default="ate",
+        truth=True,
     )
     method: str | Acquisition | Allocator | None = _setting(
         "How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a bandit."
@@ -310,6 +313,11 @@ class Settings:
     @property
     def method_name(self) -> str:
         return self.method if isinstance(self.method, str) else plug_in_name(self.method)
+
+    @property
+    def estimand_name(self) -> str:
+        """A function's is written so that it is never taken for one of ours."""
+        return self.estimand if isinstance(self.estimand, str) else f"{plug_in_name(self.estimand)}(propensity)"
 
     def floor_at(self, step: int) -> float:
         """The least probability of any arm at a decision, counted from 0."""

@@ -23,7 +23,7 @@ COMMANDS = {
     ),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
     "report": "study",
-    **dict.fromkeys(["hyperparameters", "covariance"], "numbers"),
+    **dict.fromkeys(["hyperparameters", "covariance", "draws"], "numbers"),
     **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),
     **dict.fromkeys(["check", "baseline", "regress"], "testing"),
 }

@@ -5,10 +5,13 @@ from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import click
+import numpy as np
 
-from ace_py.cli.options import file_options, json_option, print_csv, real_option, study_argument
+from ace_py.cli.options import file_options, json_option, print_columns, print_csv, real_option, study_argument
+from ace_py.study import queries
 from ace_py.study.study import Study
 from ace_py.tables.files import read_table
+from ace_py.tables.table import as_table
 
 
 @click.command()
@@ -41,3 +44,22 @@ def covariance(path: str, file: str | None, as_json: bool, real: Any, **reading:
     names = [f"{id}:{arm}" for id, arm in matrix.columns]
     rows = zip(matrix.index, matrix.to_numpy().tolist(), strict=True)
     print_csv([{"id": id, "arm": arm, **dict(zip(names, row, strict=True))} for (id, arm), row in rows], as_json)
+
+
+@click.command()
+@study_argument
+@click.argument("file", required=False)
+@click.option("--count", default=1000, show_default=True, help="The number of draws.")
+@click.option("--seed", default=0, show_default=True)
+@real_option
+@file_options
+@json_option
+def draws(path: str, file: str | None, count: int, seed: int, as_json: bool, real: Any, **reading: Any) -> None:
+    """Draw each arm's expected outcome for FILE's units, or the population's, from the posterior. Prints CSV."""
+    study = Study.open(path)
+    table = None if file is None else read_table(file, id=study.design.id, **reading)
+    ids, found = study.read(
+        queries.draws, count, None if table is None else as_table(table, "the units", real, study.design.missing), seed
+    )
+    means = {f"mean_{arm}": found[..., place].ravel() for place, arm in enumerate(study.design.arms)}
+    print_columns({"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}, as_json)

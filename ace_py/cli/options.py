@@ -132,3 +132,12 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def plug_in(name: str) -> Any:
+    """A built-in's name as it is, or the object that `module:name` names."""
+    if ":" not in name:
+        return name
+    from ace_py.simulation.catalogue import load_object
+
+    return load_object(name)

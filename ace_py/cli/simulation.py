@@ -15,6 +15,7 @@ from ace_py.cli.options import (
     level_option,
     missing_option,
     plot_option,
+    plug_in,
     print_table,
     real_option,
     say,
@@ -103,7 +104,8 @@ problem_options = _together(
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, so that the rest keep Python's defaults."""
-    return {name: value for name, value in options.items() if value is not None}
+    typed = {name: value for name, value in options.items() if value is not None}
+    return typed | {name: plug_in(typed[name]) for name in typed.keys() & {"estimand"}}
 
 
 def take_reading(options: dict[str, Any]) -> dict[str, Any]:
@@ -138,11 +140,6 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProb
 def say_covariates(names: Sequence[str]) -> None:
     """So that a column which was not meant as one, such as an outcome, is noticed."""
     say(f"Covariates: {', '.join(names) or 'none'}.")
-
-
-def plug_in(name: str) -> Any:
-    """A built-in's name as it is, or the object that `module:name` names."""
-    return load_object(name) if ":" in name else name
 
 
 def _looks_like_file(name: str) -> bool:

@@ -7,14 +7,13 @@ import click
 from click.core import ParameterSource
 
 import ace_py
-from ace_py.cli.options import json_option, plot_option, print_table, say, split_names
+from ace_py.cli.options import json_option, plot_option, plug_in, print_table, say, split_names
 from ace_py.cli.settings import design_options
 from ace_py.cli.simulation import (
     condition_options,
     execution_options,
     given,
     metrics_option,
-    plug_in,
     problem_options,
     take_problems,
 )

@@ -183,7 +183,7 @@ class AipwScores:
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """Each contrast by AIPW, adaptively weighted in a bandit."""
         names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand, names, *self.intervals(matrix, level), level)
+        return self._named("aipw", self._design.estimand_name, names, *self.intervals(matrix, level), level)
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
@@ -206,7 +206,9 @@ class AipwScores:
             worth.append((weights**2 * inflation).sum(axis=0))
             critical = critical_value(worth[-1], df, level)
             found.append(intervals(contrast @ average.value, variance, critical, contrast, design.family))
-        effects = self._named("sequence", design.estimand, names, Intervals(*np.hstack(found)), np.hstack(dfs), level)
+        effects = self._named(
+            "sequence", design.estimand_name, names, Intervals(*np.hstack(found)), np.hstack(dfs), level
+        )
         return sequence_effects(effects, np.hstack(worth))
 
     def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:

@@ -52,7 +52,7 @@ def cluster_effects(
     return [
         replace(
             effect,
-            estimand=design.estimand,
+            estimand=design.estimand_name,
             population=whom + weights_label(design),
             **{name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")},
             **counts,  # type: ignore[arg-type]

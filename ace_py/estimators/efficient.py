@@ -22,6 +22,7 @@ from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.linalg import Bools, Floats, Ints, blocks, invert_factor, one_thread
 from ace_py.maths.process import Process
+from ace_py.maths.sampled import DrawsModel
 
 LEAST_OUTCOMES = 2
 MOST_TUNED = 0.6
@@ -77,6 +78,8 @@ class Predictions(NamedTuple):
     @classmethod
     def of(cls, design: Design, data: Data, rows: Ints) -> "Predictions":
         """For these rows, by the model of the randomised units alone, so that no added outcome moves the estimate."""
+        if isinstance(design.outcome_model, DrawsModel):  # It could leave a unit out only by sampling again.
+            design = design.with_method(design.method, model="joint")
         randomised = np.isin(np.arange(data.size), list(data.probabilities))
         model = (
             fitted_model(design, data)
@@ -133,7 +136,7 @@ class EfficientAipw:
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand, names, matrix, level, lambda f: t_quantile(f.df, level))
+        return self._named("aipw", self._design.estimand_name, names, matrix, level, lambda f: t_quantile(f.df, level))
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
@@ -145,7 +148,12 @@ class EfficientAipw:
         names, matrix = contrasts or Contrasts.of(self._design)
         found = self.linear(matrix)
         effects = self._named(
-            "sequence", self._design.estimand, names, matrix, level, lambda f: critical_value(1.0 * f.n, f.df, level)
+            "sequence",
+            self._design.estimand_name,
+            names,
+            matrix,
+            level,
+            lambda f: critical_value(1.0 * f.n, f.df, level),
         )
         return sequence_effects(effects, 1.0 * found.n)
 

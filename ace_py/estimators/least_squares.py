@@ -26,7 +26,7 @@ class LeastSquares(Estimator):
     def unavailable(self, design: Design, data: Data) -> str | None:
         if design.estimand == "ate" and design.weights is None:
             return None
-        given = f"weights={design.weights!r}" if design.estimand == "ate" else f"estimand={design.estimand!r}"
+        given = f"weights={design.weights!r}" if design.estimand == "ate" else f"estimand={design.estimand_name!r}"
         return f"The {self.name!r} estimator counts every unit alike, so it cannot honour {given}."
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:

@@ -50,7 +50,7 @@ class FittedModel:
         """By default, the design's contrasts."""
         refuse_clusters(self._design, "A model of single units")
         design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
-        x, weights = self.scaling(self._population.x), self._weighting.weights(self._population)
+        x, weights = self.weighted_population()
         rows, shares = representatives(x, weights, VARIANCE_POINTS)
         everyone, few = Target(x, weights, matrix), Target(x[rows], shares, matrix)
         with one_thread(len(self._rows)):
@@ -59,13 +59,17 @@ class FittedModel:
         return intervals(value, variance, t_quantile(df, level), matrix, design.family).effects(
             names,
             df,
-            estimand=design.estimand,
+            estimand=design.estimand_name,
             estimator="model",
             level=level,
             n=len(self._rows),
             left_out=len(self._data.completed) - len(self._rows),
             population=self._population_name() + weights_label(design),
         )
+
+    def weighted_population(self) -> tuple[Floats, Floats]:
+        """Its covariates as the model sees them, and the estimand's weights."""
+        return self.scaling(self._population.x), self._weighting.weights(self._population)
 
     def unit_effects(self, x: Floats, level: float, contrasts: Floats | None = None) -> Intervals:
         """Each contrast's expected effect at these covariates, by default the design's: arrays of (m, C)."""

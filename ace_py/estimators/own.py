@@ -68,6 +68,7 @@ class OwnEstimator(Estimator):
             value, se, df = self._checked(self.function(units))
             effects += intervals(value, se**2, t_quantile(df, level), contrast[None], design.family).effects(
                 [name],
+                df,
                 estimand="ate",
                 estimator=self.name,
                 level=level,

@@ -105,7 +105,7 @@ class Weighting:
 
     def weights(self, population: Units) -> Floats:
         """Table 2's weights times the user's own, summing to 1."""
-        estimand = self.design.estimand
+        estimand = self.design.estimand_name
         weights = self._weights(
             population, np.ones(len(population)) if estimand == "ate" else self.propensity(population)
         )
@@ -128,7 +128,16 @@ class Weighting:
         return weights[weights.any(axis=1)]
 
     def _weights(self, population: Units, propensity: Floats) -> Floats:
-        weights = WEIGHTS[self.design.estimand](propensity, self.design.trim)
+        estimand = self.design.estimand
+        if isinstance(estimand, str):
+            weights = WEIGHTS[estimand](propensity, self.design.trim)
+        else:
+            weights = np.asarray(estimand(propensity.copy()), dtype=float)
+            if weights.shape != propensity.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+                raise AceError(
+                    f"The estimand {self.design.estimand_name!r} must give a finite weight of 0 or more for each "
+                    "propensity in the array that it is given."
+                )
         if population.weight is not None:
             weights = weights * population.weight
         return weights / (weights.sum() or 1.0)

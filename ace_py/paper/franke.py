@@ -45,7 +45,7 @@ class _Franke(Problem):
         return {**super().defaults(scenario, estimand), "better": "higher", **sized}
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
-        size = self.pool_size or paper_sizes(design.scenario, design.estimand)[2]
+        size = self.pool_size or paper_sizes(design.scenario, design.estimand_name)[2]
         return Problem.world(replace(self, pool_size=size), rng, design, n)
 
 

@@ -140,7 +140,7 @@ class Run:
 
     def records(self) -> list[dict[str, Any]]:
         design, done = self.design, self.replications
-        head = {"scenario": design.scenario, "estimand": design.estimand, "method": design.method_name}
+        head = {"scenario": design.scenario, "estimand": design.estimand_name, "method": design.method_name}
         tail = {"replications": len(done), "failed": len(self.results) - len(done)}
         unmeasured = dict.fromkeys(("bias", "rmse", "coverage"))
         if design.traits.counts_total_effect:

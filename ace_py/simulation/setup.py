@@ -5,8 +5,7 @@ from typing import Any
 
 from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
-from ace_py.estimators.base import Estimator
-from ace_py.estimators.registry import estimator_named
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.outcomes import CONTINUOUS, outcome_named
 from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem
@@ -23,7 +22,7 @@ def designs_for(
     scenario: str,
     methods: Sequence[Any],
     settings: Mapping[str, Any],
-    estimators: Sequence[str | Estimator | None] = (None,),
+    estimators: Sequence[AnyEstimator] = (None,),
     metrics: Metrics | None = None,
 ) -> list[Design]:
     """A design for each method, with the settings that it takes. A setting that none takes is refused."""
@@ -43,7 +42,7 @@ def set_up(
     problem: AnyProblem,
     scenario: str,
     settings: Mapping[str, Any],
-    estimators: Sequence[str | Estimator | None] = (None,),
+    estimators: Sequence[AnyEstimator] = (None,),
     keeps_regret: bool = False,
     metrics: Metrics | None = None,
 ) -> tuple[Design, dict[str, str]]:
@@ -87,7 +86,7 @@ def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, An
 def _unseen(
     problem: AnyProblem,
     design: Design,
-    estimators: Sequence[str | Estimator | None],
+    estimators: Sequence[AnyEstimator],
     keeps_regret: bool,
     measures: bool,
 ) -> dict[str, str]:
@@ -119,7 +118,7 @@ def _unseen(
     return unseen
 
 
-def estimated_by(design: Design, estimators: Sequence[str | Estimator | None]) -> list[str | Estimator | None]:
+def estimated_by(design: Design, estimators: Sequence[AnyEstimator]) -> list[AnyEstimator]:
     """Targeting is judged by its total effect, and a bandit's default estimator needs a floor."""
     if design.traits.counts_total_effect:
         return []

@@ -14,12 +14,13 @@ from ace_py import checks
 from ace_py.data import STAGES, UNKNOWN_ARM
 from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import aipw_of, not_randomised
-from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
+from ace_py.estimators.draws import posterior_draws
 from ace_py.estimators.follow_up import warn_of_losses
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
-from ace_py.estimators.registry import estimates, estimator_named, units_needed
+from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named, units_needed
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import subgroup_effects
 from ace_py.maths.linalg import Floats
@@ -38,9 +39,7 @@ MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
 
 
-def estimate(
-    state: State, contrast: Any, level: float, estimator: str | Estimator | None, scale: str | None = None
-) -> Effect:
+def estimate(state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None) -> Effect:
     warn_of_losses(*among_open_arms(state.design, state.data))
     design = state.design
     names = design.contrast_names
@@ -60,7 +59,7 @@ def estimate(
 def effects_by(
     state: State,
     level: float = 0.95,
-    estimator: str | Estimator | None = None,
+    estimator: AnyEstimator = None,
     contrasts: Any = None,
     scale: str | None = None,
 ) -> list[Effect]:
@@ -76,7 +75,7 @@ def effects_by(
 
 
 def effects_within(
-    state: State, by: str, level: float, estimator: str | Estimator | None, scale: str | None, contrasts: Any = None
+    state: State, by: str, level: float, estimator: AnyEstimator, scale: str | None, contrasts: Any = None
 ) -> list[Effect]:
     """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
     design, data, level = state.design, state.data, checks.level(level)
@@ -93,7 +92,7 @@ def effects_within(
 
 
 def all_effects(
-    state: State, level: float, estimator: str | Estimator | None, scale: str | None = None, by: str | None = None
+    state: State, level: float, estimator: AnyEstimator, scale: str | None = None, by: str | None = None
 ) -> list[Effect]:
     """By the named estimator; or else by the default, and then by each other one that applies."""
     warn_of_losses(*among_open_arms(state.design, state.data))
@@ -139,6 +138,12 @@ def unit_effects(state: State, units: Table | None, level: float) -> Columns:
         "contrast": names * len(ids),
         **{name: values.ravel() for name, values in intervals.items()},
     }
+
+
+def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[list[str], Floats]:
+    """Ids, and joint draws of their expected outcomes: (draws, units, arms)."""
+    ids, x = described(state, units)
+    return ids, posterior_draws(state.design, state.data, count, None if units is None else x, seed)
 
 
 def policy(state: State, units: Table | None, better: str | None) -> Columns:

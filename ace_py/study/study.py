@@ -14,9 +14,11 @@ from ace_py import checks
 from ace_py.allocation.engine import Engine
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
+from ace_py.estimators.registry import AnyEstimator
+from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.study import commands, corrections, course, numbers, queries, unit_tables
 from ace_py.study.commands import Receipt
@@ -107,10 +109,11 @@ class Study:
         propensity: Any = None,
         model: Any = None,
         outcome_type: Any = None,
+        estimand: Any = None,
     ) -> "Study":
         """The study in the file at `path`.
 
-        A file never holds code, so pass any plug-in `method`, `propensity`, `model` or `outcome_type` again.
+        A file never holds code, so pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand`.
         """
         return cls._restore(
             FileJournal(checks.file_name(path)),
@@ -118,21 +121,31 @@ class Study:
             propensity=propensity,
             model=model,
             outcome_type=outcome_type,
+            estimand=estimand,
         )
 
     @classmethod
     def load(
-        cls, text: str, *, method: Any = None, propensity: Any = None, model: Any = None, outcome_type: Any = None
+        cls,
+        text: str,
+        *,
+        method: Any = None,
+        propensity: Any = None,
+        model: Any = None,
+        outcome_type: Any = None,
+        estimand: Any = None,
     ) -> "Study":
         """A study in memory, from the `text` that `dump` gave.
 
-        Pass any plug-in `method`, `propensity`, `model` or `outcome_type` again.
+        Pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand` again.
         """
         if not isinstance(text, str):
             raise AceError(f"Study.load takes the text that Study.dump gave, not a {type(text).__name__}.")
         journal = Journal()
         journal.receive(load_entries(text), "The text")
-        return cls._restore(journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type)
+        return cls._restore(
+            journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type, estimand=estimand
+        )
 
     def ask(
         self, n: int | None = None, *, arrivals: TableLike = None, key: str | None = None, real: Real = None
@@ -213,14 +226,14 @@ class Study:
         self,
         contrast: Any = None,
         level: float = 0.95,
-        estimator: str | Estimator | None = None,
+        estimator: AnyEstimator = None,
         *,
         scale: str | None = None,
     ) -> Effect:
         """One effect, with an interval at this `level`.
 
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
-        "sequence", "difference", "ancova" or an `Estimator`. By default it is "aipw" in a bandit, and else "model".
+        "sequence", "difference", "ancova" or your own. By default it is "aipw" in a bandit, and else "model".
         The `scale` is "difference" (the default), "ratio" or, for a binary outcome, "odds-ratio".
         """
         return self.read(queries.estimate, contrast, level, estimator, scale)
@@ -228,7 +241,7 @@ class Study:
     def estimates(
         self,
         level: float = 0.95,
-        estimator: str | Estimator | None = None,
+        estimator: AnyEstimator = None,
         *,
         scale: str | None = None,
         by: str | None = None,
@@ -256,6 +269,14 @@ class Study:
         """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""
         table = None if units is None else self._table(units, "the units", real)
         return _frame_about(table, self.read(queries.unit_effects, table, level))
+
+    def draws(self, count: int, units: TableLike = None, *, seed: int = 0, real: Real = None) -> Floats:
+        """`count` joint posterior draws of each arm's expected outcome: an array of (draws, units, arms).
+
+        The `units` are by default the population, in its order. The same `seed` gives the same draws.
+        """
+        table = None if units is None else self._table(units, "the units", real)
+        return self.read(queries.draws, count, table, seed)[1]
 
     def policy(self, units: TableLike = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
         """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""

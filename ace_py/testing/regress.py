@@ -9,7 +9,7 @@ from ace_py import checks
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
-from ace_py.plug_ins import PLUG_INS, difference
+from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
 from ace_py.scenarios import SCENARIOS
 from ace_py.settings import SETTINGS
 from ace_py.simulation.catalogue import as_problem, named_problem
@@ -307,6 +307,10 @@ def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, An
 def _check_same_truth(
     case: Recorded, problem: AnyProblem, then: Mapping[str, Any], changes: Mapping[str, Any], design: Design
 ) -> None:
+    if isinstance(own := then.get("estimand"), dict) and not difference(own, record_of(changes["estimand"])):
+        then = {**then, "estimand": changes["estimand"]}  # The same function, passed again.
+    elif isinstance(own, dict):
+        then = {**then, "estimand": AbsentPlugIn("estimand", own)}
     defining = [name for name in changes if SETTINGS[name].metadata.get("truth")]
     others = {name: value for name, value in changes.items() if name not in defining}
     before = set_up(problem, case.scenario, {**then, **others})[0] if defining else design
