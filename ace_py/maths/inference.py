@@ -8,6 +8,9 @@ The posterior variance at the best hyperparameters is too small, for four reason
   sum (a_i r_i)^2 / sum (a_i s_i)^2 if that exceeds 1, for leave-one-out errors r_i of predicted size s_i.
 - The size of the errors is itself uncertain. Student's t takes as its degrees of freedom the effective number of terms
   in sum (a_i r_i)^2, which is small when the outcomes are few or a few of them dominate.
+
+A unit's own effect rests above all on how much the effect varies, which a small study hardly shows. Its variance is
+therefore the squared error to be expected on average over that.
 """
 
 from functools import cached_property
@@ -15,13 +18,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.linalg import Floats, Ints, blocks, invert_factor, unwhiten, whiten
+from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor, unwhiten, whiten
 from ace_py.maths.prior import Model, Sample
 from ace_py.maths.process import Process, Target
 from ace_py.maths.sources import comparable
 
 LEAST_DF = 3.0
 MOST_TUNED = 0.6
+NEGLIGIBLE = 15.0
+"""A fall in log density past which still more variation is not tried."""
 
 
 class Estimate(NamedTuple):
@@ -46,7 +51,7 @@ class Inference:
         functional = process.functional(few)
         whitened = whiten(process.factor, process.covariance_with(functional))
         if len(few.x) == np.count_nonzero(everyone.weights) and process.likelihood.conjugate:
-            value = few.contrasts @ process.prior.mean + process.residual @ whitened
+            value = functional.prior_mean() + process.residual @ whitened
         else:
             value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
         variance = functional.prior_variance() - (whitened**2).sum(axis=0)
@@ -61,7 +66,15 @@ class Inference:
     def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
         """Arrays of (m, C)."""
         mean, covariance = self.process.predict(x)
-        variance = np.einsum("ca,abm,cb->mc", contrasts, covariance, contrasts)
+        evidence, errors = [], []
+        for weight, prior in self.process.prior.variations():
+            process = self.process if prior is self.process.prior else Process(prior, self.sample)
+            other, among = (mean, covariance) if process is self.process else process.predict(x)
+            errors.append(np.einsum("ca,abm,cb->mc", contrasts, among, contrasts) + (contrasts @ (other - mean)).T ** 2)
+            evidence.append(np.log(weight) + self._log_evidence(process))
+            if evidence[-1] < max(evidence) - NEGLIGIBLE:
+                break
+        variance = np.average(errors, axis=0, weights=np.exp(np.array(evidence) - max(evidence)))
         if (means := self._arm_means) is not None and self.process.likelihood.conjugate:
             spread = np.linalg.inv(means @ means.T)
             for rows in blocks(len(x), 128):
@@ -78,6 +91,14 @@ class Inference:
         latent = process.factor @ process.residual - error
         mean = likelihood.linearise(latent, np.maximum(variance - process.noise, 0)).mean
         return mean, np.sqrt(likelihood.variance(mean, variance))
+
+    def _log_evidence(self, process: Process) -> float:
+        """The log density of the outcomes under its prior. Stand-ins stay the fitted process's, to be comparable."""
+        fitted, factor = self.process, process.factor
+        if not process.likelihood.conjugate:
+            factor = cholesky(factor @ factor.T + np.diag(fitted.noise - process.noise))
+        residual = whiten(factor, (fitted.factor @ fitted.residual)[:, None])
+        return float(-0.5 * (residual**2).sum() - np.log(factor.diagonal()).sum())
 
     @cached_property
     def _arm_means(self) -> Floats | None:

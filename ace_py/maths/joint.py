@@ -1,32 +1,34 @@
-"""The default model: a surface that the arms share plus an effect surface, each a smooth part plus a linear one.
+"""The default model: a surface that the arms share plus an effect surface.
 
 f_a(x) = g(x) + (h_a(x) - sum_b pi_b h_b(x)) / sqrt(2), where g is shared and the h_a are independent. With two arms and
 pi = (1/2, 1/2) that is one effect surface, coded -1/2 and +1/2. The data may move pi towards whichever arm is the
 plainer, and its prior favours none. Both kernels are a constant + a linear part + a radial part, on covariates
-weighted by one shared vector of relevances.
+weighted by one shared vector of relevances, + the additive terms of `terms.py`. docs/method.md has every equation.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py.maths.kernels import RadialKernel, matern52
+from ace_py.maths.kernels import RadialKernel, rational_quadratic
 from ace_py.maths.likelihoods import GAUSSIAN, PROBIT, Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, whiten
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Model, Parameters, Prior, Sample
 from ace_py.maths.process import Process
 from ace_py.maths.sources import same_source
+from ace_py.maths.terms import NO_TERMS, Terms, TermSearch
 
 SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
 """Places in the vector of hyperparameters, all logs of standard deviations or lengths. Pairs are (shared, effect)."""
 
-MEDIANS = (0.7, 0.4, 0.5, 0.25, 1.3, 1.1, 0.65)
+MEDIANS = (0.4, 0.25, 0.35, 0.15, 1.3, 1.1, 0.65)
 """For outcomes and covariates of unit variance: an effect that varies less than the outcome, and much noise."""
 TARGETING_MEDIANS = (0.7, 1.2, 0.3, 0.2, 1.5, 1.0, 0.3)
 """A search for those who gain most must expect the effect to vary, or it settles for the first that it finds."""
-SPREADS = (0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.6)
-ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.5
+SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
+ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 PRIOR_DF = 4
 """Each prior is Student's t, whose tails let clear evidence overrule it: outcomes without noise, for one."""
 LEAST_NOISE = 1e-4
@@ -48,6 +50,11 @@ class Layout:
         self.lower, self.upper = self.centre - 8 * self.spread, self.centre + 5 * self.spread
         self.lower[NOISE] = np.log(LEAST_NOISE)
 
+    def free_arm_noise(self, free: bool) -> None:
+        """Lets the arms' noise differ, or holds it equal."""
+        spread = self.spread[self.arm_noise] * free
+        self.lower[self.arm_noise], self.upper[self.arm_noise] = -8 * spread, 5 * spread
+
     def penalty(self, point: Floats) -> tuple[float, Floats, Floats]:
         """Minus the log prior, its gradient, and a curvature that bounds it from above."""
         z = (point - self.centre) / self.spread
@@ -62,11 +69,17 @@ class JointPrior(Prior):
     covers_mean = True
 
     def __init__(
-        self, layout: Layout, point: Floats, kernel: RadialKernel, centre: float = 0.0, scale: float = 1.0
+        self,
+        layout: Layout,
+        point: Floats,
+        kernel: RadialKernel,
+        terms: Terms = NO_TERMS,
+        centre: float = 0.0,
+        scale: float = 1.0,
     ) -> None:
         squares = np.exp(2 * point[:NOISE])[:, None, None]
         self.smooth, self.linear, self.sharpness = squares[SMOOTH], squares[LINEAR], 1 / squares[LENGTH]
-        self.constant, self.kernel = layout.constant, kernel
+        self.constant, self.kernel, self.terms, self.weights = layout.constant, kernel, terms, terms.weights
         self.relevance = np.exp(point[layout.relevance]) / max(layout.columns, 1) ** 0.5
         coding = point[layout.coding]
         self.pi = pi = coding + (1 - coding.sum()) / layout.arms
@@ -76,20 +89,35 @@ class JointPrior(Prior):
         self.mean = np.full(layout.arms, centre)
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
 
+    def variations(self) -> list[tuple[float, Prior]]:
+        """The effect's variation times 1/2, 1, 2, 4 and 8, with a flat prior on its variance."""
+        return [(times**2, self._varying(times)) for times in (0.5, 1.0, 2.0, 4.0, 8.0)]
+
+    def _varying(self, times: float) -> Prior:
+        if times == 1:
+            return self
+        prior, factors = copy(self), np.array([[1.0], [times**2]])
+        prior.smooth, prior.linear = self.smooth * factors[:, None], self.linear * factors[:, None]
+        prior.weights = self.weights * factors
+        return prior
+
     def embed(self, x: Floats) -> Floats:
-        """The weighted covariates, then their squared length."""
-        points = np.empty((len(x), x.shape[1] + 1))
-        weighted = np.multiply(x, self.relevance, out=points[:, :-1])
-        points[:, -1] = np.einsum("ij,ij->i", weighted, weighted)
+        """The weighted covariates, their squared length, then the terms' features."""
+        d = x.shape[1]
+        points = np.empty((len(x), d + 1 + self.weights.shape[1]))
+        weighted = np.multiply(x, self.relevance, out=points[:, :d])
+        points[:, d] = np.einsum("ij,ij->i", weighted, weighted)
+        if self.weights.size:
+            points[:, d + 1 :] = self.terms.features(x)
         return points
 
-    @staticmethod
-    def geometry(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    def geometry(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Inner products and squared distances."""
-        inner = x[:, :-1] @ y[:, :-1].T
+        d = len(self.relevance)
+        inner = x[:, :d] @ y[:, :d].T
         squared = inner * -2.0
-        squared += x[:, -1:]
-        squared += y[:, -1]
+        squared += x[:, d, None]
+        squared += y[:, d]
         return inner, np.abs(squared, out=squared)
 
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
@@ -98,18 +126,23 @@ class JointPrior(Prior):
         kernels *= self.smooth[components]
         kernels += inner * self.linear[components]
         kernels += self.constant
+        if self.weights.size:
+            first = len(self.relevance) + 1
+            kernels += (x[:, first:] * self.weights[components, None]) @ y[:, first:].T
         return kernels
 
     def diagonals(self, x: Floats) -> Floats:
-        return self.constant + self.smooth[:, 0] + self.linear[:, 0] * x[:, -1]
+        d = len(self.relevance)
+        return self.constant + self.smooth[:, 0] + self.linear[:, 0] * x[:, d] + self.weights @ x[:, d + 1 :].T ** 2
 
 
 FIT_LIMIT = 1000
 """Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
 ADDED_LIMIT = 300
 """Of those, at most this many come from other sources, unless the reference has more."""
-TOLERANCE = 0.03
-"""In log density."""
+COLD_ROUNDS, WARM_ROUNDS = ((3, 1.0), (1, 0.1)), ((1, 0.5),)
+"""Each round of a fit makes so many sweeps over the terms, then finds the other hyperparameters to within so much log
+density. A warm fit only steers the next few decisions, so it can be rougher."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +155,7 @@ class JointGP(Model):
             amplitudes, their linear amplitudes, their lengthscales, and the noise.
     """
 
-    kernel: RadialKernel = matern52
+    kernel: RadialKernel = rational_quadratic
     medians: tuple[float, ...] = MEDIANS
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
@@ -137,15 +170,31 @@ class JointGP(Model):
         standard = Sample(sample.x[rows], sample.arm[rows], y, sample.arms, sample.likelihood, source)
         likelihood = JointLikelihood(standard, self.kernel, self.medians)
         layout = likelihood.layout
-        start = layout.centre if previous is None else np.array(previous["point"])
-        optimum = likelihood.maximise(start, TOLERANCE)
-        # The effective number of hyperparameters: each counts by how far the data, not the prior, pin it down.
-        tuned = len(start) - np.linalg.inv(optimum.curvature).diagonal() @ layout.penalty(optimum.point)[2]
-        return {"centre": centre, "scale": scale, "point": optimum.point.tolist(), "tuned": float(tuned / len(rows))}
+        if previous is None:
+            search, point, rounds = TermSearch(standard.x, None), layout.centre, COLD_ROUNDS
+        else:
+            search, point = TermSearch(standard.x, Terms.read(previous["terms"])), np.array(previous["point"])
+            rounds = WARM_ROUNDS
+        # Stand-ins depend on the hyperparameters, so they need a further round to settle.
+        for sweeps, tolerance in rounds if sample.likelihood.conjugate else (*rounds, (0, 0.1)):
+            optimum = likelihood.improve(point, search, sweeps, tolerance)
+            point = optimum.point
+        # The effective number of hyperparameters: each counts by how far the data, not the prior, pin it down, and
+        # each term by the chance that it matters.
+        pinned = 1 - np.linalg.inv(optimum.curvature).diagonal() * layout.penalty(point)[2]
+        tuned = float(pinned @ (layout.lower < layout.upper) + search.expected) / len(rows)
+        return {
+            "centre": centre,
+            "scale": scale,
+            "point": point.tolist(),
+            "terms": search.terms.stored(),
+            "tuned": tuned,
+        }
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
         layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, self.medians)
-        return JointPrior(layout, np.array(parameters["point"]), self.kernel, parameters["centre"], parameters["scale"])
+        point, terms = np.array(parameters["point"]), Terms.read(parameters["terms"])
+        return JointPrior(layout, point, self.kernel, terms, parameters["centre"], parameters["scale"])
 
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
         layout = Layout(arms, x.shape[1], PROBIT if binary else GAUSSIAN, self.medians)
@@ -155,12 +204,26 @@ class JointGP(Model):
         return "joint" if self == JointGP() else None
 
     def description(self) -> str | None:
-        known = type(self) is JointGP and self.kernel is matern52
+        known = type(self) is JointGP and self.kernel is rational_quadratic
         return "a Gaussian process with a surface shared by the arms and a surface for the effect" if known else None
 
 
 def _evenly(rows: Ints, most: int) -> Ints:
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def spreads_differ(errors: Floats, in_arm: Floats) -> bool:
+    """Whether the errors (n,) clearly differ in size between the arms (n, K), by Brown and Forsythe's test.
+
+    Unlike the normal likelihood, it is not misled by a few large outcomes that happen to fall in one arm. Equal spreads
+    pass the threshold about 3 times in 1,000.
+    """
+    groups = [np.sort(errors[member > 0]) for member in in_arm.T if member.any()]
+    sizes = [np.abs(group - (group[len(group) // 2] + group[~(len(group) // 2)]) / 2) for group in groups]
+    pooled = np.concatenate(sizes)
+    within = sum(size.var() * len(size) for size in sizes)
+    between = pooled.var() * len(pooled) - within
+    return min(map(len, groups)) > 3 and bool(between * (len(pooled) - len(groups)) > (2 * len(groups) + 5) * within)
 
 
 class JointLikelihood:
@@ -179,19 +242,33 @@ class JointLikelihood:
         self._y = sample.y
         self._levels = self.layout.constant * (1.0 if sample.source is None else 1.0 + 2 * same_source(sample.source))
         self._site_noise: Floats | None = None
+        self.additive: Floats = np.zeros((2, 1, 1))
+        """The terms' kernels between the units, in the shared and the effect surface."""
 
-    def maximise(self, start: Floats, tolerance: float) -> Optimum:
-        layout = self.layout
-        # At a fixed point of expectation propagation, the gradient is that of its Gaussian stand-ins.
-        for _ in range(1 if self.sample.likelihood.conjugate else 3):
-            if not self.sample.likelihood.conjugate:
-                process = Process(JointPrior(layout, start, self.kernel), self.sample)
-                self._y, self._site_noise = process.factor @ process.residual, process.noise
-            optimum = minimise(self, start, layout.lower, layout.upper, tolerance)
-            if np.array_equal(optimum.point, start):
-                break
-            start = optimum.point
-        return optimum
+    def improve(self, point: Floats, search: TermSearch, sweeps: int, tolerance: float) -> Optimum:
+        """One round of the fit. The terms go first, since the relevances would otherwise fit what is theirs."""
+        layout, sample = self.layout, self.sample
+        if not sample.likelihood.conjugate:
+            # At a fixed point of expectation propagation, the gradient is that of its Gaussian stand-ins.
+            process = Process(JointPrior(layout, point, self.kernel, search.terms), sample)
+            self._y, self._site_noise = process.factor @ process.residual, process.noise
+        prior = JointPrior(layout, point, self.kernel)
+        points = prior.embed(sample.x)
+        shared, effect = prior.kernels(points, points, slice(None))
+        sizes, vectors = np.linalg.eigh(prior.couplings[1])  # The least is 0.
+        loadings = (vectors[:, 1:] * np.sqrt(sizes[1:]))[sample.arm].T
+        coupling = loadings.T @ loadings
+        rest = shared + coupling * effect + (self._levels - layout.constant)
+        rest.reshape(-1)[:: len(rest) + 1] += prior.noise[sample.arm] if self._site_noise is None else self._site_noise
+        self.additive = search.kernels()
+        for _ in range(sweeps):
+            inverse = invert_factor(cholesky(rest + self.additive[0] + coupling * self.additive[1]))
+            residual = inverse @ self._y
+            search.sweep(inverse, residual, loadings)
+            self.additive = search.kernels()
+        if sweeps and self._site_noise is None:
+            layout.free_arm_noise(spreads_differ(residual @ inverse / (inverse**2).sum(axis=0), self._in_arm))
+        return minimise(self, point, layout.lower, layout.upper, tolerance)
 
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
         layout, arm, in_arm, n = self.layout, self.sample.arm, self._in_arm, len(self._y)
@@ -204,10 +281,12 @@ class JointLikelihood:
         effect = inner * prior.linear[1]
         effect += smooth[1]
         effect += prior.constant
+        effect += self.additive[1]
         covariance = effect * coupling
         covariance += smooth[0]
         covariance += inner * prior.linear[0]
         covariance += self._levels
+        covariance += self.additive[0]
         noise = prior.noise[arm] if self._site_noise is None else self._site_noise
         covariance.reshape(-1)[:: n + 1] += noise
         factor = cholesky(covariance)

@@ -12,18 +12,14 @@ RadialKernel = Callable[[Floats], tuple[Floats, Floats]]
 ROOT_5 = 5**0.5
 
 
-def matern52(squared: Floats) -> tuple[Floats, Floats]:
-    """(1 + s + s^2/3) exp(-s) with s = sqrt(5) r."""
-    s = np.sqrt(squared)
-    s *= -ROOT_5
-    decay = np.exp(s)
-    slope = np.subtract(1.0, s, out=s)
-    slope *= decay
-    decay *= squared
-    decay *= 5 / 3
-    decay += slope
-    slope *= -5 / 6
-    return decay, slope
+def rational_quadratic(squared: Floats) -> tuple[Floats, Floats]:
+    """(1 + r^2/4)^-2: a mixture of Gaussian kernels of many lengthscales, which needs no root and no exponential."""
+    base = squared + 4.0
+    np.divide(4.0, base, out=base)
+    correlation = base * base
+    base *= correlation
+    base *= -0.5
+    return correlation, base
 
 
 def product_matern52(x: Floats, y: Floats) -> Floats:

@@ -44,6 +44,10 @@ class Prior(ABC):
     def diagonals(self, x: Floats) -> Floats:
         """k_j(x, x): (J, n)."""
 
+    def variations(self) -> list[tuple[float, "Prior"]]:
+        """The priors that a unit's interval averages over, with their weights, from the least varying effect up."""
+        return [(1.0, self)]
+
     def cross(self, x: Floats, arm: Ints, y: Floats) -> Floats:
         """The covariance of each (x, arm) with y under every arm: (n, K, m)."""
         return self.couplings[:, arm].transpose(1, 2, 0) @ self.kernels(x, y, slice(None)).transpose(1, 0, 2)

@@ -47,6 +47,8 @@ def hyperparameters(state: State) -> dict[str, Any]:
     if not isinstance(prior, JointPrior):
         raise AceError("Only the joint and the paper's model have named hyperparameters. This study has another.")
     square, rates = float(prior.couplings[0, 0, 0]), prior.relevance / units
+    terms = np.zeros((2, len(names)))
+    terms[:, prior.terms.columns] = prior.terms.variances
     found: dict[str, Any] = {"mean": float(prior.mean[0])}
     for index, surface in enumerate(["shared", "effect"]):
         found[surface] = {
@@ -54,12 +56,16 @@ def hyperparameters(state: State) -> dict[str, Any]:
             "slope_variances": by_column(square * prior.linear[index].item() * rates**2),
             "variance": square * prior.smooth[index].item(),
             "lengthscales": by_column(1 / (rates * prior.sharpness[index].item() ** 0.5)),
+            "term_variances": by_column(square * terms[index]),
         }
     found["coding"] = dict(zip(design.arms, prior.pi.tolist(), strict=True))
     if design.family.likelihood.conjugate:
         found["noise"] = dict(zip(design.arms, prior.noise.tolist(), strict=True))
     flags = [0.0] * len(scaling.flagged)
-    return found | {"centres": by_column(np.array([*compress(scaling.centre, kept), *flags]))}
+    return found | {
+        "centres": by_column(np.array([*compress(scaling.centre, kept), *flags])),
+        "scales": by_column(units),
+    }
 
 
 def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:

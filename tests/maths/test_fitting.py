@@ -6,13 +6,14 @@ from scipy import optimize, special, stats
 
 from ace_py.estimators.propensity import Logistic
 from ace_py.maths.joint import MEDIANS, JointLikelihood, JointPrior
-from ace_py.maths.kernels import matern52
+from ace_py.maths.kernels import rational_quadratic
 from ace_py.maths.likelihoods import PROBIT, expectation_propagation
 from ace_py.maths.optimise import minimise
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import representatives
 from ace_py.maths.separate import ProfileLikelihood
+from ace_py.maths.terms import TermSearch
 
 seeds = st.integers(0, 10**6)
 
@@ -27,7 +28,9 @@ def assert_gradient_is_numerical(objective, point):
 def joint_likelihood(rng, arms, columns, n=15):
     x = rng.normal(size=(n, columns))
     y = np.sin(x.sum(axis=1)) + rng.normal(0, 0.3, n)
-    return JointLikelihood(Sample(x, np.arange(n) % arms, y, arms), matern52, MEDIANS)
+    likelihood = JointLikelihood(Sample(x, np.arange(n) % arms, y, arms), rational_quadratic, MEDIANS)
+    likelihood.additive = TermSearch(x, None).kernels()
+    return likelihood
 
 
 @given(seeds, st.integers(2, 4), st.integers(0, 4))
@@ -51,7 +54,7 @@ def test_the_likelihood_is_that_of_the_prior_that_the_posterior_uses(seed):
     likelihood = joint_likelihood(rng, 3, 2)
     layout, sample = likelihood.layout, likelihood.sample
     point = rng.normal(layout.centre, layout.spread)
-    factor = Process(JointPrior(layout, point, matern52), sample).factor
+    factor = Process(JointPrior(layout, point, rational_quadratic, TermSearch(sample.x, None).terms), sample).factor
     density = stats.multivariate_normal(cov=factor @ factor.T).logpdf(sample.y) + 7.5 * np.log(2 * np.pi)
     assert likelihood(point)[0] - layout.penalty(point)[0] == pytest.approx(-density)
 
@@ -67,7 +70,7 @@ def test_the_search_reaches_scipys_optimum():
 def test_expectation_propagation_matches_importance_sampling():
     rng = np.random.default_rng(0)
     x, y = np.linspace(0, 3, 6), np.array([0.0, 0, 1, 0, 1, 1])
-    covariance = 1 + 2 * matern52(np.subtract.outer(x, x) ** 2)[0]
+    covariance = 1 + 2 * rational_quadratic(np.subtract.outer(x, x) ** 2)[0]
     value, noise = expectation_propagation(covariance, y)
     gain = covariance @ np.linalg.inv(covariance + np.diag(noise))
     risk = PROBIT.linearise(gain @ value, (covariance - gain @ covariance).diagonal()).mean

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Context
 from ace_py.maths.joint import MEDIANS, JointPrior, Layout
-from ace_py.maths.kernels import matern52
+from ace_py.maths.kernels import rational_quadratic
 from ace_py.maths.likelihoods import GAUSSIAN
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process, Target
 from ace_py.maths.separate import SeparatePrior
+from ace_py.maths.terms import Terms
 
 
 class Case:
@@ -22,7 +23,10 @@ class Case:
         self.arms = arms
         if joint:
             layout = Layout(arms, columns, GAUSSIAN, MEDIANS)
-            self.prior = JointPrior(layout, rng.normal(layout.centre, layout.spread), matern52, 3.0, 2.0)
+            terms = Terms(np.arange(columns)[::2], rng.uniform(0, 0.3, (2, (columns + 1) // 2)))
+            self.prior = JointPrior(
+                layout, rng.normal(layout.centre, layout.spread), rational_quadratic, terms, 3.0, 2.0
+            )
         else:
             rates = rng.uniform(0.3, 3, (arms, columns))
             self.prior = SeparatePrior(

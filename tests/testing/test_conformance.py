@@ -6,7 +6,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT
-from ace_py.maths.kernels import matern52
+from ace_py.maths.kernels import rational_quadratic
 from ace_py.scenarios import SCENARIOS
 
 OURS = [(name, "observed") for name in (*FOR_PRECISION, "space-filling")]
@@ -25,7 +25,7 @@ def test_our_acquisitions_conform(name, scenario):
 
 
 def test_our_kernel_and_models_conform():
-    result = ace.check_plug_in(kernel=matern52, model="paper")
+    result = ace.check_plug_in(kernel=rational_quadratic, model="paper")
     assert result
     assert set(result.summary().part) == {"kernel", "model with this kernel", "model"}
 
