@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py.maths.linalg import Bools, Floats, Ints
+from ace_py.maths.prognosis import Score
 from ace_py.maths.scaling import fences
 from ace_py.outcomes import Outcome, PseudoOutcome
 
@@ -71,7 +72,9 @@ class Data:
     def __init__(self, columns: int, arms: int, family: Outcome, screens: bool = True) -> None:
         self.arms, self.family, self.size = arms, family, 0
         self.x: Floats = np.empty((0, columns))
-        """A wild value is missing here, so that no model sees it."""
+        """A wild value is missing here, so that no model sees it. If there is a `score`, it is the last column."""
+        self.score: Score | None = None
+        """The prognostic score that a history has taught."""
         self.factors: Ints | None = None
         self.propensity: Floats = np.empty(0)
         """The known chance of the second arm, or NaN."""
@@ -149,7 +152,7 @@ class Data:
         self.wild: dict[tuple[int, int], float] = {}
         """The wild values, by row and column."""
         self.rescreenings = 0
-        """How often earlier units' covariates have changed: by a correction, or because others showed them wild."""
+        """How often earlier units' covariates have changed: by a correction, a score, or being found wild."""
         self.changes: list[Change] = []
         self.rewritten = 0
         """The last revision that altered what was already known. Whatever was cached before it is void."""
@@ -166,6 +169,11 @@ class Data:
     def changed_course(self) -> bool:
         """Whether some unit could not have had every arm."""
         return bool(self.opened.any() or not self.open_arms.all())
+
+    @property
+    def columns(self) -> int:
+        """Those of `x` that hold covariates."""
+        return self.x.shape[1] - (self.score is not None)
 
     def rows_since(self, revision: int, kind: str) -> list[int]:
         """The rows of the later changes of one kind, in order."""
@@ -235,12 +243,12 @@ class Data:
         return self.free[: self.size] & ~np.isin(self.cluster[: self.size], list(self.leaders))
 
     def as_given(self) -> Units:
-        """Every unit, with its wild values."""
+        """Every unit, with its wild values and without its score."""
         units = self.units(slice(self.size))
-        x = units.x.copy()
+        x = units.x[:, : self.columns].copy()
         for cell, value in self.wild.items():
             x[cell] = value
-        return replace(units, x=x)
+        return replace(units, x=x, factors=None if self.factors is None else self.factors[: self.columns])
 
     def as_first_given(self) -> tuple[Units, list[Units]]:
         """`as_given`, before any correction; and what each correction then made of its unit, in order."""
@@ -265,18 +273,19 @@ class Data:
         return self.units(self.population_rows()) if self.population is None else self.population
 
     def screened(self, x: Floats) -> Floats:
-        """Covariates of units to predict for, with the study's own wild values missing. Other extremes are kept."""
+        """Units to predict for, with their scores, and the study's own wild values missing. Other extremes are kept."""
         wild = {(column, value) for (_, column), value in self.wild.items()} | self._wild_in_population
         x = x.copy() if wild else x
         for column, value in wild:
             x[x[:, column] == value, column] = np.nan
-        return x
+        return self._scored(x)
 
     def append(self, units: Units, member: bool = True) -> Ints:
         """Arrivals or more of the pool; or, with `member=False`, units from outside the design. Returns their rows."""
-        start, self.size, self.factors = self.size, self.size + len(units), units.factors
+        start, self.size = self.size, self.size + len(units)
+        self._set_factors(units.factors)
         columns = {
-            "x": units.x,
+            "x": self._scored(units.x),
             "propensity": np.nan if units.propensity is None else units.propensity,
             "weight": 1.0 if units.weight is None else units.weight,
             "cost": float(member) if units.cost is None else units.cost,
@@ -300,23 +309,37 @@ class Data:
             self.arrived = range(start, self.size) if member else self.arrived
             self.changes.append(Change("append", start, self.size))
             # Values are judged afresh as the units grow by a quarter, or when one passes a fence.
-            if self.size >= self._screen_at or ((units.x < self._fences[0]) | (units.x > self._fences[1])).any():
+            x = units.x[:, : self.columns]
+            if self.size >= self._screen_at or ((x < self._fences[0]) | (x > self._fences[1])).any():
                 self._screen(start)
         return np.arange(start, self.size)
 
     def recode(self, x: Floats) -> None:
-        """Every unit's covariates in other columns, as when a category gains a level."""
-        self.x = np.zeros((len(self.free), x.shape[1]))
+        """Every unit's covariates in other columns, as when a category gains a level. A score of the old ones goes."""
+        self.x, self.score = np.zeros((len(self.free), x.shape[1])), None
         self.x[: self.size], self.wild = x, {}
         self._screen(0)
         self._rewrite(Change("recode", 0))
 
+    def set_score(self, score: Score | None) -> None:
+        """Gives every unit, now and later, the score as one more covariate, in place of any that it had."""
+        self.x, self.score = self.x[:, : self.columns], None
+        if score is not None:
+            self.x, self.score = np.column_stack([self.x, score(self.x)]), score
+        self._set_factors(self.factors)
+        if self.population is not None:
+            self.population = replace(self.population, x=self._scored(self.population.x))
+        self.rescreenings += 1
+        self._rewrite(Change("set_score", 0, values=score))
+
     def set_population(self, units: Units) -> None:
         """The units that estimates are about."""
+        units = replace(units, x=units.x[:, : self.columns])
         low, high = fences(units.x) if self._screens else (-np.inf, np.inf)
         wild = (units.x < low) | (units.x > high)
         self._wild_in_population = {(column, units.x[row, column]) for row, column in np.argwhere(wild).tolist()}
-        self.population = replace(units, x=np.where(wild, np.nan, units.x)) if self._wild_in_population else units
+        x = np.where(wild, np.nan, units.x) if self._wild_in_population else units.x
+        self.population = replace(units, x=self._scored(x))
         self._rewrite(Change("set_population", 0))
 
     def enrol(self, row: int, arm: int, probabilities: Floats | None) -> None:
@@ -382,6 +405,7 @@ class Data:
         """One unit's right covariates. Once it is enrolled, it stays in the stratum in which it was assigned."""
         self.corrected.append((row, self.as_given().take(np.array([row]))))
         self.wild = {cell: value for cell, value in self.wild.items() if cell[0] != row}
+        unit = replace(unit, x=self._scored(unit.x))
         self.units(slice(self.size)).put(row, replace(unit, stratum=None) if row in self.enrolled else unit)
         self._screen(self.size)
         self.rescreenings += 1
@@ -470,13 +494,23 @@ class Data:
         self.arm_counts[arm] += 1
         self.arm[row] = arm
 
+    def _scored(self, x: Floats) -> Floats:
+        """The columns of `self.x`, from covariates that may already have a score beside them."""
+        x = x[:, : self.columns]
+        return x if self.score is None else np.column_stack([x, self.score(x)])
+
+    def _set_factors(self, factors: Ints | None) -> None:
+        self.factors = None if factors is None else factors[: self.columns]
+        if self.factors is not None and self.score is not None:
+            self.factors = np.append(self.factors, self.factors.max() + 1)
+
     def _rewrite(self, change: Change) -> None:
         self.changes.append(change)
         self.rewritten = self.revision
 
     def _screen(self, earlier: int) -> None:
         """Judges every value. If the verdict changes for any of the `earlier` rows, caches are void."""
-        x, before = self.x[: self.size], self.wild.keys()
+        x, before = self.x[: self.size, : self.columns], self.wild.keys()
         self._screen_at = 1.25 * self.size
         if not self._screens:
             return
@@ -486,5 +520,7 @@ class Data:
         cells = np.flatnonzero((x < self._fences[0]) | (x > self._fences[1]))
         self.wild = {divmod(cell, x.shape[1]): float(x.flat[cell]) for cell in cells.tolist()}
         x.flat[cells] = np.nan
+        if self.score is not None and (rows := [row for row, _ in before | self.wild.keys()]):
+            self.x[rows] = self._scored(x[rows])
         if before != {cell for cell in self.wild if cell[0] < earlier}:
             self.rescreenings, self.rewritten = self.rescreenings + 1, self.revision

@@ -6,6 +6,7 @@ FILE_BYTES = 2_000_000_000
 UNITS = 5_000_000
 ENROLLED = 10_000
 """A Gaussian process is cubic in its observations. Bandits that use none are bound only by `UNITS`."""
+HISTORY = 1_000_000
 COVARIATES = 500
 CATEGORIES = 200
 COLUMNS = 1_000

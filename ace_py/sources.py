@@ -8,6 +8,7 @@ from ace_py.data import Data
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prior import Model, Sample
 from ace_py.maths.scaling import Scaling
+from ace_py.maths.scored import with_score
 from ace_py.maths.sources import cell_counts, comparable, linked_arms, source_levels
 
 STRAY = 20
@@ -122,6 +123,12 @@ def by_period(data: Data, rows: list[int], sample: Sample, residuals: Floats) ->
     source[own] = np.where(back, source.max() + back, 0)
     levels = source_levels(source, sample.arm, sample.y, data.arms)[source] if sample.likelihood.conjugate else 0.0
     return replace(sample, y=sample.y - levels, source=source)
+
+
+def model_for(data: Data, model: Model, scaling: Scaling) -> Model:
+    """With a slope on the prognostic score, if there is one and the scaling has kept it."""
+    kept = scaling.columns[0]
+    return with_score(model, sum(kept) - 1) if data.score is not None and kept[-1] else model
 
 
 def sample_of(

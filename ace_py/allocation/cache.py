@@ -17,7 +17,7 @@ from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import guessed_prior
 from ace_py.maths.process import Process, Target
 from ace_py.maths.scaling import Scaling, representatives
-from ace_py.sources import comparable_rows, sample_of
+from ace_py.sources import comparable_rows, model_for, sample_of
 
 Fit = dict[str, Any]
 """Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
@@ -125,7 +125,7 @@ class PosteriorCache:
         scaling = Scaling.of(data.x[: data.size], self._model.standardises)
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
-        parameters = self._model.fit(sample_of(data, self._model, scaling, rows), previous)
+        parameters = model_for(data, self._model, scaling).fit(sample_of(data, self._model, scaling, rows), previous)
         self.fit = {
             "count": len(rows),
             "digest": self._digest(rows),
@@ -158,7 +158,7 @@ class PosteriorCache:
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
         else:
-            prior = model.prior(fit["parameters"], sample)
+            prior = model_for(data, model, scaling).prior(fit["parameters"], sample)
         fitted = comparable_rows(data, known[:count])
         weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
         process = Process(prior, sample)

@@ -17,7 +17,7 @@ from ace_py.version import __version__
 # Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
 COMMANDS = {
     "demo": "demo",
-    **dict.fromkeys(["init", "ask", "tell", "add", "amend", "extend-pool"], "study"),
+    **dict.fromkeys(["init", "ask", "tell", "add", "add-history", "amend", "extend-pool"], "study"),
     **dict.fromkeys(
         ["withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"], "protocol"
     ),

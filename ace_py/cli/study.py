@@ -30,6 +30,7 @@ from ace_py.estimators.scales import SCALES
 from ace_py.scenarios import SCENARIOS
 from ace_py.study import commands, queries
 from ace_py.study.commands import Receipt
+from ace_py.study.history import HistoryReceipt
 from ace_py.study.queries import has_covariates, overview
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
@@ -179,7 +180,7 @@ def _listing_first_covariates(study: Study) -> Iterator[None]:
         say("\n  ".join(["Covariates:", *study.read(overview).described]))
 
 
-def _acknowledge(receipt: Receipt, as_json: bool) -> None:
+def _acknowledge(receipt: Receipt | HistoryReceipt, as_json: bool) -> None:
     say(receipt)
     if as_json:
         print_json([asdict(receipt)])
@@ -346,3 +347,15 @@ def report(path: str, output: str | None, title: str | None, individuals: bool, 
 
     page = write_report(Study.open(path), output, level=level, title=title, individuals=individuals, blind=blind)
     say(f"Wrote {page}.")
+
+
+@click.command()
+@study_argument
+@click.argument("file")
+@real_option
+@file_options
+@json_option
+def add_history(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+    """Learn from earlier units how outcomes depend on covariates. FILE has the outcome, covariates, and perhaps arm."""
+    study = Study.open(path)
+    _acknowledge(study.add_history(_read(study, file, real, reading), real=real), as_json)

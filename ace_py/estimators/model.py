@@ -16,7 +16,7 @@ from ace_py.maths.inference import Inference
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.process import Target
 from ace_py.maths.scaling import Scaling, representatives
-from ace_py.sources import by_period, evenly_contrasted, sample_of, with_contrasts
+from ace_py.sources import by_period, evenly_contrasted, model_for, sample_of, with_contrasts
 
 MOST_LOPSIDED = 3
 VARIANCE_POINTS = 4096
@@ -36,12 +36,13 @@ class FittedModel:
         even = design.assigns and not (model.levels_sources or model.is_fixed)
         self._rows = evenly_contrasted(data, rows, 1 if even else MOST_LOPSIDED)
         self.scaling = Scaling.of(data.x[: data.size], model.standardises)
+        scored = model_for(data, model, self.scaling)
         with one_thread(len(self._rows)):
-            self.inference = Inference(model, sample_of(data, model, self.scaling, self._rows))
+            self.inference = Inference(scored, sample_of(data, model, self.scaling, self._rows))
             if model.levels_sources and data.probabilities:
                 (mean, sd), sample = self.inference.leave_one_out(), self.inference.sample
                 if periods := by_period(data, self._rows, sample, (sample.y - mean) / np.maximum(sd, 1e-300)):
-                    self.inference = Inference(model, periods)
+                    self.inference = Inference(scored, periods)
         fitted = with_contrasts(data, rows)
         self._weighting = Weighting(design, data.x[fitted], data.arm[fitted])
         self._population = data.population_units()

@@ -7,13 +7,14 @@ import numpy as np
 from ace_py import checks
 from ace_py.allocation.coin import TIE, generator
 from ace_py.allocation.engine import Engine
-from ace_py.data import Data
+from ace_py.data import Change, Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import AipwScores
 from ace_py.estimators.base import Contrasts
 from ace_py.estimators.follow_up import FollowUp
 from ace_py.estimators.least_squares import LeastSquares
+from ace_py.maths.prognosis import Score
 
 DRAWS = 199
 MOST_DRAWS = 100_000
@@ -55,11 +56,11 @@ def randomisation_test(design: Design, data: Data, seed: int, draws: int = DRAWS
 
 def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Data:
     """The same units and outcomes under another seed. Each decision knows only what the study knew at that time."""
-    (given, corrections), again = data.as_first_given(), design.new_data(data.x.shape[1])
+    (given, corrections), again = data.as_first_given(), design.new_data(data.columns)
     again.seeds = dict(data.seeds) if own_coins else {}
     named = np.array(sorted(data.probabilities), np.intp) if design.chooses else None
     engine, order = Engine(design, seed, again, named), list(data.probabilities)
-    for kind, row, arm, values in data.changes:
+    for place, (kind, row, arm, values) in enumerate(data.changes):
         if kind == "append":
             again.append(given.take(slice(row, arm)), bool(data.member[row]))
         elif kind == "enrol":
@@ -71,6 +72,9 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
             again.correct(row, corrections.pop(0))
         elif kind == "recode":
             engine.fit = None
+        elif kind == "set_score":
+            again.set_score(_score_in_last_columns(data.changes[place:]))
+            engine.fit = None
         elif kind == "set_population":
             assert data.population is not None
             again.set_population(data.population)
@@ -81,6 +85,12 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
         else:
             getattr(again, kind)(row, values, None if row in data.probabilities else arm)
     return again
+
+
+def _score_in_last_columns(changes: list[Change]) -> Score | None:
+    """A replay has the study's last columns throughout, so a score of earlier ones gives way to its successor."""
+    start = max((place for place, change in enumerate(changes) if change.kind == "recode"), default=0)
+    return next((change.values for change in changes[start:] if change.kind == "set_score"), None)
 
 
 def _repeats(design: Design, data: Data, seed: int) -> bool:

@@ -14,10 +14,12 @@ from ace_py.allocation.open_arms import OpenArmsEngine
 from ace_py.design import Design
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
+from ace_py.maths.prognosis import Score
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
 from ace_py.tables.cells import as_text
 from ace_py.tables.covariates import Covariate
+from ace_py.tables.history import EarlierUnits, history_of
 from ace_py.tables.schema import Schema
 from ace_py.version import __version__
 
@@ -38,8 +40,10 @@ class Event(ABC):
 
     def adopt_covariates(self, store: Store) -> None:
         if "covariates" in self.fields:
-            stored = self.fields["covariates"]
-            store.adopt(Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in stored)))
+            store.adopt(self.schema("covariates"))
+
+    def schema(self, field: str) -> Schema:
+        return Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in self.fields[field]))
 
 
 class Created(Event):
@@ -83,6 +87,27 @@ class PopulationGiven(UnitsCame):
 def in_log(column: str) -> str:
     """The log's name for a column of an outcome's type. Its own `event` is the kind of entry."""
     return "had_event" if column == "event" else column
+
+
+class HistoryGiven(Event):
+    """Earlier units, which have no row number."""
+
+    def apply(self, store: Store) -> None:
+        batch = Batch.of(self.entry, len(self.fields["columns"]))
+        store.history.append(EarlierUnits(self.schema("columns"), batch.values, **batch.extras))
+        store.explained = None
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"units": self.fields["count"]}
+
+
+class ScoreLearned(Event):
+    """It is logged, so that a reopened study has the same one and need not learn it again."""
+
+    def apply(self, store: Store) -> None:
+        score = self.fields["score"]
+        store.data.set_score(None if score is None else Score.of(score))
+        store.fit, store.explained = None, self.fields["explained"]
 
 
 class UnitEvent(Event):
@@ -242,6 +267,8 @@ EVENTS: dict[str, type[Event]] = {
     "arrivals": UnitsCame,
     "outside": OutsidersCame,
     "population": PopulationGiven,
+    "history": HistoryGiven,
+    "score": ScoreLearned,
     "assign": Assigned,
     "tell": OutcomeCame,
     "update": Updated,
@@ -303,6 +330,10 @@ class State(Store):
         self.unsettled = True
         self.journal.append(kind, fields | {"by": author()}, data)
         self.catch_up()
+        if self.history and self.explained is None and self.roster.settled:
+            history = history_of(self.history, self.roster.schema)
+            score = history.score and history.score.settings()
+            self.write("score", {"score": score, "explained": history.explained()[0]})
 
     def write_event(self, kind: str, row: int, **fields: Any) -> None:
         if kind == "assign" and self.concealed:

@@ -13,6 +13,7 @@ from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.study.journal import Entry
 from ace_py.tables.covariates import level_key
+from ace_py.tables.history import EarlierUnits
 from ace_py.tables.ids import id_key
 from ace_py.tables.schema import Schema, numbered, stratum_positions
 
@@ -165,6 +166,9 @@ class Store:
         self.data = design.new_data(0)
         self.fit: Fit | None = None
         """The hyperparameters of the last decision."""
+        self.history: list[EarlierUnits] = []
+        self.explained: float | None = None
+        """The share of the history's variance that its score explains. None while the score is yet to be learned."""
         self.keys: dict[str, dict[str, Any]] = {}
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
         self.closed = False
@@ -175,6 +179,7 @@ class Store:
         roster.adopt(schema)
         roster.strata = stratum_positions(schema, self.design)
         self.design, self.fit = self.stated_design.for_columns(schema.column_labels), None
+        self.explained = None
         self.data.recode(schema.encode(roster.all_values()))
         self.data.corrected = [
             (row, replace(unit, x=schema.encode(before.values)))

@@ -23,6 +23,7 @@ from ace_py.periods import with_new_arm
 from ace_py.study import commands, corrections, course, numbers, queries, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
+from ace_py.study.history import HistoryReceipt, add_history
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
 from ace_py.study.queries import Status, status
 from ace_py.study.verify import Verification, verify
@@ -168,6 +169,13 @@ class Study:
         """Record `units` run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
         table = self._table(units, "the added units", real)
         return self.run(commands.add, table)
+
+    def add_history(self, history: TableLike, *, real: Real = None) -> HistoryReceipt:
+        """Learn from a `history` of earlier units how outcomes depend on covariates. It never teaches the effect.
+
+        The table has the outcome, some or all of the covariates, and optionally each unit's arm.
+        """
+        return self.run(add_history, self._table(history, "the history", real))
 
     def withdraw(self, ids: Any, reason: str = "") -> int:
         """Stop offering and awaiting the units with these `ids`, for a `reason`. Returns how many left.

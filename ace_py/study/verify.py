@@ -13,10 +13,13 @@ from ace_py.periods import open_design
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry, Journal
+from ace_py.tables.history import history_of
 from ace_py.version import __version__
 
 TOLERANCE = 1e-6
 """In a probability: other machines round differently."""
+SCORE_TOLERANCE = 1e-4
+"""In the standard deviations of the history's outcomes."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ def verify(journal: Journal, design: Design) -> Verification:
     decisions = recomputed = 0
     joint = range(0)
     for entry in journal.entries:
+        if entry.kind == "score" and entry.version == __version__:
+            state.catch_up(entry.number)
+            if not _score_follows(state):
+                problem = "its prognostic score is not the one that the history gives."
+                return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
         if entry.kind != "assign":
             continue
         state.catch_up(entry.number - 1)
@@ -73,6 +81,16 @@ def verify(journal: Journal, design: Design) -> Verification:
         decisions, recomputed = decisions + 1, recomputed + recompute
     state.catch_up()
     return Verification(True, len(journal.entries), decisions, recomputed, checksum)
+
+
+def _score_follows(state: State) -> bool:
+    if not state.history:
+        return False
+    history, logged = history_of(state.history, state.roster.schema), state.data.score
+    if logged is None or history.score is None:
+        return logged is history.score
+    x = np.concatenate([history.x, state.data.x[: state.data.size, :-1]])
+    return bool(np.allclose(logged(x), history.score(x), 0, SCORE_TOLERANCE))
 
 
 def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None:

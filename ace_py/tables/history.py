@@ -1,0 +1,71 @@
+"""Tables of earlier units: read with columns of their own, and put into a study's columns whenever those change."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ace_py.errors import AceError, notify
+from ace_py.maths.linalg import Floats
+from ace_py.maths.prognosis import History
+from ace_py.tables.cells import as_key
+from ace_py.tables.covariates import Covariate
+from ace_py.tables.schema import Schema, default_covariates
+from ace_py.tables.table import Table
+
+
+@dataclass(frozen=True)
+class EarlierUnits:
+    """One table: `values` (units, covariates) as its own `schema` reads them, and each unit's response and arm."""
+
+    schema: Schema
+    values: Floats
+    response: Floats
+    arm: Floats
+
+    def encoded(self, schema: Schema) -> Floats:
+        """In a study's columns. Those that the table lacks, and categories that the study lacks, are missing."""
+        own = {as_key(covariate.name): position for position, covariate in enumerate(self.schema.covariates)}
+        values = np.full((len(self.values), len(schema.covariates)), np.nan)
+        for position, covariate in enumerate(schema.covariates):
+            if (place := own.get(as_key(covariate.name))) is not None:
+                values[:, position] = _as(covariate, self.schema.covariates[place], self.values[:, place])
+        return schema.encode(values)
+
+
+def history_of(tables: Sequence[EarlierUnits], schema: Schema) -> History:
+    source = np.repeat(np.arange(len(tables)), [len(each.values) for each in tables])
+    x, y = np.concatenate([each.encoded(schema) for each in tables]), np.concatenate([each.response for each in tables])
+    return History.of(x, y, np.concatenate([each.arm for each in tables]).astype(np.intp), source)
+
+
+def possible_covariates(table: Table, taken: Collection[str], categorical: Collection[str]) -> Schema:
+    """For a study whose covariates are not known yet: every column that could be one."""
+    kept, declared = [], set(map(as_key, categorical))
+    for name in table.names:
+        covariate = Covariate(name, "category" if as_key(name) in declared else "unknown")
+        try:
+            if default_covariates(table, [*taken, *(other for other in table.names if other != name)]):
+                kept.append(covariate.read(table)[0])
+        except AceError as reason:
+            notify(f"Column {name!r} is left out of the history. {reason}")
+    return Schema(tuple(kept))
+
+
+def _as(wanted: Covariate, given: Covariate, values: Floats) -> Floats:
+    """Values that were read as `given`, read again as `wanted`."""
+    if wanted.kind == given.kind == "number":
+        return values
+    present, converted = ~np.isnan(values), np.full(len(values), np.nan)
+    distinct, position = np.unique(values[present], return_inverse=True)
+    is_number = given.kind == "number" or (given.kind, wanted.kind) == ("boolean", "number")
+    cells = distinct.tolist() if is_number else [given.levels[int(code)] for code in distinct]
+    if cells and "unknown" not in (wanted.kind, given.kind):
+        try:
+            codes = wanted.read(Table([wanted.name], [np.array(cells, object)], "the history"))[1]
+        except AceError:
+            notify(f"{wanted.name!r} is a {wanted.kind} in the study, but not in the history, which cannot use it.")
+        else:
+            unseen = codes >= (np.inf if wanted.kind == "number" else len(wanted.levels))
+            converted[present] = np.where(unseen, np.nan, codes)[position]
+    return converted

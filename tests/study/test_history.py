@@ -1,0 +1,173 @@
+"""Earlier units teach how outcomes depend on covariates, and never the effect."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import ace_py as ace
+from ace_py.cli import main
+from ace_py.estimators.randomisation import replay
+from ace_py.maths.prognosis import History
+
+pytestmark = pytest.mark.filterwarnings("ignore:New in column")
+
+NAMES = [*"abcdefgh", "site"]
+
+
+def people(size, seed, start=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(size, 8)), columns=NAMES[:8]).assign(site=rng.choice(list("xyz"), size))
+    mean = np.sin(2 * table.a) + (table.b > 0) * table.c + 1.0 * (table.site == "y")
+    return table.assign(id=np.arange(size) + start, outcome=mean + 0.3 * rng.normal(size=size))
+
+
+EARLIER, NOW = people(500, 1, start=1000), people(40, 2)
+
+
+def run(history=None, path=None, batch=8, scenario="arrivals", at=0, **settings):
+    """The true effect is 1. With a `path`, the study is reopened for every batch."""
+    pool = NOW[["id", *NAMES]] if scenario == "pool" else None
+    study = ace.Study(ace.Design(scenario, **settings), pool=pool, seed=3, path=path)
+    for start in range(0, 32, batch):
+        study = study if path is None else ace.Study.open(path)
+        if history is not None and start == at:
+            study.add_history(history)
+        given = study.ask(arrivals=NOW[["id", *NAMES]][start : start + batch]) if pool is None else study.ask(batch)
+        outcome = NOW.outcome[given.id.astype(int)].to_numpy() + (given.arm == "treatment").to_numpy()
+        study.tell({"id": list(given.id), "outcome": outcome})
+    return study
+
+
+def decisions(study):
+    return study.log().query("event == 'assign'")[["id", "arm", "probability"]].to_numpy().tolist()
+
+
+def test_the_score_finds_curves_and_products_and_knows_its_worth():
+    x = people(3000, 4).drop(columns=["id"]).assign(site=lambda t: 1.0 * (t.site == "y")).to_numpy()
+    history = History.of(x[:1000, :-1], x[:1000, -1])
+    fresh = np.corrcoef(history.score(x[1000:, :-1]), x[1000:, -1])[0, 1] ** 2
+    share, error = history.explained()
+    assert fresh > 0.85 and abs(share - fresh) < 3 * error + 0.02
+
+
+def test_the_score_solves_its_ridge_regression():
+    history = History.of(EARLIER[NAMES[:8]].to_numpy(), EARLIER.outcome.to_numpy())
+    features, score = history.score.features(history.x), history.score
+    solved = np.linalg.solve(np.cov(features.T) * 499 + np.diag(score.penalty), features.T @ history.y)
+    np.testing.assert_allclose(features @ solved, score(history.x), atol=1e-8)
+
+
+@pytest.mark.parametrize("model", ["joint", "paper"])
+def test_a_history_narrows_the_interval(model):
+    plain, taught = run(model=model), run(EARLIER, model=model)
+    for estimator in ("model", "aipw", "ancova"):
+        assert taught.estimate(estimator=estimator).se < 0.9 * plain.estimate(estimator=estimator).se
+    assert taught.estimate().lower < 1 < taught.estimate().upper
+    assert len(taught.unit_effects(NOW[NAMES][:3])) == 3
+
+
+def test_level_scale_and_effect_in_the_history_change_nothing():
+    treated = np.arange(len(EARLIER)) % 3 == 0
+    history = EARLIER.assign(arm=np.where(treated, "treatment", "control"))
+    first, second = run(history), run(history.assign(outcome=40 * history.outcome - 500 + 900 * treated))
+    assert decisions(first) == decisions(second)
+    assert first.estimate().value == pytest.approx(second.estimate().value, rel=1e-6)
+
+
+def test_noise_teaches_nothing():
+    noise = EARLIER.assign(outcome=np.random.default_rng(0).normal(size=len(EARLIER)))
+    assert run(noise).estimate() == run().estimate()
+
+
+@pytest.mark.parametrize(("scenario", "at"), [("arrivals", 0), ("arrivals", 16), ("pool", 16)])
+def test_a_reopened_study_agrees_and_verifies_and_replays(scenario, at, tmp_path):
+    stored, kept = (run(EARLIER, path, scenario=scenario, at=at) for path in (tmp_path / "study.ace", None))
+    assert decisions(stored) == decisions(kept) != decisions(run(scenario=scenario))
+    assert stored.verify().recomputed == 32
+    data = stored.engine.data
+    again = replay(stored.design, data, 3, own_coins=True)
+    assert np.array_equal(again.arm[:32], data.arm[:32]) and np.allclose(again.x[:32], data.x[:32])
+
+
+def test_verify_finds_a_score_that_the_history_does_not_give():
+    study = run(EARLIER)
+    score = study.engine.data.score
+    forged = replace(score, coefficient=-score.coefficient).settings()
+    study.run(lambda state: state.write("score", {"score": forged, "explained": 0.5}))
+    assert "prognostic score" in study.verify().problem
+
+
+def test_columns_may_be_absent_and_categories_come_in_any_order():
+    history = EARLIER.drop(columns=["d", "id"]).rename(columns={"site": "SITE"})
+    study = ace.Study(ace.Design("arrivals", covariates=NAMES), seed=1)
+    with pytest.warns(ace.AceWarning, match="for itself.*: d"):
+        assert study.add_history(history).explained is None
+    arrivals = NOW.sort_values("site", ascending=False)[["id", *NAMES]]
+    with pytest.warns(ace.AceWarning, match="New in column 'site'"):
+        for start in range(0, 40, 10):
+            study.ask(arrivals=arrivals[start : start + 10])
+    at_once = ace.Study(ace.Design("pool", covariates=NAMES), pool=arrivals)
+    with pytest.warns(ace.AceWarning, match="for itself"):
+        assert at_once.add_history(history).explained > 0.7
+    np.testing.assert_allclose(study.engine.data.x[:40, -1], at_once.engine.data.x[:40, -1], atol=1e-6)
+    assert study.verify()
+
+
+def test_a_correction_moves_the_score_and_a_typo_counts_as_missing():
+    study = run(EARLIER)
+    scores = [study.engine.data.x[0, -1]]
+    for value in (1e6, NOW.a[0]):
+        study.amend(0, covariates={"a": value}, reason="A slip")
+        data = study.engine.data
+        assert data.x[0, -1] == pytest.approx(data.score(data.x[:1, :-1])[0])
+        scores.append(data.x[0, -1])
+    assert scores[0] == pytest.approx(scores[2]) and abs(scores[0] - scores[1]) > 0.05
+
+
+@pytest.mark.parametrize(
+    ("settings", "outcomes"),
+    [
+        ({"outcome_type": "binary"}, lambda y: {"outcome": y > 0.3}),
+        ({"outcome_type": "count"}, lambda y: {"outcome": np.exp(y.clip(upper=2)).round()}),
+        ({"outcome_type": "ordinal", "levels": [0, 1, 2]}, lambda y: {"outcome": y.round().clip(0, 2)}),
+        ({"outcome_type": "time-to-event", "horizon": 3}, lambda y: {"outcome": np.exp(y), "event": y.index % 5 > 0}),
+    ],
+)
+def test_every_type_of_outcome(settings, outcomes):
+    study = ace.Study(ace.Design("pool", **settings), pool=NOW[["id", *NAMES]], seed=1)
+    assert study.add_history(EARLIER.assign(**outcomes(EARLIER.outcome))).explained > 0.3
+    for _ in range(2):
+        study.tell(NOW.assign(**outcomes(NOW.outcome)).loc[study.ask(20).id.astype(int)])
+    assert study.verify() and study.estimate().se < study.estimate(estimator="difference").se
+
+
+def test_what_is_refused():
+    study = run()
+    entries, own = study.entries, study.data()[["id", "outcome", *NAMES]]
+    for table, cause in [
+        (EARLIER.drop(columns="outcome"), "no column 'outcome'"),
+        (EARLIER.assign(outcome=np.nan), "no outcomes"),
+        (EARLIER[["outcome"]], "none of the study's covariates"),
+        (EARLIER.assign(a=EARLIER.a.mask(EARLIER.index == 3, -999)), "code for a missing value"),
+        (pd.concat([EARLIER, own]), "study's own units"),
+    ]:
+        with pytest.raises(ace.AceError, match=cause):
+            study.add_history(table)
+    assert study.entries == entries
+    for settings in ({"covariates": []}, {"propensity": lambda x: x[:, 0], "estimand": "atte"}):
+        with pytest.raises(ace.AceError, match="A history"):
+            ace.Study(ace.Design("arrivals", **settings)).add_history(EARLIER)
+
+
+def test_the_command_line_takes_a_history_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    NOW[["id", *NAMES]].to_csv("pool.csv", index=False)
+    EARLIER.to_csv("earlier.csv", index=False)
+    CliRunner().invoke(main, ["init", "s.ace", "--scenario", "pool", "--pool", "pool.csv"])
+    first, second = (CliRunner().invoke(main, ["add-history", "s.ace", "earlier.csv", "--json"]) for _ in range(2))
+    assert json.loads(first.stdout) == json.loads(second.stdout) and json.loads(first.stdout)[0]["units"] == 500
+    assert "Nothing changed" in second.stderr
