@@ -162,10 +162,12 @@ class Design(Settings):
         jobs = {column: job for job, column in named.items() if column}
         # A study of version 0.1.0 may have a covariate called outcome.
         jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
+        if "levels" in self.family.settings and self.levels is None:
+            raise AceError("An ordinal outcome needs its levels, the lowest first. Give --levels, or levels=.")
         check_endpoints(list(self.endpoints.values()), jobs)
         for name, endpoint in self.endpoints.items():
             family = endpoint.family
-            if family.pooled and (self.traits.counts_regret or (self.traits.seeks_outcomes and name == self.outcome)):
+            if family.pooled and self.traits.seeks_outcomes:
                 raise AceError(
                     f"The {self.scenario!r} scenario follows each unit's own result, but a {family.name} outcome is "
                     f"estimated from whole arms. Make {name!r} one number for each unit, such as a rate or a score, or "

@@ -17,6 +17,10 @@ DETAILS = ("levels", "horizon", "event", "exposure")
 """The settings that only some types of outcome take."""
 
 
+class AnyNumbers(tuple[str, ...]):
+    """Stands for the levels of a secondary ordinal outcome that has none listed."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """`columns` are the user's names for the type's own."""
@@ -38,6 +42,14 @@ class Endpoint:
     def name(self) -> str:
         return self.columns[0]
 
+    def settings(self) -> dict[str, Any]:
+        """Those of a design whose primary outcome this is."""
+        family = self.family
+        own = {"levels": family.levels or AnyNumbers(), "horizon": family.horizon}
+        own |= dict(zip(family.columns, self.columns, strict=True))
+        details = {name: own[name] if name in family.settings else None for name in DETAILS}
+        return {"outcome": self.name, "outcome_type": family.name, **details}
+
     @cached_property
     def in_words(self) -> bool:
         return not all(map(_is_number, self.family.levels))
@@ -54,6 +66,8 @@ class Endpoint:
 
 def checked_detail(name: str, value: Any) -> Any:
     """One of `DETAILS`, or the name of an outcome's column, in its plain form."""
+    if isinstance(value, AnyNumbers):
+        return value
     if name == "levels":
         plain = value if isinstance(value, str) or not np.iterable(value) else map(_label, value)
         levels = checks.names("levels", plain)
@@ -115,15 +129,13 @@ def takes(detail: str, family: Outcome, secondary: Any) -> bool:
 def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str]) -> None:
     """`taken` gives the job of each column that has another. Counts may share an exposure."""
     jobs = {column.casefold(): job for column, job in taken.items()}
-    for place, endpoint in enumerate(endpoints):
+    for endpoint in endpoints:
         family = endpoint.family
         if "horizon" in family.settings and not np.isfinite(family.horizon):
             raise AceError(
                 f"The time-to-event outcome {endpoint.name!r} needs a horizon: the time up to which the arms are "
                 "compared, in the outcome's own unit. Give --horizon, or horizon=."
             )
-        if "levels" in family.settings and not (family.levels or place):
-            raise AceError("An ordinal outcome needs its levels, the lowest first. Give --levels, or levels=.")
         for own, column in zip(family.columns, endpoint.columns, strict=True):
             job = f"the {own}" if own != family.columns[0] else "an outcome"
             other = jobs.get(column.casefold())

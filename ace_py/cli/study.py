@@ -32,6 +32,7 @@ from ace_py.study import commands, queries
 from ace_py.study.commands import Receipt
 from ace_py.study.history import HistoryReceipt
 from ace_py.study.queries import has_covariates, overview
+from ace_py.study.secondary import about
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
 from ace_py.tables.files import read_table
@@ -221,6 +222,7 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
 @click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the difference in means.")
+@click.option("--outcome", metavar="COLUMN", help="Give this outcome alone. Default: the primary, then the secondary.")
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
@@ -232,6 +234,7 @@ def estimate(
     estimator: str | None,
     contrast: str | None,
     scale: str | None,
+    outcome: str | None,
     by: str | None,
     arm_values: bool,
     test: bool,
@@ -240,7 +243,7 @@ def estimate(
     as_json: bool,
 ) -> None:
     """Estimate each contrast: value, se, lower, upper, p_value."""
-    if bool(estimator or contrast or scale or by) + arm_values + test > 1:
+    if bool(estimator or contrast or scale or by or outcome) + arm_values + test > 1:
         raise click.UsageError("--arm-values and --test each stand alone.")
     if draws is not None and not test:
         raise click.UsageError("--draws belongs to the randomisation test. Add --test, or leave it out.")
@@ -250,25 +253,34 @@ def estimate(
     if test:
         return print_table([asdict(study.randomisation_test(DRAWS if draws is None else draws))], as_json)
     if contrast is not None and by is not None:
-        rows = list(map(asdict, study.read(queries.effects_within, by, level, estimator, scale, [contrast])))
+        within = study.read(
+            lambda state: queries.effects_within(about(state, outcome), by, level, estimator, scale, [contrast])
+        )
+        rows = list(map(asdict, within))
     elif contrast is not None:
-        rows = [asdict(study.estimate(contrast, level, estimator, scale=scale))]
+        rows = [asdict(study.estimate(contrast, level, estimator, scale=scale, outcome=outcome))]
     else:
         rows = (
-            study.arm_values(level) if arm_values else study.estimates(level, estimator, scale=scale, by=by)
+            study.arm_values(level)
+            if arm_values
+            else study.estimates(level, estimator, scale=scale, by=by, outcome=outcome)
         ).to_dict("records")
     if as_json:
         return print_json(rows)
     shown = [name for name in _SHOWN if name != "p_value" or not arm_values]
     if by is not None:
         shown = [shown[0], "subgroup", *shown[1:7], "p_interaction", "n"]
+    if study.design.secondary and not arm_values:
+        shown = ["outcome", *shown]
+        if by is None:
+            shown.insert(shown.index("p_value") + 1, "p_holm")
     print_table([{name: row[name] for name in shown} for row in rows])
     if SCALES[rows[0]["scale"]].logarithmic:
         say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
     used = {row["estimator"] for row in rows}
     if study.design.assigns and "aipw" not in used and not (estimator or contrast or by):
         try:
-            study.estimates(level, "aipw", scale=scale)
+            study.estimates(level, "aipw", scale=scale, outcome=outcome)
         except AceError as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:

@@ -33,6 +33,8 @@ class Effect:
         p_value: Two-sided, for the hypothesis of no effect.
         scale: What `value` is, such as "difference" or "ratio".
         df: The interval's degrees of freedom, or NaN if it is not Student's.
+        outcome: The name of the outcome.
+        p_holm: For a secondary outcome, the p-value after Holm's adjustment over all of them.
     """
 
     contrast: str
@@ -49,9 +51,12 @@ class Effect:
     p_value: float = np.nan
     scale: str = "difference"
     df: float = np.nan
+    outcome: str = "outcome"
+    p_holm: float = np.nan
 
     def __str__(self) -> str:
         name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
+        name = name if self.outcome == "outcome" else f"{self.outcome}, {name}"
         return (
             f"{name}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
             f"{self.estimand} over {self.population}, from {self.n} outcomes"

@@ -1,6 +1,7 @@
 """The estimators by name, and how many more outcomes they need."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
 from ace_py.estimators.own import EstimatorFunction, OwnEstimator
+from ace_py.estimators.pseudo import pseudo_effects
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.linalg import Bools
@@ -63,13 +65,18 @@ def estimates(
     if data.changed_course:
         one = partial(estimates, level=level, estimator=chosen, scale=scale, among=among)
         return concurrent_effects(design, data, Contrasts.of(design, contrasts), one)
+    if design.family.pooled:
+        own = data if among is None else restricted(data, among).seen_as(design.family)
+        found = pseudo_effects(design, own, chosen, _estimate, Contrasts.of(design, contrasts), level, on)
+        return [replace(effect, outcome=design.outcome) for effect in found]
     if among is not None and isinstance(chosen, Aipw) and not design.traits.counts_regret:
         # The whole study's model predicts, but only the subgroup's own residuals correct it, so nothing is shrunk.
         estimate = partial(chosen.answer, EfficientAipw(design, data, among), level=level)
     else:
         own = data if among is None else restricted(data, among)
         estimate = partial(_estimate, chosen, design, own, level=level)
-    return on.effects(design, estimate, Contrasts.of(design, contrasts))
+    found = on.effects(design, estimate, Contrasts.of(design, contrasts))
+    return [replace(effect, outcome=design.outcome) for effect in found]
 
 
 def _estimate(estimator: Estimator, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:

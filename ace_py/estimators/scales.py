@@ -39,8 +39,13 @@ class Ratio(Scale):
         self.name, self.odds = name, odds
 
     def unavailable(self, design: Design) -> str | None:
-        if self.odds and design.family.bounds != (0.0, 1.0):
-            return f"An odds ratio needs a binary outcome, not a {design.family.name} one. Use the scale 'ratio'."
+        family = design.family
+        if family.on_scale(self.name):
+            return None
+        if self.odds and family.bounds != (0.0, 1.0):
+            return f"An odds ratio needs a binary outcome or ordered levels, not a {family.name} one. Try 'ratio'."
+        if family.pairwise:
+            return "Ordered levels have no mean, so they have no ratio of means. Use the scale 'odds-ratio'."
         return None
 
     def effects(self, design: Design, estimate: Estimate, contrasts: Contrasts) -> list[Effect]:
@@ -83,6 +88,18 @@ class Ratio(Scale):
         return means
 
 
+class OfTimes(Scale):
+    """A scale for times to an event. Its effect comes from other responses, which the outcome's type gives."""
+
+    def __init__(self, name: str, logarithmic: bool) -> None:
+        self.name, self.logarithmic = name, logarithmic
+
+    def unavailable(self, design: Design) -> str | None:
+        if design.family.on_scale(self.name):
+            return None
+        return f"The scale {self.name!r} needs a time-to-event outcome, and {design.outcome!r} is {design.family.name}."
+
+
 def _reach(effect: Effect) -> float:
     """The half-width, before the outcome's bounds cut it."""
     from scipy.special import stdtrit
@@ -93,7 +110,14 @@ def _reach(effect: Effect) -> float:
 
 
 SCALES: dict[str, Scale] = {
-    scale.name: scale for scale in (Scale(), Ratio("ratio", odds=False), Ratio("odds-ratio", odds=True))
+    scale.name: scale
+    for scale in (
+        Scale(),
+        Ratio("ratio", odds=False),
+        Ratio("odds-ratio", odds=True),
+        OfTimes("hazard-ratio", logarithmic=True),
+        OfTimes("survival", logarithmic=False),
+    )
 }
 
 

@@ -26,6 +26,8 @@ class SubgroupEffect(Effect):
 
 def restricted(data: Data, among: Bools) -> Data:
     """A view of the data, to be read only, as if the study had met only the units `among` a mask of its rows."""
+    if data.family.pooled:
+        data.response([])  # The view shares the pseudo-outcomes of the whole.
     view, rows = copy(data), [row for row in analysed_rows(data) if among[row]]
     view.completed, view.pending, view.dropped = rows, {}, set()
     view.is_completed = np.isin(np.arange(len(data.arm)), rows)

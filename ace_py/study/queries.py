@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, islice
 from math import isfinite
@@ -19,6 +19,7 @@ from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcome
 from ace_py.estimators.draws import posterior_draws
 from ace_py.estimators.follow_up import warn_of_losses
 from ace_py.estimators.model import FittedModel
+from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named, units_needed
 from ace_py.estimators.scales import scale_named
@@ -29,6 +30,7 @@ from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
 from ace_py.study.results import outcome_columns
+from ace_py.study.secondary import about, secondary_effects
 from ace_py.study.subgroups import subgroups
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.table import Table
@@ -39,8 +41,12 @@ MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
 
 
-def estimate(state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None) -> Effect:
-    warn_of_losses(*among_open_arms(state.design, state.data))
+def estimate(
+    state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
+) -> Effect:
+    if (view := about(state, outcome)) is not state:
+        return _with_holm(state, [estimate(view, contrast, level, estimator, scale)], estimator)[0]
+    _warn(state)
     design = state.design
     names = design.contrast_names
     if contrast is None and len(names) > 1:
@@ -51,9 +57,32 @@ def estimate(state: State, contrast: Any, level: float, estimator: AnyEstimator,
         if not matches:
             return effects_by(state, level, estimator, [contrast], scale)[0]
         contrast = matches[0]
-    if state.data.changed_course and contrast is not None:
+    if (state.data.changed_course or design.family.pooled) and contrast is not None:  # Other arms may not be ready.
         return effects_by(state, level, estimator, {contrast: design.contrasts[contrast]}, scale)[0]
     return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
+
+
+def _warn(state: State) -> None:
+    design, data = state.design, state.data
+    warn_of_losses(*among_open_arms(design, data))
+    if data.pending and data.completed and isfinite(design.family.horizon):
+        notify(
+            f"{len(data.pending)} enrolled units have no time for {design.outcome!r} yet. If only events are told, "
+            "survival looks too short. Tell each unit that is still followed with its time so far, and an event of 0."
+        )
+
+
+def _with_holm(state: State, effects: list[Effect], estimator: AnyEstimator) -> list[Effect]:
+    """A secondary outcome's effects. Those that are in the family of `secondary_effects` gain their adjustment."""
+    family = (
+        secondary_effects(state, partial(effects_by, estimator=estimator))[0]
+        if effects[0].scale == "difference"
+        else []
+    )
+    adjusted = {(each.outcome, each.contrast, each.estimator): each.p_holm for each in family}
+    return [
+        replace(each, p_holm=adjusted.get((each.outcome, each.contrast, each.estimator), np.nan)) for each in effects
+    ]
 
 
 def effects_by(
@@ -92,10 +121,33 @@ def effects_within(
 
 
 def all_effects(
-    state: State, level: float, estimator: AnyEstimator, scale: str | None = None, by: str | None = None
+    state: State,
+    level: float,
+    estimator: AnyEstimator,
+    scale: str | None = None,
+    by: str | None = None,
+    outcome: Any = None,
+) -> list[Effect]:
+    """Of the named outcome. With no outcome, scale or subgroups named, the secondary outcomes follow the primary."""
+    view = about(state, outcome)
+    effects = _by_each_estimator(view, level, estimator, scale, by)
+    if by is not None or (view is state and (outcome is not None or scale is not None)):
+        return effects
+    if view is not state:
+        return _with_holm(state, effects, estimator)
+    others, reasons = secondary_effects(state, partial(effects_by, level=level, estimator=estimator))
+    for name, reason in reasons.items():
+        notify(f"There is no estimate for {name!r}. {reason}")
+    for name in dict.fromkeys(effect.outcome for effect in others):
+        _warn(about(state, name))
+    return effects + others
+
+
+def _by_each_estimator(
+    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None
 ) -> list[Effect]:
     """By the named estimator; or else by the default, and then by each other one that applies."""
-    warn_of_losses(*among_open_arms(state.design, state.data))
+    _warn(state)
     if by is not None:
         return effects_within(state, by, level, estimator, scale)
     effects = effects_by(state, level, estimator, scale=scale)
@@ -113,9 +165,15 @@ def all_effects(
     return effects
 
 
+def _check_follow_up(state: State) -> None:
+    design, data = among_open_arms(state.design, state.data)
+    check_follow_up(design, data, design.family, design.contrast_matrix)
+
+
 def arm_values(state: State, level: float) -> list[Effect]:
     if state.design.family.pairwise:
         raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
+    _check_follow_up(state)
     return aipw_of(*among_open_arms(state.design, state.data)).arm_values(checks.level(level))
 
 
@@ -124,11 +182,13 @@ def beliefs(state: State, level: float) -> ArmBeliefs:
 
 
 def randomisation(state: State, draws: int) -> RandomisationTest:
+    _check_follow_up(state)
     return randomisation_test(state.design, state.data, state.seed, draws)
 
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:
     design, data = among_open_arms(state.design, state.data)
+    _check_follow_up(state)
     analysis = FittedModel(design, data)
     ids, x = described(state, units)
     names = design.contrast_names
@@ -143,6 +203,7 @@ def unit_effects(state: State, units: Table | None, level: float) -> Columns:
 def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[list[str], Floats]:
     """Ids, and joint draws of their expected outcomes: (draws, units, arms)."""
     ids, x = described(state, units)
+    _check_follow_up(state)
     return ids, posterior_draws(state.design, state.data, count, None if units is None else x, seed)
 
 
@@ -154,6 +215,7 @@ def policy(state: State, units: Table | None, better: str | None) -> Columns:
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
     ids, x = described(state, units)
+    _check_follow_up(state)
     means = expected_outcomes(design, data, x)
     return {
         "id": ids,

@@ -237,14 +237,16 @@ class Study:
         estimator: AnyEstimator = None,
         *,
         scale: str | None = None,
+        outcome: str | None = None,
     ) -> Effect:
         """One effect, with an interval at this `level`.
 
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
         "sequence", "difference", "ancova" or your own. By default it is "aipw" in a bandit, and else "model".
-        The `scale` is "difference" (the default), "ratio" or, for a binary outcome, "odds-ratio".
+        The `scale` is "difference" (the default), "ratio", "odds-ratio" for a binary or ordinal outcome, or
+        "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
         """
-        return self.read(queries.estimate, contrast, level, estimator, scale)
+        return self.read(queries.estimate, contrast, level, estimator, scale, outcome)
 
     def estimates(
         self,
@@ -253,13 +255,15 @@ class Study:
         *,
         scale: str | None = None,
         by: str | None = None,
+        outcome: str | None = None,
     ) -> "DataFrame":
         """Every contrast at this `level`: by the default and then the others that apply, or by one `estimator`.
 
         `scale` is as in `estimate`. With `by`, the name of a covariate, there is a row for each of its subgroups,
-        and a test that their effects differ.
+        and a test that their effects differ. Unless one of these or an `outcome` is named, the secondary outcomes
+        follow the primary one, with Holm's adjustment.
         """
-        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator, scale, by))))
+        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator, scale, by, outcome))))
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""

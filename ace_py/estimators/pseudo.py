@@ -1,0 +1,165 @@
+"""Estimates for a secondary outcome, and for the types whose responses are pseudo-outcomes.
+
+Each is an ordinary estimator's, on a view of the study in which the wanted responses stand as its outcome.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ace_py.data import SINGLES, Data
+from ace_py.design import Design, one_against_the_rest
+from ace_py.errors import AceError
+from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, p_values, t_quantile
+from ace_py.estimators.follow_up import analysed_rows
+from ace_py.estimators.least_squares import LeastSquares
+from ace_py.estimators.propensity import Weighting
+from ace_py.estimators.scales import Scale
+from ace_py.maths.inference import LEAST_DF
+from ace_py.maths.linalg import Floats
+from ace_py.maths.survival import Cox
+from ace_py.outcomes import Outcome, PseudoOutcome
+
+View = tuple[Design, Data]
+Run = Callable[[Estimator, Design, Data, Contrasts, float], list[Effect]]
+_VIEWS: WeakKeyDictionary[Data, dict[Hashable, tuple[object, View]]] = WeakKeyDictionary()
+_LEAST_CHANCE = 0.02
+
+
+def secondary_view(design: Design, data: Data, name: str) -> View:
+    """The study as if this secondary outcome were its primary one."""
+
+    def make() -> View:
+        endpoint = design.endpoints[name]
+        values = design.values | endpoint.settings() | {"secondary": None}
+        return Design(design.scenario, **values, _inherited="all"), data.seen_as(endpoint.family, name)
+
+    return _kept(data, name, (design, dict(data.secondary.get(name, {}))), make)
+
+
+def pseudo_effects(
+    design: Design, data: Data, estimator: Estimator, run: Run, contrasts: Contrasts, level: float, scale: Scale
+) -> list[Effect]:
+    """`run` applies the `estimator` to one view."""
+    # Sources, strata and clusters need least squares, and the textbook's formulas have none of them.
+    plain = estimator.name == "difference" and not (
+        design.cluster or design.strata or np.ptp(data.source[data.completed] if data.completed else 0)
+    )
+    own = design.family.on_scale(scale.name)
+    family = own or design.family
+    check_follow_up(design, data, family, contrasts.matrix)
+
+    def estimate(family: Outcome, contrasts: Contrasts) -> list[Effect]:
+        weighs = not isinstance(estimator, LeastSquares)
+        view = _view(design, data, family, weighs)
+        effects = run(estimator, *view, contrasts, level)
+        return _unadjusted(effects, view[1], contrasts, level) if plain else effects
+
+    if own is None and not family.pairwise:
+        return scale.effects(design, partial(estimate, family), contrasts)
+    if not family.pairwise:
+        return [replace(effect, scale=scale.name) for effect in estimate(family, contrasts)]
+    found = []
+    for name, row in zip(*contrasts, strict=True):
+        served = one_against_the_rest(name, row)
+        paired = family if len(row) == 2 else replace(family, contrast=served)  # type: ignore[type-var]
+        # A ratio compares the two sides' averages, whatever the size of the coefficients.
+        one = Contrasts([name], row[None] / (-min(served) if family.logged else 1))
+        (effect,) = estimate(paired, one)
+        if hasattr(paired, "at_null"):
+            p = (
+                _log_rank(data, row)
+                if plain and np.count_nonzero(row) == 2
+                else estimate(replace(paired, at_null=True), one)[0].p_value
+            )  # type: ignore[type-var]
+            effect = replace(effect, p_value=p)
+        if family.logged:
+            with np.errstate(over="ignore"):
+                value, lower, upper = np.exp([effect.value, effect.lower, effect.upper]).tolist()
+            effect = replace(effect, value=value, lower=lower, upper=upper, scale=scale.name)
+        found.append(effect)
+    return found
+
+
+def check_follow_up(design: Design, data: Data, family: Outcome, contrasts: Floats) -> None:
+    """Raises unless every source's values in the compared arms allow an estimate of this type."""
+    groups, compared = data.groups() if family.pooled else {}, np.flatnonzero(contrasts.any(axis=0))
+    for source, rows in groups.items():
+        if source == SINGLES and len(groups) > 1:
+            continue
+        values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in compared}
+        values = {arm: own for arm, own in values.items() if len(own)}
+        reason = family.unready(values, bool(data.pending) and not source) if values else None
+        if reason and (family.logged or not data.simulated):
+            raise AceError(reason)
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A test that could not be made counts as one with a p-value of 1."""
+    given = np.nan_to_num(np.array(p, float), nan=1.0)
+    order, adjusted = np.argsort(given), np.empty(len(given))
+    adjusted[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))
+    return list(np.where(np.isnan(p), np.nan, np.minimum(adjusted, 1)).tolist())
+
+
+def _view(design: Design, data: Data, family: Outcome, weighs: bool) -> View:
+    weighs = weighs and not (design.assigns and design.estimand == "ate" and design.weights is None)
+    if family == data.family and not weighs:
+        return design, data
+
+    def make() -> View:
+        view = data.seen_as(family)
+        with suppress(AceError):  # The weights only refine the responses, and the estimator reports what they lack.
+            view.balance = _balance(design, data) if weighs and data.completed else None
+        seen = copy(design)
+        vars(seen)["family"] = family
+        return seen, view
+
+    return _kept(data, (family, weighs), design, make)
+
+
+def _balance(design: Design, data: Data) -> Floats:
+    """Weights under which each arm is like the estimand's population, so that the linearisation is about the truth."""
+    rows = np.array(data.completed)
+    units, weighting = data.units(rows), Weighting(design, data.x[rows], data.arm[rows])
+    weights, balance = weighting.weights(units) * len(rows) + 1e-6, np.ones(data.size)
+    if not design.assigns:
+        second = weighting.propensity(units)
+        weights = weights / np.maximum(np.where(data.arm[rows] == 1, second, 1 - second), _LEAST_CHANCE)
+    balance[rows] = weights
+    return balance
+
+
+def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+    """With the field's usual standard errors, such as Greenwood's. The degrees of freedom count their terms."""
+    rows, family = analysed_rows(data), data.family
+    assert isinstance(family, PseudoOutcome)
+    value, influence = family.linearised(data.values[rows], data.arm[rows], np.ones(len(rows)))
+    means = np.bincount(data.arm[rows], value, data.arms) / np.bincount(data.arm[rows], minlength=data.arms).clip(1)
+    terms = (contrasts.matrix[:, data.arm[rows]] * influence) ** 2
+    shares = terms / (terms.sum(axis=1, keepdims=True) + 1e-300)
+    df = np.clip(1 / ((shares**2).sum(axis=1) + 1e-300), LEAST_DF, len(rows))
+    found = intervals(contrasts.matrix @ means, terms.sum(axis=1), t_quantile(df, level), contrasts.matrix, family)
+    names = (*found._fields, "df", "p_value")
+    figures = np.array([*found, df, p_values(found.value / found.se, df)]).T.tolist()
+    return [replace(effect, **dict(zip(names, own, strict=True))) for effect, own in zip(effects, figures, strict=True)]
+
+
+def _log_rank(data: Data, contrast: Floats) -> float:
+    rows = [row for row in analysed_rows(data) if contrast[data.arm[row]]]
+    time, event = data.values[rows].T
+    statistic = Cox(time, event, contrast[data.arm[rows]] > 0, np.ones(len(rows))).log_rank()
+    return float(p_values(np.array(statistic), np.array(np.inf)))
+
+
+def _kept(data: Data, key: Hashable, inputs: object, make: Callable[[], View]) -> View:
+    """A view lasts until the data change, so that one fit of the model serves every estimator."""
+    views, stamp = _VIEWS.setdefault(data, {}), (data.revision, inputs)
+    if key not in views or views[key][0] != stamp:
+        views[key] = stamp, make()
+    return views[key][1]
