@@ -57,12 +57,13 @@ def _contents(path: Path) -> tuple[dict[str, str], dict[str, float]]:
     return log.arm[log.event == "assign"].to_dict(), log.outcome[log.event == "tell"].to_dict()
 
 
-def survive(kills: int, folder: Path, seed: int = 0) -> Counter[str]:
+def survive(kills: int, folder: Path, seed: int = 0, method: str = "ace") -> Counter[str]:
     """Raises if a call is half recorded, if anything acknowledged or recorded is lost, or if `verify` fails."""
     rng = random.Random(seed)
     path, output, results, rollback = (folder / name for name in ("s.ace", "out", "results.csv", "s.ace-journal"))
     size = 100 + 10 * kills
-    ace.Study(ace.Design("pool"), pool={"id": range(size), "x": [rng.random() for _ in range(size)]}, seed=1, path=path)
+    pool = {"id": range(size), "x": [rng.random() for _ in range(size)]}
+    ace.Study(ace.Design("pool", method=method), pool=pool, seed=1, path=path)
     counts: Counter[str] = Counter()
     durations: dict[str, float] = {}
     assigned, told = _contents(path)
@@ -98,9 +99,10 @@ def survive(kills: int, folder: Path, seed: int = 0) -> Counter[str]:
 
 @click.command()
 @click.argument("kills", default=200)
-def command(kills: int) -> None:
+@click.option("--method", default="ace")
+def command(kills: int, method: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        counts = survive(kills, Path(folder))
+        counts = survive(kills, Path(folder), method=method)
     click.echo(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ". Nothing lost; verify passes.")
 
 

@@ -63,11 +63,11 @@ def second_moment(process: Process, x: Floats) -> Floats:
     prior = process.prior
     points = prior.embed(x)
     moment = np.tensordot(prior.couplings.mean(axis=(1, 2)), prior.kernels(points, points, slice(None)), 1)
+    mean = prior.mean_at(points).mean(axis=0)
     if process.residual.any():  # Units that are still awaited have taught the model nothing.
         whitened = process.whitened_cross(points).mean(axis=1)
-        mean = process.residual @ whitened
-        moment += np.outer(mean - mean.mean(), mean - mean.mean()) - whitened.T @ whitened
-    return np.asarray(moment)
+        mean, moment = mean + process.residual @ whitened, moment - whitened.T @ whitened
+    return np.asarray(moment + np.outer(mean - mean.mean(), mean - mean.mean()))
 
 
 class Cohort(Allocator):

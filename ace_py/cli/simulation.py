@@ -40,6 +40,7 @@ _SINGLES = {
     "propensity": "the column of true propensities.",
     "weights": "the column of the estimand's weights.",
     "cost": "the column of costs.",
+    "cluster": "the column of clusters, which are assigned whole.",
 }
 
 
@@ -237,6 +238,7 @@ CURVES = Path("ace-plan.png")
 @click.option("--noise", type=float, help="Without a pilot: the outcome's standard deviation, less any --explained.")
 @click.option("--rate", type=float, help="Without a pilot: a binary outcome's rate in the reference arm.")
 @click.option("--explained", type=float, help="Without a pilot: the covariates' share of the variance.  [default: 0]")
+@click.option("--icc", type=float, help="With --cluster: the correlation within a cluster. Sizes then count clusters.")
 @click.option(
     "-n", callback=_list_of(click.INT), help="The largest size, or a list such as 50,100.  [default: around the answer]"
 )

@@ -85,14 +85,16 @@ def bandit_figure(simulation: Simulation, problem: AnyProblem) -> Figure:
 
 def planned_width(plan: "Plan", ax: Axes | None = None) -> Axes:
     """The interval's mean width against the number of units."""
-    ax = _curves(plan, "width", plan.width, prepared(ax, xlabel="Units", ylabel="Width of the interval"))
+    ax = _curves(
+        plan, "width", plan.width, prepared(ax, xlabel=plan.counted.capitalize(), ylabel="Width of the interval")
+    )
     ax.set_ylim(bottom=0)
     return ax
 
 
 def planned_power(plan: "Plan", ax: Axes | None = None) -> Axes:
     """The chance that the interval excludes zero against the number of units."""
-    ax = _curves(plan, "power", plan.power, prepared(ax, xlabel="Units", ylabel="Power"))
+    ax = _curves(plan, "power", plan.power, prepared(ax, xlabel=plan.counted.capitalize(), ylabel="Power"))
     ax.set_ylim(0, 1.02)
     percent(ax.yaxis)
     return ax

@@ -124,6 +124,7 @@ def _replication(fields: dict[str, Any]) -> Replication:
             {name: [Effect(**effect) for effect in effects] for name, effects in look["effects"].items()},
             {name: np.array(truth) for name, truth in look["truths"].items()},
             look["metrics"],
+            look["assigned"],
         )
         for look in fields["looks"]
     ]

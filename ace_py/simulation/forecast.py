@@ -75,7 +75,7 @@ class Forecast(ABC):
 
 
 class Textbook(Forecast):
-    """Equal arms and a difference in means: the t test, or the test of two proportions with a pooled null variance."""
+    """A difference in means, with arms in the ratio: the t test, or the pooled test of two proportions."""
 
     def __init__(
         self,
@@ -87,14 +87,14 @@ class Textbook(Forecast):
         drift: float = 0.0,
     ) -> None:
         """`kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds."""
-        contrasts, arms = design.contrast_matrix, len(design.arms)
+        contrasts, ratio = design.contrast_matrix, np.array(design.ratio or [1] * len(design.arms))
         self._design, self._level, self._effects = design, level, contrasts @ truth.means
         # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
-        squares = arms * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
+        squares = ratio.sum() / ratio * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
         squares, self._kept = squares / kept, float(np.mean(kept))
         self._sd = self._null_sd = np.sqrt(squares @ (truth.spread**2 + drift * design.family.free_noise))
         if not design.family.free_noise:
-            pooled = np.abs(contrasts) @ truth.means / np.abs(contrasts).sum(axis=1)
+            pooled = np.abs(contrasts) @ (ratio * truth.means) / (np.abs(contrasts) @ ratio)
             self._null_sd = np.sqrt(squares.sum(axis=1) * pooled * (1 - pooled))
 
     @property
@@ -209,22 +209,21 @@ def _measured(
     experiment: Experiment, design: Design, truth: Supposition, number: int, replication: Replication
 ) -> list[Floats]:
     """`Studies`' figures for one replication: (sizes, figures, contrasts)."""
-    rows, arms = replication.rows, replication.arms
     respond = Responses(experiment.problem, design, experiment.conditions, experiment.n, experiment.seed, number)
-    world, contrasts, told = respond.world, design.contrast_matrix, list(map(respond, rows, arms, range(len(rows))))
-    means = np.clip(world.means[rows, arms] + experiment.conditions.shifts(len(rows)), *design.family.bounds)
-    seen = np.array([outcome is not None for _, outcome in told])
-    noise = np.array([0.0 if outcome is None else outcome for _, outcome in told]) - means
-    variance = design.family.likelihood.variance(means, truth.noise[arms] ** 2)
-    cost = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms])[arms]
-    cost = cost + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
-    found = []
+    world, contrasts, shifts = respond.world, design.contrast_matrix, experiment.conditions.shifts(experiment.n)
+    arm_costs, found = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms]), []
     for look in replication.looks:
-        n, arm = look.n, arms[: look.n]
-        shares = contrasts[:, arm] * seen[:n] / np.bincount(arm, seen[:n])[arm]
+        rows, arms = np.array(look.assigned or [replication.rows, replication.arms])[:, : look.n]
+        told = [outcome for _, outcome in map(respond, rows, arms, range(look.n))]
+        means = np.clip(world.means[rows, arms] + shifts[: look.n], *design.family.bounds)
+        seen = np.array([outcome is not None for outcome in told])
+        noise = np.array([0.0 if outcome is None else outcome for outcome in told]) - means
+        variance = design.family.likelihood.variance(means, truth.noise[arms] ** 2)
+        cost = arm_costs[arms] + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
+        shares = contrasts[:, arms] * seen / np.bincount(arms, seen)[arms]
         [(name, effects)] = look.effects.items()
         value, lower, upper = np.array([(e.value, e.lower, e.upper) for e in effects]).T
         covers = (lower <= look.truth_of(name)) & (look.truth_of(name) <= upper)
-        figures = value, look.truth, (upper - lower) / 2, covers, shares @ noise[:n], shares**2 @ variance[:n]
-        found.append(np.array([*figures, np.full(len(value), cost[:n].mean())]))
+        figures = value, look.truth, (upper - lower) / 2, covers, shares @ noise, shares**2 @ variance
+        found.append(np.array([*figures, np.full(len(value), cost.mean())]))
     return found

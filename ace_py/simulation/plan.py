@@ -13,18 +13,27 @@ from numpy.typing import ArrayLike
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
+from ace_py.clusters import as_clusters
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
-from ace_py.estimators.registry import AnyEstimator
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.maths.linalg import Floats, one_thread
 from ace_py.simulation.conditions import Conditions, Drift, Dropout
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
 from ace_py.simulation.results import Run, Tabular
 from ace_py.simulation.simulate import checked_design, resolve_seed, run_each
-from ace_py.simulation.suppositions import LEAST_IN_ARM, PlanningProblem, Supposition, piloted, positive, stated
+from ace_py.simulation.suppositions import (
+    LEAST_IN_ARM,
+    PlanningProblem,
+    Supposition,
+    piloted,
+    positive,
+    stated,
+    stated_for_clusters,
+)
 from ace_py.simulation.workers import Execution
 from ace_py.study.study import Study
 
@@ -60,6 +69,12 @@ class Plan(Tabular):
     pool_size: int
     covariates: list[str]
     seed: int
+    cluster_size: float | None = None
+    """The mean size, in a cluster trial. Every number of units then counts clusters."""
+
+    @property
+    def counted(self) -> str:
+        return "units" if self.cluster_size is None else "clusters"
 
     @property
     def power(self) -> float:
@@ -98,7 +113,8 @@ class Plan(Tabular):
         The interval allows for Monte Carlo error and for a pilot's; `upper` is None if there is no bound. `reached`
         says if `n` lies among the sizes shown. `units_saved` by the user's design is None unless it is beyond chance.
         """
-        records, arms = [], len(self.runs[0].design.arms)
+        design = self.runs[0].design
+        records, arms = [], sum(design.ratio or [1] * len(design.arms))
         for aim, target in self.aims.targets():
             found = {name: np.array([f.units(aim, target) for f in each]) for name, each in self._versions.items()}
             own, exact = next(iter(found.values())), found[PLAIN][0]
@@ -121,11 +137,13 @@ class Plan(Tabular):
             aim = f"{record['target']:.0%} power" if record["aim"] == "power" else f"a width of {record['target']:g}"
             n, lower, upper, saved = (record[key] for key in ("n", "lower", "upper", "units_saved"))
             plain = record["design"] == PLAIN
-            units = f"{n} units" if plain else f"about {n} units"
+            units = f"{'' if plain else 'about '}{n} {self.counted}"
+            if n and self.cluster_size:
+                units += f", or {ceil(n * self.cluster_size)} units"
             if n is None:
                 units = "more units than any study has: an effect is zero, or the aim is too fine"
             elif n <= simulated[0] and not plain:
-                units = f"{n} units or fewer"
+                units = f"{n} {self.counted} or fewer"
             elif lower != upper:
                 span = f"{lower} or more" if upper is None else f"{lower} to {upper}"
                 units += f" ({SURE:.0%} interval {span}{'; extended' * (record['source'] == 'extended')})"
@@ -137,8 +155,8 @@ class Plan(Tabular):
         most = max((record["n"] or 0 for record in needed if record["design"] == own), default=0)
         if max(most, self.sizes[-1]) > simulated[-1]:
             lines.append(
-                f"Studies were simulated up to {simulated[-1]} units. Larger sizes are extended from there as if the "
-                "model learned no more, which tends to overstate what it needs."
+                f"Studies were simulated up to {simulated[-1]} {self.counted}. Larger sizes are extended from there as "
+                "if the model learned no more, which tends to overstate what it needs."
             )
             rarest = np.minimum(self.truth.means, 1 - self.truth.means).min()
             if not design.family.free_noise and rarest * simulated[-1] / len(design.arms) < FEWEST_EVENTS:
@@ -235,6 +253,7 @@ def plan(
     noise: float | None = None,
     rate: float | None = None,
     explained: float | None = None,
+    icc: float | None = None,
     scenario: str = "pool",
     n: int | Sequence[int] | None = None,
     power: float = 0.8,
@@ -266,21 +285,26 @@ def plan(
     The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
-    `simulate`.
+    `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters.
     """
     execution, seed = Execution(jobs, scheduler, client, resume, progress), resolve_seed(seed, resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
     design = checked_design(scenario, **({} if rate is None else {"outcome_type": "binary"}) | settings)
     if design.better is not None and not design.has_own_method:
         raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
-    level, least = checks.level(level), 2 * LEAST_IN_ARM * len(design.arms)
+    _check_clustered(design, icc, pilot, estimator)
+    level, least = (
+        checks.level(level),
+        ceil(LEAST_IN_ARM * max(design.parts, 0 if design.cluster else 2 * len(design.arms))),
+    )
     aims = Aims(checks.number("power", power, 0.999, lowest=0.001), None if width is None else positive("width", width))
     simulate_to = max(checks.number("simulate_to", simulate_to, MOST_SIMULATED, lowest=20, whole=True), least)
     # A study reads the tables, so that a plan takes just what the real one will.
     study = Study(design.with_method(None, scenario="pool"), pool=pool, seed=seed, categorical=categorical, real=real)
     size, rng = len(study.ids), generator(seed, 0, "plan")
     if size < least:
-        raise AceError(f"A plan for {len(design.arms)} arms needs a pool of at least {least} units, not {size}.")
+        ratio = " in this ratio" * bool(design.ratio)
+        raise AceError(f"A plan for {len(design.arms)} arms{ratio} needs a pool of at least {least} units, not {size}.")
     if pilot is not None:
         if any(stated is not None for stated in (noise, rate, explained)):
             raise AceError(
@@ -292,9 +316,20 @@ def plan(
     units = engine.data.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
     weights = known_weights(design, units)
+    figures = {"effect": effect, "noise": noise, "rate": rate, "explained": explained}
+    spreads = cluster_size = None
     with one_thread():
-        if pilot is None:
-            truth = stated(design, units, weights, rng, effect=effect, noise=noise, rate=rate, explained=explained)
+        if icc is not None:
+            # Estimates rest on the clusters' means, so those are simulated, as arrivals that are like the pool's.
+            everyone = engine.data.units(slice(size))
+            units, place = as_clusters(replace(everyone, weight=known_weights(design, everyone)))
+            sample = np.sort(rng.permutation(len(units))[:POOL_SAMPLE])
+            size, cluster_size, units = len(units), size / len(units), units.take(sample)
+            truth, spreads = stated_for_clusters(design, units, np.bincount(place)[sample], icc, rng, **figures)
+            design = design.of_clusters.with_method(design.method, scenario="arrivals")
+            weights = known_weights(design, units)
+        elif pilot is None:
+            truth = stated(design, units, weights, rng, **figures)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
     conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
@@ -309,7 +344,7 @@ def plan(
     candidates = _candidates(design, looks[-1], sizes[-1], size, len(units), weighted=bool(np.ptp(weights)))
     arms, kind = tuple(design.arms), design.outcome_type
     problem = PlanningProblem(
-        units, truth.surfaces, None, arms, kind, "the plan", noise=truth.noise, candidates=candidates
+        units, truth.surfaces, None, arms, kind, "the plan", noise=truth.noise, candidates=candidates, spreads=spreads
     )
     experiments = [
         Experiment(problem, each, looks[-1], replications, seed, [estimator], looks, level=level, conditions=conditions)
@@ -322,7 +357,28 @@ def plan(
     )
     if n is None and sizes[-1] < (most := aims.most(own, random)) < MOST_UNITS:
         sizes.append(ceil(1.1 * most))
-    return Plan(runs, (own, random, textbook), sizes, aims, truth, size, list(study.covariates().columns), seed)
+    covariates = list(study.covariates().columns)
+    return Plan(runs, (own, random, textbook), sizes, aims, truth, size, covariates, seed, cluster_size)
+
+
+def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: AnyEstimator) -> None:
+    if not design.cluster:
+        if icc is not None:
+            raise AceError(
+                "icc is the correlation within a cluster, so name the pool's column of clusters too: cluster."
+            )
+        return
+    if icc is None or pilot is not None:
+        raise AceError(
+            "A plan with cluster needs the correlation within a cluster, which a pilot has too few clusters to show. "
+            "State icc, with the effect and the noise or rate, and give no pilot."
+        )
+    checks.number("icc", icc, 1)
+    if estimator is not None and estimator_named(estimator, design).counts_clusters:
+        raise AceError(
+            "A plan with cluster simulates the clusters' means, and this estimator needs their members. Leave it out: "
+            "the textbook's row is for the difference in means."
+        )
 
 
 def _sizes(n: Any, least: int, textbook: float, explained: float) -> list[int]:

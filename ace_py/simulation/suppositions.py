@@ -11,8 +11,9 @@ from ace_py.data import Data, Units
 from ace_py.design import Design
 from ace_py.errors import AceError, AceWarning
 from ace_py.estimators.model import FittedModel
+from ace_py.estimators.propensity import known_weights
 from ace_py.maths.likelihoods import Likelihood
-from ace_py.maths.linalg import Floats, cholesky, symmetric_root, whiten
+from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root, whiten
 from ace_py.maths.prior import Prior, guessed_prior
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import Scaling
@@ -35,13 +36,16 @@ class PlanningProblem(TableProblem):
     noise: Floats | float = 0.0
     candidates: int = 0
     """The units that each replication draws. None comes again until all have come."""
+    spreads: Floats | None = None
+    """What each unit's noise is multiplied by."""
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
         rounds = -(-self.candidates // len(self.units))
         rows = np.concatenate([rng.permutation(len(self.units)) for _ in range(rounds)])[: self.candidates]
         means = self.outcomes[rng.integers(len(self.outcomes)), rows]
         family = outcome_named(self.outcome_type)
-        outcomes = family.draw(rng, means, lambda: self.noise * rng.standard_normal(means.shape))
+        noise = self.noise if self.spreads is None else self.noise * self.spreads[rows, None]
+        outcomes = family.draw(rng, means, lambda: noise * rng.standard_normal(means.shape))
         return World(self.units.take(rows), means, outcomes, None)
 
 
@@ -100,6 +104,30 @@ def stated(
     scale = f"a rate of {means[0]:g} in {design.arms[0]!r}" if not design.family.free_noise else scale
     left = f", which leaves noise of {noise:g}" if share and design.family.free_noise else ""
     return replace(found, basis=f"{scale}, and covariates that explain {_share(share)}{left}")
+
+
+def stated_for_clusters(
+    design: Design, clusters: Units, sizes: Ints, icc: float, rng: np.random.Generator, **figures: Any
+) -> tuple[Supposition, Floats]:
+    """What is `stated` of single units, for the means of `clusters`; and the multiple of the noise that each one has.
+
+    The mean of m outcomes has the share icc + (1 - icc) / m of one's variance, and is taken to be normal.
+    """
+    weights, explained = known_weights(design.of_clusters, clusters), figures["explained"]
+    single = stated(design, clusters, weights, rng, **figures | {"explained": None})
+    shares, spread = icc + (1 - icc) / sizes, float(np.sqrt(np.mean(single.spread**2)))
+    left = 1 if design.family.free_noise else 1 - checks.number("explained", explained or 0, 0.999)
+    # Weighted so, the textbook's formula has the design effect of unequal clusters (Eldridge, Ashby and Kerry, 2006).
+    weighted = np.average(shares, weights=weights**2)
+    scaled = {"noise": spread * (left * weighted) ** 0.5, "rate": None}
+    found, by_arm = stated(design.of_clusters, clusters, weights, rng, **figures | scaled), single.spread / spread
+    basis = (
+        f"{single.basis.partition(', and covariates')[0]}, a correlation of {icc:g} within clusters of "
+        f"{sizes.mean():.3g} units on average, and covariates that explain {_share(explained or 0)}"
+        f"{' between them' * bool(explained)}"
+    )
+    noise = found.noise * by_arm * (shares.mean() / weighted) ** 0.5
+    return replace(found, noise=noise, spread=found.spread * by_arm, basis=basis), np.sqrt(shares / shares.mean())
 
 
 def piloted(

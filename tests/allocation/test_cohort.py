@@ -96,3 +96,9 @@ def test_verify_finds_a_cohort_that_was_not_drawn_by_the_design(part, monkeypatc
         patch.setattr(cohort, part, two_swapped)
         study.ask(arrivals=table(20))
     assert "was not drawn by the design" in study.verify().problem
+
+
+def test_a_simulated_cohort_is_everyone_at_each_look():
+    found = ace.simulate("linear", "arrivals", methods="cohort", ratio=(1, 2), n=30, looks=[21], replications=2, jobs=1)
+    for replication in found.runs[0].replications:
+        assert (sum(replication.looks[0].assigned[1]), replication.arms.sum()) == (14, 20)

@@ -162,3 +162,8 @@ def test_the_ratio_holds_among_the_open_arms(method):
     counts = Counter(study.ask(arrivals=table[25:])["arm"])
     assert np.abs([counts["a"] - 14, counts["c"] - 28, counts["d"] - 28]).max() <= 3
     assert ace.Study.load(study.dump()).verify().recomputed == 95
+
+
+def test_a_plan_pays_for_an_unequal_ratio():
+    options = {"effect": 0.5, "noise": 1, "replications": 2, "simulate_to": 30, "jobs": 1, "seed": 1}
+    assert ace.plan(people(50), method="blocks", ratio=(1, 2), **options).needed()[-1]["n"] == 144  # 128 at 1:1.

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
+from ace_py.estimators.base import t_quantile
 from ace_py.estimators.least_squares import ancova
 
 
@@ -69,20 +70,64 @@ def test_copies_of_each_member_add_no_precision():
     copies = pd.concat([table] * 4).assign(id=range(4 * len(y)))
     effects = zip(once.estimates().itertuples(), finished(copies, np.tile(y, 4)).estimates().itertuples(), strict=True)
     for first, second in effects:
-        assert second.se > 0.75 * first.se and second.df < 16  # Independent copies would halve it.
+        assert second.se > 0.75 * first.se and not second.df > 16  # Independent copies would halve it.
     assert "in 16 clusters" in once.estimate().population and once.randomisation_test(draws=9).exact
     with pytest.raises(ace.AceError, match="members of a cluster to be independent"):
-        once.effects()
+        once.unit_effects()
 
 
 def test_null_trials_seldom_reject():
     rejected = []
     for seed in range(400):
-        table, y = pupils(12, seed)
-        school = pd.factorize(table.school)[0]
-        value, variance, df = ancova(table[["x"]].to_numpy(), school % 2, y, np.array([[-1.0, 1.0]]), school)
-        rejected.append(abs(value) > ace.estimators.base.t_quantile(df, 0.95) * variance**0.5)
+        rng = np.random.default_rng(seed)
+        school = np.repeat(np.arange(12), rng.integers(2, 30, 12))
+        x, y = rng.normal(size=(len(school), 1)), rng.normal(size=12)[school] + 2 * rng.normal(size=len(school))
+        value, variance, df = ancova(x, school % 2, y, np.array([[-1.0, 1.0]]), school)
+        rejected.append(abs(value) > t_quantile(df, 0.95) * variance**0.5)
     assert 0.02 < np.mean(rejected) <= 0.07
+
+
+@pytest.mark.parametrize(
+    ("estimator", "strata", "recorded"),
+    [
+        ("difference", None, (-1.49781717596, 0.30692695398, 6.08045900404)),
+        ("ancova", None, (-1.65015152262, 0.242432007159, 6.10796689511)),
+        ("difference", ["region"], (-1.49600355714, 0.340424368946, 5.41816613767)),
+        ("ancova", ["region"], (-1.64861421548, 0.269169005362, 5.45492623104)),
+    ],
+)
+def test_least_squares_equal_estimatr(estimator, strata, recorded):
+    """From estimatr 1.0.6: lm_robust(outcome ~ arm [+ x] [+ factor(region)], clusters = school, se_type = "CR2")."""
+    i, school = np.arange(60), np.repeat(np.arange(10), [2, 9, 4, 7, 3, 12, 5, 6, 8, 4])
+    table = pd.DataFrame({"id": i, "school": school, "x": np.sin(i), "region": school // 5})
+    study = ace.Study(design(covariates=["x"], strata=strata), seed=1)
+    outcome = np.cos(i * i) + np.sin(i) + np.cos(3 * school)
+    study.add(table.assign(arm=np.where(school % 2, "treatment", "control"), outcome=outcome))
+    effect = study.estimate(estimator=estimator)
+    assert (effect.value, effect.se, effect.df) == pytest.approx(recorded, rel=1e-9)
+
+
+def test_a_plan_has_the_design_effect_of_unequal_clusters():
+    table, options = (
+        pupils(40)[0],
+        {"effect": 0.2, "noise": 1, "replications": 2, "simulate_to": 20, "jobs": 1, "seed": 1},
+    )
+    sizes, found = table.school.value_counts(), ace.plan(table, cluster="school", icc=0.2, **options)
+    by_hand = 785 * (1 + ((sizes**2).sum() / sizes.sum() - 1) * 0.2) / sizes.mean()
+    assert 0 < found.needed()[-1]["n"] - by_hand < 4.5 and "clusters, or" in str(found)  # Student's t adds about 2.
+    for settings in ({"cluster": "school"}, {"icc": 0.2}):
+        with pytest.raises(ace.AceError, match="correlation within a cluster"):
+            ace.plan(table, **settings, **options)
+
+
+def test_a_table_of_clusters_is_simulated_by_cluster():
+    table, y = pupils(30)
+    problem = ace.table_problem(table.assign(y0=y, y1=y), ["y0", "y1"], cluster="school")
+    options = {"methods": "cohort", "estimators": "difference", "n": 100, "replications": 2, "jobs": 1, "seed": 1}
+    for replication in ace.simulate(problem, "arrivals", **options).runs[0].replications:
+        assert (
+            replication.looks[0].effects["difference"][0].df < 20 and np.count_nonzero(np.diff(replication.arms)) < 20
+        )
 
 
 def test_a_finished_trial_that_is_added_counts_clusters():

@@ -251,5 +251,6 @@ def test_threads_can_share_one_handle(study):
         assert len(set(threads.map(lambda _: study.ask().id[0], range(20)))) == 20
 
 
-def test_killed_calls_lose_nothing(tmp_path):
-    assert survive(8, tmp_path)["killed"] == 8
+@pytest.mark.parametrize(("method", "kills"), [("ace", 8), ("cohort", 4)])
+def test_killed_calls_lose_nothing(method, kills, tmp_path):
+    assert survive(kills, tmp_path, method=method)["killed"] == kills
