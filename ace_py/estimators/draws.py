@@ -30,6 +30,7 @@ ANCHOR_VALUES = 1000
 """Anchors x arms."""
 POPULATION_POINTS = 2048
 """Where other units are drawn, a larger population is stood for by this many."""
+_CLIPPINGS = 5
 _AT_ONCE = 500_000
 _MATCHED_LEVEL = 0.95
 _TOO_EARLY = "There are no draws until the outcomes show how much they vary."
@@ -44,8 +45,8 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
     model, total = fitted_model(design, data), max(count, LEAST_DRAWS)
     rng, points, weights = generator(checks.whole_number(seed, "seed", 0), 0, "draws"), *model.weighted_population()
     if x is not None:
-        rows, shares = representatives(points, weights, POPULATION_POINTS)
-        points, weights = np.vstack([model.scaling(data.screened(x)), points[rows]]), np.append(np.zeros(size), shares)
+        rows, own = representatives(points, weights, POPULATION_POINTS)
+        points, weights = np.vstack([model.scaling(data.screened(x)), points[rows]]), np.append(np.zeros(size), own)
     # Units with the same covariates have the same expected outcomes.
     points, place = np.unique(points, axis=0, return_inverse=True)
     weights, place = np.bincount(place.ravel(), weights), place.ravel()[:size]
@@ -57,7 +58,15 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         if not np.isfinite(variance).all():
             raise AceError(_TOO_EARLY)
         spread = np.sqrt(variance) * t_quantile(df, _MATCHED_LEVEL) / t_quantile(np.array(np.inf), _MATCHED_LEVEL)
-        for block, latent in _latent_draws(model.inference.process, points, total, rng):
+        shares, processes = zip(*model.inference.mixture, strict=True)
+        counts, order = rng.multinomial(total, shares), rng.permutation(total)
+        step = max(_AT_ONCE // (arms * max(total, len(data.completed))), 1)
+        blocks = [slice(start, start + step) for start in range(0, len(points), step)]
+        streams = [
+            _latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
+        ]
+        for block, *parts in zip(blocks, *streams, strict=True):
+            latent = np.concatenate(parts, axis=2)[..., order]
             draws = basis @ model.inference.process.likelihood.inverse_link(latent)
             draws -= draws.mean(axis=2, keepdims=True)
             draws *= (spread[block] / draws.std(axis=2).clip(1e-300))[..., None]
@@ -72,7 +81,10 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         raise AceError(_TOO_EARLY)
     quantiles = (averages[1:].argsort(axis=1).argsort(axis=1) + 0.5) / total
     wanted = value + se * t_quantile(df, 2 * quantiles - 1)
-    kept[:, 1:] += (wanted - averages[1:])[:, :count]
+    least, most = (bound[:, None] for bound in design.family.contrast_bounds(basis[1:]))
+    for _ in range(_CLIPPINGS if np.isfinite(most).all() else 1):  # What a bound cuts off goes to the other units.
+        kept[:, 1:] += wanted[:, :count] - np.tensordot(weights, kept, 1)[1:]
+        np.clip(kept[:, 1:], least, most, out=kept[:, 1:])
     return _as_arms(kept, place, basis, design.family.bounds)
 
 
@@ -87,8 +99,10 @@ def _as_arms(kept: Floats, place: Ints, basis: Floats, bounds: tuple[float, floa
     return np.clip(result, low, high, out=result)
 
 
-def _latent_draws(process: Process, x: Floats, count: int, rng: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of rows with their draws (rows, K, count). What the anchors leave is independent between units."""
+def _latent_draws(
+    process: Process, x: Floats, blocks: list[slice], count: int, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Each block's draws (rows, K, count). What the anchors leave is independent between units."""
     prior, arms = process.prior, len(process.prior.mean)
     anchors = prior.embed(x[np.sort(rng.permutation(len(x))[: ANCHOR_VALUES // arms])])
     size = arms * len(anchors)
@@ -102,8 +116,7 @@ def _latent_draws(process: Process, x: Floats, count: int, rng: np.random.Genera
     values, vectors = np.linalg.eigh(covariance(anchors, explained))
     real = values > 1e-12 * size * prior.between_arms(anchors).max()  # The rest is rounding.
     whitener, normal = vectors[:, real] / np.sqrt(values[real]), rng.standard_normal((real.sum(), count))
-    step = max(_AT_ONCE // (arms * max(count, size, len(process))), 1)
-    for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+    for rows in blocks:
         points = prior.embed(x[rows])
         whitened = process.whitened_cross(points)
         mean = prior.mean_at(points) + np.tensordot(process.residual, whitened, 1)
@@ -112,4 +125,4 @@ def _latent_draws(process: Process, x: Floats, count: int, rng: np.random.Genera
         known = np.concatenate([whitened.T, loadings.reshape(arms, len(points), -1).swapaxes(0, 1)], axis=2)
         left, axes = np.linalg.eigh(prior.between_arms(points).T - known @ known.swapaxes(1, 2))
         own = (axes * np.sqrt(np.maximum(left, 0))[:, None]) @ rng.standard_normal((len(points), arms, count))
-        yield rows, shared.swapaxes(0, 1) + own
+        yield shared.swapaxes(0, 1) + own

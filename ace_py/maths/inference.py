@@ -66,15 +66,11 @@ class Inference:
     def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
         """Arrays of (m, C)."""
         mean, covariance = self.process.predict(x)
-        evidence, errors = [], []
-        for weight, prior in self.process.prior.variations():
-            process = self.process if prior is self.process.prior else Process(prior, self.sample)
+        variance = np.zeros((len(x), len(contrasts)))
+        for share, process in self.mixture:
             other, among = (mean, covariance) if process is self.process else process.predict(x)
-            errors.append(np.einsum("ca,abm,cb->mc", contrasts, among, contrasts) + (contrasts @ (other - mean)).T ** 2)
-            evidence.append(np.log(weight) + self._log_evidence(process))
-            if evidence[-1] < max(evidence) - NEGLIGIBLE:
-                break
-        variance = np.average(errors, axis=0, weights=np.exp(np.array(evidence) - max(evidence)))
+            error = np.einsum("ca,abm,cb->mc", contrasts, among, contrasts) + (contrasts @ (other - mean)).T ** 2
+            variance += share * error
         if (means := self._arm_means) is not None and self.process.likelihood.conjugate:
             spread = np.linalg.inv(means @ means.T)
             for rows in blocks(len(x), 128):
@@ -82,6 +78,18 @@ class Inference:
                 left = contrasts - np.einsum("kn,nam,ca->mck", means, cross, contrasts, optimize=True)
                 variance[rows] += np.einsum("mck,kl,mcl->mc", left, spread, left)
         return self._widened((contrasts @ mean).T, variance, contrasts.T[self.sample.arm] ** 2)
+
+    @cached_property
+    def mixture(self) -> list[tuple[float, Process]]:
+        """The process under each of the prior's variations, with its posterior probability."""
+        evidence, processes = [], []
+        for weight, prior in self.process.prior.variations():
+            processes.append(self.process if prior is self.process.prior else Process(prior, self.sample))
+            evidence.append(np.log(weight) + self._log_evidence(processes[-1]))
+            if evidence[-1] < max(evidence) - NEGLIGIBLE:
+                break
+        odds = np.exp(np.array(evidence) - max(evidence))
+        return list(zip((odds / odds.sum()).tolist(), processes, strict=True))
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each outcome's mean and standard deviation, as predicted from all the others."""
