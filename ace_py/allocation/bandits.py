@@ -127,9 +127,10 @@ def arm_posterior(means: RunningMeans, family: Outcome, model: Model) -> Normal 
 class RunningSums:
     """Each arm's means, or else the linear model, at a constant cost for each outcome."""
 
-    def __init__(self) -> None:
-        self._revision, self._stage, self._levels = 0, -1, np.zeros(1)
-        self._means: RunningMeans | None = None
+    def __init__(self, means: RunningMeans | None = None, revision: int = 0) -> None:
+        """It may start from `means` that hold the outcomes up to this `revision` of the data."""
+        self._revision, self._stage, self._levels = revision, -1, np.zeros(1)
+        self._means = means
         self._moments: Moments | None = None
         self._fit: LinearFit | None = None
 

@@ -69,6 +69,10 @@ class Engine:
     def fit(self, fit: Fit | None) -> None:
         self._cache = PosteriorCache(self.design, self.seed, self.data, fit)
 
+    def remember(self, make: Callable[[], Any], memo: Any) -> None:
+        """Gives the allocator a saved `memo` of the data as they stand, in place of the result of `make`."""
+        self._memos, self._memos_from = {make: memo}, self.data.rewritten
+
     def proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
         """The allocator's next step towards assigning `rows`, or else choosing `count` units. It enrols nobody."""
         if rows is None and not self.data.free.any():

@@ -28,7 +28,7 @@ from ace_py.estimators.randomisation import DRAWS
 from ace_py.estimators.registry import ESTIMATORS
 from ace_py.estimators.scales import SCALES
 from ace_py.scenarios import SCENARIOS
-from ace_py.study import commands, queries
+from ace_py.study import commands, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.history import HistoryReceipt
 from ace_py.study.queries import has_covariates, overview
@@ -175,9 +175,9 @@ def _read(study: Study, file: str, real: Any, reading: dict[str, Any]) -> Table:
 @contextmanager
 def _listing_first_covariates(study: Study) -> Iterator[None]:
     """Without a pool, a command's table may be the one that fixes the covariates."""
-    had_some = study.design.chooses or study.read(has_covariates)
+    are_fixed = study.design.chooses or summary.is_in_use(str(study.path)) or study.read(has_covariates)
     yield
-    if not had_some and study.read(has_covariates):
+    if not are_fixed and study.read(has_covariates):
         say("\n  ".join(["Covariates:", *study.read(overview).described]))
 
 

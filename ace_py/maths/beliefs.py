@@ -161,6 +161,16 @@ class RunningMeans:
         self._cubes = np.zeros(replications)
         self._first_cell = np.arange(replications) * arms
 
+    def sums(self) -> list[float]:
+        """All that one replication has gathered, as `of` takes it back."""
+        return list(np.concatenate([self.count[0], self.mean[0], self.scatter[0], self._cubes]).tolist())
+
+    @classmethod
+    def of(cls, sums: list[float]) -> "RunningMeans":
+        means = cls(1, len(sums) // 3)
+        (means.count[0], means.mean[0], means.scatter[0]), means._cubes[0] = np.reshape(sums[:-1], (3, -1)), sums[-1]
+        return means
+
     def add(self, arm: Ints | int, outcome: Floats | float) -> None:
         """One more outcome in each replication."""
         count, mean, scatter = self.count.reshape(-1), self.mean.reshape(-1), self.scatter.reshape(-1)

@@ -87,7 +87,9 @@ def named_columns(state: State) -> list[str]:
 
 def running_numbers(state: State, how_many: int) -> list[str]:
     taken = state.roster.rows
-    return list(islice((id for id in map(str, count(len(taken) + 1)) if id not in taken), how_many))
+    return list(
+        islice((id for id in map(str, count(len(taken) + state.roster.unlisted + 1)) if id not in taken), how_many)
+    )
 
 
 def distinct_ids(table: Table, column: str) -> list[str]:

@@ -6,6 +6,7 @@ docs/file-format.md describes it.
 import base64
 import hashlib
 import json
+import math
 import os
 import sqlite3
 import time
@@ -86,6 +87,11 @@ class Journal:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries = list(entries)
 
+    @staticmethod
+    def after(number: int, checksum: str) -> "Journal":
+        """For new entries that follow this one, which alone stands for all before it."""
+        return Journal([Entry(number, "", "", "", "", b"", checksum)])
+
     @contextmanager
     def transaction(self, write: bool) -> Iterator[None]:
         """Inside, `entries` is up to date. What is appended is kept only if the block ends without an exception."""
@@ -103,7 +109,7 @@ class Journal:
     def append(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
         body = json.dumps(fields, separators=(",", ":"), allow_nan=False)
-        parts = (len(self.entries) + 1, time, __version__, kind, body, data)
+        parts = (self.entries[-1].number + 1 if self.entries else 1, time, __version__, kind, body, data)
         self.entries.append(Entry(*parts, checksum(self._last_checksum, *parts)))
 
     def receive(self, entries: Iterable[Entry], source: str) -> None:
@@ -174,15 +180,14 @@ class FileJournal(Journal):
             raise AceError(f"Cannot create {journal._name}: {error.strerror}.") from None
         try:
             with journal._connect() as database:
-                _execute(database, "BEGIN IMMEDIATE")
+                execute(database, "BEGIN IMMEDIATE")
                 for statement in _SCHEMA:
-                    _execute(database, statement)
+                    execute(database, statement)
                 _commit(database, entries)
         except BaseException:
             journal.path.unlink()
             raise
         journal.entries = list(entries)
-        FileJournal.writes += 1
         return journal
 
     def reread(self) -> "FileJournal":
@@ -192,17 +197,28 @@ class FileJournal(Journal):
     def transaction(self, write: bool) -> Iterator[None]:
         if not write:
             # The lock is released before the caller computes, so that a slow estimate holds up nobody.
-            with self._connect() as database:
-                self._catch_up(database, "BEGIN")
+            with self.locked(write) as database:
+                self.read(database)
             yield
             return
-        with self._connect() as database:
-            self._catch_up(database, "BEGIN IMMEDIATE")
+        with self.locked(write) as database:
+            self.read(database)
             start = len(self.entries)
             with super().transaction(write):
                 yield
                 _commit(database, self.entries[start:])
-            FileJournal.writes += len(self.entries) > start
+
+    @contextmanager
+    def locked(self, write: bool) -> Iterator[sqlite3.Connection]:
+        """A transaction on a file that is still this study's. It reads no entries, and commits nothing by itself."""
+        with self._connect() as database:
+            execute(database, "BEGIN IMMEDIATE" if write else "BEGIN")
+            self._check(database)
+            yield database
+
+    def commit(self, database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+        """Ends a `locked` transaction with entries that this handle will read like anyone else's."""
+        _commit(database, entries)
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -214,7 +230,7 @@ class FileJournal(Journal):
             with closing(sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)) as database:
                 # EXTRA also syncs the folder once the rollback journal is deleted, which is the moment of commit.
                 for setting in ("trusted_schema = OFF", "synchronous = EXTRA", "fullfsync = ON"):
-                    _execute(database, f"PRAGMA {setting}")
+                    execute(database, f"PRAGMA {setting}")
                 yield database
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0)
@@ -223,10 +239,9 @@ class FileJournal(Journal):
             )
             raise AceError(f"{self._name} {problem} ({error}).") from None
 
-    def _catch_up(self, database: sqlite3.Connection, begin: str) -> None:
-        _execute(database, begin)
+    def _check(self, database: sqlite3.Connection) -> None:
         application, found, pages, page_size = (
-            _execute(database, f"PRAGMA {name}")[0][0]
+            execute(database, f"PRAGMA {name}")[0][0]
             for name in ("application_id", "user_version", "page_count", "page_size")
         )
         if application != APPLICATION_ID:
@@ -235,19 +250,26 @@ class FileJournal(Journal):
         if self.path.stat().st_size < pages * page_size:
             raise AceError(f"{self._name} {_PROBLEMS[sqlite3.SQLITE_CORRUPT]}.")
         seen = len(self.entries)
-        if seen and _execute(database, "SELECT checksum FROM journal WHERE number = ?", seen) != [
+        if seen and execute(database, "SELECT checksum FROM journal WHERE number = ?", seen) != [
             (self._last_checksum,)
         ]:
             raise AceError(f"{self._name} was replaced by another file after it was opened. Open it again.")
+
+    def read(self, database: sqlite3.Connection, most: float = math.inf) -> None:
+        """Takes in the file's new entries, up to the one numbered `most`."""
+        span = len(self.entries), most
         parts: dict[int, list[bytes]] = {}
-        query = "SELECT entry, CAST(data AS BLOB) FROM units WHERE entry > ? ORDER BY entry, part"
-        for number, part in _execute(database, query, seen):
+        query = "SELECT entry, CAST(data AS BLOB) FROM units WHERE entry > ? AND entry <= ? ORDER BY entry, part"
+        for number, part in execute(database, query, *span):
             parts.setdefault(number, []).append(part)
-        query = "SELECT number, time, version, kind, body, checksum FROM journal WHERE number > ? ORDER BY number"
+        query = (
+            "SELECT number, time, version, kind, body, checksum FROM journal"
+            " WHERE number > ? AND number <= ? ORDER BY number"
+        )
         self.receive(
             (
                 Entry(number, when, version, kind, body, b"".join(parts.pop(number, ())), checksum)
-                for number, when, version, kind, body, checksum in _execute(database, query, seen)
+                for number, when, version, kind, body, checksum in execute(database, query, *span)
             ),
             self._name,
         )
@@ -265,18 +287,19 @@ def _address(path: PurePath) -> str:
 
 def _commit(database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     # A file of an earlier format is marked with its first new entry, which an earlier ACE might misread.
-    if entries and _execute(database, "PRAGMA user_version") != [(FORMAT,)]:
-        _execute(database, f"PRAGMA user_version = {FORMAT}")
+    if entries and execute(database, "PRAGMA user_version") != [(FORMAT,)]:
+        execute(database, f"PRAGMA user_version = {FORMAT}")
     for e in entries:
         row = (e.number, e.time, e.version, e.kind, e.body, e.checksum)
-        _execute(database, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *row)
+        execute(database, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *row)
         for part, start in enumerate(range(0, len(e.data), PART_BYTES)):
             data = memoryview(e.data)[start : start + PART_BYTES]
-            _execute(database, "INSERT INTO units VALUES (?, ?, ?)", e.number, part, data)
-    _execute(database, "COMMIT")
+            execute(database, "INSERT INTO units VALUES (?, ?, ?)", e.number, part, data)
+    execute(database, "COMMIT")
+    FileJournal.writes += bool(entries)
 
 
-def _execute(database: sqlite3.Connection, statement: str, *parameters: Any) -> list[Any]:
+def execute(database: sqlite3.Connection, statement: str, *parameters: Any) -> list[Any]:
     """Waits for a lock in short spells: SQLite's own wait backs off to a crawl, and is deaf to Ctrl-C."""
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while True:

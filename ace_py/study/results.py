@@ -21,7 +21,7 @@ from ace_py.tables.table import Table
 Result = tuple[float, ...]
 """One outcome of one unit: a number for each column of its type."""
 
-_OUTCOMES_TO_JUDGE_BY = 10_000
+OUTCOMES_TO_JUDGE_BY = 10_000
 
 
 def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -> list[Result | None]:
@@ -180,7 +180,7 @@ def _recorded(state: State, endpoint: Endpoint, place: int) -> Floats:
     """The latest values in one column."""
     data = state.data
     if endpoint.name == state.design.outcome:
-        return data.values[data.completed[-_OUTCOMES_TO_JUDGE_BY:], place]
+        return data.values[data.completed[-OUTCOMES_TO_JUDGE_BY:], place]
     return np.array([result[place] for result in data.secondary.get(endpoint.name, {}).values()])
 
 

@@ -60,6 +60,8 @@ class Roster:
         self.numbered = True
         """Whether every id in the pool, or of an arrival, is a row number that we gave."""
         self.ids: list[str] = []
+        self.unlisted = 0
+        """The study's units that are not here, when a call works from a saved summary."""
         self.batches: list[Batch] = []
         self.population: Batch | None = None
         self.population_ids: list[str] = []

@@ -20,7 +20,7 @@ from ace_py.estimators.randomisation import DRAWS, RandomisationTest
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
-from ace_py.study import commands, corrections, course, numbers, queries, unit_tables
+from ace_py.study import commands, corrections, course, numbers, queries, summary, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.history import HistoryReceipt, add_history
@@ -398,8 +398,17 @@ class Study:
 
     def run(self, command: Callable[Concatenate[State, P], Result], *args: P.args, **kwargs: P.kwargs) -> Result:
         """Runs a `command` of `ace_py.study.commands`, wholly or not at all. Every front end changes a study so."""
-        with self._session(write=True) as state:
-            return command(state, *args, **kwargs)
+        journal, is_routine = self._journal, command in summary.COMMANDS and not kwargs
+        with self._lock:
+            if is_routine and isinstance(journal, FileJournal):
+                quick: Result | None = summary.run(journal, self._first_design, command, *args)
+                if quick is not None:
+                    return quick
+            with self._session(write=True) as state:
+                result = command(state, *args, **kwargs)
+            if is_routine:
+                summary.renew(state)
+            return result
 
     def read(self, query: Callable[Concatenate[State, P], Result], *args: P.args, **kwargs: P.kwargs) -> Result:
         """Answers a `query` of `ace_py.study.queries` from the study as it stands."""
@@ -432,8 +441,9 @@ class Study:
 
     @classmethod
     def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
-        with journal.transaction(write=False):
-            return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
+        if isinstance(journal, FileJournal):
+            summary.open_journal(journal)
+        return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
     def _table(self, data: TableLike, source: str, real: Real) -> Table:
         return as_table(data, source, real, self.design.missing)

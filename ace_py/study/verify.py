@@ -11,6 +11,7 @@ from ace_py.allocation.coin import draw_arm
 from ace_py.design import Design
 from ace_py.periods import open_design
 from ace_py.plug_ins import AbsentPlugIn
+from ace_py.study import summary
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry, Journal
 from ace_py.tables.history import history_of
@@ -80,6 +81,12 @@ def verify(journal: Journal, design: Design) -> Verification:
             return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
         decisions, recomputed = decisions + 1, recomputed + recompute
     state.catch_up()
+    if not summary.agrees(state):
+        problem = (
+            "the journal is sound, but the saved summary does not match it. The summary is only a cache: delete it "
+            "with `sqlite3 STUDY 'DROP TABLE summary'`, and the next call makes it again."
+        )
+        return Verification(False, state.position, decisions, recomputed, checksum, state.position, problem)
     return Verification(True, len(journal.entries), decisions, recomputed, checksum)
 
 

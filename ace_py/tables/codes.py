@@ -31,12 +31,12 @@ def read_numbers(
     values = table.numbers(name, truths=truths, advice=advice)
     if missing:
         values[np.isin(values, missing)] = np.nan
-    coded = _is_code(values)
+    coded = is_code(values)
     suspects = [code for code in np.unique(values[coded]).tolist() if code not in table.real]
     if not suspects:
         return values
     stored = np.empty(0) if known is None else known()
-    ordinary = ~_is_code(stored) & ~np.isnan(stored)
+    ordinary = ~is_code(stored) & ~np.isnan(stored)
     # A code that was stored before any ordinary value had nothing to be judged against, so it vouches for nothing.
     accepted = stored[ordinary.argmax() :] if ordinary.any() else stored[:0]
     others = np.concatenate([values[~coded & ~np.isnan(values)], stored[ordinary]])
@@ -115,7 +115,7 @@ def span(values: Floats) -> str:
     return f"all {low}" if low == high else f"{low} to {high}"
 
 
-def _is_code(values: Floats) -> np.ndarray:
+def is_code(values: Floats) -> np.ndarray:
     found: np.ndarray = _CODES.take(np.searchsorted(_CODES, values), mode="clip") == values
     return found
 
