@@ -23,8 +23,8 @@ def as_clusters(units: Units) -> tuple[Units, Ints]:
     assert units.cluster is not None
     _, first, place = np.unique(units.cluster, return_index=True, return_inverse=True)
     weight, cost = (np.bincount(place, each).astype(float) for each in (units.weight, units.cost))
-    x = np.column_stack([cluster_means(units.x, place), np.log(np.bincount(place))])
-    factors = None if units.factors is None else np.append(units.factors, -2)
+    x = np.column_stack([np.log(np.bincount(place)), cluster_means(units.x, place)])
+    factors = None if units.factors is None else np.append(-2, units.factors)
     stratum = None if units.stratum is None else units.stratum[first]
     return Units(x, None, weight, cost, factors, stratum), place
 
@@ -43,6 +43,7 @@ class ClusterView:
         self.data.append(clusters)
         if members.population is not None:
             self.data.set_population(as_clusters(members.population)[0])
+        self.data.score = members.score  # Its mean is in the last column already.
         self._seen = 0
 
     def catch_up(self, seed: int) -> None:

@@ -58,8 +58,11 @@ def balanced_slots(moment: Floats, slots: Ints, stratum: Ints, arms: Ints) -> In
     return slots
 
 
-def second_moment(process: Process, x: Floats) -> Floats:
-    """E[f f'] at these units, for f the expected outcome averaged over the arms, less its mean."""
+def second_moment(process: Process, x: Floats, score: Floats | None) -> Floats:
+    """E[f f'] at these units, for f the expected outcome averaged over the arms, less its mean.
+
+    Until the study has outcomes of its own, a history's prognostic `score` is the best guess at f.
+    """
     prior = process.prior
     points = prior.embed(x)
     moment = np.tensordot(prior.couplings.mean(axis=(1, 2)), prior.kernels(points, points, slice(None)), 1)
@@ -67,6 +70,8 @@ def second_moment(process: Process, x: Floats) -> Floats:
     if process.residual.any():  # Units that are still awaited have taught the model nothing.
         whitened = process.whitened_cross(points).mean(axis=1)
         mean, moment = mean + process.residual @ whitened, moment - whitened.T @ whitened
+    elif score is not None and np.ptp(score):
+        mean = mean + score / score.std() * abs(moment.diagonal().mean() - moment.mean()) ** 0.5
     return np.asarray(moment + np.outer(mean - mean.mean(), mean - mean.mean()))
 
 
@@ -87,7 +92,8 @@ class Cohort(Allocator):
             slots = np.empty(len(rows), np.intp)
             slots[order] = np.arange(len(rows)) % len(arms)
             for part in np.array_split(order, -(-len(rows) // PART)):
-                slots[part] = balanced_slots(second_moment(process, x[part]), slots[part], strata[part], arms)
+                score = None if data.score is None else data.x[rows[part], -1]
+                slots[part] = balanced_slots(second_moment(process, x[part], score), slots[part], strata[part], arms)
         drawn, shares = arm_of_slot(request.ratio, slots, request.seed, data.step).tolist(), request.shares
         return [
             Proposal(row, shares, arm=arm, record={"slot": slot})

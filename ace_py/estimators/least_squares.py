@@ -33,8 +33,10 @@ class LeastSquares(Estimator):
         rows = with_contrasts(data, compared_rows(data, design.arms))
         counts, source = np.bincount(data.arm[rows], minlength=len(design.arms)), sources_of(data, rows)
         x = data.x[rows] if self.adjusts else np.empty((len(rows), 0))
-        levels = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
-        x, cluster = np.column_stack([Scaling.of(x)(x), *levels]), data.cluster[rows] if design.cluster else None
+        sources, strata = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
+        # The strata are centred, so that an arm's coefficient is its mean over them all, as a ratio needs.
+        x = np.column_stack([Scaling.of(x)(x), sources, strata - strata.mean(axis=0)])
+        cluster = data.cluster[rows] if design.cluster else None
         if design.cluster:
             check_clusters(design, data, rows)
         if counts.min() < 2:
@@ -81,7 +83,7 @@ def ancova(
     weights = (loading / strength[:rank]) @ basis.T
     residual, leverage = y - basis @ (y @ basis), (basis**2).sum(axis=1)
     if cluster is not None:
-        return weights @ y, *_cluster_robust(basis, weights, residual, cluster)
+        return origin + weights @ y, *_cluster_robust(basis, weights, residual, cluster)
     # A unit with a column to itself is fitted exactly, and says nothing about the noise.
     share = np.divide(weights**2, 1 - leverage, out=np.zeros_like(weights), where=leverage < 1 - 1e-9)
     spread = share**2 @ (1 - 2 * leverage) + np.array([(((basis.T * row) @ basis) ** 2).sum() for row in share])

@@ -110,8 +110,8 @@ def read_batch(
     table = as_table(table, missing=design.missing)
     if design.covariates is None and not roster.settled:
         check_no_outcomes(table, design)
-    schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     check_strata(table, design.strata or ())
+    schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)
     check_columns(state, table, schema)
     if design.covariates is None:

@@ -191,8 +191,6 @@ class Schema:
                     table, [design.id, *design.outcome_columns, *extra_columns(design).values(), *ignore]
                 )
             )
-        for name in design.strata or ():
-            table.require(name)
         return cls.named(names, [*categorical, *(design.strata or ())])
 
     @classmethod

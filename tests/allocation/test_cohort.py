@@ -102,3 +102,19 @@ def test_a_simulated_cohort_is_everyone_at_each_look():
     found = ace.simulate("linear", "arrivals", methods="cohort", ratio=(1, 2), n=30, looks=[21], replications=2, jobs=1)
     for replication in found.runs[0].replications:
         assert (sum(replication.looks[0].assigned[1]), replication.arms.sum()) == (14, 20)
+
+
+@pytest.mark.parametrize("cluster", [None, "pair"])
+def test_a_first_wave_is_balanced_on_what_a_history_showed(cluster):
+    everyone = table(360, columns=30).eval("outcome = 3 * x0 + sin(50 * id)")
+    history, wave = everyone[60:].drop(columns="id"), everyone[:60].drop(columns="outcome").eval("pair = id // 2")
+    design = ace.Design("arrivals", method="cohort", cluster=cluster, covariates=list(history)[:-1])
+
+    def gap(seed, informed):
+        study = ace.Study(design, seed=seed)
+        if informed:
+            study.add_history(history)
+        return wave.x0.groupby(study.ask(arrivals=wave)["arm"]).mean().diff().iloc[1]
+
+    informed, blind = (np.mean([gap(seed, each) ** 2 for seed in range(6)]) for each in (True, False))
+    assert informed < 0.25 * blind

@@ -164,3 +164,13 @@ def test_one_cluster_in_an_arm_gives_no_estimate():
     for estimator in ("model", "aipw", "sequence", "difference", "ancova"):
         with pytest.raises(ace.AceError, match="2"):
             study.estimate(estimator=estimator)
+
+
+def test_a_ratio_of_means_is_over_all_the_strata():
+    table, y = pupils(20)
+    study = ace.Study(design(method="cohort", strata=["region"]), seed=1)
+    treated = study.ask(arrivals=table)["arm"] == "treatment"
+    untreated = 10 + 80 * table.region + y / 100
+    study.tell(table[["id"]].assign(outcome=untreated + 5 * treated))
+    for estimator in ("difference", "ancova"):
+        assert study.estimate(estimator=estimator, scale="ratio").value == pytest.approx(1 + 5 / untreated.mean(), 1e-3)
