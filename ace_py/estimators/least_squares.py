@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ace_py import limits
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
@@ -33,6 +34,7 @@ class LeastSquares(Estimator):
         rows = with_contrasts(data, compared_rows(data, design.arms))
         counts, source = np.bincount(data.arm[rows], minlength=len(design.arms)), sources_of(data, rows)
         x = data.x[rows] if self.adjusts else np.empty((len(rows), 0))
+        limits.check_limit(len(np.unique(data.stratum[rows])), limits.COLUMNS, "strata for least squares")
         sources, strata = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
         # The strata are centred, so that an arm's coefficient is its mean over them all, as a ratio needs.
         x = np.column_stack([Scaling.of(x)(x), sources, strata - strata.mean(axis=0)])

@@ -106,7 +106,6 @@ def _choose_clusters(state: State, n: int) -> list[int]:
             f"Whole clusters are assigned, so the number asked for counts clusters, and the pool has {left} left, "
             f"not {n}. Ask for fewer, or extend the pool."
         )
-    limits.check_limit(len(data.leaders) + n, limits.ENROLLED, "clusters")
     return _decide(state, None, min(n, left))
 
 
@@ -148,6 +147,12 @@ def _assign(state: State, ids: list[str]) -> list[int]:
 
 
 def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
+    data = state.data
+    if state.design.cluster:
+        more = count if rows is None else len(set(data.cluster[rows].tolist()) - data.leaders.keys())
+        limits.check_limit(len(data.leaders) + more, limits.ENROLLED, "clusters")
+    elif count == 1 and state.design.allocator.needs_batches:
+        notify("A cohort of one cannot be balanced, so it gets a plain draw. Ask for a whole batch at once.")
     state.unsettled, engine = True, state.engine
     state.data.seeds.pop(state.data.step, None)  # A look at the scores or the engine must not fix the next draw.
 

@@ -1,6 +1,10 @@
 """A whole batch assigned at once."""
 
+import hashlib
+import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -8,6 +12,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation import cohort
+from ace_py.allocation.base import Proposal
 from ace_py.allocation.engine import Engine
 from ace_py.data import Units
 from ace_py.estimators.randomisation import replay
@@ -118,3 +123,27 @@ def test_a_first_wave_is_balanced_on_what_a_history_showed(cluster):
 
     informed, blind = (np.mean([gap(seed, each) ** 2 for seed in range(6)]) for each in (True, False))
     assert informed < 0.25 * blind
+
+
+def test_a_cohort_can_be_audited_from_the_file_alone(tmp_path):
+    ace.Study(ace.Design("arrivals", method="cohort", ratio=(1, 2)), path=tmp_path / "a.ace").ask(arrivals=table(12))
+    with closing(sqlite3.connect(tmp_path / "a.ace")) as file:
+        entries = [json.loads(body) for (body,) in file.execute("SELECT body FROM journal WHERE kind = 'assign'")]
+    digest = hashlib.sha256(f"{int(entries[0]['seed'], 16)}/0/arm".encode()).digest()
+    turn = int((int.from_bytes(digest, "big") >> 203) / 2**53 * 3)
+    assert entries[0]["together"] == 12
+    assert [entry["arm"] for entry in entries] == [[1, 0, 1][(entry["slot"] + turn) % 3] for entry in entries]
+
+
+def test_verify_checks_a_plug_ins_joint_draw():
+    class Pairs(ace.Allocator):
+        def propose(self, request):
+            arms = request.rng().permutation(2).tolist()
+            return [Proposal(row, np.full(2, 0.5), arm=arm) for row, arm in zip(request.rows, arms, strict=False)]
+
+        def scores(self, request, rows):
+            return np.ones((len(rows), 2))
+
+    study = ace.Study(ace.Design("arrivals", method=Pairs()), seed=1)
+    study.ask(arrivals=table(21))
+    assert study.verify().recomputed == 21
