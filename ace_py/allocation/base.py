@@ -147,7 +147,7 @@ def keep_ratio(request: Request, row: int, cost: Floats | None = None) -> Floats
     data, shares, rows = request.data, request.shares, earlier_rows(request.data)
     counts = np.bincount(data.arm[rows[data.stratum[rows] == data.stratum[row]]], minlength=data.arms)
     if cost is None or np.abs(counts - counts.sum() * shares).max() > RATIO_BAND + TIE:
-        cost = counts + 0.5  # Sainte-Lague's divisors.
+        return favour(-(counts + 0.5) / shares)  # Sainte-Lague's divisors.
     return favour(-cost / shares)
 
 

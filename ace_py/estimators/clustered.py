@@ -1,6 +1,7 @@
 """Estimates that count clusters: an estimator that takes units to be independent is given one row for each cluster."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,14 +49,15 @@ def cluster_effects(
     units = data.units(rows) if estimator.about_enrolled else data.population_units()
     assert units.cluster is not None
     whom = f"the {len(units)} units{' with outcomes' * estimator.about_enrolled} in {len(set(units.cluster))} clusters"
-    counts = {"n": len(rows), "left_out": len(data.completed) - len(rows)}
-    return [
-        replace(
-            effect,
-            estimand=design.estimand_name,
-            population=whom + weights_label(design),
-            **{name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")},
-            **counts,  # type: ignore[arg-type]
-        )
-        for effect, low, high in zip(effects, *design.family.contrast_bounds(contrasts.matrix), strict=True)
-    ]
+    shared: dict[str, Any] = {
+        "estimand": design.estimand_name,
+        "population": whom + weights_label(design),
+        "n": len(rows),
+    }
+    shared["left_out"] = len(data.completed) - len(rows)
+
+    def described(effect: Effect, low: float, high: float) -> Effect:
+        ends = {name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")}
+        return Effect(**vars(effect) | shared | ends)
+
+    return list(map(described, effects, *design.family.contrast_bounds(contrasts.matrix)))

@@ -38,7 +38,7 @@ class FollowUp:
         self._known = data.is_completed[self.rows]
         # A cluster's members may all report together, and then count as one.
         sizes = np.bincount(data.cluster[self.rows]) if data.leaders and len(self.rows) else np.ones(1)
-        self._clear = CLEAR * float(sizes @ sizes / sizes.sum()) ** 0.5
+        self._clear: float = CLEAR * float(sizes @ sizes / sizes.sum()) ** 0.5
 
     @cached_property
     def depends_on_arm(self) -> bool:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import Units
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats
@@ -134,7 +133,7 @@ def table_problem(
     if cluster is not None:
         named["cluster"], clusters = cluster, numbered(map(level_key, read_labels(table, cluster, "cluster")), {})
     return TableProblem(
-        replace(Units(schema.encode(values), **read_extras(table, design)), cluster=clusters),
+        replace(schema.units(values, read_extras(table, design)), factors=None, cluster=clusters),
         columns(outcomes, family.invalid, "a number"),
         None if means is None else columns(means, lambda values: (values < low) | (values > high), bounded),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,

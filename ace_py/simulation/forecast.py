@@ -213,7 +213,7 @@ def _measured(
     world, contrasts, shifts = respond.world, design.contrast_matrix, experiment.conditions.shifts(experiment.n)
     arm_costs, found = np.array([(design.arm_costs or {}).get(arm, 0.0) for arm in design.arms]), []
     for look in replication.looks:
-        rows, arms = np.array(look.assigned or [replication.rows, replication.arms])[:, : look.n]
+        rows, arms = np.array(look.assigned or np.stack([replication.rows, replication.arms]))[:, : look.n]
         told = [outcome for _, outcome in map(respond, rows, arms, range(look.n))]
         means = np.clip(world.means[rows, arms] + shifts[: look.n], *design.family.bounds)
         seen = np.array([outcome is not None for outcome in told])

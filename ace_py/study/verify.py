@@ -21,6 +21,7 @@ TOLERANCE = 1e-6
 """In a probability: other machines round differently."""
 SCORE_TOLERANCE = 1e-4
 """In the standard deviations of the history's outcomes."""
+_NOT_JOINT = "is logged as a joint draw, which the design does not make here."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def verify(journal: Journal, design: Design) -> Verification:
     absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in (design.method, design.model, design.propensity))
     decisions = recomputed = 0
     joint = range(0)
+    problem: str | None
     for entry in journal.entries:
         if entry.kind == "score" and entry.version == __version__:
             state.catch_up(entry.number)
@@ -123,15 +125,13 @@ def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None
         if logged.arm != data.arm[leader] or not np.array_equal(chances, data.probabilities.get(leader, chances)):
             return f"does not follow its cluster, which is under {state.arm_name(data.arm[leader])!r}."
         return None
-    open_arms = np.flatnonzero(data.open_arms)
-    if "slot" in entry.fields:
-        design = open_design(state.design, data) if data.changed_course else state.design
-        drawn = open_arms[
-            arm_of_slot(np.array(design.ratio or [1] * len(open_arms)), entry.fields["slot"], seed, first)
-        ]
-    elif "conditional" in entry.fields:
-        drawn = open_arms[draw_arm(seed, step, entry.fields["conditional"])]
-    elif state.design.has_own_method and entry.fields.get("own_draw"):
+    design, open_arms = state.design, np.flatnonzero(data.open_arms).tolist()
+    if design.method == "cohort":
+        ratio = (open_design(design, data) if data.changed_course else design).ratio or [1] * len(open_arms)
+        drawn = open_arms[int(arm_of_slot(np.array(ratio), entry.fields.get("slot", 0), seed, first))]
+    elif design.method == "blocks":
+        drawn = open_arms[draw_arm(seed, step, entry.fields.get("conditional", chances[open_arms]))]
+    elif design.has_own_method and entry.fields.get("own_draw"):
         return None  # A plug-in drew the arm in its own way, so only running it again can check that.
     else:
         drawn = draw_arm(seed, step, chances)
@@ -146,7 +146,7 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     state.fit = entry.fields.get("fit", state.fit)
     engine, data = state.engine, state.data
     if data.leader(logged.row) is not None:
-        return None
+        return _NOT_JOINT if "together" in entry.fields else None
     entries = state.journal.entries[entry.number - 1 : entry.number - 1 + entry.fields.get("together", 1)]
     rows = [each.fields["row"] for each in entries if each.kind == "assign"]
     count = len(set(data.cluster[rows].tolist())) if state.design.cluster else len(rows)
@@ -157,6 +157,8 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
     if proposal.arm is not None:
         return _check_joint(state, entries, proposals)
+    if entry.fields.keys() & {"together", "own_draw"}:
+        return _NOT_JOINT
     if again.row != logged.row:
         if ranking and ranking.could_choose(logged.row):
             return None
@@ -176,8 +178,8 @@ def _check_joint(state: State, entries: Sequence[Entry], proposals: Sequence[Pro
         found = state.engine.draw(proposal)._asdict() | dict(proposal.record)
         del found["step"]
         for name, value in found.items():
-            logged = entry.fields.get(name)
-            if np.shape(logged) != np.shape(value) or not np.allclose(logged or 0, value, 0, TOLERANCE):
+            logged = entry.fields.get(name, ())
+            if np.shape(logged) != np.shape(value) or not np.allclose(logged, value, 0, TOLERANCE):
                 whose = "it has" if entry is entries[0] else f"{entry.fields['id']!r}, drawn with it, has"
                 return f"was not drawn by the design: {whose} the {name} {logged}, in place of {value}."
     return None

@@ -260,7 +260,9 @@ class Schema:
         return x
 
     def units(self, values: Floats, extras: dict[str, Floats]) -> Units:
-        return Units(self.encode(values), **extras, factors=self._layout[0])
+        return Units(
+            self.encode(values), extras.get("propensity"), extras.get("weight"), extras.get("cost"), self._layout[0]
+        )
 
     def decode(self, values: Floats) -> dict[str, Any]:
         """Each covariate's column as the user gave it: numbers, or a pandas categorical."""

@@ -16,6 +16,7 @@ from ace_py.allocation.base import Proposal
 from ace_py.allocation.engine import Engine
 from ace_py.data import Units
 from ace_py.estimators.randomisation import replay
+from ace_py.study.events import State
 
 
 def arms_of(x, seed, stratum=None, **settings):
@@ -147,3 +148,11 @@ def test_verify_checks_a_plug_ins_joint_draw():
     study = ace.Study(ace.Design("arrivals", method=Pairs()), seed=1)
     study.ask(arrivals=table(21))
     assert study.verify().recomputed == 21
+
+
+def test_a_claim_of_a_joint_draw_hides_nothing_from_verify(monkeypatch):
+    study, write = ace.Study(ace.Design("arrivals", method="minimisation"), seed=1), State.write_event
+    with monkeypatch.context() as patch:
+        patch.setattr(State, "write_event", lambda *arguments, **fields: write(*arguments, **fields, together=5))
+        study.ask(arrivals=table(5))
+    assert "logged as a joint draw" in study.verify().problem
