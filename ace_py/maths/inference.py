@@ -100,6 +100,11 @@ class Inference:
         mean = likelihood.linearise(latent, np.maximum(variance - process.noise, 0)).mean
         return mean, np.sqrt(likelihood.variance(mean, variance))
 
+    @property
+    def tuned(self) -> float:
+        """The effective number of hyperparameters for each outcome."""
+        return float(self.parameters.get("tuned", _floats(self.parameters) / self._counts.sum()))
+
     def _log_evidence(self, process: Process) -> float:
         """The log density of the outcomes under its prior. Stand-ins stay the fitted process's, to be comparable."""
         fitted, factor = self.process, process.factor
@@ -137,9 +142,7 @@ class Inference:
         ):  # Noise unknown.
             return Estimate(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
         n = int(self._counts.sum())
-        tuned = min(
-            self.parameters["tuned"] if "tuned" in self.parameters else _floats(self.parameters) / n, MOST_TUNED
-        )
+        tuned = min(self.tuned, MOST_TUNED)
         variance = variance * (1 + tuned) / (1 - tuned)
         if not sample.likelihood.conjugate:  # The mean fixes the noise. Normal errors would make n / 3 effective terms.
             return Estimate(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_DF)))

@@ -140,7 +140,7 @@ FIT_LIMIT = 1000
 """Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
 ADDED_LIMIT = 300
 """Of those, at most this many come from other sources, unless the reference has more."""
-COLD_ROUNDS, WARM_ROUNDS = ((3, 1.0), (1, 0.1)), ((1, 0.5),)
+COLD_ROUNDS, WARM_ROUNDS = ((3, 1.0), (1, 0.002)), ((1, 0.3),)
 """Each round of a fit makes so many sweeps over the terms, then finds the other hyperparameters to within so much log
 density. A warm fit only steers the next few decisions, so it can be rougher."""
 
@@ -176,7 +176,7 @@ class JointGP(Model):
             search, point = TermSearch(standard.x, Terms.read(previous["terms"])), np.array(previous["point"])
             rounds = WARM_ROUNDS
         # Stand-ins depend on the hyperparameters, so they need a further round to settle.
-        for sweeps, tolerance in rounds if sample.likelihood.conjugate else (*rounds, (0, 0.1)):
+        for sweeps, tolerance in rounds if sample.likelihood.conjugate else (*rounds, (0, rounds[-1][1])):
             optimum = likelihood.improve(point, search, sweeps, tolerance)
             point = optimum.point
         # The effective number of hyperparameters: each counts by how far the data, not the prior, pin it down, and

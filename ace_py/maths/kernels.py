@@ -13,13 +13,13 @@ ROOT_5 = 5**0.5
 
 
 def rational_quadratic(squared: Floats) -> tuple[Floats, Floats]:
-    """(1 + r^2/4)^-2: a mixture of Gaussian kernels of many lengthscales, which needs no root and no exponential."""
-    base = squared + 4.0
-    np.divide(4.0, base, out=base)
-    correlation = base * base
-    base *= correlation
-    base *= -0.5
-    return correlation, base
+    """(1 + r^2)^-1/2: a mixture of Gaussian kernels, whose short lengthscales allow for detail not yet seen."""
+    slope = squared + 1.0
+    np.divide(1.0, slope, out=slope)
+    correlation = np.sqrt(slope)
+    slope *= correlation
+    slope *= -0.5
+    return correlation, slope
 
 
 def product_matern52(x: Floats, y: Floats) -> Floats:

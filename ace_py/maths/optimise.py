@@ -4,6 +4,7 @@ A Gaussian likelihood gives its average information (Gilmour, Thompson and Culli
 price of its gradient. With it a refit takes a few evaluations, where L-BFGS takes dozens.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ Objective = Callable[[Floats], tuple[float, Derivatives]]
 
 LONGEST_STEP = 1.5
 MOST_STEPS = 60
+SECANTS = 5
+"""The latest steps, whose changes in the gradient correct the curvature."""
 
 
 class Optimum(NamedTuple):
@@ -31,6 +34,7 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
     value, derivatives = objective(point)
     gradient, information = derivatives()
     curvature = information
+    secants: deque[tuple[Floats, Floats]] = deque(maxlen=SECANTS)
     for _ in range(MOST_STEPS):
         blocked = ((point <= lower) & (gradient > 0)) | ((point >= upper) & (gradient < 0))
         step = _newton_step(gradient, curvature, ~blocked)
@@ -49,7 +53,10 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
             break
         previous = gradient
         gradient, information = derivatives()
-        curvature = _match_secant(information, trial - point, gradient - previous)
+        secants.append((trial - point, gradient - previous))
+        curvature = information
+        for moved, change in secants:
+            curvature = _match_secant(curvature, moved, change)
         point, value = trial, trial_value
     return Optimum(point, value, information)
 
