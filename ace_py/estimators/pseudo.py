@@ -136,14 +136,17 @@ def _balance(design: Design, data: Data) -> Floats:
 
 
 def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-    """With the field's usual standard errors, such as Greenwood's. The degrees of freedom count their terms."""
+    """With the field's usual standard errors, such as Greenwood's. The degrees of freedom count their terms.
+
+    That count is at most n / 3, as normal errors would make it.
+    """
     rows, family = analysed_rows(data), data.family
     assert isinstance(family, PseudoOutcome)
     value, influence = family.linearised(data.values[rows], data.arm[rows], np.ones(len(rows)))
     means = np.bincount(data.arm[rows], value, data.arms) / np.bincount(data.arm[rows], minlength=data.arms).clip(1)
     terms = (contrasts.matrix[:, data.arm[rows]] * influence) ** 2
     shares = terms / (terms.sum(axis=1, keepdims=True) + 1e-300)
-    df = np.clip(1 / ((shares**2).sum(axis=1) + 1e-300), LEAST_DF, len(rows))
+    df = np.clip(1 / ((shares**2).sum(axis=1) + 1e-300), LEAST_DF, max(len(rows) / 3, LEAST_DF))
     found = intervals(contrasts.matrix @ means, terms.sum(axis=1), t_quantile(df, level), contrasts.matrix, family)
     names = (*found._fields, "df", "p_value")
     figures = np.array([*found, df, p_values(found.value / found.se, df)]).T.tolist()
