@@ -6,7 +6,7 @@ a standard deviation of 1, the effect has a mean of 0.5 and a standard deviation
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -113,7 +113,7 @@ class Redrawn(ace.Problem):
     draw: Callable[[np.random.Generator], ace.Problem] | None = None
 
     def world(self, rng, design, n):
-        return self.draw(rng).world(rng, design, n)
+        return replace(self.draw(rng), history=self.history).world(rng, design, n)
 
 
 def hard_problem(table, kind):

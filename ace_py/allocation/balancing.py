@@ -97,17 +97,24 @@ class Minimisation(ArmRule):
 
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
+        columns, factors = np.arange(data.x.shape[1]), data.factors
+        if data.score is not None:  # It counts for as much as all the covariates together.
+            own = columns[:-1] if factors is None else factors[:-1]
+            copies = np.arange(len(set(own)))
+            columns, factors = np.append(columns[:-1], 0 * copies - 1), np.append(own, own.max() + 1 + copies)
         if request.keeps_ratio:
             rows = earlier_rows(data)
             rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
-            totals = marginal_totals(data.x[rows], data.factors, data.arm[rows[:-1]], np.ones(len(rows) - 1), data.arms)
-            factors = data.x.shape[1] if data.factors is None else len(set(data.factors))
-            return keep_ratio(request, row, totals + max(factors, 1) / 2)
+            totals = marginal_totals(
+                data.x[rows][:, columns], factors, data.arm[rows[:-1]], np.ones(len(rows) - 1), data.arms
+            )
+            count = len(columns) if factors is None else len(set(factors))
+            return keep_ratio(request, row, totals + max(count, 1) / 2)
         earlier = np.array([each for each in data.enrolled if each not in data.dropped], np.intp)
         weights = balance_weights(data, earlier)
         earlier, weights = earlier[weights > 0], weights[weights > 0]
-        x = data.x[np.append(earlier, row)]
-        return favour(-marginal_totals(x, data.factors, data.arm[earlier], weights, data.arms))
+        x = data.x[np.append(earlier, row)][:, columns]
+        return favour(-marginal_totals(x, factors, data.arm[earlier], weights, data.arms))
 
 
 class Atkinson(ArmRule):

@@ -155,6 +155,7 @@ def _looks_like_file(name: str) -> bool:
 @click.option("-n", type=int, default=100, show_default=True, help="Units in each study.")
 @click.option("--replications", type=int, default=50, show_default=True)
 @click.option("--estimators", callback=_plug_ins, help="Such as model,aipw,difference,ancova, or module:name.")
+@click.option("--history", type=int, help="Earlier units, under the reference arm, for each study to learn from.")
 @metrics_option
 @condition_options
 @click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
@@ -230,6 +231,7 @@ CURVES = Path("ace-plan.png")
 @click.command()
 @click.option("--pool", metavar="FILE", required=True, help="The units to choose among, or some like the arrivals.")
 @click.option("--pilot", metavar="FILE", help="id, arm, outcome, and covariates for units outside the pool.")
+@click.option("--history", metavar="FILE", help="Earlier units' outcomes and covariates, as for add-history.")
 @click.option(
     "--effect",
     callback=_list_of(click.FLOAT),
@@ -263,7 +265,7 @@ CURVES = Path("ace-plan.png")
 def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
     """Forecast width and power against the number of units, for ACE, random assignment and the textbook.
 
-    Give --pilot, or --effect with --noise, or for a binary outcome --effect with --rate.
+    Give --pilot, or --effect with --history or --noise, or for a binary outcome --effect with --rate.
     """
     from ace_py.plots.simulations import plan_figure
     from ace_py.plots.style import save
@@ -271,7 +273,8 @@ def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
     options = given(options)
     reading = take_reading(options)
     options |= {
-        name: read_table(options[name], id=options["id"], **reading) for name in ("pool", "pilot") & options.keys()
+        name: read_table(options[name], id=options["id"], **reading)
+        for name in ("pool", "pilot", "history") & options.keys()
     }
     options |= {name: plug_in(options[name]) for name in ("method", "model", "estimator") & options.keys()}
     result = ace_py.plan(progress=True, **options)

@@ -23,6 +23,7 @@ UPDATES = 6
 """Of the penalties, in each round."""
 EVIDENCE = 6.0
 """The rows times the log of the factor by which a score must lower the error out of sample, if it is to be used."""
+SCORE_NAME = "prognostic score"
 FOLDS, HELD_OUT = 5, 2000
 _AT_ONCE = 2048
 
@@ -82,7 +83,7 @@ class History:
         for each in range(group.max() + 1):
             low, high = fences(y[group == each, None])[:, 0]
             kept &= (group != each) | ((low <= y) & (y <= high))
-        x, y, group, table = x[kept], _within(y[kept], group[kept]), group[kept], table[kept]
+        x, y, group, table = x[kept], within(y[kept], group[kept]), group[kept], table[kept]
         spread = np.sqrt(np.bincount(table, y * y) / np.bincount(table).clip(1))[table]
         low, high = fences(x)
         return cls(np.where((x < low) | (x > high), np.nan, x), y / np.where(spread > 0, spread, 1.0), group)
@@ -106,7 +107,7 @@ class History:
             score = History(self.x[~out], self.y[~out], self.group[~out]).score
             predicted[out] = 0.0 if score is None else score(self.x[out])
         out = ~np.isnan(predicted)
-        total, left = (_within(each[out], self.group[out]) ** 2 for each in (self.y, self.y - predicted))
+        total, left = (within(each[out], self.group[out]) ** 2 for each in (self.y, self.y - predicted))
         ratio = left.sum() / total.sum()
         return max(float(1 - ratio), 0.0), float((left - ratio * total).std() / total.mean() / out.sum() ** 0.5)
 
@@ -116,7 +117,8 @@ def _ramps(values: Floats, low: Floats, high: Floats) -> Floats:
     return np.clip((values - low[:, None]) / (high - low)[:, None], 0.0, 1.0)
 
 
-def _within(values: Floats, group: Ints) -> Floats:
+def within(values: Floats, group: Ints) -> Floats:
+    """Less each group's mean."""
     return np.asarray(values - (np.bincount(group, values) / np.bincount(group).clip(1))[group])
 
 
@@ -129,7 +131,7 @@ class _Learner:
 
     def __init__(self, history: History) -> None:
         self._x, self._group = history.x, np.unique(history.group, return_inverse=True)[1]
-        self._y = _within(history.y, self._group)
+        self._y = within(history.y, self._group)
         self._df = len(self._y) - self._group.max() - 1
         self._fine = int(np.clip(1.5 * len(self._y) ** (1 / 3), 4, 32))
         self._coarse = int(np.clip(self._fine // 3, 2, 6))
@@ -155,7 +157,7 @@ class _Learner:
             for chosen in (*columns, *pairs):
                 self._refine(chosen)
             score, df = self._fit()
-            residual = _within(self._y - score(self._x), self._group)
+            residual = within(self._y - score(self._x), self._group)
         # Generalised cross-validation.
         error = (residual @ residual) / (self._y @ self._y) / (1 - df / self._df) ** 2
         return score if error < np.exp(-EVIDENCE / self._df) else None

@@ -7,6 +7,7 @@ import numpy as np
 from ace_py.maths.joint import JointGP
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prior import Model, Parameters, Prior, Sample
+from ace_py.maths.prognosis import within
 from ace_py.maths.separate import SeparateGP
 
 SLOPE_SPREAD = 1.0
@@ -31,8 +32,8 @@ class ScoredModel(Model):
         slope = SLOPE_SPREAD * sample.likelihood.centre_and_scale(sample.y)[1] / spread
         if sample.likelihood.conjugate:
             # The model's priors are in the outcome's standard deviations, so it should see only what is left.
-            within = score - (np.bincount(sample.arm, score) / np.bincount(sample.arm).clip(1))[sample.arm]
-            fitted = within @ sample.y / (within @ within + 0.1 * spread**2)
+            centred = within(score, sample.arm)
+            fitted = centred @ sample.y / (centred @ centred + 0.1 * spread**2)
             sample = replace(sample, y=sample.y - fitted * (score - centre))
         parameters = self.model.fit(sample, previous and _own(previous))
         if "tuned" in parameters:
@@ -57,6 +58,13 @@ class ScoredPrior(Prior):
         self.rest, self._column, self.centre, self.slope = prior, column, centre, slope
         self.couplings = np.concatenate([np.ones_like(prior.couplings[:1]), prior.couplings])
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
+
+    def variations(self) -> list[tuple[float, Prior]]:
+        own = self._column, self.centre, self.slope
+        return [
+            (weight, self if prior is self.rest else ScoredPrior(prior, *own))
+            for weight, prior in self.rest.variations()
+        ]
 
     def embed(self, x: Floats) -> Floats:
         return np.column_stack([self.rest.embed(x), self.slope * (x[:, self._column] - self.centre)])

@@ -25,6 +25,7 @@ from ace_py.plug_ins import plug_in_name
 from ace_py.reports.numbers import Shown, number, shown
 from ace_py.simulation.loop import total_effect
 from ace_py.study import queries
+from ace_py.study.history import summary
 from ace_py.version import __version__
 
 Section = dict[str, Any]
@@ -191,6 +192,8 @@ def _methods(found: Findings) -> Section:
         "model": design.model if isinstance(design.model, str) else plug_in_name(design.model),
         "described": design.outcome_model.for_estimates().description(),
         "estimated_propensity": design.estimates_propensity,
+        "history": summary(found.state),
+        "scored": found.data.score is not None,
         "wild": len({row for row, _ in found.data.wild}),
         "pool": int(found.data.member[: found.data.size].sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},

@@ -16,9 +16,11 @@ from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
 from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.prognosis import Score
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.metrics import Finished, Metrics, measure
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem, World
+from ace_py.study.history import check_takes_history
 
 LEAST_TREATED = 3
 """In the warm-up of the authors' scripts."""
@@ -61,9 +63,12 @@ Respond = Callable[[int, int], tuple[int, Values | None]]
 """Runs a unit: from its row and the arm that it was given, the arm that it took and its outcome, if it gave one."""
 
 
-def start(design: Design, seed: int, units: Units, population: Units | None) -> Engine:
+def start(design: Design, seed: int, units: Units, population: Units | None, score: Score | None = None) -> Engine:
     """A study that has all these units as its pool, or else awaits their arrival."""
-    return Engine.start(design, seed, units if design.chooses else units.take(slice(0)), population)
+    engine = Engine.start(design, seed, units if design.chooses else units.take(slice(0)), population)
+    if score is not None:
+        engine.data.set_score(score)
+    return engine
 
 
 def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: int = 1, delay: int = 0) -> None:
@@ -135,6 +140,10 @@ def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int
     world = problem.world(generator(seed, index, "world"), design, n)
     if n > len(world.units):
         raise AceError(f"n is {n}, but the problem {problem.name!r} has only {len(world.units)} units.")
+    if problem.history is not None:
+        check_takes_history(design, world.units.x.shape[1])
+        if world.history is None:
+            raise AceError(f"The problem {problem.name!r} makes its own worlds, and gives them no history.")
     if not design.assigns and world.natural_arm is None:
         raise AceError(f"The {design.scenario!r} scenario needs a propensity, and {problem.name!r} has none.")
     return world
@@ -161,7 +170,7 @@ def replicate(
     """
     respond = Responses(problem, design, conditions, n, seed, index)
     world = respond.world
-    engine = start(design, (seed << 32 | index) + (coins << 256), world.units, world.population)
+    engine = start(design, (seed << 32 | index) + (coins << 256), world.units, world.population, world.score)
     data, taken = engine.data, []
     if redraw_warmup and not design.assigns and design.warms_up:
         assert world.natural_arm is not None and design.warmup is not None
@@ -214,12 +223,16 @@ def redrawn_warmup(rng: np.random.Generator, arm: Ints, size: int) -> Ints:
 def example_study(problem: AnyProblem, design: Design, n: int, seed: int, conditions: Conditions = IDEAL) -> Data:
     """One simulated study kept whole, so that what it came to believe can be drawn."""
     respond = Responses(problem, design, conditions, n, seed, 0)
-    engine = start(design, seed, respond.world.units, respond.world.population)
+    engine = start(design, seed, respond.world.units, respond.world.population, respond.world.score)
     return _ended_at(n, engine, respond, conditions)
 
 
 def _as_seen(problem: AnyProblem, design: Design, world: World) -> World:
-    return replace(world, units=problem.seen(world.units, design)) if isinstance(problem, TableProblem) else world
+    history = world.history
+    if isinstance(problem, TableProblem):
+        world = replace(world, units=problem.seen(world.units, design))
+        history = history and replace(history, x=history.x[:, problem.positions(design)])
+    return world if history is None else replace(world, score=history.score)
 
 
 def look_at(

@@ -11,8 +11,9 @@ from ace_py import checks
 from ace_py.data import Units
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.limits import MAGNITUDE
+from ace_py.limits import HISTORY, MAGNITUDE
 from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.prognosis import History, Score
 from ace_py.outcomes import Outcome, outcome_named
 from ace_py.tables.cells import as_key
 
@@ -33,6 +34,9 @@ class World:
     """The arm that each unit takes where it is only observed."""
     population: Units | None = None
     population_means: Floats | None = None
+    history: History | None = None
+    score: Score | None = None
+    """What the study has learned from the history, in the columns that it sees."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Problem:
         arms: The arms' names, the reference first.
         outcome_type: As in `Design`.
         name: What messages and baselines call it.
+        history: Earlier units for each study to learn from: a number of them, drawn like the others under the
+            reference arm; or a function of a generator that gives their x and their outcomes (units,).
     """
 
     covariates: Callable[[np.random.Generator, int], Floats]
@@ -61,6 +67,7 @@ class Problem:
     arms: tuple[str, ...] = ("control", "treatment")
     outcome_type: str | Outcome = "continuous"
     name: str = "problem"
+    history: int | Callable[[np.random.Generator], tuple[Floats, Floats]] | None = None
 
     has_covariates: ClassVar[bool] = True
 
@@ -70,7 +77,29 @@ class Problem:
         return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
-        size = self.pool_size if design.chooses else n
+        x, means, outcomes = self._drawn(rng, self.pool_size if design.chooses else n)
+        units = self._units(x)
+        world = World(units, means, outcomes, natural_arms(rng, units), history=self._history(rng, design, x.shape[1]))
+        if self.population is None:
+            return world
+        population = np.asarray(self.population, dtype=float)
+        return replace(world, population=self._units(population), population_means=self.means(population))
+
+    def _history(self, rng: np.random.Generator, design: Design, columns: int) -> History | None:
+        """It is drawn last, so the study's own units are the same without it."""
+        if self.history is None:
+            return None
+        if not callable(self.history):
+            x, _, outcomes = self._drawn(rng, checks.number("history", self.history, HISTORY, lowest=1, whole=True))
+            return _as_history(design, x, outcomes[:, 0])
+        x, outcomes = self.history(rng)
+        x, width = self._checked("history's covariates", x, len(outcomes)), len(design.family.columns)
+        if x.shape[1] != columns or not len(x):
+            raise AceError(f"The history of the problem {self.name!r} needs units with {columns} covariates.")
+        return _as_history(design, x, self._checked("history's outcomes", outcomes, len(x), width))
+
+    def _drawn(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats, Floats]:
+        """Covariates, means and outcomes."""
         x = self._checked("covariates", self.covariates(rng, size), size)
         means = self._checked("means", self.means(x), size, len(self.arms))
         family = outcome_named(self.outcome_type)
@@ -79,12 +108,7 @@ class Problem:
             raise AceError(
                 f"The means of the {family.name} problem {self.name!r} must lie between {low:g} and {high:g}."
             )
-        outcomes = family.draw(rng, means, partial(self._noise, rng, x))
-        units = self._units(x)
-        if self.population is None:
-            return World(units, means, outcomes, natural_arms(rng, units))
-        population = np.asarray(self.population, dtype=float)
-        return World(units, means, outcomes, natural_arms(rng, units), self._units(population), self.means(population))
+        return x, means, family.draw(rng, means, partial(self._noise, rng, x))
 
     def _noise(self, rng: np.random.Generator, x: Floats) -> Floats:
         if callable(self.noise):
@@ -132,6 +156,8 @@ class TableProblem:
     """The covariate behind each column of `units.x`."""
     named: Mapping[str, str] = field(default_factory=dict)
     """The table's columns of `propensity`, `weights`, `cost` and `cluster`, where it has them."""
+    history: int | None = None
+    """How many of the units each replication sets aside as earlier ones, under the reference arm."""
 
     @property
     def has_covariates(self) -> bool:
@@ -166,10 +192,17 @@ class TableProblem:
         rows, cluster = rng.permutation(len(self.units)), self.units.cluster
         if cluster is not None:  # The members of a cluster come together.
             rows = rows[np.argsort(rng.permutation(cluster.max() + 1)[cluster[rows]], kind="stable")]
+        history = None
+        if self.history is not None:
+            count = checks.number(
+                "history, with n units left for the study,", self.history, len(rows) - n, lowest=1, whole=True
+            )
+            rows, earlier = np.split(rows, [len(rows) - count])
+            history = _as_history(design, self.units.x[earlier], self.outcomes[earlier, 0])
         rows = rows[: None if design.chooses else n]
         units = self.units.take(rows)
         if self.means is None:
-            return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units))
+            return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
         means, residuals = self.means[rows], self.outcomes - self.means
         family = outcome_named(self.outcome_type)
 
@@ -180,10 +213,14 @@ class TableProblem:
                 return np.asarray(rng.choice(centred, len(rows)))
             return np.asarray(centred[rows] * rng.choice([-1, 1], cluster.max() + 1)[cluster[rows], None])
 
-        return World(units, means, family.draw(rng, means, noise), natural_arms(rng, units))
+        return World(units, means, family.draw(rng, means, noise), natural_arms(rng, units), history=history)
 
 
 AnyProblem = Problem | TableProblem
+
+
+def _as_history(design: Design, x: Floats, outcomes: Floats) -> History:
+    return History.of(x, design.family.response(outcomes.reshape(len(x), -1), np.zeros(len(x), np.intp)))
 
 
 def natural_arms(rng: np.random.Generator, units: Units) -> Ints | None:

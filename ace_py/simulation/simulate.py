@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ace_py import checks
@@ -37,6 +38,7 @@ def simulate(
     delay: int = 0,
     dropout: Dropout = 0.0,
     drift: Drift = 0.0,
+    history: int | None = None,
     level: float | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -64,6 +66,7 @@ def simulate(
             covariates that gives (units,) or (units, arms).
         drift: How far every arm's expected outcome rises from the first unit to the last; or a function that gives
             the rise at each time from 0 to 1.
+        history: How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
         level: The intervals' coverage, 0.95 by default.
         seed: By default one is drawn, and kept in the result.
         jobs: Local processes. By default, one for each core.
@@ -76,6 +79,8 @@ def simulate(
             `budget` is `n` unless it is given.
     """
     problem, execution = as_problem(problem), Execution(jobs, scheduler, client, resume, progress)
+    if history is not None:
+        problem = replace(problem, history=checks.whole_number(history, "history", 1))
     seed, estimators, looks = resolve_seed(seed, resume), several(estimators), several(looks)
     if settings.get("budget") is None:
         settings["budget"] = checks.whole_number(n, "n", 1)

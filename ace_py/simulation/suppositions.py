@@ -16,9 +16,11 @@ from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root, whiten
 from ace_py.maths.prior import Prior, guessed_prior
 from ace_py.maths.process import Process
+from ace_py.maths.prognosis import Score, within
 from ace_py.maths.scaling import Scaling
 from ace_py.outcomes import outcome_named
 from ace_py.simulation.problems import TableProblem, World
+from ace_py.tables.history import EarlierUnits
 
 SURFACES = 40
 LEAST_IN_ARM = 5
@@ -38,6 +40,7 @@ class PlanningProblem(TableProblem):
     """The units that each replication draws. None comes again until all have come."""
     spreads: Floats | None = None
     """What each unit's noise is multiplied by."""
+    score: Score | None = None
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
         rounds = -(-self.candidates // len(self.units))
@@ -46,7 +49,7 @@ class PlanningProblem(TableProblem):
         family = outcome_named(self.outcome_type)
         noise = self.noise if self.spreads is None else self.noise * self.spreads[rows, None]
         outcomes = family.draw(rng, means, lambda: noise * rng.standard_normal(means.shape))
-        return World(self.units.take(rows), means, outcomes, None)
+        return World(self.units.take(rows), means, outcomes, None, score=self.score)
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,9 @@ def stated(
     noise: Any,
     rate: Any,
     explained: Any,
+    shape: Floats | None = None,
 ) -> Supposition:
-    """Smooth surfaces that explain just the stated share of the outcome's variance."""
+    """Surfaces that explain just the stated share of the variance: smooth ones, or of this `shape` (units,)."""
     needed, other = (rate, noise) if not design.family.free_noise else (noise, rate)
     if effect is None or needed is None or other is not None:
         raise AceError("Give a pilot; or an effect and noise; or, for a binary outcome, an effect and a rate.")
@@ -91,7 +95,9 @@ def stated(
     share = checks.number("explained", 0 if explained is None else explained, 0.999)
     variance = _risk_variance(means) if not design.family.free_noise else positive("noise", noise) ** 2 / (1 - share)
     shapes = np.zeros((1, len(units), len(means)))
-    if share:
+    if share and shape is not None:
+        shapes = shapes + shape[:, None]
+    elif share:
         x = Scaling.of(units.x, design.outcome_model.standardises)(units.x)
         if not np.ptp(x[weights > 0], axis=0).any():
             raise AceError(f"explained is {share:g}, but no covariate varies in the pool. Leave it out.")
@@ -128,6 +134,41 @@ def stated_for_clusters(
     )
     noise = found.noise * by_arm * (shares.mean() / weighted) ** 0.5
     return replace(found, noise=noise, spread=found.spread * by_arm, basis=basis), np.sqrt(shares / shares.mean())
+
+
+def historical(
+    design: Design,
+    earlier: EarlierUnits,
+    share: float,
+    units: Units,
+    weights: Floats,
+    rng: np.random.Generator,
+    **figures: Any,
+) -> Supposition:
+    """The outcome follows the history's score, the last of the units' columns, as far as cross-validation bore it out.
+
+    That is the `share` of the variance. The noise or the rate is the history's too, unless it is stated.
+    """
+    if figures["explained"] is not None or figures["effect"] is None:
+        raise AceError(
+            "A history shows what the covariates explain, and never the effect. State effect, not explained."
+        )
+    arm, score = earlier.arm.astype(np.intp), units.x[:, -1]
+    squares = within(earlier.response, arm) ** 2
+    # The score is in the history's standard deviations. A pool that is narrower than the history has less to explain.
+    signal = min(share, float(_variance(score[None, :, None], weights)[0, 0])) if share else 0.0
+    error = 0.0
+    if figures["noise"] is None and figures["rate"] is None:
+        if not squares.any() or not (design.family.free_noise or (arm == 0).any()):
+            raise AceError("The history does not show how the reference arm's outcomes vary. State the noise or rate.")
+        error = float(squares.std() / squares.mean() / len(arm) ** 0.5 / 2)
+        if design.family.free_noise:
+            figures["noise"] = float(f"{np.sqrt((1 - share) * squares.sum() / (len(arm) - len(set(arm)))):.4g}")
+        else:
+            figures["rate"] = float(f"{earlier.response[arm == 0].mean():.4g}")
+    figures["explained"] = min(signal / (signal + 1 - share), 0.999)
+    found = stated(design, units, weights, rng, **figures, shape=score if signal else None)
+    return replace(found, basis=f"{found.basis}, by a history of {len(arm):,} units", noise_error=error)
 
 
 def piloted(

@@ -40,8 +40,9 @@ class HistoryReceipt:
         return f"The history has {self.units:,} units. {found}."
 
 
-def check_takes_history(design: Design) -> None:
-    if design.covariates == ():
+def check_takes_history(design: Design, columns: int | None) -> None:
+    """`columns` is the study's number of them, if that is known."""
+    if design.covariates == () or columns == 0:
         raise AceError("A history teaches how outcomes depend on covariates, and this study has none.")
     if design.outcome_model.is_fixed:
         raise AceError("Fixed hyperparameters have no place for what a history teaches. Let the model be fitted.")
@@ -53,7 +54,7 @@ def check_takes_history(design: Design) -> None:
 
 
 def add_history(state: State, table: Table) -> HistoryReceipt:
-    check_takes_history(state.design)
+    check_takes_history(state.design, len(state.roster.schema.covariates) if state.roster.settled else None)
     limits.check_limit(len(table) + sum(len(each.values) for each in state.history), limits.HISTORY, "units of history")
     outcomes = read_results(state, table)
     rows = [row for row, outcome in enumerate(outcomes) if outcome is not None]

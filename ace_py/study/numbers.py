@@ -13,6 +13,8 @@ from ace_py.estimators.model import FittedModel
 from ace_py.limits import check_limit
 from ace_py.maths.joint import JointPrior
 from ace_py.maths.linalg import Floats
+from ace_py.maths.prognosis import SCORE_NAME
+from ace_py.maths.scored import ScoredPrior
 from ace_py.maths.separate import IS_MISSING, Hyperparameters, SeparateGP
 from ace_py.periods import among_open_arms
 from ace_py.study.events import State
@@ -26,7 +28,7 @@ MOST_IN_COVARIANCE = 5000
 def hyperparameters(state: State) -> dict[str, Any]:
     design, fitted = state.design, FittedModel(state.design, state.data)
     model, prior, scaling = design.outcome_model, fitted.inference.process.prior, fitted.scaling
-    labels, kept = state.roster.schema.column_labels, scaling.columns[0]
+    labels, kept = [*state.roster.schema.column_labels, SCORE_NAME], scaling.columns[0]
     names = [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)]
     units = np.array([*compress(scaling.scale, kept), *[1.0] * len(scaling.flagged)])
 
@@ -44,12 +46,17 @@ def hyperparameters(state: State) -> dict[str, Any]:
                 arm: Hyperparameters(own["mean"], own["variance"], by_column(units / own["rates"]), own["noise"])
                 for arm, own in zip(design.arms, fitted.inference.parameters["arms"], strict=True)
             }
+    found: dict[str, Any] = {}
+    if isinstance(prior, ScoredPrior):
+        centre, scale = scaling.centre[-1], scaling.scale[-1]
+        found["score"] = {"centre": centre + scale * prior.centre, "slope_variance": (prior.slope / scale) ** 2}
+        prior = prior.rest
     if not isinstance(prior, JointPrior):
         raise AceError("Only the joint and the paper's model have named hyperparameters. This study has another.")
     square, rates = float(prior.couplings[0, 0, 0]), prior.relevance / units
     terms = np.zeros((2, len(names)))
     terms[:, prior.terms.columns] = prior.terms.variances
-    found: dict[str, Any] = {"mean": float(prior.mean[0])}
+    found["mean"] = float(prior.mean[0])
     for index, surface in enumerate(["shared", "effect"]):
         found[surface] = {
             "constant_variance": square * prior.constant,

@@ -171,3 +171,29 @@ def test_the_command_line_takes_a_history_once(tmp_path, monkeypatch):
     first, second = (CliRunner().invoke(main, ["add-history", "s.ace", "earlier.csv", "--json"]) for _ in range(2))
     assert json.loads(first.stdout) == json.loads(second.stdout) and json.loads(first.stdout)[0]["units"] == 500
     assert "Nothing changed" in second.stderr
+
+
+def linear_problem(**fields):
+    """The first of twelve covariates has all the signal."""
+    return ace.Problem(lambda rng, size: rng.normal(size=(size, 12)), lambda x: 2 * x[:, :1] + [0, 1], 0.5, **fields)
+
+
+def test_minimisation_balances_on_the_score():
+    options = {"methods": "minimisation", "estimators": "difference", "n": 24, "replications": 40, "seed": 1, "jobs": 1}
+    plain, taught = (ace.simulate(linear_problem(), "arrivals", history=size, **options) for size in (None, 100))
+    assert taught.records()[0]["rmse"] < 0.8 * plain.records()[0]["rmse"]
+
+
+def test_a_simulated_history_leaves_the_units_as_they_were():
+    def constant(rng):
+        return rng.normal(size=(50, 12)), np.ones(50)
+
+    options = {"methods": "ace", "n": 16, "replications": 2, "seed": 1, "jobs": 1}
+    plain, useless = (ace.simulate(linear_problem(history=each), "pool", **options) for each in (None, constant))
+    assert plain.records() == useless.records()
+    table = ace.table_problem(EARLIER.assign(treated=EARLIER.outcome + 1), ["outcome", "treated"], covariates=NAMES)
+    plain, taught = (ace.simulate(table, "pool", history=size, covariates=["a"], **options) for size in (None, 300))
+    assert plain.records() != taught.records() and max(taught.runs[0].replications[0].rows) < 200
+    for problem, scenario, size in [(table, "pool", 490), ("gaussian:0,1", "bandit", 100)]:
+        with pytest.raises(ace.AceError, match="history"):
+            ace.simulate(problem, scenario, history=size, n=16, replications=2, jobs=1)
