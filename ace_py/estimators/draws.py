@@ -49,7 +49,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         points, weights = np.vstack([model.scaling(data.screened(x)), points[rows]]), np.append(np.zeros(size), own)
     # Units with the same covariates have the same expected outcomes.
     points, place = np.unique(points, axis=0, return_inverse=True)
-    weights, place = np.bincount(place.ravel(), weights), place.ravel()[:size]
+    weights, place = np.bincount(place.ravel(), weights).astype(float), place.ravel()[:size]
     # Coordinates: the average of the arms, and then each arm's effect against the first.
     basis = np.vstack([np.full(arms, 1 / arms), np.eye(arms)[1:] - np.eye(arms)[0]])
     kept, averages = np.empty((len(points), arms, count)), np.zeros((arms, total))

@@ -235,7 +235,7 @@ def compare(
 
 
 def _alike(values: Floats) -> bool:
-    return bool(np.allclose(*values, 0, 1e-3 * np.abs(values).mean()))
+    return bool(np.allclose(values[0], values[1], 0, 1e-3 * np.abs(values).mean()))
 
 
 def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:

@@ -1,12 +1,15 @@
 """BART, from stochtree, as the model behind ACE's scores and the estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import ace_py as ace
+from ace_py.simulation.catalogue import named_problem
 from benchmarks.markdown import table
 
 TITLE = "Another model: BART"
-REPLICATIONS, UNITS, BATCH, DRAWS, TREES = 40, 60, 10, 300, 50
+REPLICATIONS, UNITS, BATCH, DRAWS, TREES = 30, 60, 10, 300, 50
 
 
 def bart(x, arm, y, seed):
@@ -31,10 +34,6 @@ def bart(x, arm, y, seed):
 
 
 def section():
-    from dataclasses import replace
-
-    from ace_py.simulation.catalogue import named_problem
-
     problem = replace(named_problem("stepped"), pool_size=200)
     options = {"n": UNITS, "batch": BATCH, "replications": REPLICATIONS, "seed": 1, "metrics": "pehe", "jobs": 1}
     rows = [

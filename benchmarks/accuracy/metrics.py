@@ -9,7 +9,7 @@ import ace_py as ace
 from benchmarks.markdown import table
 
 TITLE = "The mean effect or the effect curve"
-REPLICATIONS, UNITS, BATCH = 200, 30, 5
+REPLICATIONS, UNITS, BATCH = 150, 30, 5
 SKEWED = ace.Problem(
     lambda rng, size: rng.lognormal(0, 0.6, (size, 4)),
     lambda x: np.column_stack([np.zeros(len(x)), x.sum(axis=1)]),

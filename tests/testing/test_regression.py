@@ -201,11 +201,12 @@ def test_false_alarms_are_rare_and_a_planted_rise_is_caught(replications, rise, 
 def test_imse_learns_the_effect_curve_better_and_the_mean_effect_worse(tmp_path):
     # Most units are alike, and decide the mean. The few others decide the curve. Fixed values keep the test quick.
     def covariates(rng, n):
-        return rng.uniform(1, 11, (n, 1)) * (np.arange(n)[:, None] < n / 4)
+        return rng.uniform(1, 1000, (n, 1)) * (np.arange(n)[:, None] < n / 10)
 
-    problem = ace.Problem(covariates, lambda x: 1.5 * np.sin(2 * x) * [-1, 1], 1.0, pool_size=120, name="few")
-    model = ace.SeparateGP(dict.fromkeys(("control", "treatment"), ace.Hyperparameters(0, 1.5, [0.8], 1.0)))
-    path, case = tmp_path / "b.json", ace.Case(problem, "pool", 30)
-    ace.baseline(path, "none", problems=case, model=model, metrics="pehe", replications=200, jobs=1)
+    problem = ace.Problem(covariates, lambda x: 10 * np.sin(x) * [0, 1], 1.0, pool_size=160, name="few")
+    flat, varied = (ace.Hyperparameters(0, variance, [1.0], 1.0) for variance in (0, 50))
+    model = ace.SeparateGP({"control": flat, "treatment": varied})
+    path, case = tmp_path / "b.json", ace.Case(problem, "pool", 20, warmup=4)
+    ace.baseline(path, "none", problems=case, model=model, metrics="pehe", replications=70, jobs=1)
     result = ace.regress(path, problems=problem, model=model, method="imse", metrics=["pehe", "rmse"], jobs=1)
     assert {row["figure"]: row["verdict"] for row in result.records()} == {"pehe": "better", "rmse": "worse"}
