@@ -57,7 +57,10 @@ class OwnEstimator(Estimator):
         for name, contrast in zip(*contrasts, strict=True):
             pair = [int(contrast.argmin()), int(contrast.argmax())]
             if np.count_nonzero(contrast) != 2 or contrast[pair].tolist() != [-1, 1]:
-                raise AceError(f"The function {self.name!r} compares two arms, so it cannot estimate {name!r}.")
+                raise AceError(
+                    f"The function {self.name!r} gives only the difference of two arms. For another contrast or scale, "
+                    "write a subclass of ace.Estimator."
+                )
             rows = everyone[np.isin(data.arm[everyone], pair)]
             if len(set(data.arm[rows].tolist())) < 2:
                 raise AceError(f"The function {self.name!r} needs the study's own outcomes in both arms of {name!r}.")
