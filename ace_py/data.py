@@ -85,6 +85,8 @@ class Data:
         """-1 in a study without clusters."""
         self.leaders: dict[int, int] = {}
         """Each cluster's first enrolled row, whose arm the rest follow."""
+        self.plan: Ints = np.empty((0, 2), np.intp)
+        """The latest plan of the units to come: each one's row, and the arm that it was planned under."""
         self.together: dict[int, int] = {}
         """For each decision that began a joint draw, how many decisions it made."""
         self.member: Bools = np.empty(0, bool)

@@ -129,16 +129,20 @@ class Scoring(Allocator):
             posterior, scores = self._for_the_money(request, rows)
             own = scores[rows.searchsorted(row)]
             return [Proposal(row, favour(own), Ranking(posterior, np.array([row]), np.zeros(1), own))]
-        rows = request.memo(Shortlist).rows(request)
+        return [self.best(request, request.memo(Shortlist).rows(request))]
+
+    def best(self, request: Request, rows: Ints, among: Ints | None = None) -> Proposal:
+        """Of the free units in `rows`, or only of those at some places `among` them."""
         posterior, scores = self._for_the_money(request, rows)
         scores, floor = scores.T, request.floor
         expected = scores.max(axis=0)
         if floor:
             expected = expected * (1 - floor * len(scores)) + floor * scores.sum(axis=0)
-        expected[~request.data.free[rows]] = -np.inf
+        allowed = request.data.free[rows] if among is None else np.bincount(among, minlength=len(rows)) > 0
+        expected[~allowed] = -np.inf
         (tied,) = near_best(expected, TIE).nonzero()
         best = tied[request.pick(len(tied))]
-        return [Proposal(int(rows[best]), favour(scores[:, best]), Ranking(posterior, rows, expected, scores[:, best]))]
+        return Proposal(int(rows[best]), favour(scores[:, best]), Ranking(posterior, rows, expected, scores[:, best]))
 
     def scores(self, request: Request, rows: Ints) -> Floats:
         parts = (rows[start : start + SCORED_AT_ONCE] for start in range(0, len(rows), SCORED_AT_ONCE))

@@ -60,7 +60,7 @@ class Proposal(NamedTuple):
     arm: int | None = None
     """Given only where arms were drawn jointly for several units. The probabilities are then final."""
     record: Mapping[str, Any] = MappingProxyType({})
-    """What the journal needs to check that arm."""
+    """What else the journal needs: a new plan, or the means to check that arm."""
 
 
 class Posteriors(Protocol):

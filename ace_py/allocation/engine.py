@@ -83,9 +83,9 @@ class Engine:
         return (_WARM_UP if "warmup" in allocator.takes and _WARM_UP.is_needed(request) else allocator).propose(request)
 
     def repeatable_proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
-        """`proposals`, but a close call is settled on a posterior built afresh, as it is in a reopened study."""
+        """`proposals`, but a plan or a close call is made on a posterior built afresh, as it is in a reopened study."""
         proposals = self.proposals(rows, count)
-        if not any(proposal.ranking and proposal.ranking.is_close() for proposal in proposals):
+        if not any("plan" in each.record or (each.ranking and each.ranking.is_close()) for each in proposals):
             return proposals
         self.fit = self.fit
         return self.proposals(rows, count)
@@ -121,6 +121,8 @@ class Engine:
             proposals = propose(None if rows is None else rows[len(decisions) :], goal - len(done))
             first = proposals[0]
             joint = {}
+            if "plan" in first.record:
+                data.plan = np.array(first.record["plan"])
             if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:
                 joint["together"] = data.together[data.step] = len(proposals)
             for proposal in proposals:

@@ -86,6 +86,14 @@ class Posterior:
         left = float(np.abs(self._with_target).max())
         return min(ROUNDING * prior / left, 1.0) if left else 1.0
 
+    def covariance_with(self, candidate: int, arm: int) -> Floats:
+        """The covariance of every expected outcome with that of one `candidate` under one `arm`: (m, K)."""
+        cache, shape = self._cache[: self._rows], self._mean.shape
+        covariance = self.process.prior.cross(self._points[candidate : candidate + 1], np.array([arm]), self._points)[0]
+        covariance -= (cache[:, arm * len(self.x) + candidate] @ cache)[: self._mean.size].reshape(shape)
+        gain = None if self._linear is None else self._linear.gain
+        return (covariance if gain is None else covariance * gain * gain[arm, candidate]).T
+
     def effect_covariance_squared(self) -> Floats:
         """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""
         functional = self._functional

@@ -19,6 +19,8 @@ from ace_py.version import __version__
 
 TOLERANCE = 1e-6
 """In a probability: other machines round differently."""
+PLAN_ROUNDING = 1e-7
+"""An exchange makes thousands of comparisons, so above this relative error one of them may go the other way."""
 SCORE_TOLERANCE = 1e-4
 """In the standard deviations of the history's outcomes."""
 _NOT_JOINT = "is logged as a joint draw, which the design does not make here."
@@ -147,6 +149,8 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     engine, data = state.engine, state.data
     if data.leader(logged.row) is not None:
         return _NOT_JOINT if "together" in entry.fields else None
+    if "plan" in entry.fields and not _takes_plan(state, entry.fields["plan"]):
+        return "comes with a plan that the design does not make."
     entries = state.journal.entries[entry.number - 1 : entry.number - 1 + entry.fields.get("together", 1)]
     rows = [each.fields["row"] for each in entries if each.kind == "assign"]
     count = len(set(data.cluster[rows].tolist())) if state.design.cluster else len(rows)
@@ -159,6 +163,8 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return _check_joint(state, entries, proposals)
     if entry.fields.keys() & {"together", "own_draw"}:
         return _NOT_JOINT
+    if "plan" in proposal.record:
+        return "comes without the plan that the design makes."
     if again.row != logged.row:
         if ranking and ranking.could_choose(logged.row):
             return None
@@ -168,6 +174,17 @@ def _check_decision(state: State, entry: Entry) -> str | None:
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:
         return f"has the probabilities {logged.probabilities}, but the design gives {again.probabilities}."
     return None
+
+
+def _takes_plan(state: State, plan: list[list[int]]) -> bool:
+    """Puts a logged plan in force, if it is the design's or if outcomes without noise let rounding make another."""
+    if not (state.design.chooses and state.design.method == "ace"):
+        return False
+    own = state.engine.repeatable_proposals(None, len(plan))[0]
+    if own.ranking is None or len(own.record.get("plan", ())) != len(plan):
+        return False
+    state.data.plan = np.array(plan)
+    return own.record["plan"] == plan or own.ranking.posterior.rounding > PLAN_ROUNDING
 
 
 def _check_joint(state: State, entries: Sequence[Entry], proposals: Sequence[Proposal]) -> str | None:

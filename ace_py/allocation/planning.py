@@ -1,0 +1,85 @@
+"""The method `ace` in a pool: it plans the rest of the budget, or a batch, and takes its units from that plan.
+
+One unit at a time, Eq. 9 takes units that later ones make redundant. A plan only narrows the choice of unit. The arm is
+still the best one for that unit at that moment, and the coin still comes last.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from ace_py.allocation.acquisitions import Scoring, Shortlist, ace
+from ace_py.allocation.base import LEAST_OUTCOMES, Allocator, Proposal, Request
+from ace_py.maths.exchange import Choice, Exchange
+from ace_py.maths.linalg import Ints, one_thread
+from ace_py.maths.separate import SeparateGP
+
+LEAST_PLANNED, LEAST_UNDER_A_COIN, MOST_PLANNED = 3, 16, 200
+MOST_CELLS = 4_000_000
+"""Planned units times candidates times arms. An exchange keeps two arrays of this size."""
+UNDER_A_COIN = 0.6
+"""The share of the budget that is planned where a coin can upset the plan."""
+SPARE = 1.25
+"""Times the chance that the coin upsets an arm, this is the share at the end of a plan that is not followed."""
+RENEWED = 2 / 3
+"""With no coin, a plan is made again when this share of it is left."""
+SWEEPS = 2
+
+
+@dataclass(frozen=True)
+class Planning(Scoring):
+    """A plan is logged with the decision that made it, so a reopened study goes on with the same one."""
+
+    def propose(self, request: Request) -> Sequence[Proposal]:
+        if request.rows is not None or not _can_plan(request):
+            return super().propose(request)
+        data, rows = request.data, request.memo(Shortlist).rows(request)
+        places = rows.searchsorted(data.plan[:, 0]).clip(max=len(rows) - 1)
+        kept = (rows[places] == data.plan[:, 0]) & data.free[rows[places]]
+        places, upset = places[kept], request.floor * (data.arms - 1)
+        # With no coin, a plan is renewed as the model learns. With one, its end is left free to make up for the coin.
+        if len(places) <= ceil(len(data.plan) * (SPARE * upset if upset else RENEWED)):
+            size = _size(request, rows, has_coin=upset > 0)
+            if size > (len(places) if upset else 0):
+                start = zip(places.tolist(), data.plan[kept, 1].tolist(), strict=True)
+                chosen = _exchanged(request, rows, size, [choice for choice in start if choice[1] < data.arms])
+                record = {"plan": [[int(rows[place]), arm] for place, arm in chosen]}
+                return [self.best(request, rows, np.array(chosen)[:, 0])._replace(record=record)]
+            if upset or not len(places):
+                return [self.best(request, rows)]
+        return [self.best(request, rows, places)]
+
+
+def _can_plan(request: Request) -> bool:
+    """Costs make a number of units no budget, the paper's model keeps its method, and a coin may upset too much."""
+    if request.settings["cost"] or request.settings["arm_costs"] or isinstance(request.model, SeparateGP):
+        return False
+    data = request.data
+    return bool(request.floor * (data.arms - 1) <= 0.5 and data.outcome_counts.min() >= LEAST_OUTCOMES)
+
+
+def _size(request: Request, rows: Ints, has_coin: bool) -> int:
+    """The rest of the budget if it is time to plan that, or the batch if that is more, or else 0."""
+    data, budget = request.data, request.settings["budget"] or 0
+    least, rest = LEAST_UNDER_A_COIN if has_coin else LEAST_PLANNED, budget - data.step
+    rest = 0 if has_coin and rest > UNDER_A_COIN * budget else rest
+    if max(rest, request.count) < least:
+        return 0
+    most = min(MOST_PLANNED, MOST_CELLS // (len(rows) * data.arms), np.count_nonzero(data.free[rows]) - 1)
+    return max((size for size in (rest, request.count) if least <= size <= most), default=0)
+
+
+def _exchanged(request: Request, rows: Ints, size: int, start: list[Choice]) -> list[Choice]:
+    data = request.data
+    # Identical units tie, and the order of the pool must not choose among them.
+    preference = data.free[rows] * (1 + 1e-6 * request.rng().random((data.arms, len(rows))))
+    with one_thread(len(data.enrolled)):
+        exchange = Exchange(request.posteriors.at(rows, True)[0], preference, size, start)
+        for _ in range(SWEEPS):
+            exchange.sweep()
+    return exchange.chosen
+
+
+PLANNING: dict[str, Allocator] = {"ace": Planning(ace)}
