@@ -234,8 +234,12 @@ def compare(
     return records
 
 
-def _alike(values: Floats) -> bool:
-    return bool(np.allclose(values[0], values[1], 0, 1e-3 * np.abs(values).mean()))
+def _unchanged(pairing: Pairing, figure: str, values: Floats) -> bool:
+    """Equal values may be chance, unless the estimates are equal too, or a loss comes from the same decisions."""
+    if figure in FIGURES:
+        return pairing.same_results()
+    alike = bool(np.allclose(values[0], values[1], 0, 1e-3 * np.abs(values).mean()))
+    return alike and (pairing.same_results() or (figure != "power" and not any(pairing.changes())))
 
 
 def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
@@ -245,7 +249,7 @@ def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
             figure,
             values,
             len(pairing.pairs),
-            pairing.same_results() and (figure in FIGURES or _alike(values)),
+            _unchanged(pairing, figure, values),
         )
         for pairing in pairings
         if (values := pairing.values(figure)) is not None
