@@ -16,6 +16,7 @@ __all__ = [
     "Effect",
     "Estimator",
     "Hyperparameters",
+    "Interim",
     "JointGP",
     "Outcome",
     "Problem",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from ace_py.allocation.base import Allocator
     from ace_py.design import Design
     from ace_py.estimators.base import Effect, Estimator
+    from ace_py.estimators.looks import Interim
     from ace_py.maths.joint import JointGP
     from ace_py.maths.sampled import DrawsModel
     from ace_py.maths.separate import Hyperparameters, SeparateGP
@@ -61,6 +63,7 @@ else:
         "Design": "design",
         "Effect": "estimators.base",
         "Estimator": "estimators.base",
+        "Interim": "estimators.looks",
         "Allocator": "allocation.base",
         "Outcome": "outcomes",
         "Hyperparameters": "maths.separate",

@@ -4,6 +4,7 @@ import os
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from math import gcd, inf, isfinite, lcm
 from numbers import Integral, Real
 from typing import Any
@@ -116,3 +117,19 @@ def _pair(pair: Any, arms: Sequence[str]) -> tuple[str, str]:
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise AceError(f"The contrast {pair!r} must be a pair of arms, such as '{arms[1]} - {arms[0]}'.")
     return one_of("arm in contrasts", str(pair[0]), arms), one_of("arm in contrasts", str(pair[1]), arms)
+
+
+MOST_INTERIMS = 19
+
+
+def interims(value: Any) -> tuple[float, ...]:
+    """Rising shares of a budget. The final look is always there, so a last share of 1 is dropped."""
+    given = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    shares = [number("Each share in interims", share, 1.0, lowest=0.01) for share in given]
+    shares = shares[:-1] if shares[-1:] == [1.0] else shares
+    if not 0 < len(shares) <= MOST_INTERIMS or any(b - a < 0.00999 for a, b in pairwise([*shares, 1.0])):
+        raise AceError(
+            f"interims must be 1 to {MOST_INTERIMS} shares of the budget, which rise by at least 0.01 and stay below "
+            "1, such as 0.5 and 0.75."
+        )
+    return tuple(shares)

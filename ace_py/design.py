@@ -247,6 +247,8 @@ class Design(Settings):
             self._set("alpha", checks.number("alpha", self.alpha, 1e12))
         if self.budget is not None:
             self._set("budget", checks.whole_number(self.budget, "budget", 1))
+        if self.interims is not None:
+            self._set("interims", checks.interims(self.interims))
         if self.missing is not None:
             codes = np.ravel(self.missing).tolist()
             self._set("missing", tuple(checks.number("A code in missing", code, lowest=-np.inf) for code in codes))
@@ -257,6 +259,11 @@ class Design(Settings):
                 raise AceError("arm_costs must all be above 0.")
 
     def _check_together(self) -> None:
+        if self.interims is not None and "interims" not in self.unused():
+            if self.budget is None or self.better is None:
+                raise AceError("interims needs budget, the planned number of units, and better, 'higher' or 'lower'.")
+            if self.floor == 0:
+                raise AceError("Planned looks rest on the randomisation, so interims needs a floor above 0.")
         if self.traits.seeks_outcomes and self.better is None:
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
         if self.covariates is not None:

@@ -11,6 +11,7 @@ COVARIATES = 500
 CATEGORIES = 200
 COLUMNS = 1_000
 """Covariates, with each category counted as one."""
+MOST_JOBS = 1024
 CELLS = 250_000_000
 """Units times columns: 2 GB of numbers."""
 MAGNITUDE = 1e50

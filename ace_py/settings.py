@@ -98,6 +98,12 @@ def _uses_propensity(design: "Settings") -> str | None:
     return f"Neither the method {design.method_name!r} nor the estimand 'ate' uses a propensity"
 
 
+def _has_looks(design: "Settings") -> str | None:
+    if design.assigns and not design.traits.counts_regret:
+        return None
+    return "Planned looks need randomised arms that do not follow the outcomes, as in 'arrivals' and 'pool'"
+
+
 def _has_scores(design: "Settings") -> str | None:
     none = f"Costs divide scores, and the method {design.method_name!r} has none"
     return None if "cost" in design.allocator.takes else none
@@ -223,6 +229,9 @@ class Settings:
         _kept_by("strata", "'ace', 'minimisation', 'blocks' and 'cohort'"),
     )
     cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
+    interims: Sequence[float] | None = _setting(
+        "The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.", _has_looks
+    )
     missing: Sequence[float] | None = _setting("Numbers that stand for a missing value, such as -99 and 999.")
 
     @cached_property

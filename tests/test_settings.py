@@ -36,6 +36,7 @@ PROBES = {
     "epsilon": 0.9,
     "floor_decay": 1,
     "missing": [2],
+    "interims": [0.5],
     "ratio": (1, 3),
     "strata": ["z"],
     "cluster": "group",

@@ -22,6 +22,7 @@ COMMANDS = {
         ["withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"], "protocol"
     ),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
+    "interim": "protocol",
     "report": "study",
     **dict.fromkeys(["hyperparameters", "covariance", "draws"], "numbers"),
     **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),

@@ -1,8 +1,10 @@
 """The commands that correct a study, change its course, and hand on its data."""
 
+from dataclasses import asdict
+
 import click
 
-from ace_py.cli.options import json_option, print_columns, say, study_argument
+from ace_py.cli.options import json_option, print_columns, print_json, say, study_argument
 from ace_py.study import unit_tables
 from ace_py.study.study import Study
 
@@ -61,6 +63,17 @@ def close_arm(path: str, arm: str, reason: str) -> None:
     """Give this arm to nobody more. Its units' outcomes can still be told."""
     Study.open(path).close_arm(arm, reason)
     say(f"The arm {arm} is closed.")
+
+
+@click.command()
+@study_argument
+@json_option
+def interim(path: str, as_json: bool) -> None:
+    """Take and log a planned look, or the final one, and say whether to stop."""
+    look = Study.open(path).interim()
+    if as_json:
+        return print_json([asdict(look)])
+    click.echo(look)
 
 
 @click.command("add-arm")

@@ -227,6 +227,7 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
 @click.option("--draws", type=int, help=f"The most replays in the randomisation test. Default: {DRAWS}.")
+@click.option("--jobs", type=int, help="Processes for the randomisation test. Default: every core, if it is slow.")
 @level_option
 @json_option
 def estimate(
@@ -239,19 +240,21 @@ def estimate(
     arm_values: bool,
     test: bool,
     draws: int | None,
+    jobs: int | None,
     level: float,
     as_json: bool,
 ) -> None:
     """Estimate each contrast: value, se, lower, upper, p_value."""
     if bool(estimator or contrast or scale or by or outcome) + arm_values + test > 1:
         raise click.UsageError("--arm-values and --test each stand alone.")
-    if draws is not None and not test:
-        raise click.UsageError("--draws belongs to the randomisation test. Add --test, or leave it out.")
+    if (draws, jobs) != (None, None) and not test:
+        raise click.UsageError("--draws and --jobs belong to the randomisation test. Add --test, or leave them out.")
     if test and click.get_current_context().get_parameter_source("level") is not ParameterSource.DEFAULT:
         raise click.UsageError("The randomisation test gives no interval, so --level would have no effect.")
     study = Study.open(path)
     if test:
-        return print_table([asdict(study.randomisation_test(DRAWS if draws is None else draws))], as_json)
+        found = study.randomisation_test(DRAWS if draws is None else draws, jobs=jobs, progress=True)
+        return print_table([asdict(found)], as_json)
     if contrast is not None and by is not None:
         within = study.read(
             lambda state: queries.effects_within(about(state, outcome), by, level, estimator, scale, [contrast])
@@ -352,12 +355,32 @@ def verify(path: str, as_json: bool) -> None:
 @click.option("--title", help="Default: the study's name.")
 @click.option("--individuals", is_flag=True, help="List each unit's id, arm and outcome, and the reasons for changes.")
 @click.option("--blind", is_flag=True, help="Pool the arms, and give no estimate. The name then ends in -blind.html.")
+@click.option("--by", callback=split_names, help="Covariates whose subgroups are shown, such as sex,site.")
+@click.option("--scale", type=click.Choice(list(SCALES)), help="That of the subgroups. Default: the difference.")
 @level_option
-def report(path: str, output: str | None, title: str | None, individuals: bool, blind: bool, level: float) -> None:
+def report(
+    path: str,
+    output: str | None,
+    title: str | None,
+    individuals: bool,
+    blind: bool,
+    level: float,
+    by: list[str] | None,
+    scale: str | None,
+) -> None:
     """Write one HTML page for a board or a co-author. It replaces an earlier report, but no other file."""
     from ace_py.reports.page import report as write_report
 
-    page = write_report(Study.open(path), output, level=level, title=title, individuals=individuals, blind=blind)
+    page = write_report(
+        Study.open(path),
+        output,
+        level=level,
+        by=by or (),
+        scale=scale,
+        title=title,
+        individuals=individuals,
+        blind=blind,
+    )
     say(f"Wrote {page}.")
 
 

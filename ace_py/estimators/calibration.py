@@ -14,13 +14,21 @@ from ace_py.maths.linalg import Floats, Ints
 
 MOST_COLUMNS_WITH_PRODUCTS = 10
 UNITS_PER_TERM, MOST_TERMS = 8, 20
-MOST_LEVERAGE = 0.9
+MOST_LEVERAGE, RIDGE = 0.9, 0.5
 
 
-def candidate_terms(columns: Floats) -> Floats:
+class Candidates(NamedTuple):
+    """Terms (units, J), and the squared score statistic (J,) that each must pass to be taken."""
+
+    terms: Floats
+    thresholds: Floats
+
+
+def candidate_terms(columns: Floats) -> Candidates:
     """Each column, its steps at the quartiles and, for a few columns, their products: centred, and of unit variance.
 
-    A missing value takes its term's mean.
+    A missing value takes its term's mean. The largest of J chance scores is about 2 log J. The plain columns are
+    fewer and likelier to matter, so theirs is a lower bar: in a small study a step would leave much of a slope's bias.
     """
     columns = columns[:, np.fmax.reduce(columns) > np.fmin.reduce(columns)]
     linear = _standardised(columns)
@@ -32,7 +40,10 @@ def candidate_terms(columns: Floats) -> Floats:
     ]
     first, second = np.triu_indices(linear.shape[1] if linear.shape[1] <= MOST_COLUMNS_WITH_PRODUCTS else 0)
     terms = _standardised(np.column_stack([linear, *steps, linear[:, first] * linear[:, second]]))
-    return terms[:, terms.any(axis=0)]
+    (kept,) = np.nonzero(terms.any(axis=0))
+    is_plain = kept < linear.shape[1]
+    counts = np.where(is_plain, is_plain.sum(), len(kept))
+    return Candidates(terms[:, kept], 2 * np.log(counts) + np.where(is_plain, 1, 2))
 
 
 def _standardised(columns: Floats) -> Floats:
@@ -51,13 +62,12 @@ def totals(values: Floats, cluster: Ints | None) -> Floats:
     return sums
 
 
-def selected_terms(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> list[int]:
+def selected_terms(offered: Candidates, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> Floats:
     """Forward selection of the terms that predict who is `seen` in an arm (units, arms), or their residuals.
 
-    Each step takes the term with the largest score statistic given those already taken, while its square passes
-    2 log(number of terms) + 2, which chance alone seldom does.
+    Each step takes the term with the score statistic, given those already taken, that most exceeds its threshold.
     """
-    threshold = 2 * np.log(max(terms.shape[1], 1)) + 2
+    terms, thresholds = offered
     most = min(int(np.count_nonzero(totals(seen, cluster), axis=0).min()) // UNITS_PER_TERM + 1, MOST_TERMS)
     root = np.sqrt(weight)[:, None]
     # Each target with what is already accounted for: a constant, or each arm's mean among those seen.
@@ -73,10 +83,11 @@ def selected_terms(terms: Floats, seen: Floats, residual: Floats, weight: Floats
             for target in unexplained.T[(unexplained**2).sum(axis=0) > 1e-18 * (targets**2).sum(axis=0)]:
                 parts = totals(left * target[:, None], cluster)
                 evidence = np.maximum(evidence, is_new * parts.sum(axis=0) ** 2 / ((parts**2).sum(axis=0) + 1e-300))
-        if evidence.max() <= threshold:
+        evidence /= thresholds
+        if evidence.max() <= 1:
             break
         chosen.append(int(np.argmax(evidence >= evidence.max() * (1 - 1e-9))))
-    return chosen
+    return terms[:, chosen]
 
 
 def _basis(columns: Floats) -> Floats:
@@ -95,16 +106,17 @@ class Correction(NamedTuple):
 def calibrated(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> Correction:
     """sum_i g_i r_i, with the g nearest to `weight` x `seen` that give the `terms` their mean over all the units.
 
-    That is the intercept of a weighted regression of the arm's residuals on the centred terms, and the influences are
-    HC2's. A ridge worth one unit keeps it defined.
+    That is the intercept of a weighted regression of the arm's residuals on the centred terms, and a ridge worth half a
+    unit keeps it defined. The influences are HC2's for the intercept, and HC3's for the terms, which the data chose.
     """
     base = weight * seen
     design = np.column_stack([np.ones(len(terms)), terms - weight @ terms / weight.sum()])
-    ridge = np.diag([0.0, *[base @ base / base.sum()] * terms.shape[1]])
+    ridge = np.diag([0.0, *[RIDGE * base @ base / base.sum()] * terms.shape[1]])
     solver = np.linalg.solve((design.T * base) @ design + ridge, design.T * base)
     g, left = solver[0], residual - design @ (solver @ residual)
-    room = 1 - np.minimum(totals(np.einsum("ij,ji->i", design, solver), cluster), MOST_LEVERAGE)
+    leverages = np.column_stack([np.einsum("ij,ji->i", design, solver), base / base.sum()])
+    room, plain_room = 1 - np.minimum(totals(leverages, cluster), MOST_LEVERAGE).T
     shares = totals(g**2, cluster)
     effective = shares.sum() ** 2 / (shares**2).sum()
     df = effective * (1 - design.shape[1] / np.count_nonzero(totals(base, cluster)))
-    return Correction(float(g @ residual), totals(g * left, cluster) / np.sqrt(room), max(float(df), 1.0))
+    return Correction(float(g @ residual), totals(g * left, cluster) * np.sqrt(plain_room) / room, max(float(df), 1.0))

@@ -171,7 +171,7 @@ class EfficientAipw:
             fits = fits or self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES))
             means, influences, dfs, least = map(np.array, zip(*(fits[arm] for arm in arms), strict=True))
             c = contrast[arms]
-            parts = c**2 * ((influences**2).sum(axis=1) + least)
+            parts = c**2 * np.maximum((influences**2).sum(axis=1), 2 * least)
             shares = parts / (parts.sum() + 1e-300) + 1e-30
             variance = parts.sum() * self._predictions.optimism * self._varies
             df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
@@ -189,10 +189,10 @@ class EfficientAipw:
         periods = data.source[rows, None] == np.unique(data.source[rows])[1:]
         timing = np.where(known[:, None], np.column_stack([np.flatnonzero(kept), periods]), np.nan)
         gaps = np.isnan(data.x[rows])
-        terms = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
+        offered = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
         cluster = None if self._cluster is None else self._cluster[kept]
         with one_thread():
-            terms = terms[:, selected_terms(terms, seen, residual, weight, cluster)]
+            terms = selected_terms(offered, seen, residual, weight, cluster)
             corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
         least = self._design.family.likelihood.least_variance(np.count_nonzero(seen, axis=0))
         return {

@@ -1,6 +1,12 @@
 """A randomisation test: run the design again with new coins, as if no arm made any difference to anyone."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from pickle import PicklingError
+from time import perf_counter
 
 import numpy as np
 
@@ -10,14 +16,18 @@ from ace_py.allocation.engine import Engine
 from ace_py.data import Change, Data
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import AipwScores
-from ace_py.estimators.base import Contrasts
+from ace_py.estimators.aipw import AipwScores, aipw_of
+from ace_py.estimators.efficient import EfficientAipw, Predictions, randomised_rows
 from ace_py.estimators.follow_up import FollowUp
-from ace_py.estimators.least_squares import LeastSquares
+from ace_py.limits import MOST_JOBS
 from ace_py.maths.prognosis import Score
+from ace_py.progress import progress_bar
 
 DRAWS = 199
 MOST_DRAWS = 100_000
+LEAST_AS_EXTREME = 10
+_SLOW_SECONDS = 10
+"""In all. Below this, starting other processes would cost more than it saved."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class RandomisationTest:
     statistic: float
     """The largest AIPW estimate among the contrasts, in standard errors and without its sign."""
     draws: int
+    """The replays that were made."""
     exact: bool
     """False if other coins might have led to other units (in a pool) or to other waits for the outcomes."""
     n: int
@@ -35,23 +46,75 @@ class RandomisationTest:
     left_out: int
 
 
-def randomisation_test(design: Design, data: Data, seed: int, draws: int = DRAWS) -> RandomisationTest:
-    """The share of replays, the study itself counted as one, whose statistic is at least the study's."""
+def randomisation_test(
+    design: Design, data: Data, seed: int, draws: int = DRAWS, jobs: int | None = None, progress: bool = False
+) -> RandomisationTest:
+    """The share of replays, the study itself counted as one, whose statistic is at least the study's.
+
+    It stops once enough have been, and the share among the replays so far is then exact (Besag and Clifford, 1991).
+    """
     draws = checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
-    found, follow_up = AipwScores(design, data), FollowUp(data)
+    jobs = None if jobs is None else checks.number("jobs", jobs, MOST_JOBS, lowest=1, whole=True)
+    found, follow_up = aipw_of(design, data), FollowUp(data)
     if follow_up.losses_depend_on_arm:
         raise AceError(
             "Clearly more outcomes are missing in one arm than in another, so other coins would have given other "
             "outcomes, and the design cannot be run again. Tell the missing outcomes first."
         )
-    observed = _statistic(design, data, follow_up.due)
+    predictions = None if design.traits.counts_regret else _blind_predictions(design, data)
+    statistic = partial(_statistic, design, follow_up.due, predictions)
+    observed, enough = statistic(data), max(LEAST_AS_EXTREME, -(-(draws + 1) // 20))
     seeds = generator(seed, 0, "replays").integers(2**63, size=draws).tolist()
-    as_extreme = sum(
-        _statistic(design, replay(design, data, other), follow_up.due) >= observed * (1 - TIE) for other in seeds
-    )
+    made = as_extreme = 0
+    with progress_bar(draws, 0, progress, "replay") as bar:
+        for other in _in_order(
+            partial(_replayed, statistic, design, data),
+            seeds,
+            jobs,
+            design.has_own_method or not isinstance(design.model, str),
+        ):
+            made, as_extreme = made + 1, as_extreme + (other >= observed * (1 - TIE))
+            bar.update()
+            if as_extreme == enough:
+                break
     exact = not (design.chooses or follow_up.depends_on_arm) and _repeats(design, data, seed)
-    p_value = (1 + as_extreme) / (1 + draws)
-    return RandomisationTest(p_value, observed, draws, exact, found.n, found.population, found.left_out)
+    p_value = enough / made if as_extreme == enough else (1 + as_extreme) / (1 + draws)
+    return RandomisationTest(p_value, observed, made, exact, found.n, found.population, found.left_out)
+
+
+def _in_order(task: Callable[[int], float], seeds: list[int], jobs: int | None, plugged: bool) -> Iterator[float]:
+    """Results come in the order of the seeds, so that when the test stops cannot depend on which finished first."""
+    from joblib import Parallel, cpu_count, delayed
+
+    began = perf_counter()
+    yield task(seeds[0])
+    seconds = perf_counter() - began
+    if jobs is None:  # A plug-in may not survive the journey to another process.
+        jobs = 1 if plugged or seconds * len(seeds) < _SLOW_SECONDS else cpu_count()
+    if (jobs := min(jobs, len(seeds) - 1)) <= 1:
+        yield from map(task, seeds[1:])
+        return
+    parallel, size = Parallel(jobs, backend="loky", mmap_mode="c"), jobs * min(ceil(1 / seconds), 20)
+    for start in range(1, len(seeds), size):
+        try:
+            yield from parallel(map(delayed(task), seeds[start : start + size]))
+        except (PicklingError, BrokenExecutor):
+            raise AceError("A worker was lost, or a plug-in cannot be sent to other processes. Use one job.") from None
+
+
+def _blind_predictions(design: Design, data: Data) -> Predictions:
+    """From the model with made-up arms. They are the same whatever the coins did, so one fit serves every replay."""
+    rows, blind = randomised_rows(data), data.seen_as(data.family)
+    # This refuses too few outcomes by the real arms' names.
+    EfficientAipw(design, data, predictions=Predictions(np.zeros((len(rows), data.arms)))).linear(
+        design.contrast_matrix
+    )
+    told = [row for row in data.probabilities if data.is_completed[row]]
+    blind.arm, blind.pending, blind.dropped = data.arm.copy(), {}, set()
+    blind.probabilities = {row: data.probabilities[row] for row in told}
+    blind.arm[told] = np.arange(len(told)) % data.arms
+    means = Predictions.of(design, blind, rows).means
+    return Predictions(np.broadcast_to(means.mean(axis=1, keepdims=True), means.shape))
 
 
 def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Data:
@@ -99,12 +162,16 @@ def _repeats(design: Design, data: Data, seed: int) -> bool:
     return bool(np.allclose(list(data.probabilities.values()), list(again.values()), 0, 1e-6))
 
 
-def _statistic(design: Design, data: Data, due: int) -> float:
+def _statistic(design: Design, due: int, predictions: Predictions | None, data: Data) -> float:
     try:
-        if design.cluster:
-            effects = LeastSquares("difference", adjusts=False).estimate(design, data, Contrasts.of(design), 0.95)
-            return max(abs(effect.value / effect.se) for effect in effects)
-        found = AipwScores(design, data, due).intervals(design.contrast_matrix, 0.95)[0]
+        if predictions is None:
+            effects = AipwScores(design, data, due).effects(0.95)
+        else:
+            effects = EfficientAipw(design, data, due=due, predictions=predictions).effects(0.95)
     except AceError:  # These coins left an arm nearly empty, which is no evidence of an effect.
         return 0.0
-    return float(np.abs(found.value / found.se).max())
+    return max(abs(effect.value / effect.se) for effect in effects)
+
+
+def _replayed(statistic: Callable[[Data], float], design: Design, data: Data, seed: int) -> float:
+    return statistic(replay(design, data, seed))

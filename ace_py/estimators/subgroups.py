@@ -37,7 +37,9 @@ def restricted(data: Data, among: Bools) -> Data:
     return view
 
 
-def subgroup_effects(by: str, groups: Mapping[str, Bools], within: Callable[[Bools], list[Effect]]) -> list[Effect]:
+def subgroup_effects(
+    by: str, groups: Mapping[str, Bools], within: Callable[[Bools], list[Effect]]
+) -> list[SubgroupEffect]:
     """Each contrast in each of the `groups`, which are masks of the data's rows. One that is too small is named."""
     found, reasons = {}, {}
     for name, among in groups.items():
@@ -49,7 +51,7 @@ def subgroup_effects(by: str, groups: Mapping[str, Bools], within: Callable[[Boo
         raise AceError(next(iter(reasons.values()), f"No unit has been enrolled, so {by!r} has no subgroups."))
     for message in reasons.values():
         notify(message)
-    rows: list[Effect] = []
+    rows: list[SubgroupEffect] = []
     for effects in zip(*found.values(), strict=True):
         p = interaction_p_value(list(effects))
         rows += [

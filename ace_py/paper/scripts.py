@@ -16,10 +16,10 @@ from ace_py.errors import AceError
 from ace_py.estimators.registry import estimates
 from ace_py.maths.linalg import Floats, one_thread
 from ace_py.maths.process import WEIGHTS
+from ace_py.progress import progress_bar
 from ace_py.simulation.experiment import MOST_REPLICATIONS
 from ace_py.simulation.loop import advance, redrawn_warmup, start, total_effect
 from ace_py.simulation.problems import KNOWN_PROPENSITY, natural_arms
-from ace_py.simulation.workers import progress_bar
 
 Covariates = Callable[[int], ArrayLike]
 Logit = Callable[[Floats], ArrayLike]

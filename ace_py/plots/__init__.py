@@ -13,6 +13,7 @@ from ace_py.plots.effects import (
 from ace_py.plots.findings import Findings
 from ace_py.plots.people import balance, chosen_units, drop_outs
 from ace_py.plots.simulations import error_by_units, forest, planned_power, planned_width
+from ace_py.plots.subgroups import subgroups
 
 __all__ = [
     "Findings",
@@ -34,5 +35,6 @@ __all__ = [
     "planned_width",
     "prediction_errors",
     "regret",
+    "subgroups",
     "unit_effects",
 ]

@@ -12,7 +12,8 @@ from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
-from ace_py.estimators.model import FittedModel
+from ace_py.estimators.model import FittedModel, fitted_model
+from ace_py.estimators.subgroups import SubgroupEffect
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.study import queries
 from ace_py.study.events import State
@@ -126,23 +127,29 @@ class Findings:
         self.design, self.data, self.level = state.design, state.data, checks.level(level)
         self.covariates = state.roster.schema.covariates
         self.is_bandit = self.design.traits.counts_regret
-        by_randomisation = self.is_bandit and state.roster.population is None
+        by_randomisation = (self.is_bandit or self.design.interims) and state.roster.population is None
         self.estimators = ("aipw", "model") if by_randomisation else ("model", "aipw")
         """The main one, and the one that stands beside it."""
-        self._effects: dict[str, list[Effect]] = {}
+        self._effects: dict[tuple[str, str], list[Effect]] = {}
+        self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
 
     @classmethod
     def of(cls, source: "Study | Findings") -> "Findings":
         return source if isinstance(source, Findings) else cls(source)
 
-    def effects(self, estimator: str) -> list[Effect]:
-        if estimator not in self._effects:
-            self._effects[estimator] = (
+    def effects(self, estimator: str, scale: str | None = None) -> list[Effect]:
+        if (key := (estimator, scale or "difference")) not in self._effects:
+            self._effects[key] = (
                 self.analysis.effects(self.level)
-                if estimator == "model" and not self.data.changed_course
-                else queries.effects_by(self.state, self.level, estimator)
+                if key == ("model", "difference") and not self.data.changed_course
+                else queries.effects_by(self.state, self.level, estimator, scale=scale)
             )
-        return self._effects[estimator]
+        return self._effects[key]
+
+    def subgroups(self, by: str, scale: str | None = None) -> list[SubgroupEffect]:
+        if (by, scale) not in self._subgroups:
+            self._subgroups[by, scale] = queries.effects_within(self.state, by, self.level, None, scale)
+        return self._subgroups[by, scale]
 
     def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
         found = {}
@@ -158,7 +165,7 @@ class Findings:
                 f"A bandit with over {queries.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
                 "process, which is slow to fit to so many."
             )
-        return FittedModel(self.design, self.data)
+        return fitted_model(self.design, self.data)
 
     @cached_property
     def beliefs(self) -> ArmBeliefs:

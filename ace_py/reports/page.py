@@ -1,13 +1,16 @@
 """Writes the report."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.plots.findings import Findings
 from ace_py.reports import numbers
+from ace_py.reports.analysis import analysis
 from ace_py.reports.blind import blind_sections
 from ace_py.reports.sections import sections
 from ace_py.study.study import Study
@@ -25,18 +28,23 @@ def report(
     title: str | None = None,
     individuals: bool = False,
     blind: bool = False,
+    by: str | Sequence[str] = (),
+    scale: str | None = None,
 ) -> Path:
     """Write one self-contained HTML page, by default beside the study's file, and return its path.
 
     It replaces an earlier report, but no other file. Only with `individuals` does it list each unit's id, arm and
     outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, and `title` heads the page.
-    A `blind` report pools the arms, and has no estimate.
+    A `blind` report pools the arms, and has no estimate. `by` names covariates whose subgroups are shown, on `scale`.
     """
     for option, value in (("individuals", individuals), ("blind", blind)):
         if value not in (True, False):
             raise AceError(f"{option} must be true or false, not {value!r}.")
     if blind and (individuals or level != 0.95):
         raise AceError("A blind report lists no units and has no intervals, so leave out individuals and level.")
+    by = checks.names("by", [by] if isinstance(by, str) else by)
+    if (blind and by) or (scale is not None and not by):
+        raise AceError("scale is that of the subgroups, so it needs by. A blind report takes neither.")
     found = Findings(study, level)
     target = _target(study, path, blind)
     environment = Environment(
@@ -48,7 +56,7 @@ def report(
     )
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
     name = title or (study.path.stem if study.path else "Untitled study")
-    shown = blind_sections(found) if blind else sections(found, individuals)
+    shown = blind_sections(found) if blind else {"analysis": analysis(found, by, scale)} | sections(found, individuals)
     page = environment.get_template("blind.html" if blind else "page.html").render(title=name, **shown)
     write_whole(target, OPENING + page.encode(errors="replace"))
     return target

@@ -21,13 +21,14 @@ from ace_py.errors import AceError, AceWarning, WorkerLost
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named
 from ace_py.plug_ins import PLUG_INS, difference, record_of
+from ace_py.progress import progress_bar
 from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication, replicate, world_for
 from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import AnyProblem, Arms, World
 from ace_py.simulation.setup import estimated_by
-from ace_py.simulation.workers import Execution, Failure, progress_bar, run_all
+from ace_py.simulation.workers import Execution, Failure, run_all
 from ace_py.version import __version__
 
 CHECKPOINT_FORMAT = "ace-replications"

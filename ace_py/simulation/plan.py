@@ -19,6 +19,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
+from ace_py.maths.boundaries import ALPHA, relative_sizes
 from ace_py.maths.linalg import Floats, one_thread
 from ace_py.simulation.conditions import Conditions, Drift, Dropout
 from ace_py.simulation.experiment import Experiment
@@ -71,6 +72,7 @@ class Plan(Tabular):
     seed: int
     cluster_size: float | None = None
     """The mean size, in a cluster trial. Every number of units then counts clusters."""
+    interims: tuple[float, ...] | None = None
 
     @property
     def counted(self) -> str:
@@ -129,6 +131,24 @@ class Plan(Tabular):
                 )
         return records
 
+    def with_looks(self) -> list[dict[str, Any]]:
+        """For planned `interims`: each design's `greatest` and `expected` size at the power aimed for, beside `n`.
+
+        There is a record for a study that stops for efficacy alone, and one for a study that heeds futility too.
+        """
+        if self.interims is None:
+            return []
+        alpha, records = ALPHA / len(self.runs[0].design.contrasts), []
+        for stops_for, heeds in (("efficacy", False), ("efficacy or futility", True)):
+            times = relative_sizes((*self.interims, 1.0), self.power, heeds, alpha)._asdict()
+            records += [
+                {"design": record["design"], "stops_for": stops_for, "n": record["n"]}
+                | {name: _whole(each * record["n"]) for name, each in times.items()}
+                for record in self.needed()
+                if record["aim"] == "power" and record["n"] is not None
+            ]
+        return records
+
     def conclusions(self) -> list[str]:
         """`needed`, in words, and whatever stands in the way."""
         own, needed, design = next(iter(self._versions)), self.needed(), self.runs[0].design
@@ -152,7 +172,15 @@ class Plan(Tabular):
                 gain = f": no saving by {own} is shown"
             name = f"the textbook trial ({PLAIN})" if plain else record["design"]
             lines.append(f"For {aim}, {name} needs {units}{gain}.")
+        looks = [record for record in self.with_looks() if record["design"] == own]
+        lines += [
+            f"With the planned looks, and stopping for {each['stops_for']}, {own} needs at most {each['greatest']} "
+            f"{self.counted}. It expects to use {each['expected']}, "
+            f"or {each['expected_without_effect']} if there is no effect."
+            for each in looks
+        ]
         most = max((record["n"] or 0 for record in needed if record["design"] == own), default=0)
+        most = max([most, *(each["greatest"] for each in looks)])
         if max(most, self.sizes[-1]) > simulated[-1]:
             lines.append(
                 f"Studies were simulated up to {simulated[-1]} {self.counted}. Larger sizes are extended from there as "
@@ -285,10 +313,19 @@ def plan(
     The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
-    `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters.
+    `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters. With
+    `interims`, it also gives the greatest and the expected size.
     """
     execution, seed = Execution(jobs, scheduler, client, resume, progress), resolve_seed(seed, resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
+    if (interims := settings.pop("interims", None)) is not None:
+        interims, estimator = checks.interims(interims), estimator or "aipw"
+        if checks.level(level) != 1 - 2 * ALPHA or estimator != "aipw":
+            raise AceError(
+                "Planned looks test AIPW at a one-sided 2.5%, so leave out level and estimator with interims."
+            )
+        if settings.get("better") is not None and not callable(settings.get("method")):
+            checks.one_of("better", settings.pop("better"), ["higher", "lower"])  # The live study needs it.
     design = checked_design(scenario, **({} if rate is None else {"outcome_type": "binary"}) | settings)
     if design.better is not None and not design.has_own_method:
         raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
@@ -358,7 +395,7 @@ def plan(
     if n is None and sizes[-1] < (most := aims.most(own, random)) < MOST_UNITS:
         sizes.append(ceil(1.1 * most))
     covariates = list(study.covariates().columns)
-    return Plan(runs, (own, random, textbook), sizes, aims, truth, size, covariates, seed, cluster_size)
+    return Plan(runs, (own, random, textbook), sizes, aims, truth, size, covariates, seed, cluster_size, interims)
 
 
 def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: AnyEstimator) -> None:

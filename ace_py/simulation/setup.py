@@ -51,6 +51,8 @@ def set_up(
     `simulate` keeps each unit's regret in every scenario, and so always uses `better`. A baseline does not.
     """
     settings = known_settings(settings)
+    if settings.get("interims") is not None:
+        raise refusal("interims", "A simulation runs every study to its end", "plan gives the sizes with planned looks")
     estimand = str(settings.get("estimand", "ate")).strip().casefold()
     values = {**problem.defaults(scenario, estimand), **own_columns(problem), **settings}
     measures = any((metrics or {}).values())

@@ -1,23 +1,20 @@
 """Runs tasks through joblib, in local processes or on Dask. Where a task runs changes nothing in its result."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from math import inf
 from pickle import PicklingError
 from typing import Any, TypeVar
 
 from ace_py import checks
 from ace_py.errors import AceError, WorkerLost
+from ace_py.limits import MOST_JOBS
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
-
-MOST_JOBS = 1024
 
 
 @dataclass(frozen=True)
@@ -74,14 +71,6 @@ def run_all(tasks: Mapping[Key, Callable[[], Result]], execution: Execution) -> 
             raise AceError("The problem or a plug-in cannot be sent to other processes. Use one job.") from None
         except BrokenExecutor as error:
             raise WorkerLost(str(error).splitlines()[0]) from error
-
-
-def progress_bar(total: int, done: int, shown: bool) -> Any:
-    """Outside a terminal, where each update stays in the log, there are at most ten."""
-    from tqdm import tqdm
-
-    pace = {} if sys.stderr.isatty() else {"miniters": total / 10, "mininterval": 3, "maxinterval": inf, "delay": 3}
-    return tqdm(total=total, initial=done, unit="replication", disable=not shown, file=sys.stderr, leave=False, **pace)
 
 
 def _attempt(key: Key, task: Callable[[], Result]) -> tuple[Key, Result | Failure]:

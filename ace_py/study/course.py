@@ -27,6 +27,8 @@ def close_arm(state: State, arm: Any, reason: Any) -> None:
 def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
     design, data, name = state.design, state.data, as_text(arm)
     _check_arms_can_change(state)
+    if design.interims:
+        raise AceError("The planned looks have shared out their error among the first arms, so none can be added.")
     if not isinstance(arm, str | int) or as_key(name) in MISSING:
         raise AceError(f"The new arm needs a name, not {arm!r}.")
     for known, is_open in zip(design.arms, data.open_arms, strict=True):

@@ -14,6 +14,7 @@ from ace_py.allocation.open_arms import OpenArmsEngine
 from ace_py.design import Design
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
+from ace_py.estimators.looks import Interim
 from ace_py.maths.prognosis import Score
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
@@ -261,6 +262,23 @@ class Closed(Event):
         return {"reason": self.fields["reason"] or None}
 
 
+class Looked(Event):
+    """A planned look. A bound that is infinite is stored as null."""
+
+    @property
+    def look(self) -> Interim:
+        unbounded = {"efficacy_bound": np.inf, "futility_bound": -np.inf}
+        known = {name: value for name, value in self.fields.items() if name != "by" and value is not None}
+        return Interim(**unbounded | known)
+
+    def apply(self, store: Store) -> None:
+        store.looks.append(self.look)
+        store.looked_at = store.data.step
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"detail": str(self.look)}
+
+
 EVENTS: dict[str, type[Event]] = {
     "create": Created,
     "pool": UnitsCame,
@@ -275,6 +293,7 @@ EVENTS: dict[str, type[Event]] = {
     "measure": Measured,
     "add": Added,
     "amend": Amended,
+    "look": Looked,
     "withdraw": Withdrawn,
     "exclude": Excluded,
     "reinstate": Reinstated,

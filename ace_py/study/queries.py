@@ -23,12 +23,13 @@ from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named, units_needed
 from ace_py.estimators.scales import scale_named
-from ace_py.estimators.subgroups import subgroup_effects
+from ace_py.estimators.subgroups import SubgroupEffect, subgroup_effects
 from ace_py.maths.linalg import Floats
 from ace_py.periods import among_open_arms
 from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
+from ace_py.study.looks import allowing_for_looks
 from ace_py.study.results import outcome_columns
 from ace_py.study.secondary import about, secondary_effects
 from ace_py.study.subgroups import subgroups
@@ -94,18 +95,19 @@ def effects_by(
 ) -> list[Effect]:
     """The design's contrasts, unless others are given, by one estimator."""
     given = state.data.population is not None
-    chosen = estimator_named("model" if given and estimator is None else estimator, state.design)
+    default = "model" if given else "aipw" if state.design.interims else None
+    chosen = estimator_named(default if estimator is None else estimator, state.design)
     if given and chosen.about_enrolled:
         raise AceError(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    return estimates(state.design, state.data, level, chosen, contrasts, scale)
+    return allowing_for_looks(state, estimates(state.design, state.data, level, chosen, contrasts, scale))
 
 
 def effects_within(
     state: State, by: str, level: float, estimator: AnyEstimator, scale: str | None, contrasts: Any = None
-) -> list[Effect]:
+) -> list[SubgroupEffect]:
     """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
     design, data, level = state.design, state.data, checks.level(level)
     if data.population is not None:
@@ -149,7 +151,7 @@ def _by_each_estimator(
     """By the named estimator; or else by the default, and then by each other one that applies."""
     _warn(state)
     if by is not None:
-        return effects_within(state, by, level, estimator, scale)
+        return list(effects_within(state, by, level, estimator, scale))
     effects = effects_by(state, level, estimator, scale=scale)
     if estimator is not None:
         return effects
@@ -181,9 +183,10 @@ def beliefs(state: State, level: float) -> ArmBeliefs:
     return arm_beliefs(*among_open_arms(state.design, state.data), level)
 
 
-def randomisation(state: State, draws: int) -> RandomisationTest:
+def randomisation(state: State, draws: int, jobs: int | None = None, progress: bool = False) -> RandomisationTest:
     _check_follow_up(state)
-    return randomisation_test(state.design, state.data, state.seed, draws)
+    found = randomisation_test(state.design, state.data, state.seed, draws, jobs, progress)
+    return replace(found, exact=False) if state.looks else found  # Other coins might have stopped it at another look.
 
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:

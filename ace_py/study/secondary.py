@@ -21,6 +21,7 @@ def about(state: State, outcome: Any) -> State:
         return state
     view = copy(state)
     view.design, view.data = secondary_view(design, state.data, name)
+    view.looks = []  # They tested the primary outcome.
     return view
 
 

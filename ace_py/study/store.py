@@ -9,6 +9,7 @@ import numpy as np
 from ace_py.allocation.cache import Fit
 from ace_py.data import UNKNOWN_ARM, Units
 from ace_py.design import Design
+from ace_py.estimators.looks import Interim
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.study.journal import Entry
@@ -174,6 +175,9 @@ class Store:
         self.keys: dict[str, dict[str, Any]] = {}
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
         self.closed = False
+        self.looks: list[Interim] = []
+        self.looked_at = 0
+        """How many decisions had been made at the last look."""
 
     def adopt(self, schema: Schema) -> None:
         """Takes covariates that are new, or have gained a type or a category."""

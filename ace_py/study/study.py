@@ -16,11 +16,12 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs
+from ace_py.estimators.looks import Interim
 from ace_py.estimators.randomisation import DRAWS, RandomisationTest
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
-from ace_py.study import commands, corrections, course, numbers, queries, summary, unit_tables
+from ace_py.study import commands, corrections, course, looks, numbers, queries, summary, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.history import HistoryReceipt, add_history
@@ -84,6 +85,8 @@ class Study:
             raise already_exists(path)
         if design.chooses and pool is None:
             raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
+        if design.interims and population is not None:
+            raise AceError("Planned looks are about the enrolled units, so give interims or a population, not both.")
         if not design.chooses and pool is not None:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
         concealed = seed is None and path is not None
@@ -242,7 +245,8 @@ class Study:
         """One effect, with an interval at this `level`.
 
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
-        "sequence", "difference", "ancova" or your own. By default it is "aipw" in a bandit, and else "model".
+        "sequence", "difference", "ancova" or your own. By default it is "aipw" in a bandit or with planned looks, and
+        else "model".
         The `scale` is "difference" (the default), "ratio", "odds-ratio" for a binary or ordinal outcome, or
         "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
         """
@@ -265,6 +269,10 @@ class Study:
         """
         return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator, scale, by, outcome))))
 
+    def interim(self) -> Interim:
+        """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility"."""
+        return self.run(looks.interim)
+
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
         return _frame(list(map(asdict, self.read(queries.arm_values, level))))
@@ -273,9 +281,15 @@ class Study:
         """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
         return self.read(queries.beliefs, level)
 
-    def randomisation_test(self, draws: int = DRAWS) -> RandomisationTest:
-        """Test that no arm made any difference to anyone, by running the design again `draws` times with new coins."""
-        return self.read(queries.randomisation, draws)
+    def randomisation_test(
+        self, draws: int = DRAWS, *, jobs: int | None = None, progress: bool = False
+    ) -> RandomisationTest:
+        """Test that no arm made any difference to anyone, by running the design again with new coins.
+
+        It makes at most `draws` replays, in `jobs` processes (by default every core, if they are slow). `progress`
+        shows a bar.
+        """
+        return self.read(queries.randomisation, draws, jobs, progress)
 
     def unit_effects(self, units: TableLike = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
         """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""

@@ -139,7 +139,7 @@ def test_bad_input_is_refused(changes, message):
 
 
 def test_progress_outside_a_terminal_is_brief(capsys, monkeypatch):
-    from ace_py.simulation.workers import progress_bar
+    from ace_py.progress import progress_bar
 
     clock = iter(range(10**6))
     monkeypatch.setattr("tqdm.std.time", lambda: next(clock))

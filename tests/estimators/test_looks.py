@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import ace_py as ace
+from ace_py.cli import main
+from ace_py.maths import boundaries
+
+# From rpact 4.4.0: typeOfDesign = "asOF", typeBetaSpending = "bsOF", beta = 0.1, bindingFutility = FALSE.
+RPACT = {
+    (0.5, 0.75, 1): ([2.962588, 2.359018, 2.014084], [0.331571, 1.291656], [1.082823, 0.791806, 0.664031]),
+    (0.31, 0.47, 0.9, 1): (
+        [3.859493, 3.073395, 2.101793, 2.056104],
+        [-0.844728, 0.166988, 1.799408],
+        [1.095085, 0.871272, 0.683082],
+    ),
+}
+PLANNED = {"budget": 80, "interims": (0.5, 0.75), "better": "higher", "method": "random"}
+
+
+@pytest.mark.parametrize("times", RPACT)
+def test_bounds_and_sizes_equal_rpacts(times):
+    efficacy, futility, sizes = RPACT[times]
+    assert_allclose(boundaries.efficacy_bounds(times), efficacy, atol=1e-5)
+    assert_allclose(boundaries.futility_bounds(times), [*futility, efficacy[-1]], atol=1e-5)
+    assert_allclose(boundaries.relative_sizes(times, 0.9, True), sizes, atol=1e-5)
+
+
+def test_the_stagewise_interval_equals_rpacts():
+    """getFinalConfidenceInterval, for z = 2.8 at the second look."""
+    tails = [boundaries.stagewise_tail([0.5, 0.75], [2.962588], 2.8, mean) for mean in (0.76653, 2.76055, 4.73419)]
+    assert_allclose(tails, [0.025, 0.5, 0.975], atol=1e-5)
+
+
+def enrol(study, count, effect, lost=0):
+    start = len(study.ids)
+    rng = np.random.default_rng(start)
+    x, noise = rng.normal(size=(2, count))
+    batch = study.ask(arrivals={"id": np.arange(start, start + count), "x": x})
+    outcome = 10 + x + effect * (batch["arm"] == "treatment") + noise
+    study.tell({"id": batch["id"][lost:], "outcome": outcome[lost:]})
+    return list(batch["id"][:lost])
+
+
+def test_a_look_is_at_the_information_reached_and_is_logged_once():
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    enrol(study, 44, 0.3, lost=8)
+    look = study.interim()
+    assert (look.look, look.n, look.information, look.final) == (1, 36, 0.45, False)
+    assert look.efficacy_bound == pytest.approx(boundaries.efficacy_bounds((0.45, 1))[0])
+    assert study.interim() == look == ace.Study.load(study.dump()).interim()
+    assert list(study.log().event).count("look") == 1 and study.verify()
+
+
+@pytest.mark.parametrize(("better", "decision"), [("higher", "efficacy"), ("lower", "futility")])
+def test_the_decision_follows_the_better_direction(better, decision):
+    study = ace.Study(ace.Design("arrivals", **PLANNED | {"better": better}), seed=1)
+    enrol(study, 40, 3)
+    assert study.interim().decision == decision
+    enrol(study, 20, 3)
+    assert study.interim().look == (1 if decision == "efficacy" else 2)  # Futility does not bind.
+
+
+def test_the_final_look_spends_what_is_left_although_outcomes_were_lost():
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    lost = enrol(study, 80, 0, lost=10)
+    assert not study.at(study.entries).interim().final
+    study.withdraw(lost)
+    look = study.interim()
+    assert look.final and look.efficacy_bound == pytest.approx(1.959964) and look.alpha_spent == 0.025
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_estimate_allows_for_an_early_stop(sign, tmp_path):
+    design = ace.Design("arrivals", **PLANNED | {"better": "higher" if sign > 0 else "lower"})
+    study = ace.Study(design, seed=1)
+    enrol(study, 40, sign * 0.3)
+    assert study.interim().decision != "efficacy"
+    enrol(study, 20, sign * 4)
+    plain, ratio = study.estimate(), study.estimate(scale="ratio")
+    assert study.interim().decision == "efficacy"
+    allowed = study.estimate()
+    assert allowed.estimator == "aipw" and 0 < sign * allowed.value < sign * plain.value
+    assert allowed.lower * allowed.upper > 0 and plain.p_value < allowed.p_value < 2 * boundaries.spent(0.025, 0.75)
+    assert 0 < np.log(study.estimate(scale="ratio").value) / np.log(ratio.value) < 1
+    if sign > 0:
+        assert "median-unbiased" in ace.report(study, tmp_path / "r.html").read_text()
+
+
+def test_a_very_early_look_survives_the_file_and_the_command_line(tmp_path):
+    study = ace.Study(ace.Design("arrivals", **PLANNED | {"budget": 5000}), seed=1, path=tmp_path / "s.ace")
+    enrol(study, 20, 3)
+    done = CliRunner().invoke(main, ["interim", str(study.path), "--json"])
+    assert "continue" in str(json.loads(done.stdout))
+    assert study.interim().efficacy_bound == np.inf
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"budget": None}, {"better": None}, {"interims": (0.7, 0.5)}, {"interims": (50, 75)}, {"interims": ()}],
+)
+def test_looks_that_cannot_be_planned_are_refused(change):
+    with pytest.raises(ace.AceError, match="interims"):
+        ace.Design("arrivals", **PLANNED | change)
+
+
+def test_looks_are_refused_where_they_would_not_hold():
+    with pytest.raises(ace.AceError, match="follow the outcomes"):
+        ace.Design("bandit", **PLANNED)
+    with pytest.raises(ace.AceError, match="must be planned"):
+        ace.Study(ace.Design("arrivals")).interim()
+    with pytest.raises(ace.AceError, match="none can be added"):
+        ace.Study(ace.Design("arrivals", **PLANNED)).add_arm("third", "new")
+    with pytest.raises(ace.AceError, match="plan gives"):
+        ace.simulate("linear", "arrivals", interims=[0.5], better="higher", n=20)
+
+
+def test_a_plan_gives_the_greatest_and_the_expected_size():
+    pool = {"id": range(60), "x": np.linspace(0, 1, 60)}
+    options = {"replications": 2, "simulate_to": 20, "seed": 1, "jobs": 1}
+    plan = ace.plan(pool, effect=0.2, noise=1, power=0.9, interims=(0.2, 0.4, 0.6, 0.8), **options)
+    textbook = plan.with_looks()[2]
+    assert (textbook["greatest"], textbook["expected"]) == pytest.approx(
+        textbook["n"] * np.array([1.0231, 0.7587]), abs=1
+    )
+    assert "needs at most" in repr(plan)
