@@ -13,6 +13,7 @@ from ace_py.allocation.coin import TIE, generator, uniform
 from ace_py.allocation.ratio import similarity
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.process import Process
+from ace_py.maths.scaling import Scaling
 
 PART = 512
 """A larger batch is balanced in parts of at most this many units, so that its cost is linear."""
@@ -61,7 +62,8 @@ def balanced_slots(moment: Floats, slots: Ints, stratum: Ints, arms: Ints) -> In
 def second_moment(process: Process, x: Floats, score: Floats | None) -> Floats:
     """E[f f'] at these units, for f the expected outcome averaged over the arms, less its mean.
 
-    Until the study has outcomes of its own, a history's prognostic `score` is the best guess at f.
+    Until the study has outcomes of its own, the model's prior is only a guess. A quadratic surface is then added to it,
+    and a history's prognostic `score` is the best guess at f.
     """
     prior = process.prior
     points = prior.embed(x)
@@ -70,9 +72,18 @@ def second_moment(process: Process, x: Floats, score: Floats | None) -> Floats:
     if process.residual.any():  # Units that are still awaited have taught the model nothing.
         whitened = process.whitened_cross(points).mean(axis=1)
         mean, moment = mean + process.residual @ whitened, moment - whitened.T @ whitened
-    elif score is not None and np.ptp(score):
-        mean = mean + score / score.std() * abs(moment.diagonal().mean() - moment.mean()) ** 0.5
+    elif (z := Scaling.of(x)(x)).size:
+        quadratic = (1 + z @ z.T / z.shape[1]) ** 2
+        # Among few covariates the model's smooth part sees each interaction. Among many it sees hardly any.
+        moment += quadratic * (min(z.shape[1] / 6, 4) * _spread(moment) / _spread(quadratic))
+        if score is not None and np.ptp(score):
+            mean = mean + score / score.std() * _spread(moment) ** 0.5
     return np.asarray(moment + np.outer(mean - mean.mean(), mean - mean.mean()))
+
+
+def _spread(covariance: Floats) -> float:
+    """The expected variance among the units."""
+    return float(abs(covariance.diagonal().mean() - covariance.mean()))
 
 
 class Cohort(Allocator):
