@@ -5,7 +5,9 @@ from ace_py.errors import AceError
 FILE_BYTES = 2_000_000_000
 UNITS = 5_000_000
 ENROLLED = 10_000
-"""A Gaussian process is cubic in its observations. Bandits that use none are bound only by `UNITS`."""
+"""An exact Gaussian process is cubic in its observations. Bandits that use none are bound only by `UNITS`."""
+LOW_RANK = 200_000
+"""The default model's posterior is linear in its outcomes. Pending units are still bound by `ENROLLED`."""
 HISTORY = 1_000_000
 COVARIATES = 500
 CATEGORIES = 200

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from ace_py import limits
 from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace, as_allocator
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
@@ -300,6 +301,13 @@ class Settings:
     def needs_gp(self, columns: int) -> bool:
         """Whether a study with so many columns of covariates needs a Gaussian process, whose cost is cubic."""
         return not self.traits.counts_regret or self.has_own_method or needs_gp(self.outcome_model, columns)
+
+    def most_units(self, columns: int) -> int:
+        """How many a study with so many columns of covariates can enrol. Space filling looks at every earlier unit."""
+        if self.cluster or not self.needs_gp(columns):
+            return limits.UNITS
+        low_rank = self.outcome_model.has_low_rank and self.allocator is not SPACE_FILLING
+        return limits.LOW_RANK if low_rank else limits.ENROLLED
 
     @property
     def estimates_propensity(self) -> bool:

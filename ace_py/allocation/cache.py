@@ -13,6 +13,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import Weighting
 from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.low_rank import EXACT_UP_TO, Regression
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import guessed_prior
 from ace_py.maths.process import Process, Target
@@ -24,6 +25,7 @@ Fit = dict[str, Any]
 
 SCORING_POINTS = 1024
 """A larger population is stood for by this many points in the scores."""
+LOW_RANK_BLOCK = 256
 ARRIVALS_REFIT = 10
 """With no growth asked for, arrivals are refitted after this many outcomes, as in the authors' scripts."""
 
@@ -39,6 +41,8 @@ class _Conditioned:
     size: int
     """The number of units then."""
     settled: int
+    absorbed: int
+    """The outcomes before those, which a low-rank posterior has taken in."""
     posterior: Posterior | None = None
     rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     """Where the posterior is kept."""
@@ -90,7 +94,10 @@ class PosteriorCache:
             kept is not None and self.fit is not None and bool(completed or data.rows_since(kept.revision, "update"))
         )
         # The levels of added sources are found from all the responses at once.
-        if kept is None or (has_news and data.added and (data.family.pooled or not data.family.likelihood.conjugate)):
+        levels = data.added and (data.family.pooled or not data.family.likelihood.conjugate)
+        if kept is None or (
+            has_news and (levels or self._absorbed() != kept.absorbed or (kept.absorbed and data.family.pooled))
+        ):
             kept, enrolled, has_news = self._build(), list(data.pending), False
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
@@ -143,6 +150,14 @@ class PosteriorCache:
         skews = design.assigns if self._model.levels_sources else self._has_own_units
         return comparable_rows(data, data.completed) if skews else data.completed
 
+    def _absorbed(self) -> int:
+        """How many outcomes a low-rank posterior stands for. It takes them in by the block, and the rest one by one."""
+        if self.fit is None or len(self._data.completed) <= EXACT_UP_TO or not self._model.has_low_rank:
+            return 0
+        known = len(self._completed())
+        absorbed: int = known - (known - self.fit["count"]) % LOW_RANK_BLOCK
+        return absorbed if absorbed > EXACT_UP_TO else 0
+
     @property
     def _has_own_units(self) -> bool:
         return len(self._data.enrolled) > self._data.added
@@ -153,7 +168,8 @@ class PosteriorCache:
         scaling = Scaling.of(everyone, model.standardises) if fit is None else Scaling(**fit["scaling"])
         known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
         # Stand-ins are found together at a refit, and then one at a time, so that the earlier ones stay as they are.
-        together = len(known) if data.family.likelihood.conjugate or data.added else count
+        absorbed = self._absorbed()
+        together = absorbed or (len(known) if data.family.likelihood.conjugate or data.added else count)
         sample = sample_of(data, model, scaling, known[:together], count, self._has_own_units)
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
@@ -161,10 +177,10 @@ class PosteriorCache:
             prior = model_for(data, model, scaling).prior(fit["parameters"], sample)
         fitted = comparable_rows(data, known[:count])
         weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
-        process = Process(prior, sample)
+        process = Regression(prior, sample).process if absorbed else Process(prior, sample)
         if later := known[together:]:
             process.condition(scaling(data.x[later]), data.arm[later], data.response(later))
-        return _Conditioned(process, scaling, weighting, data.revision, data.size, len(known))
+        return _Conditioned(process, scaling, weighting, data.revision, data.size, len(process), absorbed)
 
     def _condition(self, kept: _Conditioned, rows: list[int], with_outcomes: bool) -> None:
         data, design = self._data, self._design

@@ -120,7 +120,7 @@ def _latent_draws(
         points = prior.embed(x[rows])
         whitened = process.whitened_cross(points)
         mean = prior.mean_at(points) + np.tensordot(process.residual, whitened, 1)
-        loadings = covariance(points, whitened.reshape(len(process), -1)).T @ whitener
+        loadings = covariance(points, whitened.reshape(len(process), arms * len(points))).T @ whitener
         shared = (loadings @ normal).reshape(arms, len(points), count) + mean[..., None]
         known = np.concatenate([whitened.T, loadings.reshape(arms, len(points), -1).swapaxes(0, 1)], axis=2)
         left, axes = np.linalg.eigh(prior.between_arms(points).T - known @ known.swapaxes(1, 2))

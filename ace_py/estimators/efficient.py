@@ -20,8 +20,7 @@ from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
-from ace_py.maths.linalg import Bools, Floats, Ints, blocks, invert_factor, one_thread
-from ace_py.maths.process import Process
+from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
 from ace_py.maths.sampled import DrawsModel
 
 LEAST_OUTCOMES = 2
@@ -42,30 +41,6 @@ def randomised_rows(data: Data, due: int | None = None) -> Ints:
 def clusters_of(data: Data, rows: Ints) -> Ints | None:
     """The cluster of each row, numbered from 0; or None where units are assigned one by one."""
     return np.unique(data.cluster[rows], return_inverse=True)[1] if data.leaders and len(rows) else None
-
-
-def held_out(process: Process, cluster: Ints | None) -> Floats:
-    """Each arm's expected outcome (n, K) at each observation, had that one and its cluster not been seen.
-
-    With P the inverse covariance and a = P y, leaving out the block B gives errors e = P_BB^-1 a_B, and turns a into
-    a - P_.B e. So no fit is repeated.
-    """
-    n, prior, inverse = len(process), process.prior, invert_factor(process.factor)
-    precision, dual = inverse.T @ inverse, process.residual @ inverse
-    error = dual / precision.diagonal()
-    for members in [] if cluster is None else [np.flatnonzero(cluster == each) for each in np.unique(cluster)]:
-        error[members] = np.linalg.solve(precision[np.ix_(members, members)], dual[members])
-    moves = totals(error[:, None] * precision, cluster)
-    mean, covariance = process._latent(process.points)
-    mean, variance = mean.T, covariance.diagonal().copy()
-    for rows in blocks(n, 2 * n):
-        cross = prior.cross(process.points, process.arm, process.points[rows])
-        move = np.einsum("lai,il->ia", cross, moves[rows if cluster is None else cluster[rows]])
-        own = (np.tensordot(dual, cross, 1).T - move)[np.arange(len(move)), process.arm[rows]]
-        # An observation's own prediction also carries the level of its source or period, which every arm shares.
-        mean[rows] += (process.factor[rows] @ process.residual - error[rows] - own)[:, None] - move
-        variance[rows] += np.einsum("lai,il->ia", cross, precision[rows]) ** 2 / precision.diagonal()[rows, None]
-    return process.likelihood.linearise(mean, np.maximum(variance, 0.0)).mean
 
 
 class Predictions(NamedTuple):
@@ -91,7 +66,7 @@ class Predictions(NamedTuple):
         place[fitted] = np.arange(len(fitted))
         used = place[rows] >= 0
         with one_thread(len(fitted)):
-            found = held_out(inference.process, clusters_of(data, fitted))
+            found = inference.held_out(clusters_of(data, fitted))
             means[used] = (found + (data.response(fitted) - inference.sample.y)[:, None])[place[rows[used]]]
             if not used.all():
                 means[~used] = model.arm_means(data.x[rows[~used]])

@@ -14,6 +14,7 @@ from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.propensity import Weighting, weights_label
 from ace_py.maths.inference import Inference
 from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.low_rank import EXACT_UP_TO, LowRankInference
 from ace_py.maths.process import Target
 from ace_py.maths.scaling import Scaling, representatives
 from ace_py.sources import by_period, evenly_contrasted, model_for, sample_of, with_contrasts
@@ -30,19 +31,22 @@ class FittedModel:
 
     def __init__(self, design: Design, data: Data) -> None:
         self._design, self._data, model = design, data, design.outcome_model.for_estimates()
-        limits.check_limit(len(data.completed), limits.ENROLLED, "outcomes for a Gaussian process")
+        low_rank = model.has_low_rank and not design.cluster
+        most = limits.LOW_RANK if low_rank else limits.ENROLLED
+        limits.check_limit(len(data.completed), most, "outcomes for a Gaussian process")
         rows = compared_rows(data, design.arms)
         # Without a level of its own, a source must be even. Fixed hyperparameters serve to check R's numbers.
         even = design.assigns and not (model.levels_sources or model.is_fixed)
         self._rows = evenly_contrasted(data, rows, 1 if even else MOST_LOPSIDED)
         self.scaling = Scaling.of(data.x[: data.size], model.standardises)
         scored = model_for(data, model, self.scaling)
+        infer = LowRankInference if low_rank and len(self._rows) > EXACT_UP_TO else Inference
         with one_thread(len(self._rows)):
-            self.inference = Inference(scored, sample_of(data, model, self.scaling, self._rows))
+            self.inference = infer(scored, sample_of(data, model, self.scaling, self._rows))
             if model.levels_sources and data.probabilities:
                 (mean, sd), sample = self.inference.leave_one_out(), self.inference.sample
                 if periods := by_period(data, self._rows, sample, (sample.y - mean) / np.maximum(sd, 1e-300)):
-                    self.inference = Inference(scored, periods)
+                    self.inference = infer(scored, periods)
         fitted = with_contrasts(data, rows)
         self._weighting = Weighting(design, data.x[fitted], data.arm[fitted])
         self._population = data.population_units()
@@ -86,7 +90,7 @@ class FittedModel:
         process, arms = self.inference.process, self._data.arms
         points = process.prior.embed(self.scaling(self._data.screened(x)))
         prior = process.prior.cross(points.repeat(arms, axis=0), np.tile(np.arange(arms), len(x)), points)
-        whitened = process.whitened_cross(points).transpose(0, 2, 1).reshape(len(process), -1)
+        whitened = process.whitened_cross(points).transpose(0, 2, 1).reshape(len(process), len(x) * arms)
         gain = np.ones(1) if process.likelihood.conjugate else process.linearised(points).gain.T.ravel()
         return np.asarray(
             (prior.transpose(0, 2, 1).reshape(len(prior), -1) - whitened.T @ whitened) * gain * gain[:, None]

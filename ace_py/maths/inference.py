@@ -20,7 +20,7 @@ import numpy as np
 
 from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor, unwhiten, whiten
 from ace_py.maths.prior import Model, Sample
-from ace_py.maths.process import Process, Target
+from ace_py.maths.process import Functional, Process, Target
 from ace_py.maths.sources import comparable
 
 LEAST_DF = 3.0
@@ -43,7 +43,8 @@ class Inference:
     def __init__(self, model: Model, sample: Sample) -> None:
         self.sample = sample
         self.parameters = model.fit(sample, None)
-        self.process = Process(model.prior(self.parameters, sample), sample)
+        self.prior = model.prior(self.parameters, sample)
+        self.process = self._conditioned()
 
     def estimand(self, everyone: Target, few: Target) -> Estimate:
         """Arrays of (C,). The value is over `everyone`, and its variance over the `few` that stand for them."""
@@ -61,7 +62,7 @@ class Inference:
             variance, whitened = variance + (moved**2).sum(axis=0), whitened + moved
         # With hardly any events, a linearised risk is too sure.
         variance = np.maximum(variance, few.contrasts**2 @ process.likelihood.least_variance(self._counts))
-        return self._widened(value, variance, unwhiten(process.factor, whitened) ** 2)
+        return self._widened(value, variance, self._influence(functional, whitened) ** 2)
 
     def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
         """Arrays of (m, C)."""
@@ -104,6 +105,39 @@ class Inference:
     def tuned(self) -> float:
         """The effective number of hyperparameters for each outcome."""
         return float(self.parameters.get("tuned", _floats(self.parameters) / self._counts.sum()))
+
+    def held_out(self, cluster: Ints | None) -> Floats:
+        """Each arm's expected outcome (n, K) at each observation, had that one and its cluster not been seen.
+
+        With P the inverse covariance and a = P y, leaving out the block B gives errors e = P_BB^-1 a_B, and turns a
+        into a - P_.B e. So no fit is repeated.
+        """
+        process = self.process
+        n, prior, inverse = len(process), process.prior, invert_factor(process.factor)
+        precision, dual = inverse.T @ inverse, process.residual @ inverse
+        error = dual / precision.diagonal()
+        for members in [] if cluster is None else [np.flatnonzero(cluster == each) for each in np.unique(cluster)]:
+            error[members] = np.linalg.solve(precision[np.ix_(members, members)], dual[members])
+        moves = error[:, None] * precision
+        if cluster is not None:
+            moves = (np.arange(cluster.max() + 1)[:, None] == cluster) @ moves
+        mean, covariance = process.latent(process.points)
+        mean, variance = mean.T, covariance.diagonal().copy()
+        for rows in blocks(n, 2 * n):
+            cross = prior.cross(process.points, process.arm, process.points[rows])
+            move = np.einsum("lai,il->ia", cross, moves[rows if cluster is None else cluster[rows]])
+            own = (np.tensordot(dual, cross, 1).T - move)[np.arange(len(move)), process.arm[rows]]
+            # An observation's own prediction also carries the level of its source or period, which every arm shares.
+            mean[rows] += (process.factor[rows] @ process.residual - error[rows] - own)[:, None] - move
+            variance[rows] += np.einsum("lai,il->ia", cross, precision[rows]) ** 2 / precision.diagonal()[rows, None]
+        return process.likelihood.linearise(mean, np.maximum(variance, 0.0)).mean
+
+    def _conditioned(self) -> Process:
+        return Process(self.prior, self.sample)
+
+    def _influence(self, functional: Functional, whitened: Floats) -> Floats:
+        """The a_i of an estimate sum_i a_i y_i: (n, C)."""
+        return unwhiten(self.process.factor, whitened)
 
     def _log_evidence(self, process: Process) -> float:
         """The log density of the outcomes under its prior. Stand-ins stay the fitted process's, to be comparable."""

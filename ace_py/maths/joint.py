@@ -157,6 +157,7 @@ class JointGP(Model):
 
     kernel: RadialKernel = rational_quadratic
     medians: tuple[float, ...] = MEDIANS
+    has_low_rank = True
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         centre, scale = sample.likelihood.centre_and_scale(sample.y)

@@ -48,6 +48,10 @@ class Prior(ABC):
         """The priors that a unit's interval averages over, with their weights, from the least varying effect up."""
         return [(1.0, self)]
 
+    def summed(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Points and weights (rows, points) with the same weighted sums of every kernel. A subclass may need fewer."""
+        return points, weights
+
     def cross(self, x: Floats, arm: Ints, y: Floats) -> Floats:
         """The covariance of each (x, arm) with y under every arm: (n, K, m)."""
         return self.couplings[:, arm].transpose(1, 2, 0) @ self.kernels(x, y, slice(None)).transpose(1, 0, 2)
@@ -93,6 +97,8 @@ class Model(ABC):
     """Whether each source of added units has a level of its own."""
     has_running_sums: ClassVar[bool] = False
     """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
+    has_low_rank: ClassVar[bool] = False
+    """Whether a long study may use a low-rank posterior."""
     warmup_per_arm: ClassVar[int] = 4
     refit_growth: ClassVar[float | None] = None
     """Its own default for that setting, in place of the scenario's."""

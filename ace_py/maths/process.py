@@ -40,6 +40,7 @@ class Functional:
         self.prior, self.target = prior, target
         self.points = prior.embed(target.x)
         self.weights = target.weights[None] if gain is None else target.weights * gain
+        self._support, self._mass = prior.summed(self.points, self.weights)
         loadings = np.einsum("ca,jba->cbja", target.contrasts, prior.couplings)
         if gain is None:
             loadings = loadings.sum(axis=3, keepdims=True)
@@ -49,9 +50,9 @@ class Functional:
     def covariance_with(self, points: Floats) -> Floats:
         """The prior covariance with every arm at embedded points: (C, K, m)."""
         sums = np.empty((self._loadings.shape[1], len(points)))
-        for rows in blocks(len(points), len(self.points)):
-            kernels = self.prior.kernels(points[rows], self.points, self._components)
-            sums[:, rows] = (self.weights @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
+        for rows in blocks(len(points), len(self._support)):
+            kernels = self.prior.kernels(points[rows], self._support, self._components)
+            sums[:, rows] = (self._mass @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
         covariance: Floats = self._loadings @ sums
         return covariance.reshape(*self.target.contrasts.shape, len(points))
 
@@ -115,7 +116,7 @@ class Process:
             self._observe(x, points, arm, None, self.linearised(points).noise[arm, np.arange(len(arm))])
         else:  # Assumed density filtering: each stand-in is matched to the posterior so far.
             for one in np.arange(len(arm))[:, None]:
-                (mean, covariance), own = self._latent(points[one]), arm[one[0]]
+                (mean, covariance), own = self.latent(points[one]), arm[one[0]]
                 stand_in = self.likelihood.stand_in(mean[own], covariance[own, own], y[one])
                 self._observe(x[one], points[one], arm[one], *stand_in)
             self.settle()
@@ -155,7 +156,7 @@ class Process:
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """Each arm's expected outcome (K, m), and the covariance between the arms' (K, K, m)."""
-        mean, covariance = self._latent(self.prior.embed(x))
+        mean, covariance = self.latent(self.prior.embed(x))
         if self.likelihood.conjugate:
             return mean, covariance
         linear = self.likelihood.linearise(mean, np.einsum("aam->am", covariance))
@@ -165,7 +166,7 @@ class Process:
         """Each arm's expected outcome (K, m), or each contrast of them (C, m). O(n m) if it is conjugate."""
         contrasts = np.eye(len(self.prior.mean)) if contrasts is None else contrasts
         if not self.likelihood.conjugate:
-            return contrasts @ self.predict(x)[0]
+            return contrasts @ np.hstack([self.predict(x[rows])[0] for rows in blocks(max(len(x), 1), 1)])
         loadings = contrasts @ self.prior.couplings
         needed = needed_components(loadings)
         weights = unwhiten(self.factor, self.residual) * loadings[needed][:, :, self.arm]
@@ -187,7 +188,7 @@ class Process:
         return self.completed._linearised(points)
 
     def _linearised(self, points: Floats) -> Linearisation:
-        mean, covariance = self._latent(points)
+        mean, covariance = self.latent(points)
         return self.likelihood.linearise(mean, np.einsum("aam->am", covariance))
 
     def covariance_with(self, functional: Functional, start: int = 0) -> Floats:
@@ -200,7 +201,8 @@ class Process:
         cross = self.prior.cross(self.points, self.arm, points)
         return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
 
-    def _latent(self, points: Floats) -> tuple[Floats, Floats]:
+    def latent(self, points: Floats) -> tuple[Floats, Floats]:
+        """`predict` at embedded points, before any link."""
         mean = self.prior.mean_at(points)
         covariance = self.prior.between_arms(points)
         for rows in blocks(len(points), min(2 * len(self), 128)):

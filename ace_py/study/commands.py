@@ -36,10 +36,12 @@ from ace_py.tables.table import Table, as_table, is_table
 Assignments = dict[str, list[Any]]
 
 
-def check_room(state: State, more: int) -> None:
-    cubic = state.design.needs_gp(len(state.roster.schema.covariates)) and not state.design.cluster
-    most = limits.ENROLLED if cubic else limits.UNITS
-    limits.check_limit(len(state.data.enrolled) + more, most, "enrolled units")
+def check_room(state: State, more: int, awaited: bool = True) -> None:
+    design, data = state.design, state.data
+    most = design.most_units(len(state.roster.schema.covariates))
+    limits.check_limit(len(data.enrolled) + more, most, "enrolled units")
+    if most == limits.LOW_RANK and design.allocator.fits and awaited:
+        limits.check_limit(len(data.pending) + more, limits.ENROLLED, "units that await an outcome")
 
 
 def ask(state: State, n: Any, arrivals: Table | None, key: Any = None) -> Assignments:
@@ -303,7 +305,7 @@ def add(state: State, table: Table) -> Receipt:
             if is_later(table, position, id, primary, outcome, known.outcome):
                 later.append((id, arm, outcome))
     take_outsiders(state, table, ids)
-    check_room(state, len(new))
+    check_room(state, len(new), awaited=False)
     check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
     source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:

@@ -27,7 +27,7 @@ MOST_IN_COVARIANCE = 5000
 
 def hyperparameters(state: State) -> dict[str, Any]:
     design, fitted = state.design, FittedModel(state.design, state.data)
-    model, prior, scaling = design.outcome_model, fitted.inference.process.prior, fitted.scaling
+    model, prior, scaling = design.outcome_model, fitted.inference.prior, fitted.scaling
     labels, kept = [*state.roster.schema.column_labels, SCORE_NAME], scaling.columns[0]
     names = [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)]
     units = np.array([*compress(scaling.scale, kept), *[1.0] * len(scaling.flagged)])
