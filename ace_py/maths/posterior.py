@@ -8,8 +8,8 @@ from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.maths.likelihoods import Linearisation
 from ace_py.maths.linalg import Floats, Ints, blocks, whiten
-from ace_py.maths.prior import needed_components
 from ace_py.maths.process import Process, Target
+from ace_py.maths.unit_covariance import UnitCovariance
 
 ROUNDING = 3e-13
 """The relative error of a prior covariance after many updates, with a wide margin."""
@@ -34,6 +34,7 @@ class Posterior:
         self._with_target = self._functional.covariance_with(self._points)
         self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
         self._rows = 0
+        self._with_units: UnitCovariance | None = None
         self._linear: Linearisation | None = None
         self._absorb()
         if process.completed is not None:
@@ -96,26 +97,10 @@ class Posterior:
 
     def effect_covariance_squared(self) -> Floats:
         """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""
-        functional = self._functional
-        prior, (arms, m) = self.process.prior, self._mean.shape
-        population = functional.points
-        cache = self._cache[: self._rows, : arms * m].reshape(self._rows, arms, m)
-        whitened = self.process.whitened_cross(population)
-        total = np.zeros((arms, m))
-        for contrast in self.target.contrasts:
-            loading = contrast[:, None] * functional.weights / np.sqrt(self.target.weights)
-            explained = np.einsum("nap,ap->pn", whitened, loading)
-            coupling = np.einsum("ap,jab->jbp", loading, prior.couplings)
-            needed = needed_components(coupling)
-            for rows in blocks(m, len(population)):
-                kernels = prior.kernels(population, self._points[rows], needed)
-                for arm in range(arms):
-                    covariance = explained @ cache[:, arm, rows]
-                    for kernel, weight in zip(kernels, coupling[needed, arm], strict=True):
-                        if weight.any():
-                            covariance -= weight[:, None] * kernel
-                    total[arm, rows] += np.einsum("pm,pm->m", covariance, covariance)
-        return (total * self._gain**2).T
+        process, functional, cache = self.process, self._functional, self._cache[: self._rows, : self._mean.size]
+        kept = self._with_units and self._with_units.updated(process, functional, cache)
+        self._with_units = kept or UnitCovariance.of(process, functional, self._points, cache)
+        return (np.maximum(self._with_units.sums[-1], 0.0).reshape(self._mean.shape) * self._gain**2).T
 
     def after(self, candidate: int, arm: int, outcome: float | None = None) -> "Posterior":
         """A copy, as if this `candidate` had been run under this `arm`. The original is left as it was.
@@ -177,7 +162,7 @@ class Posterior:
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
         self._apply(n, self._rows, -1.0)
-        self._rows = n
+        self._rows, self._with_units = n, self._with_units and self._with_units.rewound(n)
         self.process.rewind(n)
 
     @property
