@@ -13,14 +13,10 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp
 
 TITLE = "Ratios, cohorts and clusters"
-STRATIFIED, COHORTS, FITTED, DRAWS = 200, 250, 25, 2000
-CLUSTER_TRIALS = [
-    (12, "random", 1000),
-    (12, "ace", 400),
-    (12, "cohort", 1000),
-    (60, "random", 300),
-    (60, "cohort", 300),
-]
+STRATIFIED, COHORTS, FITTED, DRAWS = 200, 250, 25, 1000
+CLUSTER_TRIALS = [(12, "random", 600, 600), (12, "cohort", 600, 600), (60, "random", 600, 100)]
+"""Clusters, the method, the trials, and how many of those AIPW is found for."""
+CLUSTER_ESTIMATORS = ("model", "difference", "ancova", "aipw")
 
 
 def _each(function, count, *arguments):
@@ -122,7 +118,7 @@ def cohorts():
     )
 
 
-def _null_clusters(seed, count, method):
+def _null_clusters(seed, count, method, with_aipw):
     rng = np.random.default_rng([seed, count])
     cluster = np.repeat(np.arange(count), 2 + np.round(rng.lognormal(1.5, 0.8, count)).astype(int))
     x = np.column_stack([rng.normal(size=(len(cluster), 2)), rng.normal(size=(count, 2))[cluster]])
@@ -131,21 +127,21 @@ def _null_clusters(seed, count, method):
     data = _cohort(design, seed, Units(x, cluster=cluster))
     for row, outcome in enumerate(y):
         data.record(row, outcome)
-    return _covered(design, data, design.traits.estimators, 0)
+    return [*_covered(design, data, CLUSTER_ESTIMATORS[: 3 + (seed < with_aipw)], 0), *[np.nan] * 3][:12]
 
 
 def clusters():
     rows = []
-    for count, method, trials in CLUSTER_TRIALS:
-        found = _each(_null_clusters, trials, count, method)
+    for count, method, trials, with_aipw in CLUSTER_TRIALS:
+        found = _each(_null_clusters, trials, count, method, with_aipw)
         figures = zip(1 - np.nanmean(found[:, ::3], axis=0), np.nanmedian(found[:, 1::3], axis=0), strict=True)
         rows.append([count, method, f"{trials:,}", *(f"{share:.1%} ({reach:.2f})" for share, reach in figures)])
     return (
         "In these cluster trials no arm has any effect. Clusters have 2 members plus a log-normal number, 8 in all on "
         "average. There are two covariates of members and two of clusters, and the noise has a within-cluster "
         "correlation of 0.2. Each cell is the share of 95% intervals that exclude zero, with the median half-width. "
-        "Near 5%, the Monte Carlo error is 0.7 points with 1,000 trials and 1.3 with 300.\n\n"
-        + table(["Clusters", "Method", "Trials", *ace.Design("arrivals").traits.estimators], rows)
+        "Near 5%, the Monte Carlo error is 0.9 points. With 60 clusters AIPW is from the first 100 trials, and its "
+        "error is 2.2 points.\n\n" + table(["Clusters", "Method", "Trials", *CLUSTER_ESTIMATORS], rows)
     )
 
 

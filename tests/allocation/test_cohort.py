@@ -48,8 +48,8 @@ def test_every_unit_has_the_ratios_chance_however_odd_it_is():
 def test_curves_and_interactions_are_balanced():
     x = np.random.default_rng(0).normal(size=(80, 3))
     terms = np.column_stack([x[:, 0], x[:, 1] ** 2, x[:, 0] * x[:, 2], np.sin(2 * x[:, 1])])
-    gaps = np.array([(2 * arms_of(x, seed) - 1) @ terms / 40 for seed in range(20)])
-    assert ((gaps**2).mean(axis=0) / (terms.var(axis=0) / 20) < [0.05, 0.5, 0.5, 0.5]).all()
+    gaps = np.array([(2 * arms_of(x, seed) - 1) @ terms / 40 for seed in range(100)])
+    assert ((gaps**2).mean(axis=0) / (terms.var(axis=0) / 20) < [0.02, 0.15, 0.15, 0.5]).all()
 
 
 def test_a_later_wave_is_balanced_on_what_earlier_outcomes_showed():
