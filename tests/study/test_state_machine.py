@@ -10,56 +10,88 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import ace_py as ace
-from ace_py import outcomes
 from ace_py.scenarios import SCENARIOS
+from ace_py.study import summary
 
-IDS = [f"p{number}" for number in range(16)]
-PEOPLE = {"id": IDS, "x": [(7 * n) % 16 + n / 9 for n in range(16)]}
-OUTCOMES = {"continuous": st.integers(-20, 20).map(lambda number: number / 4), "binary": st.sampled_from([0.0, 1.0])}
+IDS = [f"p{number}" for number in range(24)]
+X = {id: (7 * n) % 24 + n / 9 for n, id in enumerate(IDS)}
+OUTCOMES = {
+    "continuous": st.integers(-20, 20).map(lambda number: number / 4),
+    "binary": st.sampled_from([0.0, 1.0]),
+    "count": st.integers(0, 6).map(float),
+    "ordinal": st.sampled_from([0.0, 1.0, 2.0]),
+}
+DESIGNS = [
+    *({"scenario": name, "outcome_type": kind} for name in SCENARIOS for kind in ("continuous", "binary")),
+    {"scenario": "arrivals", "outcome_type": "count", "method": "blocks", "warmup": 0},
+    {"scenario": "pool", "outcome_type": "ordinal", "levels": [0, 1, 2], "method": "cohort", "warmup": 0},
+    {"scenario": "bandit", "outcome_type": "continuous", "covariates": []},
+]
 
 pytestmark = pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
 
 
 class StoredStudy(RuleBasedStateMachine):
-    def __init__(self, scenario, outcome_type):
+    def __init__(self, options):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name, "trial.ace")
-        self.design = ace.Design(scenario, outcome_type=outcome_type, warmup=2, better="higher", covariates=["x"])
-        pool = PEOPLE if self.design.chooses else None
+        self.design = ace.Design(**{"warmup": 2, "better": "higher", "covariates": ["x"]} | options)
+        self.x = dict(X)
+        pool = self.people(IDS) if self.design.chooses else None
         self.study = ace.Study(self.design, pool=pool, seed=5, path=self.path)
         self.twin = ace.Study(self.design, pool=pool, seed=5)
-        self.possible = OUTCOMES[outcome_type]
+        self.possible = OUTCOMES[options["outcome_type"]]
         self.known = set(IDS if pool else ())
-        self.asked, self.outcomes, self.withdrawn, self.decisions = [], {}, set(), 0
+        self.asked, self.outcomes, self.withdrawn, self.excluded, self.decisions = [], {}, set(), set(), 0
+        self.open_arms, self.keys, self.closed = list(self.design.arms), {}, False
 
-    def both(self, allowed, call):
-        if allowed:
+    def people(self, ids):
+        return {"id": ids, "x": [self.x[id] for id in ids]}
+
+    def both(self, allowed, call, changes=True):
+        """A closed study refuses whatever would change it."""
+        if allowed and not (self.closed and changes):
             return call(self.study), call(self.twin)
         with pytest.raises(ace.AceError):
             call(self.study)
         return None
 
-    @rule(n=st.integers(1, 6))
-    def ask(self, n):
-        free = set(IDS) - set(self.asked) - self.withdrawn
-        arrivals = pd.DataFrame(PEOPLE).query("id not in @self.known")[:n]
+    @property
+    def gone(self):
+        return self.withdrawn | self.excluded
+
+    @rule(n=st.integers(1, 6), keyed=st.booleans())
+    def ask(self, n, keyed):
+        free = set(IDS) - set(self.asked) - self.gone
+        arriving = [id for id in IDS if id not in self.known][:n]
+        key = f"call {len(self.keys)}" if keyed else None
         if self.design.chooses:
-            batches = self.both(n <= len(free), lambda study: study.ask(n))
+            batches = self.both(n <= len(free), lambda study: study.ask(n, key=key))
         else:
-            n, batches = len(arrivals), self.both(True, lambda study: study.ask(arrivals=arrivals))
+            n, arrivals = len(arriving), self.people(arriving)
+            batches = self.both(True, lambda study: study.ask(arrivals=arrivals, key=key), n or keyed)
         if batches:
             assert batches[0].equals(batches[1])
             assert len(set(batches[0].id) & free) == n
+            assert set(batches[0].get("arm", [])) <= set(self.open_arms)
             self.asked += list(batches[0].id)
             self.known |= set(batches[0].id)
             self.decisions += n
+            self.keys |= {key: batches[0]} if keyed else {}
 
-    @rule(data=st.data(), place=st.integers(0, 15))
-    def add(self, data, place):
-        id, outcome = IDS[place], data.draw(self.possible)
-        unit = {"id": [id], "x": [PEOPLE["x"][place]], "arm": self.arms([id]), "outcome": [outcome]}
-        if id not in self.asked and self.both(id not in self.withdrawn, lambda study: study.add(unit)):
+    @precondition(lambda self: self.keys)
+    @rule(data=st.data())
+    def ask_again(self, data):
+        key, first = data.draw(st.sampled_from(list(self.keys.items())))
+        request = {"n": len(first)} if self.design.chooses else {"arrivals": self.people(list(first.id))}
+        assert self.study.ask(**request, key=key).equals(first)
+
+    @rule(data=st.data(), id=st.sampled_from(IDS))
+    def add(self, data, id):
+        outcome = data.draw(self.possible)
+        unit = self.people([id]) | {"arm": self.arms([id]), "outcome": [outcome]}
+        if id not in self.asked and self.both(id not in self.gone, lambda study: study.add(unit)):
             self.asked.append(id)
             self.known.add(id)
             self.outcomes[id] = outcome
@@ -70,37 +102,60 @@ class StoredStudy(RuleBasedStateMachine):
     @precondition(lambda self: self.asked)
     @rule(data=st.data())
     def tell_some(self, data):
-        self.tell(
-            data.draw(
-                st.dictionaries(st.sampled_from(sorted(self.known)), self.possible | st.none(), min_size=1, max_size=2)
-            )
-        )
+        ids = st.sampled_from(sorted(self.known))
+        self.tell(data.draw(st.dictionaries(ids, self.possible | st.none(), min_size=1, max_size=2)))
 
     @rule(data=st.data())
     def tell_all_pending(self, data):
-        self.tell({id: data.draw(self.possible) for id in self.asked if id not in {*self.outcomes, *self.withdrawn}})
+        self.tell({id: data.draw(self.possible) for id in self.asked if id not in {*self.outcomes, *self.gone}})
 
     def tell(self, rows):
         given = {id: outcome for id, outcome in rows.items() if outcome is not None}
-        allowed = all(
-            self.outcomes[id] == outcome if id in self.outcomes else id in self.asked for id, outcome in given.items()
-        )
+        allowed = all(id in self.asked and self.outcomes.get(id, outcome) == outcome for id, outcome in given.items())
         table = {"id": list(rows), "outcome": list(rows.values())}
         table |= {} if self.design.assigns else {"arm": self.arms(rows)}
-        if self.both(allowed, lambda study: study.tell(table)):
+        if self.both(allowed, lambda study: study.tell(table), given.keys() - self.outcomes.keys()):
             self.outcomes |= given
 
-    @rule(id=st.sampled_from(IDS))
-    def withdraw(self, id):
-        if counts := self.both(id in self.known, lambda study: study.withdraw(id)):
-            assert counts == (id not in self.withdrawn,) * 2
-            self.withdrawn.add(id)
+    @rule(data=st.data(), call=st.sampled_from(["withdraw", "exclude", "reinstate"]))
+    def change_standing(self, data, call):
+        id = data.draw(st.sampled_from(self.asked or IDS) | st.sampled_from(sorted(self.gone) or IDS))
+        joins = {"withdraw": self.withdrawn, "exclude": self.excluded}.get(call)
+        changes = id in self.gone if joins is None else id not in joins
+        if counts := self.both(id in self.known, lambda study: getattr(study, call)(id, "a reason"), changes):
+            assert counts == (changes, changes)
+            if joins is None:
+                self.withdrawn.discard(id)
+                self.excluded.discard(id)
+            else:
+                joins.add(id)
 
     @rule(data=st.data())
     def amend(self, data):
         id, outcome = data.draw(st.sampled_from(self.asked or IDS)), data.draw(self.possible)
-        if self.both(id in self.outcomes, lambda study: study.amend(id, outcome, "typo")):
+        if self.both(id in self.outcomes, lambda s: s.amend(id, outcome, "typo"), self.outcomes.get(id) != outcome):
             self.outcomes[id] = outcome
+
+    @rule(data=st.data())
+    def amend_covariate(self, data):
+        id = data.draw(st.sampled_from(self.asked or IDS) | st.sampled_from(IDS))
+        right, allowed = {"x": self.x[id] + 0.5}, id in self.known and self.design.covariates
+        if self.both(allowed, lambda study: study.amend(id, covariates=right, reason="typo")):
+            self.x[id] = right["x"]
+
+    @precondition(lambda self: self.asked)
+    @rule(data=st.data(), adds=st.booleans())
+    def change_arms(self, data, adds):
+        arm = f"new {self.study.entries}" if adds else data.draw(st.sampled_from(self.open_arms))
+        allowed = self.design.assigns and (adds or len(self.open_arms) > 2)
+        if self.both(allowed, lambda study: study.add_arm(arm) if adds else study.close_arm(arm)):
+            (self.open_arms.append if adds else self.open_arms.remove)(arm)
+
+    @precondition(lambda self: len(self.outcomes) > 10)
+    @rule()
+    def close(self):
+        self.both(True, lambda study: study.close(), changes=False)
+        self.closed = True
 
     @rule()
     def reopen(self):
@@ -110,16 +165,22 @@ class StoredStudy(RuleBasedStateMachine):
     def agrees_with_the_model(self):
         records, ids = self.study.engine.data, self.study.ids
         assert [ids[row] for row in records.enrolled] == self.asked
-        assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.withdrawn
-        assert {ids[row]: records.values[row, 0] for row in records.completed} == self.outcomes
+        assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.gone
+        counted = {id: outcome for id, outcome in self.outcomes.items() if id not in self.excluded}
+        assert {ids[row]: records.values[row, 0] for row in records.completed} == counted
+        assert records.outcome_counts.sum() == len(counted)
 
     def teardown(self):
         with self.folder:
-            assert self.study.verify().recomputed == self.decisions
+            found, data = self.study.verify(), self.study.data()
+            assert found and found.recomputed == self.decisions
+            assert set(self.study.pending().id) == set(self.asked) - set(self.outcomes) - self.gone
+            assert list(data.get("x", [])) == [self.x[id] for id in self.asked if self.design.covariates]
+            pd.testing.assert_frame_equal(data.drop(columns="enrolled"), self.twin.data().drop(columns="enrolled"))
 
 
-@pytest.mark.parametrize("outcome_type", outcomes.OUTCOMES)
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_any_order_of_calls(scenario, outcome_type):
+@pytest.mark.parametrize("options", DESIGNS, ids=lambda options: "-".join(map(str, options.values())))
+def test_any_order_of_calls(options, monkeypatch):
+    monkeypatch.setattr(summary, "LEAST_UNITS", 1)
     share = settings(max_examples=settings.default.max_examples // 5)  # There are many machines.
-    run_state_machine_as_test(lambda: StoredStudy(scenario, outcome_type), settings=share)
+    run_state_machine_as_test(lambda: StoredStudy(options), settings=share)
