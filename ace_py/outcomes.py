@@ -100,7 +100,7 @@ class Outcome:
         """A linear model's predictions, brought within `bounds` in a way that keeps their order."""
         return means
 
-    def cautious_variance(self, squares: Floats, count: Ints, skew_matters: bool) -> Floats:
+    def cautious_variance(self, squares: Floats, count: Ints) -> Floats:
         """Each arm's variance (arms,), from the squared residuals (units, arms) of its `count` units.
 
         Where rare events carry the variance, an arm that had too few has a low estimate and a low variance together.
@@ -109,7 +109,7 @@ class Outcome:
         total = squares.sum(axis=0)
         pooled = total.sum() / count.sum()
         # An event's square is the excess kurtosis times the variance, so normal outcomes have none.
-        event = max((squares / (total.sum() + 1e-300) * squares).sum() - 3 * pooled, 0.0) if skew_matters else 0.0
+        event = max((squares / (total.sum() + 1e-300) * squares).sum() - 3 * pooled, 0.0)
         cautious = total + np.sqrt(total) * np.sqrt(event) + _EXTRA_EVENTS * event
         return np.asarray((cautious + _BORROWED_OUTCOMES * pooled) / (count + _BORROWED_OUTCOMES))
 
@@ -149,7 +149,7 @@ class Binary(Outcome):
         beyond = np.maximum(np.abs(means - 0.5) - 0.45, 0.0)
         return np.asarray(np.clip(means, 0.05, 0.95) + np.sign(means - 0.5) * beyond / (1 + 20 * beyond))
 
-    def cautious_variance(self, squares: Floats, count: Ints, skew_matters: bool) -> Floats:
+    def cautious_variance(self, squares: Floats, count: Ints) -> Floats:
         total = squares.sum(axis=0)
         cautious = (total + np.sqrt(total) + _EXTRA_EVENTS) / (count + 4)
         return np.asarray(np.maximum(np.minimum(cautious, 0.25), total / np.maximum(count, 1)))

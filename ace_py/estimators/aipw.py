@@ -1,4 +1,4 @@
-"""Augmented inverse-probability weighting, which rests on the logged probabilities and not on any model.
+"""Augmented inverse-probability weighting as an estimator, and a bandit's scores from its logged probabilities.
 
 Arrays are (units, arms), with the units in the order of assignment.
 """
@@ -118,7 +118,6 @@ def contrast_variance(
     predictions: Floats,
     contrasts: Floats,
     family: Outcome,
-    skew_matters: bool = True,
 ) -> tuple[Floats, Floats]:
     """The variance and Satterthwaite's degrees of freedom of each of `contrasts` (C, arms).
 
@@ -127,7 +126,7 @@ def contrast_variance(
     """
     squares = log.scored * log.residuals(predictions) ** 2
     count = (log.scored & log.taken).sum(axis=0)
-    noise = family.cautious_variance(squares, count, skew_matters)
+    noise = family.cautious_variance(squares, count)
     exposure = average.weight**2 / log.probabilities
     expected, seen = noise * exposure.sum(axis=0), (exposure * squares / log.probabilities).sum(axis=0)
     variance = ((average.influence @ contrasts.T) ** 2).sum(axis=0) + np.maximum(expected - seen, 0) @ contrasts.T**2
@@ -181,7 +180,7 @@ class AipwScores:
         self._scores = log.scores(self._predictions)
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
-        """Each contrast by AIPW, adaptively weighted in a bandit."""
+        """Each contrast by adaptively weighted AIPW."""
         names, matrix = contrasts or Contrasts.of(self._design)
         return self._named("aipw", self._design.estimand_name, names, *self.intervals(matrix, level), level)
 
@@ -198,8 +197,7 @@ class AipwScores:
             # A unit's variance, against one that was randomised equally.
             inflation = (1 / log.probabilities) @ contrast.T**2 / (len(design.arms) * (contrast**2).sum())
             # All arms share the weights, so that the contrast is one martingale. They may not depend on covariates.
-            steady = design.traits.counts_regret and not self._epochs
-            weights = log.importance * (inflation**-0.5 if steady else 1.0)
+            weights = log.importance * (1.0 if self._epochs else inflation**-0.5)
             average = weighted_average(self._scores, weights)
             variance, df = contrast_variance(average, log, self._predictions, contrast, design.family)
             dfs.append(df)
@@ -213,16 +211,14 @@ class AipwScores:
 
     def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:
         """With their degrees of freedom."""
-        log, family, bandit = self._log, self._design.family, self._design.traits.counts_regret
+        log, family = self._log, self._design.family
         total = contrasts.sum(axis=1).round(9)
-        if bandit and self._epochs:
+        if self._epochs:
             average = self._contextual_average()
         else:
             # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
-            average = weighted_average(self._scores, log.importance * log.probabilities ** (0.5 if bandit else 0))
-        # Skew cancels in a contrast between arms of like size, but not in one arm's value or after a bandit.
-        skew_matters = bandit or bool(total.any())
-        variance, df = contrast_variance(average, log, self._predictions, contrasts, family, skew_matters)
+            average = weighted_average(self._scores, log.importance * log.probabilities**0.5)
+        variance, df = contrast_variance(average, log, self._predictions, contrasts, family)
         value = contrasts @ average.value + self._origin * total
         return intervals(value, variance, t_quantile(df, level), contrasts, family), df
 

@@ -54,9 +54,7 @@ class Ratio(Scale):
             raise AceError(f"A ratio compares arms, but the coefficients of {names[index]!r} do not sum to 0.")
         sides = np.maximum(np.stack([matrix, -matrix]), 0.0)
         sides /= sides.sum(axis=2, keepdims=True)
-        # Each side is estimated on the units that the whole contrast rests on, so no arm's coefficient is quite 0.
-        rows = np.concatenate(sides + 1e-300 * (matrix != 0))
-        means = self._means(design, estimate(Contrasts(names * 2, rows))).reshape(2, -1)
+        means = self._means(design, estimate(Contrasts(names * 2, np.concatenate(sides)))).reshape(2, -1)
         links = np.log(means / (1 - means) if self.odds else means)
         slopes = 1 / (means * (1 - means) if self.odds else means)
         # The gradient is scaled to a contrast of the usual size, whose interval the outcome's bounds seldom cut.

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ace_py import checks
 from ace_py.errors import AceError
@@ -27,12 +27,12 @@ def subgroups(
     ax, heights = prepared(ax, grid="x"), np.arange(len(effects))
     if is_ratio := SCALES[rows[0].scale].logarithmic:
         ax.set(xscale="log", xlabel=rows[0].scale.replace("-", " ").capitalize())
-        ax.locator_params(axis="x", subs=(1, 2, 5) if upper.max() < 100 * lower.min() else (1,))
-        ax.xaxis.set_major_formatter("{x:g}")
-        if upper.max() > 4 * lower.min():
-            ax.xaxis.set_minor_formatter(NullFormatter())
+        if upper.max() < 10 * lower.min():
+            ax.xaxis.set_major_locator(MaxNLocator(5))
         else:
-            ax.xaxis.set_minor_formatter("{x:g}")
+            ax.locator_params(axis="x", subs=(1, 2, 5) if upper.max() < 100 * lower.min() else (1,))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
     else:
         label_effect(ax.xaxis, found.design)
     ax.axvline(int(is_ratio), color=GREY, linewidth=1)
