@@ -82,7 +82,7 @@ class Design(Settings):
     def of_clusters(self) -> "Design":
         """The design of the study whose units are this one's clusters, with their mean responses as its outcomes."""
         plain = {"cluster": None, "outcome_type": "continuous", "estimand": "ate", "propensity": None}
-        unread = dict.fromkeys(("covariates", "secondary", *DETAILS))
+        unread = dict.fromkeys(("covariates", "secondary", "budget", "interims", *DETAILS))
         return self.taking(self.scenario, self.values | plain | unread | {"weights": "cluster size"})[0]
 
     def new_data(self, columns: int) -> Data:

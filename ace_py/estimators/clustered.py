@@ -45,7 +45,10 @@ def cluster_effects(
 ) -> list[Effect]:
     """The `estimator`'s effects from the clusters' means, described in terms of their members."""
     rows = compared_rows(data, design.arms)
-    effects = estimator.estimate(*by_cluster(design, data, rows), contrasts, level)
+    clusters = by_cluster(design, data, rows)
+    if reason := estimator.unavailable(*clusters):
+        raise AceError(f"A cluster trial gives an estimator the clusters' means, weighted by their sizes. {reason}")
+    effects = estimator.estimate(*clusters, contrasts, level)
     units = data.units(rows) if estimator.about_enrolled else data.population_units()
     assert units.cluster is not None
     whom = f"the {len(units)} units{' with outcomes' * estimator.about_enrolled} in {len(set(units.cluster))} clusters"

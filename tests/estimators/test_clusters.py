@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 import ace_py as ace
 from ace_py.estimators.base import t_quantile
@@ -74,6 +75,8 @@ def test_copies_of_each_member_add_no_precision():
     assert "in 16 clusters" in once.estimate().population and once.randomisation_test(draws=9).exact
     with pytest.raises(ace.AceError, match="members of a cluster to be independent"):
         once.unit_effects()
+    with pytest.raises(ace.AceError, match="weighted by their sizes"):
+        once.estimate(estimator=lambda arms: (0.0, 1.0))
 
 
 def test_null_trials_seldom_reject():
@@ -174,3 +177,11 @@ def test_a_ratio_of_means_is_over_all_the_strata():
     study.tell(table[["id"]].assign(outcome=untreated + 5 * treated))
     for estimator in ("difference", "ancova"):
         assert study.estimate(estimator=estimator, scale="ratio").value == pytest.approx(1 + 5 / untreated.mean(), 1e-3)
+
+
+def test_a_planned_look_counts_clusters():
+    table, y = pupils(12)
+    study = finished(table, y, budget=2 * len(y), interims=[0.5], better="higher")
+    effect = study.estimate(estimator="aipw")
+    assert effect.df < 12 and 2 * ndtr(-abs(study.interim().z)) == pytest.approx(effect.p_value)
+    assert study.estimate(estimator="model").df < 12
