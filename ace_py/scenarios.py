@@ -11,6 +11,7 @@ from ace_py.allocation.bandits import BANDITS
 from ace_py.allocation.base import Allocator, CompleteRandomisation
 from ace_py.allocation.blocks import PermutedBlocks
 from ace_py.allocation.cohort import Cohort
+from ace_py.allocation.planning import PLANNING
 from ace_py.maths.joint import MEDIANS, TARGETING_MEDIANS
 
 
@@ -63,7 +64,7 @@ SCENARIOS = {
     scenario.name: scenario
     for scenario in (
         Scenario("arrivals", False, True, FOR_PRECISION | _RANDOM | _FOR_TRIALS, _EVERY_ESTIMATOR),
-        Scenario("pool", True, True, _FROM_A_POOL | _FOR_TRIALS, _EVERY_ESTIMATOR),
+        Scenario("pool", True, True, _FROM_A_POOL | PLANNING | _FOR_TRIALS, _EVERY_ESTIMATOR),
         Scenario("observed", True, False, _FROM_A_POOL, ("model",)),
         Scenario(
             "targeting",

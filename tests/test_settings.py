@@ -131,7 +131,8 @@ def walk(run, probes=PROBES, alongside=ALONGSIDE):
 
 
 def test_every_setting_is_declared_and_has_a_probe():
-    assert SETTINGS.keys() == {*PROBES, "method"}
+    # Every design takes a budget, and says when it is passed. tests/allocation/test_planning.py has its other effects.
+    assert SETTINGS.keys() == {*PROBES, "method", "budget"}
     for setting in SETTINGS.values():
         assert setting.metadata["meaning"].endswith(".") and callable(setting.metadata["applies"])
 

@@ -94,13 +94,13 @@ class History:
         with one_thread():
             return _Learner(self).score() if self.y.any() else None
 
-    def explained(self) -> tuple[float, float]:
-        """The share of the variance within groups that the score explains, and its standard error.
+    def explained(self) -> float:
+        """The share of the variance within groups that the score explains.
 
         It is cross-validated: every fifth row is held out in turn, until 2,000 rows or all have been.
         """
         if self.score is None:
-            return 0.0, 0.0
+            return 0.0
         fold, predicted = np.arange(len(self.y)) % FOLDS, np.full(len(self.y), np.nan)
         for each in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(fold)))):
             out = fold == each
@@ -108,8 +108,7 @@ class History:
             predicted[out] = 0.0 if score is None else score(self.x[out])
         out = ~np.isnan(predicted)
         total, left = (within(each[out], self.group[out]) ** 2 for each in (self.y, self.y - predicted))
-        ratio = left.sum() / total.sum()
-        return max(float(1 - ratio), 0.0), float((left - ratio * total).std() / total.mean() / out.sum() ** 0.5)
+        return max(float(1 - left.sum() / max(total.sum(), 1e-300)), 0.0)
 
 
 def _ramps(values: Floats, low: Floats, high: Floats) -> Floats:

@@ -169,7 +169,11 @@ def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
             **({} if engine.fit == state.fit else {"fit": engine.fit}),
         )
 
-    return [int(decision.row) for decision in engine.decide_all(rows, count, store)]
+    before, budget = data.step, state.design.budget
+    decided = [int(decision.row) for decision in engine.decide_all(rows, count, store)]
+    if budget and before <= budget < data.step:
+        notify(f"The study has now enrolled {data.step} units, which is past its budget of {budget}.")
+    return decided
 
 
 def extend_pool(state: State, table: Table) -> int:

@@ -149,6 +149,8 @@ class Assigned(UnitEvent):
 
     def apply(self, store: Store) -> None:
         self.restore_seed(store)
+        if "plan" in self.fields:
+            store.data.plan = np.array(self.fields["plan"])
         if "together" in self.fields:
             store.data.together[self.fields["step"]] = self.fields["together"]
         store.data.enrol(*self.decision[:3])
@@ -352,7 +354,7 @@ class State(Store):
         if self.history and self.explained is None and self.roster.settled:
             history = history_of(self.history, self.roster.schema)
             score = history.score and history.score.settings()
-            self.write("score", {"score": score, "explained": history.explained()[0]})
+            self.write("score", {"score": score, "explained": history.explained()})
 
     def write_event(self, kind: str, row: int, **fields: Any) -> None:
         if kind == "assign" and self.concealed:

@@ -28,6 +28,7 @@ from ace_py.maths.linalg import Floats
 from ace_py.periods import among_open_arms
 from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of, in_log
+from ace_py.study.history import summary
 from ace_py.study.intake import labels
 from ace_py.study.looks import allowing_for_looks
 from ace_py.study.results import outcome_columns
@@ -339,6 +340,8 @@ class Status:
     """Why `width` or `units_needed` is missing."""
     wild: str = ""
     """The covariates' values that the models set aside, if there are any."""
+    history: str = ""
+    """What earlier units have taught, if there are any."""
     excluded: int = 0
     outcomes: int = 0
     """Those that count: of the completed units, and of any withdrawn unit that has one."""
@@ -372,7 +375,7 @@ class Status:
             lines.append(f"The width of {self.target_width:g} has been reached.")
         elif self.units_needed:
             lines.append(f"A width of {self.target_width:g} needs about {self.units_needed} more outcomes.")
-        return "\n".join(filter(None, [*lines, self.note, self.wild]))
+        return "\n".join(filter(None, [*lines, self.note, self.wild, self.history]))
 
 
 def status(state: State, target: float | None, level: float) -> Status:
@@ -404,6 +407,7 @@ def status(state: State, target: float | None, level: float) -> Status:
         units_needed=needed,
         note=note,
         wild=wild_values(state),
+        history=str(summary(state)) if state.history else "",
     )
 
 

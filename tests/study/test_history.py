@@ -50,8 +50,7 @@ def test_the_score_finds_curves_and_products_and_knows_its_worth():
     x = people(3000, 4).drop(columns=["id"]).assign(site=lambda t: 1.0 * (t.site == "y")).to_numpy()
     history = History.of(x[:1000, :-1], x[:1000, -1])
     fresh = np.corrcoef(history.score(x[1000:, :-1]), x[1000:, -1])[0, 1] ** 2
-    share, error = history.explained()
-    assert fresh > 0.85 and abs(share - fresh) < 3 * error + 0.02
+    assert fresh > 0.85 and fresh - 0.06 < history.explained() < fresh + 0.02  # Each fold learns from fewer rows.
 
 
 def test_the_score_solves_its_ridge_regression():
