@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -183,9 +183,9 @@ class Data:
 
     def response(self, rows: Ints | list[int]) -> Floats:
         """The number that the arms are compared on, for each of these completed rows."""
-        family = self.family
-        if not isinstance(family, PseudoOutcome):
-            return family.response(self.values[rows], self.arm[rows])
+        if not self.family.pooled:
+            return self.family.response(self.values[rows], self.arm[rows])
+        family = cast(PseudoOutcome, self.family)
         if self._responses is None or self._responses[0] != self.revision:
             responses = np.full(self.size, np.nan)
             for group in self.groups().values():

@@ -31,11 +31,13 @@ from ace_py.tables.files import read_table
 _LISTS = {
     "outcomes": "each arm's outcome column, the reference first.",
     "means": "each arm's mean, so that noise is drawn afresh.",
+    "events": "for times, each arm's column that is 1 for an event.",
+    "exposures": "for counts, each arm's column of exposures.",
     "covariates": "its covariates.  [default: all other columns]",
     "categorical": "numeric columns that are categories.",
 }
 _SINGLES = {
-    "outcome_type": "continuous or binary.",
+    "outcome_type": "continuous, binary, count, ordinal or time-to-event.",
     "id": "the id column.",
     "propensity": "the column of true propensities.",
     "weights": "the column of the estimand's weights.",
@@ -125,11 +127,12 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProb
     typed = [name for name in table | reading if source(name) != ParameterSource.DEFAULT]
     if typed and not any(is_table):
         raise AceError(f"--{typed[0].replace('_', '-')} is for a table, and no problem here is a table's file.")
+    details = {name: options.pop(name) for name in ("levels", "horizon") if name in options and any(is_table)}
     problems: list[AnyProblem] = []
     for name, tabular in zip(names, is_table, strict=True):
         if tabular:
             problem = table_problem(
-                read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table
+                read_table(name, id=table.get("id", "id"), **reading), name=Path(name).stem, **table, **details
             )
             say_covariates(problem.covariates)
             problems.append(problem)
@@ -238,7 +241,16 @@ CURVES = Path("ace-plan.png")
     help="The effect to detect, or one for each arm after the first.  [default: the pilot's estimate]",
 )
 @click.option("--noise", type=float, help="Without a pilot: the outcome's standard deviation, less any --explained.")
-@click.option("--rate", type=float, help="Without a pilot: a binary outcome's rate in the reference arm.")
+@click.option(
+    "--rate",
+    callback=_numbers_or_function,
+    help="Without a pilot: the reference arm's rate, mean count, risk by the horizon, or share at each level.",
+)
+@click.option(
+    "--censoring",
+    type=float,
+    help="Without a pilot: the chance that follow-up ends before the horizon.  [default: 0.2]",
+)
 @click.option("--explained", type=float, help="Without a pilot: the covariates' share of the variance.  [default: 0]")
 @click.option("--icc", type=float, help="With --cluster: the correlation within a cluster. Sizes then count clusters.")
 @click.option(
@@ -265,7 +277,7 @@ CURVES = Path("ace-plan.png")
 def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
     """Forecast width and power against the number of units, for ACE, random assignment and the textbook.
 
-    Give --pilot, or --effect with --history or --noise, or for a binary outcome --effect with --rate.
+    Give --pilot, or --effect with --history or --noise, or for another type of outcome --effect with --rate.
     """
     from ace_py.plots.simulations import plan_figure
     from ace_py.plots.style import save

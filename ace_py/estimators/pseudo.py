@@ -8,6 +8,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -140,8 +141,7 @@ def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: 
 
     That count is at most n / 3, as normal errors would make it.
     """
-    rows, family = analysed_rows(data), data.family
-    assert isinstance(family, PseudoOutcome)
+    rows, family = analysed_rows(data), cast(PseudoOutcome, data.family)
     value, influence = family.linearised(data.values[rows], data.arm[rows], np.ones(len(rows)))
     means = np.bincount(data.arm[rows], value, data.arms) / np.bincount(data.arm[rows], minlength=data.arms).clip(1)
     terms = (contrasts.matrix[:, data.arm[rows]] * influence) ** 2

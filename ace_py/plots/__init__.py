@@ -11,6 +11,7 @@ from ace_py.plots.effects import (
     unit_effects,
 )
 from ace_py.plots.findings import Findings
+from ace_py.plots.outcomes import level_shares, survival_curves
 from ace_py.plots.people import balance, chosen_units, drop_outs
 from ace_py.plots.simulations import error_by_units, forest, planned_power, planned_width
 from ace_py.plots.subgroups import subgroups
@@ -31,10 +32,12 @@ __all__ = [
     "estimates",
     "forest",
     "leave_one_out",
+    "level_shares",
     "planned_power",
     "planned_width",
     "prediction_errors",
     "regret",
     "subgroups",
+    "survival_curves",
     "unit_effects",
 ]

@@ -13,6 +13,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
 from ace_py.estimators.model import FittedModel, fitted_model
+from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.subgroups import SubgroupEffect
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.study import queries
@@ -141,7 +142,7 @@ class Findings:
         if (key := (estimator, scale or "difference")) not in self._effects:
             self._effects[key] = (
                 self.analysis.effects(self.level)
-                if key == ("model", "difference") and not self.data.changed_course
+                if key == ("model", "difference") and not (self.data.changed_course or self.design.family.pooled)
                 else queries.effects_by(self.state, self.level, estimator, scale=scale)
             )
         return self._effects[key]
@@ -160,6 +161,7 @@ class Findings:
 
     @cached_property
     def analysis(self) -> FittedModel:
+        check_follow_up(self.design, self.data, self.design.family, self.design.contrast_matrix)
         if self.is_bandit and len(self.data.completed) > queries.MODEL_BESIDE_A_BANDIT:
             raise AceError(
                 f"A bandit with over {queries.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
@@ -269,7 +271,7 @@ class Findings:
         return Snapshot(len(state.data.completed), time, effects, chance_best)
 
     def _earlier_entries(self) -> list[int]:
-        told = [entry.number for entry in self.state.journal.entries if entry.kind in ("tell", "add")]
+        told = [entry.number for entry in self.state.journal.entries if entry.kind in ("tell", "add", "update")]
         fractions: Iterable[float]
         if self.is_bandit:
             fractions = np.arange(1, 20) / 20

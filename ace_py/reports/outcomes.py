@@ -1,4 +1,4 @@
-"""The report's sections on an outcome's other scales, and on the secondary outcomes."""
+"""The report's sections on the primary outcome without adjustment, and on the secondary outcomes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,7 +42,6 @@ class OutcomeRow:
     outcome: str
     measure: str
     contrast: str = ""
-    adjusted: bool = True
     value: str = ""
     interval: str = ""
     p: str = ""
@@ -55,8 +54,7 @@ def outcomes(found: Findings, picture: Callable[..., Any]) -> dict[str, Any]:
     design, main = found.design, found.estimators[0]
     primary, others = design.primary, list(design.endpoints.values())[1:]
     scales = _MEASURES.get(primary.family.name, {}) if primary.family.pooled else {}
-    plain = design.assigns and design.estimand == "ate" and design.weights is None
-    estimators = [main, "difference"] if plain and found.data.population is None else [main]
+    plain = design.assigns and design.estimand == "ate" and design.weights is None and found.data.population is None
     effects, reasons = secondary_effects(found.state, partial(effects_by, level=found.level, estimator=main))
     secondary = []
     for endpoint in others:
@@ -70,9 +68,8 @@ def outcomes(found: Findings, picture: Callable[..., Any]) -> dict[str, Any]:
         drawn = [(each.name, *_PLOTS[each.family.name]) for each in endpoints if each.family.name in _PLOTS]
         return [picture(f"{title}: {name}", partial(plot, found, outcome=name)) for name, title, plot in drawn]
 
-    rows = [row for scale in scales for each in estimators for row in _rows(found, primary, scale, each)]
     return {
-        "primary": list(dict.fromkeys(rows)),
+        "primary": [row for scale in scales if plain for row in _rows(found, primary, scale, "difference")],
         "primary_pictures": pictures([primary]),
         "secondary": secondary,
         "secondary_pictures": pictures(others),
@@ -103,7 +100,5 @@ def _row(endpoint: Endpoint, effect: Effect) -> OutcomeRow:
         (text,) = shown([effect], 100 if family.in_points else 1)
         value, interval = text.value, text.interval
     p, p_holm = ("<0.001" if p < 0.001 else f"{p:.3f}" if p <= 1 else NONE for p in (effect.p_value, effect.p_holm))
-    measure, adjusted = _MEASURES[endpoint.family.name][effect.scale], effect.estimator != "difference"
-    return OutcomeRow(
-        endpoint.name, measure, effect.contrast, adjusted, value, interval or "unbounded", p, p_holm, effect.n
-    )
+    measure = _MEASURES[endpoint.family.name][effect.scale]
+    return OutcomeRow(endpoint.name, measure, effect.contrast, value, interval or "unbounded", p, p_holm, effect.n)

@@ -23,6 +23,7 @@ from ace_py.plots.people import MOST_TRAITS
 from ace_py.plots.style import INK, SIZE
 from ace_py.plug_ins import plug_in_name
 from ace_py.reports.numbers import Shown, number, shown
+from ace_py.reports.outcomes import outcomes
 from ace_py.simulation.loop import total_effect
 from ace_py.study import queries
 from ace_py.study.history import summary
@@ -44,6 +45,7 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "version": __version__,
         "result": _result(found),
         "bandit": _or_reason(_bandit, found) if found.is_bandit else None,
+        "outcomes": outcomes(found, picture),
         "over_time": _over_time(found),
         "flow": _flow(found),
         "people": _or_reason(_people, found),

@@ -13,10 +13,12 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.design import Design
+from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.paper.franke import franke
 from ace_py.simulation.problems import FAMILIES, AnyProblem, Problem, TableProblem, written_arms
+from ace_py.study.results import check_cells, read_outcome
 from ace_py.tables.cells import as_key
 from ace_py.tables.codes import read_numbers
 from ace_py.tables.covariates import level_key
@@ -79,6 +81,10 @@ def table_problem(
     cost: str | None = None,
     cluster: str | None = None,
     outcome_type: str = "continuous",
+    levels: Sequence[Any] | None = None,
+    horizon: float | None = None,
+    events: Sequence[str] | None = None,
+    exposures: Sequence[str] | None = None,
     id: str = "id",
     missing: Sequence[float] | None = None,
     real: Sequence[float] | None = None,
@@ -97,6 +103,10 @@ def table_problem(
         cost: The column of costs.
         cluster: The column of clusters. Their members arrive together.
         outcome_type: As in `Design`.
+        levels: Likewise.
+        horizon: Likewise.
+        events: For times, each arm's column that is 1 for an event and 0 for a censored time.
+        exposures: For counts, each arm's column of exposures, if they have any.
         id: The column of ids.
         missing: Numbers that stand for a missing value.
         real: Numbers that only look like such codes.
@@ -110,11 +120,31 @@ def table_problem(
     named = {setting: column for setting, column in named.items() if column is not None}
     # The observed scenario reads every kind of column.
     settings: dict[str, Any] = {"covariates": covariates, "outcome_type": outcome_type, "id": id, **named}
-    design = Design("observed", missing=missing, **settings)
+    design = Design("observed", missing=missing, levels=levels, horizon=horizon, **settings)
     table = as_table(data, real=real, missing=design.missing)
 
     family = design.family
     low, high = family.bounds
+    if family.pooled and means is not None:
+        raise AceError(f"A table's {family.name} outcomes are used as they stand, so means would have no effect.")
+    others: list[str] = []
+    for column, given in (("event", events), ("exposure", exposures)):
+        if given is not None and column not in family.columns:
+            raise AceError(f"A {family.name} outcome has no {column}, so {column}s would have no effect. Leave it out.")
+        if column in family.columns and (given is not None or column not in family.optional):
+            others = [] if given is None else list(map(str, np.ravel(given)))
+            if len(others) != len(outcomes):
+                raise AceError(f"{column}s must name a column for each of the {len(outcomes)} arms.")
+
+    def results(arm: int) -> Floats:
+        """One arm's values, of a type that may have levels or a second column."""
+        endpoint = Endpoint(family, (outcomes[arm], *others[arm : arm + 1]))
+        values = np.ones((len(table), len(family.columns)))
+        for place, column in enumerate(endpoint.columns):
+            table.require(column)
+            values[:, place] = read_outcome(table, endpoint, place, design.missing)
+            check_cells(table, endpoint, values, place)
+        return values
 
     def columns(names: Sequence[str], invalid: Callable[[Floats], Any], wanted: str) -> Floats:
         values = np.column_stack([read_numbers(table, name, design.missing) for name in names])
@@ -123,9 +153,9 @@ def table_problem(
         return values
 
     bounded = f"a mean from {low:g} to {high:g}" if np.isfinite(high) else "a number"
-    schema = Schema.of(table, design, categorical, [*outcomes, *(means or ()), *filter(None, [cluster])])
+    schema = Schema.of(table, design, categorical, [*outcomes, *others, *(means or ()), *filter(None, [cluster])])
     names = tuple(covariate.name for covariate in schema.covariates)
-    if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *(means or ())])):
+    if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *others, *(means or ())])):
         raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
     schema, values = schema.read(table)
     schema.check_filled(table, values)
@@ -134,7 +164,9 @@ def table_problem(
         named["cluster"], clusters = cluster, numbered(map(level_key, read_labels(table, cluster, "cluster")), {})
     return TableProblem(
         replace(schema.units(values, read_extras(table, design)), factors=None, cluster=clusters),
-        columns(outcomes, family.invalid, "a number"),
+        np.stack(list(map(results, range(len(outcomes)))), axis=1)
+        if family.pooled
+        else columns(outcomes, family.invalid, "a number"),
         None if means is None else columns(means, lambda values: (values < low) | (values > high), bounded),
         tuple(design.arms) if len(outcomes) == 2 else outcomes,
         design.outcome_type,
@@ -142,6 +174,8 @@ def table_problem(
         names,
         tuple(schema.column_names),
         {setting: str(column) for setting, column in named.items()},
+        levels=design.levels,
+        horizon=design.horizon,
     )
 
 
@@ -167,13 +201,16 @@ def _synthetic(
     effect: Surface,
     noise: float | tuple[float, ...] | Callable[[np.random.Generator, Floats], Floats],
     outcome_type: str = "continuous",
+    **details: Any,
 ) -> Problem:
     """The surfaces take the covariates column by column: x[0] is the first."""
 
     def means(x: Floats) -> Floats:
         return np.column_stack([control(x.T), control(x.T) + effect(x.T)])
 
-    return Problem(partial(_normal, columns), means, noise, _propensity, outcome_type=outcome_type, name=name)
+    return Problem(
+        partial(_normal, columns), means, noise, _propensity, outcome_type=outcome_type, name=name, **details
+    )
 
 
 def _none(x: Floats) -> Floats:
@@ -202,6 +239,26 @@ SYNTHETIC = (
     _synthetic("irrelevant", 30, lambda x: 1.5 * x[0] + np.sin(2 * x[1]), lambda x: 1 + 0.5 * x[0], 0.7),
     _synthetic(
         "binary", 4, lambda x: 0.7 / (1 + np.exp(0.5 - 1.5 * x[0])), lambda x: 0.15 + 0.1 * np.tanh(x[1]), 0.0, "binary"
+    ),
+    _synthetic(
+        "count",
+        4,
+        lambda x: np.exp(0.5 + 0.6 * x[0]),
+        lambda x: -0.3 * np.exp(0.5 + 0.6 * x[0]),
+        0.0,
+        "count",
+        dispersion=0.7,
+    ),
+    _synthetic("ordinal", 4, lambda x: 1.5 * x[0] - x[1], lambda x: 0.8 + _none(x), 0.0, "ordinal", levels=range(1, 6)),
+    _synthetic(
+        "time-to-event",
+        4,
+        lambda x: np.exp(0.7 * x[0]),
+        lambda x: 0.4 * np.exp(0.7 * x[0]),
+        0.0,
+        "time-to-event",
+        horizon=1.5,
+        dispersion=0.6,
     ),
     _synthetic("skewed", 3, lambda x: np.exp(0.3 * x[0]), lambda x: 0.3 * np.exp(0.3 * x[0]), _skewed_noise),
     _synthetic("interactions", 6, lambda x: x[0] * x[1] + np.tanh(2 * x[2]), lambda x: 0.5 + x[3] * (x[4] > 0), 0.5),

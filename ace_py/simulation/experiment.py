@@ -182,7 +182,10 @@ class Experiment:
         ]
         if len({*own, *ESTIMATORS}) < len(own) + len(ESTIMATORS):
             raise AceError(f"Each estimator of your own needs a name of its own, and these are {', '.join(own)}.")
-        self.conditions.shifts(self.n)
+        if self.conditions.shifts(self.n).any() and design.family.pooled:
+            raise AceError(
+                f"Drift shifts a plain mean, which a {design.family.name} outcome does not have. Leave it out."
+            )
         if world := self._world(0):
             self.conditions.dropout_chances(design, world.units.x)
 
@@ -220,7 +223,9 @@ class Experiment:
         for world in filter(None, map(self._world, range(min(FINGERPRINTED, self.replications)))):
             parts = [*vars(world.units).values(), world.means, world.outcomes, world.population_means]
             arrays = [np.nan_to_num(part.T) for part in parts if part is not None]
-            sums.append(np.hstack([(array * np.linspace(1, 2, array.shape[-1])).sum(axis=-1) for array in arrays]))
+            sums.append(
+                np.hstack([(array * np.linspace(1, 2, array.shape[-1])).sum(axis=-1).ravel() for array in arrays])
+            )
         text = " ".join(f"{total:.6e}" for total in np.ravel(np.sum(sums, axis=0)))
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 

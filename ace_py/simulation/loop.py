@@ -66,6 +66,7 @@ Respond = Callable[[int, int], tuple[int, Values | None]]
 def start(design: Design, seed: int, units: Units, population: Units | None, score: Score | None = None) -> Engine:
     """A study that has all these units as its pool, or else awaits their arrival."""
     engine = Engine.start(design, seed, units if design.chooses else units.take(slice(0)), population)
+    engine.data.simulated = True
     if score is not None:
         engine.data.set_score(score)
     return engine

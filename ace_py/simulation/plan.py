@@ -15,6 +15,7 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.clusters import as_clusters
 from ace_py.design import Design
+from ace_py.endpoints import DETAILS
 from ace_py.errors import AceError
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
@@ -279,7 +280,8 @@ def plan(
     pilot: Any = None,
     effect: float | Sequence[float] | None = None,
     noise: float | None = None,
-    rate: float | None = None,
+    rate: float | Sequence[float] | None = None,
+    censoring: float | None = None,
     explained: float | None = None,
     icc: float | None = None,
     scenario: str = "pool",
@@ -310,6 +312,8 @@ def plan(
     reference arm's `rate` if they are binary. The covariates then explain nothing, or else the share `explained` of the
     variance, and `noise` is what they leave. `power` and `width` are the aims. `n` is the largest size to show, or all
     the sizes; by default they lie around the answer. Above `simulate_to` units the simulated curves are extended.
+    For a count the `rate` is a mean; for levels, their shares; and for a time, the chance of the event by the horizon,
+    where `censoring` is the chance that follow-up ends before then.
     The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
@@ -330,6 +334,10 @@ def plan(
     if design.better is not None and not design.has_own_method:
         raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
     _check_clustered(design, icc, pilot, estimator)
+    if design.secondary:
+        raise AceError("A plan is for the primary outcome, so secondary would have no effect. Leave it out.")
+    if censoring is not None and (pilot is not None or design.horizon is None):
+        raise AceError("censoring is for a time to an event without a pilot, so it would have no effect. Leave it out.")
     level, least = (
         checks.level(level),
         ceil(LEAST_IN_ARM * max(design.parts, 0 if design.cluster else 2 * len(design.arms))),
@@ -366,9 +374,11 @@ def plan(
             design = design.of_clusters.with_method(design.method, scenario="arrivals")
             weights = known_weights(design, units)
         elif pilot is None:
-            truth = stated(design, units, weights, rng, **figures)
+            truth = stated(design, units, weights, rng, **figures, censoring=censoring)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
+    if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
+        design = replace(design, outcome_type="continuous", **dict.fromkeys(DETAILS))
     conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
     kept = 1 - weights @ conditions.dropout_chances(design, units.x)
     least = ceil(least / kept.min() - 1e-9)
@@ -405,6 +415,11 @@ def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: A
                 "icc is the correlation within a cluster, so name the pool's column of clusters too: cluster."
             )
         return
+    if design.family.pooled:
+        raise AceError(
+            f"A plan with cluster cannot suppose a {design.family.name} outcome. Plan it without clusters, and "
+            "multiply the units by 1 + (cluster size - 1) icc."
+        )
     if icc is None or pilot is not None:
         raise AceError(
             "A plan with cluster needs the correlation within a cluster, which a pilot has too few clusters to show. "

@@ -10,6 +10,7 @@ import numpy as np
 from ace_py import checks
 from ace_py.data import Units
 from ace_py.design import Design
+from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
 from ace_py.limits import HISTORY, MAGNITUDE
 from ace_py.maths.linalg import Floats, Ints
@@ -54,6 +55,11 @@ class Problem:
         arms: The arms' names, the reference first.
         outcome_type: As in `Design`.
         name: What messages and baselines call it.
+        levels: An ordinal outcome's. Its `means` are the log odds of a higher level; at 0 all levels are as likely.
+        horizon: A time to an event's. Its `means` are the expected times, without the horizon.
+        censoring: For a time, the chance that follow-up ends before the horizon, or one for each arm. By default 0.2.
+        dispersion: The coefficient of variation of the gamma times (by default 1, for exponential ones), or of a gamma
+            factor on each count's rate (by default 0, for Poisson counts).
         history: Earlier units for each study to learn from: a number of them, drawn like the others under the
             reference arm; or a function of a generator that gives their x and their outcomes (units,).
     """
@@ -67,6 +73,10 @@ class Problem:
     arms: tuple[str, ...] = ("control", "treatment")
     outcome_type: str | Outcome = "continuous"
     name: str = "problem"
+    levels: Sequence[Any] | None = None
+    horizon: float | None = None
+    censoring: float | Sequence[float] | None = None
+    dispersion: float | None = None
     history: int | Callable[[np.random.Generator], tuple[Floats, Floats]] | None = None
 
     has_covariates: ClassVar[bool] = True
@@ -74,23 +84,28 @@ class Problem:
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         """Settings of the design that follow from the problem."""
         known = {"propensity": KNOWN_PROPENSITY} if self.propensity is not None else {}
-        return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
+        return {"arms": self.arms, "outcome_type": self.outcome_type, **_details(self), **known}
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
-        x, means, outcomes = self._drawn(rng, self.pool_size if design.chooses else n)
+        family = self._family(design)
+        x, means, outcomes = self._drawn(rng, family, self.pool_size if design.chooses else n)
         units = self._units(x)
         world = World(units, means, outcomes, natural_arms(rng, units), history=self._history(rng, design, x.shape[1]))
         if self.population is None:
             return world
         population = np.asarray(self.population, dtype=float)
-        return replace(world, population=self._units(population), population_means=self.means(population))
+        return replace(
+            world, population=self._units(population), population_means=family.expected(self.means(population))
+        )
 
     def _history(self, rng: np.random.Generator, design: Design, columns: int) -> History | None:
         """It is drawn last, so the study's own units are the same without it."""
         if self.history is None:
             return None
         if not callable(self.history):
-            x, _, outcomes = self._drawn(rng, checks.number("history", self.history, HISTORY, lowest=1, whole=True))
+            x, _, outcomes = self._drawn(
+                rng, self._family(design), checks.number("history", self.history, HISTORY, lowest=1, whole=True)
+            )
             return _as_history(design, x, outcomes[:, 0])
         x, outcomes = self.history(rng)
         x, width = self._checked("history's covariates", x, len(outcomes)), len(design.family.columns)
@@ -98,17 +113,30 @@ class Problem:
             raise AceError(f"The history of the problem {self.name!r} needs units with {columns} covariates.")
         return _as_history(design, x, self._checked("history's outcomes", outcomes, len(x), width))
 
-    def _drawn(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats, Floats]:
-        """Covariates, means and outcomes."""
+    def _drawn(self, rng: np.random.Generator, family: Outcome, size: int) -> tuple[Floats, Floats, Floats]:
+        """Covariates, expected responses and outcomes."""
         x = self._checked("covariates", self.covariates(rng, size), size)
         means = self._checked("means", self.means(x), size, len(self.arms))
-        family = outcome_named(self.outcome_type)
         low, high = family.bounds
         if means.min() < low or means.max() > high:
             raise AceError(
                 f"The means of the {family.name} problem {self.name!r} must lie between {low:g} and {high:g}."
             )
-        return x, means, family.draw(rng, means, partial(self._noise, rng, x))
+        return x, family.expected(means), family.draw(rng, means, partial(self._noise, rng, x))
+
+    def _family(self, design: Design) -> Outcome:
+        """The type of outcome, with the design's levels or horizon, and this problem's way of drawing it."""
+        family, own = family_in(self, design), dict[str, Any]()
+        if self.dispersion is not None:
+            own["dispersion"] = checks.number("dispersion", self.dispersion, 100)
+        if self.censoring is not None:
+            own["censoring"] = _numbers("censoring", np.ravel(self.censoring).tolist(), 0, 1)
+            if len(own["censoring"]) not in (1, len(self.arms)):
+                raise AceError(f"The problem {self.name!r} needs one censoring, or one for each arm.")
+        unused = [name for name in own if not hasattr(family, name)]
+        if unused or (family.pooled and (callable(self.noise) or np.any(self.noise))):
+            raise AceError(f"The {family.name} problem {self.name!r} cannot use {[*unused, 'noise'][0]}. Leave it out.")
+        return replace(family, **own) if own else family  # type: ignore[type-var]
 
     def _noise(self, rng: np.random.Generator, x: Floats) -> Floats:
         if callable(self.noise):
@@ -158,6 +186,8 @@ class TableProblem:
     """The table's columns of `propensity`, `weights`, `cost` and `cluster`, where it has them."""
     history: int | None = None
     """How many of the units each replication sets aside as earlier ones, under the reference arm."""
+    levels: Sequence[Any] | None = None
+    horizon: float | None = None
 
     @property
     def has_covariates(self) -> bool:
@@ -186,7 +216,7 @@ class TableProblem:
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         known = {"propensity": KNOWN_PROPENSITY} if self.units.propensity is not None else {}
-        return {"arms": self.arms, "outcome_type": self.outcome_type, **known}
+        return {"arms": self.arms, "outcome_type": self.outcome_type, **_details(self), **known}
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
         rows, cluster = rng.permutation(len(self.units)), self.units.cluster
@@ -201,10 +231,16 @@ class TableProblem:
             history = _as_history(design, self.units.x[earlier], self.outcomes[earlier, 0])
         rows = rows[: None if design.chooses else n]
         units = self.units.take(rows)
+        if (family := family_in(self, design)).pooled:
+            # Every unit is seen under every arm, so the truth is the estimate from all of them.
+            values, arms = self.outcomes.reshape(-1, len(family.columns)), len(self.arms)
+            if reason := family.unready({name: values[arm::arms] for arm, name in enumerate(self.arms)}, False):
+                raise AceError(reason)
+            means = family.response(values, np.arange(len(values)) % arms).reshape(-1, arms)
+            return World(units, means[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
         if self.means is None:
             return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
         means, residuals = self.means[rows], self.outcomes - self.means
-        family = outcome_named(self.outcome_type)
 
         def noise() -> Floats:
             """The members of a cluster keep their residuals, under one random sign, and so their correlation."""
@@ -221,6 +257,17 @@ AnyProblem = Problem | TableProblem
 
 def _as_history(design: Design, x: Floats, outcomes: Floats) -> History:
     return History.of(x, design.family.response(outcomes.reshape(len(x), -1), np.zeros(len(x), np.intp)))
+
+
+def family_in(problem: AnyProblem, design: Design) -> Outcome:
+    """The problem's type of outcome, with the design's levels or horizon if the design is of that type."""
+    if design.outcome_type == problem.outcome_type:
+        return design.family
+    return Endpoint.of("outcome", outcome_named(problem.outcome_type), _details(problem)).family
+
+
+def _details(problem: AnyProblem) -> dict[str, Any]:
+    return {name: value for name in ("levels", "horizon") if (value := getattr(problem, name)) is not None}
 
 
 def natural_arms(rng: np.random.Generator, units: Units) -> Ints | None:

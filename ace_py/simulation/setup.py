@@ -136,7 +136,10 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
             f"The problem {problem.name!r} has the arms {', '.join(problem.arms)}. arms= can only rename them, in that "
             "order. To compare them in another way, use contrasts=."
         )
-    if design.family not in (CONTINUOUS, outcome_named(problem.outcome_type)):
+    if design.family.pairwise and not design.contrast_matrix[:, 0].all():
+        raise AceError(f"A simulation knows ordinal effects only against the first arm, {design.arms[0]!r}.")
+    drawn = outcome_named(problem.outcome_type)
+    if outcome_named(design.outcome_type) not in (drawn, drawn if drawn.pooled else CONTINUOUS):
         raise AceError(
             f"The outcomes of the problem {problem.name!r} are not {design.family.name}, so outcome_type cannot be."
         )

@@ -12,6 +12,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError, AceWarning
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.propensity import known_weights
+from ace_py.estimators.pseudo import check_follow_up
 from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root, whiten
 from ace_py.maths.prior import Prior, guessed_prior
@@ -20,6 +21,7 @@ from ace_py.maths.prognosis import Score, within
 from ace_py.maths.scaling import Scaling
 from ace_py.outcomes import outcome_named
 from ace_py.simulation.problems import TableProblem, World
+from ace_py.simulation.spreads import SPREADS, Stated
 from ace_py.tables.history import EarlierUnits
 
 SURFACES = 40
@@ -85,15 +87,22 @@ def stated(
     noise: Any,
     rate: Any,
     explained: Any,
+    censoring: Any = None,
     shape: Floats | None = None,
 ) -> Supposition:
     """Surfaces that explain just the stated share of the variance: smooth ones, or of this `shape` (units,)."""
-    needed, other = (rate, noise) if not design.family.free_noise else (noise, rate)
-    if effect is None or needed is None or other is not None:
+    family, spread, basis = design.family, SPREADS.get(type(design.family)), ""
+    needed, other = (noise, rate) if family.free_noise else (rate, noise)
+    if effect is None or (spread is None and (needed is None or other is not None)):
         raise AceError("Give a pilot; or an effect and noise; or, for a binary outcome, an effect and a rate.")
-    means = _effects(effect, design) + (checks.number("rate", rate, 1) if not design.family.free_noise else 0.0)
-    share = checks.number("explained", 0 if explained is None else explained, 0.999)
-    variance = _risk_variance(means) if not design.family.free_noise else positive("noise", noise) ** 2 / (1 - share)
+    means, share = _effects(effect, design), checks.number("explained", 0 if explained is None else explained, 0.999)
+    if spread is not None:
+        means, variance, basis = spread(family, Stated(means, rate, noise, censoring, share))
+    elif family.free_noise:
+        variance = np.array(positive("noise", noise) ** 2 / (1 - share))
+    else:
+        means = means + checks.number("rate", rate, 1)
+        variance = _risk_variance(means)
     shapes = np.zeros((1, len(units), len(means)))
     if share and shape is not None:
         shapes = shapes + shape[:, None]
@@ -108,8 +117,8 @@ def stated(
         raise AceError(f"At these rates the covariates can explain {found.explained:.0%} at most, not {share:.0%}.")
     scale = f"a standard deviation of {np.mean(variance) ** 0.5:.4g}"
     scale = f"a rate of {means[0]:g} in {design.arms[0]!r}" if not design.family.free_noise else scale
-    left = f", which leaves noise of {noise:g}" if share and design.family.free_noise else ""
-    return replace(found, basis=f"{scale}, and covariates that explain {_share(share)}{left}")
+    left = f", which leaves noise of {noise:g}" if share and family.free_noise and not basis else ""
+    return replace(found, basis=f"{basis or scale}, and covariates that explain {_share(share)}{left}")
 
 
 def stated_for_clusters(
@@ -178,6 +187,7 @@ def piloted(
 
     The surfaces take their shapes from the posterior, so they are as rough as the truth may be.
     """
+    check_follow_up(design, data, design.family, design.contrast_matrix)
     sole = _checked_pilot(design, data, effect)
     rows, counts = np.array(data.completed), data.outcome_counts
     arm, y, analysis = data.arm[rows], data.response(rows), FittedModel(design, data)

@@ -14,7 +14,7 @@ from ace_py.maths.linalg import Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
 from ace_py.tables.cells import MISSING, as_key, as_number
-from ace_py.tables.codes import read_numbers, read_text
+from ace_py.tables.codes import Known, read_numbers, read_text
 from ace_py.tables.schema import check_plain_outcomes
 from ace_py.tables.table import Table
 
@@ -58,18 +58,21 @@ def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -
     return [tuple(row) if known else None for row, known in zip(values.tolist(), given, strict=True)]
 
 
-def read_column(state: State, table: Table, endpoint: Endpoint, place: int) -> Floats:
+def read_outcome(
+    table: Table, endpoint: Endpoint, place: int, missing: Sequence[float] | None, known: Known | None = None
+) -> Floats:
     """One of an outcome's columns as it is stored, with NaN where it is empty or absent."""
-    family, column, missing = endpoint.family, endpoint.columns[place], state.design.missing
+    family, column = endpoint.family, endpoint.columns[place]
     if table.find(column) is None:
         return np.full(len(table), np.nan)
     if family.levels:
         return read_levels(table, column, family.levels, missing)
-    known, truths = (
-        partial(_recorded, state, endpoint, place),
-        family.reads_truths or family.columns[place] in family.flags,
-    )
+    truths = family.reads_truths or family.columns[place] in family.flags
     return read_numbers(table, column, missing, known, truths=truths, advice=family.advice)
+
+
+def read_column(state: State, table: Table, endpoint: Endpoint, place: int) -> Floats:
+    return read_outcome(table, endpoint, place, state.design.missing, partial(_recorded, state, endpoint, place))
 
 
 def read_levels(table: Table, column: str, levels: Sequence[str], missing: Sequence[float] | None) -> Floats:
