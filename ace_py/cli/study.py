@@ -12,6 +12,7 @@ from ace_py.cli.options import (
     file_options,
     json_option,
     level_option,
+    plug_in,
     print_columns,
     print_csv,
     print_json,
@@ -218,7 +219,9 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
 @click.command()
 @study_argument
 @click.option(
-    "--estimator", type=click.Choice(list(ESTIMATORS)), help="Default: each that applies, the main one first."
+    "--estimator",
+    callback=lambda context, parameter, name: name and plug_in(name),
+    help=f"{', '.join(ESTIMATORS)} or module:name. Default: each that applies, the main one first.",
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
 @click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the difference in means.")

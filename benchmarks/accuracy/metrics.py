@@ -1,4 +1,4 @@
-"""Two rules, each of which wins on the metric that it aims at."""
+"""Two rules with different aims, judged by both."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
