@@ -229,6 +229,8 @@ class Findings:
     @cached_property
     def left_out(self) -> tuple[Floats, Floats, Floats]:
         """Each outcome, and its mean and standard deviation as predicted from all the others."""
+        if self.analysis.inference.process.prior.absorbed:
+            raise AceError("A model that supplies only draws cannot leave an outcome out.")
         rows, mean, sd = self.analysis.leave_one_out()
         self._need_noise()
         if self.data.outcome_counts.min() < 2:
