@@ -1,6 +1,7 @@
 """Markdown for the generated pages."""
 
 from collections.abc import Iterable, Sequence
+from statistics import fmean, stdev
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -10,3 +11,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
+
+
+def mean_and_error(values: Sequence[float], form: str) -> str:
+    """The mean of the replications' values, ± its Monte Carlo standard error."""
+    return f"{fmean(values):{form}} ± {stdev(map(float, values)) / len(values) ** 0.5:{form}}"
