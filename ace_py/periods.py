@@ -96,7 +96,7 @@ class Concurrent(Data):
         self.completed = [row for row in whole.completed if kept[row]]
         self.dropped = whole.dropped | (whole.enrolled.keys() - self.enrolled.keys())
         self.probabilities = {row: self._given_these_arms(row) for row in assigned[self._steps].tolist()}
-        self.is_completed = whole.is_completed & kept
+        self.is_completed = whole.is_completed & kept[: len(whole.is_completed)]
         self.outcome_counts = np.bincount(self.arm[self.completed], minlength=self.arms)
         self.arm_counts = self.outcome_counts + np.bincount(self.arm[list(self.pending)], minlength=self.arms)
         self.added = len(self.enrolled) - len(self.probabilities)

@@ -4,6 +4,7 @@ import getpass
 import os
 import secrets
 from abc import ABC, abstractmethod
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -315,8 +316,13 @@ def event_of(entry: Entry) -> Event:
 
 def author() -> str:
     """Who is making an entry: the name in ACE_USER, or else the login."""
+    return os.environ.get("ACE_USER") or _login()
+
+
+@cache
+def _login() -> str:
     try:
-        return os.environ.get("ACE_USER") or getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # A container may run under an account that has no name.
         return ""
 

@@ -137,3 +137,24 @@ def test_a_closed_study_is_only_read(running, path, people):
             call()
     assert running.ask(2, key="last").equals(batch)
     assert running.estimate() == before and running.status().closed and running.verify()
+
+
+def test_censored_times_and_a_secondary_outcome_are_compared_concurrently():
+    outcomes = {"outcome_type": "time-to-event", "horizon": 1, "secondary": {"pain": "continuous"}}
+    study, rng = (
+        ace.Study(ace.Design("arrivals", method="blocks", covariates=[], **outcomes), seed=1),
+        np.random.default_rng(0),
+    )
+    for first, level in ((0, 0), (40, 10), (70, 10)):
+        batch = study.ask(arrivals={"id": range(first, first + (30 if first else 40))})
+        pain = level + (batch.arm == "new") + 0.1 * rng.normal(size=len(batch))
+        study.tell(batch.assign(outcome=2 * rng.exponential(size=len(batch)), event=1, pain=pain))
+        if not first:
+            before = study.estimate(estimator="difference")
+            study.add_arm("new")
+            assert study.estimates(estimator="difference").value[0] == pytest.approx(before.value)
+    concurrent = study.data().query("period == 2 and arm != 'treatment'")
+    for options in ({}, {"scale": "hazard-ratio"}, {"outcome": "pain"}):
+        effect = study.estimate("new - control", estimator="difference", **options)
+        assert effect.n == len(concurrent)
+    assert effect.value == pytest.approx(1, abs=0.15)
