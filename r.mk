@@ -17,7 +17,7 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	touch $@
 
 .renv/.installed: .renv/.created pyproject.toml
-	$(IN_RENV) python -m pip install --quiet --editable . hypothesis pytest "pandas>=3" pyarrow
+	$(IN_RENV) python -m pip install --quiet --editable . hatchling hypothesis pytest "pandas>=3" pyarrow
 	touch $@
 
 ifneq ($(CONDA)$(wildcard .renv/.created),)
@@ -38,5 +38,11 @@ docs-r: .venv/.runtime
 	.venv/bin/python r_package/tools/settings.py
 	Rscript -e 'roxygen2::roxygenise("r_package")'
 
-validate: .renv/.installed
+# Only `make validate` needs these packages, so the tests do not wait for them.
+.renv/.oracles: .renv/.installed validation/oracles.txt
+	"$(CONDA)" install --yes --quiet --prefix "$(RENV)" --override-channels --channel conda-forge \
+		--file validation/oracles.txt
+	touch $@
+
+validate: .renv/.oracles
 	$(IN_RENV) python -m validation run

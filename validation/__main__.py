@@ -1,7 +1,8 @@
 """`python -m validation`: exits with 1 on a disagreement, and with 2 on bad input or a missing R."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from ace_py.study.study import Study
 from ace_py.tables.files import read_table
 from validation import oracles, session
 from validation.checks import Check, disagreements, verdicts
+from validation.default_model import check_default_model
 from validation.own_data import check_engine, engine_of_table
+from validation.packages import PACKAGES
 from validation.report import write_report
 from validation.suite import check_oracle
 
@@ -42,10 +45,10 @@ def main() -> None:
 
 @main.command()
 @click.option("--authors", **AUTHORS)
-@click.option("--quick", is_flag=True, help="Cut each run to a few steps.")
+@click.option("--quick", is_flag=True, help="Cut each run to a few steps, and leave out the packages.")
 @click.option("--report", type=FOLDER, default="validation-report", show_default=True, help="The report's folder.")
 def run(authors: Path | None, quick: bool, report: Path) -> None:
-    """Check the engine against r_reference/, the recorded runs and the authors' scripts."""
+    """Check the engine against r_reference/, established packages, and the authors' scripts."""
     notes = [f"Checked with {session.versions()}."]
     sources = [oracles.Reference(quick), oracles.Recorded()]
     if authors is None:
@@ -53,13 +56,18 @@ def run(authors: Path | None, quick: bool, report: Path) -> None:
     else:
         sources.append(oracles.Authors(authors, quick))
     notes += [note for source in sources for note in source.notes]
+    packages = [] if quick else [name for name in PACKAGES if session.installed(name)]
+    if skipped := [name for name in PACKAGES if name not in packages]:
+        notes.append(f"These packages were not run: {', '.join(skipped)}. `make validate` installs and runs them.")
     for note in notes:
         say(note)
+    runs: dict[str, Callable[[], Iterable[Check]]] = {source.name: partial(check_oracle, source) for source in sources}
+    runs["default model"] = partial(check_default_model, quick)
     results = {}
-    for source in sources:
-        results[source.name] = check_oracle(source)
-        click.echo(f"\nOracle: {source.name}")
-        print_table(verdicts(results[source.name]))
+    for name, checks in (runs | {name: PACKAGES[name] for name in packages}).items():
+        results[name] = list(checks())
+        click.echo(f"\nOracle: {name}")
+        print_table(verdicts(results[name]))
     say(f"\nThe report is {write_report(report, results, notes)}")
     _finish(*results.values())
 

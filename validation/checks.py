@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 AGREEMENT = 1e-8
 LIKELIHOOD_SLACK = 1e-3
 COLD_FITS, WARM_FITS = "cold fit's log-likelihood", "warm refit's log-likelihood"
-REQUIRED_SHARE = {COLD_FITS: 0.98, WARM_FITS: None}
+CLIMB = "optim's gain in log posterior"
+REQUIRED_SHARE = {COLD_FITS: 0.98, CLIMB: 0.98, WARM_FITS: None}
 """Of a quantity's checks that must pass, where that is not all. None is a figure that is only reported."""
 
 

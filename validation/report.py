@@ -23,8 +23,9 @@ def write_report(folder: Path, results: Results, notes: Sequence[str]) -> Path:
         rows = verdicts(checks)
         header = [key.replace("_", " ").capitalize() for key in rows[0]]
         parts += [f"## Oracle: {name}", table(header, (list(map(shown, row.values())) for row in rows))]
-        _plots(checks).savefig(folder / f"{name}.png", dpi=120)
-        parts.append(f"![Differences by condition number, and the fits' log-likelihoods]({name}.png)")
+        if COLD_FITS in by_quantity(checks):
+            _plots(checks).savefig(folder / f"{name}.png", dpi=120)
+            parts.append(f"![Differences by condition number, and the fits' log-likelihoods]({name}.png)")
         if missed := [check for check in checks if not check.passed]:
             missed.sort(key=lambda check: check.quantity == WARM_FITS)
             listed = [(check.quantity, check.where, shown(check.difference)) for check in missed[:MOST_LISTED]]

@@ -24,7 +24,7 @@ COMMANDS = {
     **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
     "interim": "protocol",
     "report": "study",
-    **dict.fromkeys(["hyperparameters", "covariance", "draws"], "numbers"),
+    **dict.fromkeys(["hyperparameters", "covariance", "draws", "validate"], "numbers"),
     **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),
     **dict.fromkeys(["check", "baseline", "regress"], "testing"),
 }

@@ -7,7 +7,16 @@ from typing import Any
 import click
 import numpy as np
 
-from ace_py.cli.options import file_options, json_option, print_columns, print_csv, real_option, study_argument
+from ace_py.cli.options import (
+    file_options,
+    json_option,
+    print_columns,
+    print_csv,
+    print_table,
+    real_option,
+    say,
+    study_argument,
+)
 from ace_py.study import queries
 from ace_py.study.study import Study
 from ace_py.tables.files import read_table
@@ -63,3 +72,16 @@ def draws(path: str, file: str | None, count: int, seed: int, as_json: bool, rea
     )
     means = {f"mean_{arm}": found[..., place].ravel() for place, arm in enumerate(study.design.arms)}
     print_columns({"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}, as_json)
+
+
+@click.command()
+@study_argument
+@json_option
+def validate(path: str, as_json: bool) -> None:
+    """Compute the study's numbers again in R. Exits with status 1 if any disagree."""
+    rows = Study.open(path).validate().to_dict("records")
+    print_table(rows, as_json)
+    if failed := [row["quantity"] for row in rows if not row["agrees"]]:
+        say(f"Python and R disagree on: {'; '.join(failed)}.")
+        raise SystemExit(1)
+    say("Python and R agree.")

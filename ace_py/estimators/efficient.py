@@ -43,6 +43,16 @@ def clusters_of(data: Data, rows: Ints) -> Ints | None:
     return np.unique(data.cluster[rows], return_inverse=True)[1] if data.leaders and len(rows) else None
 
 
+def randomised_model(design: Design, data: Data) -> FittedModel:
+    """The model of the randomised units alone, so that no added outcome moves the estimate."""
+    if isinstance(design.outcome_model, DrawsModel):  # It could leave a unit out only by sampling again.
+        design = design.with_method(design.method, model="joint")
+    randomised = np.isin(np.arange(data.size), list(data.probabilities))
+    if randomised[data.completed].all():
+        return fitted_model(design, data)
+    return FittedModel(design, restricted(data, randomised))
+
+
 class Predictions(NamedTuple):
     """Each arm's expected outcome (units, arms), none of which rests on the unit's own outcome."""
 
@@ -52,15 +62,7 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, data: Data, rows: Ints) -> "Predictions":
-        """For these rows, by the model of the randomised units alone, so that no added outcome moves the estimate."""
-        if isinstance(design.outcome_model, DrawsModel):  # It could leave a unit out only by sampling again.
-            design = design.with_method(design.method, model="joint")
-        randomised = np.isin(np.arange(data.size), list(data.probabilities))
-        model = (
-            fitted_model(design, data)
-            if randomised[data.completed].all()
-            else FittedModel(design, restricted(data, randomised))
-        )
+        model = randomised_model(design, data)
         fitted, inference = model.leave_one_out()[0], model.inference
         means, place = np.empty((len(rows), data.arms)), np.full(data.size, -1)
         place[fitted] = np.arange(len(fitted))

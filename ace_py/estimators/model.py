@@ -55,12 +55,10 @@ class FittedModel:
         """By default, the design's contrasts."""
         refuse_clusters(self._design, "A model of single units")
         design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
-        x, weights = self.weighted_population()
-        rows, shares = representatives(x, weights, VARIANCE_POINTS)
-        everyone, few = Target(x, weights, matrix), Target(x[rows], shares, matrix)
+        everyone, few = self.targets(matrix)
         with one_thread(len(self._rows)):
             value, variance, df = self.inference.estimand(everyone, few)
-            variance = variance + self._weight_variance(x, matrix)
+            variance = variance + self.weight_variance(everyone.x, matrix)
         return intervals(value, variance, t_quantile(df, level), matrix, design.family).effects(
             names,
             df,
@@ -75,6 +73,12 @@ class FittedModel:
     def weighted_population(self) -> tuple[Floats, Floats]:
         """Its covariates as the model sees them, and the estimand's weights."""
         return self.scaling(self._population.x), self._weighting.weights(self._population)
+
+    def targets(self, contrasts: Floats) -> tuple[Target, Target]:
+        """The estimand over everyone, and over the few points that stand for them in its variance."""
+        x, weights = self.weighted_population()
+        rows, shares = representatives(x, weights, VARIANCE_POINTS)
+        return Target(x, weights, contrasts), Target(x[rows], shares, contrasts)
 
     def unit_effects(self, x: Floats, level: float, contrasts: Floats | None = None) -> Intervals:
         """Each contrast's expected effect at these covariates, by default the design's: arrays of (m, C)."""
@@ -106,7 +110,7 @@ class FittedModel:
         levels = self._data.response(self._rows) - self.inference.sample.y
         return np.array(self._rows), mean + levels, sd
 
-    def _weight_variance(self, x: Floats, contrasts: Floats) -> Floats | float:
+    def weight_variance(self, x: Floats, contrasts: Floats) -> Floats | float:
         """How much the estimate moves over plausible values of an estimated propensity."""
         if not self._design.estimates_propensity or self._design.estimand == "ate":
             return 0.0

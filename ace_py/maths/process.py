@@ -75,7 +75,7 @@ class Process:
 
     def __init__(self, prior: Prior, sample: Sample) -> None:
         self.prior, self.likelihood = prior, sample.likelihood
-        self.x, self.arm = sample.x, sample.arm
+        self.sample, self.x, self.arm = sample, sample.x, sample.arm
         self.points = prior.embed(sample.x)
         covariance = self._covariance(self.points, self.arm, self.points, self.arm)
         if sample.source is not None:

@@ -357,6 +357,13 @@ class Study:
         with journal.transaction(write=False):
             return verify(journal, self._first_design)
 
+    def validate(self) -> "DataFrame":
+        """Compute the study's numbers again in R, which must be installed: quantity, difference, tolerance, agrees."""
+        from ace_py.study.crosscheck import case_of
+        from ace_py.study.reference import run_reference
+
+        return _frame(run_reference(self.read(case_of)))
+
     def covariates(self) -> "DataFrame":
         """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
         with self._session() as state:

@@ -7,7 +7,11 @@
 #' @inheritParams ace_ask
 #' @param contrast With more than two arms, which comparison: `"b - a"` or `c("b", "a")`.
 #' @param level The interval's coverage.
-#' @param estimator `"model"`, `"aipw"`, `"sequence"` (valid however often one looks), `"difference"` or `"ancova"`.
+#' @param estimator `"model"`, `"aipw"`, `"sequence"` (valid however often one looks), `"difference"` or `"ancova"`;
+#'   or a function: see [ace_plug_ins].
+#' @param scale `"difference"` (the default), `"ratio"`, `"odds-ratio"`, `"hazard-ratio"` or `"survival"`.
+#' @param outcome The name of a secondary outcome. By default, the primary one.
+#' @param by A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.
 #' @param units A data frame of covariates. By default, the study's population.
 #' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated.
 #' @examples
@@ -18,14 +22,17 @@
 #' ace_estimates(study)[c("estimator", "value", "lower", "upper")]
 #' ace_unit_effects(study, data.frame(age = c(30, 60)))
 #' @export
-ace_estimate <- function(study, contrast = NULL, level = 0.95, estimator = NULL) {
-  study_function(study, "estimate", contrast = unname(contrast), level = level, estimator = estimator)
+ace_estimate <- function(study, contrast = NULL, level = 0.95, estimator = NULL, scale = NULL, outcome = NULL) {
+  study_function(study, "estimate",
+    contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome
+  )
 }
 
 #' @rdname ace_estimate
 #' @export
-ace_estimates <- function(study, level = 0.95, estimator = NULL) {
-  study_method(study, "estimates", level = level, estimator = estimator)
+ace_estimates <- function(study, level = 0.95, estimator = NULL, scale = NULL, by = NULL, outcome = NULL) {
+  by <- unlist(as_names(by, "by"))
+  study_method(study, "estimates", level = level, estimator = estimator, scale = scale, by = by, outcome = outcome)
 }
 
 #' @rdname ace_estimate
@@ -46,7 +53,8 @@ as_described <- function(study, units) suppressWarnings(as_units(study, units, "
 #'
 #' @inheritParams ace_estimate
 #' @param better `"higher"` or `"lower"`, if the study does not say.
-#' @param draws How many times to run the design again.
+#' @param draws How many times, at most, to run the design again.
+#' @inheritParams ace_simulate
 #' @return A data frame.
 #' @examples
 #' study <- ace_study("bandit", arms = c("a", "b"), better = "higher", seed = 1)
@@ -73,7 +81,27 @@ ace_policy <- function(study, units = NULL, better = NULL, real = NULL) {
 
 #' @rdname ace_arm_values
 #' @export
-ace_randomisation_test <- function(study, draws = NULL) study_function(study, "randomisation_test", draws = draws)
+ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = interactive()) {
+  if (has_callback(study$plug_ins)) jobs <- 1
+  study_function(study, "randomisation_test", draws = draws, jobs = jobs, progress = progress)
+}
+
+#' Take a planned look
+#'
+#' For a study with `interims`, `budget` and `better`. It tests for efficacy with O'Brien and Fleming's spending, at the
+#' information reached, and logs the look. The final analysis is a look too. After an early stop, the `"aipw"` estimate
+#' allows for the looks.
+#'
+#' @inheritParams ace_ask
+#' @return A list that prints as a sentence. Its `decision` is `"continue"`, `"efficacy"` or `"futility"`.
+#' @examples
+#' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
+#' study <- ace_study("pool", people, budget = 40, interims = 0.5, better = "higher", seed = 1)
+#' batch <- ace_ask(study, 20)
+#' ace_tell(study, transform(batch, outcome = rnorm(20) + (arm == "treatment")))
+#' ace_interim(study)
+#' @export
+ace_interim <- function(study) as_statement(change(study, "interim"))
 
 #' Look into a study
 #'

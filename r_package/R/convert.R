@@ -1,7 +1,7 @@
 # reticulate would pass NA as True, -2147483648, False or "NA", so no value reaches it without going through here.
 
 encode_arguments <- function(arguments) {
-  arguments <- arguments[!vapply(arguments, is.null, NA)]
+  arguments <- with_callbacks(arguments[!vapply(arguments, is.null, NA)])
   for (name in names(arguments)) arguments[[name]] <- encode(arguments[[name]], name)
   arguments
 }
@@ -12,7 +12,7 @@ encode <- function(value, name) {
     return(value)
   }
   if (inherits(value, "ace_recipe")) {
-    return(unclass(value))
+    return(unclass(value)[names(value)])
   }
   if (inherits(value, c("Date", "POSIXt"))) refuse("`", name, "` cannot be a date or a time.")
   if (!is.null(problem <- unit_problem(value))) refuse("`", name, "` ", problem)
@@ -108,6 +108,7 @@ as_path <- function(path) {
 }
 
 as_names <- function(columns, name) {
+  if (name == "levels" && is.factor(columns)) columns <- levels(columns)
   if (!inherits(columns, "formula")) {
     return(several(columns))
   }
@@ -166,6 +167,32 @@ as_table <- function(data, name, taken = NULL) {
     ordered = each(function(column) if (is.ordered(column)) as.list(levels(column))),
     labels = each(value_labels), problems = each(unit_problem), taken = several(taken)
   ))
+}
+
+# A table that holds outcomes. A Surv column becomes its time, and the column of events that `events` names for it.
+as_outcomes <- function(data, name, events) {
+  if (is.null(data)) {
+    return(NULL)
+  }
+  if (is.list(data) && any(timed <- vapply(data, inherits, NA, "Surv"))) {
+    columns <- as.list(data)
+    outcomes <- tolower(names(events))
+    # data.frame(id, Surv(time, status)) makes up a name for the outcome.
+    if (sum(timed) == 1 && !any(outcomes %in% tolower(names(data)))) names(columns)[timed] <- names(events)[1]
+    for (own in names(columns)[timed & tolower(names(columns)) %in% outcomes]) {
+      parts <- time_and_event(columns[[own]], own, events)
+      columns <- c(columns[!tolower(names(columns)) %in% tolower(names(parts))], parts)
+    }
+    data <- structure(columns, class = "data.frame", row.names = seq_len(NROW(columns[[1]])))
+  }
+  as_table(as_frame(data, name), name)
+}
+
+time_and_event <- function(times, outcome, events) {
+  event <- events[[match(tolower(outcome), tolower(names(events)))]]
+  if (!nzchar(event)) refuse("`", outcome, "` is a Surv object, so its type must be \"time-to-event\".")
+  if (attr(times, "type") != "right") refuse("`", outcome, "` must be right-censored, as Surv(time, event) is.")
+  stats::setNames(list(unclass(times)[, 1], unclass(times)[, 2]), c(outcome, event))
 }
 
 as_frame <- function(data, name) {

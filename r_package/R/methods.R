@@ -2,7 +2,7 @@
 #'
 #' @param object,x A study.
 #' @param level,conf.level The interval's coverage.
-#' @param estimator As in [ace_estimate()].
+#' @param estimator,scale,outcome As in [ace_estimate()].
 #' @param parm Which contrasts, by name or position. By default, all.
 #' @param newdata A data frame of covariates. By default, the study's population.
 #' @param type `"effect"` for [ace_unit_effects()], `"policy"` for [ace_policy()], or `"response"` for each unit's
@@ -29,6 +29,7 @@
 #' head(augment(study))
 #' @export
 summary.ace_study <- function(object, level = 0.95, ...) {
+  chkDots(...)
   status <- ace_status(object, level = level)
   estimates <- if (!is.null(status[["width"]])) ace_estimates(object, level)
   structure(list(status = status, estimates = estimates), class = "summary.ace_study")
@@ -39,7 +40,8 @@ print.summary.ace_study <- function(x, digits = 4, ...) {
   print(x$status)
   if (!is.null(x$estimates)) {
     cat("\nEffects (", x$estimates$estimand[1], " over ", x$estimates$population[1], "):\n", sep = "")
-    shown <- x$estimates[c("contrast", "estimator", "value", "se", "lower", "upper", "n")]
+    several <- length(unique(x$estimates$outcome)) > 1
+    shown <- x$estimates[c(if (several) "outcome", "contrast", "estimator", "value", "se", "lower", "upper", "n")]
     print(shown, digits = digits, row.names = FALSE)
   }
   invisible(x)
@@ -47,13 +49,12 @@ print.summary.ace_study <- function(x, digits = 4, ...) {
 
 #' @export
 print.ace_study <- function(x, ...) {
-  units <- study_function(x, "enrolled")
-  waiting <- is.na(units$outcome)
+  counts <- study_function(x, "counts")
   cat(
     "ACE study ", if (is.null(x$path)) "in memory" else paste("at", x$path), "\n",
-    "Scenario ", x$settings$scenario, ", method ", x$settings$method, ", arms ", toString(x$settings$arms), "\n",
-    nrow(units), " enrolled: ", sum(waiting & !units$withdrawn), " pending, ", sum(!waiting & !units$withdrawn),
-    " completed, ", sum(units$withdrawn), " withdrawn\n",
+    "Scenario ", x$settings$scenario, ", method ", x$settings$method, ", arms ", toString(counts$arms), "\n",
+    counts$enrolled, " enrolled: ", counts$pending, " pending, ", counts$completed, " completed, ",
+    counts$withdrawn, " withdrawn\n",
     sep = ""
   )
   invisible(x)
@@ -62,16 +63,18 @@ print.ace_study <- function(x, ...) {
 #' @rdname summary.ace_study
 #' @importFrom stats coef
 #' @export
-coef.ace_study <- function(object, estimator = NULL, ...) {
-  effects <- study_function(object, "effects", estimator = estimator)
+coef.ace_study <- function(object, estimator = NULL, scale = NULL, outcome = NULL, ...) {
+  chkDots(...)
+  effects <- study_function(object, "effects", estimator = estimator, scale = scale, outcome = outcome)
   stats::setNames(effects$value, effects$contrast)
 }
 
 #' @rdname summary.ace_study
 #' @importFrom stats confint
 #' @export
-confint.ace_study <- function(object, parm, level = 0.95, estimator = NULL, ...) {
-  effects <- study_function(object, "effects", level = level, estimator = estimator)
+confint.ace_study <- function(object, parm, level = 0.95, estimator = NULL, scale = NULL, outcome = NULL, ...) {
+  chkDots(...)
+  effects <- study_function(object, "effects", level = level, estimator = estimator, scale = scale, outcome = outcome)
   tails <- paste(format(50 + c(-50, 50) * level, trim = TRUE), "%")
   limits <- matrix(c(effects$lower, effects$upper), ncol = 2, dimnames = list(effects$contrast, tails))
   limits[parm, , drop = FALSE]
@@ -100,23 +103,32 @@ arm_means <- function(study, units, arm = NULL, level = 0.95, real = NULL) {
 #' @importFrom stats vcov
 #' @export
 vcov.ace_study <- function(object, estimator = NULL, ...) {
+  chkDots(...)
   as_square(study_function(object, "vcov", estimator = estimator))
 }
 
 #' @rdname summary.ace_study
 #' @importFrom stats nobs
 #' @export
-nobs.ace_study <- function(object, estimator = NULL, ...) study_function(object, "effects", estimator = estimator)$n[1]
+nobs.ace_study <- function(object, estimator = NULL, ...) {
+  study_function(object, "effects", estimator = estimator)$n[1]
+}
 
 #' @rdname summary.ace_study
 #' @importFrom stats fitted
 #' @export
-fitted.ace_study <- function(object, ...) fitted_column(object, "fitted")
+fitted.ace_study <- function(object, ...) {
+  chkDots(...)
+  fitted_column(object, "fitted")
+}
 
 #' @rdname summary.ace_study
 #' @importFrom stats residuals
 #' @export
-residuals.ace_study <- function(object, ...) fitted_column(object, "residual")
+residuals.ace_study <- function(object, ...) {
+  chkDots(...)
+  fitted_column(object, "residual")
+}
 
 fitted_column <- function(study, name) {
   found <- study_function(study, "fitted_values")
@@ -145,15 +157,20 @@ generics::augment
 
 #' @rdname summary.ace_study
 #' @export
-tidy.ace_study <- function(x, conf.level = 0.95, estimator = NULL, ...) { # nolint: object_name_linter. broom's name.
-  effects <- study_function(x, "effects", level = conf.level, estimator = estimator)
-  columns <- c(term = "contrast", estimate = "value", std.error = "se", conf.low = "lower", conf.high = "upper")
+tidy.ace_study <- function(x, conf.level = 0.95, # nolint: object_name_linter. broom's name.
+                           estimator = NULL, scale = NULL, outcome = NULL, ...) {
+  effects <- study_function(x, "effects", level = conf.level, estimator = estimator, scale = scale, outcome = outcome)
+  columns <- c(
+    term = "contrast", estimate = "value", std.error = "se", conf.low = "lower", conf.high = "upper",
+    p.value = "p_value"
+  )
   stats::setNames(effects[columns], names(columns))
 }
 
 #' @rdname summary.ace_study
 #' @export
 glance.ace_study <- function(x, ...) {
+  chkDots(...)
   status <- ace_status(x)
   facts <- unclass(status)[c("scenario", "method", "enrolled", "pending", "completed", "withdrawn")]
   known <- !is.null(status[["width"]])
@@ -163,6 +180,7 @@ glance.ace_study <- function(x, ...) {
 #' @rdname summary.ace_study
 #' @export
 augment.ace_study <- function(x, newdata = NULL, ...) {
+  chkDots(...)
   if (!is.null(newdata)) {
     means <- arm_means(x, newdata)
     newdata <- as_frame(newdata, "newdata")

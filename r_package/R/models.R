@@ -1,13 +1,17 @@
 #' Models with your own settings
 #'
 #' `ace_joint_gp()` is the default model with another kernel or other priors. A study's file does not hold it, so
-#' pass it again to [ace_open()]. `ace_separate_gp()` is the paper's Gaussian process for each arm, with hyperparameters
-#' that are given and not fitted. They are in the data's own units, as DiceKriging reports them.
+#' pass it again to [ace_open()]. `ace_separate_gp()` is the paper's Gaussian process for each arm, with another mean or
+#' kernel, or with hyperparameters that are given and not fitted. They are in the data's own units, as DiceKriging
+#' reports them. `ace_draws_model()` lets a model that only gives posterior draws, such as BART, drive a study.
 #'
 #' @param kernel A function of a vector of squared distances, in lengthscales. It returns a list of the correlations and
 #'   of their derivatives in the squared distance.
 #' @param medians Seven centres of priors, for standardised data: the shared and the effect surface's smooth amplitudes,
 #'   their linear amplitudes, their lengthscales, and the noise.
+#' @param mean A prior mean: a function of the matrix of covariates that gives a vector, or a column for each arm.
+#' @param sampler A function of standardised covariates `x`, arms counted from 1, and outcomes `y`. It fits any Bayesian
+#'   model, and returns a function from covariates to an array of posterior draws: draws by units by arms.
 #' @param ... For each arm, by its name, a list of `mean`, `variance`, `lengthscales` and `noise`. Lengthscales with
 #'   names are matched to the covariates by name, and otherwise by position. An arm may also be a fit of
 #'   [DiceKriging::km()] with a constant trend and its default Matern 5/2 kernel. One list of all the arms will do, as
@@ -28,7 +32,7 @@ ace_joint_gp <- function(kernel = NULL, medians = NULL) {
 
 #' @rdname ace_joint_gp
 #' @export
-ace_separate_gp <- function(...) {
+ace_separate_gp <- function(..., mean = NULL, kernel = NULL) {
   arms <- list(...)
   if (length(arms) == 1 && is.null(names(arms)) && is.list(arms[[1]])) arms <- arms[[1]]
   fixed <- lapply(arms, function(arm) {
@@ -36,7 +40,15 @@ ace_separate_gp <- function(...) {
     arm$lengthscales <- by_name(arm[["lengthscales"]], "lengthscales")
     recipe("ace_py:Hyperparameters", arm)
   })
-  checked("ace_py:SeparateGP", list(fixed = fixed))
+  checked("ace_py:SeparateGP", list(
+    fixed = if (length(fixed)) fixed, mean = callback(mean, "mean"), kernel = as_kernel(kernel)
+  ))
+}
+
+#' @rdname ace_joint_gp
+#' @export
+ace_draws_model <- function(sampler) {
+  checked("ace_py:DrawsModel", list(sampler = callback(sampler, "sampler", "Sampler")))
 }
 
 kriging_values <- function(fit) {

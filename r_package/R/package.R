@@ -27,6 +27,7 @@
 #' | `target_variance` | contrasts | the estimand's variance |
 #' | `effect_covariance_squared()` | m, K | the mean squared covariance with the units' own effects |
 #' | `x` | m, columns | the covariates, as the model sees them |
+#' | `after(candidate, arm)` | | this list as if that candidate had been run in that arm, both counted from 1 |
 #'
 #' `context` has each candidate's `propensity` (or `NULL`), the `step`, the design's `c`, and the `sign`, which is -1
 #' where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
@@ -36,6 +37,18 @@
 #' that it refers to. Pass it again to [ace_open()], which refuses a different one. To choose the name, write
 #' `method = list(name = f)`. R functions cannot leave the session, so a simulation with one runs on one job, and says
 #' so. For an outcome model in R see [ace_problem()], and for a propensity [ace_study()].
+#'
+#' @section Estimators, metrics and estimands:
+#' A function `estimator(units)` goes wherever an estimator's name does. `units` is a list for the two arms of a
+#' contrast: the standardised covariates `x`, `treated`, the outcomes `y`, and each unit's `probability` of treatment. It
+#' returns the estimate, its standard error and, if it likes, degrees of freedom.
+#'
+#' A function `metric(study)` goes in a simulation's `metrics`, and returns one number, or one for each contrast. `study`
+#' has the estimate's `value`, `se`, `lower`, `upper` and `truth`; the population's `x`, `weights`, `true_means` and
+#' `true_effects`; and the functions `means()` and `unit_effects()`, which give the model's.
+#'
+#' An `estimand` may be a function that turns propensities into weights. To name any of these functions, put it in a
+#' named list: `metrics = list("pehe", worst = f)`.
 #'
 #' @examples
 #' most_doubt <- function(posterior, context) posterior$variance

@@ -9,7 +9,11 @@
 #' @param effect The effect to detect. It is one number, or one for each arm after the first. By default, the pilot's
 #'   estimate.
 #' @param noise The outcome's standard deviation among like units.
-#' @param rate A binary outcome's rate in the reference arm.
+#' @param rate In the reference arm: a binary outcome's rate, a count's rate, the chance of the event by the horizon, or
+#'   the share of each ordinal level.
+#' @param history A data frame of earlier units, as in [ace_add_history()]. It shows how much the covariates explain.
+#' @param icc With `cluster`, the correlation of outcomes within a cluster. Every size then counts clusters.
+#' @param censoring For a time to an event, the chance that follow-up ends before the horizon.
 #' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms` or `method`.
 #' @param explained Without a pilot, the share of the variance that the covariates explain. By default, none.
 #' @param scenario `"pool"` or `"arrivals"`.
@@ -30,7 +34,8 @@
 ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NULL, ..., explained = NULL,
                      scenario = "pool", n = NULL, power = 0.8, width = NULL, level = 0.95, replications = 100,
                      categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
-                     simulate_to = NULL, real = NULL) {
+                     simulate_to = NULL, real = NULL, history = NULL, icc = NULL, censoring = NULL, estimator = NULL,
+                     batch = NULL, delay = NULL, dropout = NULL, drift = NULL) {
   settings <- list(...)
   study <- new_study(propensity = settings[["propensity"]])
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
@@ -38,9 +43,15 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
   study$settings <- as_settings(settings, pool)
   arms <- if (is.null(settings[["arms"]])) c("control", "treatment") else settings[["arms"]]
   effect <- in_order(effect, arms[-1], "effect")
+  timed <- identical(settings[["outcome_type"]], "time-to-event")
+  events <- list(if (timed) c(settings[["event"]], "event")[1] else "")
+  names(events) <- c(settings[["outcome"]], "outcome")[1]
   arguments <- list(
-    pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_table(pilot, "pilot"), effect = effect,
-    noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
+    pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_outcomes(pilot, "pilot", events),
+    history = as_outcomes(history, "history", events), effect = effect, icc = icc, estimator = estimator,
+    censoring = in_order(censoring, arms, "censoring"), dropout = in_order(dropout, arms, "dropout"),
+    batch = batch, delay = delay, drift = drift,
+    noise = noise, rate = unname(rate), explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
     power = power, width = width, level = level, replications = replications,
     categorical = as_names(categorical, "categorical"), real = several(real), seed = run_seed(seed, resume)
   )

@@ -8,11 +8,18 @@ callback <- function(f, name, kind = "Function", columns = NULL, before = identi
     Random = function(seed, first) with_own_seed(seed, after(f(before(first)))),
     Acquisition = function(seed, note_draw, ...) with_own_seed(seed, f(...), note_draw),
     Kernel = function(squared) unlist(f(squared)),
+    Estimator = function(units) unlist(f(units)),
+    History = function(seed) with_own_seed(seed, after(f())),
+    Sampler = function(x, arm, y, seed) {
+      predict <- with_own_seed(seed, f(x, arm + 1L, y))
+      if (is.function(predict)) callback(predict, name)$as_is$run
+    },
     function(first, ...) after(f(before(first), ...))
   )
   run <- function(...) {
     arguments <- lapply(list(...), without_single_dimension)
-    tryCatch(as_numbers(columns_in_order(do.call(call, arguments), columns)), error = function(error) {
+    finish <- if (kind == "Sampler") identity else function(result) as_numbers(columns_in_order(result, columns))
+    tryCatch(finish(do.call(call, arguments)), error = function(error) {
       the$failure <- error
       paste("failed:", conditionMessage(error))
     })
@@ -63,6 +70,9 @@ with_own_seed <- function(seed, code, note_draw = invisible) {
 }
 
 without_single_dimension <- function(value) {
+  if (is.function(value)) {
+    return(function(...) without_single_dimension(value(...)))
+  }
   if (is.list(value)) lapply(value, without_single_dimension) else if (length(dim(value)) == 1) c(value) else value
 }
 
@@ -73,7 +83,7 @@ as_numbers <- function(result) {
     return(paste0("must return numbers, not a value of class ", class(result[0])[1], "."))
   }
   numbers <- doubles(result)
-  if (length(numbers) != 1 || is.matrix(result)) dim(numbers) <- if (is.matrix(result)) dim(result) else length(numbers)
+  if (length(numbers) != 1 || is.matrix(result)) dim(numbers) <- dim(as.array(result))
   numbers
 }
 
@@ -97,6 +107,27 @@ as_methods <- function(methods, expression) {
     own <- if (written) expression[[position + 1]]
     as_method(methods[[position]], if (is.name(own)) own else as.name(paste0("function_", position)))
   })
+}
+
+# The arguments that take a name or a function, and the class in plug_ins.py that carries the function.
+function_kinds <- c(
+  estimator = "Estimator", estimators = "Estimator", metrics = "Metric", estimand = "Function", dropout = "Function",
+  drift = "Function"
+)
+
+# A function goes by its name in a list, or else by "own".
+with_callbacks <- function(arguments) {
+  for (name in intersect(names(arguments), names(function_kinds))) {
+    value <- arguments[[name]]
+    if (endsWith(name, "s") && !is.null(value) && !is.list(value)) value <- arguments[[name]] <- c(list(), unname(value))
+    if (is.function(value)) arguments[[name]] <- callback(value, "own", function_kinds[[name]])
+    if (is.list(value) && !is.object(value) && any(vapply(value, is.function, NA))) {
+      labels <- make.unique(sub("^$", "own", paste0(names(value), character(length(value)))), "_")
+      listed <- unname(Map(callback, value, labels, function_kinds[[name]]))
+      arguments[[name]] <- if (endsWith(name, "s")) listed else listed[[1]]
+    }
+  }
+  arguments
 }
 
 as_kernel <- function(kernel) callback(kernel, "kernel", "Kernel")

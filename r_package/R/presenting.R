@@ -8,6 +8,8 @@
 #' @param title The page's heading.
 #' @param individuals Whether to list each unit's id, arm and outcome, and the reasons for withdrawals and corrections.
 #'   By default the page has no row for a person.
+#' @param blind Whether to pool the arms and give no estimate, for those who must stay blind.
+#' @param by Covariates whose subgroups to show.
 #' @return The page's path, invisibly, as for [utils::browseURL()].
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
@@ -15,9 +17,11 @@
 #' page <- ace_report(study, tempfile(fileext = ".html"), title = "A pilot")
 #' if (interactive()) browseURL(page)
 #' @export
-ace_report <- function(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE) {
+ace_report <- function(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE, blind = FALSE, by = NULL,
+                       scale = NULL) {
   page <- python("ace_py:report", list(
-    study = handle(study), path = as_path(path), level = level, title = title, individuals = individuals
+    study = handle(study), path = as_path(path), level = level, title = title, individuals = individuals,
+    blind = blind, by = as_names(by, "by"), scale = scale
   ))
   if (is.null(path)) message("Wrote ", page, ".")
   invisible(page)
@@ -29,7 +33,8 @@ live_bandit_plots <- c("regret", "best_arm_chance", "arm_shares")
 plot_names <- list(
   study = c(
     "estimates", "estimate_over_time", "unit_effects", "effect_by_covariate", "balance", "chosen_units", "drop_outs",
-    "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", live_bandit_plots
+    "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", live_bandit_plots, "consort", "subgroups",
+    "survival_curves", "level_shares"
   ),
   simulate = c("error_by_units", live_bandit_plots),
   plan = c("planned_width", "planned_power"),
@@ -45,7 +50,8 @@ plot_names <- list(
 #' | `x` | `which`, the default first |
 #' |---|---|
 #' | a study | `"estimates"`, `"estimate_over_time"`, `"unit_effects"`, `"effect_by_covariate"`, `"balance"` |
-#' | | `"chosen_units"`, `"drop_outs"`, `"leave_one_out"`, `"prediction_errors"` |
+#' | | `"chosen_units"`, `"drop_outs"`, `"leave_one_out"`, `"prediction_errors"`, `"consort"` |
+#' | | `"subgroups"` (with `by`), `"survival_curves"`, `"level_shares"` |
 #' | a bandit, as well | `"arm_intervals"`, `"arm_densities"`, `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
 #' | [ace_simulate()] | `"error_by_units"`; for bandits `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
 #' | [ace_plan()] | `"planned_width"`, `"planned_power"` |

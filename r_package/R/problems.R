@@ -19,6 +19,11 @@
 #' @param name What to call the problem in messages.
 #' @param data A data frame.
 #' @param outcomes The columns of outcomes, one for each arm.
+#' @param events For times to an event, each arm's column that is 1 for the event and 0 for censoring.
+#' @param censoring The chance that follow-up ends before the horizon, or one for each arm.
+#' @param dispersion The coefficient of variation of the times to an event, or of the units' rates of a count.
+#' @param history A number of earlier units for each study to learn from; or a function of no arguments that draws a
+#'   list of their covariates and their outcomes.
 #' @param sd One standard deviation, or one for each arm.
 #' @param chances Each arm's chance of an outcome of 1.
 #' @inheritParams ace_study
@@ -33,7 +38,8 @@
 #' ace_simulate(ace_bernoulli_arms(c(0.2, 0.4)), "bandit", replications = 20, jobs = 1)
 #' @export
 ace_problem <- function(covariates, means, noise = 0, propensity = NULL, population = NULL, pool_size = NULL,
-                        arms = NULL, outcome_type = NULL, name = NULL) {
+                        arms = NULL, outcome_type = NULL, name = NULL, levels = NULL, horizon = NULL, censoring = NULL,
+                        dispersion = NULL, history = NULL) {
   if (!is.function(covariates) || !is.function(means) || !(is.null(propensity) || is.function(propensity))) {
     refuse("`covariates`, `means` and `propensity` must be functions. For a data frame, use ace_table_problem().")
   }
@@ -42,30 +48,37 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
   # A first draw shows the covariates' names and categories. A function that fails here fails again in its turn.
   first <- function(n) tryCatch(with_own_seed(1, covariates(n)), error = function(error) if (n > 2) first(2))
   coding <- covariate_coding(first(c(pool_size, 500)[1]))
-  checked("ace_py:Problem", list(
+  with_outcome <- function(earlier) cbind(coding$encode(earlier[[1]]), earlier[[2]])
+  made <- checked("ace_py:Problem", list(
     covariates = callback(covariates, "covariates", "Random", after = coding$encode),
     means = callback(means, "means", columns = order, before = coding$decode),
     noise = callback(noise, "noise", "Random", order, before = coding$decode),
     propensity = callback(propensity, "propensity", before = coding$decode),
     population = if (!is.null(population)) as.matrix(coding$encode(population)),
     pool_size = pool_size, arms = several(arms),
-    outcome_type = outcome_type, name = name
+    outcome_type = outcome_type, name = name, levels = as_names(levels, "levels"), horizon = horizon,
+    censoring = in_order(censoring, order, "censoring"), dispersion = dispersion,
+    history = callback(history, "history", "History", after = with_outcome)
   ))
+  structure(made, decode = coding$decode)
 }
 
 #' @rdname ace_problem
 #' @export
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
-                              missing = NULL, real = NULL) {
+                              missing = NULL, real = NULL, cluster = NULL, levels = NULL, horizon = NULL,
+                              events = NULL) {
   if (is.character(means)) means <- in_order(means, names(outcomes), "means")
+  events <- as_names(if (is.character(events)) in_order(events, names(outcomes), "events") else events, "events")
   outcomes <- as_names(outcomes, "outcomes")
   means <- as_names(means, "means")
-  covariates <- expand_dot(covariates, data, unlist(c(outcomes, means, propensity, weights, cost, id)))
+  covariates <- expand_dot(covariates, data, unlist(c(outcomes, means, propensity, weights, cost, id, cluster, events)))
   checked("ace_py:table_problem", list(
     data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
-    outcome_type = outcome_type, id = id, name = name, missing = several(missing), real = several(real)
+    outcome_type = outcome_type, id = id, name = name, missing = several(missing), real = several(real),
+    cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events
   ))
 }
 

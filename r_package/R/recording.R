@@ -6,7 +6,9 @@
 #' @param n How many units to choose, or to assign in a bandit with no covariates. One by default.
 #' @param arrivals A data frame of the units that have arrived. It may also be given in place of `n`.
 #' @param outcomes A data frame with the columns `id` and `outcome`, and `arm` where arms are observed. A unit whose
-#'   outcome is `NA` stays pending.
+#'   outcome is `NA` stays pending. An outcome may be a [survival::Surv()] object, an ordered factor or a labelled
+#'   column, and secondary outcomes may come at other times.
+#' @param key A name for this call. If the call is repeated with it, the same units come back and nobody is enrolled.
 #' @inheritParams ace_study
 #' @return `ace_ask()` gives a data frame of `id` and, where the study assigns, `arm` and the `probability` of that
 #'   arm. `ace_tell()` gives the study, invisibly.
@@ -20,19 +22,19 @@
 #' clinic <- ace_study("arrivals", covariates = ~age)
 #' ace_ask(clinic, arrivals = people[1:2, ])
 #' @export
-ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL) {
+ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL, key = NULL) {
   if (is.list(n) && is.null(arrivals)) {
-    return(ace_ask(study, arrivals = n, real = real))
+    return(ace_ask(study, arrivals = n, real = real, key = key))
   }
   handle(study)
   arrivals <- as_units(study, arrivals, "arrivals", lasting = !is.null(study$path))
-  change(study, "ask", n = n, arrivals = arrivals, real = several(real))
+  change(study, "ask", n = n, arrivals = arrivals, key = key, real = several(real))
 }
 
 #' @rdname ace_ask
 #' @export
 ace_tell <- function(study, outcomes, real = NULL) {
-  outcomes <- as_table(as_frame(outcomes, "outcomes"), "outcomes")
+  outcomes <- as_told(study, outcomes, "outcomes")
   receipt <- change(study, "tell", outcomes = outcomes, real = several(real))
   if (!is.null(receipt)) message(receipt)
   invisible(study)
@@ -41,14 +43,16 @@ ace_tell <- function(study, outcomes, real = NULL) {
 #' Add, withdraw and correct units
 #'
 #' `ace_add()` records units that were run outside the design, such as a pilot. `ace_extend_pool()` adds candidates.
-#' `ace_withdraw()` stops offering, awaiting and fitting units. `ace_amend()` corrects an outcome, or an arm that was
-#' not assigned. All of it stays in the log, and no past assignment changes.
+#' `ace_withdraw()` stops offering and awaiting units, whose outcomes still count: see [ace_exclude()]. `ace_amend()`
+#' corrects an outcome, covariates, or an arm that was not assigned. All of it stays in the log, and no past assignment
+#' changes.
 #'
 #' @inheritParams ace_ask
 #' @param units A data frame. For `ace_add()` it has `id`, `arm` and `outcome`, and the covariates of units that are
 #'   not in the pool.
 #' @param ids,id The units' ids, or one unit's.
-#' @param outcome,arm The right values.
+#' @param outcome,arm The right values. For another column than the primary outcome, give `list(column = value)`.
+#' @param covariates The right values, as in `list(age = 54)`.
 #' @param reason Why. An amendment requires one.
 #' @return The study, invisibly.
 #' @examples
@@ -61,7 +65,7 @@ ace_tell <- function(study, outcomes, real = NULL) {
 #'   ace_status()
 #' @export
 ace_add <- function(study, units, real = NULL) {
-  change(study, "add", units = as_table(as_frame(units, "units"), "units"), real = several(real))
+  change(study, "add", units = as_told(study, units, "units"), real = several(real))
   invisible(study)
 }
 
@@ -74,18 +78,48 @@ ace_extend_pool <- function(study, units, real = NULL) {
 
 #' @rdname ace_add
 #' @export
-ace_withdraw <- function(study, ids, reason = "") {
-  if (is.null(ids) || is.list(ids)) refuse("`ids` must be a vector, such as batch$id.")
-  change(study, "withdraw", ids = as_ids(ids), reason = reason)
-  invisible(study)
-}
+ace_withdraw <- function(study, ids, reason = "") change_units(study, "withdraw", ids, reason)
 
 #' @rdname ace_add
 #' @export
-ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL) {
-  if (length(id) != 1 || length(outcome) > 1 || length(arm) > 1) refuse("ace_amend() corrects one unit at a time.")
-  change(study, "amend", id = as_ids(id), outcome = outcome, reason = reason, arm = arm, real = several(real))
+ace_amend <- function(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL, covariates = NULL) {
+  handle(study)
+  if (inherits(outcome, "Surv")) outcome <- time_and_event(outcome, names(study$events)[1], study$events)
+  # A name that is no column's, such as subsetting leaves, says nothing.
+  if (any(names(outcome) %in% c(names(study$events), unlist(study$events), "exposure", study$settings$exposure))) {
+    outcome <- as.list(outcome)
+  }
+  if (length(id) != 1 || any(lengths(c(if (is.list(outcome)) outcome else list(outcome), list(arm), covariates)) > 1)) {
+    refuse("ace_amend() corrects one unit at a time.")
+  }
+  change(study, "amend",
+    id = as_ids(id), outcome = outcome, reason = reason, arm = arm, covariates = by_name(covariates, "covariates"),
+    real = several(real)
+  )
   invisible(study)
+}
+
+#' Learn from earlier units
+#'
+#' Earlier patients, a registry or an observational study teach the model how outcomes depend on covariates, and never
+#' the effect itself. The design then balances on what was learned. The history is stored with the study.
+#'
+#' @inheritParams ace_ask
+#' @param history A data frame of covariates and outcomes, and optionally of arms. It may lack some covariates.
+#' @return The study, invisibly. A message says how much of the history's variance its covariates explain.
+#' @examples
+#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50))
+#' registry <- data.frame(age = runif(200, 20, 70))
+#' ace_add_history(study, transform(registry, outcome = sqrt(age) + rnorm(200)))
+#' @export
+ace_add_history <- function(study, history, real = NULL) {
+  message(change(study, "add_history", history = as_told(study, history, "history"), real = several(real))$text)
+  invisible(study)
+}
+
+as_told <- function(study, table, name) {
+  handle(study)
+  as_outcomes(if (is.null(table)) as_frame(table, name) else table, name, study$events)
 }
 
 as_ids <- function(ids) {

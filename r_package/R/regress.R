@@ -9,6 +9,7 @@
 #' @param suite `"quick"`, `"full"`, or `"none"` for your own problems alone.
 #' @param problems A problem or a case, or a list of them. Pass your own again to `ace_regress()`.
 #' @param method,model As in [ace_study()]. They are used in each case that takes them.
+#' @param estimator As in [ace_estimate()].
 #' @param replications The number of studies in each case. By default, the suite's own.
 #' @param seed A whole number.
 #' @param overwrite Whether to replace an earlier baseline.
@@ -29,11 +30,13 @@
 #' @export
 ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, model = NULL, replications = NULL,
                          seed = 1, overwrite = FALSE, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
-                         ...) {
+                         ..., estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
+                         drift = NULL) {
   arguments <- list(
     path = as_path(path), suite = suite, problems = as_problems(problems),
     method = as_method(method, substitute(method)), model = model, replications = replications, seed = as_seed(seed),
-    overwrite = overwrite
+    overwrite = overwrite, estimator = estimator, metrics = metrics, batch = batch, delay = delay, dropout = dropout,
+    drift = drift
   )
   run("baseline", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }
@@ -42,11 +45,13 @@ ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, 
 #' @export
 ace_regress <- function(path, method = NULL, model = NULL, problems = NULL, ..., scenarios = NULL, margin = NULL,
                         coverage_margin = NULL, level = 0.95, coins = 0, jobs = NULL, scheduler = NULL, resume = NULL,
-                        progress = TRUE) {
+                        progress = TRUE, estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
+                        drift = NULL) {
   arguments <- list(
     path = as_path(path), method = as_method(method, substitute(method)), model = model,
     problems = as_problems(problems), scenarios = several(scenarios), margin = margin,
-    coverage_margin = coverage_margin, level = level, coins = coins
+    coverage_margin = coverage_margin, level = level, coins = coins, estimator = estimator, metrics = metrics,
+    batch = batch, delay = delay, dropout = dropout, drift = drift
   )
   run("regress", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }
@@ -71,9 +76,9 @@ as_problems <- function(problems) if (inherits(problems, "ace_recipe")) list(pro
 
 #' Check a plug-in
 #'
-#' Runs a method, a kernel or a model through the invariants that the built-in ones obey.
+#' Runs a method, an estimator, a kernel or a model through the invariants that the built-in ones obey.
 #'
-#' @param method A function: see [ace_plug_ins].
+#' @param method,estimator A function: see [ace_plug_ins].
 #' @param kernel A function: see [ace_joint_gp()].
 #' @param model A model, such as one from [ace_joint_gp()].
 #' @param scenario The one that the method is for.
@@ -81,8 +86,9 @@ as_problems <- function(problems) if (inherits(problems, "ace_recipe")) list(pro
 #' @examples
 #' ace_check_plug_in(function(posterior, context) posterior$variance)
 #' @export
-ace_check_plug_in <- function(method = NULL, kernel = NULL, model = NULL, scenario = "pool") {
+ace_check_plug_in <- function(method = NULL, kernel = NULL, model = NULL, scenario = "pool", estimator = NULL) {
   as_result("check_plug_in", list(
-    method = as_method(method, substitute(method)), kernel = as_kernel(kernel), model = model, scenario = scenario
+    method = as_method(method, substitute(method)), kernel = as_kernel(kernel), model = model, scenario = scenario,
+    estimator = estimator
   ))
 }

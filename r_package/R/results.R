@@ -1,5 +1,6 @@
 # Anything that runs replications.
 run <- function(name, arguments, jobs, scheduler, resume, progress) {
+  arguments <- with_callbacks(arguments)
   if (has_callback(arguments) && !(isTRUE(jobs == 1) && is.null(scheduler))) {
     message("R functions cannot leave this session, so this runs on one job.")
     jobs <- 1
@@ -34,8 +35,9 @@ result_handle <- function(result) {
 #' What a result holds beside its table
 #'
 #' @param result The whole data frame that a simulation, a plan or a check gave.
-#' @return A list. A simulation has its `failures`. A plan has the units `needed` and its `supposition`. A regression
-#'   check has `passed`, the `verdict`, the `changes` of decisions and `notes`. A plug-in's check has `passed`.
+#' @return A list. A simulation has its `failures`. A plan has the units `needed`, its `supposition`, and with
+#'   `interims` its sizes `with_looks`. A regression check has `passed`, the `verdict`, the `changes` of decisions and
+#'   `notes`. A plug-in's check has `passed`.
 #' @examples
 #' ace_details(ace_simulate("gaussian:0,1", "bandit", replications = 5, jobs = 1))
 #' @export

@@ -6,14 +6,23 @@
 #' default, and one that could have no effect is refused with the reason.
 #'
 #' @param covariates The columns that the model sees. By default, all that have no other job.
-#' @param estimand Whom the effect is averaged over: ate, atte, ato, truncated or matching. By default, `"ate"`.
+#' @param estimand Whom the effect is averaged over: ate, atte, ato, truncated or matching. In Python, it may be a
+#'   function from propensities to weights. By default, `"ate"`.
 #' @param method How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
 #'   bandit.
 #' @param model The model of the outcomes: joint, paper, linear (for bandits) or a plug-in. By default, `"joint"`.
 #' @param arms The arms, the reference first. By default, `"control"` and `"treatment"`.
-#' @param outcome_type The type of outcome: continuous, binary, or a plug-in. By default, `"continuous"`.
+#' @param outcome_type The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
+#'   `"continuous"`.
+#' @param outcome The column that holds the outcome. By default, `"outcome"`.
+#' @param levels An ordinal outcome's levels, the lowest first.
+#' @param horizon The time up to which times to an event are compared.
+#' @param event The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.
+#' @param exposure The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.
+#' @param secondary Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
+#'   named vector.
 #' @param better Which outcomes are better: higher or lower. Bandits and targeting need it.
-#' @param floor Each arm's least probability. By default, 0.4 over the number of arms.
+#' @param floor Each arm's least probability. By default, 0.4 of the smallest arm's share.
 #' @param trim The propensity below which, or above one minus which, the truncated estimand gives no weight.
 #' @param propensity Each unit's own chance of the second arm: a column, a function or a classifier. By default it is
 #'   estimated.
@@ -29,6 +38,10 @@
 #' @param epsilon The share of arms that are drawn at random.
 #' @param floor_decay The power by which the floor falls.
 #' @param budget The planned number of units.
+#' @param ratio The arms' relative sizes, in their order: 1, 2 treats two units for each control.
+#' @param strata Columns of categories. The ratio is kept within each combination of them.
+#' @param cluster The column that names each unit's cluster, which is assigned whole.
+#' @param interims The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.
 #' @param missing Numbers that stand for a missing value, such as -99 and 999.
 #' @name ace_settings
 NULL
@@ -40,6 +53,12 @@ setting_shapes <- c(
   model = "one",
   arms = "names",
   outcome_type = "one",
+  outcome = "one",
+  levels = "names",
+  horizon = "one",
+  event = "one",
+  exposure = "one",
+  secondary = "pairs",
   better = "one",
   floor = "one",
   trim = "one",
@@ -56,5 +75,9 @@ setting_shapes <- c(
   epsilon = "one",
   floor_decay = "one",
   budget = "one",
+  ratio = "list",
+  strata = "names",
+  cluster = "one",
+  interims = "list",
   missing = "list"
 )

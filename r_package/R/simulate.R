@@ -12,7 +12,16 @@
 #' @param replications The number of studies for each method.
 #' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`. With
 #'   `propensity = NULL` the studies estimate the propensity, and are not told the problem's own.
-#' @param estimators Estimators' names, as in [ace_estimate()].
+#' @param estimators Estimators' names, as in [ace_estimate()], or a list of names and functions.
+#' @param metrics Further figures: any of `"pehe"`, `"unit_coverage"`, `"policy_regret"`, `"power"` and `"regret"`, or a
+#'   list of names and functions: see [ace_plug_ins].
+#' @param batch The number of units that are assigned at once.
+#' @param delay The number of further units that are enrolled before an outcome is known.
+#' @param dropout The chance that a unit gives no outcome: one number, one for each arm, or a function of the
+#'   covariates.
+#' @param drift How far every arm's expected outcome rises from the first unit to the last; or a function that gives
+#'   the rise at each time from 0 to 1.
+#' @param history How many earlier units each study is given, as by [ace_add_history()].
 #' @param looks Sizes below `n` at which to estimate as well.
 #' @param level The level of the intervals whose coverage is measured. 0.95 by default.
 #' @param redraw_warmup Whether to draw an observed warm-up until it has three treated units, as the paper does.
@@ -35,11 +44,14 @@
 #' @export
 ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replications = 50, ..., estimators = NULL,
                          looks = NULL, redraw_warmup = FALSE, seed = NULL, jobs = NULL, scheduler = NULL,
-                         resume = NULL, progress = TRUE, level = NULL) {
+                         resume = NULL, progress = TRUE, level = NULL, metrics = NULL, batch = NULL, delay = NULL,
+                         dropout = NULL, drift = NULL, history = NULL) {
   arguments <- list(
     problem = problem, scenario = scenario, methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
-    n = n, replications = replications, estimators = several(estimators), looks = several(looks),
-    redraw_warmup = redraw_warmup, level = level, seed = run_seed(seed, resume)
+    n = n, replications = replications, estimators = estimators, looks = several(looks),
+    redraw_warmup = redraw_warmup, level = level, seed = run_seed(seed, resume), metrics = metrics, batch = batch,
+    delay = delay, dropout = callback(dropout, "dropout", before = c(attr(problem, "decode"), identity)[[1]]),
+    drift = drift, history = history
   )
   run("simulate", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }

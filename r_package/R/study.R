@@ -28,6 +28,10 @@
 #'   row names that are text. Ids come back as text.
 #' @param contrasts Comparisons such as `"b - a"`, or a named list of named coefficients. By default, each arm
 #'   against the first.
+#' @param estimand `"ate"` by default; one that weights units by their propensity, such as `"atte"` or `"ato"`; or a
+#'   function that turns propensities into weights.
+#' @param secondary Further outcomes, which are analysed and steer nothing, such as `c(pain = "ordinal")` or
+#'   `list(death = list(type = "time-to-event", horizon = 365))`.
 #' @param categorical Covariates that hold categories although they look like numbers. Factors always do.
 #' @param real Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 #'   far from the rest of its column is refused until it is declared in `missing` or confirmed here.
@@ -45,7 +49,8 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
                       categorical = NULL, real = NULL) {
   if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
   settings <- c(list(scenario = scenario), mget(names(setting_shapes)))
-  study <- new_study(as_method(settings$method, match.call()[["method"]]), settings$propensity, settings$model)
+  method <- as_method(settings$method, match.call()[["method"]])
+  study <- new_study(method, settings$propensity, settings$model, settings$estimand)
   settings["method"] <- list(study$plug_ins$method)
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
   study$settings <- as_settings(settings, if (is.null(pool)) population else pool)
@@ -62,8 +67,8 @@ formals(ace_study) <- append(formals(ace_study), lapply(setting_shapes[-1], func
 
 #' @rdname ace_study
 #' @export
-ace_open <- function(path, method = NULL, propensity = NULL, model = NULL) {
-  study <- new_study(as_method(method, substitute(method)), propensity, model)
+ace_open <- function(path, method = NULL, propensity = NULL, model = NULL, estimand = NULL) {
+  study <- new_study(as_method(method, substitute(method)), propensity, model, estimand)
   restore(study, list(path = as_path(as.character(path))))
 }
 
@@ -75,7 +80,7 @@ ace_open <- function(path, method = NULL, propensity = NULL, model = NULL) {
 #' @param study A study.
 #' @param entry An entry's number in [ace_log()].
 #' @param text What `ace_dump()` gave.
-#' @param method,propensity,model The study's plug-ins, if it has any.
+#' @param method,propensity,model,estimand The study's plug-ins, if it has any.
 #' @return A study, or for `ace_dump()` one piece of text.
 #' @examples
 #' study <- ace_study("bandit", better = "higher")
@@ -94,8 +99,8 @@ ace_dump <- function(study) study_method(study, "dump")
 
 #' @rdname ace_at
 #' @export
-ace_load <- function(text, method = NULL, propensity = NULL, model = NULL) {
-  restore(new_study(as_method(method, substitute(method)), propensity, model), list(text = text))
+ace_load <- function(text, method = NULL, propensity = NULL, model = NULL, estimand = NULL) {
+  restore(new_study(as_method(method, substitute(method)), propensity, model, estimand), list(text = text))
 }
 
 as_settings <- function(settings, data = NULL) {
@@ -106,23 +111,24 @@ as_settings <- function(settings, data = NULL) {
   for (name in setdiff(intersect(names(settings), names(setting_shapes)), "contrasts")) {
     settings[name] <- list(as_setting(settings[[name]], name))
   }
-  settings[!vapply(settings, is.null, NA)]
+  with_callbacks(settings[!vapply(settings, is.null, NA)])
 }
 
 # R has no single values, so the setting's declared shape says whether Python wants a list.
 as_setting <- function(value, name) {
   switch(setting_shapes[[name]],
     names = as_names(value, name),
-    list = several(value),
+    list = if (name == "ratio") by_name(value, name) else several(value),
     pairs = by_name(value, name),
     value
   )
 }
 
-new_study <- function(method = NULL, propensity = NULL, model = NULL) {
+new_study <- function(method = NULL, propensity = NULL, model = NULL, estimand = NULL) {
   study <- structure(new.env(parent = emptyenv()), class = "ace_study")
   study$propensity <- if (is_r_model(propensity)) propensity
   study$plug_ins <- list(method = method, propensity = if (is.null(study$propensity)) propensity, model = model)
+  study$plug_ins$estimand <- with_callbacks(list(estimand = estimand))$estimand
   study
 }
 
@@ -143,7 +149,7 @@ attach_python <- function(study, how, arguments) {
     study$journal <- new.env(parent = emptyenv())
     copy_journal(study, found$copy)
     study$plug_ins <- study$plug_ins[unlist(found$named_only)]
-    list2env(found[c("handle", "path", "settings", "seed", "fingerprint")], study)
+    list2env(found[c("handle", "path", "settings", "seed", "fingerprint", "events")], study)
   })
 }
 
@@ -168,6 +174,7 @@ change <- function(study, method, ...) {
   arguments <- list(study = handle(study), method = method, since = study$entries, ...)
   python("acecausal.studies:change", arguments, function(reply) {
     copy_journal(study, reply$copy)
+    study$settings$arms <- reply$arms
     reply$result
   })
 }

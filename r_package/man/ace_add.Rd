@@ -13,7 +13,15 @@ ace_extend_pool(study, units, real = NULL)
 
 ace_withdraw(study, ids, reason = "")
 
-ace_amend(study, id, outcome = NULL, reason = "", arm = NULL, real = NULL)
+ace_amend(
+  study,
+  id,
+  outcome = NULL,
+  reason = "",
+  arm = NULL,
+  real = NULL,
+  covariates = NULL
+)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -28,15 +36,18 @@ far from the rest of its column is refused until it is declared in \code{missing
 
 \item{reason}{Why. An amendment requires one.}
 
-\item{outcome, arm}{The right values.}
+\item{outcome, arm}{The right values. For another column than the primary outcome, give \code{list(column = value)}.}
+
+\item{covariates}{The right values, as in \code{list(age = 54)}.}
 }
 \value{
 The study, invisibly.
 }
 \description{
 \code{ace_add()} records units that were run outside the design, such as a pilot. \code{ace_extend_pool()} adds candidates.
-\code{ace_withdraw()} stops offering, awaiting and fitting units. \code{ace_amend()} corrects an outcome, or an arm that was
-not assigned. All of it stays in the log, and no past assignment changes.
+\code{ace_withdraw()} stops offering and awaiting units, whose outcomes still count: see \code{\link[=ace_exclude]{ace_exclude()}}. \code{ace_amend()}
+corrects an outcome, covariates, or an arm that was not assigned. All of it stays in the log, and no past assignment
+changes.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:4, age = c(31, 58, 44, 67)))

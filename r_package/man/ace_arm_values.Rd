@@ -13,7 +13,12 @@ ace_arm_beliefs(study, level = 0.95)
 
 ace_policy(study, units = NULL, better = NULL, real = NULL)
 
-ace_randomisation_test(study, draws = NULL)
+ace_randomisation_test(
+  study,
+  draws = NULL,
+  jobs = NULL,
+  progress = interactive()
+)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -27,7 +32,11 @@ ace_randomisation_test(study, draws = NULL)
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
-\item{draws}{How many times to run the design again.}
+\item{draws}{How many times, at most, to run the design again.}
+
+\item{jobs}{The number of processes. By default, one for each core. A run with R functions in it uses one.}
+
+\item{progress}{Whether to show a progress bar.}
 }
 \value{
 A data frame.

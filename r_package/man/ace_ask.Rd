@@ -5,7 +5,7 @@
 \alias{ace_tell}
 \title{Ask for units and tell their outcomes}
 \usage{
-ace_ask(study, n = NULL, arrivals = NULL, real = NULL)
+ace_ask(study, n = NULL, arrivals = NULL, real = NULL, key = NULL)
 
 ace_tell(study, outcomes, real = NULL)
 }
@@ -19,8 +19,11 @@ ace_tell(study, outcomes, real = NULL)
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
+\item{key}{A name for this call. If the call is repeated with it, the same units come back and nobody is enrolled.}
+
 \item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed. A unit whose
-outcome is \code{NA} stays pending.}
+outcome is \code{NA} stays pending. An outcome may be a \code{\link[survival:Surv]{survival::Surv()}} object, an ordered factor or a labelled
+column, and secondary outcomes may come at other times.}
 }
 \value{
 \code{ace_ask()} gives a data frame of \code{id} and, where the study assigns, \code{arm} and the \code{probability} of that

@@ -10,7 +10,7 @@ ace_at(study, entry)
 
 ace_dump(study)
 
-ace_load(text, method = NULL, propensity = NULL, model = NULL)
+ace_load(text, method = NULL, propensity = NULL, model = NULL, estimand = NULL)
 }
 \arguments{
 \item{study}{A study.}
@@ -19,7 +19,7 @@ ace_load(text, method = NULL, propensity = NULL, model = NULL)
 
 \item{text}{What \code{ace_dump()} gave.}
 
-\item{method, propensity, model}{The study's plug-ins, if it has any.}
+\item{method, propensity, model, estimand}{The study's plug-ins, if it has any.}
 }
 \value{
 A study, or for \code{ace_dump()} one piece of text.

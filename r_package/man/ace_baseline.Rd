@@ -20,7 +20,13 @@ ace_baseline(
   scheduler = NULL,
   resume = NULL,
   progress = TRUE,
-  ...
+  ...,
+  estimator = NULL,
+  metrics = NULL,
+  batch = NULL,
+  delay = NULL,
+  dropout = NULL,
+  drift = NULL
 )
 
 ace_regress(
@@ -37,7 +43,13 @@ ace_regress(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE
+  progress = TRUE,
+  estimator = NULL,
+  metrics = NULL,
+  batch = NULL,
+  delay = NULL,
+  dropout = NULL,
+  drift = NULL
 )
 
 ace_assert_no_regression(path, ...)
@@ -69,6 +81,21 @@ ace_case(problem, scenario = "pool", n = 60, ..., name = NULL)
 
 \item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}. For \code{ace_assert_no_regression()}, arguments of
 \code{ace_regress()}.}
+
+\item{estimator}{As in \code{\link[=ace_estimate]{ace_estimate()}}.}
+
+\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"power"} and \code{"regret"}, or a
+list of names and functions: see \link{ace_plug_ins}.}
+
+\item{batch}{The number of units that are assigned at once.}
+
+\item{delay}{The number of further units that are enrolled before an outcome is known.}
+
+\item{dropout}{The chance that a unit gives no outcome: one number, one for each arm, or a function of the
+covariates.}
+
+\item{drift}{How far every arm's expected outcome rises from the first unit to the last; or a function that gives
+the rise at each time from 0 to 1.}
 
 \item{scenarios}{The scenarios to run. By default, all that take the change.}
 

@@ -8,11 +8,12 @@ ace_check_plug_in(
   method = NULL,
   kernel = NULL,
   model = NULL,
-  scenario = "pool"
+  scenario = "pool",
+  estimator = NULL
 )
 }
 \arguments{
-\item{method}{A function: see \link{ace_plug_ins}.}
+\item{method, estimator}{A function: see \link{ace_plug_ins}.}
 
 \item{kernel}{A function: see \code{\link[=ace_joint_gp]{ace_joint_gp()}}.}
 
@@ -24,7 +25,7 @@ ace_check_plug_in(
 A data frame with a \code{result} for each invariant. \code{ace_details(result)$passed} says whether none failed.
 }
 \description{
-Runs a method, a kernel or a model through the invariants that the built-in ones obey.
+Runs a method, an estimator, a kernel or a model through the invariants that the built-in ones obey.
 }
 \examples{
 ace_check_plug_in(function(posterior, context) posterior$variance)

@@ -10,8 +10,9 @@ ace_details(result)
 \item{result}{The whole data frame that a simulation, a plan or a check gave.}
 }
 \value{
-A list. A simulation has its \code{failures}. A plan has the units \code{needed} and its \code{supposition}. A regression
-check has \code{passed}, the \code{verdict}, the \code{changes} of decisions and \code{notes}. A plug-in's check has \code{passed}.
+A list. A simulation has its \code{failures}. A plan has the units \code{needed}, its \code{supposition}, and with
+\code{interims} its sizes \code{with_looks}. A regression check has \code{passed}, the \code{verdict}, the \code{changes} of decisions and
+\code{notes}. A plug-in's check has \code{passed}.
 }
 \description{
 What a result holds beside its table

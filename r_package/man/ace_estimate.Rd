@@ -6,9 +6,23 @@
 \alias{ace_unit_effects}
 \title{Estimate effects}
 \usage{
-ace_estimate(study, contrast = NULL, level = 0.95, estimator = NULL)
+ace_estimate(
+  study,
+  contrast = NULL,
+  level = 0.95,
+  estimator = NULL,
+  scale = NULL,
+  outcome = NULL
+)
 
-ace_estimates(study, level = 0.95, estimator = NULL)
+ace_estimates(
+  study,
+  level = 0.95,
+  estimator = NULL,
+  scale = NULL,
+  by = NULL,
+  outcome = NULL
+)
 
 ace_unit_effects(study, units = NULL, level = 0.95, real = NULL)
 }
@@ -19,7 +33,14 @@ ace_unit_effects(study, units = NULL, level = 0.95, real = NULL)
 
 \item{level}{The interval's coverage.}
 
-\item{estimator}{\code{"model"}, \code{"aipw"}, \code{"sequence"} (valid however often one looks), \code{"difference"} or \code{"ancova"}.}
+\item{estimator}{\code{"model"}, \code{"aipw"}, \code{"sequence"} (valid however often one looks), \code{"difference"} or \code{"ancova"};
+or a function: see \link{ace_plug_ins}.}
+
+\item{scale}{\code{"difference"} (the default), \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
+
+\item{outcome}{The name of a secondary outcome. By default, the primary one.}
+
+\item{by}{A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.}
 
 \item{units}{A data frame of covariates. By default, the study's population.}
 

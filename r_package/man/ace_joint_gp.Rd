@@ -3,11 +3,14 @@
 \name{ace_joint_gp}
 \alias{ace_joint_gp}
 \alias{ace_separate_gp}
+\alias{ace_draws_model}
 \title{Models with your own settings}
 \usage{
 ace_joint_gp(kernel = NULL, medians = NULL)
 
-ace_separate_gp(...)
+ace_separate_gp(..., mean = NULL, kernel = NULL)
+
+ace_draws_model(sampler)
 }
 \arguments{
 \item{kernel}{A function of a vector of squared distances, in lengthscales. It returns a list of the correlations and
@@ -20,14 +23,20 @@ their linear amplitudes, their lengthscales, and the noise.}
 names are matched to the covariates by name, and otherwise by position. An arm may also be a fit of
 \code{\link[DiceKriging:km]{DiceKriging::km()}} with a constant trend and its default Matern 5/2 kernel. One list of all the arms will do, as
 \code{\link[=ace_hyperparameters]{ace_hyperparameters()}} gives it.}
+
+\item{mean}{A prior mean: a function of the matrix of covariates that gives a vector, or a column for each arm.}
+
+\item{sampler}{A function of standardised covariates \code{x}, arms counted from 1, and outcomes \code{y}. It fits any Bayesian
+model, and returns a function from covariates to an array of posterior draws: draws by units by arms.}
 }
 \value{
 A \code{model} for \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_simulate]{ace_simulate()}}.
 }
 \description{
 \code{ace_joint_gp()} is the default model with another kernel or other priors. A study's file does not hold it, so
-pass it again to \code{\link[=ace_open]{ace_open()}}. \code{ace_separate_gp()} is the paper's Gaussian process for each arm, with hyperparameters
-that are given and not fitted. They are in the data's own units, as DiceKriging reports them.
+pass it again to \code{\link[=ace_open]{ace_open()}}. \code{ace_separate_gp()} is the paper's Gaussian process for each arm, with another mean or
+kernel, or with hyperparameters that are given and not fitted. They are in the data's own units, as DiceKriging
+reports them. \code{ace_draws_model()} lets a model that only gives posterior draws, such as BART, drive a study.
 }
 \examples{
 people <- data.frame(id = 1:3, age = c(30, 40, 70))

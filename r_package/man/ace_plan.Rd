@@ -25,7 +25,15 @@ ace_plan(
   resume = NULL,
   progress = TRUE,
   simulate_to = NULL,
-  real = NULL
+  real = NULL,
+  history = NULL,
+  icc = NULL,
+  censoring = NULL,
+  estimator = NULL,
+  batch = NULL,
+  delay = NULL,
+  dropout = NULL,
+  drift = NULL
 )
 }
 \arguments{
@@ -38,7 +46,8 @@ estimate.}
 
 \item{noise}{The outcome's standard deviation among like units.}
 
-\item{rate}{A binary outcome's rate in the reference arm.}
+\item{rate}{In the reference arm: a binary outcome's rate, a count's rate, the chance of the event by the horizon, or
+the share of each ordinal level.}
 
 \item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{covariates}, \code{arms} or \code{method}.}
 
@@ -70,6 +79,25 @@ estimate.}
 
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+
+\item{history}{A data frame of earlier units, as in \code{\link[=ace_add_history]{ace_add_history()}}. It shows how much the covariates explain.}
+
+\item{icc}{With \code{cluster}, the correlation of outcomes within a cluster. Every size then counts clusters.}
+
+\item{censoring}{For a time to an event, the chance that follow-up ends before the horizon.}
+
+\item{estimator}{\code{"model"}, \code{"aipw"}, \code{"sequence"} (valid however often one looks), \code{"difference"} or \code{"ancova"};
+or a function: see \link{ace_plug_ins}.}
+
+\item{batch}{The number of units that are assigned at once.}
+
+\item{delay}{The number of further units that are enrolled before an outcome is known.}
+
+\item{dropout}{The chance that a unit gives no outcome: one number, one for each arm, or a function of the
+covariates.}
+
+\item{drift}{How far every arm's expected outcome rises from the first unit to the last; or a function that gives
+the rise at each time from 0 to 1.}
 }
 \value{
 A data frame with a row for each design and size. \code{ace_details(plan)$needed} has the units that reach each

@@ -17,6 +17,7 @@ a matrix with a column for each of the K arms, or one score for each candidate. 
    \code{target_variance} \tab contrasts \tab the estimand's variance \cr
    \code{effect_covariance_squared()} \tab m, K \tab the mean squared covariance with the units' own effects \cr
    \code{x} \tab m, columns \tab the covariates, as the model sees them \cr
+   \code{after(candidate, arm)} \tab  \tab this list as if that candidate had been run in that arm, both counted from 1 \cr
 }
 
 
@@ -29,6 +30,20 @@ that it refers to. Pass it again to \code{\link[=ace_open]{ace_open()}}, which r
 \code{method = list(name = f)}. R functions cannot leave the session, so a simulation with one runs on one job, and says
 so. For an outcome model in R see \code{\link[=ace_problem]{ace_problem()}}, and for a propensity \code{\link[=ace_study]{ace_study()}}.
 }
+\section{Estimators, metrics and estimands}{
+
+A function \code{estimator(units)} goes wherever an estimator's name does. \code{units} is a list for the two arms of a
+contrast: the standardised covariates \code{x}, \code{treated}, the outcomes \code{y}, and each unit's \code{probability} of treatment. It
+returns the estimate, its standard error and, if it likes, degrees of freedom.
+
+A function \code{metric(study)} goes in a simulation's \code{metrics}, and returns one number, or one for each contrast. \code{study}
+has the estimate's \code{value}, \code{se}, \code{lower}, \code{upper} and \code{truth}; the population's \code{x}, \code{weights}, \code{true_means} and
+\code{true_effects}; and the functions \code{means()} and \code{unit_effects()}, which give the model's.
+
+An \code{estimand} may be a function that turns propensities into weights. To name any of these functions, put it in a
+named list: \code{metrics = list("pehe", worst = f)}.
+}
+
 \examples{
 most_doubt <- function(posterior, context) posterior$variance
 study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50), method = most_doubt)

@@ -16,7 +16,12 @@ ace_problem(
   pool_size = NULL,
   arms = NULL,
   outcome_type = NULL,
-  name = NULL
+  name = NULL,
+  levels = NULL,
+  horizon = NULL,
+  censoring = NULL,
+  dispersion = NULL,
+  history = NULL
 )
 
 ace_table_problem(
@@ -32,7 +37,11 @@ ace_table_problem(
   id = "id",
   name = NULL,
   missing = NULL,
-  real = NULL
+  real = NULL,
+  cluster = NULL,
+  levels = NULL,
+  horizon = NULL,
+  events = NULL
 )
 
 ace_gaussian_arms(means, sd = 1, names = base::names(means))
@@ -59,9 +68,21 @@ table's column.}
 
 \item{arms, names}{The arms' names.}
 
-\item{outcome_type}{The type of outcome: continuous, binary, or a plug-in. By default, \code{"continuous"}.}
+\item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
+\code{"continuous"}.}
 
 \item{name}{What to call the problem in messages.}
+
+\item{levels}{An ordinal outcome's levels, the lowest first.}
+
+\item{horizon}{The time up to which times to an event are compared.}
+
+\item{censoring}{The chance that follow-up ends before the horizon, or one for each arm.}
+
+\item{dispersion}{The coefficient of variation of the times to an event, or of the units' rates of a count.}
+
+\item{history}{A number of earlier units for each study to learn from; or a function of no arguments that draws a
+list of their covariates and their outcomes.}
 
 \item{data}{A data frame.}
 
@@ -80,6 +101,10 @@ row names that are text. Ids come back as text.}
 
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+
+\item{cluster}{The column that names each unit's cluster, which is assigned whole.}
+
+\item{events}{For times to an event, each arm's column that is 1 for the event and 0 for censoring.}
 
 \item{sd}{One standard deviation, or one for each arm.}
 

@@ -4,7 +4,16 @@
 \alias{ace_report}
 \title{Write a study's report}
 \usage{
-ace_report(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE)
+ace_report(
+  study,
+  path = NULL,
+  level = 0.95,
+  title = NULL,
+  individuals = FALSE,
+  blind = FALSE,
+  by = NULL,
+  scale = NULL
+)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -17,6 +26,12 @@ ace_report(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE)
 
 \item{individuals}{Whether to list each unit's id, arm and outcome, and the reasons for withdrawals and corrections.
 By default the page has no row for a person.}
+
+\item{blind}{Whether to pool the arms and give no estimate, for those who must stay blind.}
+
+\item{by}{Covariates whose subgroups to show.}
+
+\item{scale}{\code{"difference"} (the default), \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
 }
 \value{
 The page's path, invisibly, as for \code{\link[utils:browseURL]{utils::browseURL()}}.

@@ -6,7 +6,8 @@
 \arguments{
 \item{covariates}{The columns that the model sees. By default, all that have no other job.}
 
-\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. By default, \code{"ate"}.}
+\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. In Python, it may be a
+function from propensities to weights. By default, \code{"ate"}.}
 
 \item{method}{How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
 bandit.}
@@ -15,11 +16,25 @@ bandit.}
 
 \item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
 
-\item{outcome_type}{The type of outcome: continuous, binary, or a plug-in. By default, \code{"continuous"}.}
+\item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
+\code{"continuous"}.}
+
+\item{outcome}{The column that holds the outcome. By default, \code{"outcome"}.}
+
+\item{levels}{An ordinal outcome's levels, the lowest first.}
+
+\item{horizon}{The time up to which times to an event are compared.}
+
+\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.}
+
+\item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.}
+
+\item{secondary}{Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
+named vector.}
 
 \item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
 
-\item{floor}{Each arm's least probability. By default, 0.4 over the number of arms.}
+\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
 
 \item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
 
@@ -49,6 +64,14 @@ estimated.}
 \item{floor_decay}{The power by which the floor falls.}
 
 \item{budget}{The planned number of units.}
+
+\item{ratio}{The arms' relative sizes, in their order: 1, 2 treats two units for each control.}
+
+\item{strata}{Columns of categories. The ratio is kept within each combination of them.}
+
+\item{cluster}{The column that names each unit's cluster, which is assigned whole.}
+
+\item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
 
 \item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
 }

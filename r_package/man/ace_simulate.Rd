@@ -22,7 +22,13 @@ ace_simulate(
   scheduler = NULL,
   resume = NULL,
   progress = TRUE,
-  level = NULL
+  level = NULL,
+  metrics = NULL,
+  batch = NULL,
+  delay = NULL,
+  dropout = NULL,
+  drift = NULL,
+  history = NULL
 )
 
 ace_replications(simulation)
@@ -46,7 +52,7 @@ method and \code{"random"}.}
 \item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{estimand}, \code{model} or \code{floor}. With
 \code{propensity = NULL} the studies estimate the propensity, and are not told the problem's own.}
 
-\item{estimators}{Estimators' names, as in \code{\link[=ace_estimate]{ace_estimate()}}.}
+\item{estimators}{Estimators' names, as in \code{\link[=ace_estimate]{ace_estimate()}}, or a list of names and functions.}
 
 \item{looks}{Sizes below \code{n} at which to estimate as well.}
 
@@ -63,6 +69,21 @@ method and \code{"random"}.}
 \item{progress}{Whether to show a progress bar.}
 
 \item{level}{The level of the intervals whose coverage is measured. 0.95 by default.}
+
+\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"power"} and \code{"regret"}, or a
+list of names and functions: see \link{ace_plug_ins}.}
+
+\item{batch}{The number of units that are assigned at once.}
+
+\item{delay}{The number of further units that are enrolled before an outcome is known.}
+
+\item{dropout}{The chance that a unit gives no outcome: one number, one for each arm, or a function of the
+covariates.}
+
+\item{drift}{How far every arm's expected outcome rises from the first unit to the last; or a function that gives
+the rise at each time from 0 to 1.}
+
+\item{history}{How many earlier units each study is given, as by \code{\link[=ace_add_history]{ace_add_history()}}.}
 
 \item{simulation}{What \code{ace_simulate()} gave, in this R session.}
 }

@@ -17,6 +17,12 @@ ace_study(
   model = NULL,
   arms = NULL,
   outcome_type = NULL,
+  outcome = NULL,
+  levels = NULL,
+  horizon = NULL,
+  event = NULL,
+  exposure = NULL,
+  secondary = NULL,
   better = NULL,
   floor = NULL,
   trim = NULL,
@@ -33,12 +39,16 @@ ace_study(
   epsilon = NULL,
   floor_decay = NULL,
   budget = NULL,
+  ratio = NULL,
+  strata = NULL,
+  cluster = NULL,
+  interims = NULL,
   missing = NULL,
   categorical = NULL,
   real = NULL
 )
 
-ace_open(path, method = NULL, propensity = NULL, model = NULL)
+ace_open(path, method = NULL, propensity = NULL, model = NULL, estimand = NULL)
 }
 \arguments{
 \item{scenario}{One of those in the table below.}
@@ -55,7 +65,8 @@ memory takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} m
 
 \item{population}{A data frame of the units that the effect is about. By default, the pool or the arrivals.}
 
-\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. By default, \code{"ate"}.}
+\item{estimand}{\code{"ate"} by default; one that weights units by their propensity, such as \code{"atte"} or \code{"ato"}; or a
+function that turns propensities into weights.}
 
 \item{method}{The name of a method, such as \code{"ace"}, \code{"random"} or \code{"thompson"}, or a function: see \link{ace_plug_ins}.}
 
@@ -63,11 +74,25 @@ memory takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} m
 
 \item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
 
-\item{outcome_type}{The type of outcome: continuous, binary, or a plug-in. By default, \code{"continuous"}.}
+\item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
+\code{"continuous"}.}
+
+\item{outcome}{The column that holds the outcome. By default, \code{"outcome"}.}
+
+\item{levels}{An ordinal outcome's levels, the lowest first.}
+
+\item{horizon}{The time up to which times to an event are compared.}
+
+\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.}
+
+\item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.}
+
+\item{secondary}{Further outcomes, which are analysed and steer nothing, such as \code{c(pain = "ordinal")} or
+\code{list(death = list(type = "time-to-event", horizon = 365))}.}
 
 \item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
 
-\item{floor}{Each arm's least probability. By default, 0.4 over the number of arms.}
+\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
 
 \item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
 
@@ -99,6 +124,14 @@ against the first.}
 \item{floor_decay}{The power by which the floor falls.}
 
 \item{budget}{The planned number of units.}
+
+\item{ratio}{The arms' relative sizes, in their order: 1, 2 treats two units for each control.}
+
+\item{strata}{Columns of categories. The ratio is kept within each combination of them.}
+
+\item{cluster}{The column that names each unit's cluster, which is assigned whole.}
+
+\item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
 
 \item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
 

@@ -17,9 +17,17 @@
 \usage{
 \method{summary}{ace_study}(object, level = 0.95, ...)
 
-\method{coef}{ace_study}(object, estimator = NULL, ...)
+\method{coef}{ace_study}(object, estimator = NULL, scale = NULL, outcome = NULL, ...)
 
-\method{confint}{ace_study}(object, parm, level = 0.95, estimator = NULL, ...)
+\method{confint}{ace_study}(
+  object,
+  parm,
+  level = 0.95,
+  estimator = NULL,
+  scale = NULL,
+  outcome = NULL,
+  ...
+)
 
 \method{predict}{ace_study}(
   object,
@@ -39,7 +47,7 @@
 
 \method{as.data.frame}{ace_study}(x, ...)
 
-\method{tidy}{ace_study}(x, conf.level = 0.95, estimator = NULL, ...)
+\method{tidy}{ace_study}(x, conf.level = 0.95, estimator = NULL, scale = NULL, outcome = NULL, ...)
 
 \method{glance}{ace_study}(x, ...)
 
@@ -52,7 +60,7 @@
 
 \item{...}{For \code{predict()}, passed on to those functions. Otherwise unused.}
 
-\item{estimator}{As in \code{\link[=ace_estimate]{ace_estimate()}}.}
+\item{estimator, scale, outcome}{As in \code{\link[=ace_estimate]{ace_estimate()}}.}
 
 \item{parm}{Which contrasts, by name or position. By default, all.}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ace_py import AceError
 from ace_py.allocation.acquisitions import Context
-from ace_py.maths.linalg import Floats
+from ace_py.estimators.base import Intervals
 from ace_py.maths.posterior import Posterior
 
 
@@ -56,6 +56,41 @@ class Kernel(Function):
         return tuple(both.reshape(2, *squared.shape))
 
 
+class Estimator(Function):
+    def __call__(self, *arguments: Any) -> Any:
+        (units,) = arguments
+        return super().__call__(units._asdict())
+
+
+class Metric(Function):
+    """What needs another fit is a function, so that it costs nothing unless it is used."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        (study,) = arguments
+        facts = {name: getattr(study, name) for name in ("truth", "x", "weights", "true_means", "true_effects")}
+        facts |= {name: np.array([getattr(effect, name) for effect in study.effects]) for name in Intervals._fields}
+        lazy = {"means": lambda: study.means, "unit_effects": lambda: study.unit_effects._asdict()}
+        return super().__call__(facts | lazy)
+
+
+class History(Random):
+    """R returns the covariates with the outcomes as a last column."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        both = super().__call__(*arguments)
+        return both[:, :-1], both[:, -1]
+
+
+class Sampler(Function):
+    """R returns the function that predicts."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        predict = self.run(*arguments)
+        if not callable(predict):
+            raise AceError(f"The R function `{self.name}` {predict or 'must return a function.'}")
+        return Function(predict, self.name, self.fingerprint)
+
+
 class Acquisition(Function):
     def __call__(self, *arguments: Any) -> Any:
         posterior, context = arguments
@@ -71,12 +106,16 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
-def _moments(posterior: Posterior) -> dict[str, Floats | Callable[[], Floats]]:
+def _moments(posterior: Posterior) -> dict[str, Any]:
     names = ("x", "mean", "variance", "arm_covariance", "target_covariance", "target_variance")
     moments = {name: getattr(posterior, name) for name in names}
     # R recycles down the columns, so it would add one noise for each arm to the wrong cells.
     moments["noise"] = np.broadcast_to(posterior.noise, moments["mean"].shape).copy()
-    return moments | {"effect_covariance_squared": posterior.effect_covariance_squared}
+
+    def after(candidate: float, arm: float, outcome: float | None = None) -> dict[str, Any]:
+        return _moments(posterior.after(int(candidate) - 1, int(arm) - 1, outcome))
+
+    return moments | {"effect_covariance_squared": posterior.effect_covariance_squared, "after": after}
 
 
 def _facts(context: Context) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def tabulate(result: Tabular) -> dict[str, Any]:
             details = {"failures": Columns.of(result.failures())}
         case Plan():
             details = {"needed": Columns.of(result.needed()), "supposition": result.supposition}
+            details["with_looks"] = Columns.of(result.with_looks())
             text = [result.supposition, *result.conclusions()]
         case Regression():
             details = {"passed": result.passed, "verdict": result.verdict}

@@ -4,7 +4,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from ace_py.design import Design
-from ace_py.study import commands, numbers, queries
+from ace_py.study import commands, crosscheck, numbers, queries, reference
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State
 from ace_py.study.study import Study
@@ -34,16 +34,18 @@ def change(study: Study, method: str, since: int = 0, **arguments: Any) -> dict[
     result: Any = _ask(study, **arguments) if method == "ask" else call(study, method, **arguments)
     if isinstance(result, Receipt):
         result = str(result) if result.empty else None
-    return {"result": result, "copy": _copy(study, since)}
+    elif is_dataclass(result):
+        result = _statement(result)
+    return {"result": result, "arms": study.design.arms, "copy": _copy(study, since)}
 
 
 def estimate(study: Study, **arguments: Any) -> Columns:
     return record(study.estimate(**arguments))
 
 
-def effects(study: Study, level: float = 0.95, estimator: str | None = None) -> Columns:
+def effects(study: Study, **arguments: Any) -> Columns:
     """Every contrast by one estimator."""
-    return Columns.of(list(map(parts, study.read(queries.effects_by, level, estimator))))
+    return Columns.of(list(map(parts, study.read(queries.effects_by, **arguments))))
 
 
 def randomisation_test(study: Study, **arguments: Any) -> Columns:
@@ -60,12 +62,11 @@ def arm_beliefs(study: Study, level: float) -> Columns:
 def status(study: Study, **arguments: Any) -> dict[str, Any]:
     found = study.status(**arguments)
     arms = Columns.of([{"arm": arm, **counts} for arm, counts in found.arms.items()])
-    return parts(found) | {"arms": arms, "text": in_r(str(found))}
+    return _statement(found) | {"arms": arms}
 
 
 def verify(study: Study) -> dict[str, Any]:
-    found = study.verify()
-    return parts(found) | {"text": str(found)}
+    return _statement(study.verify())
 
 
 def enrolled(study: Study) -> Columns:
@@ -87,12 +88,15 @@ def vcov(study: Study, estimator: str | None = None) -> dict[str, Any]:
 
 
 def arm_means(study: Study, units: Table | None = None, level: float = 0.95, real: Any = None) -> Columns:
-    table = None if units is None else as_table(units, real=real, missing=study.design.missing)
-    return Columns(study.read(numbers.arm_means, table, level))
+    return Columns(study.read(numbers.arm_means, _table(study, units, real), level))
 
 
 def fitted_values(study: Study) -> Columns:
     return Columns(study.read(numbers.fitted_values))
+
+
+def write_case(study: Study, folder: str) -> None:
+    reference.write_case(study.read(crosscheck.case_of), folder)
 
 
 def first_propensities(study: Study) -> list[float]:
@@ -105,10 +109,37 @@ def first_propensities(study: Study) -> list[float]:
     return study.read(first)
 
 
-def _ask(study: Study, n: int | None = None, arrivals: Table | None = None, real: Any = None) -> Columns:
+def counts(study: Study) -> dict[str, Any]:
+    """Unlike `status`, this fits nothing."""
+    stages = ("enrolled", "pending", "completed", "withdrawn")
+    return study.read(
+        lambda state: {"arms": state.design.arms} | {key: len(getattr(state.data, key)) for key in stages}
+    )
+
+
+def draws(study: Study, count: int, seed: int, units: Table | None = None, real: Any = None) -> dict[str, Any]:
+    ids, found = study.read(queries.draws, count, _table(study, units, real), seed)
+    return {"draws": found, "ids": ids, "arms": study.design.arms}
+
+
+def _events(design: Design) -> dict[str, str]:
+    """Each outcome's column of events, or "" if it is not a time to an event."""
+    return {name: own.columns[1] if "event" in own.family.columns else "" for name, own in design.endpoints.items()}
+
+
+def _statement(result: Any) -> dict[str, Any]:
+    return parts(result) | {"text": in_r(str(result))}
+
+
+def _table(study: Study, table: Table | None, real: Any) -> Table | None:
+    return None if table is None else as_table(table, real=real, missing=study.design.missing)
+
+
+def _ask(
+    study: Study, n: int | None = None, arrivals: Table | None = None, key: Any = None, real: Any = None
+) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
-    table = None if arrivals is None else as_table(arrivals, real=real, missing=study.design.missing)
-    return Columns(study.run(commands.ask, n, table))
+    return Columns(study.run(commands.ask, n, _table(study, arrivals, real), key))
 
 
 def _handle(study: Study) -> dict[str, Any]:
@@ -119,6 +150,7 @@ def _handle(study: Study) -> dict[str, Any]:
         "path": study.path,
         "settings": settings | {"method": study.design.method_name},
         "seed": study.seed,
+        "events": _events(study.design),
         "fingerprint": fingerprint,
         "named_only": [name for name, value in settings.items() if isinstance(value, dict) and "plug_in" in value],
         "copy": _copy(study, 0),

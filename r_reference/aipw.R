@@ -1,0 +1,105 @@
+# The efficient AIPW of docs/inference.md. `units` has each randomised unit's `x`, `arm`, `y` (NA if it is
+# unknown), `weight`, `cost`, `cluster`, the `chance` to divide by, its `period`, and the `means` that
+# the model predicts for it without its outcome.
+
+# Each arm's expected outcome at each observation, had that one's cluster not been seen. An observation keeps the level
+# of its source, in every arm.
+held_out_means <- function(process, cluster) {
+  precision <- chol2inv(process$factor)
+  dual <- drop(precision %*% process$y)
+  mean <- variance <- matrix(0, length(dual), length(process$prior$noise))
+  cross <- lapply(whitened_cross(process, process$x), function(v) crossprod(process$factor, v))
+  prior_mean <- process$prior$mean(process$x)
+  posterior_variance <- arm_variances(process, process$x)
+  for (out in split(seq_along(dual), cluster)) {
+    error <- solve(precision[out, out], dual[out])
+    without <- dual - precision[, out, drop = FALSE] %*% error
+    moved <- do.call(cbind, lapply(cross, function(k) crossprod(k[, out, drop = FALSE], without)))
+    mean[out, ] <- prior_mean[out, ] + moved + process$y[out] - error - moved[cbind(seq_along(out), process$arm[out])]
+    lost <- function(k) colSums(k[, out, drop = FALSE] * precision[, out])^2 / diag(precision)[out]
+    variance[out, ] <- posterior_variance[out, ] + vapply(cross, lost, numeric(length(out)))
+  }
+  if (process$binary) probit_moments(mean, variance)$mean else mean
+}
+
+# The columns that vary, each with a mean of 0 and a variance of 1. A missing value takes the mean.
+unit_columns <- function(columns) {
+  centred <- sweep(columns, 2, colMeans(columns, na.rm = TRUE))
+  centred[is.na(centred)] <- 0
+  spread <- sqrt(colMeans(centred^2))
+  sweep(centred, 2, spread, `/`)[, spread > 1e-9 * apply(abs(columns), 2, max, 0, na.rm = TRUE), drop = FALSE]
+}
+
+# Each column, its steps at the quartiles, and with ten columns or fewer their squares and products.
+candidate_terms <- function(columns) {
+  linear <- unit_columns(columns)
+  graded <- Filter(function(column) length(unique(stats::na.omit(column))) > 2, lapply(asplit(columns, 2), c))
+  steps <- lapply(graded, function(column) outer(column, stats::quantile(column, 1:3 / 4, na.rm = TRUE), `>`))
+  d <- if (ncol(linear) <= 10) ncol(linear) else 0
+  products <- lapply(seq_len(d), function(j) linear[, j] * linear[, j:d, drop = FALSE])
+  unit_columns(do.call(cbind, c(list(linear), steps, products)))
+}
+
+# Forward selection of the terms that predict who is `seen` in each arm, or the residuals of those seen.
+selected_terms <- function(terms, seen, residual, weight, cluster) {
+  score <- function(targets, fixed, root) {
+    taken <- qr(root * cbind(fixed, terms[, chosen]), tol = 1e-9)
+    left <- qr.resid(taken, root * terms)
+    apply(qr.resid(taken, root * targets), 2, function(target) {
+      parts <- rowsum(left * target, cluster)
+      ifelse(colSums(left^2) > 1e-9 * sum(weight) & sum(target^2) > 1e-18, colSums(parts)^2 / colSums(parts^2), 0)
+    })
+  }
+  chosen <- integer()
+  most <- min(min(colSums(rowsum(seen, cluster) > 0)) %/% 8 + 1, 20, ncol(terms))
+  while (length(chosen) < most) {
+    scaled <- cbind(residual / max(abs(residual), 1e-300))
+    both <- c(score(seen, rep(1, nrow(seen)), sqrt(weight)), score(scaled, seen > 0, sqrt(weight) * (rowSums(seen) > 0)))
+    evidence <- apply(matrix(both, ncol(terms)), 1, max, na.rm = TRUE)
+    if (max(evidence) <= 2 * log(ncol(terms)) + 2) break
+    chosen <- c(chosen, which.max(evidence >= max(evidence) * (1 - 1e-9)))
+  }
+  terms[, chosen, drop = FALSE]
+}
+
+# The intercept of a weighted ridge regression of one arm's residuals on the centred terms, with its HC2 variance.
+calibrated <- function(terms, base, residual, weight, cluster) {
+  design <- cbind(1, sweep(terms, 2, colSums(weight * terms) / sum(weight)))
+  ridge <- diag(c(0, rep(sum(base^2) / sum(base), ncol(terms))), ncol(design))
+  solver <- solve(crossprod(design, base * design) + ridge, t(base * design))
+  g <- solver[1, ]
+  leverage <- pmin(rowsum(rowSums(design * t(solver)), cluster), 0.9)
+  shares <- rowsum(g^2, cluster)
+  c(
+    value = sum(g * residual),
+    variance = sum(rowsum(g * (residual - design %*% solver %*% residual), cluster)^2 / (1 - leverage)),
+    df = max(sum(shares)^2 / sum(shares^2) * (1 - ncol(design) / sum(rowsum(base, cluster) > 0)), 1)
+  )
+}
+
+efficient_aipw <- function(units, contrast, tuned, binary) {
+  kept <- units$weight > 0
+  u <- lapply(units, function(column) if (is.matrix(column)) column[kept, , drop = FALSE] else column[kept])
+  known <- !is.na(u$y)
+  weight <- u$weight / mean(u$weight)
+  seen <- diag(length(contrast))[u$arm, ] * known / u$chance
+  arms <- which(colSums(rowsum(seen, u$cluster) > 0) >= 2)
+  residual <- ifelse(known, u$y - u$means[cbind(seq_along(known), u$arm)], 0)
+  timing <- cbind(which(kept), outer(u$period, sort(unique(u$period))[-1], `==`)) * ifelse(known, 1, NA)
+  terms <- candidate_terms(cbind(u$x, is.na(u$x), timing, u$cost, weight))
+  terms <- selected_terms(terms, seen[, arms], residual, weight, u$cluster)
+  by_arm <- sapply(arms, function(a) calibrated(terms, weight * seen[, a], residual, weight, u$cluster))
+  parts <- contrast[arms]^2 * pmax(by_arm["variance", ], 2 * binary / (colSums(seen[, arms] > 0) + 2)^2)
+  list(
+    value = sum(contrast[arms] * (colMeans(weight * u$means)[arms] + by_arm["value", ])),
+    variance = sum(parts) / (1 - min(tuned, 0.6)), df = sum(parts)^2 / sum(parts^2 / by_arm["df", ]),
+    n = sum(!is.na(units$y))
+  )
+}
+
+# The confidence sequence's 95% half-width: the t at which the normal mixture over effect sizes reaches 20.
+sequence_reach <- function(found) {
+  shrunk <- 12.5 / (found$n + 12.5)
+  excess <- function(t) log(shrunk) / 2 + (found$df + 1) / 2 * log((found$df + t^2) / (found$df + shrunk * t^2)) - log(20)
+  if (excess(1e8) < 0) Inf else stats::uniroot(excess, c(0, 1e8), tol = 1e-13)$root * sqrt(found$variance)
+}

@@ -1,0 +1,154 @@
+# The two models' priors, and the fit of the default one. See "The default model in full" in docs/method.md.
+
+# A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
+# range, and any other by its standard deviation. Constant columns are dropped.
+standardised <- function(x, standardise = TRUE) {
+  columns <- lapply(seq_len(ncol(x)), function(j) {
+    known <- x[!is.na(x[, j]), j]
+    filled <- replace(x[, j], is.na(x[, j]), if (length(known)) mean(known) else 0)
+    distinct <- length(unique(known))
+    spread <- if (distinct == 2) diff(range(known)) / 2 else sqrt(mean((known - mean(known))^2))
+    if (!standardise) filled else if (distinct > 1) (filled - mean(known)) / spread
+  })
+  flagged <- colSums(is.na(x)) %in% seq_len(nrow(x) - 1)
+  do.call(cbind, c(columns, list(2 * is.na(x[, flagged, drop = FALSE]))))
+}
+
+matern <- function(r) (1 + sqrt(5) * r + 5 / 3 * r^2) * exp(-sqrt(5) * r)
+
+gaps <- function(x, y, j) outer(x[, j], y[, j], `-`)
+
+# Each arm has its own process, whose kernel is a product over the columns. `rates` is one over the lengthscales.
+separate_prior <- function(model) {
+  arms <- seq_along(model$mean)
+  kernel <- function(a, x, y) {
+    one <- matrix(1, nrow(x), nrow(y))
+    Reduce(function(k, j) k * matern(abs(gaps(x, y, j)) * model$rates[a, j]), seq_len(ncol(x)), one)
+  }
+  list(
+    kernels = function(x, y) lapply(arms, kernel, x, y),
+    couplings = lapply(arms, function(a) diag(model$variance * (arms == a))),
+    mean = function(x) each_row(model$mean, x), noise = pmax(model$noise, 1e-14 * model$variance)
+  )
+}
+
+# With a history, the arms also share a slope on the prognostic score. `times` scales the effect's variation.
+model_prior <- function(model, times = 1) {
+  prior <- if (is.null(model$point)) separate_prior(model) else joint_prior(model, times)
+  if (is.null(model$score)) {
+    return(prior)
+  }
+  score <- function(x) model$score$slope * (x[, model$score$column] - model$score$centre)
+  list(
+    kernels = function(x, y) c(prior$kernels(x, y), list(outer(score(x), score(y)))),
+    couplings = c(prior$couplings, list(prior$couplings[[1]] * 0 + 1)), mean = prior$mean, noise = prior$noise
+  )
+}
+
+hyperparameters_of <- function(point, arms) {
+  sizes <- c(alpha = 2, beta = 2, length = 2, sigma = 1, nu = arms, gamma = arms)
+  sizes["relevance"] <- length(point) - sum(sizes)
+  split(point, factor(rep(names(sizes), sizes), names(sizes)))
+}
+
+term_features <- function(z) cbind(0.45 * z, sweep(cos(outer(pi / 2 * (1 + tanh(0.6 * z)), 1:10)), 2, 1:10, `/`))
+
+joint_prior <- function(model, times = 1) {
+  h <- hyperparameters_of(model$point, model$arms)
+  surface <- function(s, x, y, u, v, squared) {
+    term <- function(j, variance) variance * tcrossprod(term_features(x[, j]), term_features(y[, j]))
+    smooth <- exp(2 * h$alpha[s]) / sqrt(1 + squared / exp(2 * h$length[s]))
+    parts <- c(list(exp(2 * h$beta[s]) * tcrossprod(u, v), smooth), Map(term, model$terms$columns, model$terms$v[s, ]))
+    model$constant + c(1, times^2)[s] * total(parts)
+  }
+  kernels <- function(x, y) {
+    u <- x * each_row(exp(h$relevance) / sqrt(ncol(x)), x)
+    v <- y * each_row(exp(h$relevance) / sqrt(ncol(x)), y)
+    squared <- Reduce(function(sum, j) sum + gaps(u, v, j)^2, seq_len(ncol(x)), matrix(0, nrow(x), nrow(y)))
+    lapply(1:2, surface, x, y, u, v, squared)
+  }
+  coded <- sweep(diag(model$arms), 2, h$gamma + (1 - sum(h$gamma)) / model$arms)
+  list(
+    kernels = kernels, couplings = lapply(list(coded * 0 + 1, tcrossprod(coded) / 2), `*`, model$scale^2),
+    mean = function(x) matrix(model$centre, nrow(x), model$arms), noise = (model$scale * exp(h$sigma + h$nu))^2
+  )
+}
+
+# The centre, scale and bounds of each hyperparameter's Student prior. A nu of 0 was held there.
+hyperprior <- function(model) {
+  y <- (model$sample$y - model$centre) / model$scale
+  h <- if (is.null(model$sample$sites)) 2 / max(mean(y^4) - 1, 2) else 1
+  sizes <- c(4, 2, 1, model$arms, model$arms, ncol(model$sample$x))
+  centre <- c(log(model$medians), numeric(sum(sizes) - 7))
+  free <- any(hyperparameters_of(model$point, model$arms)$nu != 0)
+  room <- rep(c(1, 0.7, 0.6, 0.3 * h * free, 0.45, 0.4), sizes)
+  list(
+    centre = centre, scale = rep(c(1, 0.7, 0.6, 0.3 * h, 0.45 * h, 0.4), sizes),
+    lower = replace(centre - 8 * room, 7, log(1e-4)), upper = centre + 5 * room
+  )
+}
+
+# The standardised outcomes, or a binary outcome's sites, and their covariance C.
+fitted_outcomes <- function(model) {
+  if (is.null(model$sample$sites)) (model$sample$y - model$centre) / model$scale else model$sample$sites$y
+}
+
+fitted_covariance <- function(point, model) {
+  sample <- model$sample
+  prior <- joint_prior(utils::modifyList(model, list(point = point, scale = 1)))
+  noise <- if (is.null(sample$sites)) prior$noise[sample$arm] else sample$sites$noise
+  prior_covariance(prior, sample$x, sample$arm) + 2 * model$constant * same_source(sample$source) + diag(noise)
+}
+
+log_density <- function(y, factor) -sum(backsolve(factor, y, transpose = TRUE)^2) / 2 - sum(log(diag(factor)))
+
+log_posterior <- function(point, model) {
+  prior <- hyperprior(model)
+  log_prior <- -2.5 * sum(log1p(((point - prior$centre) / prior$scale)^2 / 4))
+  log_prior + log_density(fitted_outcomes(model), chol(fitted_covariance(point, model)))
+}
+
+# What each hyperparameter adds to their effective number.
+pinned_down <- function(model) {
+  covariance <- fitted_covariance(model$point, model)
+  dual <- solve(covariance, fitted_outcomes(model))
+  moved <- vapply(seq_along(model$point), function(i) {
+    Im(fitted_covariance(model$point + 1e-30i * (seq_along(model$point) == i), model)) %*% dual * 1e30
+  }, dual)
+  prior <- hyperprior(model)
+  p <- 5 / (4 * prior$scale^2 + (model$point - prior$centre)^2)
+  1 - p * diag(solve(crossprod(moved, solve(covariance, moved)) / 2 + diag(p)))
+}
+
+# One sweep over the additive terms. It gives each column's new shared and effect variance, in two rows.
+swept_terms <- function(model) {
+  x <- model$sample$x
+  v <- chance <- matrix(0, 2, ncol(x))
+  v[, model$terms$columns] <- model$terms$v
+  graded <- which(apply(x, 2, function(column) length(unique(column)) > 2))
+  covariance <- fitted_covariance(model$point, model)
+  couplings <- joint_prior(utils::modifyList(model, list(scale = 1)))$couplings
+  knots <- c(0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+  y <- fitted_outcomes(model)
+  for (j in graded) {
+    for (s in 1:2) {
+      term <- tcrossprod(term_features(x[, j])) * couplings[[s]][model$sample$arm, model$sample$arm]
+      with_variance <- lapply(knots, function(knot) covariance + (knot - v[s, j]) * term)
+      explained <- vapply(with_variance, function(own) -sum(y * solve(own, y)), 0)
+      log_likelihood <- vapply(with_variance[c(1, 6:8)], function(own) log_density(y, chol(own)), 0)
+      p <- (6 / (12 + length(graded)) + chance[1, j]) / c(1, 3)[s]
+      posterior <- proportions(c(1 - p, rep(p / 3, 3)) * exp(log_likelihood - max(log_likelihood)))
+      chance[s, j] <- 1 - posterior[1]
+      v[s, j] <- stats::approx(explained, knots, sum(posterior * explained[c(1, 6:8)]), rule = 2)$y
+    }
+  }
+  list(v = v * (v >= 0.0003) * rep(rank(-colSums(v), ties.method = "first") <= 16, each = 2), mattering = sum(chance))
+}
+
+# The prognostic score is a ridge regression on these: products of two ramps, where ramp 0 is the constant 1.
+score_features <- function(score, x) {
+  risen <- (t(x)[score$column + 1, , drop = FALSE] - score$low) / (score$high - score$low)
+  ramps <- t(pmin(pmax(risen, 0), 1) - score$mean)
+  ramps <- cbind(1, replace(ramps, is.na(ramps), 0))
+  ramps[, score$first + 1, drop = FALSE] * ramps[, score$second + 1, drop = FALSE]
+}
