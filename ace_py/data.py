@@ -224,9 +224,9 @@ class Data:
         view.dropped = self.excluded | (self.withdrawn - told.keys())
         view.completed = list(told)
         view.pending = dict.fromkeys(row for row in counted if row not in told and row not in view.dropped)
-        view.values = np.full((self.size, len(family.columns)), np.nan)
+        view.values = np.full((len(self.arm), len(family.columns)), np.nan)
         view.values[view.completed] = np.reshape(list(told.values()), (len(told), len(family.columns)))
-        view.is_completed, view.completed_after = ~np.isnan(view.values[:, 0]), np.zeros(self.size, np.intp)
+        view.is_completed, view.completed_after = ~np.isnan(view.values[:, 0]), np.zeros_like(self.arm)
         view.completed_after[view.completed] = [self.secondary_after[secondary, row] for row in told]
         view.outcome_counts = np.bincount(self.arm[view.completed], minlength=self.arms)
         view.arm_counts = np.bincount(self.arm[list(known - view.dropped)], minlength=self.arms)

@@ -183,3 +183,13 @@ def test_a_live_a_reopened_and_a_simulated_study_decide_alike(name):
             simulated.data.update(row, [time, 1])
     assert simulated.fit["count"] < 22 and (name != "time-to-event" or simulated.data.updates)
     assert live.verify().recomputed == 24
+
+
+def test_a_secondary_outcome_is_compared_among_concurrent_units():
+    study, ids = asked(24, arms=["control", "a", "b"], secondary={"pain": "ordinal"})
+    study.close_arm("b", "harm")
+    ids += list(study.ask(12).id)
+    study.tell({"id": ids, "outcome": np.arange(36) % 5, "pain": np.arange(36) % 4})
+    first = study.data()[:24]
+    expected = np.sign(np.subtract.outer(*(first.pain[first.arm == arm].to_numpy() for arm in ("b", "control")))).mean()
+    assert study.estimate("b - control", estimator="difference", outcome="pain").value == pytest.approx(expected)
