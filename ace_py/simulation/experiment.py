@@ -222,6 +222,7 @@ class Experiment:
         sums = []
         for world in filter(None, map(self._world, range(min(FINGERPRINTED, self.replications)))):
             parts = [*vars(world.units).values(), world.means, world.outcomes, world.population_means]
+            parts += [world.history.x, world.history.y] if world.history else []
             arrays = [np.nan_to_num(part.T) for part in parts if part is not None]
             sums.append(
                 np.hstack([(array * np.linspace(1, 2, array.shape[-1])).sum(axis=-1).ravel() for array in arrays])

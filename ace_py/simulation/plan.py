@@ -31,6 +31,7 @@ from ace_py.simulation.suppositions import (
     LEAST_IN_ARM,
     PlanningProblem,
     Supposition,
+    historical,
     piloted,
     positive,
     stated,
@@ -278,6 +279,7 @@ def plan(
     pool: Any,
     *,
     pilot: Any = None,
+    history: Any = None,
     effect: float | Sequence[float] | None = None,
     noise: float | None = None,
     rate: float | Sequence[float] | None = None,
@@ -314,6 +316,7 @@ def plan(
     the sizes; by default they lie around the answer. Above `simulate_to` units the simulated curves are extended.
     For a count the `rate` is a mean; for levels, their shares; and for a time, the chance of the event by the horizon,
     where `censoring` is the chance that follow-up ends before then.
+    A `history`, as in `Study.add_history`, shows that share by cross-validation, and the noise or the rate too.
     The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
@@ -356,6 +359,12 @@ def plan(
                 "A pilot gives the noise, the rate and what is explained. Only effect may be stated with it."
             )
         study.add(pilot, real=real)
+    if history is not None:
+        if design.cluster:
+            raise AceError(
+                "A history shows what covariates explain of units, not of clusters. State explained instead."
+            )
+        share = study.add_history(history, real=real).explained or 0.0
     engine = study.engine
     design = replace(design, model=engine.design.model)  # With named lengthscales in the order of the columns.
     units = engine.data.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
@@ -373,12 +382,18 @@ def plan(
             truth, spreads = stated_for_clusters(design, units, np.bincount(place)[sample], icc, rng, **figures)
             design = design.of_clusters.with_method(design.method, scenario="arrivals")
             weights = known_weights(design, units)
+        elif pilot is None and history is not None:
+            earlier = study.read(lambda state: state.history[0])
+            truth = historical(design, earlier, share, units, weights, rng, **figures, censoring=censoring)
         elif pilot is None:
             truth = stated(design, units, weights, rng, **figures, censoring=censoring)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
     if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
         design = replace(design, outcome_type="continuous", **dict.fromkeys(DETAILS))
+    score = engine.data.score
+    if score is not None:  # Each simulated study works it out for itself.
+        units = replace(units, x=units.x[:, :-1], factors=None if units.factors is None else units.factors[:-1])
     conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
     kept = 1 - weights @ conditions.dropout_chances(design, units.x)
     least = ceil(least / kept.min() - 1e-9)
@@ -391,7 +406,16 @@ def plan(
     candidates = _candidates(design, looks[-1], sizes[-1], size, len(units), weighted=bool(np.ptp(weights)))
     arms, kind = tuple(design.arms), design.outcome_type
     problem = PlanningProblem(
-        units, truth.surfaces, None, arms, kind, "the plan", noise=truth.noise, candidates=candidates, spreads=spreads
+        units,
+        truth.surfaces,
+        None,
+        arms,
+        kind,
+        "the plan",
+        noise=truth.noise,
+        candidates=candidates,
+        spreads=spreads,
+        score=score,
     )
     experiments = [
         Experiment(problem, each, looks[-1], replications, seed, [estimator], looks, level=level, conditions=conditions)

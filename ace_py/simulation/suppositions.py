@@ -156,7 +156,8 @@ def historical(
 ) -> Supposition:
     """The outcome follows the history's score, the last of the units' columns, as far as cross-validation bore it out.
 
-    That is the `share` of the variance. The noise or the rate is the history's too, unless it is stated.
+    That is the `share` of the variance. A continuous or binary outcome also has the history's noise or rate, unless
+    that is stated.
     """
     if figures["explained"] is not None or figures["effect"] is None:
         raise AceError(
@@ -167,7 +168,7 @@ def historical(
     # The score is in the history's standard deviations. A pool that is narrower than the history has less to explain.
     signal = min(share, float(_variance(score[None, :, None], weights)[0, 0])) if share else 0.0
     error = 0.0
-    if figures["noise"] is None and figures["rate"] is None:
+    if figures["noise"] is None and figures["rate"] is None and not design.family.pooled:
         if not squares.any() or not (design.family.free_noise or (arm == 0).any()):
             raise AceError("The history does not show how the reference arm's outcomes vary. State the noise or rate.")
         error = float(squares.std() / squares.mean() / len(arm) ** 0.5 / 2)

@@ -196,3 +196,30 @@ def test_a_simulated_history_leaves_the_units_as_they_were():
     for problem, scenario, size in [(table, "pool", 490), ("gaussian:0,1", "bandit", 100)]:
         with pytest.raises(ace.AceError, match="history"):
             ace.simulate(problem, scenario, history=size, n=16, replications=2, jobs=1)
+
+
+def test_the_status_the_report_and_the_hyperparameters_name_the_score(tmp_path):
+    study = run(EARLIER)
+    assert "The history has 500 units. Its prognostic score explains" in str(study.status())
+    assert "prognostic score" in study.hyperparameters()["centres"]
+    ace.report(study, tmp_path / "report.html")
+    assert "500 earlier units" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_plan_finds_what_the_covariates_explain():
+    options = {"effect": 0.5, "n": [20, 24], "replications": 3, "seed": 1, "jobs": 1}
+    pool, shuffled = people(200, 5)[["id", *NAMES]], EARLIER.assign(outcome=EARLIER.outcome.to_numpy()[::-1])
+    taught, useless = (ace.plan(pool, history=history, **options) for history in (EARLIER, shuffled))
+    assert 0.7 < taught.truth.explained < 0.92 and useless.truth.explained == pytest.approx(0, abs=0.02)
+    assert useless.truth.spread == pytest.approx(EARLIER.outcome.std(), rel=0.02)
+    assert taught.records()[0]["width"] < 0.7 * useless.records()[0]["width"]
+    binary = ace.plan(
+        pool, history=EARLIER.assign(outcome=EARLIER.outcome > 0.5), outcome_type="binary", **options | {"effect": 0.2}
+    )
+    assert binary.truth.means[0] == pytest.approx((EARLIER.outcome > 0.5).mean()) and binary.truth.explained > 0.3
+    piloted = ace.plan(
+        pool, history=EARLIER, pilot=people(60, 6, 5000).assign(arm=["control", "treatment"] * 30), **options
+    )
+    assert piloted.truth.explained > 0.6
+    with pytest.raises(ace.AceError, match="not explained"):
+        ace.plan(pool, history=EARLIER, explained=0.5, **options)
