@@ -182,11 +182,14 @@ def test_a_large_pool_loses_almost_nothing_to_representatives_and_a_shortlist(mo
         return piloted(ace.Design("pool", floor=0), 6000, 60, columns, noise)
 
     monkeypatch.setattr(acquisitions, "CACHE_SIZE", 2 * 256 * 3000)
-    choice, se = engine().decide(), estimates(engine())[0].se
+    (choice,), se = engine().proposals(), estimates(engine())[0].se
     monkeypatch.setattr(cache, "SCORING_POINTS", 8192)
     monkeypatch.setattr(model, "VARIANCE_POINTS", 8192)
     rows, exact = engine().scores()
-    assert exact[rows == choice.row, choice.arm] >= 0.9 * exact.max()
+    chosen = exact[rows == choice.row, choice.probabilities.argmax()]
+    assert chosen >= 0.97 * exact[np.isin(rows, choice.ranking.rows)].max()
+    # A shortlist of half the pool misses each of the best units with a chance of a half.
+    assert np.count_nonzero(exact > chosen) < 7
     assert se == pytest.approx(estimates(engine())[0].se, rel=0.05)
 
 
