@@ -450,9 +450,9 @@ def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: A
             "State icc, with the effect and the noise or rate, and give no pilot."
         )
     checks.number("icc", icc, 1)
-    if estimator is not None and estimator_named(estimator, design).counts_clusters:
+    if estimator_named(estimator, design).unavailable(design.of_clusters, design.new_data(0)):
         raise AceError(
-            "A plan with cluster simulates the clusters' means, and this estimator needs their members. Leave it out: "
+            "A plan with cluster simulates the clusters' means, and this estimator cannot weight them. Leave it out: "
             "the textbook's row is for the difference in means."
         )
 
