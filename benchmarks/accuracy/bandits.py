@@ -44,7 +44,7 @@ def _without_covariates(name, problem, n):
     targets = np.vstack([np.eye(count), design.contrast_matrix])
     truth, covered, naive = targets @ problem.values, [], []
     for index, (arms, outcomes) in enumerate(zip(plays.arms.T, plays.outcomes.T, strict=True)):
-        found = AipwScores(plays.engine(design, index, n)).intervals(targets, 0.95)
+        found = AipwScores(design, plays.data(design, index, n)).intervals(targets, 0.95)[0]
         covered.append((found.lower <= truth) & (truth <= found.upper))
         groups = [outcomes[arms == arm] for arm in range(count)]
         means, variances = np.array([(group.mean(), group.var(ddof=1) / len(group)) for group in groups]).T

@@ -9,8 +9,8 @@ from scipy import stats
 import ace_py as ace
 from ace_py.cli import main
 from ace_py.estimators import calibration
-from ace_py.estimators.efficient import held_out
 from ace_py.estimators.subgroups import interaction_p_value
+from ace_py.maths.inference import Inference
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
 
@@ -42,12 +42,13 @@ def study():
 def test_held_out_predictions_equal_those_of_a_refit(cluster):
     rng = np.random.default_rng(0)
     x, arm, y = rng.normal(size=(12, 2)), np.arange(12) % 2, rng.normal(size=12)
-    prior, group = ace.JointGP().guess(x, 2, False), np.arange(12) if cluster is None else cluster
+    fitted = Inference(ace.JointGP(), Sample(x, arm, y, 2))
+    prior, group = fitted.process.prior, np.arange(12) if cluster is None else cluster
     refits = [
         Process(prior, Sample(x[kept], arm[kept], y[kept], 2)).mean(x[[unit]])[:, 0]
         for unit, kept in enumerate(group[:, None] != group)
     ]
-    assert_allclose(held_out(Process(prior, Sample(x, arm, y, 2)), cluster), refits, atol=1e-8)
+    assert_allclose(fitted.held_out(cluster), refits, atol=1e-8)
 
 
 def test_with_no_terms_the_correction_is_the_arms_mean_with_its_usual_error():

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 import ace_py as ace
 from ace_py.allocation.engine import Engine
 from ace_py.data import Units
+from ace_py.estimators import randomisation
 from ace_py.estimators.aipw import AipwScores
 from tests.helpers import estimates, randomisation_test, replay
 
@@ -131,3 +132,15 @@ def test_the_test_holds_its_size_after_a_bandit():
 def test_the_test_finds_a_large_effect(settings, columns):
     found = randomisation_test(run(settings, columns, effect=4.0), 19)
     assert (found.p_value, found.exact) == (0.05, settings["scenario"] != "pool")
+
+
+def test_stopping_early_keeps_the_p_value_exact(monkeypatch):
+    """With no effect, the study's statistic and the replays' are exchangeable."""
+    engine, rng = run(BANDIT, 0, 12), np.random.default_rng(0)
+    monkeypatch.setattr(randomisation, "replay", lambda design, data, *_, **__: data)
+    monkeypatch.setattr(randomisation, "_statistic", lambda *_: rng.random())
+    tests = [randomisation.randomisation_test(engine.design, engine.data, 0, 39, jobs=1) for _ in range(400)]
+    for level in (0.05, 0.25, 0.5):
+        error = np.sqrt(level * (1 - level) / len(tests))
+        assert np.mean([test.p_value <= level for test in tests]) == pytest.approx(level, abs=3 * error)
+    assert np.median([test.draws for test in tests]) < 25
