@@ -8,7 +8,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -37,7 +37,7 @@ def secondary_view(design: Design, data: Data, name: str) -> View:
 
     def make() -> View:
         endpoint = design.endpoints[name]
-        values = design.values | endpoint.settings() | {"secondary": None}
+        values: dict[str, Any] = design.values | endpoint.settings() | {"secondary": None}
         return Design(design.scenario, **values, _inherited="all"), data.seen_as(endpoint.family, name)
 
     return _kept(data, name, (design, dict(data.secondary.get(name, {}))), make)
@@ -68,7 +68,7 @@ def pseudo_effects(
     found = []
     for name, row in zip(*contrasts, strict=True):
         served = one_against_the_rest(name, row)
-        paired = family if len(row) == 2 else replace(family, contrast=served)  # type: ignore[type-var]
+        paired: Any = family if len(row) == 2 else replace(cast(Any, family), contrast=served)
         # A ratio compares the two sides' averages, whatever the size of the coefficients.
         one = Contrasts([name], row[None] / (-min(served) if family.logged else 1))
         (effect,) = estimate(paired, one)
@@ -77,7 +77,7 @@ def pseudo_effects(
                 _log_rank(data, row)
                 if plain and np.count_nonzero(row) == 2
                 else estimate(replace(paired, at_null=True), one)[0].p_value
-            )  # type: ignore[type-var]
+            )
             effect = replace(effect, p_value=p)
         if family.logged:
             with np.errstate(over="ignore"):
@@ -93,7 +93,7 @@ def check_follow_up(design: Design, data: Data, family: Outcome, contrasts: Floa
     for source, rows in groups.items():
         if source == SINGLES and len(groups) > 1:
             continue
-        values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in compared}
+        values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in compared.tolist()}
         values = {arm: own for arm, own in values.items() if len(own)}
         reason = family.unready(values, bool(data.pending) and not source) if values else None
         if reason and (family.logged or not data.simulated):

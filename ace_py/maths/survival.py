@@ -23,7 +23,7 @@ class KaplanMeier:
         """S(horizon), and each unit's influence on it."""
         reached = self.times <= horizon
         value = float(self.survival[reached].min(initial=1.0))
-        return value, self._influence(value * reached)
+        return value, self._influence(np.where(reached, value, 0.0))
 
     def restricted_mean(self, horizon: float) -> tuple[float, Floats]:
         """The area under the curve up to the horizon, and each unit's influence on it."""
@@ -79,7 +79,7 @@ class Cox:
         information = max(float(self._weight @ (share * (1 - share))), 1e-12)
 
         def by_time(terms: Floats) -> Floats:
-            return np.bincount(self._when, terms, len(self._ties))
+            return np.bincount(self._when, terms, len(self._ties)).astype(float)
 
         def accrued(terms: Floats) -> Floats:
             return np.asarray(by_time(terms).cumsum()[place] - self._event * by_time(terms * self._gone)[place])

@@ -15,7 +15,6 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.clusters import as_clusters
 from ace_py.design import Design
-from ace_py.endpoints import DETAILS
 from ace_py.errors import AceError
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
@@ -390,7 +389,7 @@ def plan(
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
     if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
-        design = replace(design, outcome_type="continuous", **dict.fromkeys(DETAILS))
+        design = replace(design, outcome_type="continuous", levels=None, horizon=None, event=None, exposure=None)
     score = engine.data.score
     if score is not None:  # Each simulated study works it out for itself.
         units = replace(units, x=units.x[:, :-1], factors=None if units.factors is None else units.factors[:-1])

@@ -57,9 +57,9 @@ def _levels(family: Outcome, given: Stated) -> Spread:
     below, own = shares.cumsum().clip(0, 1), above_less_below(shares)
 
     def shifted(log_odds: float) -> Floats:
-        return np.diff(below / (below + (1 - below) * np.exp(log_odds)), prepend=0)
+        return np.asarray(np.diff(below / (below + (1 - below) * np.exp(log_odds)), prepend=0))
 
-    shifts = _solved(lambda shift: shifted(shift) @ own, given.effects, "an effect")
+    shifts = _solved(lambda shift: float(shifted(shift) @ own), given.effects, "an effect")
     arms = np.array([shifted(shift) for shift in shifts])
     variance = arms @ own**2 - given.effects**2
     variance[0] = np.mean(above_less_below(arms[1:]) ** 2 @ shares - given.effects[1:] ** 2)

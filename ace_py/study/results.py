@@ -41,7 +41,7 @@ def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -
                 f"There is no column {column!r} in {table.source}, and the outcome {endpoint.name!r} needs its {own}. "
                 f"{family.advice} Add the column, or rename the one that holds it."
             )
-        earlier = _recorded(state, endpoint, place) if own in family.optional and given.any() else ()
+        earlier = _recorded(state, endpoint, place) if own in family.optional and given.any() else np.empty(0)
         if len(earlier) and absent != (earlier[-1] == 0):
             raise AceError(
                 f"Unlike the earlier results, {table.source} has {'no' if absent else 'a'} column {column!r}, so the "
