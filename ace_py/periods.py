@@ -24,7 +24,8 @@ _FOLLOW_THE_ARMS = ("floor", "warmup")
 def with_arms(design: Design, arms: Sequence[str], contrasts: Any, new: Mapping[str, Any] | None = None) -> Design:
     """The design with other `arms`. `new` has a new arm's value of each setting that gives one to every arm."""
     values = dict(design.values)
-    defaults = Design(design.scenario, **values | dict.fromkeys(_FOLLOW_THE_ARMS), _inherited="all")
+    unset: dict[str, Any] = values | dict.fromkeys(_FOLLOW_THE_ARMS)
+    defaults = Design(design.scenario, **unset, _inherited="all")
     values |= {name: None for name in _FOLLOW_THE_ARMS if values[name] == getattr(defaults, name)}
     if design.arm_costs:
         values["arm_costs"] = {arm: design.arm_costs.get(arm, (new or {}).get("cost")) for arm in arms}
@@ -33,7 +34,8 @@ def with_arms(design: Design, arms: Sequence[str], contrasts: Any, new: Mapping[
         values["ratio"] = [parts.get(arm) or (new or {})["ratio"] * design.ratio[0] for arm in arms]
     if isinstance(design.model, SeparateGP) and design.model.fixed is not None:
         values["model"] = SeparateGP({arm: fixed for arm, fixed in design.model.fixed.items() if arm in arms})
-    return Design(design.scenario, **values | {"arms": arms, "contrasts": contrasts}, _inherited="all")
+    values.update(arms=arms, contrasts=contrasts)
+    return Design(design.scenario, **values, _inherited="all")
 
 
 def with_new_arm(design: Design, fields: Mapping[str, Any]) -> Design:
@@ -61,7 +63,7 @@ def among_open_arms(design: Design, data: Data) -> tuple[Design, Data]:
 def for_contrast(design: Design, data: Data, name: str, coefficients: Floats) -> tuple[Design, Data]:
     """The arms of one contrast, and the units that could have had any of them."""
     (arms,) = np.nonzero(coefficients)
-    names = [design.arms[arm] for arm in arms]
+    names = [design.arms[arm] for arm in arms.tolist()]
     if data.opened[arms].max() >= data.closed[arms].min():
         raise AceError(f"No unit could have had each of the arms of {name!r}, since they were never open together.")
     contrast = {name: dict(zip(names, coefficients[arms].tolist(), strict=True))}

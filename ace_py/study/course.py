@@ -58,7 +58,7 @@ def close(state: State, reason: Any) -> None:
     if state.closed:
         return notify("Nothing changed: the study was already closed.")
     if state.data.pending:
-        notify(f"{len(state.data.pending)} outcomes were still awaited. They can no longer be recorded.")
+        notify(f"Outcomes that were still awaited, and can no longer be recorded: {len(state.data.pending)}.")
     state.write("close", {"reason": as_text(reason)})
 
 

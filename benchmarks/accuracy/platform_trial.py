@@ -9,7 +9,7 @@ import ace_py as ace
 from benchmarks.markdown import table
 
 TITLE = "Platform trials"
-REPLICATIONS, PERIOD, BATCH = 400, 60, 20
+REPLICATIONS, PERIOD, BATCH = 400, 40, 20
 EFFECTS = {"a": 0.0, "b": 0.5, "c": -0.5, "d": 1.0}
 ESTIMATORS = ("model", "aipw", "ancova", "difference")
 

@@ -11,7 +11,7 @@ from benchmarks.markdown import table
 from benchmarks.timing import least_seconds
 
 TITLE = "A long stored bandit"
-SIZES, BATCH = (1000, 1_000_000), 50_000
+SIZES, BATCH = (1000, 100_000), 50_000
 
 
 def _grown(path, units):
