@@ -69,6 +69,9 @@ class ScoredPrior(Prior):
     def embed(self, x: Floats) -> Floats:
         return np.column_stack([self.rest.embed(x), self.slope * (x[:, self._column] - self.centre)])
 
+    def mean_at(self, x: Floats) -> Floats:
+        return self.rest.mean_at(x[:, :-1])
+
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
         start, stop, _ = components.indices(len(self.couplings))
         parts = [np.outer(x[:, -1], y[:, -1])[None]] if start == 0 else []

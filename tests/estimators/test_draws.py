@@ -146,3 +146,12 @@ def test_the_likelihood_under_another_kernel_has_the_gradient_that_it_states():
     likelihood, point = ProfileLikelihood(X[:20], np.sin(X[:20, 0]), gaussian), np.array([0.2, 0.5, -2])
     numerical = approx_fprime(point, lambda at: likelihood(at)[0], 1e-7)
     assert likelihood(point)[1]()[0] == pytest.approx(numerical, rel=1e-4)
+
+
+def test_a_known_mean_is_kept_beside_a_history():
+    study = ace.Study(ace.Design("pool", model=ace.SeparateGP(mean=lambda x: x[:, :1] * [0, 50])), pool=POOL, seed=1)
+    study.add_history({"a": X[:, 1] + 0.01, "b": X[:, 0], "outcome": X[:, 0]})
+    batch = study.ask(20)
+    x = X[batch.id.astype(int)]
+    study.tell(batch.assign(outcome=x[:, 1] + 50 * x[:, 0] * (batch.arm == "treatment") + np.sin(range(20)) / 10))
+    assert study.unit_effects().value.to_numpy() == pytest.approx(50 * X[:, 0], abs=2)
