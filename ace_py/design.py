@@ -228,11 +228,12 @@ class Design(Settings):
         aims_by_weights = self.estimand != "ate" and not (traits.assigns or traits.seeks_outcomes)
         if aims_by_weights and self.estimates_propensity and not model.is_fixed:
             warmup = 20  # Weights from fewer units send the design astray, and its interval then covers too seldom.
+        growth = traits.refit_growth if model.refit_growth is None else model.refit_growth
         return {
             "floor": 0.4 / self.parts,
             "floor_decay": traits.floor_decay,
             "warmup": warmup,
-            "refit_growth": traits.refit_growth if model.refit_growth is None else model.refit_growth,
+            "refit_growth": 0 if self.allocator.needs_batches else growth,
             "trim": 0.1,
             "c": 0.01,
             "epsilon": 0.1,

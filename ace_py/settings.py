@@ -85,6 +85,8 @@ def _consults_gp(design: "Settings") -> str | None:
 def _refits(design: "Settings") -> str | None:
     if design.outcome_model.is_fixed and not (design.estimates_propensity and _uses_propensity(design) is None):
         return "Fixed hyperparameters are never refitted"
+    if design.allocator.needs_batches:
+        return "A cohort's model is refitted as its batches come"
     return _consults_gp(design)
 
 

@@ -12,6 +12,7 @@ from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
+from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.subgroups import SubgroupEffect
@@ -142,7 +143,8 @@ class Findings:
         if (key := (estimator, scale or "difference")) not in self._effects:
             self._effects[key] = (
                 self.analysis.effects(self.level)
-                if key == ("model", "difference") and not (self.data.changed_course or self.design.family.pooled)
+                if key == ("model", "difference")
+                and not (self.data.changed_course or self.design.family.pooled or self.design.cluster)
                 else queries.effects_by(self.state, self.level, estimator, scale=scale)
             )
         return self._effects[key]
@@ -229,6 +231,7 @@ class Findings:
     @cached_property
     def left_out(self) -> tuple[Floats, Floats, Floats]:
         """Each outcome, and its mean and standard deviation as predicted from all the others."""
+        refuse_clusters(self.design, "Leaving out one outcome at a time")
         if self.analysis.inference.process.prior.absorbed:
             raise AceError("A model that supplies only draws cannot leave an outcome out.")
         rows, mean, sd = self.analysis.leave_one_out()

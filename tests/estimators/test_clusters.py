@@ -185,3 +185,10 @@ def test_a_planned_look_counts_clusters():
     effect = study.estimate(estimator="aipw")
     assert effect.df < 12 and 2 * ndtr(-abs(study.interim().z)) == pytest.approx(effect.p_value)
     assert study.estimate(estimator="model").df < 12
+
+
+def test_the_report_gives_the_estimate_that_counts_clusters(tmp_path):
+    study = finished(*pupils(8))
+    ace.report(study, tmp_path / "report.html")
+    page = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())
+    assert f"The model-based estimate averages over {study.estimate().population}" in page
