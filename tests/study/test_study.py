@@ -297,9 +297,12 @@ def test_the_past_is_seen_as_it_stood(running):
 def test_enrolment_past_the_limit_is_refused_at_once(running, monkeypatch):
     with pytest.raises(ace.AceError, match="past the limit"):
         ace.Study(ace.Design("bandit", better="higher")).ask(10**12)
-    monkeypatch.setattr(limits, "ENROLLED", 18)
+    monkeypatch.setattr(limits, "LOW_RANK", 18)
     with pytest.raises(ace.AceError, match="19 is past the limit of 18"):
         running.ask(3)
+    monkeypatch.setattr(limits, "ENROLLED", 1)
+    with pytest.raises(ace.AceError, match="await an outcome: 2 is past the limit of 1"):
+        running.ask(2)
 
 
 def test_a_contrast_that_the_design_did_not_aim_at_can_be_estimated(people, results):
