@@ -7,7 +7,6 @@ ramp over its whole range. Columns and pairs that the residuals depend on gain f
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, one_threa
 from ace_py.maths.scaling import fences
 
 ROUNDS, NEW_COLUMNS, NEW_PAIRS, PAIRED = 3, 10, 6, 8
-"""Each round refines at most so many columns, and so many pairs among the `PAIRED` columns that matter most."""
+"""Each round refines at most so many columns, and so many pairs with one of the `PAIRED` that matter most."""
 FALSE_ALARMS = 0.1
 """The chance that a round refines a column, or a pair, when the residuals are noise."""
 UPDATES = 6
@@ -202,7 +201,8 @@ class _Learner:
         for j in self._usable:
             own = alone & (score.column[score.first - 1] == j)
             size[j] = round(float((features[:, own] @ score.coefficient[own]).std()), 9)
-        return list(combinations(sorted(sorted(size, key=lambda j: -size[j])[:PAIRED]), 2))
+        leading = sorted(size, key=lambda j: -size[j])[:PAIRED]
+        return sorted({(min(j, k), max(j, k)) for j in leading for k in self._usable if j != k})
 
     def _refine(self, columns: tuple[int, ...]) -> None:
         self._refined.add(columns)

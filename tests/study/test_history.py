@@ -53,6 +53,12 @@ def test_the_score_finds_curves_and_products_and_knows_its_worth():
     assert fresh > 0.85 and fresh - 0.06 < history.explained() < fresh + 0.02  # Each fold learns from fewer rows.
 
 
+def test_the_score_finds_a_column_that_matters_only_with_another():
+    x = np.random.default_rng(0).normal(size=(1500, 40))
+    score = History.of(x[:1000, :-1], (x[:1000, 0] > 0) * x[:1000, 1] + 0.3 * x[:1000, -1]).score
+    assert np.corrcoef(score(x[1000:]), (x[1000:, 0] > 0) * x[1000:, 1])[0, 1] ** 2 > 0.8  # A sum could reach 0.5.
+
+
 def test_the_score_solves_its_ridge_regression():
     history = History.of(EARLIER[NAMES[:8]].to_numpy(), EARLIER.outcome.to_numpy())
     features, score = history.score.features(history.x), history.score
