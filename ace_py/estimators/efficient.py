@@ -130,9 +130,9 @@ class EfficientAipw:
             names,
             matrix,
             level,
-            lambda f: critical_value(1.0 * f.n, f.df, level),
+            lambda f: critical_value(f.n.astype(float), f.df, level),
         )
-        return sequence_effects(effects, 1.0 * found.n)
+        return sequence_effects(effects, found.n.astype(float))
 
     def linear(self, contrasts: Floats) -> Linear:
         found, kept = [], self._weight > 0
@@ -146,7 +146,7 @@ class EfficientAipw:
                     f"It needs {LEAST_OUTCOMES}, and has {counts[arm]}."
                 )
             fits = fits or self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES))
-            means, influences, dfs, least = map(np.array, zip(*(fits[arm] for arm in arms), strict=True))
+            means, influences, dfs, least = map(np.array, zip(*(fits[arm] for arm in arms.tolist()), strict=True))
             c = contrast[arms]
             parts = c**2 * np.maximum((influences**2).sum(axis=1), 2 * least)
             shares = parts / (parts.sum() + 1e-300) + 1e-30

@@ -114,7 +114,9 @@ def _open_effects(design: Design, data: Data) -> list[Effect]:
     """A closed arm gains no more information, so it leaves the test. Its share of the error is not passed on."""
     if not (kept := ~design.contrast_matrix[:, ~data.open_arms].any(axis=1)).any():
         raise AceError("Every planned comparison has an arm that is closed, so there is nothing left to test.")
-    effects = estimates(design, data, estimator="aipw", contrasts=dict(compress(design.contrasts.items(), kept)))
+    effects = estimates(
+        design, data, estimator="aipw", contrasts=dict(compress(design.contrasts.items(), np.ravel(kept)))
+    )
     if not all(np.isfinite(effect.se) for effect in effects):
         raise AceError("The outcomes do not yet show how much they vary, so it is too early for a look.")
     return effects

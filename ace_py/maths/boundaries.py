@@ -77,7 +77,7 @@ def _increments(total: float, times: Sequence[float]) -> list[float]:
 @lru_cache(256)
 def efficacy_bounds(times: tuple[float, ...], alpha: float = ALPHA) -> tuple[float, ...]:
     """For looks at these shares of the planned information. They take no credit for stopping for futility."""
-    paths, bounds = Paths(0.0), []
+    paths, bounds = Paths(0.0), list[float]()
     for index, (time, chance) in enumerate(zip(times, _increments(alpha, times), strict=True)):
         if index:
             paths = paths.between(times[index - 1], -np.inf, bounds[-1], time)
