@@ -175,7 +175,7 @@ class Data:
     @property
     def columns(self) -> int:
         """Those of `x` that hold covariates."""
-        return self.x.shape[1] - (self.score is not None)
+        return int(self.x.shape[1]) - (self.score is not None)
 
     def rows_since(self, revision: int, kind: str) -> list[int]:
         """The rows of the later changes of one kind, in order."""

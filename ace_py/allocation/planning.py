@@ -67,7 +67,7 @@ def _size(request: Request, rows: Ints, has_coin: bool) -> int:
     rest = 0 if has_coin and rest > UNDER_A_COIN * budget else rest
     if max(rest, request.count) < least:
         return 0
-    most = min(MOST_PLANNED, MOST_CELLS // (len(rows) * data.arms), np.count_nonzero(data.free[rows]) - 1)
+    most = min(MOST_PLANNED, MOST_CELLS // (len(rows) * data.arms), int(data.free[rows].sum()) - 1)
     return max((size for size in (rest, request.count) if least <= size <= most), default=0)
 
 

@@ -93,14 +93,15 @@ class Posterior:
         covariance = self.process.prior.cross(self._points[candidate : candidate + 1], np.array([arm]), self._points)[0]
         covariance -= (cache[:, arm * len(self.x) + candidate] @ cache)[: self._mean.size].reshape(shape)
         gain = None if self._linear is None else self._linear.gain
-        return (covariance if gain is None else covariance * gain * gain[arm, candidate]).T
+        return np.transpose(covariance if gain is None else covariance * gain * gain[arm, candidate])
 
     def effect_covariance_squared(self) -> Floats:
         """sum_k w_k cov(effect at the population's x_k, expected outcome)^2, summed over contrasts: (m, K)."""
         process, functional, cache = self.process, self._functional, self._cache[: self._rows, : self._mean.size]
         kept = self._with_units and self._with_units.updated(process, functional, cache)
         self._with_units = kept or UnitCovariance.of(process, functional, self._points, cache)
-        return (np.maximum(self._with_units.sums[-1], 0.0).reshape(self._mean.shape) * self._gain**2).T
+        squares: Floats = np.maximum(self._with_units.sums[-1], 0.0).reshape(self._mean.shape) * self._gain**2
+        return squares.T
 
     def after(self, candidate: int, arm: int, outcome: float | None = None) -> "Posterior":
         """A copy, as if this `candidate` had been run under this `arm`. The original is left as it was.

@@ -149,7 +149,9 @@ class _Learner:
         residual, score, df = self._y, None, 0.0
         for _ in range(ROUNDS):
             columns = self._notable([(j,) for j in self._usable], residual, NEW_COLUMNS)
-            pairs = [] if score is None else self._notable(self._pairs(score), residual, NEW_PAIRS)
+            pairs: list[tuple[int, ...]] = (
+                [] if score is None else self._notable(self._pairs(score), residual, NEW_PAIRS)
+            )
             if score is not None and not (columns or pairs):
                 break
             for chosen in (*columns, *pairs):
@@ -221,14 +223,14 @@ class _Learner:
         """The ridge regression and its effective number of coefficients. The penalties follow MacKay's (1992) rule."""
         (first, second, term), (column, low, high, mean) = np.array(self._features).T, np.array(self._ramps).T
         score = Score(column.astype(np.intp), low, high, mean, first, second, np.zeros(len(term)), np.zeros(len(term)))
-        gram, moment, sums = np.zeros((len(term), len(term))), np.zeros(len(term)), 0.0
         counts = np.bincount(self._group)
+        gram, moment, sums = np.zeros((len(term), len(term))), np.zeros(len(term)), np.zeros((len(counts), len(term)))
         for rows in _parts(len(self._y)):
             features = score.features(self._x[rows])
             gram += features.T @ features
             moment += self._y[rows] @ features
-            sums = sums + np.eye(len(counts))[self._group[rows]].T @ features
-        gram -= np.transpose(sums) / counts @ sums
+            sums += np.eye(len(counts))[self._group[rows]].T @ features
+        gram -= sums.T / counts @ sums
         penalties = np.array(self._penalties)
         for _ in range(UPDATES):
             score.penalty[:] = penalties[term]

@@ -55,8 +55,8 @@ class UnitCovariance:
                 if first is not None:
                     first[contrast, :, arm, rows] = block
         effects = shape[0] * len(units)
-        first = None if first is None else first.reshape(effects, sums.size)
-        return cls(loadings, whitened.reshape(len(cache), effects), first, len(cache), sums.reshape(1, -1))
+        kept = None if first is None else first.reshape(effects, sums.size)
+        return cls(loadings, whitened.reshape(len(cache), effects), kept, len(cache), sums.reshape(1, -1))
 
     def updated(self, process: Process, functional: Functional, cache: Floats) -> "UnitCovariance | None":
         """With the process's later observations, or None if it must be worked out afresh."""

@@ -369,7 +369,7 @@ def plan(
     units = engine.data.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
     weights = known_weights(design, units)
-    figures = {"effect": effect, "noise": noise, "rate": rate, "explained": explained}
+    figures: dict[str, Any] = {"effect": effect, "noise": noise, "rate": rate, "explained": explained}
     spreads = cluster_size = None
     with one_thread():
         if icc is not None:

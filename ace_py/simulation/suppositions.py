@@ -134,7 +134,7 @@ def stated_for_clusters(
     left = 1 if design.family.free_noise else 1 - checks.number("explained", explained or 0, 0.999)
     # Weighted so, the textbook's formula has the design effect of unequal clusters (Eldridge, Ashby and Kerry, 2006).
     weighted = np.average(shares, weights=weights**2)
-    scaled = {"noise": spread * (left * weighted) ** 0.5, "rate": None}
+    scaled: dict[str, Any] = {"noise": spread * (left * weighted) ** 0.5, "rate": None}
     found, by_arm = stated(design.of_clusters, clusters, weights, rng, **figures | scaled), single.spread / spread
     basis = (
         f"{single.basis.partition(', and covariates')[0]}, a correlation of {icc:g} within clusters of "
