@@ -13,7 +13,7 @@ from ace_py.maths.linalg import one_thread
 from benchmarks.markdown import table
 
 TITLE = "Times, counts and ordered levels"
-REPLICATIONS = {60: 500, 200: 250}
+REPLICATIONS = {60: 200, 200: 100}
 POPULATION, COVARIATES = 400_000, 3
 ESTIMATORS = ("model", "aipw", "ancova", "difference")
 
@@ -146,8 +146,9 @@ def section():
     return (
         f"Each trial tosses a fair coin for units with {COVARIATES} normal covariates, of which two bear on the "
         f"outcome. The truth is the unadjusted estimate from {POPULATION:,} units. There are {sizes}, so the Monte "
-        f"Carlo errors of the 95% intervals' coverage are {errors} points. A trial gives no estimate if an arm's "
-        "follow-up stops short of the horizon, or if a ratio is not finite.\n\n"
+        f"Carlo errors of the 95% intervals' coverage are {errors} points. "
+        "Rows of one size share their random numbers, so their errors go together. A trial gives no estimate if "
+        "an arm's follow-up stops short of the horizon, or if a ratio is not finite.\n\n"
         + table(["Outcome", "Scale", "n", "`model`", "`aipw`", "`ancova`", "`difference`", "No estimate"], coverage)
         + "\n\nThe next table gives the mean width on the difference scale, as a share of the unadjusted width in the "
         "same trials. In brackets are the units saved at equal width, which is one less the square of that share.\n\n"
