@@ -13,7 +13,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import Weighting
 from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.low_rank import EXACT_UP_TO, Regression
+from ace_py.maths.low_rank import EXACT_UP_TO, LowRankFit
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import guessed_prior
 from ace_py.maths.process import Process, Target
@@ -177,7 +177,7 @@ class PosteriorCache:
             prior = model_for(data, model, scaling).prior(fit["parameters"], sample)
         fitted = comparable_rows(data, known[:count])
         weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
-        process = Regression(prior, sample).process if absorbed else Process(prior, sample)
+        process = LowRankFit(prior, sample).process if absorbed else Process(prior, sample)
         if later := known[together:]:
             process.condition(scaling(data.x[later]), data.arm[later], data.response(later))
         return _Conditioned(process, scaling, weighting, data.revision, data.size, len(process), absorbed)

@@ -116,7 +116,7 @@ class LowRankPrior(Prior):
         return weights @ points, np.eye(len(weights))
 
 
-class Regression:
+class LowRankFit:
     """A sample's regression on the features, and on a level for each source. `process` holds its posterior."""
 
     def __init__(self, prior: Prior, sample: Sample) -> None:
@@ -185,7 +185,7 @@ class LowRankInference(Inference):
     """`Inference`, with each outcome's influence and leave-one-out error taken from the regression."""
 
     def _conditioned(self) -> Process:
-        self._regression = Regression(self.prior, self.sample)
+        self._regression = LowRankFit(self.prior, self.sample)
         return self._regression.process
 
     def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
