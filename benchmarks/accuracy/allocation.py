@@ -14,7 +14,7 @@ from benchmarks.real_data import ihdp
 
 TITLE = "Ratios, cohorts and clusters"
 STRATIFIED, COHORTS, FITTED, DRAWS = 200, 250, 25, 1000
-CLUSTER_TRIALS = [(12, "random", 600, 600), (12, "cohort", 600, 600), (60, "random", 600, 100)]
+CLUSTER_TRIALS = [(12, "random", 600, 600), (12, "cohort", 600, 600), (60, "random", 600, 50)]
 """Clusters, the method, the trials, and how many of those AIPW is found for."""
 CLUSTER_ESTIMATORS = ("model", "difference", "ancova", "aipw")
 
@@ -140,8 +140,8 @@ def clusters():
         "In these cluster trials no arm has any effect. Clusters have 2 members plus a log-normal number, 8 in all on "
         "average. There are two covariates of members and two of clusters, and the noise has a within-cluster "
         "correlation of 0.2. Each cell is the share of 95% intervals that exclude zero, with the median half-width. "
-        "Near 5%, the Monte Carlo error is 0.9 points. With 60 clusters AIPW is from the first 100 trials, and its "
-        "error is 2.2 points.\n\n" + table(["Clusters", "Method", "Trials", *CLUSTER_ESTIMATORS], rows)
+        "Near 5%, the Monte Carlo error is 0.9 points. With 60 clusters AIPW is from the first 50 trials, and its "
+        "error is 3 points.\n\n" + table(["Clusters", "Method", "Trials", *CLUSTER_ESTIMATORS], rows)
     )
 
 
