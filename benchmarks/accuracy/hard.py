@@ -1,4 +1,4 @@
-"""The defaults on the harder problems, beside trialists' designs with as many units and with twice as many."""
+"""The defaults on the harder problems, beside trialists' designs with twice as many units."""
 
 import numpy as np
 
@@ -45,9 +45,9 @@ def _rmse(errors):
 
 def _ours():
     found = {}
-    for kind in KINDS:
+    for kind in KEPT_ASIDE:
         results = [result for _, result in studies(kind, "ace", N, metrics=["pehe", "unit_coverage"])]
-        found[kind + " †" * (kind in KEPT_ASIDE)] = [
+        found[kind] = [
             (
                 _error(result),
                 (effect := result.looks[0].effects["model"][0]).lower <= result.looks[0].truth[0] <= effect.upper,
@@ -55,7 +55,7 @@ def _ours():
             )
             for result in results
         ]
-    found["All †"] = [study for kind in KEPT_ASIDE for study in found[f"{kind} †"]]
+    found["All"] = [study for kind in KEPT_ASIDE for study in found[kind]]
     rows = []
     for name, figures in found.items():
         errors, covered, pehe, units = np.transpose(figures)
@@ -67,10 +67,9 @@ def _ours():
 def _trialists():
     rows = []
     for method in ("minimisation", "atkinson"):
-        for n in (N, 2 * N):
-            found = [study for kind in KEPT_ASIDE for study in studies(kind, method, n, estimators="ancova")]
-            errors = [_error(result) for _, result in found], [_lasso_error(*study) for study in found]
-            rows.append([method, n, *map(_rmse, errors)])
+        found = [study for kind in KEPT_ASIDE for study in studies(kind, method, 2 * N, estimators="ancova")]
+        errors = [_error(result) for _, result in found], [_lasso_error(*study) for study in found]
+        rows.append([method, 2 * N, *map(_rmse, errors)])
     return table(["Design", "Units", "RMSE with ANCOVA", "RMSE with a lasso"], rows)
 
 
@@ -80,7 +79,7 @@ def section():
         "which five covariates drive the outcome and two the effect; `benchmarks/hard_problems.py` defines them. The "
         f"defaults assign {N} arrivals, in {len(TABLES) * REPLICATIONS} replications of each kind, and noise alone "
         "gives an RMSE of 0.10. Root PEHE is the root mean squared error of the units' own effects, whose standard "
-        "deviation is 0.5. Each figure is ± one Monte Carlo standard error, and † marks the kinds that were kept aside "
+        "deviation is 0.5. Each figure is ± one Monte Carlo standard error, and these three kinds were kept aside "
         f"while the model was chosen.\n\n{_ours()}\n\n"
-        f"These are trialists' designs on the same surfaces of the kinds marked †:\n\n{_trialists()}"
+        f"These are trialists' designs with twice the units, on the same surfaces:\n\n{_trialists()}"
     )
