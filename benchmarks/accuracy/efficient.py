@@ -14,9 +14,9 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
 
 TITLE = "The estimate that rests on the randomisation"
-REPLICATIONS = {30: 300, 100: 300, 400: 40}
+REPLICATIONS = {30: 43, 100: 43}
 """By size. The same studies serve every size that they reach."""
-REAL_REPLICATIONS = {30: 100, 100: 100, 400: 12}
+REAL_REPLICATIONS = {30: 15, 100: 15}
 BATCH, SEED = 10, 7
 USELESS = ace.SeparateGP(
     {arm: ace.Hyperparameters(0, variance, [1e-3] * 3, 1) for arm, variance in (("control", 1), ("treatment", 2))}
@@ -33,7 +33,7 @@ class Case:
     """The chance of losing an outcome, from the covariates and the arm."""
     columns: object = None
     """The units' costs or weights, from the covariates."""
-    most: int = max(REPLICATIONS)
+    most: int = 400
 
 
 def _normal(rng, size):

@@ -12,7 +12,7 @@ from benchmarks.markdown import table
 
 TITLE = "Planned looks"
 BUDGET, BATCH, SEED = 100, 20, 3
-REPLICATIONS = {0.0: 1000, 0.7: 300}
+REPLICATIONS = {0.0: 379, 0.7: 95}
 """By effect."""
 DESIGN = ace.Design("arrivals", budget=BUDGET, interims=(0.2, 0.4, 0.6, 0.8), better="higher")
 

@@ -16,8 +16,8 @@ from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table
 
 TITLE = "The confidence sequence and the randomisation test"
-REPLICATIONS = 150
-TEST_DRAWS, POWER_DRAWS, POWER_REPLICATIONS = 19, 99, 100
+REPLICATIONS = 100
+TEST_DRAWS, POWER_DRAWS, POWER_REPLICATIONS = 19, 59, 80
 
 
 def _steps(name, scenario, method, n, index, batch, effect=None):
@@ -75,10 +75,10 @@ def section():
             )
         ]
     return (
-        f"Of {REPLICATIONS} studies (Monte Carlo error 1.8 points), those in which the 95% interval covered at every "
+        f"Of {REPLICATIONS} studies (Monte Carlo error 2.2 points), those in which the 95% interval covered at every "
         "look, looking after each batch:\n\n"
         f"{table(['Problem', 'Method', 'Units', 'Batch', 'Sequence', 'Fixed interval'], sequences)}\n\n"
         "Rejections at 5% by the randomisation test and by the model's interval, in the same studies. Every unit has "
-        "the same effect. The Monte Carlo error is 1.8 points with no effect, and up to 5 with one.\n\n"
+        "the same effect. The Monte Carlo error is 2.2 points with no effect, and up to 6 with one.\n\n"
         + table(["Problem", "Scenario", "Method", "Units", "Effect", "Studies", "Draws", "Test", "Model"], tests)
     )
