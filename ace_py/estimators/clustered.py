@@ -60,7 +60,9 @@ def cluster_effects(
     shared["left_out"] = len(data.completed) - len(rows)
 
     def described(effect: Effect, low: float, high: float) -> Effect:
-        ends = {name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")}
+        ends: dict[str, Any] = {
+            name: float(np.clip(getattr(effect, name), low, high)) for name in ("value", "lower", "upper")
+        }
         return Effect(**vars(effect) | shared | ends)
 
     return list(map(described, effects, *design.family.contrast_bounds(contrasts.matrix)))
