@@ -9,6 +9,7 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.allocation.acquisitions import Acquisition
+from ace_py.allocation.base import Allocator
 from ace_py.data import Data
 from ace_py.endpoints import DETAILS, check_endpoints, checked_detail, checked_secondary
 from ace_py.errors import AceError
@@ -68,7 +69,7 @@ class Design(Settings):
                 return design, unused
             kept = {name: value for name, value in kept.items() if name not in idle}
 
-    def with_method(self, method: str | Acquisition | None, **changes: Any) -> "Design":
+    def with_method(self, method: str | Acquisition | Allocator | None, **changes: Any) -> "Design":
         """This design with another method and any other `changes`, less the settings that it then cannot use."""
         scenario = changes.pop("scenario", self.scenario)
         return self.taking(scenario, self.values | changes | {"method": method})[0]
