@@ -20,6 +20,7 @@ __all__ = [
     "JointGP",
     "Outcome",
     "Problem",
+    "Proposal",
     "SeparateGP",
     "Study",
     "__version__",
@@ -38,7 +39,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ace_py.allocation.base import Allocator
+    from ace_py.allocation.base import Allocator, Proposal
     from ace_py.design import Design
     from ace_py.estimators.base import Effect, Estimator
     from ace_py.estimators.looks import Interim
@@ -65,6 +66,7 @@ else:
         "Estimator": "estimators.base",
         "Interim": "estimators.looks",
         "Allocator": "allocation.base",
+        "Proposal": "allocation.base",
         "Outcome": "outcomes",
         "Hyperparameters": "maths.separate",
         "SeparateGP": "maths.separate",

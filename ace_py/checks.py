@@ -58,6 +58,13 @@ def names(setting: str, values: Any) -> tuple[str, ...]:
     return texts
 
 
+def labelled(values: Any) -> Any:
+    """A pandas Series that is labelled with text as a dictionary, so that it is never read by position."""
+    if hasattr(values, "iloc") and values.ndim == 1 and any(isinstance(label, str) for label in values.index):
+        return values.to_dict()
+    return values
+
+
 def for_each_arm(setting: str, values: Any, arms: Sequence[str]) -> dict[str, Any]:
     """A mapping with an entry for every arm, in the arms' order."""
     if not isinstance(values, Mapping):
@@ -73,7 +80,7 @@ MOST_IN_RATIO = 100
 
 def ratio(values: Any, arms: Sequence[str]) -> tuple[int, ...]:
     """The least whole numbers in the same proportion, from a number for each arm, in their order or by name."""
-    if isinstance(values, Mapping):
+    if isinstance(values := labelled(values), Mapping):
         values = for_each_arm("ratio", values, arms).values()
     given = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
     if len(given) != len(arms) or not all(number("Each part of ratio", each) for each in given):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ace_py.allocation.coin import TIE, favour, generator, near_best, uniform
 from ace_py.data import Data
+from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Model
@@ -52,7 +54,11 @@ class Ranking(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """A unit to enrol, and each arm's probability before the floor."""
+    """A unit to enrol, by its `row` in the data, and each arm's `probabilities` before the floor.
+
+    An allocator that draws the arms of several units together also gives each one's `arm`, counted from 0.
+    `ranking` and `record` serve the built-in methods.
+    """
 
     row: int
     probabilities: Floats
@@ -175,6 +181,37 @@ class Allocator(ABC):
     @abstractmethod
     def scores(self, request: Request, rows: Ints) -> Floats:
         """What it makes of these candidates: (m, K) where the study assigns, else (m,)."""
+
+
+def checked_proposals(allocator: Allocator, request: Request) -> list[Proposal]:
+    """Those of a user's allocator. A slip here would enrol a unit twice, or log a chance that it never had."""
+    data, proposals = request.data, allocator.propose(request)
+
+    def refusal(duty: str) -> AceError:
+        return AceError(f"{type(allocator).__name__}.propose must {duty}.")
+
+    if not (isinstance(proposals, Sequence) and proposals and all(isinstance(each, Proposal) for each in proposals)):
+        raise refusal("return a list of one or more ace.Proposal")
+    rows = [each.row for each in proposals]
+    if request.rows is None:
+        free = all(isinstance(row, Integral) and 0 <= int(row) < data.size and data.free[row] for row in rows)
+        if not free or not len(set(rows)) == len(rows) <= request.count:
+            raise refusal("name at most request.count rows, each once, where request.data.free is true")
+    else:
+        by_row, first = dict(zip(rows, proposals, strict=True)), request.rows[: len(rows)]
+        if len(first) < len(rows) or by_row.keys() != set(first):
+            raise refusal("name the first of request.rows, or the first several, each once")
+        proposals = [by_row[row] for row in first]
+    if not request.assigns:
+        return list(proposals)
+    proposals = [each._replace(probabilities=np.array(each.probabilities, float)) for each in proposals]
+    for each in proposals:
+        chances, arm = each.probabilities, each.arm
+        if chances.shape != (data.arms,) or not (chances.min() >= 0 and abs(chances.sum() - 1) < 1e-6):
+            raise refusal(f"give {data.arms} probabilities, of 0 or more, that sum to 1, and not {chances.tolist()}")
+        if arm is not None and not (isinstance(arm, Integral) and 0 <= arm < data.arms and chances[arm]):
+            raise refusal(f"give an arm from 0 to {data.arms - 1} whose probability is above 0, and not {arm!r}")
+    return proposals
 
 
 class ArmRule(Allocator):

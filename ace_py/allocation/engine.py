@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ace_py.allocation.base import Proposal, Request, WarmUp
+from ace_py.allocation.base import Proposal, Request, WarmUp, checked_proposals
 from ace_py.allocation.cache import Fit, PosteriorCache
 from ace_py.allocation.coin import draw_arm, with_floor
 from ace_py.clusters import ClusterView
@@ -80,7 +80,9 @@ class Engine:
         if self.design.cluster:
             return self._followers(rows) or self._for_new_clusters(rows, count)
         request, allocator = self._request(rows, count, self._cache), self.design.allocator
-        return (_WARM_UP if "warmup" in allocator.takes and _WARM_UP.is_needed(request) else allocator).propose(request)
+        if "warmup" in allocator.takes and _WARM_UP.is_needed(request):
+            return _WARM_UP.propose(request)
+        return checked_proposals(allocator, request) if allocator is self.design.method else allocator.propose(request)
 
     def repeatable_proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
         """`proposals`, but a plan or a close call is made on a posterior built afresh, as it is in a reopened study."""

@@ -87,9 +87,9 @@ class OwnEstimator(Estimator):
             numbers = np.array(result, dtype=float).ravel()
         except (TypeError, ValueError):
             numbers = np.empty(0)
-        if len(numbers) not in (2, 3) or not (np.isfinite(numbers[0]) and numbers[1] >= 0 and (numbers[2:] > 0).all()):
+        if len(numbers) not in (2, 3) or not (np.isfinite(numbers[0]) and numbers[1] >= 0 and (numbers[2:] >= 1).all()):
             raise AceError(
                 f"The estimator {self.name!r} must return a finite estimate, its standard error and, if it likes, "
-                f"degrees of freedom. It returned {result!r}."
+                f"degrees of freedom of 1 or more. It returned {result!r}."
             )
         return np.append(numbers, np.inf)[:3, None]

@@ -30,8 +30,8 @@ class Conditions:
             "batch": checks.number("batch", self.batch, limits.UNITS, lowest=1, whole=True),
             "delay": checks.number("delay", self.delay, limits.UNITS, whole=True),
         }
-        if isinstance(self.dropout, Mapping):
-            checked["dropout"] = {arm: checks.number("dropout", chance, 1) for arm, chance in self.dropout.items()}
+        if isinstance(by_arm := checks.labelled(self.dropout), Mapping):
+            checked["dropout"] = {arm: checks.number("dropout", chance, 1) for arm, chance in by_arm.items()}
         elif not callable(self.dropout):
             chances = [checks.number("dropout", chance, 1) for chance in np.ravel(self.dropout).tolist()]
             checked["dropout"] = chances[0] if len(chances) == 1 else chances

@@ -20,14 +20,16 @@ from ace_py.design import Design
 from ace_py.errors import AceError, AceWarning, WorkerLost
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named
+from ace_py.outcomes import Outcome
 from ace_py.plug_ins import PLUG_INS, difference, record_of
 from ace_py.progress import progress_bar
 from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication, replicate, world_for
 from ace_py.simulation.metrics import Metrics
-from ace_py.simulation.problems import AnyProblem, Arms, World
+from ace_py.simulation.problems import AnyProblem, Arms, TableProblem, World
 from ace_py.simulation.setup import estimated_by
+from ace_py.simulation.suppositions import PlanningProblem
 from ace_py.simulation.workers import Execution, Failure, run_all
 from ace_py.version import __version__
 
@@ -182,12 +184,31 @@ class Experiment:
         ]
         if len({*own, *ESTIMATORS}) < len(own) + len(ESTIMATORS):
             raise AceError(f"Each estimator of your own needs a name of its own, and these are {', '.join(own)}.")
-        if self.conditions.shifts(self.n).any() and design.family.pooled:
-            raise AceError(
-                f"Drift shifts a plain mean, which a {design.family.name} outcome does not have. Leave it out."
-            )
+        self._check_truth()
         if world := self._world(0):
             self.conditions.dropout_chances(design, world.units.x)
+
+    def _check_truth(self) -> None:
+        """Refuses what would be scored against a truth that the simulation does not know."""
+        family, problem, drifts = self.design.family, self.problem, self.conditions.shifts(self.n).any()
+        if drifts and family.pooled:
+            raise AceError(f"Drift shifts a plain mean, which a {family.name} outcome does not have. Leave it out.")
+        fixed = type(problem) is TableProblem and problem.means is None
+        if fixed and "unit_coverage" in self.metrics:
+            raise AceError(
+                f"unit_coverage is about expected effects, and the table {problem.name!r} has only outcomes, with "
+                "their noise. Give its means too, or leave the metric out."
+            )
+        if self.design.cluster and (names := sorted(self.metrics.keys() & {"pehe", "unit_coverage"})):
+            raise AceError(f"A cluster trial gives no effects for single units, so leave out {names[0]}.")
+        kind = type(family)
+        if family.pooled or kind.response is Outcome.response or kind.draw is not Outcome.draw:
+            return
+        if drifts or (not fixed and (kind.expected is Outcome.expected or type(problem) is PlanningProblem)):
+            raise AceError(
+                f"{kind.__name__} has a response of its own, so it needs a draw of its own to be simulated. Write one "
+                "that gives outcomes whose expected responses are the means that it is given."
+            )
 
     def groups(self) -> list[range]:
         """The replications of each task."""

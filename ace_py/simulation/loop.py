@@ -188,6 +188,8 @@ def replicate(
     rows = np.array(list(data.enrolled))
     arms = data.arm[rows] if design.assigns or world.natural_arm is None else world.natural_arm[rows]
     means = world.means[rows]
+    if (shifts := conditions.shifts(n)[:, None]).any():  # Arms that drift to a bound no longer differ.
+        means = np.clip(means, *(bound - shifts for bound in design.family.bounds))
     gains = design.sign * means
     return Replication(rows, arms, taken, total_effect(means, arms), gains.max(axis=1) - gains[np.arange(n), arms])
 

@@ -1,7 +1,8 @@
 """What a simulated study is judged by, beside its estimate. Each metric is worked out only if it is asked for."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,11 @@ class Finished:
     """The estimand's, which sum to 1: (m,)."""
     true_means: Floats
     """(m, K)."""
+
+    def copy(self) -> "Finished":
+        """For a user's metric, whose arithmetic in place must reach no other figure."""
+        own = ("effects", "truth", "x", "weights", "true_means")
+        return replace(self, **{name: deepcopy(getattr(self, name)) for name in own})
 
     @property
     def true_effects(self) -> Floats:
@@ -112,7 +118,7 @@ def measure(metrics: Metrics, study: Finished) -> dict[str, list[float]]:
     found, count = {}, len(study.design.contrasts)
     for name, metric in metrics.items():
         if metric is not None:
-            values = np.ravel(metric(study))
+            values = np.ravel(metric(study if name in METRICS else study.copy()))
             if values.dtype.kind not in "fiub" or len(values) not in (1, count) or not np.isfinite(values).all():
                 raise AceError(f"The metric {name!r} must return one finite number, or one for each contrast.")
             found[name] = np.broadcast_to(values, count).astype(float).tolist()

@@ -239,7 +239,10 @@ class TableProblem:
             means = family.response(values, np.arange(len(values)) % arms).reshape(-1, arms)
             return World(units, means[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
         if self.means is None:
-            return World(units, self.outcomes[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
+            outcomes = self.outcomes[rows]
+            arms = np.arange(len(rows) * len(self.arms)) % len(self.arms)
+            means = family.response(outcomes.reshape(len(arms), -1), arms).reshape(len(rows), -1)
+            return World(units, means, outcomes, natural_arms(rng, units), history=history)
         means, residuals = self.means[rows], self.outcomes - self.means
 
         def noise() -> Floats:
@@ -249,7 +252,8 @@ class TableProblem:
                 return np.asarray(rng.choice(centred, len(rows)))
             return np.asarray(centred[rows] * rng.choice([-1, 1], cluster.max() + 1)[cluster[rows], None])
 
-        return World(units, means, family.draw(rng, means, noise), natural_arms(rng, units), history=history)
+        outcomes = family.draw(rng, means, noise)
+        return World(units, family.expected(means), outcomes, natural_arms(rng, units), history=history)
 
 
 AnyProblem = Problem | TableProblem

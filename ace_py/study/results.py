@@ -98,6 +98,13 @@ def check_cells(table: Table, endpoint: Endpoint, values: Floats, place: int, gi
         cell = "an empty cell" if math.isnan(values[row, place]) else f"{values[row, place]:g}"
         wanted = family.name if len(family.columns) == 1 else f"a valid {family.columns[place]} here"
         raise table.error(row, endpoint.columns[place], f"{cell} is not {wanted}. {family.advice}".strip())
+    if place == len(family.columns) - 1 and not family.pooled:  # A user's type may take a logarithm, or divide.
+        rows = np.flatnonzero(given & ~np.isnan(values).any(axis=1))
+        with np.errstate(all="ignore"):
+            responses = family.response(values[rows], np.zeros(len(rows), np.intp)) if len(rows) else np.empty(0)
+        for row in rows[~np.isfinite(responses)][:1].tolist():
+            problem = f"{type(family).__name__}.response gives no finite number for this result. {family.advice}"
+            raise table.error(row, endpoint.columns[place], problem.strip())
 
 
 def is_later(table: Table, position: int, id: str, endpoint: Endpoint, new: Result, old: Result) -> bool:

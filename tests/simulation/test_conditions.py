@@ -195,3 +195,36 @@ def test_the_paper_gets_no_verdict_from_few_runs_or_from_chance():
     assert verdict(np.zeros(3), theirs, 18) == "too few runs"
     assert {verdict(rng.normal(size=10) ** 2, theirs, 18) for _ in range(18)} == {"agrees"}
     assert [verdict(scale * theirs, theirs, 18) for scale in (0.1, 10)] == ["better", "worse"]
+
+
+def test_a_series_is_read_by_the_arms_names():
+    dropout, ratio = {"treatment": 0.5, "control": 0.0}, {"treatment": 2, "control": 1}
+    by_name = simulated(methods="random", dropout=dropout, ratio=ratio).records()
+    series = simulated(methods="random", dropout=pd.Series(dropout), ratio=pd.Series(ratio)).records()
+    assert series[0]["mean"] == by_name[0]["mean"]
+
+
+def test_a_metric_that_works_in_place_changes_no_other_figure():
+    def careless(study):
+        for array in (study.truth, study.true_means, study.weights, study.unit_effects.value):
+            array *= 0
+        return 1
+
+    clean, after = (simulated(methods="random", metrics=each).records()[0] for each in (["pehe"], [careless, "pehe"]))
+    assert (after["rmse"], after["pehe"]) == (clean["rmse"], clean["pehe"])
+
+
+def test_arms_that_have_drifted_to_a_bound_cost_no_regret():
+    result = simulated(
+        "bandit", ace.bernoulli_arms([0.1, 0.5]), methods="uniform", drift=lambda time: 1.0 * (time > 0.5)
+    )
+    regret = result.runs[0].replications[0].regret
+    assert regret[:13].max() == pytest.approx(0.4)
+    assert not regret[13:].any()
+
+
+def test_unit_coverage_needs_a_tables_means():
+    x = np.linspace(0, 1, 30)
+    table = ace.table_problem({"id": range(30), "x": x, "a": x**2, "b": 2 * x}, ["a", "b"])
+    with pytest.raises(ace.AceError, match="Give its means"):
+        simulated(problem=table, metrics="unit_coverage")
