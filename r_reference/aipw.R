@@ -37,7 +37,9 @@ candidate_terms <- function(columns) {
   steps <- lapply(graded, function(column) outer(column, stats::quantile(column, 1:3 / 4, na.rm = TRUE), `>`))
   d <- if (ncol(linear) <= 10) ncol(linear) else 0
   products <- lapply(seq_len(d), function(j) linear[, j] * linear[, j:d, drop = FALSE])
-  unit_columns(do.call(cbind, c(list(linear), steps, products)))
+  terms <- unit_columns(do.call(cbind, c(list(linear), steps, products)))
+  bars <- ifelse(seq_len(ncol(terms)) <= ncol(linear), 2 * log(ncol(linear)) + 1, 2 * log(ncol(terms)) + 2)
+  structure(terms, bars = bars)
 }
 
 # Forward selection of the terms that predict who is `seen` in each arm, or the residuals of those seen.
@@ -54,25 +56,26 @@ selected_terms <- function(terms, seen, residual, weight, cluster) {
   most <- min(min(colSums(rowsum(seen, cluster) > 0)) %/% 8 + 1, 20, ncol(terms))
   while (length(chosen) < most) {
     scaled <- cbind(residual / max(abs(residual), 1e-300))
-    both <- c(score(seen, rep(1, nrow(seen)), sqrt(weight)), score(scaled, seen > 0, sqrt(weight) * (rowSums(seen) > 0)))
-    evidence <- apply(matrix(both, ncol(terms)), 1, max, na.rm = TRUE)
-    if (max(evidence) <= 2 * log(ncol(terms)) + 2) break
+    known <- rowSums(seen) > 0
+    both <- c(score(seen, rep(1, nrow(seen)), sqrt(weight)), score(scaled, seen > 0, sqrt(weight) * known))
+    evidence <- apply(matrix(both, ncol(terms)), 1, max, na.rm = TRUE) / attr(terms, "bars")
+    if (max(evidence) <= 1) break
     chosen <- c(chosen, which.max(evidence >= max(evidence) * (1 - 1e-9)))
   }
   terms[, chosen, drop = FALSE]
 }
 
-# The intercept of a weighted ridge regression of one arm's residuals on the centred terms, with its HC2 variance.
+# The intercept of a weighted ridge regression of one arm's residuals on the centred terms, with its variance.
 calibrated <- function(terms, base, residual, weight, cluster) {
   design <- cbind(1, sweep(terms, 2, colSums(weight * terms) / sum(weight)))
-  ridge <- diag(c(0, rep(sum(base^2) / sum(base), ncol(terms))), ncol(design))
+  ridge <- diag(c(0, rep(sum(base^2) / sum(base) / 2, ncol(terms))), ncol(design))
   solver <- solve(crossprod(design, base * design) + ridge, t(base * design))
   g <- solver[1, ]
-  leverage <- pmin(rowsum(rowSums(design * t(solver)), cluster), 0.9)
+  room <- 1 - pmin(rowsum(cbind(rowSums(design * t(solver)), base / sum(base)), cluster), 0.9)
   shares <- rowsum(g^2, cluster)
   c(
     value = sum(g * residual),
-    variance = sum(rowsum(g * (residual - design %*% solver %*% residual), cluster)^2 / (1 - leverage)),
+    variance = sum(rowsum(g * (residual - design %*% solver %*% residual), cluster)^2 * room[, 2] / room[, 1]^2),
     df = max(sum(shares)^2 / sum(shares^2) * (1 - ncol(design) / sum(rowsum(base, cluster) > 0)), 1)
   )
 }
@@ -100,6 +103,7 @@ efficient_aipw <- function(units, contrast, tuned, binary) {
 # The confidence sequence's 95% half-width: the t at which the normal mixture over effect sizes reaches 20.
 sequence_reach <- function(found) {
   shrunk <- 12.5 / (found$n + 12.5)
-  excess <- function(t) log(shrunk) / 2 + (found$df + 1) / 2 * log((found$df + t^2) / (found$df + shrunk * t^2)) - log(20)
+  d <- found$df
+  excess <- function(t) log(shrunk) / 2 + (d + 1) / 2 * log((d + t^2) / (d + shrunk * t^2)) - log(20)
   if (excess(1e8) < 0) Inf else stats::uniroot(excess, c(0, 1e8), tol = 1e-13)$root * sqrt(found$variance)
 }

@@ -81,6 +81,6 @@ unadjusted <- function(found, arm, contrast) {
   terms <- (contrast[arm] * found$influence)^2
   list(
     value = sum(contrast * found$value[match(seq_along(contrast), arm)]), variance = sum(terms),
-    df = min(max(sum(terms)^2 / sum(terms^2), 3), length(arm))
+    df = max(min(sum(terms)^2 / sum(terms^2), length(arm) / 3), 3)
   )
 }

@@ -21,7 +21,7 @@ from validation import session
 from validation.checks import CLIMB, Check, compare
 
 CLIMB_TOLERANCE = 0.1
-"""In log posterior, as docs/method.md states it."""
+"""In log posterior, as docs/validation.md states it."""
 RUNS: list[dict[str, Any]] = [
     {"scenario": "pool"},
     {"scenario": "pool", "outcome_type": "binary"},

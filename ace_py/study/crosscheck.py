@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT
+from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT, Scoring
 from ace_py.allocation.cache import PosteriorCache
 from ace_py.allocation.engine import Engine
 from ace_py.data import Data
@@ -36,11 +36,12 @@ from ace_py.maths.terms import Terms, TermSearch
 from ace_py.outcomes import Count, LogHazardRatio, Ordinal, Outcome, SurvivalAtHorizon, TimeToEvent
 from ace_py.sources import sources_of, with_contrasts
 from ace_py.study.events import State
+from ace_py.tables.history import history_of
 
 Part = dict[str, Any]
 
-MOST_OUTCOMES = 2000
-"""The reference forms whole matrices, and takes minutes beyond this."""
+MOST_OUTCOMES, MOST_HISTORY = 2000, 20_000
+"""The reference forms whole matrices, and takes minutes beyond these."""
 SOME = 200
 """Units at which predictions and scores are compared."""
 
@@ -85,14 +86,21 @@ def case_of(state: State) -> dict[str, Part]:
             for number, question in enumerate(questions, 1):
                 details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
                 name = ", ".join([estimator, *details, *[f"comparison {number}"] * (len(questions) > 1)])
-                plain = estimator == "difference" and not np.ptp(question.data.source[question.data.completed])
-                if question.data.family.pooled and (estimator == "model" or (plain and design.cluster is None)):
+                sources = np.ptp(question.data.source[question.data.completed])
+                plain = estimator == "difference" and not (sources or design.cluster or design.strata)
+                if question.data.family.pooled and (estimator == "model" or plain):
                     add(name if plain else f"{name}'s pseudo-outcomes", pseudo_part, question, plain)
                     if plain:
                         continue
                 add(name, _PARTS[estimator], question)
-    if data.completed and design.allocator in (*FOR_PRECISION.values(), *FOR_TOTAL_EFFECT.values()):
+    if (
+        data.completed
+        and isinstance(design.allocator, Scoring)
+        and design.method in [*FOR_PRECISION, *FOR_TOTAL_EFFECT]
+    ):
         add("scores", scores_part, state.engine, _some(np.flatnonzero(data.free), data.completed))
+    if data.score is not None:
+        add("history", history_part, state)
     if not case:
         raise AceError(f"There is nothing for R to check. {reasons[0]}")
     return case
@@ -259,6 +267,16 @@ def pseudo_part(question: Question, unadjusted: bool) -> Part:
     }
 
 
+def history_part(state: State) -> Part:
+    """The prognostic score, whose ramps and penalties R takes as given."""
+    history, data = history_of(state.history, state.roster.schema), state.data
+    assert data.score is not None
+    _check_limit(len(history.y), MOST_HISTORY, "units of history")
+    x = data.x[_some(np.arange(data.size))]
+    past = {"x": history.x, "y": history.y, "group": history.group, "score": data.score.settings()}
+    return past | {"kind": "history", "units": x[:, :-1], "ours": {"prognostic score": x[:, -1]}}
+
+
 _PARTS: dict[str, Callable[[Question], Part]] = {
     "model": model_part,
     "aipw": aipw_part,
@@ -281,8 +299,12 @@ def _outcomes(question: Question, rows: Ints) -> Part:
 
 
 def _check_size(data: Data) -> None:
+    _check_limit(len(data.completed), MOST_OUTCOMES, "outcomes")
+
+
+def _check_limit(count: int, most: int, what: str) -> None:
     try:
-        check_limit(len(data.completed), MOST_OUTCOMES, "outcomes for the reference in R")
+        check_limit(count, most, f"{what} for the reference in R")
     except AceError as reason:
         raise _Unchecked(reason) from None
 

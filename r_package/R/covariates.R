@@ -37,7 +37,7 @@ as_indicators <- function(column, levels, name) {
   }
   codes <- match(as.character(column), levels)
   if (length(new <- column[is.na(codes) & !is.na(column)])) {
-    refuse("`", name, "` has the value ", new[1], ", which the first draw lacked. Make it a factor with all its levels.")
+    refuse("`", name, "` has the value ", new[1], ", unlike the first draw. Make it a factor with all its levels.")
   }
   if (length(levels) > 2) outer(codes, seq_along(levels), `==`) + 0 else codes - 1
 }

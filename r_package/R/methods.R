@@ -12,8 +12,8 @@
 #' @return `summary()` gives a list of the `status` and the `estimates`; `coef()` a named vector of effects; and
 #'   `confint()` and `vcov()` matrices. `nobs()` counts the outcomes that the estimate used. `fitted()` and
 #'   `residuals()` are the model's, for each of its outcomes under the unit's own arm, named by id. `as.data.frame()`
-#'   gives the enrolled units with their arms, outcomes and covariates, and `augment()` adds `.fitted` and `.resid`; with
-#'   `newdata` it adds each arm's expected outcome. `tidy()` and `glance()` give data frames with broom's column names.
+#'   gives the enrolled units with their arms, outcomes and covariates, and `augment()` adds `.fitted` and `.resid`;
+#'   with `newdata` it adds each arm's expected outcome. `tidy()` and `glance()` give broom's data frames.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
 #' batch <- ace_ask(study, 20)

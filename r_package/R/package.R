@@ -40,12 +40,12 @@
 #'
 #' @section Estimators, metrics and estimands:
 #' A function `estimator(units)` goes wherever an estimator's name does. `units` is a list for the two arms of a
-#' contrast: the standardised covariates `x`, `treated`, the outcomes `y`, and each unit's `probability` of treatment. It
-#' returns the estimate, its standard error and, if it likes, degrees of freedom.
+#' contrast: the standardised covariates `x`, `treated`, the outcomes `y`, and each unit's `probability` of treatment.
+#' It returns the estimate, its standard error and, if it likes, degrees of freedom.
 #'
-#' A function `metric(study)` goes in a simulation's `metrics`, and returns one number, or one for each contrast. `study`
-#' has the estimate's `value`, `se`, `lower`, `upper` and `truth`; the population's `x`, `weights`, `true_means` and
-#' `true_effects`; and the functions `means()` and `unit_effects()`, which give the model's.
+#' A function `metric(study)` goes in a simulation's `metrics`, and returns one number, or one for each contrast.
+#' `study` has the estimate's `value`, `se`, `lower`, `upper` and `truth`; the population's `x`, `weights`, `true_means`
+#' and `true_effects`; and the functions `means()` and `unit_effects()`, which give the model's.
 #'
 #' An `estimand` may be a function that turns propensities into weights. To name any of these functions, put it in a
 #' named list: `metrics = list("pehe", worst = f)`.

@@ -51,7 +51,8 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
     history = as_outcomes(history, "history", events), effect = effect, icc = icc, estimator = estimator,
     censoring = in_order(censoring, arms, "censoring"), dropout = in_order(dropout, arms, "dropout"),
     batch = batch, delay = delay, drift = drift,
-    noise = noise, rate = unname(rate), explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
+    noise = noise, rate = unname(rate), explained = explained, scenario = scenario, n = several(n),
+    simulate_to = simulate_to,
     power = power, width = width, level = level, replications = replications,
     categorical = as_names(categorical, "categorical"), real = several(real), seed = run_seed(seed, resume)
   )

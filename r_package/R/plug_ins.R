@@ -119,12 +119,13 @@ function_kinds <- c(
 with_callbacks <- function(arguments) {
   for (name in intersect(names(arguments), names(function_kinds))) {
     value <- arguments[[name]]
-    if (endsWith(name, "s") && !is.null(value) && !is.list(value)) value <- arguments[[name]] <- c(list(), unname(value))
+    plural <- endsWith(name, "s")
+    if (plural && !is.null(value) && !is.list(value)) value <- arguments[[name]] <- c(list(), unname(value))
     if (is.function(value)) arguments[[name]] <- callback(value, "own", function_kinds[[name]])
     if (is.list(value) && !is.object(value) && any(vapply(value, is.function, NA))) {
       labels <- make.unique(sub("^$", "own", paste0(names(value), character(length(value)))), "_")
       listed <- unname(Map(callback, value, labels, function_kinds[[name]]))
-      arguments[[name]] <- if (endsWith(name, "s")) listed else listed[[1]]
+      arguments[[name]] <- if (plural) listed else listed[[1]]
     }
   }
   arguments

@@ -20,6 +20,7 @@
 #' @param data A data frame.
 #' @param outcomes The columns of outcomes, one for each arm.
 #' @param events For times to an event, each arm's column that is 1 for the event and 0 for censoring.
+#' @param exposures For counts, each arm's column of exposures.
 #' @param censoring The chance that follow-up ends before the horizon, or one for each arm.
 #' @param dispersion The coefficient of variation of the times to an event, or of the units' rates of a count.
 #' @param history A number of earlier units for each study to learn from; or a function of no arguments that draws a
@@ -68,17 +69,20 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
                               missing = NULL, real = NULL, cluster = NULL, levels = NULL, horizon = NULL,
-                              events = NULL) {
-  if (is.character(means)) means <- in_order(means, names(outcomes), "means")
-  events <- as_names(if (is.character(events)) in_order(events, names(outcomes), "events") else events, "events")
+                              events = NULL, exposures = NULL) {
+  by_outcome <- function(own, name) as_names(if (is.character(own)) in_order(own, names(outcomes), name) else own, name)
+  means <- by_outcome(means, "means")
+  events <- by_outcome(events, "events")
+  exposures <- by_outcome(exposures, "exposures")
   outcomes <- as_names(outcomes, "outcomes")
-  means <- as_names(means, "means")
-  covariates <- expand_dot(covariates, data, unlist(c(outcomes, means, propensity, weights, cost, id, cluster, events)))
+  taken <- unlist(c(outcomes, means, propensity, weights, cost, id, cluster, events, exposures))
+  covariates <- expand_dot(covariates, data, taken)
   checked("ace_py:table_problem", list(
     data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
     outcome_type = outcome_type, id = id, name = name, missing = several(missing), real = several(real),
-    cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events
+    cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events,
+    exposures = exposures
   ))
 }
 

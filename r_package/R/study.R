@@ -49,7 +49,7 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
                       categorical = NULL, real = NULL) {
   if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
   settings <- c(list(scenario = scenario), mget(names(setting_shapes)))
-  method <- as_method(settings$method, match.call()[["method"]])
+  method <- as_method(settings$method, substitute(method))
   study <- new_study(method, settings$propensity, settings$model, settings$estimand)
   settings["method"] <- list(study$plug_ins$method)
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity

@@ -33,12 +33,12 @@ so. For an outcome model in R see \code{\link[=ace_problem]{ace_problem()}}, and
 \section{Estimators, metrics and estimands}{
 
 A function \code{estimator(units)} goes wherever an estimator's name does. \code{units} is a list for the two arms of a
-contrast: the standardised covariates \code{x}, \code{treated}, the outcomes \code{y}, and each unit's \code{probability} of treatment. It
-returns the estimate, its standard error and, if it likes, degrees of freedom.
+contrast: the standardised covariates \code{x}, \code{treated}, the outcomes \code{y}, and each unit's \code{probability} of treatment.
+It returns the estimate, its standard error and, if it likes, degrees of freedom.
 
-A function \code{metric(study)} goes in a simulation's \code{metrics}, and returns one number, or one for each contrast. \code{study}
-has the estimate's \code{value}, \code{se}, \code{lower}, \code{upper} and \code{truth}; the population's \code{x}, \code{weights}, \code{true_means} and
-\code{true_effects}; and the functions \code{means()} and \code{unit_effects()}, which give the model's.
+A function \code{metric(study)} goes in a simulation's \code{metrics}, and returns one number, or one for each contrast.
+\code{study} has the estimate's \code{value}, \code{se}, \code{lower}, \code{upper} and \code{truth}; the population's \code{x}, \code{weights}, \code{true_means}
+and \code{true_effects}; and the functions \code{means()} and \code{unit_effects()}, which give the model's.
 
 An \code{estimand} may be a function that turns propensities into weights. To name any of these functions, put it in a
 named list: \code{metrics = list("pehe", worst = f)}.

@@ -41,7 +41,8 @@ ace_table_problem(
   cluster = NULL,
   levels = NULL,
   horizon = NULL,
-  events = NULL
+  events = NULL,
+  exposures = NULL
 )
 
 ace_gaussian_arms(means, sd = 1, names = base::names(means))
@@ -105,6 +106,8 @@ far from the rest of its column is refused until it is declared in \code{missing
 \item{cluster}{The column that names each unit's cluster, which is assigned whole.}
 
 \item{events}{For times to an event, each arm's column that is 1 for the event and 0 for censoring.}
+
+\item{exposures}{For counts, each arm's column of exposures.}
 
 \item{sd}{One standard deviation, or one for each arm.}
 

@@ -75,8 +75,8 @@ expected outcome under each arm.}
 \code{summary()} gives a list of the \code{status} and the \code{estimates}; \code{coef()} a named vector of effects; and
 \code{confint()} and \code{vcov()} matrices. \code{nobs()} counts the outcomes that the estimate used. \code{fitted()} and
 \code{residuals()} are the model's, for each of its outcomes under the unit's own arm, named by id. \code{as.data.frame()}
-gives the enrolled units with their arms, outcomes and covariates, and \code{augment()} adds \code{.fitted} and \code{.resid}; with
-\code{newdata} it adds each arm's expected outcome. \code{tidy()} and \code{glance()} give data frames with broom's column names.
+gives the enrolled units with their arms, outcomes and covariates, and \code{augment()} adds \code{.fitted} and \code{.resid};
+with \code{newdata} it adds each arm's expected outcome. \code{tidy()} and \code{glance()} give broom's data frames.
 }
 \description{
 R's usual methods for a study

@@ -15,9 +15,10 @@ r_cmd("check", "--no-manual", list.files(pattern = "[.]tar[.]gz$"))
 writeLines(utils::tail(grep("^\\[ FAIL", readLines("acecausal.Rcheck/tests/testthat.Rout"), value = TRUE), 1))
 if (any(grepl("^Status:.*WARNING", readLines("acecausal.Rcheck/00check.log")))) stop("R CMD check gave a warning.")
 
-# lintr looks up the package's own functions in the copy that the check installed.
-.libPaths(c(file.path(work, "acecausal.Rcheck"), .libPaths()))
-lints <- lintr::lint_dir(file.path(root, "r_package"))
+# The check installed from the archive. The manual runs on a copy from a clone, where lintr also looks up functions.
+source(file.path(root, "r_package", "tools", "install.R"))
+.libPaths(c(install_without_links(root, work), .libPaths()))
+lints <- Filter(length, lapply(file.path(root, "r_package", c("R", "tests", "tools")), lintr::lint_dir))
 if (length(lints)) {
   print(lints)
   quit(status = 1)

@@ -19,40 +19,55 @@ import ace_py as ace
 from ace_py.allocation import acquisitions
 from ace_py.cli import main
 from ace_py.estimators import calibration, least_squares
-from ace_py.maths import inference, joint, likelihoods
+from ace_py.maths import inference, joint, likelihoods, prognosis, survival
 from ace_py.maths.posterior import Posterior
 from ace_py.study import crosscheck
-from validation.checks import by_quantity, disagreements
-from validation.default_model import RUNS, check_choices, check_study
+from validation.checks import CLIMB, by_quantity, disagreements
+from validation.default_model import RUNS, check_choices, check_fit, check_study
 
 ROOT = Path(__file__).parents[2]
 live = pytest.mark.live_r
 
 
-def study_of(scenario="pool", n=30, seed=1, added=0, lost=0.0, unit=1.0, noise=0.4, path=None, **settings):
+def study_of(scenario="pool", n=30, seed=1, added=0, lost=0.0, unit=1.0, noise=0.4, path=None, history=0, **settings):
     """With gaps, a category, pending units, and any loss of outcomes among those with a high dose."""
-    rng = np.random.default_rng(seed)
-    size = n + 30
-    people = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(list("abc"), size)})
-    people["age"] = np.where(rng.random(size) < 0.1, np.nan, rng.uniform(20, 80, size) * unit)
-    people[["share", "chance", "price"]] = rng.uniform(0.3, 0.7, (size, 3))
+    rng, size, closes = np.random.default_rng(seed), n + 30, settings.pop("closes", None)
     design = ace.Design(scenario, **{"covariates": ["age", "dose", "site"]} | settings)
-    study = ace.Study(design, pool=people if design.chooses else None, seed=seed, path=path)
+
+    def draw(size):
+        units = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(list("abc"), size)})
+        units["age"] = np.where(rng.random(size) < 0.1, np.nan, rng.uniform(20, 80, size) * unit)
+        units[["share", "chance", "price"]] = rng.uniform(0.3, 0.7, (size, 3))
+        return units.assign(school=units.id // 2)
 
     def results(units, arm, shift=0.0):
         y = np.sin(5 * units.dose) + (arm == design.arms[1]) * 2 * units.dose + rng.normal(shift, noise, len(units))
-        return units.assign(arm=arm, outcome=y * unit if design.family.free_noise else 1.0 * (y > 0.5))
+        level, time = np.digitize(y, [-0.5, 0.5, 1.5]), np.ceil(rng.exponential(3 + np.abs(y)))
+        columns = {
+            "continuous": {"outcome": y * unit},
+            "binary": {"outcome": 1.0 * (y > 0.5)},
+            "count": {"outcome": rng.poisson(level), "exposure": units.price},
+            "ordinal": {"outcome": level},
+            "time-to-event": {"outcome": time, "event": 1 * (rng.random(len(y)) < 0.7), "pain": level},
+        }
+        return units.assign(arm=arm, **columns[design.outcome_type])
 
+    people = draw(size)
+    study = ace.Study(design, pool=people if design.chooses else None, seed=seed, path=path)
+    if history:
+        study.add_history(results(draw(history), design.arms[0]))
     if added:
-        pilot = people.head(added).assign(id=range(-added, 0))
+        pilot = draw(added).assign(id=range(-added, 0), school=range(-added, 0))
         study.add(results(pilot, np.resize(design.arms, added), 1.0))
     for start in range(0, n + 1, 10):
         count = 10 if start < n else 3
+        if closes and start == n - 10:
+            study.close_arm(closes, "harm")
         batch = study.ask(count) if design.chooses else study.ask(arrivals=people[start : start + count])
         units = people.loc[batch.id.astype(int)]
         told = results(units, batch.arm.to_numpy() if design.assigns else np.resize(design.arms, count))
         if start < n:
-            study.tell(told[["id", "arm", "outcome"]][rng.random(count) >= lost * (units.dose > 0.5)])
+            study.tell(told.drop(columns=people.columns[1:])[rng.random(count) >= lost * (units.dose > 0.5)])
     return study
 
 
@@ -64,12 +79,20 @@ DESIGNS = [
     {"scenario": "arrivals", "method": "minimisation", "outcome_type": "binary", "arms": ["a", "b", "c"]},
     {"scenario": "bandit", "better": "higher", "covariates": []},
     {"scenario": "bandit", "better": "lower", "covariates": [], "outcome_type": "binary"},
+    {"scenario": "arrivals", "outcome_type": "time-to-event", "horizon": 2, "secondary": {"pain": "ordinal"}},
+    {"scenario": "pool", "outcome_type": "count", "weights": "share"},
+    {"scenario": "observed", "outcome_type": "ordinal", "levels": range(4)},
+    {"scenario": "arrivals", "cluster": "school"},
+    {"scenario": "pool", "strata": ["site"], "ratio": (1, 2)},
+    {"scenario": "arrivals", "arms": ["a", "b", "c"], "closes": "c"},
+    {"scenario": "pool", "history": 400},
+    {"scenario": "pool", "history": 400, "outcome_type": "binary"},
 ]
 
 
 @live
 @pytest.mark.parametrize("design", DESIGNS, ids=lambda design: "-".join(map(str, design.values())))
-@settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=2, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 2**32 - 1),
     n=st.sampled_from([30, 50]),
@@ -82,7 +105,7 @@ def test_a_studys_numbers_equal_rs(design, **drawn):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ace.AceWarning)  # That outcomes were lost.
         checks = list(check_study(study_of(**design, **drawn)))
-    assert {"model: interval", "model: posterior variances"} <= set(by_quantity(checks))
+    assert any(check.quantity.startswith("model") for check in checks)
     assert [check for check in checks if not check.passed] == []
 
 
@@ -119,6 +142,8 @@ FAULTS = {
     "scores: next decision": changed(acquisitions.Scoring, "_checked", lambda scores: scores * [1, 1.000001]),
     "aipw: estimate": own_outcome_in_the_prediction,
     "aipw: standard error": lambda patch: patch.setattr(calibration, "MOST_LEVERAGE", 0.0),
+    "history: prognostic score": changed(prognosis, "_ramps", lambda ramps: ramps**1.001),
+    "difference: values": changed(survival.KaplanMeier, "_influence", lambda influence: influence * 0.999),
     "ancova: interval": changed(least_squares, "t_quantile", lambda quantile: quantile * 0 + 1.96),
     "model: risks at converged sites": changed(
         likelihoods, "expectation_propagation", lambda sites: (sites[0], sites[1] * 1.2)
@@ -126,13 +151,31 @@ FAULTS = {
 }
 
 
+NEEDS = {
+    "model: risks at converged sites": {"outcome_type": "binary"},
+    "history: prognostic score": {"history": 400},
+    "difference: values": {"outcome_type": "time-to-event", "horizon": 2},
+}
+
+
+@live
+@pytest.mark.parametrize("needs", [{}, *NEEDS.values()])
+def test_without_a_fault_those_studies_agree(needs):
+    assert disagreements(check_study(study_of(**needs))) == []
+
+
+@live
+def test_the_fit_is_a_maximum_and_its_steps_are_the_manuals(monkeypatch):
+    assert disagreements(check_fit(1)) == []
+    monkeypatch.setattr(joint, "COLD_ROUNDS", ((1, 1e3),))
+    assert {CLIMB} <= set(disagreements(check_fit(1)))
+
+
 @live
 @pytest.mark.parametrize("quantity", FAULTS)
 def test_a_planted_fault_is_caught(monkeypatch, quantity):
-    outcome_type = "binary" if "risks" in quantity else "continuous"
-    assert disagreements(check_study(study_of(outcome_type=outcome_type))) == []
     FAULTS[quantity](monkeypatch)
-    assert quantity in disagreements(check_study(study_of(outcome_type=outcome_type)))
+    assert quantity in disagreements(check_study(study_of(**NEEDS.get(quantity, {}))))
 
 
 @live

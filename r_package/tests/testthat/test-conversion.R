@@ -193,7 +193,7 @@ test_that("row numbers are not the ids of arrivals to a stored study, nor of uni
   expect_warning(batch <- ace_ask(study, named), "row names are the ids")
   expect_identical(batch$id, c("ann", "bob"))
   pool <- data.frame(subject = c(87, 111, 48, 9), age = c(30, 40, 50, 60))
-  for (units in list(pool, pool[4:1, ])) expect_refusal(suppressWarnings(ace_study("pool", units)), "'subject'.*--id")
+  for (units in list(pool, pool[4:1, ])) expect_refusal(suppressWarnings(ace_study("pool", units)), "with id='subject'")
 })
 
 test_that("named values are matched by name", {

@@ -42,7 +42,8 @@ test_that("DiceKriging's fits go in, and the covariance and hyperparameters come
   new <- data.frame(dose = c(0.1, 0.4), age = c(33.3, 40.1))
   theirs <- DiceKriging::predict(fits$control, new, "SK", cov.compute = TRUE)
   expect_equal(predict(study, new, arm = "control")$value, theirs$mean)
-  expect_equal(unname(ace_covariance(study, new)[c(1, 3), c(1, 3)]), theirs$cov - diag(fits$control@covariance@nugget, 2))
+  without_noise <- theirs$cov - diag(fits$control@covariance@nugget, 2)
+  expect_equal(unname(ace_covariance(study, new)[c(1, 3), c(1, 3)]), without_noise)
   lengthscales <- ace_hyperparameters(study)$control$lengthscales
   expect_equal(unname(lengthscales[c("dose", "age")]), fits$control@covariance@range.val)
   expect_refusal(ace_separate_gp(control = fit("control", covtype = "exp")), "Matern 5/2")

@@ -51,13 +51,10 @@ test_that("a propensity is a column, a function or a fitted model alike", {
 })
 
 test_that("a kernel in R can match the built-in one", {
-  matern <- function(squared) {
-    s <- sqrt(5 * squared)
-    list((1 + s + s^2 / 3) * exp(-s), -5 / 6 * (1 + s) * exp(-s))
-  }
+  quadratic <- function(squared) list((1 + squared)^-0.5, -(1 + squared)^-1.5 / 2)
   pilot <- respond(data.frame(id = 1:20, arm = c("control", "treatment")))
   effect <- function(model) coef(ace_add(ace_study("pool", people(), seed = 1, model = model), pilot))
-  expect_equal(effect(ace_joint_gp(matern)), effect("joint"), tolerance = 1e-6)
+  expect_equal(effect(ace_joint_gp(quadratic)), effect("joint"), tolerance = 1e-6)
 })
 
 test_that("the check of plug-ins judges R functions", {

@@ -44,6 +44,21 @@ test_that("every setting of a design, method of a study and plot is reachable", 
   expect_in(setdiff(reticulate::import("ace_py.plots")$`__all__`, "Findings"), unlist(plot_names))
 })
 
+test_that("no function lacks an argument that Python has", {
+  ace_study("arrivals")
+  ace <- reticulate::import("ace_py")
+  twins <- c(Problem = "problem", Case = "case", Study = "study", JointGP = "joint_gp", SeparateGP = "separate_gp")
+  functions <- c(twins, sapply(grep("^[a-z]", ace$`__all__`, value = TRUE), identity))
+  methods <- sapply(intersect(names(ace$Study), sub("ace_", "", getNamespaceExports("acecausal"))), identity)
+  lacking <- function(python, name, owner) {
+    wanted <- reticulate::import_builtins()$list(reticulate::import("inspect")$signature(owner[[python]])$parameters)
+    others <- c("self", "settings", "options", "design", "client", "fixed", "since", "outcome_type")
+    sprintf("%s(%s)", name, setdiff(wanted, c(others, names(formals(paste0("ace_", name))))))
+  }
+  found <- c(Map(lacking, names(functions), functions, list(ace)), Map(lacking, methods, methods, list(ace$Study)))
+  expect_identical(unlist(found, use.names = FALSE), character())
+})
+
 test_that("library() adds its packages to reticulate's own Python after that has started", {
   asked <- in_new_r(function() {
     reticulate::py_config()

@@ -15,7 +15,7 @@ test_that("R's usual methods agree with the estimate", {
   limits <- matrix(c(effect$lower, effect$upper), 1, dimnames = list("treatment - control", c("5 %", "95 %")))
   expect_identical(confint(study, level = 0.9), limits)
   expect_identical(tidy(study, conf.level = 0.9), with(effect, data.frame(
-    term = contrast, estimate = value, std.error = se, conf.low = lower, conf.high = upper
+    term = contrast, estimate = value, std.error = se, conf.low = lower, conf.high = upper, p.value = p_value
   )))
   expect_identical(predict(study, people()[c(9, 5), -1])$id, c("9", "5"))
   expect_equal(predict(study, people()[c(9, 5), -1])$value, predict(study)$value[c(9, 5)])
