@@ -8,7 +8,7 @@ import click
 from ace_py.outcomes import OUTCOMES
 from ace_py.settings import SETTINGS, shape_of
 
-_READERS: dict[type, click.ParamType] = {int: click.INT, float: click.FLOAT, str: click.STRING}
+_READERS: dict[type, Any] = {int: click.INT, float: click.FLOAT, str: click.STRING}
 
 
 def design_options(but: Collection[str] = ()) -> Callable[[click.Command], click.Command]:

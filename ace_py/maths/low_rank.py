@@ -66,7 +66,7 @@ def _basis(prior: Prior, x: Floats) -> Floats:
     kernel = np.tensordot(np.einsum("jaa->j", prior.couplings), prior.kernels(points, points, slice(None)), 1)
     _, pivots, rank, _ = lapack.dpstrf(kernel)
     unusual = pivots[: min(rank, BASIS // 2 + x.shape[1])] - 1
-    return points[np.union1d(unusual, np.linspace(0, len(rows) - 1, BASIS // 2).astype(int))]
+    return points.take(np.union1d(unusual, np.linspace(0, len(rows) - 1, BASIS // 2).astype(int)), axis=0)
 
 
 def _spectrum(matrix: Floats) -> tuple[Floats, Floats]:
@@ -149,7 +149,7 @@ class LowRankFit:
         for rows in _chunks(len(self.y)):
             rooted, arm = self._design(rows) @ self._roots, self._arm[rows]
             found[:, rows] = np.einsum("anp,np->an", rooted, rooted[arm, np.arange(len(arm))])
-        return found / self.noise
+        return np.asarray(found / self.noise)
 
     def influence(self, functional: Functional) -> Floats:
         """How far each outcome moves the functional's estimate: (n, C)."""

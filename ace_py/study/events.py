@@ -270,7 +270,7 @@ class Looked(Event):
 
     @property
     def look(self) -> Interim:
-        unbounded = {"efficacy_bound": np.inf, "futility_bound": -np.inf}
+        unbounded: dict[str, Any] = {"efficacy_bound": np.inf, "futility_bound": -np.inf}
         known = {name: value for name, value in self.fields.items() if name != "by" and value is not None}
         return Interim(**unbounded | known)
 
