@@ -8,7 +8,7 @@ IN_RENV := PATH="$(RENV)/bin:$$PATH" R_HOME="$(RENV)/lib/R" RETICULATE_PYTHON="$
 NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Install one of them and run make again: \
 	https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: test-r check-r docs-r validate
+.PHONY: test-r check-r live-r docs-r validate
 
 .renv/.created: environment.yml
 	$(if $(CONDA),,$(error Cannot go on: $(NO_CONDA)))
@@ -21,9 +21,8 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	touch $@
 
 ifneq ($(CONDA)$(wildcard .renv/.created),)
-test-r: .renv/.installed check-r
-	$(IN_RENV) ACE_REQUIRE_R=1 python -m pytest -q -rs -m live_r tests/validation
-	$(IN_RENV) Rscript validation/lint.R
+test-r: .renv/.installed
+	$(MAKE) --jobs=2 check-r live-r
 else
 test-r:
 	@echo "Skipped the R package and every test against live R (pytest -m live_r): $(NO_CONDA)"
@@ -32,6 +31,10 @@ endif
 
 check-r: .renv/.installed
 	$(IN_RENV) ACE_REQUIRE_R=1 Rscript r_package/tools/check.R
+
+live-r: .renv/.installed
+	$(IN_RENV) ACE_REQUIRE_R=1 python -m pytest -q -rs -m live_r tests/validation
+	$(IN_RENV) Rscript validation/lint.R
 
 # R's settings from Python's, then the help pages. It needs an Rscript that has roxygen2.
 docs-r: .venv/.runtime

@@ -20,7 +20,7 @@ over_contrasts <- function(part, f) do.call(rbind, lapply(seq_len(nrow(part$cont
 effect_checks <- function(part, find, scale) {
   found <- over_contrasts(part, function(i) as_interval(find(part$contrasts[i, ], i), part$bounds[i, ]))
   list(
-    estimate = checked(found[, "value"], scale), "standard error" = checked(found[, "se"]),
+    estimate = checked(found[, "value"], scale), "standard error" = checked(found[, "se"], 1e-6 * scale),
     interval = checked(found[, c("lower", "upper")], scale)
   )
 }
@@ -76,7 +76,10 @@ recompute <- list(
     bonus <- part[["c"]] * sqrt(log(part$step))
     by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
     found <- process_scores(part$method, process, part$later, part$pending, part$x, part$target, e, bonus, part$sign)
-    structure(list("next decision" = checked(by_arm(found) / by_arm(part$cost))), condition = condition_of(process))
+    # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
+    rounding <- .Machine$double.eps * max(process$covariance) * sqrt(length(process$y))
+    lost <- if (part$method %in% c("ace", "imse")) 2 * rounding / sqrt(max(found) * min(process$noise))
+    structure(list("next decision" = checked(by_arm(found) / by_arm(part$cost), 0, lost)), condition = condition_of(process))
   },
   aipw = function(part) {
     process <- fit_of(part$model)$process

@@ -118,7 +118,10 @@ def _questions(design: Design, data: Data, estimator: str, scale: str) -> list[Q
 
     watched.estimate = note  # type: ignore[method-assign]
     answers = {effect.contrast: effect for effect in estimates(design, data, estimator=watched, scale=scale)}
-    return [Question(*given, [answers[name] for name in names]) for names, given in asked.items()]
+    questions = [Question(*given, [answers[name] for name in names]) for names, given in asked.items()]
+    if not (questions := [each for each in questions if all(np.isfinite(effect.se) for effect in each.effects)]):
+        raise AceError("The outcomes do not yet show how much they vary.")
+    return questions
 
 
 def model_part(question: Question) -> Part:

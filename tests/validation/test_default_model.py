@@ -110,6 +110,16 @@ def test_a_studys_numbers_equal_rs(design, **drawn):
 
 
 @live
+def test_outcomes_with_no_noise_raise_no_false_alarm():
+    x = np.random.default_rng(0).random(80)
+    study = ace.Study(ace.Design("pool"), pool={"id": range(80), "x": x}, seed=1)
+    for _ in range(3):
+        batch = study.ask(10)
+        study.tell(batch.assign(outcome=x[batch.id.astype(int)] + 2 * (batch.arm == "treatment")))
+    assert disagreements(check_study(study)) == []
+
+
+@live
 @pytest.mark.parametrize("design", RUNS[::2], ids=lambda design: design["scenario"])
 def test_a_whole_run_makes_rs_choices(design):
     checks = list(check_choices(design, 24, 1))
