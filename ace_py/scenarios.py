@@ -12,7 +12,6 @@ from ace_py.allocation.base import Allocator, CompleteRandomisation
 from ace_py.allocation.blocks import PermutedBlocks
 from ace_py.allocation.cohort import Cohort
 from ace_py.allocation.planning import PLANNING
-from ace_py.maths.joint import MEDIANS, TARGETING_MEDIANS
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,6 @@ class Scenario:
     floor_decay: float = 0.0
     warmup_per_arm: int | None = None
     """In place of the model's own."""
-    medians: tuple[float, ...] = MEDIANS
-    """Of the joint model's priors."""
     refuses: Mapping[str, str] = field(default_factory=dict)
     """Settings that never apply, with the reason."""
 
@@ -74,7 +71,6 @@ SCENARIOS = {
             ("model",),
             seeks_outcomes=True,
             refit_growth=0.1,
-            medians=TARGETING_MEDIANS,
             refuses=_no_costs("targeting"),
         ),
         Scenario(

@@ -279,7 +279,7 @@ class Settings:
     def outcome_model(self) -> Model:
         """The model, whether it was named or plugged in."""
         if isinstance(self.model, str):
-            return JointGP(medians=self.traits.medians) if self.model == "joint" else MODELS[self.model]()
+            return MODELS[self.model]()
         return self.model if isinstance(self.model, Model) else PlugInModel(self.model)
 
     @property

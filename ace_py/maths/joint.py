@@ -25,8 +25,6 @@ SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
 
 MEDIANS = (0.4, 0.25, 0.35, 0.15, 1.3, 1.1, 0.65)
 """For outcomes and covariates of unit variance: an effect that varies less than the outcome, and much noise."""
-TARGETING_MEDIANS = (0.7, 1.2, 0.3, 0.2, 1.5, 1.0, 0.3)
-"""A search for those who gain most must expect the effect to vary, or it settles for the first that it finds."""
 SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
 ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 PRIOR_DF = 4
