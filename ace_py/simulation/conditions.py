@@ -33,7 +33,7 @@ class Conditions:
         if isinstance(by_arm := checks.labelled(self.dropout), Mapping):
             checked["dropout"] = {arm: checks.number("dropout", chance, 1) for arm, chance in by_arm.items()}
         elif not callable(self.dropout):
-            chances = [checks.number("dropout", chance, 1) for chance in np.ravel(self.dropout).tolist()]
+            chances = [checks.number("dropout", chance, 1) for chance in np.ravel(by_arm).tolist()]
             checked["dropout"] = chances[0] if len(chances) == 1 else chances
         if not callable(self.drift):
             checked["drift"] = checks.number("drift", self.drift, limits.MAGNITUDE, lowest=-limits.MAGNITUDE)

@@ -231,18 +231,14 @@ class TableProblem:
             history = _as_history(design, self.units.x[earlier], self.outcomes[earlier, 0])
         rows = rows[: None if design.chooses else n]
         units = self.units.take(rows)
-        if (family := family_in(self, design)).pooled:
+        family = family_in(self, design)
+        if self.means is None:
             # Every unit is seen under every arm, so the truth is the estimate from all of them.
             values, arms = self.outcomes.reshape(-1, len(family.columns)), len(self.arms)
             if reason := family.unready({name: values[arm::arms] for arm, name in enumerate(self.arms)}, False):
                 raise AceError(reason)
             means = family.response(values, np.arange(len(values)) % arms).reshape(-1, arms)
             return World(units, means[rows], self.outcomes[rows], natural_arms(rng, units), history=history)
-        if self.means is None:
-            outcomes = self.outcomes[rows]
-            arms = np.arange(len(rows) * len(self.arms)) % len(self.arms)
-            means = family.response(outcomes.reshape(len(arms), -1), arms).reshape(len(rows), -1)
-            return World(units, means, outcomes, natural_arms(rng, units), history=history)
         means, residuals = self.means[rows], self.outcomes - self.means
 
         def noise() -> Floats:
