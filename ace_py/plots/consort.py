@@ -43,6 +43,10 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
     def line(xs: list[float], ys: list[float]) -> None:
         ax.plot(xs, ys, color=GREY, linewidth=0.8, zorder=0)
 
+    def clusters(rows: list[int]) -> str:
+        count = len(set(data.cluster[rows].tolist()))
+        return f"in {count:,} cluster{'s' * (count != 1)}" if design.cluster else ""
+
     members = data.member[: data.size]
     free, total = int(data.free.sum()), int(members.sum())
     elsewhere = sum(bool(members[row]) for row in data.enrolled) - len(own)
@@ -54,19 +58,16 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
         box(0.79, 0.83, _count("Not enrolled", total - len(own)), *_some(reasons | {"Run outside": elsewhere}))
     if data.added:
         box(0.17, 0.83, "Run outside the design,", _count("not shown below", data.added))
-    box(0.5, 0.70, _count("Randomised" if design.assigns else "Enrolled", len(own)))
+    box(0.5, 0.70, _count("Randomised" if design.assigns else "Enrolled", len(own)), clusters(own))
     for place, (label, rows) in enumerate(groups):
         x, fates = (place + 0.5) / len(groups), _fates(data, rows)
         line([0.5, x, x], [0.63, 0.63, 0.08])
-        box(x, 0.52, label, _count("Allocated" if design.assigns else "Observed", len(rows)))
+        box(x, 0.52, label, _count("Allocated" if design.assigns else "Observed", len(rows)), clusters(rows))
         kept = _some({"with an outcome": fates["withdrawn with an outcome"]})
         box(x, 0.30, _count("Awaited", fates["pending"]), _count("Withdrawn", fates["withdrawn"]), *kept)
         missing = len(rows) - fates["analysed"] - fates["excluded"]
-        box(
-            x,
-            0.08,
-            *map(_count, ["Analysed", "No outcome", "Excluded"], [fates["analysed"], missing, fates["excluded"]]),
-        )
+        analysed = _count("Analysed", fates["analysed"]), clusters([row for row in rows if data.is_completed[row]])
+        box(x, 0.08, *analysed, _count("No outcome", missing), _count("Excluded", fates["excluded"]))
     return ax
 
 

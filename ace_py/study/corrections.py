@@ -12,10 +12,11 @@ from ace_py.estimators.propensity import check_weights
 from ace_py.study import commands
 from ace_py.study.commands import Arguments, rows_of
 from ace_py.study.events import State
+from ace_py.study.groups import check_stratum_names
 from ace_py.study.intake import check_columns
 from ace_py.tables.cells import as_key, as_text
 from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
-from ace_py.tables.table import as_table
+from ace_py.tables.table import Table, as_table
 
 
 def withdraw(state: State, ids: Any, reason: Any) -> int:
@@ -54,8 +55,7 @@ def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcom
         raise AceError("covariates must map each column's name to its right value, as in {'age': 54}.")
     (row,) = rows_of(state, [id])
     roster, design = state.roster, state.design
-    extras = extra_columns(design)
-    columns = [*(covariate.name for covariate in roster.schema.covariates), *extras.values()]
+    columns = [*(covariate.name for covariate in roster.schema.covariates), *extra_columns(design).values()]
     if not columns:
         raise AceError("The study has no covariates to amend.")
     keyed = {as_key(name): name for name in columns}
@@ -68,12 +68,26 @@ def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcom
             raise AceError(f"Give {column!r} one value, not several.")
         given[column] = [value]
     table = as_table(Arguments(**given), real=real, missing=design.missing)
+    strata = {table.require(name): given[table.require(name)] for name in design.strata or () if table.find(name)}
+    check_strata(table, list(strata))
+    check_stratum_names(state, table)
+    if not _correct(state, row, table, reason):
+        notify(f"No covariate changed: those are the values that unit {roster.ids[row]!r} already has.")
+    if design.cluster and strata:
+        (members,) = np.nonzero(state.data.cluster[: state.data.size] == state.data.cluster[row])
+        if others := sum(_correct(state, member, Arguments(**strata), reason) for member in members.tolist()):
+            notify(f"A cluster's members share their stratum, so {others} more of them were corrected too.")
+    if outcome is not None or arm is not None:
+        commands.amend(state, id, outcome, arm, reason, real)
 
-    check_strata(table, [name for name in design.strata or () if table.find(name)])
-    old = roster.unit(row)
+
+def _correct(state: State, row: int, table: Table, reason: Any) -> bool:
+    """Gives the unit the values in the table's one row. False if it had them already."""
+    roster, design = state.roster, state.design
+    extras, old = extra_columns(design), roster.unit(row)
     new, read = old.take([0]), list(roster.schema.covariates)
     for position, covariate in enumerate(read):
-        if covariate.name in given:
+        if covariate.name in table.names:
             read[position], new.values[:, position] = covariate.read(table, lambda at=position: roster.column(at))  # type: ignore[misc]
     schema = Schema(tuple(read))
     schema.check_size(len(roster.ids))
@@ -99,7 +113,4 @@ def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcom
         )
         if design.chooses:
             check_weights(design, state.data)
-    else:
-        notify(f"No covariate changed: those are the values that unit {roster.ids[row]!r} already has.")
-    if outcome is not None or arm is not None:
-        commands.amend(state, id, outcome, arm, reason, real)
+    return bool(changed)

@@ -44,6 +44,8 @@ def analysis_data(state: State) -> Columns:
             zip(data.probabilities, starts.searchsorted(np.arange(data.step), "right").tolist(), strict=True)
         )
         columns["period"] = np.array([periods.get(row, np.nan) for row in rows])
+    if design.strata:
+        columns["stratum"] = data.stratum[rows] + 1
     own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
     for extra, name in extra_columns(design).items():
         if as_key(name) not in map(as_key, own):
