@@ -22,6 +22,7 @@ from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
 from ace_py.maths.sampled import DrawsModel
+from ace_py.sources import levels_of
 
 LEAST_OUTCOMES = 2
 MOST_TUNED = 0.6
@@ -72,6 +73,9 @@ class Predictions(NamedTuple):
             means[used] = (found + (data.response(fitted) - inference.sample.y)[:, None])[place[rows[used]]]
             if not used.all():
                 means[~used] = model.arm_means(data.x[rows[~used]])
+                if data.source[rows].any():  # The model leaves out some of a lopsided period, and answers for another.
+                    levels = levels_of(data, rows[data.is_completed[rows]].tolist())
+                    means[~used] += levels[data.source[rows[~used]], None]
         tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
         return cls(means, 1 / (1 - tuned))
 

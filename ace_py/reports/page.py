@@ -43,8 +43,10 @@ def report(
     if blind and (individuals or level != 0.95):
         raise AceError("A blind report lists no units and has no intervals, so leave out individuals and level.")
     by = checks.names("by", [by] if isinstance(by, str) else by)
-    if (blind and by) or (scale is not None and not by):
-        raise AceError("scale is that of the subgroups, so it needs by. A blind report takes neither.")
+    if blind and (by or scale is not None):
+        raise AceError("A blind report has no estimates for subgroups, so leave out by and scale.")
+    if scale is not None and not by:
+        raise AceError("scale is that of the subgroups, so it needs by.")
     found = Findings(study, level)
     target = _target(study, path, blind)
     environment = Environment(

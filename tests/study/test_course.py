@@ -158,3 +158,21 @@ def test_censored_times_and_a_secondary_outcome_are_compared_concurrently():
         effect = study.estimate("new - control", estimator="difference", **options)
         assert effect.n == len(concurrent)
     assert effect.value == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("later", [(2, 12), (0, 3)])
+def test_aipw_is_unmoved_by_the_level_of_a_lopsided_period(later):
+    def estimate(shift):
+        rng = np.random.default_rng(0)
+        study = ace.Study(ace.Design("arrivals", arms=["a", "b", "c"], method="blocks", covariates=[]), seed=1)
+        first = study.ask(60)
+        study.close_arm("c")
+        second = study.ask(30)
+        told = [second[second.arm == arm][:count] for arm, count in zip("ab", later, strict=True)]
+        for batch, level in [(first, 0), *((part, shift) for part in told)]:
+            if len(batch):
+                study.tell(batch.assign(outcome=level + 2 * (batch.arm == "b") + rng.normal(size=len(batch))))
+        effect = study.estimate("b - a", estimator="aipw")
+        return effect.value, effect.se
+
+    assert estimate(100) == pytest.approx(estimate(0), abs=1e-3)
