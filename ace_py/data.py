@@ -108,6 +108,8 @@ class Data:
         """Each secondary outcome's values by row, in the order in which they came. No decision reads them."""
         self.secondary_after: dict[tuple[str, int], int] = {}
         """As `completed_after`, by outcome and row."""
+        self.told: dict[str | None, list[int]] = {None: []}
+        """The row of every result and every update, in order, by secondary outcome. None is a pooled primary one."""
         self.balance: Floats | None = None
         """Weights by row that make each arm stand for the population, for pseudo-outcomes."""
         self.simulated = False
@@ -222,7 +224,7 @@ class Data:
         known = {row for row in counted if self.arm[row] != UNKNOWN_ARM}
         told = {row: values for row, values in self.secondary.get(secondary, {}).items() if row in known}
         view.dropped = self.excluded | (self.withdrawn - told.keys())
-        view.completed = list(told)
+        view.completed, view.told = list(told), {None: self.told.get(secondary, [])}
         view.pending = dict.fromkeys(row for row in counted if row not in told and row not in view.dropped)
         view.values = np.full((len(self.arm), len(family.columns)), np.nan)
         view.values[view.completed] = np.reshape(list(told.values()), (len(told), len(family.columns)))
@@ -384,12 +386,16 @@ class Data:
     def update(self, row: int, values: Values, arm: int | None = None) -> None:
         """A later result of a unit that is still followed. Its `arm` stays."""
         self.first_values.setdefault(row, self.values[row].copy())
+        self.told[None].append(row)
         self.values[row], self.updates = values, self.updates + 1
         self.changes.append(Change("update", row, int(self.arm[row]), values))
 
     def measure(self, row: int, secondary: str, values: Sequence[float]) -> None:
         """A secondary outcome, or its update or correction."""
-        self.secondary.setdefault(secondary, {})[row] = tuple(values)
+        known = self.secondary.setdefault(secondary, {})
+        if row not in known or not known[row][-1]:  # A change after the event is a correction, and no follow-up.
+            self.told.setdefault(secondary, []).append(row)
+        known[row] = tuple(values)
         self.secondary_after.setdefault((secondary, row), self.step)
 
     def amend(self, row: int, values: Values, arm: int | None = None) -> None:
@@ -485,6 +491,8 @@ class Data:
         del self.pending[row]
         self._set_arm(row, arm)
         self.completed.append(row)
+        if self.family.pooled:
+            self.told[None].append(row)
         self.values[row], self.is_completed[row], self.completed_after[row] = values, True, self.step
         self.outcome_counts[self.arm[row]] += 1
 

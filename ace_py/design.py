@@ -161,11 +161,12 @@ class Design(Settings):
     def _check_outcomes(self) -> None:
         named = {"the id": self.id, "the arm": "arm", "the weights": self.weights, "the cost": self.cost}
         jobs = {column: job for job, column in named.items() if column}
+        jobs |= {"probability": "the arm's probability", "withdrawn": "the mark of a withdrawal"}
         # A study of version 0.1.0 may have a covariate called outcome.
         jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
         if "levels" in self.family.settings and self.levels is None:
             raise AceError("An ordinal outcome needs its levels, the lowest first. Give --levels, or levels=.")
-        check_endpoints(list(self.endpoints.values()), jobs)
+        check_endpoints(list(self.endpoints.values()), jobs, self.missing or ())
         for name, endpoint in self.endpoints.items():
             family = endpoint.family
             if family.pooled and self.traits.seeks_outcomes:

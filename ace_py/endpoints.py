@@ -1,5 +1,6 @@
 """A study's outcomes: each with its type, and the names that its columns have in the user's tables."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from ace_py.outcomes import OUTCOMES, Outcome
 MOST_LEVELS, MOST_SECONDARY = 200, 100
 DETAILS = ("levels", "horizon", "event", "exposure")
 """The settings that only some types of outcome take."""
+_NO_EVENT = re.compile(r"(^|[\W_]|is)(censored|cnsr|alive|survived|event.?free)($|[\W_\d])", re.IGNORECASE)
 
 
 class AnyNumbers(tuple[str, ...]):
@@ -73,6 +75,9 @@ def checked_detail(name: str, value: Any) -> Any:
         levels = checks.names("levels", plain)
         if isinstance(value, set | frozenset | Mapping) or not 2 <= len(levels) <= MOST_LEVELS:
             raise AceError(f"levels must list 2 to {MOST_LEVELS} levels in order, the lowest first.")
+        numbers = [float(level) for level in levels] if all(map(_is_number, levels)) else []
+        if list(levels) == sorted(levels) and numbers not in (sorted(numbers), sorted(numbers, reverse=True)):
+            raise AceError(f"levels are sorted as text: {', '.join(levels)}. List them in order, the lowest first.")
         return levels
     if name == "horizon":
         return checks.number("horizon", value, MAGNITUDE, lowest=1 / MAGNITUDE)
@@ -126,7 +131,7 @@ def takes(detail: str, family: Outcome, secondary: Any) -> bool:
     )
 
 
-def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str]) -> None:
+def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str], missing: Sequence[float]) -> None:
     """`taken` gives the job of each column that has another. Counts may share an exposure."""
     jobs = {column.casefold(): job for column, job in taken.items()}
     for endpoint in endpoints:
@@ -136,7 +141,18 @@ def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str]) -> 
                 f"The time-to-event outcome {endpoint.name!r} needs a horizon: the time up to which the arms are "
                 "compared, in the outcome's own unit. Give --horizon, or horizon=."
             )
+        for level in family.levels:
+            if _is_number(level) and float(level) in missing:
+                raise AceError(
+                    f"{level} is both a level of {endpoint.name!r} and a code for a missing value, so results at that "
+                    "level would be lost. Take it out of levels, or out of missing."
+                )
         for own, column in zip(family.columns, endpoint.columns, strict=True):
+            if own in family.flags and _NO_EVENT.search(column.removesuffix(f"{endpoint.name}_event")):
+                raise AceError(
+                    f"The name {column!r} says that 1 is no event, but an event's column is 1 where the event came. "
+                    "Give a column with its 0s and 1s swapped. If it is coded the right way already, rename it."
+                )
             job = f"the {own}" if own != family.columns[0] else "an outcome"
             other = jobs.get(column.casefold())
             if other and not (own in family.optional and other in (job, "a covariate")):

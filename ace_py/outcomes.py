@@ -73,8 +73,8 @@ class Outcome:
         """How many fully followed units these are worth."""
         return len(arm)
 
-    def unready(self, values: Mapping[str, Floats], waiting: bool) -> str | None:
-        """Why each named arm's values allow no estimate, if they do not. Other units may be `waiting`."""
+    def unready(self, values: Mapping[str, Floats]) -> str | None:
+        """Why each named arm's values allow no estimate, if they do not."""
         return None
 
     def on_scale(self, scale: str) -> "Outcome | None":
@@ -295,7 +295,7 @@ class LogOddsRatio(Pairwise):
         y = values[:, 0]
         return (ordinal.log_odds_ratio if ordinal.overlap(y, treated) else ordinal.net_benefit)(y, treated, weights)
 
-    def unready(self, values: Mapping[str, Floats], waiting: bool) -> str | None:
+    def unready(self, values: Mapping[str, Floats]) -> str | None:
         for first, second in combinations(values, 2):
             y = np.concatenate([values[first], values[second]])[:, 0]
             if not ordinal.overlap(y, np.arange(len(y)) < len(values[first])):
@@ -348,13 +348,8 @@ class TimeToEvent(PseudoOutcome):
     def on_scale(self, scale: str) -> "Outcome | None":
         return {"survival": SurvivalAtHorizon(self.horizon), "hazard-ratio": LogHazardRatio()}.get(scale)
 
-    def unready(self, values: Mapping[str, Floats], waiting: bool) -> str | None:
+    def unready(self, values: Mapping[str, Floats]) -> str | None:
         everyone = np.concatenate(list(values.values()))
-        if waiting and everyone[:, 1].all():
-            return (
-                "Every time told so far is an event, while other units are still awaited. That would make survival "
-                "look too short. Tell each of those with its time so far, and an event of 0."
-            )
         for arm, own in values.items():
             curve = KaplanMeier(*own.T)
             # A curve that has reached 0 is known from there on.
@@ -407,7 +402,7 @@ class LogHazardRatio(Pairwise):
         cox = Cox(values[:, 0], values[:, 1], treated, weights)
         return cox.step_from(cox.fit() if cox.is_finite and not self.at_null else 0.0)
 
-    def unready(self, values: Mapping[str, Floats], waiting: bool) -> str | None:
+    def unready(self, values: Mapping[str, Floats]) -> str | None:
         for first, second in combinations(values, 2):
             time, event = np.concatenate([values[first], values[second]]).T
             if not Cox(time, event, np.arange(len(time)) < len(values[first]), np.ones(len(time))).is_finite:
@@ -415,7 +410,7 @@ class LogHazardRatio(Pairwise):
                     f"There is no finite hazard ratio until each of {first!r} and {second!r} has had an event while "
                     "the other still had units at risk."
                 )
-        return TimeToEvent(0.0).unready(values, waiting)
+        return None
 
 
 def _gamma(rng: np.random.Generator, units: int, variation: float) -> Floats:

@@ -16,6 +16,7 @@ import numpy as np
 from ace_py.data import SINGLES, Data
 from ace_py.design import Design, one_against_the_rest
 from ace_py.errors import AceError
+from ace_py.estimators.ascertainment import check_ascertainment
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, p_values, t_quantile
 from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.least_squares import LeastSquares
@@ -89,13 +90,14 @@ def pseudo_effects(
 
 def check_follow_up(design: Design, data: Data, family: Outcome, contrasts: Floats) -> None:
     """Raises unless every source's values in the compared arms allow an estimate of this type."""
+    check_ascertainment(design, data, family.horizon)
     groups, compared = data.groups() if family.pooled else {}, np.flatnonzero(contrasts.any(axis=0))
     for source, rows in groups.items():
         if source == SINGLES and len(groups) > 1:
             continue
         values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in compared.tolist()}
         values = {arm: own for arm, own in values.items() if len(own)}
-        reason = family.unready(values, bool(data.pending) and not source) if values else None
+        reason = family.unready(values) if values else None
         if reason and (family.logged or not data.simulated):
             raise AceError(reason)
 

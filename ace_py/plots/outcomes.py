@@ -8,6 +8,7 @@ from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.maths.survival import KaplanMeier
 from ace_py.outcomes import Outcome
+from ace_py.periods import among_open_arms
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import GREY, colours, legend, name_rows, percent, plain, prepared
 from ace_py.sources import with_contrasts
@@ -70,13 +71,14 @@ def level_shares(study: Study | Findings, ax: Axes | None = None, outcome: str |
 def _by_arm(
     study: Study | Findings, outcome: str | None, setting: str, kind: str
 ) -> tuple[str, Outcome, dict[str, Floats]]:
-    """The outcome's name and type, and the values of each arm that has any."""
+    """The outcome's label and type, and the values of each open arm that has any, among concurrent units."""
     state = about(Findings.of(study).state, outcome)
-    design, data = state.design, state.data
+    design, data = among_open_arms(state.design, state.data)
     if setting not in design.family.settings:
         raise AceError(f"The outcome {design.outcome!r} is {design.family.name}, not {kind}.")
     rows = np.array(with_contrasts(data, data.completed), np.intp)
     if not len(rows):
         raise AceError(f"No value of {design.outcome!r} is known yet.")
     values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in np.unique(data.arm[rows])}
-    return design.outcome, design.family, values
+    label = f"{design.outcome} (open arms, concurrent units)" if state.data.changed_course else design.outcome
+    return label, design.family, values

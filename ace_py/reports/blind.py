@@ -39,6 +39,8 @@ def _outcomes(found: Findings) -> list[dict[str, Any]]:
         results = [result for row in rows if (result := recorded(found.state, endpoint, row))]
         for place, values in enumerate(np.array(results).T):
             name, column, n = endpoint.columns[place], family.columns[place], len(values)
+            if place == 0 and "horizon" in family.settings:
+                name += " (time followed, with or without the event)"
             if family.levels:
                 summaries += [
                     {"name": f"{name}: {level}", "n": n, "mean": np.mean(values == code), "sd": None}

@@ -235,7 +235,7 @@ class TableProblem:
         if self.means is None:
             # Every unit is seen under every arm, so the truth is the estimate from all of them.
             values, arms = self.outcomes.reshape(-1, len(family.columns)), len(self.arms)
-            if reason := family.unready({name: values[arm::arms] for arm, name in enumerate(self.arms)}, False):
+            if reason := family.unready({name: values[arm::arms] for arm, name in enumerate(self.arms)}):
                 raise AceError(reason)
             means = family.response(values, np.arange(len(values)) % arms).reshape(-1, arms)
             return World(units, means[rows], self.outcomes[rows], natural_arms(rng, units), history=history)

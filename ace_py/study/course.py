@@ -4,8 +4,10 @@ from typing import Any
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
+from ace_py.estimators.ascertainment import check_ascertainment
 from ace_py.periods import open_design, with_new_arm
 from ace_py.study.events import State
+from ace_py.study.secondary import about
 from ace_py.tables.cells import MISSING, as_key, as_text
 
 
@@ -57,6 +59,9 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
 def close(state: State, reason: Any) -> None:
     if state.closed:
         return notify("Nothing changed: the study was already closed.")
+    for name in state.design.endpoints:  # Once the study is locked, the times could never be put right.
+        view = about(state, name)
+        check_ascertainment(view.design, view.data)
     if state.data.pending:
         notify(f"Outcomes that were still awaited, and can no longer be recorded: {len(state.data.pending)}.")
     state.write("close", {"reason": as_text(reason)})

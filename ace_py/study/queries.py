@@ -14,6 +14,7 @@ from ace_py import checks
 from ace_py.data import STAGES, UNKNOWN_ARM
 from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import aipw_of, not_randomised
+from ace_py.estimators.ascertainment import without_a_time
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.estimators.draws import posterior_draws
@@ -67,10 +68,10 @@ def estimate(
 def _warn(state: State) -> None:
     design, data = state.design, state.data
     warn_of_losses(*among_open_arms(design, data))
-    if data.pending and data.completed and isfinite(design.family.horizon):
+    if data.completed and isfinite(design.family.horizon) and (untimed := without_a_time(data)):
         notify(
-            f"{len(data.pending)} enrolled units have no time for {design.outcome!r} yet. If only events are told, "
-            "survival looks too short. Tell each unit that is still followed with its time so far, and an event of 0."
+            f"{len(untimed)} enrolled units have no time for {design.outcome!r} yet. If only events are told, "
+            "survival looks too short. Tell each with its time so far, or until it was withdrawn, and an event of 0."
         )
 
 

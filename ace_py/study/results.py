@@ -84,6 +84,12 @@ def read_levels(table: Table, column: str, levels: Sequence[str], missing: Seque
 
     places: dict[str | float, float] = dict.fromkeys(MISSING, np.nan)
     places |= {as_key(each) if (n := as_number(each, ".")) is None else n: at for at, each in enumerate(levels)}
+    order = [places.get(key(text), np.nan) for text in table.ordered.get(table.require(column), ())]
+    if {-1, 1} <= set(np.sign(np.diff([place for place in order if not math.isnan(place)])).tolist()):
+        raise AceError(
+            f"Column {column!r} of {table.source} has its categories in another order than the outcome's levels: "
+            f"{', '.join(levels)}. If those are wrong, create the study again. If not, give the column as text."
+        )
     texts = read_text(table, column, missing)
     for text in dict.fromkeys(texts):
         if key(text) not in places:

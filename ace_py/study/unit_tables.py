@@ -36,16 +36,18 @@ def analysis_data(state: State) -> Columns:
         "excluded": np.isin(rows, list(data.excluded)),
         "added": data.source[rows] > 0,
     }
-    columns |= {name: flag.astype(int) for name, flag in flags.items()}
-    columns["enrolled"] = [times[row] for row in rows]
+    ours: Columns = {name: flag.astype(int) for name, flag in flags.items()}
+    ours["enrolled"] = [times[row] for row in rows]
     if data.changed_course:
         starts = np.union1d(data.opened, data.closed)
         periods = dict(
             zip(data.probabilities, starts.searchsorted(np.arange(data.step), "right").tolist(), strict=True)
         )
-        columns["period"] = np.array([periods.get(row, np.nan) for row in rows])
+        ours["period"] = np.array([periods.get(row, np.nan) for row in rows])
     if design.strata:
         columns["stratum"] = data.stratum[rows] + 1
+    outcomes = set(map(as_key, design.outcome_columns))
+    columns |= {f"ace_{name}" if name in outcomes else name: column for name, column in ours.items()}
     own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
     for extra, name in extra_columns(design).items():
         if as_key(name) not in map(as_key, own):

@@ -123,6 +123,13 @@ def check_plain_outcomes(table: Table, endpoint: "Endpoint", taken: Collection[s
             )
         )
         censors = flags and not family.pooled and (is_vague or is_duration) and not (timed and words != "event")
+        # A flag that is named after the outcome belongs to it, whatever the outcome is called.
+        censors = censors or (
+            words.startswith(f"{title} ")
+            and not family.pooled
+            and family.free_noise
+            and _CENSORING.fullmatch(words.removeprefix(f"{title} "))
+        )
         exposes = _EXPOSURE.fullmatch(words) and (family.pooled or is_vague or _COUNT_IN_A_NAME.search(title))
         if (censors or exposes) and holds_values(table, name):
             meaning, remedy = (

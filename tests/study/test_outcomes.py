@@ -32,6 +32,8 @@ def asked(n=4, **settings):
         (COUNT | {"exposure": "years"}, {"outcome": [1, 2]}, "no column 'years'"),
         (PAIN, {"outcome": ["Mild", "awful"]}, "row 2, column 'outcome': 'awful' is not one of"),
         ({"secondary": {"falls": "count"}}, {"outcome": [1, 2], "falls": [0, -3]}, "row 2, column 'falls'"),
+        ({"secondary": {"os": "continuous"}}, {"os": [1, 2], "os_event": [0, 1]}, "event='os_event'"),
+        (PAIN, {"outcome": pd.Categorical(["none", "mild"], ["mild", "none", "severe"], True)}, "another order"),
         ({"outcome": "cd4"}, {"outcome": [1, 2]}, "no column 'cd4'"),
         *(({}, {"outcome": [30, 9], name: [1, 0]}, f"event='{name}'") for name in ("status", "died", "Dead", "cens")),
         ({"outcome": "os_days"}, {"os_days": [30, 9], "status": ["dead", "alive"]}, "time-to-event"),
@@ -65,6 +67,10 @@ def test_a_flag_beside_what_is_no_time_passes(settings, columns):
     [
         ({"outcome_type": "time-to-event"}, "needs a horizon"),
         ({"outcome_type": "ordinal"}, "needs its levels"),
+        *((TIME | {"event": name}, "1 is no event") for name in ("censored", "CNSR", "os_cnsr", "isAlive")),
+        (PAIN | {"levels": ["1", "10", "2"]}, "sorted as text"),
+        (PAIN | {"levels": [0, 1, 9], "missing": [9]}, "both a level"),
+        ({"outcome": "probability"}, "cannot be both"),
         ({"horizon": 3}, "horizon would have no effect"),
         (COUNT | {"levels": [1, 2]}, "levels would have no effect"),
         (TIME | {"horizon": 0}, "horizon must be"),
@@ -104,6 +110,62 @@ def test_events_alone_give_no_estimate_while_others_are_awaited():
     study.tell({"id": ids[:10], "outcome": range(1, 11), "event": [1] * 10})
     with pytest.warns(ace.AceWarning, match="no time"), pytest.raises(ace.AceError, match="Every time told so far"):
         study.estimate()
+
+
+def test_events_alone_give_no_estimate_when_the_others_were_withdrawn():
+    study, ids = asked(20, **TIME)
+    study.tell({"id": ids[:10], "outcome": range(1, 11), "event": [1] * 10})
+    study.withdraw(ids[10:], "completed")
+    with pytest.warns(ace.AceWarning, match="10 enrolled"), pytest.raises(ace.AceError, match="Every time told"):
+        study.estimate()
+
+
+@pytest.mark.filterwarnings("ignore:Outcomes that were still awaited")
+@pytest.mark.parametrize(("name", "event"), [("outcome", "event"), ("os", "os_event")])
+@pytest.mark.parametrize("remedy", ["tell", "withdraw"])
+def test_later_events_give_no_estimate_until_the_censored_times_follow(name, event, remedy):
+    study, ids = asked(80, **TIME, secondary={"os": "time-to-event"})
+    time = np.random.default_rng(1).exponential(12, 80)
+
+    def at(end):
+        return pd.DataFrame({"id": ids, name: time.clip(max=end), event: time < end})
+
+    def estimate():
+        return study.estimate(outcome=name, scale="hazard-ratio", estimator="difference")
+
+    study.tell(at(2))
+    study.tell(at(5).sort_values(event))  # A whole table may list its events last.
+    assert estimate().n == 80
+    study.tell(at(15)[time < 15])
+    for call in (estimate, study.close):
+        with pytest.raises(ace.AceError, match=f"no later time for {sum(time >= 15)} units"):
+            call()
+    study.tell(at(15)) if remedy == "tell" else study.withdraw(list(at(15).id[time >= 15]), "lost")
+    study.close()
+    assert estimate().n == 80
+
+
+def test_an_outcome_keeps_its_column_in_the_data():
+    study, ids = asked(2, outcome="enrolled", outcome_type="binary")
+    study.tell({"id": ids, "enrolled": [0, 1]})
+    assert list(study.data().enrolled) == [0, 1]
+    assert "ace_enrolled" in study.data()
+
+
+def test_curves_are_of_concurrent_units():
+    from ace_py import plots
+
+    study, ids = asked(20, **TIME)
+    study.tell({"id": ids, "outcome": [1] * 20, "event": [1] * 20})
+    study.add_arm("new")
+    study.tell({"id": study.ask(30).id, "outcome": [12] * 30, "event": [0] * 30})
+    curves = [line for line in plots.survival_curves(study).lines if line.get_label() in study.design.arms]
+    assert [min(line.get_ydata()) for line in curves] == [1, 1, 1]
+
+
+def test_a_plan_with_no_table_takes_no_exposure():
+    with pytest.raises(ace.AceError, match="columns of a pilot"):
+        ace.plan({"id": [1, 2], "years": [1, 2]}, **COUNT, exposure="years", effect=1, rate=2)
 
 
 def test_exposures_are_given_for_every_unit_or_for_none():
