@@ -13,7 +13,6 @@ from ace_py.errors import AceError
 
 _LEAST_UNITS, _LEAST_SHARE = 5, 0.1
 """Fewer than these could be chance, and move a curve little."""
-_CHANCE = 0.05
 
 
 def without_a_time(data: Data) -> list[int]:
@@ -42,7 +41,10 @@ def check_ascertainment(design: Design, data: Data, horizon: float = inf) -> Non
 
 
 def _left_behind(data: Data, horizon: float) -> tuple[int, int]:
-    """How many updates in a row have ended in the event, and how many censored units were passed over meanwhile."""
+    """How many updates in a row have ended in the event, and how many censored units were passed over meanwhile.
+
+    A table's censored updates are recorded last, so one that holds any ends the run, however it was sorted.
+    """
     last, before = np.full((2, len(data.arm)), -1)
     for place, row in enumerate(data.told[None]):
         before[row], last[row] = last[row], place
@@ -52,9 +54,7 @@ def _left_behind(data: Data, horizon: float) -> tuple[int, int]:
     if not run.any():
         return 0, 0
     followed = ~event & (last < last[run].min()) & ~np.isin(rows, list(data.withdrawn))
-    # A whole table may list its events last. It has then updated more of the others, since any unit of the run was
-    # last told, than would by chance lie after all those units in an earlier table.
-    updated = np.count_nonzero(followed & (before >= 0) & (last > before[run].max()))
-    if (1 - updated / max(followed.sum(), 1)) ** run.sum() < _CHANCE:
+    # The censored times may have come just before the events, in a table of their own.
+    if 2 * np.count_nonzero(followed & (before >= 0) & (last > before[run].max())) >= followed.sum():
         return 0, 0
     return int(run.sum()), int(np.count_nonzero(followed & (time < min(horizon, time[run].max()))))

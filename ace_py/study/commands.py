@@ -228,7 +228,12 @@ def _enrolment(state: State, row: int) -> _Enrolment | None:
 
 
 def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
-    for (position, name), result in results.items():
+    def still_open(key: tuple[int, str]) -> bool:
+        known = state.roster.rows[ids[key[0]]] in state.data.secondary.get(key[1], {})
+        return known and state.design.endpoints[key[1]].family.is_open(results[key])
+
+    for position, name in sorted(results, key=still_open):
+        result = results[position, name]
         fields = fields_of(state.design.endpoints[name], result)
         state.write_event("measure", state.roster.rows[ids[position]], name=name, **fields)
 
@@ -275,7 +280,10 @@ def tell(state: State, table: Table) -> Receipt:
         if is_news:
             new[row] = _Enrolment(arm, outcome=outcome)
         recorded += is_news or position in measured
-    for row, result in new.items():
+    # Censored updates go last, which shows `check_ascertainment` that the table held more than events.
+    updates = (row for row in new if not math.isnan(state.data.values[row, 0]))
+    still_open = {row for row in updates if design.family.is_open(new[row].outcome or ())}
+    for row, result in sorted(new.items(), key=lambda item: item[0] in still_open):
         kind = "tell" if math.isnan(state.data.values[row, 0]) else "update"
         state.write_event(kind, row, arm=result.arm, **fields_of(design.primary, result.outcome))
     _write_secondary(state, ids, secondary)
@@ -314,7 +322,7 @@ def add(state: State, table: Table) -> Receipt:
     source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
-    for id, arm, outcome in later:
+    for id, arm, outcome in sorted(later, key=lambda each: primary.family.is_open(each[2])):
         state.write_event("update", state.roster.rows[id], arm=arm, **fields_of(primary, outcome))
     _write_secondary(state, ids, secondary)
     recorded = len({id for id, _, _ in new + later} | {ids[position] for position, _ in secondary})
