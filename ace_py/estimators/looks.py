@@ -15,6 +15,7 @@ from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.registry import estimates
 from ace_py.estimators.scales import SCALES
 from ace_py.maths.boundaries import ALPHA, efficacy_bounds, futility_bounds, root, spent, stagewise_tail
+from ace_py.maths.linalg import Floats
 
 LEAST_STEP = 0.002
 """Of the planned information. Looks that are closer than this are one look."""
@@ -61,8 +62,10 @@ class Interim:
             if self.final
             else "Stopping for futility is advised, but not required.",
         }
-        bounds = f"{self.efficacy_bound:.2f} for efficacy"
-        bounds += "" if self.final else f" and {self.futility_bound:.2f} for futility"
+        upper, lower = (
+            f"{z:.2f}" if np.isfinite(z) else "no bound" for z in (self.efficacy_bound, self.futility_bound)
+        )
+        bounds = f"{upper} for efficacy" + ("" if self.final else f" and {lower} for futility")
         return (
             f"Look {self.look}{' (final)' * self.final}, with {self.n} outcomes and {self.information:.0%} of the "
             f"information: z is {self.z:.2f} for {self.contrast}, against {bounds}. {advice[self.decision]}"
@@ -82,23 +85,31 @@ def _counted(data: Data) -> list[int]:
     ]
 
 
-def take_look(design: Design, data: Data, earlier: Sequence[Interim], closed: bool = False) -> Interim:
-    """The next look; or the last one again, if it ended the study or nothing has been learned since."""
+def take_look(
+    design: Design, data: Data, earlier: Sequence[Interim], closed: bool = False, corrected: bool = False
+) -> Interim:
+    """The next look; or the last one again, if it ended the study or nothing has been learned since.
+
+    If the data were `corrected` since the last look and have not grown, that look is worked out afresh.
+    """
     if design.interims is None or design.budget is None:
         raise AceError(
             "Looks must be planned when the study is made, with interims, budget and better. "
             "To look at this study at any time, use the estimator 'sequence'."
         )
-    if earlier and earlier[-1].ends_study:
-        return earlier[-1]
     time = information_reached(design, data)
     enrolled_all = len(data.probabilities) >= design.budget or (design.chooses and not data.free.any())
     followed_all = not data.pending and time + LEAST_STEP > len(_counted(data)) / design.budget
     final = bool(closed or time > 1 - LEAST_STEP or (enrolled_all and followed_all))
-    if earlier and time < earlier[-1].information + LEAST_STEP:
-        if not final:
-            return earlier[-1]
-        time = earlier[-1].information + LEAST_STEP
+    if earlier:
+        last = earlier[-1]
+        grown = time >= last.information + LEAST_STEP
+        if not last.ends_study and (grown or final):
+            time = max(time, last.information + LEAST_STEP)
+        elif corrected and not grown:
+            earlier, time, final = earlier[:-1], last.information, last.final
+        else:
+            return last
     effect = max(_open_effects(design, data), key=lambda each: design.sign * _z(each))
     # The looks to come set only the futility bound. One that is nearly due now is taken to be this one.
     later = [] if final else [*(share for share in design.interims if share > time + 0.05), 1.0]
@@ -135,19 +146,25 @@ def has_stopped(looks: Sequence[Interim], assigned_since: int) -> bool:
     return bool(looks) and (looks[-1].ends_study or (looks[-1].decision == "futility" and not assigned_since))
 
 
-def after_stopping(design: Design, data: Data, looks: Sequence[Interim], effect: Effect) -> Effect:
+def after_stopping(design: Design, data: Data, looks: Sequence[Interim], effect: Effect, contrast: Floats) -> Effect:
     """The median-unbiased estimate, with its interval and p-value, by the stagewise ordering.
 
-    The data as they are now take the last look's place, so that late outcomes count (Whitehead, 1992).
+    The data as they are now take the last look's place, so that late outcomes count (Whitehead, 1992). Only a
+    `contrast` that was tested can be adjusted: a planned one, or a multiple of one such as its reverse.
     """
     from scipy.special import ndtr, stdtrit
 
+    planned = design.contrast_matrix
+    cosines = planned @ contrast / (np.linalg.norm(planned, axis=1) * np.linalg.norm(contrast))
+    if np.abs(cosines).max() < 1 - 1e-9:
+        return effect
     effect = replace(effect, population=f"{effect.population}, allowing for the planned looks")
     if len(looks) == 1 or not np.isfinite(effect.se):  # With no earlier chance to stop, there is nothing to allow for.
         return effect
     times = [look.information for look in looks[:-1]]
     times.append(max(information_reached(design, data), times[-1] + LEAST_STEP))
-    sign = -design.sign if effect.scale == "hazard-ratio" else design.sign  # A lower hazard is a longer time.
+    sign = design.sign if cosines.max() >= 1 - 1e-9 else -design.sign
+    sign = -sign if effect.scale == "hazard-ratio" else sign  # A lower hazard is a longer time.
     z, outside = sign * _z(effect), (1 - effect.level) / 2
     tail = partial(stagewise_tail, times, [look.efficacy_bound for look in looks[:-1]], z)
 
@@ -160,7 +177,6 @@ def after_stopping(design: Design, data: Data, looks: Sequence[Interim], effect:
     if SCALES[effect.scale].logarithmic:
         ends = effect.value * np.exp(moves)
     else:
-        own = design.contrast_matrix[[design.contrast_names.index(effect.contrast)]]
-        ends = np.clip(effect.value + moves, *design.family.contrast_bounds(own))
+        ends = np.clip(effect.value + moves, *design.family.contrast_bounds(contrast[None]))
     (lower, value, upper), p = ends.tolist(), tail(0.0)
     return replace(effect, value=value, lower=lower, upper=upper, p_value=max(2 * min(p, 1 - p), 0.0), df=np.nan)

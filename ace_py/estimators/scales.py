@@ -8,7 +8,7 @@ import numpy as np
 from ace_py import checks
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Contrasts, Effect, p_values
+from ace_py.estimators.base import Contrasts, Effect, p_values, t_quantile
 from ace_py.maths.linalg import Floats
 
 Estimate = Callable[[Contrasts], list[Effect]]
@@ -62,8 +62,9 @@ class Ratio(Scale):
         gradient = (sides[0] * slopes[0, :, None] - sides[1] * slopes[1, :, None]) / size[:, None]
         linear, found = estimate(Contrasts(names, gradient)), []
         plain = estimate(contrasts) if any(np.isnan(each.df) for each in linear) else linear
-        for effect, difference, log, times in zip(linear, plain, links[0] - links[1], size, strict=True):
-            se, reach = effect.se * times, _reach(effect) * times
+        bounds = zip(*design.family.contrast_bounds(gradient), strict=True)
+        for effect, difference, log, times, ends in zip(linear, plain, links[0] - links[1], size, bounds, strict=True):
+            se, reach = effect.se * times, _reach(effect, *ends) * times
             with np.errstate(over="ignore"):
                 value, lower, upper = np.exp([log, log - reach, log + reach]).tolist()
             # An interval that is not Student's has its own test of no difference, which is the same hypothesis.
@@ -98,13 +99,12 @@ class OfTimes(Scale):
         return f"The scale {self.name!r} needs a time-to-event outcome, and {design.outcome!r} is {design.family.name}."
 
 
-def _reach(effect: Effect) -> float:
-    """The half-width, before the outcome's bounds cut it."""
-    from scipy.special import stdtrit
-
+def _reach(effect: Effect, least: float, most: float) -> float:
+    """The half-width, before the outcome's bounds cut it. If they cut both ends of a sequence, it may be infinite."""
     if np.isnan(effect.df):
-        return max(effect.upper - effect.value, effect.value - effect.lower)
-    return float(stdtrit(effect.df, 0.5 + effect.level / 2) * effect.se)
+        cut = effect.lower <= least and effect.upper >= most
+        return np.inf if cut else max(effect.upper - effect.value, effect.value - effect.lower)
+    return float(t_quantile(np.array(effect.df), effect.level) * effect.se)
 
 
 SCALES: dict[str, Scale] = {

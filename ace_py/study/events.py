@@ -266,7 +266,7 @@ class Closed(Event):
 
 
 class Looked(Event):
-    """A planned look. A bound that is infinite is stored as null."""
+    """A planned look. A bound that is infinite is stored as null. One with the last look's number replaces it."""
 
     @property
     def look(self) -> Interim:
@@ -275,8 +275,9 @@ class Looked(Event):
         return Interim(**unbounded | known)
 
     def apply(self, store: Store) -> None:
-        store.looks.append(self.look)
-        store.looked_at = store.data.step
+        if self.look.look > len(store.looks):
+            store.looked_at = store.data.step
+        store.looks[self.look.look - 1 :] = [self.look]
 
     def log_row(self, store: Store) -> dict[str, Any]:
         return {"detail": str(self.look)}

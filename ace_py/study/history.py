@@ -1,5 +1,6 @@
 """Giving a study earlier units, which teach it how outcomes depend on covariates and nothing about the effect."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table
 
 _OWN_UNITS_TO_JUDGE = 5
+_COINCIDENCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class HistoryReceipt:
     """Those that the history has."""
     explained: float | None
     """The score's share of the variance, by cross-validation. None until the study knows its covariates."""
+    unmatched: list[str]
+    """The study's covariates whose values the history lacks, or has only outside the study's range."""
 
     def __str__(self) -> str:
         if self.explained is None:
@@ -37,7 +41,11 @@ class HistoryReceipt:
             found = f"Its prognostic score explains {self.explained:.0%} of the variance in its outcomes"
         else:
             found = "Its covariates explain nothing of its outcomes"
-        return f"The history has {self.units:,} units. {found}."
+        text = f"The history has {self.units:,} units. {found}."
+        if self.unmatched:
+            names = ", ".join(self.unmatched)
+            text += f" It has no values like the study's for {names}. Check the names, units and categories."
+        return text
 
 
 def check_takes_history(design: Design, columns: int | None) -> None:
@@ -61,12 +69,13 @@ def add_history(state: State, table: Table) -> HistoryReceipt:
     if not rows:
         raise AceError(f"There are no outcomes in {table.source}, so there is nothing to learn from it.")
     schema, values = _covariates(state, table).read(table)
-    _check_not_own(state, table, outcomes)
     arm = _arm_codes(state.design, table)[rows]
     results, response = np.array([outcomes[row] for row in rows]), np.empty(len(rows))
     for own in arm == np.unique(arm)[:, None]:  # Each arm by itself, so that none is ever compared with another.
         response[own] = state.design.family.response(results[own], np.zeros(own.sum(), np.intp))
     new = EarlierUnits(schema, values[rows], response, arm)
+    _check_not_own(state, table, outcomes)
+    _check_not_alike(state, table, new, results[:, 0])
     if any(_same(new, earlier) for earlier in state.history):
         notify("Nothing changed: the study already has this history.")
     else:
@@ -81,7 +90,19 @@ def summary(state: State) -> HistoryReceipt:
     names = {as_key(each.name): each.name for earlier in state.history for each in earlier.schema.covariates}
     if state.roster.settled:
         names = {each.name: each.name for each in state.roster.schema.covariates if as_key(each.name) in names}
-    return HistoryReceipt(sum(len(each.values) for each in state.history), list(names.values()), state.explained)
+    units = sum(len(each.values) for each in state.history)
+    return HistoryReceipt(units, list(names.values()), state.explained, _unmatched(state) if state.history else [])
+
+
+def _unmatched(state: State) -> list[str]:
+    """A column under another name, in other units or with other categories leaves the score with nothing to go on."""
+    schema, names = state.roster.schema, []
+    earlier = np.concatenate([each.read_as(schema) for each in state.history])
+    for covariate, *columns in zip(schema.covariates, state.roster.all_values().T, earlier.T, strict=True):
+        now, then = (column[~np.isnan(column)] for column in columns)
+        if len(now) and (not len(then) or now.min() > then.max() or now.max() < then.min()):
+            names.append(covariate.name)
+    return names
 
 
 def _covariates(state: State, table: Table) -> Schema:
@@ -130,6 +151,28 @@ def _check_not_own(state: State, table: Table, outcomes: list[Result | None]) ->
         raise AceError(
             f"{same} of the study's own units are in {table.source}, with their outcomes. A history must not include "
             "them. Remove those rows, or else the column of ids if the ids only coincide."
+        )
+
+
+def _check_not_alike(state: State, table: Table, new: EarlierUnits, outcomes: Floats) -> None:
+    """Whatever their ids, rows are the study's own if they have its units' covariates and outcomes beyond chance."""
+    rows = state.data.completed
+    if not rows:
+        return
+    earlier, told = new.read_as(state.roster.schema), state.data.values[rows, 0].tolist()
+    shared = ~np.isnan(earlier).all(axis=0)
+    own, earlier = (np.nan_to_num(x[:, shared], nan=np.inf) for x in (state.roster.all_values()[rows], earlier))
+    seen: dict[bytes, set[float]] = {x.tobytes(): set() for x in own}
+    for x, outcome in zip(earlier, outcomes.tolist(), strict=True):
+        seen.get(x.tobytes(), set()).add(outcome)
+    # Covariates that come with several outcomes in the history identify nobody.
+    pairs = {(key, outcome) for x, outcome in zip(own, told, strict=True) if len(seen[key := x.tobytes()]) == 1}
+    counts = Counter(told)
+    chance = np.prod([counts[outcome] / len(told) for _, outcome in pairs])
+    if chance < _COINCIDENCE and all(np.isclose(outcome, min(seen[key])) for key, outcome in pairs):
+        raise AceError(
+            f"At least {len(pairs)} of the study's own units are in {table.source}, to judge by their covariates and "
+            "outcomes. A history must not include them. Remove those rows."
         )
 
 

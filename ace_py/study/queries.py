@@ -104,7 +104,7 @@ def effects_by(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    return allowing_for_looks(state, estimates(state.design, state.data, level, chosen, contrasts, scale))
+    return allowing_for_looks(state, estimates(state.design, state.data, level, chosen, contrasts, scale), contrasts)
 
 
 def effects_within(

@@ -24,13 +24,16 @@ class EarlierUnits:
     arm: Floats
 
     def encoded(self, schema: Schema) -> Floats:
-        """In a study's columns. Those that the table lacks, and categories that the study lacks, are missing."""
+        return schema.encode(self.read_as(schema))
+
+    def read_as(self, schema: Schema) -> Floats:
+        """As a study's covariates. Those that the table lacks, and categories that the study lacks, are missing."""
         own = {as_key(covariate.name): position for position, covariate in enumerate(self.schema.covariates)}
         values = np.full((len(self.values), len(schema.covariates)), np.nan)
         for position, covariate in enumerate(schema.covariates):
             if (place := own.get(as_key(covariate.name))) is not None:
                 values[:, position] = _as(covariate, self.schema.covariates[place], self.values[:, place])
-        return schema.encode(values)
+        return values
 
 
 def history_of(tables: Sequence[EarlierUnits], schema: Schema) -> History:

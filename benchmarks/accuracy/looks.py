@@ -25,7 +25,7 @@ def _study(effect, index):
         advance(engine, world.units, size, lambda row, arm: (arm, world.outcomes[row, 0] + effect * arm), BATCH)
         looks.append(take_look(DESIGN, engine.data, looks))
     (plain,) = estimates(DESIGN, engine.data, estimator="aipw")
-    allowed = after_stopping(DESIGN, engine.data, looks, plain)
+    allowed = after_stopping(DESIGN, engine.data, looks, plain, DESIGN.contrast_matrix[0])
     covers = allowed.lower <= effect <= allowed.upper
     return looks[-1].decision == "efficacy", covers, looks[-1].n, plain.value, allowed.value
 

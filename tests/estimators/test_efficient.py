@@ -141,3 +141,12 @@ def test_the_randomisation_test_stops_early_only_when_nothing_is_found():
     assert null.draws < 199 and null.p_value == 10 / null.draws and null.exact
     found = trial(40, method="random").randomisation_test(39)
     assert (found.draws, found.p_value) == (39, 0.025)
+
+
+@pytest.mark.parametrize("scale", ["ratio", "odds-ratio"])
+def test_a_sequence_that_allows_every_difference_allows_every_ratio(scale):
+    study = ace.Study(ace.Design("arrivals", outcome_type="binary", method="blocks"), seed=1)
+    batch = study.ask(arrivals={"id": range(8)})
+    study.tell(batch.assign(outcome=batch.groupby("arm").cumcount() % 2))
+    difference, ratio = (study.estimate(estimator="sequence", scale=each) for each in ("difference", scale))
+    assert (difference.lower, difference.upper, ratio.lower, ratio.upper) == (-1, 1, 0, np.inf)

@@ -56,6 +56,7 @@ def test_a_look_is_at_the_information_reached_and_is_logged_once():
 
 
 @pytest.mark.parametrize(("better", "decision"), [("higher", "efficacy"), ("lower", "futility")])
+@pytest.mark.filterwarnings("ignore:Look 1 ended the study")
 def test_the_decision_follows_the_better_direction(better, decision):
     study = ace.Study(ace.Design("arrivals", **PLANNED | {"better": better}), seed=1)
     enrol(study, 40, 3)
@@ -127,3 +128,33 @@ def test_a_plan_gives_the_greatest_and_the_expected_size():
         textbook["n"] * np.array([1.0231, 0.7587]), abs=1
     )
     assert "needs at most" in repr(plan)
+
+
+@pytest.mark.parametrize("scale", ["difference", "ratio"])
+def test_the_reverse_of_a_planned_contrast_allows_for_the_stop(scale):
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    for count, effect in [(40, 0.3), (20, 4)]:
+        enrol(study, count, effect)
+        study.interim()
+    planned, reverse = study.estimate(scale=scale), study.estimate("control - treatment", scale=scale)
+    ends = np.array([reverse.upper, reverse.value, reverse.lower])
+    assert_allclose(-ends if scale == "difference" else 1 / ends, [planned.lower, planned.value, planned.upper])
+    assert reverse.p_value == pytest.approx(planned.p_value) and "allowing" in reverse.population
+
+
+def test_a_look_at_wrong_outcomes_is_replaced_once_they_are_amended():
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    enrol(study, 40, 3)
+    wrong = study.interim()
+    for unit in study.data().query("arm == 'treatment'").itertuples():
+        study.amend(unit.id, unit.outcome - 3, "The wrong column")
+    with pytest.warns(ace.AceWarning, match="replaces"):
+        right = study.interim()
+    assert wrong.decision == "efficacy" != right.decision
+    assert (right.look, right.efficacy_bound) == (1, wrong.efficacy_bound)
+    assert ace.Study.load(study.dump()).interim() == right and list(study.log().event).count("look") == 2
+    enrol(study, 20, 0)
+    assert study.interim().look == 2 and study.verify()
+    study.close()
+    with pytest.warns(ace.AceWarning, match="short of its budget"):
+        assert study.interim().final

@@ -159,6 +159,8 @@ def test_what_is_refused():
         (EARLIER[["outcome"]], "none of the study's covariates"),
         (EARLIER.assign(a=EARLIER.a.mask(EARLIER.index == 3, -999)), "code for a missing value"),
         (pd.concat([EARLIER, own]), "study's own units"),
+        (pd.concat([EARLIER, own]).drop(columns="id"), "study's own units"),
+        (own.assign(id=range(5000, 5032)), "study's own units"),
     ]:
         with pytest.raises(ace.AceError, match=cause):
             study.add_history(table)
@@ -229,3 +231,13 @@ def test_a_plan_finds_what_the_covariates_explain():
     assert piloted.truth.explained > 0.6
     with pytest.raises(ace.AceError, match="not explained"):
         ace.plan(pool, history=EARLIER, explained=0.5, **options)
+
+
+def test_the_studys_units_may_bring_their_earlier_outcomes():
+    assert run().add_history(NOW.assign(outcome=NOW.outcome + 0.1)).units == 40
+
+
+def test_covariates_in_other_units_or_spellings_are_named():
+    history = EARLIER.assign(a=EARLIER.a + 273, site=EARLIER.site + "1").rename(columns={"b": "b0"})
+    assert "no values like the study's for a, b, site." in str(run(history).status())
+    assert run().add_history(EARLIER).unmatched == []
