@@ -36,7 +36,7 @@ class Planning(Scoring):
         if request.rows is not None or not _can_plan(request):
             return super().propose(request)
         data, rows = request.data, request.memo(Shortlist).rows(request)
-        places = rows.searchsorted(data.plan[:, 0]).clip(max=len(rows) - 1)
+        places = np.minimum(rows.searchsorted(data.plan[:, 0]), len(rows) - 1)
         kept = (rows[places] == data.plan[:, 0]) & data.free[rows[places]]
         places, upset = places[kept], request.floor * (data.arms - 1)
         # With no coin, a plan is renewed as the model learns. With one, its end is left free to make up for the coin.

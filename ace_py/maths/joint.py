@@ -8,10 +8,11 @@ weighted by one shared vector of relevances, + the additive terms of `terms.py`.
 
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ace_py.maths.kernels import RadialKernel, rational_quadratic
+from ace_py.maths.kernels import RadialKernel, rational_quadratic, scaled_kernel
 from ace_py.maths.likelihoods import GAUSSIAN, PROBIT, Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, whiten
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
@@ -36,7 +37,7 @@ class Layout:
     """The hyperparameters for K arms and d columns, with their priors."""
 
     def __init__(self, arms: int, columns: int, likelihood: Likelihood, medians: tuple[float, ...]) -> None:
-        self.arms, self.columns = arms, columns
+        self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
         self.relevance = slice(7 + 2 * arms, None)
         self.constant = likelihood.mean_variance
@@ -81,9 +82,9 @@ class JointPrior(Prior):
         self.relevance = np.exp(point[layout.relevance]) / max(layout.columns, 1) ** 0.5
         coding = point[layout.coding]
         self.pi = pi = coding + (1 - coding.sum()) / layout.arms
-        self.couplings = np.ones((2, layout.arms, layout.arms))
-        self.couplings[1] = 0.5 * (np.eye(layout.arms) - pi - pi[:, None] + pi @ pi)
-        self.couplings *= scale**2
+        coded = layout.identity - pi
+        self.couplings = np.empty((2, layout.arms, layout.arms))
+        self.couplings[0], self.couplings[1] = scale**2, coded @ coded.T * (scale**2 / 2)
         self.mean = np.full(layout.arms, centre)
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
 
@@ -97,41 +98,45 @@ class JointPrior(Prior):
         prior, factors = copy(self), np.array([[1.0], [times**2]])
         prior.smooth, prior.linear = self.smooth * factors[:, None], self.linear * factors[:, None]
         prior.weights = self.weights * factors
+        vars(prior).pop("_variances", None)
         return prior
 
     def embed(self, x: Floats) -> Floats:
-        """The weighted covariates, their squared length, then the terms' features."""
+        """The weighted covariates, their squared length, 1, then the terms' features."""
         d = x.shape[1]
-        points = np.empty((len(x), d + 1 + self.weights.shape[1]))
-        weighted = np.multiply(x, self.relevance, out=points[:, :d])
-        points[:, d] = np.einsum("ij,ij->i", weighted, weighted)
+        points = np.empty((len(x), d + 2 + self.weights.shape[1]))
+        weighted = x * self.relevance
+        points[:, :d], points[:, d], points[:, d + 1] = weighted, np.einsum("ij,ij->i", weighted, weighted), 1
         if self.weights.size:
-            points[:, d + 1 :] = self.terms.features(x)
+            points[:, d + 2 :] = self.terms.features(x)
         return points
 
-    def geometry(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Inner products and squared distances."""
+    @cached_property
+    def _variances(self) -> Floats:
+        """All but the radial part is linear in the embedded columns. These are its coefficients' variances."""
         d = len(self.relevance)
-        inner = x[:, :d] @ y[:, :d].T
-        squared = inner * -2.0
-        squared += x[:, d, None]
-        squared += y[:, d]
-        return inner, np.abs(squared, out=squared)
+        variances = np.zeros((2, 1, d + 2 + self.weights.shape[1]))
+        variances[..., :d], variances[..., d + 1], variances[:, 0, d + 2 :] = self.linear, self.constant, self.weights
+        return variances
+
+    @cached_property
+    def _metric(self) -> Floats:
+        """|x - y|^2 = -2 x.y + |x|^2 + |y|^2, in each lengthscale, as a bilinear form in the embedded columns."""
+        d = len(self.relevance)
+        form = np.zeros((d + 2, d + 2))
+        form.reshape(-1)[: d * (d + 3) : d + 3], form[d, d + 1], form[d + 1, d] = -2, 1, 1
+        return self.sharpness * form
 
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
-        inner, squared = self.geometry(x, y)
-        kernels = self.kernel(squared * self.sharpness[components])[0]
-        kernels *= self.smooth[components]
-        kernels += inner * self.linear[components]
-        kernels += self.constant
-        if self.weights.size:
-            first = len(self.relevance) + 1
-            kernels += (x[:, first:] * self.weights[components, None]) @ y[:, first:].T
+        metric, first = self._metric[components], len(self.relevance) + 2
+        shape = len(metric), len(x), len(y)
+        squared = (x[:, :first] @ metric).reshape(-1, first) @ y[:, :first].T
+        kernels = scaled_kernel(self.kernel, squared.reshape(shape), self.smooth[components])
+        kernels += ((x * self._variances[components]).reshape(-1, x.shape[1]) @ y.T).reshape(shape)
         return kernels
 
     def diagonals(self, x: Floats) -> Floats:
-        d = len(self.relevance)
-        return self.constant + self.smooth[:, 0] + self.linear[:, 0] * x[:, d] + self.weights @ x[:, d + 1 :].T ** 2
+        return self.smooth[:, 0] + self._variances[:, 0] @ (x * x).T
 
 
 FIT_LIMIT = 1000
@@ -219,10 +224,14 @@ def spreads_differ(errors: Floats, in_arm: Floats) -> bool:
     """
     groups = [np.sort(errors[member > 0]) for member in in_arm.T if member.any()]
     sizes = [np.abs(group - (group[len(group) // 2] + group[~(len(group) // 2)]) / 2) for group in groups]
-    pooled = np.concatenate(sizes)
-    within = sum(size.var() * len(size) for size in sizes)
-    between = pooled.var() * len(pooled) - within
-    return min(map(len, groups)) > 3 and bool(between * (len(pooled) - len(groups)) > (2 * len(groups) + 5) * within)
+    within = sum(map(_sum_of_squares, sizes))
+    between = _sum_of_squares(np.concatenate(sizes)) - within
+    return min(map(len, groups)) > 3 and between * (len(errors) - len(groups)) > (2 * len(groups) + 5) * within
+
+
+def _sum_of_squares(values: Floats) -> float:
+    centred = values - values.sum() / len(values)
+    return float(centred @ centred)
 
 
 class JointLikelihood:
@@ -238,7 +247,7 @@ class JointLikelihood:
                 np.mean(sample.y**4) - 1, 2
             )
         self._in_arm = np.eye(sample.arms)[sample.arm]
-        self._y = sample.y
+        self._y, self._columns = sample.y, sample.x.T.copy()
         self._levels = self.layout.constant * (1.0 if sample.source is None else 1.0 + 2 * same_source(sample.source))
         self._site_noise: Floats | None = None
         self.additive: Floats = np.zeros((2, 1, 1))
@@ -272,9 +281,13 @@ class JointLikelihood:
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
         layout, arm, in_arm, n = self.layout, self.sample.arm, self._in_arm, len(self._y)
         prior = JointPrior(layout, point, self.kernel)
-        points = prior.embed(self.sample.x)
-        inner, squared = prior.geometry(points, points)
-        smooth, slope = self.kernel(squared * prior.sharpness)
+        x = self._columns * prior.relevance[:, None]
+        inner = x.T.copy() @ x
+        lengths = inner.diagonal()
+        squared = inner * -2.0
+        squared += lengths
+        squared += lengths[:, None]
+        smooth, slope = self.kernel(np.abs(squared, out=squared) * prior.sharpness)
         smooth *= prior.smooth
         coupling = prior.couplings[1][arm] @ in_arm.T
         effect = inner * prior.linear[1]
@@ -298,27 +311,29 @@ class JointLikelihood:
             inverse, alpha = inverse_factor.T @ inverse_factor, residual @ inverse_factor
             traces, moved = np.zeros(len(point)), np.zeros((len(point), n))
 
-            def put(place: slice, matrices: Floats, times: Floats | float) -> None:
-                traces[place] = matrices.reshape(2, -1) @ inverse.ravel() * times
-                moved[place] = (matrices @ alpha) * np.reshape(times, (-1, 1))
+            def put(place: slice, matrices: Floats) -> None:
+                traces[place] = matrices.reshape(2, -1).dot(inverse.ravel())
+                moved[place] = matrices.reshape(-1, n).dot(alpha).reshape(2, n)
 
             smooth[1] *= coupling
-            put(SMOOTH, smooth, 2.0)
+            put(SMOOTH, smooth)
             smooth[0] = inner
             np.multiply(inner, coupling, out=smooth[1])
-            put(LINEAR, smooth, 2 * prior.linear.ravel())
+            put(LINEAR, smooth)
             slope[1] *= coupling
             np.multiply(slope, prior.smooth * prior.sharpness, out=slope)
-            put(LENGTH, np.multiply(slope, squared, out=smooth), -2.0)
+            put(LENGTH, np.multiply(slope, squared, out=smooth))
+            times = np.array([2, 2, *(2 * prior.linear.ravel()), -2, -2])
+            traces[:NOISE] *= times
+            moved[:NOISE] *= times[:, None]
 
             if self._site_noise is None:
                 by_arm = 2 * noise * in_arm.T
                 traces[layout.arm_noise], moved[layout.arm_noise] = by_arm @ inverse.diagonal(), by_arm * alpha
                 traces[NOISE], moved[NOISE] = traces[layout.arm_noise].sum(), 2 * noise * alpha
 
-            # dB[a, b]/d pi_c = (u_a + u_b)/2 with u_a = pi_c - [a = c], and the pi sum to one.
+            # dB[a, b]/d pi_c = (u_a + u_b)/2 with u_a = pi_c - [a = c]. The pi sum to one, and so the u to zero.
             u = prior.pi - in_arm
-            u -= u.mean(axis=1, keepdims=True)
             traces[layout.coding] = np.einsum("ij,ij->i", inverse, effect) @ u
             moved[layout.coding] = 0.5 * (u.T * (effect @ alpha) + (u.T * alpha) @ effect)
 
@@ -328,7 +343,6 @@ class JointLikelihood:
             q += prior.linear[0]
             q -= s
             q -= s
-            x = points[:, :-1].T
             x2 = x * x
             moved[layout.relevance] = 2 * (x2 * (s @ alpha) + (x2 * alpha) @ s + x * ((x * alpha) @ q))
             q *= inverse

@@ -22,9 +22,21 @@ def rational_quadratic(squared: Floats) -> tuple[Floats, Floats]:
     return correlation, slope
 
 
+def scaled_kernel(kernel: RadialKernel, squared: Floats, variance: Floats) -> Floats:
+    """Its correlations times `variance`. The squared distances may have rounded to below 0, and are overwritten."""
+    np.abs(squared, out=squared)
+    if kernel is not rational_quadratic:
+        return variance * kernel(squared)[0]
+    squared += 1.0  # Without the derivative, which would double the work.
+    return np.divide(variance, np.sqrt(squared, out=squared), out=squared)
+
+
 def product_matern52(x: Floats, y: Floats) -> Floats:
     """The product kernel of inputs already multiplied by sqrt(5) / lengthscale: (n, d), (m, d) -> (n, m)."""
-    gaps = (np.subtract.outer(x_column, y_column) for x_column, y_column in zip(x.T, y.T.copy(), strict=True))
+    # The product of [x, 1] and [1, -y] is exactly x - y, and BLAS makes it faster than broadcasting does.
+    left, right = np.ones((x.shape[1], len(x), 2)), np.ones((x.shape[1], 2, len(y)))
+    left[:, :, 0], right[:, 1] = x.T, -y.T
+    gaps = map(np.dot, left, right)
     return matern_product((np.abs(s, out=s) for s in gaps), (len(x), len(y)))
 
 

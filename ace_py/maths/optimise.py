@@ -63,7 +63,7 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
 
 def _newton_step(gradient: Floats, curvature: Floats, free: Bools) -> Floats:
     """Each coordinate is damped by its own gradient, so that a flat one cannot use up the whole step."""
-    matrix = curvature * np.outer(free, free)
+    matrix = curvature * (free[:, None] & free)
     gradient = gradient * free
     diagonal = matrix.reshape(-1)[:: len(gradient) + 1]
     diagonal += 1e-9 * diagonal + np.abs(gradient) / (2 * LONGEST_STEP) + 1e-12
@@ -81,5 +81,5 @@ def _match_secant(information: Floats, moved: Floats, change: Floats) -> Floats:
     if seen < 0.2 * expected:  # Powell's damping keeps the matrix positive definite.
         share = 0.8 * expected / (expected - seen)
         change, seen = share * change + (1 - share) * predicted, 0.2 * expected
-    updated: Floats = information + np.outer(change, change / seen) - np.outer(predicted, predicted / expected)
+    updated: Floats = information + change[:, None] * (change / seen) - predicted[:, None] * (predicted / expected)
     return updated

@@ -58,7 +58,7 @@ class Prior(ABC):
 
     def between_arms(self, x: Floats) -> Floats:
         """The covariance of the arms at each row: (K, K, n)."""
-        covariance: Floats = np.tensordot(self.couplings, self.diagonals(x), (0, 0))
+        covariance: Floats = self.couplings.transpose(1, 2, 0) @ self.diagonals(x)
         return covariance
 
 

@@ -225,8 +225,8 @@ class SeparatePrior(Prior):
         # The arms are independent, so each row needs one kernel only.
         cross = np.zeros((len(x), len(self.mean), len(y)))
         for index, rates in enumerate(self._rates):
-            rows = arm == index
-            cross[rows, index] = self._variance[index] * self._correlation(x[rows] * rates, y * rates)
+            if (rows := arm == index).any():
+                cross[rows, index] = self._variance[index] * self._correlation(x[rows] * rates, y * rates)
         return cross
 
     def _correlation(self, x: Floats, y: Floats) -> Floats:

@@ -31,7 +31,9 @@ def features(x: Floats) -> Floats:
     """
     values = np.empty((*x.shape, FEATURES))
     values[..., 0] = 0.45 * x
-    values[..., 1:] = np.cos((np.pi / 2 * (1 + np.tanh(0.6 * x)))[..., None] * WAVES) / WAVES
+    # cos(k t) is the real part of exp(i t)^k, and a product costs less than a cosine.
+    turns = np.exp(0.5j * np.pi * (1 + np.tanh(0.6 * x)))[..., None].repeat(len(WAVES), axis=-1)
+    values[..., 1:] = turns.cumprod(axis=-1).real / WAVES
     return values
 
 
