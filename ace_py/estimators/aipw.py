@@ -203,7 +203,8 @@ class AipwScores:
             dfs.append(df)
             worth.append((weights**2 * inflation).sum(axis=0))
             critical = critical_value(worth[-1], df, level)
-            found.append(intervals(contrast @ average.value, variance, critical, contrast, design.family))
+            value = contrast @ average.value + contrast.sum().round(9) * self._origin  # A ratio needs arms' own means.
+            found.append(intervals(value, variance, critical, contrast, design.family))
         effects = self._named(
             "sequence", design.estimand_name, names, Intervals(*np.hstack(found)), np.hstack(dfs), level
         )

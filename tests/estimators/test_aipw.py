@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import ace_py as ace
 from ace_py.estimators import aipw, sequence
 
 R = {
@@ -80,3 +81,12 @@ def test_the_sequence_holds_at_every_look_for_normal_data():
     critical = sequence.critical_value(n, n - 1.0, 0.95)
     assert 0.015 < (t > critical).any(axis=1).mean() <= 0.05
     assert np.isinf(critical[0])
+
+
+@pytest.mark.parametrize("estimator", ["aipw", "sequence"])
+def test_a_bandits_ratio_is_of_the_arms_own_means(estimator):
+    study, rng = ace.Study(ace.Design("bandit", better="higher"), seed=1), np.random.default_rng(0)
+    for _ in range(4):
+        batch = study.ask(20)
+        study.tell(batch.assign(outcome=100 + 20 * (batch.arm == "treatment") + rng.normal(size=20)))
+    assert study.estimate(estimator=estimator, scale="ratio").value == pytest.approx(1.2, abs=0.02)
