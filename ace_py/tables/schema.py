@@ -124,7 +124,7 @@ def check_plain_outcomes(table: Table, endpoint: "Endpoint", taken: Collection[s
         )
         censors = flags and not family.pooled and (is_vague or is_duration) and not (timed and words != "event")
         # A flag that is named after the outcome belongs to it, whatever the outcome is called.
-        censors = censors or (
+        censors = censors or bool(
             words.startswith(f"{title} ")
             and not family.pooled
             and family.free_noise
