@@ -35,6 +35,7 @@ check-r: .renv/.installed
 live-r: .renv/.installed
 	$(IN_RENV) ACE_REQUIRE_R=1 python -m pytest -q -rs -m live_r tests/validation
 	$(IN_RENV) Rscript validation/lint.R
+	$(IN_RENV) Rscript r_package/tools/manual.R
 
 # R's settings from Python's, then the help pages. It needs an Rscript that has roxygen2.
 docs-r: .venv/.runtime

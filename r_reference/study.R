@@ -5,7 +5,7 @@
 read_case <- function(folder) {
   numbers <- file(file.path(folder, "numbers"), "rb")
   on.exit(close(numbers))
-  take <- function(...) { # nolint: object_usage_linter. The case calls it.
+  take <- function(...) { # The case calls this.
     values <- readBin(numbers, "double", prod(...), endian = "little")
     if (...length() == 2) matrix(values, ..1, ..2) else values
   }
@@ -79,7 +79,8 @@ recompute <- list(
     # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
     rounding <- .Machine$double.eps * max(process$covariance) * sqrt(length(process$y))
     lost <- if (part$method %in% c("ace", "imse")) 2 * rounding / sqrt(max(found) * min(process$noise))
-    structure(list("next decision" = checked(by_arm(found) / by_arm(part$cost), 0, lost)), condition = condition_of(process))
+    scores <- checked(by_arm(found) / by_arm(part$cost), 0, lost)
+    structure(list("next decision" = scores), condition = condition_of(process))
   },
   aipw = function(part) {
     process <- fit_of(part$model)$process

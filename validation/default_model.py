@@ -114,7 +114,7 @@ def check_fit(seed: int) -> Iterator[Check]:
 
 
 def check_default_model(quick: bool) -> Iterator[Check]:
-    for seed, settings in enumerate(RUNS):
+    for seed, settings in enumerate(RUNS[:2] if quick else RUNS):
         yield from check_choices(settings, 24 if quick else 60, seed)
     for seed in range(2 if quick else 100):
         yield from check_fit(seed)

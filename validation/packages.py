@@ -61,7 +61,8 @@ def trial(seed: int) -> dict[str, Floats]:
 
 def ours(name: str, data: dict[str, Floats]) -> list[float]:
     estimator, scale, settings = ESTIMATES[name]
-    design = Design("arrivals", **{"covariates": ["x"], "outcome": "y"} | settings)
+    settings = {"covariates": ["x"], "outcome": "y"} | settings
+    design = Design("arrivals", **settings)
     wanted = {"x", "school", "region", *design.outcome_columns}
     study = Study(design)
     arms = np.take(design.arms, data["z"].astype(int))

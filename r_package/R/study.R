@@ -202,6 +202,6 @@ as_units <- function(study, units, name, propensity = study$propensity, lasting 
   }
   notify("There is no id column in `", name, "`, so its row names are the ids.")
   units[["id"]] <- row.names(units)
-  taken <- unlist(study$settings[c("id", "covariates", "weights", "cost", "propensity")])
-  as_table(units, name, if (numbered) Filter(is.character, taken))
+  taken <- study$settings[c("covariates", "weights", "cost", "propensity", "strata", "cluster")]
+  as_table(units, name, if (numbered) c("id", Filter(is.character, unlist(taken))))
 }

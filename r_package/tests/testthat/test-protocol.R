@@ -46,7 +46,8 @@ test_that("a ratio is matched to the arms by name, and a key makes asking safe t
   study <- ace_study("pool", people(), method = "cohort", ratio = c(treatment = 2, control = 1), strata = ~site)
   batch <- ace_ask(study, 18, key = "first")
   expect_identical(sum(batch$arm == "treatment"), 12L)
-  expect_identical(ace_ask(study, 18, key = "first"), batch)
+  expect_warning(again <- ace_ask(study, 18, key = "first"), "same units")
+  expect_identical(again, batch)
   expect_identical(ace_pending(study)$id, batch$id)
 })
 
@@ -63,7 +64,8 @@ test_that("corrections and changes of course survive saving", {
   expect_identical(ace_data(copy)$age[1], 33.5)
   expect_output(print(copy), "control, treatment, high")
   expect_in(ace_ask(copy, 6)$arm, c("control", "high"))
-  expect_refusal(ace_ask(ace_close(copy, "done")), "closed")
+  expect_warning(ace_close(copy, "done"), "still awaited")
+  expect_refusal(ace_ask(copy), "closed")
 })
 
 test_that("a history, a look, subgroups and draws come through", {

@@ -22,5 +22,5 @@ _RULES = (
 
 def in_r(message: str) -> str:
     for pattern, replacement in _RULES:
-        message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
+        message = re.sub(pattern, replacement, message)
     return message
