@@ -26,6 +26,12 @@ def _machine() -> str:
     return f"{processor}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}"
 
 
+def _load() -> str:
+    load = os.getloadavg()[1]
+    note = f"Other work shared the machine (load average {load:.0f}), which lengthens even CPU times.\n\n"
+    return note if load > 1.5 * (os.cpu_count() or 1) else ""
+
+
 @click.command()
 @click.argument("kind", type=click.Choice(list(PAGES)))
 @click.argument("names", nargs=-1)
@@ -36,7 +42,7 @@ def main(kind: str, names: tuple[str, ...]) -> None:
     known.sort(key=lambda name: (FIRST.index(name) if name in FIRST else len(FIRST), name))
     for name in names or known:
         module = import_module(f"benchmarks.{kind}.{name}")
-        measured = f"## {module.TITLE}\n\n{module.section().strip()}\n\n"
+        measured = f"## {module.TITLE}\n\n{module.section().strip()}\n\n{_load() if kind == 'speed' else ''}"
         click.echo(measured)
         parts = re.split(r"<!-- (\w+) -->\n", page.read_text() if page.exists() else "")
         sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: measured}

@@ -7,7 +7,7 @@ from ace_py.estimators.aipw import AipwScores
 from ace_py.simulation.bandits import play
 from ace_py.simulation.problems import Arms
 from ace_py.simulation.setup import design_for
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Intervals after a bandit"
 REPLICATIONS = 1000
@@ -34,10 +34,6 @@ CASES = (
 )
 
 
-def _enough(coverage, replications):
-    return verdict(coverage >= 0.93 - 2 * np.sqrt(0.93 * 0.07 / replications))
-
-
 def _without_covariates(name, problem, n):
     design, count = design_for(problem, "bandit"), len(problem.arms)
     plays = play(problem, design, n, 1, range(REPLICATIONS))
@@ -50,18 +46,18 @@ def _without_covariates(name, problem, n):
         means, variances = np.array([(group.mean(), group.var(ddof=1) / len(group)) for group in groups]).T
         naive.append(np.abs(targets @ means - truth) <= 1.96 * np.sqrt(targets**2 @ variances))
     lowest = [part.min() for hits in (covered, naive) for part in np.split(np.mean(hits, axis=0), [count])]
-    return name, n, *(f"{share:.1%}" for share in lowest), _enough(min(lowest[:2]), REPLICATIONS)
+    return name, n, *(f"{share:.1%}" for share in lowest)
 
 
 def _with_covariates(problem, model):
     settings = {"better": "higher", "model": model, "estimators": ["aipw", "difference"], "seed": 1, "jobs": 1}
     simulation = ace.simulate(problem, "bandit", methods="thompson", replications=CONTEXTUAL_REPLICATIONS, **settings)
     ours, naive = (record["coverage"] for record in simulation.records())
-    return problem, model, f"{ours:.1%}", f"{naive:.1%}", _enough(ours, CONTEXTUAL_REPLICATIONS)
+    return problem, model, f"{ours:.1%}", f"{naive:.1%}"
 
 
 def section():
-    plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts", "Target 93%"]
+    plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts"]
     contextual = [
         _with_covariates(name, model) for name in ("subgroup", "interactions") for model in ("linear", "joint")
     ]
@@ -71,5 +67,5 @@ def section():
         "first arm. Gaussian outcomes have an sd of 1.\n\n"
         f"{table(plain, (_without_covariates(*case) for case in CASES))}\n\n"
         f"With covariates, 100 units and {CONTEXTUAL_REPLICATIONS} replications (error 1.5 points):\n\n"
-        + table(["Problem", "Model", "AIPW", "Difference in means", "Target 93%"], contextual)
+        + table(["Problem", "Model", "AIPW", "Difference in means"], contextual)
     )

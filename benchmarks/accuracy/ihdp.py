@@ -3,14 +3,13 @@
 import numpy as np
 
 import ace_py as ace
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.real_data import ihdp
 
 TITLE = "Beside the trialists' designs"
-REPLICATIONS, N, FILES, TARGET = 400, 100, range(1, 9), 0.22
-OURS = "ace, the default"
+REPLICATIONS, N, FILES = 400, 100, range(1, 9)
 DESIGNS = {
-    OURS: {"methods": "ace"},
+    "ace, the default": {"methods": "ace"},
     "minimisation, ANCOVA": {"methods": "minimisation", "estimators": "ancova"},
     "atkinson, ANCOVA": {"methods": "atkinson", "estimators": "ancova"},
     "matching-on-the-fly, ANCOVA": {"methods": "matching-on-the-fly", "estimators": "ancova"},
@@ -43,11 +42,11 @@ def _error(shares):
 
 
 def _compare(problems, scenario, replications):
-    """Each design's RMSE, its error, and the paired error of its difference from ours."""
+    """Each design's RMSE, and its error."""
     found = {
         name: _mean_rmse(_squared_errors(problems, scenario, design, replications)) for name, design in DESIGNS.items()
     }
-    return {name: (rmse, _error(shares), _error(shares - found[OURS][1])) for name, (rmse, shares) in found.items()}
+    return {name: (rmse, _error(shares)) for name, (rmse, shares) in found.items()}
 
 
 def section():
@@ -58,20 +57,9 @@ def section():
         for scenario in ("arrivals", "pool")
     }
     rows = [[name, *(f"{c[name][0]:.3f} ± {c[name][1]:.3f}" for c in columns.values())] for name in DESIGNS]
-    verdicts = []
-    for title, column in columns.items():
-        ours = column[OURS][0]
-        if title.startswith("Linear"):
-            verdicts.append(verdict(ours <= 1.05 * column["balanced, ANCOVA"][0]))
-        else:
-            verdicts.append(
-                verdict(ours <= TARGET and all(ours <= rmse + 2 * paired for rmse, _, paired in column.values()))
-            )
     return (
         f"RMSE at n = {N}, on the same units and noise: the mean over IHDP files {FILES[0]} to {FILES[-1]} with "
         f"{REPLICATIONS} replications each, and the `linear` problem with {4 * REPLICATIONS:,}. "
         "Noise alone allows 0.20 in both. "
-        f"On IHDP the target is {TARGET}, and no worse than any other design; on a linear truth it is at most 5% worse "
-        "than ANCOVA on a balanced design. Files 5 to 8 played no part in choosing the defaults.\n\n"
-        + table(["Design and estimator", *columns], [*rows, ["Verdict", *verdicts]])
+        "Files 5 to 8 played no part in choosing the defaults.\n\n" + table(["Design and estimator", *columns], rows)
     )

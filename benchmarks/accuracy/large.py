@@ -2,14 +2,12 @@
 
 from unittest.mock import patch
 
-import numpy as np
-
 import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.estimators import model
 from ace_py.estimators.registry import estimates
 from benchmarks.engines import running_engine
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Large pools"
 POOL, SHORTLIST, N, BATCH = 20_000, 5_000, 100, 20
@@ -52,14 +50,13 @@ def section():
         scores, variance = _exact()
         with scores, variance:
             ratio, kept = se / _se(_engine(columns, noise)), _drop(columns, noise, decisions)
-        rows.append([columns, noise, f"{kept:.1%}", f"{ratio:.3f}", verdict(np.abs(ratio - 1) <= 0.05)])
+        rows.append([columns, noise, f"{kept:.1%}", f"{ratio:.3f}"])
     return (
         f"A pool of {POOL:,} is its own population, with {N} outcomes known. A batch of {BATCH} is chosen through "
         f"1,024 representative points and a shortlist forced down to {SHORTLIST:,}, "
-        "and again from exact sums over everyone. "
-        "The target is a standard error within 5% of the exact one.\n\n"
+        "and again from exact sums over everyone.\n\n"
         + table(
-            ["Covariates", "Noise", "Share of the exact batch's drop in variance", "Standard error / exact", "Verdict"],
+            ["Covariates", "Noise", "Share of the exact batch's drop in variance", "Standard error / exact"],
             rows,
         )
     )

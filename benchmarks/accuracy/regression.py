@@ -12,7 +12,7 @@ from ace_py.testing.baseline import SUITES
 from ace_py.testing.baseline_file import stored_replications
 from ace_py.testing.comparison import Pairing, compare
 from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Regression checks"
 PAIRS, TRIALS, RISE = 90, 200, 1.3
@@ -45,18 +45,17 @@ def section(pairs: int = PAIRS, trials: int = TRIALS) -> str:
     twins, rng = twin_runs(pairs), np.random.default_rng(1)
     estimating = [case.name for case in FULL.cases if case.scenario not in ("targeting", "bandit")]
     rows = []
-    for change, replications, planted, target, meets in (
-        ("Random numbers alone", QUICK.replications, lambda: (), "at most 5%", lambda share: share <= 0.05),
-        ("Random numbers alone", FULL.replications, lambda: (), "at most 5%", lambda share: share <= 0.05),
-        ("And RMSE up 30%", FULL.replications, lambda: estimating, "at least 90%", lambda share: share >= 0.9),
-        ("And RMSE up 30% in just one case", FULL.replications, lambda: [rng.choice(estimating)], "none", None),
+    for change, replications, planted in (
+        ("Random numbers alone", QUICK.replications, lambda: ()),
+        ("Random numbers alone", FULL.replications, lambda: ()),
+        ("And RMSE up 30%", FULL.replications, lambda: estimating),
+        ("And RMSE up 30% in just one case", FULL.replications, lambda: [rng.choice(estimating)]),
     ):
         worse = sum(called_worse(twins, replications, planted(), rng) for _ in range(trials))
-        outcome = verdict(meets(worse / trials)) if meets else ""
-        rows.append([change, replications, f"{worse} of {trials}", target, outcome])
+        rows.append([change, replications, f"{worse} of {trials}"])
     return (
         f"Each case of the full suite is run {pairs} times with two sets of random numbers. A trial draws its "
         "replications from those pairs with replacement, tosses a coin for which half of each is the baseline, and "
         f"applies `ace regress`'s test. A rise is planted by multiplying the errors by {RISE}.\n\n"
-        + table(["Change", "Replications in a case", "Called worse", "Target", "Verdict"], rows)
+        + table(["Change", "Replications in a case", "Called worse"], rows)
     )

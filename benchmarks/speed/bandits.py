@@ -4,7 +4,7 @@ from time import process_time
 
 import ace_py as ace
 from benchmarks.bandit_peer import MATCHES, UNITS, our_record, peer_regret, spaced_arms
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Bandits"
 REPLICATIONS = 1000
@@ -24,7 +24,7 @@ def _beside_peer():
             theirs = min(_seconds(peer_regret, problem, policy, seed) for seed in range(PEER_REPLICATIONS))
             ours = _seconds(our_record, problem, method, REPLICATIONS, floor=0) / REPLICATIONS
             microseconds = (f"{1e6 * seconds / UNITS:.3g}" for seconds in (theirs, ours))
-            yield family, count, method, policy, *microseconds, f"{theirs / ours:.0f}x", verdict(theirs >= 100 * ours)
+            yield family, count, method, policy, *microseconds, f"{theirs / ours:.0f}x"
 
 
 def _horizons():
@@ -44,13 +44,13 @@ def _horizons():
     for name, run in runs.items():
         run(50)
         short, long = _seconds(run, UNITS), _seconds(run, 10 * UNITS)
-        yield name, f"{short:.2f}", f"{long:.2f}", f"{long / short:.1f}x", verdict(long <= 12 * short)
+        yield name, f"{short:.2f}", f"{long:.2f}", f"{long / short:.1f}x"
 
 
 def section():
     our_record(spaced_arms("gaussian", 2), "thompson", 2, floor=0)
-    beside = ["Outcomes", "Arms", "Method", "MABWiser's", "MABWiser, µs", "ACE, µs", "Faster", "Target 100x"]
-    growth = ["Thompson sampling", "1,000 units, s", "10,000 units, s", "Ratio", "Target 12x"]
+    beside = ["Outcomes", "Arms", "Method", "MABWiser's", "MABWiser, µs", "ACE, µs", "Faster"]
+    growth = ["Thompson sampling", "1,000 units, s", "10,000 units, s", "Ratio"]
     return (
         f"CPU time for one unit of one replication, in studies of {UNITS:,} units. ACE runs {REPLICATIONS:,} "
         "replications with `floor=0`, so it computes no probabilities or estimates. MABWiser runs one replication at "

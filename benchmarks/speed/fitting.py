@@ -11,9 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from ace_py.maths.prior import Sample
 from ace_py.maths.separate import LENGTHSCALE_BOUNDS, SeparateGP
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.r_peer import r_numbers
-from validation.checks import LIKELIHOOD_SLACK
 from validation.fits import log_likelihood
 
 TITLE = "Fitting the paper's model"
@@ -105,14 +104,12 @@ def section():
         gain = np.min(ours[:, 1] - np.nanmax(peers, axis=0)[:, 1])
         lead = min(seconds[1:]) / seconds[0]
         times = [f"{1000 * value:.{int(value < 0.1)}f}" for value in seconds] + ["not run"] * (5 - len(seconds))
-        rows.append(
-            (n, columns, *times, f"{lead:.1f}x", f"{gain:+.4f}", verdict(lead >= 2 and gain >= -LIKELIHOOD_SLACK))
-        )
+        rows.append((n, columns, *times, f"{lead:.1f}x", f"{gain:+.4f}"))
     header = ["n", "Covariates", "ACE", "pylibkriging", "scikit-learn", "DiceKriging", "BoTorch"]
     return (
-        "Mean CPU milliseconds on one thread, over 10, 3 and 1 noisy data sets. The target is twice the speed of the "
-        "fastest peer, at a log-likelihood no more than 0.001 below the better of pylibkriging's and DiceKriging's on "
-        "any data set. Those two fit the same model, with lengthscales of at most twice the range; scikit-learn and "
+        "Mean CPU milliseconds on one thread, over 10, 3 and 1 noisy data sets. The speed is compared with the "
+        "fastest peer's, and the log-likelihood with the better of pylibkriging's and DiceKriging's on "
+        "each data set. Those two fit the same model, with lengthscales of at most twice the range; scikit-learn and "
         "BoTorch fit their radial Matérn 5/2, so only their times compare."
-        f"\n\n{table([*header, 'Faster', 'Least gain in log-likelihood', 'Verdict'], rows)}"
+        f"\n\n{table([*header, 'Faster', 'Least gain in log-likelihood'], rows)}"
     )

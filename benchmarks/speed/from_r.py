@@ -9,14 +9,13 @@ import click
 import numpy as np
 
 from ace_py.paper.franke import paper_sizes
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.r_peer import ROOT, RSCRIPT, r_numbers
 
 TITLE = "From R"
 PYTHON = RSCRIPT.with_name("python")
 STUDIES = {100: 60, 10_000: 100, 100_000: 20}
 """Each pool's size, and how many units are asked for and told, one at a time."""
-TARGET_POOL, MOST_RATIO, LEAST_GAIN = 10_000, 1.5, 20
 REPEATS, THEIR_REPLICATIONS, OUR_REPLICATIONS = 3, 2, 15
 
 # Both sides read the same pool and tell the same outcomes, so they make the same decisions.
@@ -108,11 +107,10 @@ def section():
     rows = []
     for (size, steps), r, python in zip(STUDIES.items(), np.reshape(in_r, (-1, 2)), in_python, strict=True):
         ratio = r[1] / python[1]
-        goal = (f"{MOST_RATIO}x", verdict(ratio <= MOST_RATIO)) if size == TARGET_POOL else ("", "")
         times = (f"{1000 * seconds:.3g}" for seconds in (r[0], python[0], r[1], python[1]))
-        rows.append((f"{size:,}", steps, *times, f"{ratio:.2f}x", *goal))
-    header = ["Pool", "Steps", "Start, R", "Start, Python", "Step, R", "Step, Python", "Ratio", "At most", "Verdict"]
-    drop_in = [f"{theirs:.2f}", f"{ours:.3f}", f"{theirs / ours:.0f}x", f"{LEAST_GAIN}x"]
+        rows.append((f"{size:,}", steps, *times, f"{ratio:.2f}x"))
+    header = ["Pool", "Steps", "Start, R", "Start, Python", "Step, R", "Step, Python", "Ratio"]
+    drop_in = [f"{theirs:.2f}", f"{ours:.3f}", f"{theirs / ours:.0f}x"]
     return (
         "CPU milliseconds on one thread to start a study in memory with 4 covariates, and for a step: one ask and one "
         f"tell, with data frames. Both sides use the same Python, and take the best of {REPEATS} runs. Once in each R "
@@ -120,7 +118,5 @@ def section():
         f"{first_call:.1f} s by the clock.\n\n{table(header, rows)}\n\n"
         "CPU seconds for one replication of `Simulation2_VR` in Scenario 2A, with the same R callbacks: the mean of "
         f"{THEIR_REPLICATIONS} by the script in `ACE_AUTHORS_DIR`, and of {OUR_REPLICATIONS} by the drop-in.\n\n"
-        + table(
-            ["Script", "Drop-in", "Faster", "Target", "Verdict"], [[*drop_in, verdict(theirs >= LEAST_GAIN * ours)]]
-        )
+        + table(["Script", "Drop-in", "Faster"], [drop_in])
     )

@@ -34,5 +34,5 @@ def section() -> str:
             page = ace.report(study, Path(folder) / "report.html")
             seconds, megabytes = time.process_time() - start, page.stat().st_size / 1e6
             rows.append([f"{pool:,}", f"{outcomes:,}", f"{seconds:.1f} s", f"{megabytes:.1f} MB"])
-    method = f"CPU time of `ace.report` for a pool study with {COVARIATES} covariates. There is no target."
+    method = f"CPU time of `ace.report` for a pool study with {COVARIATES} covariates."
     return f"{method}\n\n{table(['Pool', 'Outcomes', 'Time', 'Page'], rows)}"

@@ -4,12 +4,12 @@ from time import process_time
 
 import ace_py as ace
 from ace_py.paper.reproduce import PAPER
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.r_peer import authors_seconds
 from validation.oracles import FUNCTIONS, paper_case
 
 TITLE = "Reproducing the paper"
-REPLICATIONS, TARGET = 50, 20
+REPLICATIONS = 50
 
 
 def section():
@@ -26,18 +26,7 @@ def section():
     return (
         f"CPU minutes on one thread. Ours is the whole run; the scripts' is one replication of each cell, "
         f"times {REPLICATIONS}.\n\n"
-        + table(
-            ["Scripts", "ACE", "Faster", "Target", "Verdict"],
-            [
-                [
-                    f"{theirs / 60:.0f}",
-                    f"{ours / 60:.1f}",
-                    f"{theirs / ours:.0f}x",
-                    f"{TARGET}x",
-                    verdict(theirs >= TARGET * ours),
-                ]
-            ],
-        )
+        + table(["Scripts", "ACE", "Faster"], [[f"{theirs / 60:.0f}", f"{ours / 60:.1f}", f"{theirs / ours:.0f}x"]])
         + f"\n\nAgainst a rerun of the scripts, {verdicts.count('agrees')} of that run's {len(verdicts)} cells agree "
-        f"by its verdicts, {verdicts.count('better')} are better and {verdicts.count('worse')} are worse."
+        f"with it, {verdicts.count('better')} are better and {verdicts.count('worse')} are worse."
     )

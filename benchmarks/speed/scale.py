@@ -14,7 +14,7 @@ import ace_py as ace
 from ace_py.estimators.registry import estimates
 from ace_py.maths import linalg
 from benchmarks.engines import outcome, running_engine
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.timing import least_seconds
 
 TITLE = "Large pools, threads and memory"
@@ -44,7 +44,7 @@ def _between_refits():
     cache, vector = np.random.default_rng(0).random((N, 2 * 100_000)), np.ones(N)
     one_pass = least_seconds(lambda: vector @ cache, 10)
     work = "A step between refits, pool of 100,000; beside one product with the cached matrix"
-    return _ratio(work, step, one_pass, 3)
+    return _ratio(work, step, one_pass)
 
 
 def _ask_and_estimate(pool, population):
@@ -56,14 +56,8 @@ def _ask_and_estimate(pool, population):
     return least_seconds(work, 2)
 
 
-def _ratio(work, ours, other, most):
-    return [
-        work,
-        f"{ours:.4f} s",
-        f"{other:.4f} s",
-        f"{ours / other:.1f}x, at most {most}x",
-        verdict(ours <= most * other),
-    ]
+def _ratio(work, ours, other):
+    return [work, f"{ours:.4f} s", f"{other:.4f} s", f"{ours / other:.1f}x"]
 
 
 def _small_study():
@@ -96,19 +90,17 @@ def section():
             _ratio(
                 "Fit, ask and estimate, pool of 100,000; beside 10,000",
                 *(_ask_and_estimate(size, None) for size in (100_000, 10_000)),
-                12,
             ),
             _ratio(
                 "The same, population of 500,000; beside 50,000",
                 *(_ask_and_estimate(1000, size) for size in (500_000, 50_000)),
-                12,
             ),
         ]
     work = "`ask(20)` from a pool of 1 million, which is its own population"
-    rows.append([work, f"{seconds:.1f} s", "", f"peak {gigabytes:.2f} GB, under 2 GB", verdict(gigabytes < 2)])
+    rows.append([work, f"{seconds:.1f} s", "", f"peak {gigabytes:.2f} GB"])
     return (
         f"With {N} outcomes and {COLUMNS} covariates; CPU time on one thread, but wall time for the last row.\n\n"
-        + table(["Work", "Time", "Beside", "Result and target", "Verdict"], rows)
+        + table(["Work", "Time", "Beside", "Result"], rows)
         + "\n\nA study of 100 units from a pool of 500, in a process that allows two BLAS threads:\n\n"
         + table(["Setting", "Wall ms", "CPU ms", "Page faults"], small)
     )

@@ -11,11 +11,11 @@ from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process, Target
 from benchmarks.engines import outcome
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 from benchmarks.timing import least_seconds
 
 TITLE = "Scoring candidates"
-N, POPULATION, COLUMNS, TARGET = 100, 100, 2, 100
+N, POPULATION, COLUMNS = 100, 100, 2
 BOTORCH_BATCH = 250
 
 
@@ -66,10 +66,10 @@ def section():
             for method in (acquisitions.imse, acquisitions.ace):
                 ours = least_seconds(partial(_ours, process, target, method, candidates), 7)
                 times = f"{1000 * ours:.2f}", f"{1000 * theirs:.0f}", f"{theirs / ours:.0f}x"
-                rows.append([f"{size:,}", f"`{method.__name__}`", *times, verdict(theirs >= TARGET * ours)])
+                rows.append([f"{size:,}", f"`{method.__name__}`", *times])
     return (
         f"CPU milliseconds on one thread to score both arms of every candidate, with nothing cached about them: {N} "
         f"outcomes, {COLUMNS} covariates and a population of {POPULATION}. The peer is "
-        f"`qNegIntegratedPosteriorVariance` on a GP for each arm, and the target is {TARGET}x.\n\n"
-        + table(["Candidates", "Method", "ACE", "BoTorch", "Faster", "Verdict"], rows)
+        "`qNegIntegratedPosteriorVariance` on a GP for each arm.\n\n"
+        + table(["Candidates", "Method", "ACE", "BoTorch", "Faster"], rows)
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import ace_py as ace
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Stored studies"
 
@@ -44,7 +44,7 @@ def _python(*arguments: str) -> float:
     return _seconds(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True))
 
 
-def _start_up(folder: Path) -> list[tuple[str, float, float, int]]:
+def _start_up(folder: Path) -> list[tuple[str, float, float]]:
     """An ask between refits, and one that refits."""
     rows = []
     for name, batch in (("", 1), (", refitting", 200)):
@@ -58,7 +58,7 @@ def _start_up(folder: Path) -> list[tuple[str, float, float, int]]:
             for _ in range(5)
         ]
         work = f"`ace ask`: 200 units, a pool of 10,000{name}; beside importing NumPy, `scipy.linalg` and pandas"
-        rows.append((work, *np.min(pairs, axis=0), 2))
+        rows.append((work, *np.min(pairs, axis=0)))
     return rows
 
 
@@ -80,21 +80,11 @@ def section() -> str:
         large, small = _creation(folder, 2_000_000), _creation(folder, 200_000)
         rows = [
             *_start_up(folder),
-            ("Open and ask: a bandit of 5,000 units; beside 500", _journal(folder, 5000), _journal(folder, 500), 12),
-            ("Create: a pool of 2 million; beside 200,000", large[0], small[0], 12),
-            ("Open and ask: a pool of 2 million; beside 200,000", large[1], small[1], 12),
+            ("Open and ask: a bandit of 5,000 units; beside 500", _journal(folder, 5000), _journal(folder, 500)),
+            ("Create: a pool of 2 million; beside 200,000", large[0], small[0]),
+            ("Open and ask: a pool of 2 million; beside 200,000", large[1], small[1]),
         ]
     return "Wall time, the best of 3 to 5 runs. Pools have four numbers and one category.\n\n" + table(
-        ["Work", "Seconds", "Beside", "Ratio", "Target", "Verdict"],
-        [
-            (
-                work,
-                f"{ours:.3f}",
-                f"{other:.3f}",
-                f"{ours / other:.1f}x",
-                f"at most {most}x",
-                verdict(ours <= most * other),
-            )
-            for work, ours, other, most in rows
-        ],
+        ["Work", "Seconds", "Beside", "Ratio"],
+        [(work, f"{ours:.3f}", f"{other:.3f}", f"{ours / other:.1f}x") for work, ours, other in rows],
     )

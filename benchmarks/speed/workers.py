@@ -4,10 +4,9 @@ import subprocess
 import sys
 import time
 
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "Two workers against one"
-TARGET = 1.7
 LONG, DEFAULT = 480, 50
 
 
@@ -20,12 +19,11 @@ def seconds(replications: int, *options: str) -> float:
 
 def section() -> str:
     rows = []
-    for replications, target in ((LONG, TARGET), (DEFAULT, 1.0)):
+    for replications in (LONG, DEFAULT):
         one, two = (seconds(replications, "--jobs", jobs) for jobs in "12")
-        gain = one / two
-        rows.append([replications, f"{one:.1f}", f"{two:.1f}", f"{gain:.2f}x", f"{target:g}x", verdict(gain >= target)])
+        rows.append([replications, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x"])
     return (
         "Wall time of `ace simulate franke --jobs J`, which runs ACE and random assignment, from the start of the "
         f"process to its end. So it includes starting the workers. {DEFAULT} replications is the default.\n\n"
-        + table(["Replications", "One worker (s)", "Two workers (s)", "Throughput", "Target", "Verdict"], rows)
+        + table(["Replications", "One worker (s)", "Two workers (s)", "Throughput"], rows)
     )

@@ -1,0 +1,67 @@
+"""The randomisation test, beside version 0.1.0's."""
+
+import os
+import subprocess
+import sys
+from tempfile import TemporaryDirectory
+
+from ace_py.estimators.randomisation import DRAWS, LEAST_AS_EXTREME
+from benchmarks.markdown import table
+from benchmarks.r_peer import ROOT
+
+TITLE = "The randomisation test"
+RELEASE = "a7093ea"
+"""The commit of version 0.1.0."""
+REPLAYS = {200: 12, 2000: 2}
+"""How many are timed, for each number of outcomes."""
+TIMED = """
+import sys, time, numpy as np, pandas as pd, ace_py as ace
+n, replays, options = int(sys.argv[1]), int(sys.argv[2]), {"jobs": 1} if sys.argv[3] == "today" else {}
+rng, study = np.random.default_rng(1), ace.Study(ace.Design("arrivals"), seed=1)
+for first in range(0, n, 20):
+    units = pd.DataFrame(rng.normal(size=(20, 5))).add_prefix("x").assign(id=range(first, first + 20))
+    asked = study.ask(arrivals=units)
+    study.tell(asked.assign(outcome=np.sin(units.x0) + (asked.arm == "treatment") + rng.normal(size=20)))
+import joblib, scipy.stats, tqdm  # Imports are not timed.
+for draws in (1, 1 + replays):
+    start = time.process_time()
+    assert study.randomisation_test(draws, **options).draws == draws
+    print(time.process_time() - start)
+"""
+
+
+def _start(folder, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(folder), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", TIMED, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def _cost(process, replays):
+    """The seconds for a test of one replay, and for each further replay."""
+    one, more = map(float, process.communicate()[0].split())
+    return one, (more - one) / replays
+
+
+def section():
+    # With no effect, the study's rank among the first k replays is uniform, which gives the chance of another.
+    with_no_effect = sum(min(LEAST_AS_EXTREME / (made + 1), 1) for made in range(DRAWS))
+    rows = []
+    with TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", RELEASE, "ace_py"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        for n, replays in REPLAYS.items():
+            both = [_start(folder, n, replays, "released"), _start(ROOT, n, replays, "today")]
+            (old_first, old), (first, each) = (_cost(process, replays) for process in both)
+            theirs = old_first + (DRAWS - 1) * old
+            ours = (first + (count - 1) * each for count in (DRAWS, with_no_effect))
+            tests = (f"{seconds:.1f} ({theirs / seconds:.1f}x)" for seconds in ours)
+            rows.append([f"{n:,}", replays, f"{old:.3f}", f"{each:.3f}", f"{theirs:.1f}", *tests])
+    header = ["Outcomes", "Replays timed", "A replay, 0.1.0", "A replay", "The test, 0.1.0"]
+    return (
+        "These are CPU seconds in one process, for arrivals with 5 covariates that come in batches of 20. The two "
+        "versions run at the same time. The time of a whole test is worked out from tests of a few replays. With a "
+        f"clear effect the test makes all {DRAWS} replays, as version 0.1.0 always does. With no effect it stops after "
+        f"{with_no_effect:.0f} on average. Brackets give how much faster it is. By default, the replays of a slow test "
+        "are also shared among all the cores.\n\n"
+        + table([*header, "The test, with a clear effect", "The test, with no effect"], rows)
+    )
