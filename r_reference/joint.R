@@ -1,4 +1,4 @@
-# The two models' priors, and the fit of the default one. See "The default model in full" in docs/method.md.
+# The two models' priors, and the fit of the default one. See docs/model.md.
 
 # A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
 # range, and any other by its standard deviation. Constant columns are dropped.

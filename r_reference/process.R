@@ -1,4 +1,4 @@
-# A Gaussian process over covariates and arms 1 to K, in base R. The equations are those of docs/method.md.
+# A Gaussian process over covariates and arms 1 to K, in base R. The equations are those of docs/model.md.
 #
 # A `prior` has `kernels(x, y)`, a list of matrices k_j; `couplings`, a list of K by K matrices B_j; and `mean(x)` and
 # `noise` for each arm. A `sample` has `x`, `arm`, `y` and `source`; a binary one also has its Gaussian `sites`.
