@@ -22,6 +22,15 @@ held_out_means <- function(process, cluster) {
   if (process$binary) probit_moments(mean, variance)$mean else mean
 }
 
+# For a unit that the model did not see: its period's level above the reference period's, by least squares.
+period_levels <- function(units) {
+  known <- !is.na(units$y)
+  periods <- outer(units$period, setdiff(units$period[known], 0), `==`)
+  design <- cbind(periods, outer(units$arm, unique(units$arm[known]), `==`))
+  levels <- qr.coef(qr(design[known, , drop = FALSE] + 0), units$y[known])[seq_len(ncol(periods))]
+  drop(periods %*% replace(levels, is.na(levels), 0))
+}
+
 # The columns that vary, each with a mean of 0 and a variance of 1. A missing value takes the mean.
 unit_columns <- function(columns) {
   centred <- sweep(columns, 2, colMeans(columns, na.rm = TRUE))

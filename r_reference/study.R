@@ -85,7 +85,7 @@ recompute <- list(
   aipw = function(part) {
     process <- fit_of(part$model)$process
     units <- part$units
-    units$means <- linearised(process, part$points)$mean
+    units$means <- linearised(process, part$points)$mean + period_levels(units)
     used <- part$place > 0
     units$means[used, ] <- (held_out_means(process, part$fitted_cluster) + part$levels)[part$place[used], ]
     found <- lapply(asplit(part$contrasts, 1), function(contrast) {
