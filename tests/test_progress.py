@@ -24,7 +24,7 @@ class Terminal(io.StringIO):
 
     def shows(self, pattern):
         with self._written:
-            return bool(self._written.wait_for(lambda: re.search(pattern, self.getvalue()), 30))
+            return bool(self._written.wait_for(lambda: re.search(pattern, self.getvalue()), 15))
 
 
 def attach(monkeypatch, stream, quiet):

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.plots.findings import Findings
+from ace_py.progress import working
 from ace_py.reports import numbers
 from ace_py.reports.analysis import analysis
 from ace_py.reports.blind import blind_sections
@@ -20,6 +21,7 @@ OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
 """How a report starts, and so how an earlier one is told from any other file."""
 
 
+@working("Writing the report")
 def report(
     study: Study,
     path: str | os.PathLike[str] | None = None,

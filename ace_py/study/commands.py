@@ -14,6 +14,7 @@ from ace_py.data import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
+from ace_py.progress import working
 from ace_py.study.events import State
 from ace_py.study.groups import check_whole_clusters
 from ace_py.study.intake import (
@@ -170,7 +171,9 @@ def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
         )
 
     before, budget = data.step, state.design.budget
-    decided = [int(decision.row) for decision in engine.decide_all(rows, count, store)]
+    total = None if rows is None and state.design.cluster else count if rows is None else len(rows)
+    with working("Assigning", total, lambda: data.step - before):
+        decided = [int(decision.row) for decision in engine.decide_all(rows, count, store)]
     if budget and before <= budget < data.step:
         notify(f"The study has now enrolled {data.step} units, which is past its budget of {budget}.")
     return decided

@@ -21,6 +21,7 @@ from ace_py.estimators.randomisation import DRAWS, RandomisationTest
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
+from ace_py.progress import working
 from ace_py.study import commands, corrections, course, looks, numbers, queries, summary, unit_tables
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
@@ -352,9 +353,9 @@ class Study:
 
     def verify(self) -> Verification:
         """Replay the journal, checking each draw and recomputing each decision."""
-        with self._lock:
+        with working("Reading the journal"), self._lock:
             journal = self._journal.reread()
-        with journal.transaction(write=False):
+        with working("Verifying the journal"), journal.transaction(write=False):
             return verify(journal, self._first_design)
 
     def validate(self) -> "DataFrame":
@@ -420,7 +421,7 @@ class Study:
     def run(self, command: Callable[Concatenate[State, P], Result], *args: P.args, **kwargs: P.kwargs) -> Result:
         """Runs a `command` of `ace_py.study.commands`, wholly or not at all. Every front end changes a study so."""
         journal, is_routine = self._journal, command in summary.COMMANDS and not kwargs
-        with self._lock:
+        with working("Updating the study"), self._lock:
             if is_routine and isinstance(journal, FileJournal):
                 quick: Result | None = summary.run(journal, self._first_design, command, *args)
                 if quick is not None:
@@ -439,11 +440,12 @@ class Study:
     @contextmanager
     def _session(self, write: bool = False) -> Iterator[State]:
         """The up-to-date state, for one atomic call."""
-        with self._lock:
+        with working("Working"), self._lock:
             try:
                 with self._journal.transaction(write):
                     state, self._state = self._state or State(self._journal, self._first_design), None
-                    state.catch_up()
+                    with working("Reading the journal", len(self._journal.entries), lambda: state.position):
+                        state.catch_up()
                     self._state = state
                     yield state
                 state.unsettled, self.design = False, state.stated_design
@@ -463,11 +465,13 @@ class Study:
     @classmethod
     def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
         if isinstance(journal, FileJournal):
-            summary.open_journal(journal)
+            with working("Opening the study"):
+                summary.open_journal(journal)
         return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
     def _table(self, data: TableLike, source: str, real: Real) -> Table:
-        return as_table(data, source, real, self.design.missing)
+        with working(f"Reading {source}"):
+            return as_table(data, source, real, self.design.missing)
 
     def _attach(self, journal: Journal, design: Design) -> None:
         added = (entry.fields for entry in journal.entries if entry.kind == "add_arm")

@@ -11,6 +11,7 @@ from ace_py.allocation.coin import draw_arm
 from ace_py.design import Design
 from ace_py.periods import open_design
 from ace_py.plug_ins import AbsentPlugIn
+from ace_py.progress import working
 from ace_py.study import summary
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry, Journal
@@ -59,7 +60,13 @@ class Verification:
 
 
 def verify(journal: Journal, design: Design) -> Verification:
-    state, checksum = State(journal, design), journal.entries[-1].checksum
+    state = State(journal, design)
+    with working("Verifying the journal", len(journal.entries), lambda: state.position):
+        return _replay(state, journal, design)
+
+
+def _replay(state: State, journal: Journal, design: Design) -> Verification:
+    checksum = journal.entries[-1].checksum
     absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in (design.method, design.model, design.propensity))
     decisions = recomputed = 0
     joint = range(0)

@@ -16,6 +16,7 @@ import numpy as np
 
 from ace_py import checks, limits
 from ace_py.errors import AceError, AceWarning
+from ace_py.progress import working
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
 from ace_py.tables.typed import FORMATS, read_typed
@@ -40,6 +41,7 @@ _HEAD_ROWS = 100
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
 
+@working("Reading the file")
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -79,7 +81,7 @@ def read_table(
     named = [position for position, name in enumerate(names) if name]
     for position, name in enumerate(names):
         if not name and _filled(cells[:_HEAD_ROWS, position]):
-            warnings.warn(f"Column {position + 1} of {path} has no name, so it is ignored.", AceWarning, stacklevel=2)
+            warnings.warn(f"Column {position + 1} of {path} has no name, so it is ignored.", AceWarning, stacklevel=3)
     return Table(
         [names[position] for position in named],
         [cells[:, position] for position in named],
