@@ -27,7 +27,7 @@
 #' @param redraw_warmup Whether to draw an observed warm-up until it has three treated units, as the paper does.
 #' @param seed A whole number. By default it is drawn from R's generator, so [set.seed()] makes a run repeat.
 #' @param jobs The number of processes. By default, one for each core. A run with R functions in it uses one.
-#' @param scheduler The address of a Dask scheduler, to run on its cluster.
+#' @param scheduler The address of a Dask scheduler, to run on several machines.
 #' @param resume A file that keeps finished replications, so that an interrupted run goes on where it stopped.
 #' @param progress Whether to show a progress bar.
 #' @param simulation What `ace_simulate()` gave, in this R session.

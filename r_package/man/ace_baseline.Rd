@@ -73,7 +73,7 @@ ace_case(problem, scenario = "pool", n = 60, ..., name = NULL)
 
 \item{jobs}{The number of processes. By default, one for each core. A run with R functions in it uses one.}
 
-\item{scheduler}{The address of a Dask scheduler, to run on its cluster.}
+\item{scheduler}{The address of a Dask scheduler, to run on several machines.}
 
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 

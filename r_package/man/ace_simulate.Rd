@@ -62,7 +62,7 @@ method and \code{"random"}.}
 
 \item{jobs}{The number of processes. By default, one for each core. A run with R functions in it uses one.}
 
-\item{scheduler}{The address of a Dask scheduler, to run on its cluster.}
+\item{scheduler}{The address of a Dask scheduler, to run on several machines.}
 
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
