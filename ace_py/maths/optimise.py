@@ -37,7 +37,11 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
     secants: deque[tuple[Floats, Floats]] = deque(maxlen=SECANTS)
     for _ in range(MOST_STEPS):
         blocked = ((point <= lower) & (gradient > 0)) | ((point >= upper) & (gradient < 0))
-        step = _newton_step(gradient, curvature, ~blocked)
+        try:
+            step = _newton_step(gradient, curvature, ~blocked)
+        except np.linalg.LinAlgError:  # Corrections to a singular information magnify its rounding errors.
+            secants.clear()
+            step = _newton_step(gradient, information, ~blocked)
         if -0.5 * (gradient @ step) < tolerance:
             break
         for _ in range(8):

@@ -48,3 +48,12 @@ def test_a_fit_stays_within_dice_krigings_bounds(n, columns, levels, seed):
 
 def test_many_far_apart_covariates_do_not_overflow_the_kernel():
     assert product_matern52(np.zeros((1, 300)), np.full((1, 300), 1e13)) == 0
+
+
+def test_few_units_with_tied_covariates_can_be_fitted():
+    """Their information is singular, so that its corrections can round to an indefinite matrix."""
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        x = np.column_stack([rng.normal(50, 10, 5).round(), rng.integers(0, 2, 5)])
+        fit = separate.fit_kriging(x, rng.normal(size=5), None, True, 1.0)
+        assert 0 < fit["variance"] + fit["noise"] < np.inf
