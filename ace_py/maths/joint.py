@@ -143,7 +143,8 @@ FIT_LIMIT = 1000
 """Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
 ADDED_LIMIT = 300
 """Of those, at most this many come from other sources, unless the reference has more."""
-COLD_ROUNDS, WARM_ROUNDS = ((3, 1.0), (1, 0.002)), ((1, 0.3),)
+COLD_ROUNDS: tuple[tuple[int, float], ...] = ((3, 1.0), (1, 0.002))
+WARM_ROUNDS = ((1, 0.3),)
 """Each round of a fit makes so many sweeps over the terms, then finds the other hyperparameters to within so much log
 density. A warm fit only steers the next few decisions, so it can be rougher."""
 
