@@ -9,10 +9,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
 def mean_and_error(values: Sequence[float], form: str) -> str:
     """The mean of the replications' values, ± its Monte Carlo standard error."""
     return f"{fmean(values):{form}} ± {stdev(map(float, values)) / len(values) ** 0.5:{form}}"

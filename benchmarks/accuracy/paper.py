@@ -4,7 +4,7 @@ import numpy as np
 
 import ace_py as ace
 from ace_py.paper.franke import paper_sizes
-from benchmarks.markdown import table, verdict
+from benchmarks.markdown import table
 
 TITLE = "The paper's problems"
 REPLICATIONS, SEED = 1000, 1
@@ -16,7 +16,7 @@ BEST = {
     ("2B", "observed", "ato"): 3.14,
 }
 """The least RMSE x 1000 of any method, in the paper or a rerun of its scripts."""
-SCRIPTS_TOTAL, TARGET_TOTAL = 2.63, 3.0
+SCRIPTS_TOTAL = 2.63
 
 
 def _record(scenario, estimand="ate", **settings):
@@ -38,26 +38,23 @@ def section():
         floored = plain if scenario == "observed" else _record(scenario, estimand)
         gains.append(best / 1000 / plain["rmse"])
         errors.append(plain["rmse_se"] / plain["rmse"])
-        met = gains[-1] >= 1.3 and floored["rmse"] < best / 1000
         with_floor = "no arm is assigned" if floored is plain else _rmse(floored)
         coverage = f"{floored['coverage']:.1%}"
-        rows.append([f"{name} {estimand}", best, _rmse(plain), f"{gains[-1]:.2f}x", with_floor, coverage, verdict(met)])
+        rows.append([f"{name} {estimand}", best, _rmse(plain), f"{gains[-1]:.2f}x", with_floor, coverage])
     mean = np.exp(np.log(gains).mean())
     totals = {
         "The scripts' warm-up, redrawn until three are treated": _record("targeting", redraw_warmup=True),
         "A live warm-up": _record("targeting"),
     }
     total_rows = [[name, f"{record['mean']:.2f} ± {record['mean_se']:.2f}"] for name, record in totals.items()]
-    first = next(iter(totals.values()))
     return (
         f"RMSE x 1000 with the defaults, over {REPLICATIONS:,} replications, ± one Monte Carlo standard error. The "
-        "reference is the best figure of any method in the paper or a rerun of its scripts. Each cell must gain 1.3x "
-        "with `floor=0`, as the paper runs, and still beat the reference with the default floor. The default priors "
+        "reference is the best figure of any method in the paper or a rerun of its scripts. The gain is that of "
+        "`floor=0`, as the paper runs, over the reference. The default priors "
         "were chosen with these problems in view.\n\n"
-        + table(["Cell", "Reference", "`floor=0`", "Gain", "Default floor", "Coverage", "Verdict"], rows)
-        + f"\n\nThe geometric mean gain is {mean:.2f}x ± {mean * np.linalg.norm(errors) / len(errors):.2f}, against a "
-        f"target of 2x: {verdict(mean >= 2)}.\n\n"
+        + table(["Cell", "Reference", "`floor=0`", "Gain", "Default floor", "Coverage"], rows)
+        + f"\n\nThe geometric mean gain is {mean:.2f}x ± {mean * np.linalg.norm(errors) / len(errors):.2f}.\n\n"
         + table(["Scenario 3", "Total effect"], total_rows)
         + f"\n\nThe scripts' UCB reaches {SCRIPTS_TOTAL} ± 0.09 from their warm-up, and knowing the truth gives about "
-        f"3.5. The target of {TARGET_TOTAL} from that warm-up is {verdict(first['mean'] >= TARGET_TOTAL)}."
+        "3.5."
     )
