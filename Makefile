@@ -9,10 +9,11 @@ demo: .venv/.runtime
 test: test-python test-r
 
 test-python: .venv/.development
-	$(BIN)/python -m pytest -q -rs -n auto -m "not live_r"
+	$(BIN)/python -m pytest -q -rs -n auto -m "not live_r and not slow"
 
-# The tests that Hypothesis drives, for far longer and from new random numbers.
+# The tests that run many studies. Then those that Hypothesis drives, for far longer and from new random numbers.
 test-long: .venv/.development
+	$(BIN)/python -m pytest -q -n auto -m slow
 	ACE_HYPOTHESIS=long $(BIN)/python -m pytest -q -n auto -m "not live_r" tests/maths tests/tables tests/study/test_state_machine.py
 
 # The Python tests on the lowest version of each dependency that pyproject.toml allows.
@@ -20,7 +21,7 @@ test-oldest:
 	rm -rf .oldenv
 	$(PYTHON) -m venv .oldenv
 	.oldenv/bin/python -m pip install --quiet --editable . $$($(PYTHON) -c '$(LOWEST)')
-	.oldenv/bin/python -m pytest -q -n auto -m "not live_r"
+	.oldenv/bin/python -m pytest -q -n auto -m "not live_r and not slow"
 
 LOWEST = import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; e = p["optional-dependencies"]; \
 	print(*(name.replace(">=", "==") for name in p["dependencies"] + e["dask"] + e["test"]))

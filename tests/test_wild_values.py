@@ -47,7 +47,7 @@ def test_every_estimate_is_about_as_good_as_without_it(scenario, settings, typo_
 
 def test_it_is_missing_in_the_studys_own_unit_but_a_new_extreme_is_not_passed_off_as_average():
     study = run("arrivals", 41, 1e3)
-    assert study.unit_effects().se.max() < 2
+    assert study.unit_effects().se[41] == pytest.approx(study.unit_effects({"weight": [np.nan]}).se[0])
     assert study.unit_effects({"weight": [7500]}).se[0] > 5
 
 

@@ -170,8 +170,8 @@ def _checks(found: Findings) -> Section:
     from scipy.special import bdtr, ndtri
 
     outcome, predicted, sd = found.left_out
-    n, arms = len(outcome), found.data.arm[found.data.completed]
-    counts = found.data.outcome_counts[arms]
+    n, arms = len(outcome), found.analysis.inference.sample.arm
+    counts = np.bincount(arms)[arms]
     # The plain alternative is left out in the same way: the mean of the other outcomes in the unit's arm.
     plain = (np.bincount(arms, outcome)[arms] - outcome) / (counts - 1)
     errors = [float(np.sqrt(np.mean((outcome - guess) ** 2))) for guess in (predicted, plain)]

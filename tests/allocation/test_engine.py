@@ -98,9 +98,10 @@ def test_an_amended_outcome_is_refitted():
     assert engine.fit["parameters"]["scale"] < 3
 
 
+@pytest.mark.slow
 def test_allocation_tends_to_neymans():
     problem = named_problem("unequal-noise")
-    shares = [replicate(problem, design_for(problem, "arrivals"), 200, 1, index, ()).arms.mean() for index in range(4)]
+    shares = [replicate(problem, design_for(problem, "arrivals"), 400, 1, index, ()).arms.mean() for index in range(3)]
     assert np.mean(shares) == pytest.approx(1.5 / (0.5 + 1.5), abs=0.06)
 
 
@@ -177,6 +178,7 @@ def test_a_plug_ins_bad_scores_are_refused_by_name(result):
 
 
 @pytest.mark.parametrize(("columns", "noise"), [(2, 0.0), (10, 0.3)])
+@pytest.mark.slow
 def test_a_large_pool_loses_almost_nothing_to_representatives_and_a_shortlist(monkeypatch, columns, noise):
     def engine():
         return piloted(ace.Design("pool", floor=0), 6000, 60, columns, noise)
@@ -228,6 +230,7 @@ def test_a_bad_setting_is_named(scenario, settings, named):
         ace.Design(scenario, **settings)
 
 
+@pytest.mark.slow
 def test_rare_events_are_covered():
     rare = ace.Problem(
         lambda rng, size: rng.normal(size=(size, 1)),

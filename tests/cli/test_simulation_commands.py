@@ -113,6 +113,7 @@ def test_bad_input_exits_with_status_2(command, message):
     assert not result.stdout
 
 
+@pytest.mark.slow
 def test_reproduce_gives_every_cell_beside_the_papers_and_draws_the_figures():
     found = records("reproduce --replications 2 --jobs 1")
     cell = next(record for record in found if (record["scenario"], record["method"]) == ("pool", "ace"))

@@ -43,6 +43,7 @@ def test_only_the_model_speaks_for_a_given_population():
         study.estimate(estimator="aipw")
 
 
+@pytest.mark.slow
 def test_the_papers_model_covers():
     problem = ace.Problem(lambda rng, n: rng.normal(size=(n, 1)), lambda x: np.c_[x, x + 1], 1.0)
     options = {"methods": "random", "model": "paper", "n": 40, "replications": 200, "seed": 1, "jobs": 1}
@@ -66,6 +67,7 @@ def late_study(seed, delays, n=70):
     return study
 
 
+@pytest.mark.slow
 def test_outcomes_that_come_late_in_one_arm_make_no_effect():
     studies = [late_study(seed, (0, 30)) for seed in range(40)]
     tests = [study.randomisation_test(19) for study in studies]

@@ -135,6 +135,7 @@ def test_one_huge_outcome_leaves_an_interval_that_covers(model):
     assert len(study.ask(3)) == 3
 
 
+@pytest.mark.slow
 def test_heavy_skew_with_many_zeros_is_covered():
     (record,) = ace.simulate("skewed", "arrivals", methods="ace", n=40, replications=150, seed=1, jobs=1).records()
     assert record["coverage"] >= 0.9

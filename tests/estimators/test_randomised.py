@@ -123,6 +123,7 @@ def test_a_replay_with_the_same_seed_repeats_a_study_with_late_and_changed_outco
     assert replay(engine, 6).changes != again.changes
 
 
+@pytest.mark.slow
 def test_the_test_holds_its_size_after_a_bandit():
     p_values = [randomisation_test(run(BANDIT, 0, 12, 0.0, seed), 4).p_value for seed in range(200)]
     assert np.mean(np.array(p_values) <= 0.2) == pytest.approx(0.2, abs=0.07)

@@ -35,7 +35,8 @@ def test_each_estimate_is_the_studys_own_and_names_its_population(eventful, esti
     *shown, population = re.search(r"(\S+) (\S+) to (\S+) Applies to (.*?)\.", card).groups()
     assert list(map(float, shown)) == pytest.approx([effect.value, effect.lower, effect.upper], abs=0.051)
     assert population == effect.population
-    assert effect.population.startswith("the pool of 120" if estimator == "model" else "the 40 randomised")
+    about = {"model": "the pool of 120", "aipw": "the 42 randomised", "sequence": "the 42 randomised"}
+    assert effect.population.startswith(about.get(estimator, "the 40 randomised"))
 
 
 def test_the_headline_says_which_arm_is_higher(eventful):

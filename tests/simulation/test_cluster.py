@@ -24,6 +24,7 @@ def two_workers(allowed_failures):
         yield cluster
 
 
+@pytest.mark.slow
 def test_a_worker_killed_midway_changes_no_result(tmp_path):
     home, saved, killed = os.getpid(), tmp_path / "saved.jsonl", tmp_path / "killed"
 

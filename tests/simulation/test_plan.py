@@ -77,6 +77,7 @@ def test_an_extension_from_too_few_events_is_said_to_be_rough():
     assert "Go by the textbook" in str(ace.plan(POOL, effect=0.01, rate=0.01, **QUICK | {"replications": 2}))
 
 
+@pytest.mark.slow
 def test_the_forecast_power_is_reached():
     arguments = {"covariates": [], "method": "random", "scenario": "arrivals", "seed": 1, "jobs": 1}
     plan = ace.plan(POOL, effect=1, noise=1, n=[20, 34], replications=150, **arguments)
@@ -127,6 +128,7 @@ def test_arrivals_pay_for_weights_and_costs_are_totalled():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_pilot_of_noise_promises_nothing(seed):
     rng = np.random.default_rng(seed)
     pool = pd.DataFrame(rng.normal(size=(150, 8)), columns=list("abcdefgh")).assign(id=range(150))
@@ -179,6 +181,7 @@ def test_the_plots_show_the_records(stated, draw, figure):
     assert [y for line in ax.lines[:3] for y in line.get_ydata()] == [record[figure] for record in stated.records()]
 
 
+@pytest.mark.slow
 def test_a_pilots_forecast_is_near_what_studies_reach():
     forecast = ace.plan(POOL, pilot=PILOT, n=[20, 50], replications=12, seed=1, jobs=1).curves["ace"][-1]["width"]
     means = {"mu0": POOL.age / 5, "mu1": POOL.age / 5 + 3}

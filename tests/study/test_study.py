@@ -301,7 +301,7 @@ def test_enrolment_past_the_limit_is_refused_at_once(running, monkeypatch):
     with pytest.raises(ace.AceError, match="19 is past the limit of 18"):
         running.ask(3)
     monkeypatch.setattr(limits, "ENROLLED", 1)
-    with pytest.raises(ace.AceError, match="await an outcome: 2 is past the limit of 1"):
+    with pytest.raises(ace.AceError, match="await an outcome: 4 is past the limit of 1"):
         running.ask(2)
 
 

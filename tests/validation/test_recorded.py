@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.engine import Engine
+from ace_py.data import Data
 from ace_py.maths import separate
 from ace_py.maths.optimise import Optimum
 from ace_py.scenarios import SCENARIOS
@@ -61,8 +62,8 @@ def sum_of_squares(patch):
 
 
 def arms_swapped_in_the_data(patch):
-    include = Engine.include
-    patch.setattr(Engine, "include", lambda engine, row, arm, outcome: include(engine, row, 1 - arm, outcome))
+    include = Data.include
+    patch.setattr(Data, "include", lambda data, row, arm, outcome: include(data, row, 1 - arm, outcome))
 
 
 def changed_decisions(change):
