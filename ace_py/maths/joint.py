@@ -14,7 +14,7 @@ import numpy as np
 
 from ace_py.maths.kernels import RadialKernel, rational_quadratic, scaled_kernel
 from ace_py.maths.likelihoods import GAUSSIAN, PROBIT, Likelihood
-from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, whiten
+from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor, whiten
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Model, Parameters, Prior, Sample
 from ace_py.maths.process import Process
@@ -108,7 +108,8 @@ class JointPrior(Prior):
         weighted = x * self.relevance
         points[:, :d], points[:, d], points[:, d + 1] = weighted, np.einsum("ij,ij->i", weighted, weighted), 1
         if self.weights.size:
-            points[:, d + 2 :] = self.terms.features(x)
+            for rows in blocks(len(x), self.weights.shape[1]):
+                points[rows, d + 2 :] = self.terms.features(x[rows])
         return points
 
     @cached_property

@@ -33,7 +33,7 @@ def features(x: Floats) -> Floats:
     values[..., 0] = 0.45 * x
     # cos(k t) is the real part of exp(i t)^k, and a product costs less than a cosine.
     turns = np.exp(0.5j * np.pi * (1 + np.tanh(0.6 * x)))[..., None].repeat(len(WAVES), axis=-1)
-    values[..., 1:] = turns.cumprod(axis=-1).real / WAVES
+    values[..., 1:] = turns.cumprod(axis=-1, out=turns).real / WAVES
     return values
 
 

@@ -23,7 +23,7 @@ def _beside_peer():
             problem = spaced_arms(family, count)
             theirs = min(_seconds(peer_regret, problem, policy, seed) for seed in range(PEER_REPLICATIONS))
             ours = _seconds(our_record, problem, method, REPLICATIONS, floor=0) / REPLICATIONS
-            microseconds = (f"{1e6 * seconds / UNITS:.3g}" for seconds in (theirs, ours))
+            microseconds = (f"{1e6 * seconds / UNITS:.{3 if seconds is ours else 0}f}" for seconds in (theirs, ours))
             yield family, count, method, policy, *microseconds, f"{theirs / ours:.0f}x"
 
 
