@@ -28,7 +28,8 @@ def _machine() -> str:
 
 def _load() -> str:
     load = os.getloadavg()[1]
-    note = f"Other work shared the machine (load average {load:.0f}), which lengthens even CPU times.\n\n"
+    note = f"Other work shared the machine (load average {load:.0f}), "
+    note += "so CPU times and their ratios may differ on a quiet one.\n\n"
     return note if load > 1.5 * (os.cpu_count() or 1) else ""
 
 
