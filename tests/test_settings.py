@@ -1,9 +1,11 @@
 """Every setting either changes the result or is refused, at each entry point and in each scenario and method."""
 
 import json
+import pickle
 import warnings
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -40,6 +42,12 @@ PROBES = {
     "ratio": (1, 3),
     "strata": ["z"],
     "cluster": "group",
+    "outcome": "score",
+    "secondary": {"score": "continuous"},
+    "levels": [2, 1, 0],
+    "horizon": 1.5,
+    "event": "died",
+    "exposure": "years",
 }
 """A value other than the default for each setting. The method is walked by itself."""
 ALONGSIDE = {
@@ -49,6 +57,13 @@ ALONGSIDE = {
     "refit_growth": {"warmup": 4},
 }
 """What a setting needs in order to apply. Where that is refused, it is tried alone."""
+OF_A_TYPE = {
+    "levels": {"outcome_type": "ordinal", "levels": [0, 1, 2]},
+    "horizon": {"outcome_type": "time-to-event", "horizon": 2},
+    "event": {"outcome_type": "time-to-event", "horizon": 2},
+    "exposure": {"outcome_type": "count"},
+}
+"""The outcome that reads each of these settings. With any other, the setting is refused."""
 N = 16
 METHODS = [(scenario, method) for scenario in SCENARIOS for method in SCENARIOS[scenario].methods]
 
@@ -72,13 +87,31 @@ UNITS = units()
 OWN_COLUMNS = ("weights", "cost", "cluster")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def fit_once():
+    """Most probes leave most fits as they were. A fit is reused only if the model and all its inputs are the same."""
+    fit, known = ace.JointGP.fit, {}
+
+    def remembered(*inputs):
+        if (key := pickle.dumps(inputs)) not in known:
+            known[key] = fit(*inputs)
+        return deepcopy(known[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ace.JointGP, "fit", remembered)
+        yield
+
+
+@cache
 def table(**columns):
-    return ace.table_problem(UNITS, ["y0", "y1"], covariates=["x", "z"], propensity="e", **columns)
+    """The better arm changes often with x, so that a change of the model shows in the decisions."""
+    waves = UNITS.assign(y0=np.sin(3 * UNITS.x), y1=np.cos(3 * UNITS.x))
+    return ace.table_problem(waves, ["y0", "y1"], covariates=["x", "z"], propensity="e", **columns)
 
 
 def in_study(scenario, policy=False, **settings):
     design = ace.Design(scenario, **{"covariates": ["x", "z"], "better": "higher", **settings})
-    people = UNITS[[design.id, "x", "z", "e", "w", "price", "group"]]
+    people = UNITS[[design.id, "x", "z", "e", "w", "price", "group"]].assign(against=1 - UNITS.e)
     study = ace.Study(design, pool=people if design.chooses else None, seed=1)
     by_id, seen = UNITS.set_index(UNITS[design.id].astype(str)), []
     for start in range(0, N, 4):
@@ -86,15 +119,20 @@ def in_study(scenario, policy=False, **settings):
         rows = by_id.loc[batch["id"]]
         arms = list(batch["arm"]) if design.assigns else [design.arms[arm] for arm in rows.took]
         outcomes = np.where(np.array(arms) == design.arms[0], rows.y0, rows.y1)
-        study.tell({design.id: list(batch["id"]), "arm": arms, "outcome": outcomes})
+        if design.horizon:
+            outcomes = outcomes + rows.e.to_numpy() + 1
+        told = {"outcome": outcomes, "score": rows.x, "event": [1] * 4, "died": 1 * (rows.z > 0), "years": rows.w}
+        read = {column: list(told[column]) for column in design.outcome_columns if column in told}
+        study.tell({design.id: list(batch["id"]), "arm": arms, **read})
         seen.append(batch.to_numpy().tolist())
-    return repr([seen, study.engine.fit, study.estimate(estimator="model"), policy and study.policy().to_dict()])
+    effects = [study.estimate(estimator="model", outcome=name) for name in design.endpoints]
+    return repr([seen, study.engine.fit, effects, policy and study.policy().to_dict()])
 
 
-def simulated(scenario, method=None, **settings):
+def simulated(scenario, method=None, n=N, **settings):
     problem = table(**{name: settings[name] for name in OWN_COLUMNS if name in settings})
     aims = {"better": "higher"} if scenario in ("targeting", "bandit") else {}
-    found = ace.simulate(problem, scenario, methods=method, n=N, replications=2, seed=1, jobs=1, **aims | settings)
+    found = ace.simulate(problem, scenario, methods=method, n=n, replications=2, seed=1, jobs=1, **aims | settings)
     run = found.runs[0]
     figures = [{key: value for key, value in record.items() if key not in OWN_COLUMNS} for record in found.records()]
     decisions = [(each.rows.tolist(), each.arms.tolist(), each.regret.sum()) for each in run.replications]
@@ -139,8 +177,17 @@ def test_every_setting_is_declared_and_has_a_probe():
 
 @pytest.mark.parametrize(("scenario", "method"), METHODS)
 def test_in_a_study(scenario, method):
-    honoured = walk(partial(in_study, scenario, method=method), alongside=ALONGSIDE | {"better": {"policy": True}})
+    # The true propensity is so near its estimate that both may choose the same units.
+    probes = PROBES | {"propensity": "against"}
+    honoured = walk(partial(in_study, scenario, method=method), probes, ALONGSIDE | {"better": {"policy": True}})
     assert honoured >= {"covariates", "model", "arms", "outcome_type", "better", "id", "contrasts", "missing"}
+    assert honoured >= {"outcome", "secondary"}
+
+
+@pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if not each.seeks_outcomes])
+def test_with_the_type_of_outcome_that_reads_it(scenario):
+    probes = {name: PROBES[name] for name in OF_A_TYPE}
+    assert walk(partial(in_study, scenario), probes, OF_A_TYPE) == probes.keys()
 
 
 SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimators": "ancova", "redraw_warmup": True}
@@ -148,7 +195,9 @@ SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimato
 
 @pytest.mark.parametrize(("scenario", "method"), METHODS)
 def test_in_a_simulation(scenario, method):
-    honoured = walk(partial(simulated, scenario, method), SIMULATED)
+    # Some rules show their model only in which arm is ahead, and that takes more units to change.
+    longer = {"refit_growth": {"warmup": 4, "n": 32}} | ({"model": {"n": 32}} if scenario == "bandit" else {})
+    honoured = walk(partial(simulated, scenario, method), SIMULATED, ALONGSIDE | longer)
     assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
 
 

@@ -338,8 +338,8 @@ def plan(
     _check_clustered(design, icc, pilot, estimator)
     if design.secondary:
         raise AceError("A plan is for the primary outcome, so secondary would have no effect. Leave it out.")
-    if pilot is None and history is None and (design.exposure or design.event):
-        raise AceError("exposure and event name columns of a pilot or a history. Without one, leave them out.")
+    if pilot is None and history is None and (design.outcome != "outcome" or design.exposure or design.event):
+        raise AceError("outcome, exposure and event name columns of a pilot or a history. Without one, leave them out.")
     if censoring is not None and (pilot is not None or design.horizon is None):
         raise AceError("censoring is for a time to an event without a pilot, so it would have no effect. Leave it out.")
     level, least = (
