@@ -24,6 +24,7 @@ from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.pseudo import secondary_view
 from ace_py.estimators.registry import ESTIMATORS, estimates
+from ace_py.estimators.scales import SCALES
 from ace_py.limits import check_limit
 from ace_py.maths.inference import Inference
 from ace_py.maths.joint import JointGP, JointLikelihood
@@ -36,6 +37,7 @@ from ace_py.maths.terms import Terms, TermSearch
 from ace_py.outcomes import Count, LogHazardRatio, Ordinal, Outcome, SurvivalAtHorizon, TimeToEvent
 from ace_py.sources import sources_of, with_contrasts
 from ace_py.study.events import State
+from ace_py.study.looks import stopped
 from ace_py.tables.history import history_of
 
 Part = dict[str, Any]
@@ -44,6 +46,8 @@ MOST_OUTCOMES, MOST_HISTORY = 2000, 20_000
 """The reference forms whole matrices, and takes minutes beyond these."""
 SOME = 200
 """Units at which predictions and scores are compared."""
+_OF_TIMES = ("survival", "hazard-ratio")
+"""The scales, other than the difference, on which the reference has the unadjusted analysis."""
 
 
 class _Unchecked(AceError):
@@ -64,6 +68,7 @@ def case_of(state: State) -> dict[str, Part]:
     design, data = state.design, state.data
     case: dict[str, Part] = {}
     reasons = []
+    scales: set[str] = set()
 
     def add(name: str, make: Callable[..., Part], *arguments: Any) -> None:
         try:
@@ -75,8 +80,9 @@ def case_of(state: State) -> dict[str, Part]:
 
     for place, outcome in enumerate(design.endpoints):
         view = secondary_view(design, data, outcome) if place else (design, data)
+        scales |= {name for name, scale in SCALES.items() if not scale.unavailable(view[0])}
         wanted = [(name, "difference") for name in design.traits.estimators if name in _PARTS]
-        wanted += [("difference", scale) for scale in ("survival", "hazard-ratio") if view[0].family.on_scale(scale)]
+        wanted += [("difference", scale) for scale in _OF_TIMES if view[0].family.on_scale(scale)]
         for estimator, scale in wanted:
             try:
                 questions = _questions(*view, estimator, scale)
@@ -85,6 +91,8 @@ def case_of(state: State) -> dict[str, Part]:
                 continue
             for number, question in enumerate(questions, 1):
                 details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
+                if estimator == "aipw" and not place and stopped(state):
+                    details.append("before allowing for the looks")
                 name = ", ".join([estimator, *details, *[f"comparison {number}"] * (len(questions) > 1)])
                 sources = np.ptp(question.data.source[question.data.completed])
                 plain = estimator == "difference" and not (sources or design.cluster or design.strata)
@@ -103,7 +111,24 @@ def case_of(state: State) -> dict[str, Part]:
         add("history", history_part, state)
     if not case:
         raise AceError(f"There is nothing for R to check. {reasons[0]}")
+    notify(f"R did not recompute: {'; '.join(_passed_over(state, scales))}.")
     return case
+
+
+def _passed_over(state: State, scales: set[str]) -> list[str]:
+    """The kinds of estimate that the study can give, on these `scales`, and that no part covers."""
+    kinds = {
+        "the estimate, interval and p-value after the stop, which allow for the looks": stopped(state),
+        "the looks' statistics and bounds": bool(state.looks),
+        **{
+            f"estimates on the scale {name!r}" + ", except by the estimator 'difference'" * (name in _OF_TIMES): True
+            for name in sorted(scales - {"difference"})
+        },
+        "subgroups": state.data.x.shape[1] > 0,
+        "arm values": True,
+        "p-values": True,
+    }
+    return [kind for kind, applies in kinds.items() if applies]
 
 
 def _questions(design: Design, data: Data, estimator: str, scale: str) -> list[Question]:

@@ -2,6 +2,7 @@
 #'
 #' @param object,x A study.
 #' @param level,conf.level The interval's coverage.
+#' @param conf.int Accepted for broom's sake. The interval is always given.
 #' @param estimator,scale,outcome As in [ace_estimate()].
 #' @param parm Which contrasts, by name or position. By default, all.
 #' @param newdata A data frame of covariates. By default, the study's population.
@@ -14,6 +15,7 @@
 #'   `residuals()` are the model's, for each of its outcomes under the unit's own arm, named by id. `as.data.frame()`
 #'   gives the enrolled units with their arms, outcomes and covariates, and `augment()` adds `.fitted` and `.resid`;
 #'   with `newdata` it adds each arm's expected outcome. `tidy()` and `glance()` give broom's data frames.
+#'   For a ratio, `std.error` is that of its logarithm. `vcov()` is only for the primary outcome's differences.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
 #' batch <- ace_ask(study, 20)
@@ -77,6 +79,9 @@ confint.ace_study <- function(object, parm, level = 0.95, estimator = NULL, scal
   effects <- study_function(object, "effects", level = level, estimator = estimator, scale = scale, outcome = outcome)
   tails <- paste(format(50 + c(-50, 50) * level, trim = TRUE), "%")
   limits <- matrix(c(effects$lower, effects$upper), ncol = 2, dimnames = list(effects$contrast, tails))
+  if (!missing(parm) && is.character(parm) && !all(parm %in% effects$contrast)) {
+    refuse("`parm` must be among the contrasts: ", toString(effects$contrast), ".")
+  }
   limits[parm, , drop = FALSE]
 }
 
@@ -103,6 +108,9 @@ arm_means <- function(study, units, arm = NULL, level = 0.95, real = NULL) {
 #' @importFrom stats vcov
 #' @export
 vcov.ace_study <- function(object, estimator = NULL, ...) {
+  if (any(c("scale", "outcome") %in% names(list(...)))) {
+    refuse("vcov() is for the primary outcome's differences. tidy() gives standard errors for a `scale` or `outcome`.")
+  }
   chkDots(...)
   as_square(study_function(object, "vcov", estimator = estimator))
 }
@@ -110,8 +118,8 @@ vcov.ace_study <- function(object, estimator = NULL, ...) {
 #' @rdname summary.ace_study
 #' @importFrom stats nobs
 #' @export
-nobs.ace_study <- function(object, estimator = NULL, ...) {
-  study_function(object, "effects", estimator = estimator)$n[1]
+nobs.ace_study <- function(object, estimator = NULL, outcome = NULL, ...) {
+  study_function(object, "effects", estimator = estimator, outcome = outcome)$n[1]
 }
 
 #' @rdname summary.ace_study
@@ -158,7 +166,9 @@ generics::augment
 #' @rdname summary.ace_study
 #' @export
 tidy.ace_study <- function(x, conf.level = 0.95, # nolint: object_name_linter. broom's name.
-                           estimator = NULL, scale = NULL, outcome = NULL, ...) {
+                           estimator = NULL, scale = NULL, outcome = NULL,
+                           conf.int = TRUE, ...) { # nolint: object_name_linter. broom's name.
+  chkDots(...)
   effects <- study_function(x, "effects", level = conf.level, estimator = estimator, scale = scale, outcome = outcome)
   columns <- c(
     term = "contrast", estimate = "value", std.error = "se", conf.low = "lower", conf.high = "upper",

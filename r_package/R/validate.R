@@ -4,8 +4,9 @@
 #' Python which runs the study, and compares the two. It changes nothing. [ace_verify()] checks the assignments.
 #'
 #' The reference takes the study's data and fitted hyperparameters. Its code is short enough to read, and is in
-#' `system.file("python/r_reference", package = "acecausal")`. A warning names any answer that it cannot compute, such
-#' as that of a plug-in model, or of a study with more than 2,000 outcomes.
+#' `system.file("python/r_reference", package = "acecausal")`. A warning lists the kinds of estimate that it did not
+#' recompute, such as ratios, subgroups and the estimate after an early stop. Another names any answer that it cannot
+#' compute for this study, such as that of a plug-in model, or of more than 2,000 outcomes.
 #'
 #' @inheritParams ace_ask
 #' @return A data frame with a row for each `quantity`: the largest `difference`, as a share of the quantity's size; the

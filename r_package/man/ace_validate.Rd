@@ -19,8 +19,9 @@ Python which runs the study, and compares the two. It changes nothing. \code{\li
 }
 \details{
 The reference takes the study's data and fitted hyperparameters. Its code is short enough to read, and is in
-\code{system.file("python/r_reference", package = "acecausal")}. A warning names any answer that it cannot compute, such
-as that of a plug-in model, or of a study with more than 2,000 outcomes.
+\code{system.file("python/r_reference", package = "acecausal")}. A warning lists the kinds of estimate that it did not
+recompute, such as ratios, subgroups and the estimate after an early stop. Another names any answer that it cannot
+compute for this study, such as that of a plug-in model, or of more than 2,000 outcomes.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50), seed = 1)

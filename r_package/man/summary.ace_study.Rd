@@ -39,7 +39,7 @@
 
 \method{vcov}{ace_study}(object, estimator = NULL, ...)
 
-\method{nobs}{ace_study}(object, estimator = NULL, ...)
+\method{nobs}{ace_study}(object, estimator = NULL, outcome = NULL, ...)
 
 \method{fitted}{ace_study}(object, ...)
 
@@ -47,7 +47,15 @@
 
 \method{as.data.frame}{ace_study}(x, ...)
 
-\method{tidy}{ace_study}(x, conf.level = 0.95, estimator = NULL, scale = NULL, outcome = NULL, ...)
+\method{tidy}{ace_study}(
+  x,
+  conf.level = 0.95,
+  estimator = NULL,
+  scale = NULL,
+  outcome = NULL,
+  conf.int = TRUE,
+  ...
+)
 
 \method{glance}{ace_study}(x, ...)
 
@@ -70,6 +78,8 @@
 expected outcome under each arm.}
 
 \item{arm}{With \code{type = "response"}, the arms to predict for. By default, all.}
+
+\item{conf.int}{Accepted for broom's sake. The interval is always given.}
 }
 \value{
 \code{summary()} gives a list of the \code{status} and the \code{estimates}; \code{coef()} a named vector of effects; and
@@ -77,6 +87,7 @@ expected outcome under each arm.}
 \code{residuals()} are the model's, for each of its outcomes under the unit's own arm, named by id. \code{as.data.frame()}
 gives the enrolled units with their arms, outcomes and covariates, and \code{augment()} adds \code{.fitted} and \code{.resid};
 with \code{newdata} it adds each arm's expected outcome. \code{tidy()} and \code{glance()} give broom's data frames.
+For a ratio, \code{std.error} is that of its logarithm. \code{vcov()} is only for the primary outcome's differences.
 }
 \description{
 R's usual methods for a study

@@ -197,7 +197,9 @@ def test_the_command_runs_from_a_wheel_outside_the_checkout(tmp_path):
     before = study.dump()
     command = [sys.executable, "-m", "ace_py", "validate", "trial.ace"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "Python and R agree.\n")
+    note, verdict = done.stderr.splitlines()
+    assert (done.returncode, verdict) == (0, "Python and R agree.")
+    assert "R did not recompute: estimates on the scale 'ratio'; subgroups" in note
     assert "aipw: interval" in done.stdout
     assert study.dump() == before
     shutil.rmtree(tmp_path / "ace_py/r_reference")  # So it was the wheel's own copy that ran.
@@ -226,6 +228,17 @@ def test_what_r_cannot_check_is_named(monkeypatch):
     monkeypatch.setattr(crosscheck, "MOST_OUTCOMES", 5)
     with pytest.warns(ace.AceWarning), pytest.raises(ace.AceError, match="past the limit of 5"):
         study_of(n=10).validate()
+
+
+def test_the_kinds_of_estimate_that_r_passes_over_are_named():
+    with pytest.warns(ace.AceWarning, match="recompute: .*'hazard-ratio', except by .*'odds-ratio'.*'ratio'; "):
+        study_of(outcome_type="time-to-event", horizon=2, secondary={"pain": "ordinal"}).read(crosscheck.case_of)
+    study = study_of(budget=50, interims=[0.6], better="higher", noise=0.05)
+    with pytest.warns(ace.AceWarning, match="recompute: estimates on the scale 'ratio'; subgroups"):
+        assert "aipw" in study.read(crosscheck.case_of)
+    assert study.interim().decision == "efficacy"
+    with pytest.warns(ace.AceWarning, match="recompute: .* after the stop.* bounds"):
+        assert "aipw, before allowing for the looks" in study.read(crosscheck.case_of)
 
 
 def test_a_study_with_no_outcomes_has_nothing_to_check():

@@ -13,6 +13,27 @@ test_that("vcov, nobs, fitted, residuals, glance and augment agree with the stud
   expect_equal(unname(fitted(study)[units$id]), own)
 })
 
+test_that("R's methods honour an argument or say that they do not", {
+  study <- finished(secondary = c(later = "continuous"))
+  ace_tell(study, data.frame(id = ace_data(study)$id[1:20], later = sin(1:20)))
+  expect_identical(nobs(study, outcome = "later"), 20L)
+  expect_equal(tidy(study, outcome = "later")$estimate, ace_estimate(study, outcome = "later")$value)
+  expect_identical(expect_silent(tidy(study, conf.int = TRUE)), tidy(study))
+  expect_warning(tidy(study, level = 0.5), "level")
+  expect_warning(tidy(study, by = "site"), "by")
+  expect_warning(tidy(study, exponentiate = TRUE), "exponentiate")
+  expect_refusal(vcov(study, scale = "ratio"), "primary outcome's differences")
+  expect_refusal(vcov(study, outcome = "later"), "primary outcome's differences")
+  expect_refusal(confint(study, "treatment"), "among the contrasts: treatment - control")
+  expect_identical(confint(study, "treatment - control"), confint(study, 1))
+})
+
+test_that("R's methods warn of units with no time, as ace_estimate() does", {
+  study <- ace_study("pool", people(), outcome_type = "time-to-event", horizon = 9, seed = 1)
+  ace_tell(study, data.frame(id = ace_ask(study, 30)$id[1:28], outcome = 1:28, event = 0:1))
+  expect_match(capture_warnings(tidy(study, estimator = "difference")), "2 enrolled units have no time", all = FALSE)
+})
+
 test_that("predict gives each arm's mean, and their difference is the effect", {
   study <- finished()
   new <- data.frame(age = c(30, 60), site = "north")

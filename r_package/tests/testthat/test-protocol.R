@@ -15,7 +15,7 @@ test_that("a time-to-event trial goes from its plan to its validation", {
   }
   cox <- survival::coxph(survival::Surv(days, event) ~ arm, ace_data(study))
   expect_equal(unname(coef(study, "difference", "hazard-ratio")), unname(exp(coef(cox))), tolerance = 1e-6)
-  checks <- ace_validate(study)
+  expect_warning(checks <- ace_validate(study), "did not recompute: .*'hazard-ratio', except", class = "ace_warning")
   expect_named(checks, c("quantity", "difference", "tolerance", "agrees"))
   expect_in(c("model: interval", "aipw: interval", "difference, hazard-ratio: estimate"), checks$quantity)
   expect_identical(checks$quantity[!checks$agrees], character())
@@ -77,7 +77,9 @@ test_that("a history, a look, subgroups and draws come through", {
   draws <- ace_draws(study, 50, people(3), seed = 1)
   expect_identical(dim(draws), c(50L, 3L, 2L))
   expect_equal(mean(draws[, "2", "treatment"] - draws[, "2", "control"]), 2, tolerance = 0.1)
-  expect_true(all(ace_validate(study)$agrees))
+  expect_warning(checks <- ace_validate(study), "after the stop.*'ratio'; subgroups", class = "ace_warning")
+  expect_in("aipw, before allowing for the looks: estimate", checks$quantity)
+  expect_true(all(checks$agrees))
 })
 
 test_that("estimators, metrics, drop-out and a look ahead may be R functions", {

@@ -45,7 +45,7 @@ def estimate(study: Study, **arguments: Any) -> Columns:
 
 def effects(study: Study, **arguments: Any) -> Columns:
     """Every contrast by one estimator."""
-    return Columns.of(list(map(parts, study.read(queries.effects_by, **arguments))))
+    return Columns.of(list(map(parts, study.read(queries.effects_on, **arguments))))
 
 
 def randomisation_test(study: Study, **arguments: Any) -> Columns:
