@@ -84,6 +84,8 @@ def units():
 
 
 UNITS = units()
+COLUMNS = {name: column.to_numpy() for name, column in UNITS.items()}
+PEOPLE = {key: UNITS[[key, "x", "z", "e", "w", "price", "group"]].assign(against=1 - UNITS.e) for key in ("id", "key")}
 OWN_COLUMNS = ("weights", "cost", "cluster")
 
 
@@ -111,19 +113,22 @@ def table(**columns):
 
 def in_study(scenario, policy=False, **settings):
     design = ace.Design(scenario, **{"covariates": ["x", "z"], "better": "higher", **settings})
-    people = UNITS[[design.id, "x", "z", "e", "w", "price", "group"]].assign(against=1 - UNITS.e)
+    people = PEOPLE[design.id]
     study = ace.Study(design, pool=people if design.chooses else None, seed=1)
-    by_id, seen = UNITS.set_index(UNITS[design.id].astype(str)), []
+    seen = []
     for start in range(0, N, 4):
         batch = study.ask(4) if design.chooses else study.ask(arrivals=people[start : start + 4])
-        rows = by_id.loc[batch["id"]]
-        arms = list(batch["arm"]) if design.assigns else [design.arms[arm] for arm in rows.took]
-        outcomes = np.where(np.array(arms) == design.arms[0], rows.y0, rows.y1)
+        ids = list(batch["id"])
+        places = [int(each) - COLUMNS[design.id][0] for each in ids]
+        rows = {name: column[places] for name, column in COLUMNS.items()}
+        arms = list(batch["arm"]) if design.assigns else [design.arms[arm] for arm in rows["took"]]
+        outcomes = np.where(np.array(arms) == design.arms[0], rows["y0"], rows["y1"])
         if design.horizon:
-            outcomes = outcomes + rows.e.to_numpy() + 1
-        told = {"outcome": outcomes, "score": rows.x, "event": [1] * 4, "died": 1 * (rows.z > 0), "years": rows.w}
+            outcomes = outcomes + rows["e"] + 1
+        told = {"outcome": outcomes, "score": rows["x"], "years": rows["w"]}
+        told |= {"event": [1] * 4, "died": 1 * (rows["z"] > 0)}
         read = {column: list(told[column]) for column in design.outcome_columns if column in told}
-        study.tell({design.id: list(batch["id"]), "arm": arms, **read})
+        study.tell({design.id: ids, "arm": arms, **read})
         seen.append(batch.to_numpy().tolist())
     effects = [study.estimate(estimator="model", outcome=name) for name in design.endpoints]
     return repr([seen, study.engine.fit, effects, policy and study.policy().to_dict()])
@@ -150,14 +155,21 @@ def attempt(run, settings):
 
 def walk(run, probes=PROBES, alongside=ALONGSIDE):
     """The settings that changed the result. Fails on one that was neither honoured nor refused by name."""
-    plain, honoured, ignored = attempt(run, {}), set(), []
+    known = {}
+
+    def once(settings):
+        if (key := repr(settings)) not in known:
+            known[key] = attempt(run, settings)
+        return known[key]
+
+    plain, honoured, ignored = once({}), set(), []
     assert isinstance(plain, str), plain
     for name, value in probes.items():
         base = alongside.get(name, {})
-        before = attempt(run, base) if base else plain
+        before = once(base)
         if isinstance(before, ace.AceError):
             base, before = {}, plain
-        after = attempt(run, base | {name: value})
+        after = once(base | {name: value})
         if isinstance(after, ace.AceError):
             assert name in str(after), f"{name} is refused without being named: {after}"
         elif after == before:
@@ -195,8 +207,9 @@ SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimato
 
 @pytest.mark.parametrize(("scenario", "method"), METHODS)
 def test_in_a_simulation(scenario, method):
-    # Some rules show their model only in which arm is ahead, and that takes more units to change.
-    longer = {"refit_growth": {"warmup": 4, "n": 32}} | ({"model": {"n": 32}} if scenario == "bandit" else {})
+    # Where units arrive, the model shows only in which arm is ahead, and that takes more units to change.
+    longer = {} if SCENARIOS[scenario].chooses else {"refit_growth": {"warmup": 4, "n": 32}}
+    longer |= {"model": {"warmup": 4, "n": 32}} if scenario == "bandit" and method not in ("random", "uniform") else {}
     honoured = walk(partial(simulated, scenario, method), SIMULATED, ALONGSIDE | longer)
     assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
 
