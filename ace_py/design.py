@@ -171,7 +171,7 @@ class Design(Settings):
             family = endpoint.family
             if family.pooled and self.traits.seeks_outcomes:
                 raise AceError(
-                    f"The {self.scenario!r} scenario follows each unit's own result, but a {family.name} outcome is "
+                    f"The {self.scenario!r} scenario follows each unit's own result, but each {family.name} outcome is "
                     f"estimated from whole arms. Make {name!r} one number for each unit, such as a rate or a score, or "
                     "a binary outcome, such as an event by a fixed time."
                 )
