@@ -65,7 +65,7 @@ def estimate(
     return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
 
 
-def effects_on(state: State, outcome: Any = None, **arguments: Any) -> list[Effect]:
+def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[Effect]:
     """`effects_by` for the named outcome, with the warnings that go with its estimates."""
     view = about(state, outcome)
     _warn(view)
