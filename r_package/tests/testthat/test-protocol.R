@@ -4,7 +4,7 @@ test_that("a time-to-event trial goes from its plan to its validation", {
   patients <- people(120)
   design <- list(outcome = "days", outcome_type = "time-to-event", horizon = 200)
   aims <- list(patients, effect = 50, rate = 0.6, n = c(20, 40), replications = 2, jobs = 1, progress = FALSE)
-  expect_in(c(20, 40), do.call(ace_plan, c(aims, design))$n)
+  expect_in(c(20, 40), do.call(ace_plan, c(aims, design[-1]))$n)
   study <- do.call(ace_study, c(list("pool", patients, path = withr::local_tempfile()), design))
   for (month in 1:3) {
     batch <- ace_ask(study, 20)
