@@ -14,9 +14,9 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
 
 TITLE = "The estimate that rests on the randomisation"
-REPLICATIONS = {30: 43, 100: 43}
+REPLICATIONS = {30: 150, 100: 150, 400: 15}
 """By size. The same studies serve every size that they reach."""
-REAL_REPLICATIONS = {30: 15, 100: 15}
+REAL_REPLICATIONS = {30: 30, 100: 30, 400: 3}
 BATCH, SEED = 10, 7
 USELESS = ace.SeparateGP(
     {arm: ace.Hyperparameters(0, variance, [1e-3] * 3, 1) for arm, variance in (("control", 1), ("treatment", 2))}
