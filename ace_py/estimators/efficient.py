@@ -20,12 +20,12 @@ from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
+from ace_py.maths.inference import MOST_TUNED
 from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
 from ace_py.maths.sampled import DrawsModel
 from ace_py.sources import levels_of
 
 LEAST_OUTCOMES = 2
-MOST_TUNED = 0.6
 
 
 def randomised_rows(data: Data, due: int | None = None) -> Ints:
