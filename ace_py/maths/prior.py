@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ace_py.maths.likelihoods import GAUSSIAN, Likelihood, Probit
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.linalg import Floats, Ints, blocks
 
 Parameters = dict[str, Any]
 """A model's fitted values, as plain JSON."""
@@ -51,6 +51,13 @@ class Prior(ABC):
     def summed(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Points and weights (rows, points) with the same weighted sums of every kernel. A subclass may need fewer."""
         return points, weights
+
+    def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
+        """The sums of k_j(x, support) with each row of weights in `mass`, for the given j: (j, rows, n)."""
+        sums = np.empty((len(self.couplings[components]), len(mass), len(x)))
+        for rows in blocks(len(x), len(support)):
+            sums[:, :, rows] = mass @ self.kernels(x[rows], support, components).transpose(0, 2, 1)
+        return sums
 
     def cross(self, x: Floats, arm: Ints, y: Floats) -> Floats:
         """The covariance of each (x, arm) with y under every arm: (n, K, m)."""

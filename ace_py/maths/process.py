@@ -49,11 +49,8 @@ class Functional:
 
     def covariance_with(self, points: Floats) -> Floats:
         """The prior covariance with every arm at embedded points: (C, K, m)."""
-        sums = np.empty((self._loadings.shape[1], len(points)))
-        for rows in blocks(len(points), len(self._support)):
-            kernels = self.prior.kernels(points[rows], self._support, self._components)
-            sums[:, rows] = (self._mass @ kernels.transpose(0, 2, 1)).reshape(len(sums), -1)
-        covariance: Floats = self._loadings @ sums
+        sums = self.prior.kernel_sums(points, self._support, self._mass, self._components)
+        covariance: Floats = self._loadings @ sums.reshape(self._loadings.shape[1], len(points))
         return covariance.reshape(*self.target.contrasts.shape, len(points))
 
     def prior_mean(self) -> Floats:

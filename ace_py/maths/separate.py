@@ -11,9 +11,10 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ace_py.errors import AceError
-from ace_py.maths.kernels import ROOT_5, RadialKernel, matern_product, product_matern52
+from ace_py.maths.kernels import RadialKernel
 from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, unwhiten, whiten
+from ace_py.maths.matern import ROOT_5, log_slope, matern_product, matern_sums, product_matern52
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Model, Parameters, Prior, Sample
 
@@ -218,6 +219,11 @@ class SeparatePrior(Prior):
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
         return np.array([self._correlation(x * rates, y * rates) for rates in self._rates[components]])
 
+    def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
+        if self._model.kernel is not None:
+            return super().kernel_sums(x, support, mass, components)
+        return np.array([matern_sums(x * rates, support * rates, mass) for rates in self._rates[components]])
+
     def diagonals(self, x: Floats) -> Floats:
         return np.ones((len(self.mean), len(x)))
 
@@ -303,7 +309,7 @@ class ProfileLikelihood:
                 for pairs in self._blocks:
                     s = rate * self._distances(column, pairs)
                     if self._kernel is None:
-                        np.multiply(_log_slope(s), correlation[pairs], out=slope[pairs])
+                        np.multiply(log_slope(s), correlation[pairs], out=slope[pairs])
                     else:
                         np.multiply(-0.4 * s * s, steepness[pairs], out=slope[pairs])
                 traces[column], moved[column] = 2 * slope.dot(inverse), blas.dspmv(n, 1.0, slope, alpha, lower=1)
@@ -331,17 +337,6 @@ class ProfileLikelihood:
 def _point(lengthscales: Iterable[float], nugget: float) -> Floats:
     """From lengthscales in ranges of their covariates, and the nugget's ratio to the variance."""
     return np.log([*lengthscales, nugget + NUGGET_OFFSET])
-
-
-def _log_slope(s: Floats) -> Floats:
-    """d log k / d log lengthscale = s^2 (1 + s) / (s^2 + 3 (1 + s)), written over s."""
-    linear = s + 1.0
-    s *= s
-    slope = s * linear
-    linear *= 3.0
-    linear += s
-    slope /= linear
-    return slope
 
 
 def fit_kriging(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 from ace_py.maths import separate
-from ace_py.maths.kernels import product_matern52
+from ace_py.maths.matern import matern_sums, product_matern52
 
 
 def data(n, columns, seed=0):
@@ -48,6 +48,16 @@ def test_a_fit_stays_within_dice_krigings_bounds(n, columns, levels, seed):
 
 def test_many_far_apart_covariates_do_not_overflow_the_kernel():
     assert product_matern52(np.zeros((1, 300)), np.full((1, 300), 1e13)) == 0
+
+
+@pytest.mark.parametrize(("n", "columns"), [(0, 2), (5, 2), (40, 0), (300, 1), (3000, 3)])
+@pytest.mark.parametrize("width", [1e-3, 5, 55, 5000])
+def test_the_kernels_sums_are_those_of_its_matrix(n, columns, width):
+    rng = np.random.default_rng(0)
+    x, support = (1e4 + width * rng.random((size, columns)) for size in (n, 70))
+    support[: min(n, 3)] = x[:3]
+    for mass in rng.dirichlet(np.ones(70), (2, 3)):
+        assert np.abs(matern_sums(x, support, mass) - mass @ product_matern52(support, x)).max(initial=0) < 2e-14
 
 
 def test_few_units_with_tied_covariates_can_be_fitted():
