@@ -180,8 +180,9 @@ class Posterior:
             self._linear = self.process.likelihood.linearise(self._mean, self._variance)
 
     def _make_room(self, rows: int) -> None:
-        if rows > len(self._cache):  # Enough to last until the next refit.
-            grown = np.empty((rows + rows // 3 + 4, self._cache.shape[1]))
+        if rows > len(self._cache):
+            # Enough to last until the next refit. Sizes that repeat let the allocator reuse its pages.
+            grown = np.empty(((rows + rows // 3 + 4) | 15, self._cache.shape[1]))
             grown[: self._rows] = self._cache[: self._rows]
             self._cache = grown
 
@@ -192,12 +193,18 @@ class Posterior:
         self._make_room(stop)
         new = self._cache[start:stop]
         by_arm = new[:, : self._mean.size].reshape(stop - start, *self._mean.shape)
-        for rows in blocks(len(self._points), 2 * (stop - start)):
-            by_arm[:, :, rows] = process.prior.cross(process.points[start:], process.arm[start:], self._points[rows])
-        new[:, self._mean.size :] = process.covariance_with(self._functional, start)
-        if start:
-            new -= process.factor[start:, :start] @ self._cache[:start]
-        whiten(process.factor[start:, start:], new)
+        with_target = process.covariance_with(self._functional, start)
+        if not start and process.prior.independent_arms and process.sample.source is None:
+            process.whiten_by_arm(self._points, by_arm)
+            new[:, self._mean.size :] = whiten(process.factor, with_target)
+        else:
+            points, arm = process.points[start:], process.arm[start:]
+            for rows in blocks(len(self._points), 2 * (stop - start)):
+                by_arm[:, :, rows] = process.prior.cross(points, arm, self._points[rows])
+            new[:, self._mean.size :] = with_target
+            if start:
+                new -= process.factor[start:, :start] @ self._cache[:start]
+            whiten(process.factor[start:, start:], new)
         self._rows = stop
         self._apply(start, stop, 1.0)
 

@@ -25,6 +25,8 @@ class Prior(ABC):
     """The variance of an outcome about its mean: (K,)."""
     covers_mean = False
     """Whether the kernels allow for the arms' means being unknown. If not, a fitted model's intervals add that."""
+    independent_arms = False
+    """Whether each B_j selects arm j alone. Most covariances are then zero, and need no work."""
     absorbed = 0
     """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
 

@@ -198,6 +198,16 @@ class Process:
         cross = self.prior.cross(self.points, self.arm, points)
         return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
 
+    def whiten_by_arm(self, points: Floats, whitened: Floats) -> None:
+        """Writes `whitened_cross` for independent arms, whose factor is a separate one for each arm, interleaved."""
+        for arm, variance in enumerate(np.einsum("aaa->a", self.prior.couplings)):
+            (own,) = np.nonzero(self.arm == arm)
+            factor, observed = self.factor.T[own][:, own].T, self.points[own]
+            whitened[self.arm != arm, arm] = 0.0
+            for rows in blocks(len(points), min(len(own), 128)):
+                kernel = self.prior.kernels(observed, points[rows], slice(arm, arm + 1))[0]
+                whitened[own, arm, rows] = whiten(factor, variance * kernel)
+
     def latent(self, points: Floats) -> tuple[Floats, Floats]:
         """`predict` at embedded points, before any link."""
         mean = self.prior.mean_at(points)
@@ -212,6 +222,14 @@ class Process:
         return self.prior.mean_at(points)[arm, np.arange(len(arm))]
 
     def _covariance(self, points: Floats, arm: Ints, others: Floats, other_arm: Ints) -> Floats:
+        if self.prior.independent_arms:
+            covariance = np.zeros((len(points), len(others)))
+            for index, variance in enumerate(np.einsum("aaa->a", self.prior.couplings)):
+                (own,), (other,) = np.nonzero(arm == index), np.nonzero(other_arm == index)
+                for rows in blocks(len(own), len(other)):
+                    kernel = self.prior.kernels(points[own[rows]], others[other], slice(index, index + 1))[0]
+                    covariance[own[rows, None], other] = variance * kernel
+            return covariance
         covariance = np.empty((len(points), len(others)))
         columns = np.arange(len(others))
         for rows in blocks(len(points), 2 * len(others)):

@@ -195,7 +195,9 @@ class SeparateGP(Model):
 
 def _trend(mean: Callable[[Floats], Floats] | None, x: Floats, arms: int) -> Floats:
     """(K, n)."""
-    values = np.zeros(len(x)) if mean is None or not len(x) else np.asarray(mean(x.copy()), dtype=float)
+    if mean is None or not len(x):
+        return np.zeros((arms, len(x)))
+    values = np.asarray(mean(x.copy()), dtype=float)
     if values.shape not in ((len(x),), (len(x), arms)) or not np.isfinite(values).all():
         raise AceError(f"A SeparateGP's mean must return finite numbers of shape ({len(x)},) or ({len(x)}, {arms}).")
     return np.broadcast_to(values.T, (arms, len(x)))
@@ -203,6 +205,8 @@ def _trend(mean: Callable[[Floats], Floats] | None, x: Floats, arms: int) -> Flo
 
 class SeparatePrior(Prior):
     """Each B_j selects one arm. `rates` (K, d) are the reciprocals of the lengthscales."""
+
+    independent_arms = True
 
     def __init__(
         self, mean: Floats, variance: Floats, rates: Floats, noise: Floats, model: SeparateGP | None = None
