@@ -50,12 +50,18 @@ class Outcome:
     """Whether the noise has a size of its own, or follows from the mean."""
     reads_truths = False
     """Whether yes and true are read as 1, and no and false as 0."""
+    counts_events = False
+    """Whether 0 says that nothing happened, so that people may leave it out."""
     advice = ""
     """What a valid cell holds, for messages."""
     in_points = False
     """Whether people read effects in percentage points."""
     mean_name = "The average outcome"
     effect_name = "difference in means"
+    measures: tuple[tuple[str, str], ...] = (("difference", "Difference in means"),)
+    """The scales in the report's tables of outcomes, each with its heading."""
+    method = ""
+    """What the report's methods paragraph says of its estimates."""
 
     def invalid(self, values: Floats) -> Bools:
         """Which of these cells, which are all finite, cannot be. Same shape."""
@@ -130,10 +136,12 @@ class Binary(Outcome):
     bounds = (0.0, 1.0)
     free_noise = False
     reads_truths = True
+    counts_events = True
     advice = "A binary outcome is 0 or 1, true or false, or yes or no."
     in_points = True
     mean_name = "The chance of an outcome of 1"
     effect_name = "risk difference"
+    measures = (("difference", "Risk difference, in points"),)
 
     def invalid(self, values: Floats) -> Bools:
         return np.asarray((values != 0) & (values != 1))
@@ -228,10 +236,13 @@ class Count(PseudoOutcome):
     columns = ("outcome", "exposure")
     settings = ("exposure",)
     optional = ("exposure",)
+    counts_events = True
     bounds = (0.0, np.inf)
     advice = "A count is a whole number, 0 or more, and its exposure is above 0."
     mean_name = "The rate of events"
     effect_name = "difference in rates"
+    measures = (("difference", "Difference in rates"), ("ratio", "Ratio of rates"))
+    method = "An arm's rate is its events over its exposure, with no distribution assumed."
 
     def invalid(self, values: Floats) -> Bools:
         return np.column_stack([(values[:, 0] < 0) | (values[:, 0] % 1 != 0), values[:, 1:] <= 0])
@@ -257,6 +268,11 @@ class Ordinal(Pairwise):
     in_points = True
     mean_name = "The chance of having the higher level of a pair"
     effect_name = "difference between the chances that a unit lies above and below one of the other arm"
+    measures = (
+        ("difference", "Chance above less chance below, in points"),
+        ("odds-ratio", "Odds ratio of a higher level"),
+    )
+    method = "An ordinal outcome's odds ratio is that of a proportional-odds model of the arms, with a robust variance."
 
     def compare(self, values: Floats, treated: Bools, weights: Floats) -> tuple[float, Floats]:
         return ordinal.net_benefit(values[:, 0], treated, weights)
@@ -324,6 +340,16 @@ class TimeToEvent(PseudoOutcome):
     advice = "A time is 0 or more. Its event is 1 if the event came at that time, and 0 if it had not come by then."
     mean_name = "The average time without the event, up to the horizon,"
     effect_name = "difference in restricted mean survival time"
+    measures = (
+        ("difference", "Difference in restricted mean survival"),
+        ("survival", "Difference in survival at the horizon, in points"),
+        ("hazard-ratio", "Hazard ratio, with the log-rank test"),
+    )
+    method = (
+        "Restricted means and survival came from each arm's Kaplan-Meier curve, which takes censoring to be "
+        "independent of the event within the arm. The hazard ratio is Cox's, between whole arms and over all the "
+        "follow-up."
+    )
 
     def invalid(self, values: Floats) -> Bools:
         return np.column_stack([values[:, 0] < 0, BINARY.invalid(values[:, 1:])])

@@ -139,7 +139,10 @@ def _unit_costs_matter(design: "Settings") -> str | None:
 
 
 def _setting(meaning: str, applies: Condition = _always, default: Any = None, **more: Any) -> Any:
-    """Declares a setting. `off` is a value that asks for nothing, and `truth` marks what changes the target."""
+    """Declares a setting. `off` is a value that asks for nothing, and `truth` marks what changes the target.
+
+    `example` shows how the command line writes a list.
+    """
     return field(default=default, metadata={"meaning": meaning, "applies": applies, **more})
 
 
@@ -170,7 +173,10 @@ class Settings:
     )
     outcome: str = _setting("The column that holds the outcome.", default="outcome")
     levels: Sequence[str] | None = _setting(
-        "An ordinal outcome's levels, the lowest first.", _detail("levels", "an ordinal one"), truth=True
+        "An ordinal outcome's levels, the lowest first.",
+        _detail("levels", "an ordinal one"),
+        truth=True,
+        example="low,mid,high",
     )
     horizon: float | None = _setting(
         "The time up to which times to an event are compared.", _detail("horizon", "a time to an event"), truth=True
@@ -184,7 +190,8 @@ class Settings:
         _detail("exposure", "a count"),
     )
     secondary: Mapping[str, Any] | None = _setting(
-        "Further outcomes, which are analysed and steer nothing: each one's column, with its type."
+        "Further outcomes, which are analysed and steer nothing: each one's column, with its type.",
+        example="pain=ordinal,falls=count",
     )
     better: str | None = _setting(
         "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
@@ -204,9 +211,12 @@ class Settings:
     id: str = _setting("The column of ids.", default="id")
     weights: str | None = _setting("A column that multiplies the estimand's weights.", truth=True)
     cost: str | None = _setting("A column of each unit's cost.", _unit_costs_matter)
-    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter)
+    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter, example="A=1,B=5")
     contrasts: Any = _setting(
-        "The comparisons, such as 'b - a'. By default, each arm against the first.", truth=True, written=Sequence[str]
+        "The comparisons, such as 'b - a'. By default, each arm against the first.",
+        truth=True,
+        written=Sequence[str],
+        example="B-A,C-A",
     )
     warmup: int | None = _setting("The units that are taken at random first.", _warms_up, off=0)
     refit_growth: float | None = _setting("The growth in outcomes that brings a refit.", _refits)
@@ -226,6 +236,7 @@ class Settings:
     ratio: Sequence[float] | None = _setting(
         "The arms' relative sizes, in their order: 1, 2 treats two units for each control.",
         _kept_by("ratio", "'ace', 'minimisation', 'blocks', 'cohort' and 'random'"),
+        example="1,2",
     )
     strata: Sequence[str] | None = _setting(
         "Columns of categories. The ratio is kept within each combination of them.",
@@ -233,9 +244,13 @@ class Settings:
     )
     cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
     interims: Sequence[float] | None = _setting(
-        "The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.", _has_looks
+        "The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.",
+        _has_looks,
+        example="0.5,0.75",
     )
-    missing: Sequence[float] | None = _setting("Numbers that stand for a missing value, such as -99 and 999.")
+    missing: Sequence[float] | None = _setting(
+        "Numbers that stand for a missing value, such as -99 and 999.", example="-99,999"
+    )
 
     @cached_property
     def values(self) -> dict[str, Any]:

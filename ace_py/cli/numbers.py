@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, is_dataclass
+from itertools import product
 from typing import Any
 
 import click
@@ -17,10 +18,9 @@ from ace_py.cli.options import (
     say,
     study_argument,
 )
-from ace_py.study import queries
+from ace_py.cli.study import table_for
+from ace_py.study import numbers, queries
 from ace_py.study.study import Study
-from ace_py.tables.files import read_table
-from ace_py.tables.table import as_table
 
 
 @click.command()
@@ -49,10 +49,10 @@ def _flat(values: Any, *names: str) -> Iterator[dict[str, Any]]:
 def covariance(path: str, file: str | None, as_json: bool, real: Any, **reading: Any) -> None:
     """Print the posterior covariance of the expected outcomes of FILE's units, or the population's. Prints CSV."""
     study = Study.open(path)
-    matrix = study.covariance(None if file is None else read_table(file, id=study.design.id, **reading), real=real)
-    names = [f"{id}:{arm}" for id, arm in matrix.columns]
-    rows = zip(matrix.index, matrix.to_numpy().tolist(), strict=True)
-    print_csv([{"id": id, "arm": arm, **dict(zip(names, row, strict=True))} for (id, arm), row in rows], as_json)
+    ids, matrix = study.read(numbers.covariance, None if file is None else table_for(study, file, real, reading))
+    cells = list(product(ids, study.design.arms))
+    columns = {f"{id}:{arm}": column for (id, arm), column in zip(cells, matrix.T, strict=True)}
+    print_columns({"id": [id for id, _ in cells], "arm": [arm for _, arm in cells], **columns}, as_json)
 
 
 @click.command()
@@ -66,10 +66,7 @@ def covariance(path: str, file: str | None, as_json: bool, real: Any, **reading:
 def draws(path: str, file: str | None, count: int, seed: int, as_json: bool, real: Any, **reading: Any) -> None:
     """Draw each arm's expected outcome for FILE's units, or the population's, from the posterior. Prints CSV."""
     study = Study.open(path)
-    table = None if file is None else read_table(file, id=study.design.id, **reading)
-    ids, found = study.read(
-        queries.draws, count, None if table is None else as_table(table, "the units", real, study.design.missing), seed
-    )
+    ids, found = study.read(queries.draws, count, None if file is None else table_for(study, file, real, reading), seed)
     means = {f"mean_{arm}": found[..., place].ravel() for place, arm in enumerate(study.design.arms)}
     print_columns({"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}, as_json)
 

@@ -3,12 +3,14 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from ace_py.outcomes import OUTCOMES
+from ace_py.settings import SETTINGS, shape_of
 from ace_py.tables.export import write_csv
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -17,33 +19,50 @@ study_argument = click.argument("path", metavar="STUDY")
 level_option = click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' level.")
 
 
-def file_options(command: Command) -> Command:
-    """Adds `encoding`, `decimal` and `sheet`, which are `read_table`'s arguments."""
-    options = (
-        click.option("--sheet", help="The sheet to read, if a workbook has several."),
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."),
-        click.option("--encoding", default="utf-8", show_default=True, help="The encoding of text files."),
-    )
-    for option in options:
-        command = option(command)
-    return command
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
-def _split_numbers(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[float] | None:
-    try:
-        return [float(number) for text in texts for number in text.split(",")] or None
-    except ValueError:
-        raise click.BadParameter("give numbers with commas between them, as in -99,999.") from None
+file_options = together(
+    click.option("--encoding", default="utf-8", show_default=True, help="The encoding of text files."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."),
+    click.option("--sheet", help="The sheet to read, if a workbook has several."),
+)
+
+
+def take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes `file_options`, which are `read_table`'s arguments."""
+    return {name: options.pop(name) for name in ("encoding", "decimal", "sheet") if name in options}
+
+
+def _reader(example: str, item: type = float, form: str = "list") -> Callable[..., Any]:
+    """A callback for an option that takes a "list", or "pairs" written NAME=VALUE, and may be repeated."""
+
+    def read(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+        parts = [part.strip() for text in texts for part in text.split(",") if part.strip()]
+        try:
+            if form == "list":
+                return tuple(map(item, parts)) if texts else None
+            return {key.strip(): item(value.strip()) for key, value in (part.rsplit("=", 1) for part in parts)} or None
+        except ValueError:
+            raise click.BadParameter(f"give values with commas between them, as in {example}.") from None
+
+    return read
 
 
 missing_option = click.option(
-    "--missing", metavar="-99,999", multiple=True, callback=_split_numbers, help="Codes for a missing value."
+    "--missing", metavar="-99,999", multiple=True, callback=_reader("-99,999"), help="Codes for a missing value."
 )
 real_option = click.option(
     "--real",
     metavar="999",
     multiple=True,
-    callback=_split_numbers,
+    callback=_reader("999,9999"),
     help="Values that only look like missing-value codes.",
 )
 
@@ -141,3 +160,32 @@ def plug_in(name: str) -> Any:
     from ace_py.simulation.catalogue import load_object
 
     return load_object(name)
+
+
+def named_plug_in(context: click.Context, parameter: click.Parameter, name: str | None) -> Any:
+    """`plug_in`, as a callback."""
+    return None if name is None else plug_in(name)
+
+
+def design_options(but: Collection[str] = ()) -> Callable[[click.Command], click.Command]:
+    """Gives a command every setting for which it has no option of its own, `but` those that it cannot take."""
+
+    def add(command: click.Command) -> click.Command:
+        own = {*but, *(parameter.name for parameter in command.params)}
+        command.params += [_option(name) for name in SETTINGS if name not in own]
+        return command
+
+    return add
+
+
+def _option(name: str) -> click.Option:
+    setting, (form, item) = SETTINGS[name], shape_of(name)
+    default = ",".join(setting.default) if isinstance(setting.default, tuple) else setting.default
+    flags = [f"--{name.replace('_', '-')}"]
+    text = setting.metadata["meaning"] + ("" if default is None else f"  [default: {default}]")
+    if name == "outcome_type":
+        return click.Option(flags, type=click.Choice(list(OUTCOMES)), help=text)
+    if form == "one":
+        return click.Option(flags, type=item, help=text)
+    example = setting.metadata.get("example", "A,B")
+    return click.Option(flags, metavar=example, multiple=True, callback=_reader(example, item, form), help=text)

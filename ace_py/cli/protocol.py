@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from ace_py.cli.options import json_option, print_columns, print_json, say, study_argument
-from ace_py.study import unit_tables
+from ace_py.study import queries
 from ace_py.study.study import Study
 
 ids_argument = click.argument("ids", nargs=-1, required=True)
@@ -44,7 +44,7 @@ def reinstate(path: str, ids: tuple[str, ...], reason: str) -> None:
 @json_option
 def pending(path: str, as_json: bool) -> None:
     """List the units whose outcomes are awaited. Prints CSV."""
-    print_columns(Study.open(path).read(unit_tables.pending), as_json)
+    print_columns(Study.open(path).read(queries.pending), as_json)
 
 
 @click.command()
@@ -52,7 +52,7 @@ def pending(path: str, as_json: bool) -> None:
 @json_option
 def data(path: str, as_json: bool) -> None:
     """Export a row for each enrolled unit, with its arm, outcome and covariates. Prints CSV."""
-    print_columns(Study.open(path).read(unit_tables.analysis_data), as_json)
+    print_columns(Study.open(path).read(queries.analysis_data), as_json)
 
 
 @click.command("close-arm")

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 import ace_py
 from ace_py.cli.options import (
-    Command,
+    design_options,
     file_options,
     json_option,
     level_option,
@@ -20,9 +20,11 @@ from ace_py.cli.options import (
     real_option,
     say,
     split_names,
+    take_reading,
+    together,
 )
-from ace_py.cli.settings import design_options
 from ace_py.errors import AceError
+from ace_py.outcomes import OUTCOMES
 from ace_py.scenarios import scenario_named
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
 from ace_py.simulation.problems import AnyProblem
@@ -37,22 +39,13 @@ _LISTS = {
     "categorical": "numeric columns that are categories.",
 }
 _SINGLES = {
-    "outcome_type": "continuous, binary, count, ordinal or time-to-event.",
+    "outcome_type": f"one of {', '.join(OUTCOMES)}.",
     "id": "the id column.",
     "propensity": "the column of true propensities.",
     "weights": "the column of the estimand's weights.",
     "cost": "the column of costs.",
     "cluster": "the column of clusters, which are assigned whole.",
 }
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
@@ -75,7 +68,7 @@ def _numbers_or_function(context: click.Context, parameter: click.Parameter, tex
     return numbers[0] if len(numbers) == 1 else numbers
 
 
-condition_options = _together(
+condition_options = together(
     click.option("--batch", type=int, help="Units assigned at once.  [default: 1]"),
     click.option("--delay", type=int, help="Further units enrolled before an outcome is known.  [default: 0]"),
     click.option(
@@ -91,12 +84,12 @@ metrics_option = click.option(
     "--metrics", callback=_plug_ins, help="Such as pehe,unit_coverage,policy_regret,power, or module:function."
 )
 jobs_option = click.option("--jobs", type=int, help="Worker processes.  [default: one for each core]")
-execution_options = _together(
+execution_options = together(
     jobs_option,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
     click.option("--resume", metavar="FILE", help="Save replications here as they finish, and go on from them."),
 )
-problem_options = _together(
+problem_options = together(
     *(click.option(f"--{name}", callback=split_names, help=f"For a table: {text}") for name, text in _LISTS.items()),
     *(click.option(f"--{name.replace('_', '-')}", help=f"For a table: {text}") for name, text in _SINGLES.items()),
     missing_option,
@@ -109,11 +102,6 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, so that the rest keep Python's defaults."""
     typed = {name: value for name, value in options.items() if value is not None}
     return typed | {name: plug_in(typed[name]) for name in typed.keys() & {"estimand"}}
-
-
-def take_reading(options: dict[str, Any]) -> dict[str, Any]:
-    """Removes `read_table`'s options."""
-    return {name: options.pop(name) for name in ("encoding", "decimal", "sheet") if name in options}
 
 
 def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProblem]:

@@ -1,6 +1,6 @@
 """The commands of a live study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -9,10 +9,11 @@ import click
 from click.core import ParameterSource
 
 from ace_py.cli.options import (
+    design_options,
     file_options,
     json_option,
     level_option,
-    plug_in,
+    named_plug_in,
     print_columns,
     print_csv,
     print_json,
@@ -21,19 +22,19 @@ from ace_py.cli.options import (
     say,
     split_names,
     study_argument,
+    take_reading,
 )
-from ace_py.cli.settings import design_options
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.base import Effect
 from ace_py.estimators.randomisation import DRAWS
 from ace_py.estimators.registry import ESTIMATORS
 from ace_py.estimators.scales import SCALES
 from ace_py.scenarios import SCENARIOS
-from ace_py.study import commands, queries, summary
+from ace_py.study import commands, estimates, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.history import HistoryReceipt
-from ace_py.study.queries import has_covariates, overview
-from ace_py.study.secondary import about
+from ace_py.study.status import has_covariates, overview
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
 from ace_py.tables.files import read_table
@@ -56,7 +57,7 @@ def init(
     path: str, pool: str | None, population: str | None, seed: int | None, categorical: Any, real: Any, **options: Any
 ) -> None:
     """Create a study. It never overwrites a file."""
-    reading = {name: options.pop(name) for name in ("encoding", "decimal", "sheet")}
+    reading = take_reading(options)
     design = Design(**{name: value for name, value in options.items() if value is not None})
     tables = [None if file is None else read_table(file, id=design.id, **reading) for file in (pool, population)]
     study = Study(
@@ -92,7 +93,7 @@ def ask(
 ) -> None:
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
     study = Study.open(path)
-    table = None if arrivals is None else _read(study, arrivals, real, reading)
+    table = None if arrivals is None else table_for(study, arrivals, real, reading)
     with _listing_first_covariates(study):
         assignments = study.run(commands.ask, n, table, key)
     print_columns(assignments, as_json)
@@ -107,7 +108,7 @@ def ask(
 def tell(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
     """Record outcomes. FILE has id, outcome, and arm where it is observed."""
     study = Study.open(path)
-    _acknowledge(study.tell(_read(study, file, real, reading)), as_json)
+    _acknowledge(study.tell(table_for(study, file, real, reading)), as_json)
 
 
 @click.command()
@@ -119,7 +120,7 @@ def tell(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None
 def add(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
     """Record units run outside the design. FILE has id, arm, outcome, and covariates unless they are in the pool."""
     study = Study.open(path)
-    table = _read(study, file, real, reading)
+    table = table_for(study, file, real, reading)
     with _listing_first_covariates(study):
         receipt = study.run(commands.add, table)
     _acknowledge(receipt, as_json)
@@ -166,10 +167,11 @@ def amend(
 def extend_pool(path: str, file: str, real: Any, **reading: Any) -> None:
     """Add candidates to the pool."""
     study = Study.open(path)
-    say(f"New units in the pool: {study.extend_pool(_read(study, file, real, reading))}.")
+    say(f"New units in the pool: {study.extend_pool(table_for(study, file, real, reading))}.")
 
 
-def _read(study: Study, file: str, real: Any, reading: dict[str, Any]) -> Table:
+def table_for(study: Study, file: str, real: Any, reading: dict[str, Any]) -> Table:
+    """A file as the study reads it."""
     return as_table(read_table(file, id=study.design.id, **reading), real=real, missing=study.design.missing)
 
 
@@ -220,7 +222,7 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
 @study_argument
 @click.option(
     "--estimator",
-    callback=lambda context, parameter, name: name and plug_in(name),
+    callback=named_plug_in,
     help=f"{', '.join(ESTIMATORS)} or module:name. Default: each that applies, the main one first.",
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
@@ -258,19 +260,16 @@ def estimate(
     if test:
         found = study.randomisation_test(DRAWS if draws is None else draws, jobs=jobs, progress=True)
         return print_table([asdict(found)], as_json)
-    if contrast is not None and by is not None:
-        within = study.read(
-            lambda state: queries.effects_within(about(state, outcome), by, level, estimator, scale, [contrast])
-        )
-        rows = list(map(asdict, within))
-    elif contrast is not None:
-        rows = [asdict(study.estimate(contrast, level, estimator, scale=scale, outcome=outcome))]
+    effects: Sequence[Effect]
+    if arm_values:
+        effects = study.read(queries.arm_values, level)
+    elif contrast is None:
+        effects = study.read(estimates.all_effects, level, estimator, scale, by, outcome)
+    elif by is None:
+        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome)]
     else:
-        rows = (
-            study.arm_values(level)
-            if arm_values
-            else study.estimates(level, estimator, scale=scale, by=by, outcome=outcome)
-        ).to_dict("records")
+        effects = study.read(estimates.contrast_within, contrast, level, estimator, scale, by, outcome)
+    rows = list(map(asdict, effects))
     if as_json:
         return print_json(rows)
     shown = [name for name in _SHOWN if name != "p_value" or not arm_values]
@@ -284,9 +283,9 @@ def estimate(
     if SCALES[rows[0]["scale"]].logarithmic:
         say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
     used = {row["estimator"] for row in rows}
-    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by):
+    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or arm_values):
         try:
-            study.estimates(level, "aipw", scale=scale, outcome=outcome)
+            study.read(lambda state: estimates.effects_by(estimates.about(state, outcome), level, "aipw", scale=scale))
         except AceError as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:
@@ -303,8 +302,8 @@ def estimate(
 def effects(path: str, file: str | None, level: float, as_json: bool, real: Any, **reading: Any) -> None:
     """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
     study = Study.open(path)
-    units = None if file is None else read_table(file, id=study.design.id, **reading)
-    print_columns(dict(study.unit_effects(units, level, real=real).items()), as_json)
+    units = None if file is None else table_for(study, file, real, reading)
+    print_columns(study.read(queries.unit_effects, units, level), as_json)
 
 
 @click.command()
@@ -317,8 +316,8 @@ def effects(path: str, file: str | None, level: float, as_json: bool, real: Any,
 def policy(path: str, file: str | None, better: str | None, as_json: bool, real: Any, **reading: Any) -> None:
     """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
     study = Study.open(path)
-    units = None if file is None else read_table(file, id=study.design.id, **reading)
-    print_columns(dict(study.policy(units, better, real=real).items()), as_json)
+    units = None if file is None else table_for(study, file, real, reading)
+    print_columns(study.read(queries.policy, units, better), as_json)
 
 
 @click.command()
@@ -326,8 +325,8 @@ def policy(path: str, file: str | None, better: str | None, as_json: bool, real:
 @json_option
 def scores(path: str, as_json: bool) -> None:
     """Score each candidate in the pool. Prints CSV."""
-    found = Study.open(path).scores()
-    print_columns({"id": found.index, **dict(found.items())}, as_json)
+    ids, columns = Study.open(path).read(queries.scores)
+    print_columns({"id": ids, **columns}, as_json)
 
 
 @click.command()
@@ -396,4 +395,4 @@ def report(
 def add_history(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
     """Learn from earlier units how outcomes depend on covariates. FILE has the outcome, covariates, and perhaps arm."""
     study = Study.open(path)
-    _acknowledge(study.add_history(_read(study, file, real, reading), real=real), as_json)
+    _acknowledge(study.add_history(table_for(study, file, real, reading)), as_json)

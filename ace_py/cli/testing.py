@@ -7,8 +7,15 @@ import click
 from click.core import ParameterSource
 
 import ace_py
-from ace_py.cli.options import json_option, plot_option, plug_in, print_table, say, split_names
-from ace_py.cli.settings import design_options
+from ace_py.cli.options import (
+    design_options,
+    json_option,
+    named_plug_in,
+    plot_option,
+    print_table,
+    say,
+    split_names,
+)
 from ace_py.cli.simulation import (
     condition_options,
     execution_options,
@@ -26,13 +33,9 @@ from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 FOREST = Path("ace-regress.png")
 
 
-def _plug_in(context: click.Context, parameter: click.Parameter, name: str | None) -> Any:
-    return None if name is None else plug_in(name)
-
-
-method_option = click.option("--method", callback=_plug_in, help="A name or module:function.")
-model_option = click.option("--model", callback=_plug_in, help="joint, paper or module:name.")
-estimator_option = click.option("--estimator", callback=_plug_in, help="A name or module:name.")
+method_option = click.option("--method", callback=named_plug_in, help="A name or module:function.")
+model_option = click.option("--model", callback=named_plug_in, help="joint, paper or module:name.")
+estimator_option = click.option("--estimator", callback=named_plug_in, help="A name or module:name.")
 problem_option = click.option(
     "--problem", "problems", multiple=True, help="A problem of your own, as `ace simulate` takes it. May be repeated."
 )
@@ -115,8 +118,8 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
 
 
 @click.command()
-@click.option("--method", callback=_plug_in, help="An acquisition, as module:function.")
-@click.option("--kernel", callback=_plug_in, help="A radial kernel, as module:function.")
+@click.option("--method", callback=named_plug_in, help="An acquisition, as module:function.")
+@click.option("--kernel", callback=named_plug_in, help="A radial kernel, as module:function.")
 @model_option
 @estimator_option
 @click.option("--scenario", default="pool", show_default=True, help="The one that the acquisition is for.")

@@ -1,20 +1,19 @@
 """Plots. Each function takes matplotlib axes, or makes them, and returns them."""
 
 from ace_py.plots.bandits import arm_densities, arm_intervals, arm_shares, best_arm_chance, regret
-from ace_py.plots.consort import consort
 from ace_py.plots.effects import (
     effect_by_covariate,
     estimate_over_time,
     estimates,
     leave_one_out,
     prediction_errors,
+    subgroups,
     unit_effects,
 )
 from ace_py.plots.findings import Findings
 from ace_py.plots.outcomes import level_shares, survival_curves
-from ace_py.plots.people import balance, chosen_units, drop_outs
+from ace_py.plots.people import balance, chosen_units, consort, drop_outs
 from ace_py.plots.simulations import error_by_units, forest, planned_power, planned_width
-from ace_py.plots.subgroups import subgroups
 
 __all__ = [
     "Findings",

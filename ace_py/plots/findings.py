@@ -17,7 +17,7 @@ from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.subgroups import SubgroupEffect
 from ace_py.maths.linalg import Floats, Ints
-from ace_py.study import queries
+from ace_py.study import estimates, queries
 from ace_py.study.events import State
 from ace_py.study.study import Study
 from ace_py.tables.covariates import Covariate
@@ -129,8 +129,7 @@ class Findings:
         self.design, self.data, self.level = state.design, state.data, checks.level(level)
         self.covariates = state.roster.schema.covariates
         self.is_bandit = self.design.traits.counts_regret
-        by_randomisation = (self.is_bandit or self.design.interims) and state.roster.population is None
-        self.estimators = ("aipw", "model") if by_randomisation else ("model", "aipw")
+        self.estimators = ("aipw", "model") if estimates.main_estimator(state) == "aipw" else ("model", "aipw")
         """The main one, and the one that stands beside it."""
         self._effects: dict[tuple[str, str], list[Effect]] = {}
         self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
@@ -145,13 +144,13 @@ class Findings:
                 self.analysis.effects(self.level)
                 if key == ("model", "difference")
                 and not (self.data.changed_course or self.design.family.pooled or self.design.cluster)
-                else queries.effects_by(self.state, self.level, estimator, scale=scale)
+                else estimates.effects_by(self.state, self.level, estimator, scale=scale)
             )
         return self._effects[key]
 
     def subgroups(self, by: str, scale: str | None = None) -> list[SubgroupEffect]:
         if (by, scale) not in self._subgroups:
-            self._subgroups[by, scale] = queries.effects_within(self.state, by, self.level, None, scale)
+            self._subgroups[by, scale] = estimates.effects_within(self.state, by, self.level, None, scale)
         return self._subgroups[by, scale]
 
     def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
@@ -164,9 +163,9 @@ class Findings:
     @cached_property
     def analysis(self) -> FittedModel:
         check_follow_up(self.design, self.data, self.design.family, self.design.contrast_matrix)
-        if self.is_bandit and len(self.data.completed) > queries.MODEL_BESIDE_A_BANDIT:
+        if self.is_bandit and len(self.data.completed) > estimates.MODEL_BESIDE_A_BANDIT:
             raise AceError(
-                f"A bandit with over {queries.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
+                f"A bandit with over {estimates.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
                 "process, which is slow to fit to so many."
             )
         return fitted_model(self.design, self.data)
@@ -185,7 +184,7 @@ class Findings:
             effects = {}
             for estimator in followed:
                 with suppress(AceError):
-                    effects[estimator] = queries.effects_by(past, self.level, estimator)
+                    effects[estimator] = estimates.effects_by(past, self.level, estimator)
             moments.append(self._moment(past, effects))
         moments.append(self._moment(self.state, self.available_effects(*followed)))
         # An exclusion can take the count back. The later moment then stands for those that it has undone.

@@ -12,7 +12,7 @@ from ace_py.periods import among_open_arms
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import GREY, colours, legend, name_rows, percent, plain, prepared
 from ace_py.sources import with_contrasts
-from ace_py.study.secondary import about
+from ace_py.study.estimates import about
 from ace_py.study.study import Study
 
 _MOST_MARKS = 300

@@ -1,18 +1,26 @@
-"""What an analysis plan names: each scale with its p-value, the subgroups, and the planned looks."""
+"""What an analysis plan names: each scale and outcome with its p-value, the subgroups, and the planned looks."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ace_py import plots
+from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.scales import SCALES
 from ace_py.plots.findings import Findings
-from ace_py.reports.numbers import shown
-from ace_py.reports.sections import MOST_CONTRASTS, picture
-from ace_py.study.looks import stopped
+from ace_py.reports.numbers import NONE, shown
+from ace_py.reports.pictures import MOST_CONTRASTS, picture
+from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, stopped
+
+_PLOTS = {
+    "levels": ("Shares at each level", plots.level_shares),
+    "horizon": ("Kaplan-Meier curves", plots.survival_curves),
+}
+"""For an outcome that takes this setting."""
 
 
 def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str, Any]:
@@ -57,3 +65,74 @@ def _subgroups(found: Findings, by: str, scale: str | None) -> dict[str, Any]:
             for name in found.design.contrast_names[:MOST_CONTRASTS]
         ],
     }
+
+
+@dataclass(frozen=True)
+class OutcomeRow:
+    """An effect as text, or else the `reason` why there is none."""
+
+    outcome: str
+    measure: str
+    contrast: str = ""
+    value: str = ""
+    interval: str = ""
+    p: str = ""
+    p_holm: str = ""
+    n: int = 0
+    reason: str = ""
+
+
+def outcomes(found: Findings) -> dict[str, Any]:
+    design, main = found.design, found.estimators[0]
+    primary, others = design.primary, list(design.endpoints.values())[1:]
+    scales = dict(primary.family.measures) if primary.family.pooled else {}
+    plain = design.assigns and design.estimand == "ate" and design.weights is None and found.data.population is None
+    effects, reasons = secondary_effects(found.state, partial(effects_by, level=found.level, estimator=main))
+    secondary = []
+    for endpoint in others:
+        first, *later = dict(endpoint.family.measures)
+        if endpoint.name in reasons:
+            secondary.append(_absent(endpoint, first, reasons[endpoint.name]))
+        secondary += [_row(endpoint, effect) for effect in effects if effect.outcome == endpoint.name]
+        secondary += [row for scale in later for row in _outcome_rows(found, endpoint, scale, main)]
+
+    def pictures(endpoints: list[Endpoint]) -> list[Any]:
+        drawn = [(each.name, *_PLOTS[key]) for each in endpoints for key in each.family.settings if key in _PLOTS]
+        return [picture(f"{title}: {name}", partial(plot, found, outcome=name)) for name, title, plot in drawn]
+
+    return {
+        "primary": [row for scale in scales if plain for row in _outcome_rows(found, primary, scale, "difference")],
+        "primary_pictures": pictures([primary]),
+        "secondary": secondary,
+        "secondary_pictures": pictures(others),
+        "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
+        "pooled": any(each.family.pooled for each in (primary, *others)),
+        "cautions": [text for each in (primary, *others) for text in cautions(about(found.state, each.name))],
+        "horizons": {
+            each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
+        },
+    }
+
+
+def _outcome_rows(found: Findings, endpoint: Endpoint, scale: str, estimator: str) -> list[OutcomeRow]:
+    try:
+        effects = effects_by(about(found.state, endpoint.name), found.level, estimator, scale=scale)
+    except AceError as reason:
+        return [_absent(endpoint, scale, str(reason))]
+    return [_row(endpoint, effect) for effect in effects]
+
+
+def _absent(endpoint: Endpoint, scale: str, reason: str) -> OutcomeRow:
+    return OutcomeRow(endpoint.name, dict(endpoint.family.measures)[scale], reason=reason)
+
+
+def _row(endpoint: Endpoint, effect: Effect) -> OutcomeRow:
+    family = endpoint.family.on_scale(effect.scale) or endpoint.family
+    if SCALES[effect.scale].logarithmic:
+        value, interval = f"{effect.value:.3g}", f"{effect.lower:.3g} to {effect.upper:.3g}" if effect.lower else None
+    else:
+        (text,) = shown([effect], 100 if family.in_points else 1)
+        value, interval = text.value, text.interval
+    p, p_holm = ("<0.001" if p < 0.001 else f"{p:.3f}" if p <= 1 else NONE for p in (effect.p_value, effect.p_holm))
+    measure = dict(endpoint.family.measures)[effect.scale]
+    return OutcomeRow(endpoint.name, measure, effect.contrast, value, interval or "unbounded", p, p_holm, effect.n)

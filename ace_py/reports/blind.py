@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ace_py.data import STAGES
-from ace_py.plots.consort import consort
 from ace_py.plots.findings import Findings, traits
-from ace_py.reports.sections import FLOW_ROWS, picture
+from ace_py.plots.people import consort
+from ace_py.reports.pictures import FLOW_ROWS, picture
 from ace_py.study.results import recorded
 from ace_py.version import __version__
 

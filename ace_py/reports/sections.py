@@ -1,18 +1,11 @@
 """What each section of the page shows. The words are in the templates."""
 
-import base64
-import io
-import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ace_py import plots
 from ace_py.errors import AceError
@@ -20,22 +13,18 @@ from ace_py.estimators.aipw import aipw_of
 from ace_py.estimators.base import Effect
 from ace_py.plots.findings import SHOWN_STAGES, Findings
 from ace_py.plots.people import MOST_TRAITS
-from ace_py.plots.style import INK, SIZE
 from ace_py.plug_ins import plug_in_name
+from ace_py.reports.analysis import outcomes
 from ace_py.reports.numbers import Shown, number, shown
-from ace_py.reports.outcomes import outcomes
+from ace_py.reports.pictures import FLOW_INCHES, FLOW_ROWS, MOST_CONTRASTS, picture
 from ace_py.simulation.loop import total_effect
 from ace_py.study import queries
 from ace_py.study.history import summary
 from ace_py.version import __version__
 
 Section = dict[str, Any]
-
-MOST_CONTRASTS = 4
-"""That get plots of their own. The table has them all."""
 MOST_COVARIATES = 4
 MOST_LOG_ROWS = 10_000
-FLOW_ROWS, _FLOW_INCHES = 18, 7.2
 
 
 def sections(found: Findings, individuals: bool) -> dict[str, Any]:
@@ -45,7 +34,7 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "version": __version__,
         "result": _result(found),
         "bandit": _or_reason(_bandit, found) if found.is_bandit else None,
-        "outcomes": outcomes(found, picture),
+        "outcomes": outcomes(found),
         "over_time": _over_time(found),
         "flow": _flow(found),
         "people": _or_reason(_people, found),
@@ -136,7 +125,7 @@ def _flow(found: Findings) -> Section:
         "missing": sum(totals[:3]) - len(data.completed),
         "forfeited": bool(data.forfeited),
         "changed_course": data.changed_course,
-        "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, _FLOW_INCHES),
+        "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, FLOW_INCHES),
         "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),
     }
 
@@ -216,31 +205,3 @@ def _log(found: Findings, individuals: bool) -> Section:
         "last": rows[-1]["time"],
         "checksum": found.state.journal.entries[-1].checksum,
     }
-
-
-# Text stays text, so that the reader's browser supplies the letters of any script.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ace", "text.color": INK, "axes.labelcolor": INK}
-_ROW_INCHES, _MARGIN_INCHES = 0.2, 0.9
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An image as a data address, or else the reason why there is none."""
-
-    title: str
-    source: str = ""
-    reason: str = ""
-
-
-def picture(title: str, draw: Callable[[Axes], object], rows: int | None = None, width: float = SIZE[0]) -> Picture:
-    """A plot of `rows` named rows is as tall as they need."""
-    height = SIZE[1] if rows is None else _MARGIN_INCHES + _ROW_INCHES * max(rows, 5)
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
-        try:
-            draw(figure.subplots())
-        except AceError as reason:
-            return Picture(title, reason=str(reason))
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return Picture(title, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}")

@@ -1,4 +1,4 @@
-"""Everything that changes a study. Each command checks its input, and then writes events."""
+"""The everyday commands: ask, tell, add and extend the pool. Each checks its input, and then writes events."""
 
 import difflib
 import math
@@ -16,8 +16,8 @@ from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
 from ace_py.progress import working
 from ace_py.study.events import State
-from ace_py.study.groups import check_whole_clusters
 from ace_py.study.intake import (
+    check_whole_clusters,
     distinct_ids,
     read_batch,
     running_numbers,
@@ -27,12 +27,11 @@ from ace_py.study.intake import (
     take_population,
     write_new_units,
 )
-from ace_py.study.results import Result, corrected, fields_of, is_later, read_results, secondary_results
+from ace_py.study.results import Result, fields_of, is_later, read_results, secondary_results
 from ace_py.study.store import Batch
-from ace_py.tables.cells import MISSING, as_key, as_number, as_text
-from ace_py.tables.ids import id_key
+from ace_py.tables.cells import MISSING, as_key, as_text, id_key
 from ace_py.tables.schema import extra_columns
-from ace_py.tables.table import Table, as_table, is_table
+from ace_py.tables.table import Table
 
 Assignments = dict[str, list[Any]]
 
@@ -78,6 +77,9 @@ def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None)
         column = arrivals.find(state.design.id)
         given = ids if column is None else arrivals.ids(column)
         if same := len(arrivals) == len(ids) and set(given) == set(ids):
+            # A code such as 999 was accepted once, even if it has been corrected since.
+            former = [unit.values[0].tolist() for row, unit in state.roster.corrected if row in rows]
+            arrivals.real = [*arrivals.real, *(set().union(*former) - set(arrivals.missing))]
             write_new_units(state, arrivals, "arrivals", given, *read_batch(state, arrivals, given), column is None)
             rows = [state.roster.rows[id] for id in given]
     if not same:
@@ -212,7 +214,7 @@ class Receipt:
         return "; ".join(parts) + "."
 
 
-class _Enrolment(NamedTuple):
+class Enrolment(NamedTuple):
     """What is known of an enrolled unit, to check a table's row against."""
 
     arm: int
@@ -221,13 +223,13 @@ class _Enrolment(NamedTuple):
     added: bool = False
 
 
-def _enrolment(state: State, row: int) -> _Enrolment | None:
+def enrolment(state: State, row: int) -> Enrolment | None:
     data = state.data
     if row not in data.enrolled:
         return None
     values = tuple(data.values[row].tolist())
     outcome = None if math.isnan(values[0]) else values
-    return _Enrolment(int(data.arm[row]), outcome, row in data.probabilities, bool(data.source[row]))
+    return Enrolment(int(data.arm[row]), outcome, row in data.probabilities, bool(data.source[row]))
 
 
 def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
@@ -249,22 +251,22 @@ def tell(state: State, table: Table) -> Receipt:
     secondary, filled = secondary_results(state, table, ids)
     measured = {position for position, _ in secondary}
     arms = (
-        _arms(table, design)
+        read_arms(table, design)
         if table.find("arm") or (table.find(design.outcome) and not design.assigns)
         else [None] * len(ids)
     )
-    new: dict[int, _Enrolment] = {}
+    new: dict[int, Enrolment] = {}
     recorded = empty = early_arms = 0
     for position, (id, outcome, arm) in enumerate(zip(ids, outcomes, arms, strict=True)):
-        row = _row(state, table, position, id_column, id)
-        known = new.get(row) or _enrolment(state, row)
+        row = find_row(state, table, position, id_column, id)
+        known = new.get(row) or enrolment(state, row)
         if position in filled and known is None:
             raise table.error(position, id_column, f"unit {id!r} has not been asked for, so it takes no outcome.")
         if outcome is None:
             empty, recorded = empty + (position not in filled), recorded + (position in measured)
             early_arms += arm is not None and known is not None and known.arm == UNKNOWN_ARM
             if known and design.assigns:
-                _check_arm(state, table, position, id, arm, known)
+                check_arm(state, table, position, id, arm, known)
             continue
         if row in state.data.forfeited and (known is None or known.outcome is None):
             problem = f"unit {id!r} was withdrawn under version 0.1.0, so it takes no outcome. Reinstate it first."
@@ -273,7 +275,7 @@ def tell(state: State, table: Table) -> Receipt:
             problem = f"unit {id!r} has not been asked for. Use add for a unit that was run outside the design."
             raise table.error(position, id_column, problem)
         if design.assigns or known.outcome is not None:
-            _check_arm(state, table, position, id, arm, known)
+            check_arm(state, table, position, id, arm, known)
             arm = known.arm
         if arm is None:
             raise table.error(position, "arm", f"unit {id!r} has an outcome, but no arm.")
@@ -281,7 +283,7 @@ def tell(state: State, table: Table) -> Receipt:
             raise table.error(position, design.outcome, f"unit {id!r} is there twice, with different outcomes.")
         is_news = known.outcome is None or is_later(table, position, id, design.primary, outcome, known.outcome)
         if is_news:
-            new[row] = _Enrolment(arm, outcome=outcome)
+            new[row] = Enrolment(arm, outcome=outcome)
         recorded += is_news or position in measured
     # Censored updates go last, which shows `check_ascertainment` that the table held more than events.
     updates = (row for row in new if not math.isnan(state.data.values[row, 0]))
@@ -300,7 +302,7 @@ def tell(state: State, table: Table) -> Receipt:
 def add(state: State, table: Table) -> Receipt:
     id_column = table.require(state.design.id, "id")
     ids = distinct_ids(table, id_column)
-    results = list(zip(ids, _arms(table, state.design), read_results(state, table), strict=True))
+    results = list(zip(ids, read_arms(table, state.design), read_results(state, table), strict=True))
     primary, secondary = state.design.primary, secondary_results(state, table, ids)[0]
     new, later = [], []
     for position, (id, arm, outcome) in enumerate(results):
@@ -308,7 +310,7 @@ def add(state: State, table: Table) -> Receipt:
             missing = "arm" if arm is None else primary.name
             raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
-        known = _enrolment(state, row)
+        known = enrolment(state, row)
         if known is None and row in state.data.dropped:
             raise table.error(position, id_column, f"unit {id!r} was {state.data.stage(row)}. Reinstate it first.")
         if known is None:
@@ -316,7 +318,7 @@ def add(state: State, table: Table) -> Receipt:
         elif not known.added or known.outcome is None:
             raise table.error(position, id_column, f"unit {id!r} was enrolled by the study. Use tell for its outcome.")
         else:
-            _check_arm(state, table, position, id, arm, known)
+            check_arm(state, table, position, id, arm, known)
             if is_later(table, position, id, primary, outcome, known.outcome):
                 later.append((id, arm, outcome))
     take_outsiders(state, table, ids)
@@ -332,66 +334,13 @@ def add(state: State, table: Table) -> Receipt:
     return _receipt(recorded, len(ids) - recorded, 0)
 
 
-def amend(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any = None) -> None:
-    """`outcome` is the primary outcome's value, or else {column: value} for any of the outcomes' columns."""
-    design = state.design
-    if not as_text(reason):
-        raise AceError("An amendment needs a reason.")
-    given = outcome if isinstance(outcome, Mapping) else {design.outcome: outcome} if as_text(outcome) else {}
-    for text in map(as_text, given.values()):
-        if as_number(text, ".") in (design.missing or ()):
-            raise AceError(f"{text} is a code for a missing value in this study. Give the right outcome.")
-    table = as_table(Arguments(id=[id], arm=[arm]), missing=design.missing)
-    (id,), (arm,) = table.ids("id"), _arms(table, design)
-    row = _row(state, table, 0, "id", id)
-    known = _enrolment(state, row)
-    cells = Arguments(**{str(column): [value] for column, value in given.items()})
-    changes = corrected(state, as_table(cells, real=real, missing=design.missing), row)
-    if known is None or (known.outcome is None and (arm is not None or not changes)):
-        raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
-    if not changes and arm is None:
-        raise AceError("An amendment needs the right outcome, the right arm, or the right covariates.")
-    if known.assigned:
-        _check_arm(state, table, 0, id, arm, known)
-    arm = known.arm if arm is None else arm
-    changes = {name: (old, new) for name, (old, new) in changes.items() if old != new}
-    if known.outcome is not None and arm != known.arm:
-        changes.setdefault(design.outcome, (known.outcome, known.outcome))
-    if not changes:
-        return notify(f"Nothing changed: that is what unit {id!r} already has.")
-    check_whole_clusters(state, [row], [arm])
-    for name, (old, new) in changes.items():
-        fields, was = (fields_of(design.endpoints[name], result) for result in (new, old))
-        others = {f"previous_{column}": value for column, value in list(was.items())[1:] if value != fields[column]}
-        which = {"arm": arm} if name == design.outcome else {"name": name}
-        state.write_event("amend", row, **which, **fields, previous=old[0], **others, reason=as_text(reason))
-
-
-def rows_of(state: State, ids: Any) -> list[int]:
-    """The rows of one id or of several, each once."""
-    if is_table(ids):
-        raise AceError("Give one id or a list of ids, not a table. Its column of ids will do.")
-    table = Arguments(id=[ids] if isinstance(ids, str) or not np.iterable(ids) else list(ids))
-    return list(dict.fromkeys(_row(state, table, position, "id", id) for position, id in enumerate(table.ids("id"))))
-
-
-class Arguments(Table):
-    """A call's arguments, read by the same rules as cells."""
-
-    def __init__(self, /, **columns: list[Any]) -> None:
-        super().__init__(list(columns), [np.fromiter(cells, object) for cells in columns.values()], "the arguments")
-
-    def error(self, row: int, name: str, problem: str) -> AceError:
-        return AceError(f"Bad {name}: {problem}")
-
-
 def _receipt(recorded: int, unchanged: int, empty: int) -> Receipt:
     if unchanged and not recorded:
         notify("Nothing changed: these outcomes were already recorded.")
     return Receipt(recorded, unchanged, empty)
 
 
-def _row(state: State, table: Table, position: int, column: str, id: str) -> int:
+def find_row(state: State, table: Table, position: int, column: str, id: str) -> int:
     if id in state.roster.rows:
         return state.roster.rows[id]
     near = state.roster.known_as(id_key(id))
@@ -399,7 +348,7 @@ def _row(state: State, table: Table, position: int, column: str, id: str) -> int
     raise table.error(position, column, f"the study has no unit with the id {id!r}.{hint}")
 
 
-def _arms(table: Table, design: Design) -> list[int | None]:
+def read_arms(table: Table, design: Design) -> list[int | None]:
     codes: dict[str, int | None] = dict.fromkeys([*MISSING, *map(as_key, design.missing or ())])
     codes |= {as_key(arm): code for code, arm in enumerate(design.arms)}
     texts = table.text("arm")
@@ -411,7 +360,7 @@ def _arms(table: Table, design: Design) -> list[int | None]:
     return [codes[as_key(text)] for text in texts]
 
 
-def _check_arm(state: State, table: Table, position: int, id: str, arm: int | None, known: _Enrolment) -> None:
+def check_arm(state: State, table: Table, position: int, id: str, arm: int | None, known: Enrolment) -> None:
     if arm is None or arm == known.arm:
         return
     given, own = state.arm_name(arm), state.arm_name(known.arm)

@@ -1,4 +1,4 @@
-"""Corrections to units: withdrawals, exclusions, reinstatements and covariates. None changes a past assignment."""
+"""Corrections to units: withdrawals, exclusions, reinstatements and amendments. None changes a past assignment."""
 
 import math
 from collections.abc import Mapping
@@ -9,14 +9,17 @@ import numpy as np
 from ace_py import checks
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
-from ace_py.study import commands
-from ace_py.study.commands import Arguments, rows_of
+from ace_py.study.commands import check_arm, enrolment, find_row, read_arms
 from ace_py.study.events import State
-from ace_py.study.groups import check_stratum_names
-from ace_py.study.intake import check_columns
-from ace_py.tables.cells import as_key, as_text
+from ace_py.study.intake import (
+    check_columns,
+    check_stratum_names,
+    check_whole_clusters,
+)
+from ace_py.study.results import corrected, fields_of
+from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
-from ace_py.tables.table import Table, as_table
+from ace_py.tables.table import Table, as_table, is_table
 
 
 def withdraw(state: State, ids: Any, reason: Any) -> int:
@@ -47,10 +50,49 @@ def _write(state: State, kind: str, rows: list[int], new: list[int], idle: str, 
     return len(new)
 
 
-def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcome: Any, arm: Any) -> None:
-    """Corrects a unit's covariates, and its outcome or arm if either is given."""
+def amend(state: State, id: Any, outcome: Any, arm: Any, covariates: Any, reason: Any, real: Any) -> None:
     if not as_text(reason):
         raise AceError("An amendment needs a reason.")
+    if covariates is not None:
+        _amend_covariates(state, id, covariates, reason, real)
+    if covariates is None or outcome is not None or arm is not None:
+        _amend_results(state, id, outcome, arm, reason, real)
+
+
+def _amend_results(state: State, id: Any, outcome: Any, arm: Any, reason: Any, real: Any) -> None:
+    """`outcome` is the primary outcome's value, or else {column: value} for any of the outcomes' columns."""
+    design = state.design
+    given = outcome if isinstance(outcome, Mapping) else {design.outcome: outcome} if as_text(outcome) else {}
+    for text in map(as_text, given.values()):
+        if as_number(text, ".") in (design.missing or ()):
+            raise AceError(f"{text} is a code for a missing value in this study. Give the right outcome.")
+    table = as_table(Arguments(id=[id], arm=[arm]), missing=design.missing)
+    (id,), (arm,) = table.ids("id"), read_arms(table, design)
+    row = find_row(state, table, 0, "id", id)
+    known = enrolment(state, row)
+    cells = Arguments(**{str(column): [value] for column, value in given.items()})
+    changes = corrected(state, as_table(cells, real=real, missing=design.missing), row)
+    if known is None or (known.outcome is None and (arm is not None or not changes)):
+        raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
+    if not changes and arm is None:
+        raise AceError("An amendment needs the right outcome, the right arm, or the right covariates.")
+    if known.assigned:
+        check_arm(state, table, 0, id, arm, known)
+    arm = known.arm if arm is None else arm
+    changes = {name: (old, new) for name, (old, new) in changes.items() if old != new}
+    if known.outcome is not None and arm != known.arm:
+        changes.setdefault(design.outcome, (known.outcome, known.outcome))
+    if not changes:
+        return notify(f"Nothing changed: that is what unit {id!r} already has.")
+    check_whole_clusters(state, [row], [arm])
+    for name, (old, new) in changes.items():
+        fields, was = (fields_of(design.endpoints[name], result) for result in (new, old))
+        others = {f"previous_{column}": value for column, value in list(was.items())[1:] if value != fields[column]}
+        which = {"arm": arm} if name == design.outcome else {"name": name}
+        state.write_event("amend", row, **which, **fields, previous=old[0], **others, reason=as_text(reason))
+
+
+def _amend_covariates(state: State, id: Any, covariates: Any, reason: Any, real: Any) -> None:
     if not isinstance(covariates, Mapping) or not covariates:
         raise AceError("covariates must map each column's name to its right value, as in {'age': 54}.")
     (row,) = rows_of(state, [id])
@@ -77,8 +119,6 @@ def amend(state: State, id: Any, covariates: Any, reason: Any, real: Any, outcom
         (members,) = np.nonzero(state.data.cluster[: state.data.size] == state.data.cluster[row])
         if others := sum(_correct(state, member, Arguments(**strata), reason) for member in members.tolist()):
             notify(f"A cluster's members share their stratum, so {others} more of them were corrected too.")
-    if outcome is not None or arm is not None:
-        commands.amend(state, id, outcome, arm, reason, real)
 
 
 def _correct(state: State, row: int, table: Table, reason: Any) -> bool:
@@ -114,3 +154,23 @@ def _correct(state: State, row: int, table: Table, reason: Any) -> bool:
         if design.chooses:
             check_weights(design, state.data)
     return bool(changed)
+
+
+def rows_of(state: State, ids: Any) -> list[int]:
+    """The rows of one id or of several, each once."""
+    if is_table(ids):
+        raise AceError("Give one id or a list of ids, not a table. Its column of ids will do.")
+    table = Arguments(id=[ids] if isinstance(ids, str) or not np.iterable(ids) else list(ids))
+    return list(
+        dict.fromkeys(find_row(state, table, position, "id", id) for position, id in enumerate(table.ids("id")))
+    )
+
+
+class Arguments(Table):
+    """A call's arguments, read by the same rules as cells."""
+
+    def __init__(self, /, **columns: list[Any]) -> None:
+        super().__init__(list(columns), [np.fromiter(cells, object) for cells in columns.values()], "the arguments")
+
+    def error(self, row: int, name: str, problem: str) -> AceError:
+        return AceError(f"Bad {name}: {problem}")

@@ -1,14 +1,20 @@
-"""Changes of course: closing an arm, adding one, and locking the study."""
+"""Changes of course: closing an arm, adding one, taking a planned look, and locking the study."""
 
+from dataclasses import asdict
+from itertools import takewhile
+from math import isfinite
 from typing import Any
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
 from ace_py.estimators.ascertainment import check_ascertainment
+from ace_py.estimators.looks import Interim, take_look
 from ace_py.periods import open_design, with_new_arm
+from ace_py.study.estimates import about
 from ace_py.study.events import State
-from ace_py.study.secondary import about
 from ace_py.tables.cells import MISSING, as_key, as_text
+
+_CORRECTIONS = {"amend", "exclude", "reinstate", "correct"}
 
 
 def close_arm(state: State, arm: Any, reason: Any) -> None:
@@ -75,3 +81,26 @@ def _check_arms_can_change(state: State) -> None:
             "A later member gets the arm that its cluster had from the start, so a cluster trial's arms cannot change. "
             "Withdraw the clusters that must stop, and begin a new study for any new ones."
         )
+
+
+def interim(state: State) -> Interim:
+    entries = reversed(state.journal.entries[: state.position])
+    since = {entry.kind for entry in takewhile(lambda entry: entry.kind != "look", entries)}
+    look = take_look(state.design, state.data, state.looks, state.closed, bool(since & _CORRECTIONS))
+    if look in state.looks:
+        if look.ends_study and since & {"tell", "update"}:
+            notify(
+                f"Look {look.look} ended the study, so it is repeated as it was. The estimate uses later results too."
+            )
+        return look
+    if look.look <= len(state.looks):
+        notify(f"The data have been corrected, so this replaces what was found before. {state.looks[-1]}")
+    elif state.looks and state.closed and len(state.data.probabilities) < (state.design.budget or 0):
+        notify(
+            "The study was closed short of its budget, so this look spends all the error that is left. That keeps the "
+            "level only if the results so far played no part in closing it."
+        )
+    # JSON has no infinity, and a very early look has no bounds.
+    fields = {name: None if isinstance(v, float) and not isfinite(v) else v for name, v in asdict(look).items()}
+    state.write("look", fields)
+    return look

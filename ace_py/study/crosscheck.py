@@ -36,8 +36,8 @@ from ace_py.maths.separate import SeparateGP
 from ace_py.maths.terms import Terms, TermSearch
 from ace_py.outcomes import Count, LogHazardRatio, Ordinal, Outcome, SurvivalAtHorizon, TimeToEvent
 from ace_py.sources import sources_of, with_contrasts
+from ace_py.study.estimates import stopped
 from ace_py.study.events import State
-from ace_py.study.looks import stopped
 from ace_py.tables.history import history_of
 
 Part = dict[str, Any]

@@ -1,7 +1,8 @@
-"""Taking units into a study: the pool, the population, arrivals, and units run outside the design."""
+"""Taking units into a study (the pool, the population, arrivals and added units), with their strata and clusters."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -9,22 +10,20 @@ import numpy as np
 from ace_py.errors import AceError, notify
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import State
-from ace_py.study.groups import check_groups
 from ace_py.study.journal import FileJournal
-from ace_py.study.store import Batch
-from ace_py.tables.cells import as_key
+from ace_py.study.store import Batch, Store
+from ace_py.tables.cells import MISSING, as_key, id_key
 from ace_py.tables.codes import check_no_unit_dominates, check_one_unit
-from ace_py.tables.ids import check_new_ids
+from ace_py.tables.covariates import level_key
+from ace_py.tables.roles import NEVER_COVARIATES, check_no_other_id, check_no_outcomes
 from ace_py.tables.schema import (
     EXTRAS,
-    NEVER_COVARIATES,
     Schema,
-    check_no_other_id,
-    check_no_outcomes,
     check_strata,
-    extra_columns,
     read_extras,
     read_labels,
+    reserved_columns,
+    stratum_positions,
 )
 from ace_py.tables.table import Table, as_table
 
@@ -82,7 +81,7 @@ def named_columns(state: State) -> list[str]:
     """The columns that already have a job in the study."""
     design = state.design
     covariates = design.covariates or [covariate.name for covariate in state.roster.schema.covariates]
-    return ["id", design.id, *design.outcome_columns, *extra_columns(design).values(), *covariates, *state.categorical]
+    return ["id", *reserved_columns(design), *covariates, *state.categorical]
 
 
 def running_numbers(state: State, how_many: int) -> list[str]:
@@ -109,19 +108,13 @@ def read_batch(
     design, roster = state.design, state.roster
     table = as_table(table, missing=design.missing)
     if design.covariates is None and not roster.settled:
-        check_no_outcomes(table, design)
+        check_no_outcomes(table, design.endpoints, reserved_columns(design))
     check_strata(table, design.strata or ())
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)
     check_columns(state, table, schema)
     if design.covariates is None:
-        named = (
-            "id",
-            design.id,
-            *design.outcome_columns,
-            *extra_columns(design).values(),
-            *(c.name for c in schema.covariates),
-        )
+        named = ["id", *reserved_columns(design), *(covariate.name for covariate in schema.covariates)]
         used = NEVER_COVARIATES | set(map(as_key, named))
         for setting in ("propensity", "weights", "cost") if not roster.settled else ():
             if (name := table.find(setting)) and setting not in map(as_key, named):
@@ -212,12 +205,15 @@ def write_new_units(
 def _check_unchanged(
     state: State, table: Table, ids: list[str], repeats: list[int], schema: Schema, batch: Batch, gaps_agree: bool
 ) -> None:
-    roster = state.roster
-    rows = roster.rows
-    stored = np.array([roster.values(rows[ids[position]]) for position in repeats])
-    given = batch.values[repeats]
+    """A unit may come again with any value that it has had, so a table that was made before a correction still goes."""
+    roster, given = state.roster, batch.values[repeats]
+    places = {roster.rows[ids[position]]: place for place, position in enumerate(repeats)}
     # The tolerance allows for the digits that a spreadsheet drops on saving.
-    agree = np.isclose(given, stored, rtol=1e-9, atol=0, equal_nan=True) | (gaps_agree & np.isnan(given))
+    same = partial(np.isclose, rtol=1e-9, atol=0, equal_nan=True)
+    agree = same(given, np.array(list(map(roster.values, places)))) | (gaps_agree & np.isnan(given))
+    for row, before in roster.corrected:
+        if row in places:
+            agree[places[row]] |= same(given[places[row]], before.values[0])
     for index, (old, new) in enumerate(zip(roster.schema.covariates, schema.covariates, strict=True)):
         if old.kind == "unknown" and new.kind in ("number", "boolean"):
             agree[:, index] = np.isnan(given[:, index])
@@ -228,3 +224,109 @@ def _check_unchanged(
             f"the study already has a unit {ids[repeats[repeat]]!r}, with another value here. "
             "A different unit needs its own id. To correct a value, use amend.",
         )
+    for extra, values in batch.extras.items():
+        stored = getattr(state.data, extra)[list(places)]
+        if changed := np.count_nonzero(~same(values[repeats], stored) & state.data.member[list(places)]):
+            notify(
+                f"{changed} known units have another {extra} in {table.source}. The study's values stand, and amend "
+                "corrects them."
+            )
+
+
+def check_groups(store: Store, table: Table, schema: Schema, batch: Batch, ids: list[str]) -> None:
+    """A unit that comes again keeps its cluster, and a cluster lies in one stratum."""
+    design, roster = store.design, store.roster
+    check_stratum_names(store, table)
+    if batch.clusters is None or design.cluster is None:
+        return
+    _check_names(table, design.cluster, "cluster", roster.cluster_codes)
+    keys = list(map(level_key, batch.clusters))
+    for position, (id, key) in enumerate(zip(ids, keys, strict=True)):
+        if id in roster.rows and level_key(own := roster.cluster_of(roster.rows[id])) != key:
+            problem = f"the study already has a unit {id!r}, in the cluster {own!r}. A different unit needs its own id."
+            raise table.error(position, design.cluster, problem)
+    if not design.strata:
+        return
+    positions, data = stratum_positions(schema, design), store.data
+    codes, firsts = np.unique(data.cluster[: data.size], return_index=True)
+    first_of, strata = dict(zip(codes.tolist(), firsts.tolist(), strict=True)), dict[str, list[float]]()
+    for position, (key, stratum) in enumerate(zip(keys, batch.values[:, positions].tolist(), strict=True)):
+        if ids[position] in roster.rows:
+            continue
+        if key not in strata:
+            known = first_of.get(roster.cluster_codes.get(key, -2))
+            strata[key] = stratum if known is None else roster.values(known)[positions].tolist()
+        if stratum != strata[key]:
+            raise table.error(
+                position,
+                design.cluster,
+                f"the members of {batch.clusters[position]!r} differ in {', '.join(design.strata)}. A whole cluster "
+                "lies in one stratum, so stratify only by what its members share.",
+            )
+
+
+def check_stratum_names(store: Store, table: Table) -> None:
+    known = {as_key(covariate.name): covariate.levels for covariate in store.roster.schema.covariates}
+    for column in filter(table.find, store.design.strata or ()):
+        _check_names(table, column, "stratum", set(map(level_key, known.get(as_key(column), ()))))
+
+
+def _check_names(table: Table, column: str, what: str, known: Collection[str]) -> None:
+    """Refuses a new stratum or cluster that stands for a gap, or is a `known` one with its number written otherwise."""
+    texts = read_labels(table, column, what)
+    given = {level_key(text): text for text in dict.fromkeys(texts)}
+    new = {key: text for key, text in given.items() if key not in known}
+    if not new:
+        return
+    # Beside words, N/A can be a real stratum.
+    named = {*known, *given} - MISSING
+    gaps = MISSING if what == "cluster" or (named and all(map(str.isdigit, named))) else ()
+    # Software drops the leading zeros of a whole column, so 007 and 7 side by side are two.
+    spellings = {id_key(key): key for key in known if key not in given}
+    for key, text in new.items():
+        if key in gaps:
+            problem = f"{text!r} marks a missing value, and every unit needs a {what}. If it is a name, choose another."
+            raise table.error(texts.index(text), column, problem)
+        if other := spellings.get(id_key(key)):
+            problem = (
+                f"the {what} {text!r} is new, but the study already has {other!r}. If they are the same, write it as "
+                f"{other!r}. If not, give it a name that differs in more than the way a number is written."
+            )
+            raise table.error(texts.index(text), column, problem)
+
+
+def check_whole_clusters(store: Store, rows: list[int], arms: list[int]) -> None:
+    """For units that are about to be recorded under these arms."""
+    design, data = store.design, store.data
+    if not design.cluster:
+        return
+    given = {cluster: int(data.arm[leader]) for cluster, leader in data.leaders.items()}
+    for row, arm in zip(rows, arms, strict=True):
+        if (own := given.setdefault(int(data.cluster[row]), arm)) != arm:
+            raise AceError(
+                f"Unit {store.roster.ids[row]!r} cannot be under {design.arms[arm]!r}, since its cluster "
+                f"{store.roster.cluster_of(row)!r} is under {design.arms[own]!r}. Give every member the arm that its "
+                "cluster was assigned."
+            )
+
+
+def check_new_ids(
+    table: Table, column: str, ids: Sequence[str], new: Sequence[str], known_as: Callable[[str], str | None]
+) -> None:
+    """Refuses one of the table's `new` ids that is another spelling of a known id, or of one beside it."""
+    given = set(ids)
+    seen: dict[str, str] = {}
+    for id in new:
+        key = id_key(id)
+        known = known_as(key)
+        other = known or seen.setdefault(key, id)
+        # Software drops the leading zeros of a whole column, so 007 and 7 side by side are two units.
+        if other != id and not (other in given and (id + other).isdigit()):
+            where = "the study already has a unit" if known else "there is also a unit"
+            raise table.error(
+                ids.index(id),
+                column,
+                f"the id {id!r} is new, but {where} {other!r}. If they are the same unit, write the id as {other!r}, "
+                "so that it is not enrolled twice. If not, give it an id that differs in more than letter case or the "
+                "way a number is written.",
+            )

@@ -17,8 +17,9 @@ from ace_py.maths.prognosis import SCORE_NAME
 from ace_py.maths.scored import ScoredPrior
 from ace_py.maths.separate import IS_MISSING, Hyperparameters, SeparateGP
 from ace_py.periods import among_open_arms
+from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
-from ace_py.study.queries import Columns, described, effects_by
+from ace_py.study.queries import Columns, described
 from ace_py.tables.table import Table
 
 MOST_IN_COVARIANCE = 5000

@@ -1,179 +1,30 @@
-"""Everything that can be asked of a study without changing it."""
+"""What can be asked of a study about its arms, its units and its journal, without changing it."""
 
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress, islice
-from math import isfinite
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import STAGES, UNKNOWN_ARM
 from ace_py.errors import AceError, notify
-from ace_py.estimators.aipw import aipw_of, not_randomised
-from ace_py.estimators.ascertainment import without_a_time
+from ace_py.estimators.aipw import aipw_of
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.estimators.draws import posterior_draws
-from ace_py.estimators.follow_up import warn_of_losses
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
-from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named, units_needed
-from ace_py.estimators.scales import scale_named
-from ace_py.estimators.subgroups import SubgroupEffect, subgroup_effects
 from ace_py.maths.linalg import Floats
 from ace_py.periods import among_open_arms
-from ace_py.scenarios import SCENARIOS
 from ace_py.study.events import State, event_of, in_log
-from ace_py.study.history import summary
 from ace_py.study.intake import labels
-from ace_py.study.looks import allowing_for_looks
 from ace_py.study.results import outcome_columns
-from ace_py.study.secondary import about, secondary_effects
-from ace_py.study.subgroups import subgroups
-from ace_py.tables.covariates import Covariate
+from ace_py.tables.cells import as_key
+from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table
 
 Columns = dict[str, Any]
-
-MODEL_BESIDE_A_BANDIT = 1000
-"""Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
-
-
-def estimate(
-    state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
-) -> Effect:
-    if (view := about(state, outcome)) is not state:
-        return _with_holm(state, [estimate(view, contrast, level, estimator, scale)], estimator)[0]
-    _warn(state)
-    design = state.design
-    names = design.contrast_names
-    if contrast is None and len(names) > 1:
-        raise AceError(f"Name one contrast of {', '.join(map(repr, names))}, or use estimates() for them all.")
-    if contrast is not None and contrast not in names:
-        (wanted,) = checks.contrasts([contrast], design.arms).values()
-        matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]
-        if not matches:
-            return effects_by(state, level, estimator, [contrast], scale)[0]
-        contrast = matches[0]
-    if (state.data.changed_course or design.family.pooled) and contrast is not None:  # Other arms may not be ready.
-        return effects_by(state, level, estimator, {contrast: design.contrasts[contrast]}, scale)[0]
-    return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
-
-
-def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[Effect]:
-    """`effects_by` for the named outcome, with the warnings that go with its estimates."""
-    view = about(state, outcome)
-    _warn(view)
-    return effects_by(view, **arguments)
-
-
-def _warn(state: State) -> None:
-    design, data = state.design, state.data
-    warn_of_losses(*among_open_arms(design, data))
-    if data.completed and isfinite(design.family.horizon) and (untimed := without_a_time(data)):
-        notify(
-            f"{len(untimed)} enrolled units have no time for {design.outcome!r} yet. If only events are told, "
-            "survival looks too short. Tell each with its time so far, or until it was withdrawn, and an event of 0."
-        )
-
-
-def _with_holm(state: State, effects: list[Effect], estimator: AnyEstimator) -> list[Effect]:
-    """A secondary outcome's effects. Those that are in the family of `secondary_effects` gain their adjustment."""
-    family = (
-        secondary_effects(state, partial(effects_by, estimator=estimator))[0]
-        if effects[0].scale == "difference"
-        else []
-    )
-    adjusted = {(each.outcome, each.contrast, each.estimator): each.p_holm for each in family}
-    return [
-        replace(each, p_holm=adjusted.get((each.outcome, each.contrast, each.estimator), np.nan)) for each in effects
-    ]
-
-
-def effects_by(
-    state: State,
-    level: float = 0.95,
-    estimator: AnyEstimator = None,
-    contrasts: Any = None,
-    scale: str | None = None,
-) -> list[Effect]:
-    """The design's contrasts, unless others are given, by one estimator."""
-    given = state.data.population is not None
-    default = "model" if given else "aipw" if state.design.interims else None
-    chosen = estimator_named(default if estimator is None else estimator, state.design)
-    if given and chosen.about_enrolled:
-        raise AceError(
-            f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
-            "Only the model reaches units that were never enrolled."
-        )
-    return allowing_for_looks(state, estimates(state.design, state.data, level, chosen, contrasts, scale), contrasts)
-
-
-def effects_within(
-    state: State, by: str, level: float, estimator: AnyEstimator, scale: str | None, contrasts: Any = None
-) -> list[SubgroupEffect]:
-    """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
-    design, data, level = state.design, state.data, checks.level(level)
-    if data.population is not None:
-        raise AceError(
-            "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
-        )
-    randomised = data.probabilities and not not_randomised(design)
-    chosen = estimator_named("aipw" if estimator is None and randomised else estimator, design)
-    if reason := chosen.unavailable(design, data):
-        raise AceError(reason)
-    scale = scale_named(scale, design).name
-    return subgroup_effects(*subgroups(state, by), partial(estimates, design, data, level, chosen, contrasts, scale))
-
-
-def all_effects(
-    state: State,
-    level: float,
-    estimator: AnyEstimator,
-    scale: str | None = None,
-    by: str | None = None,
-    outcome: Any = None,
-) -> list[Effect]:
-    """Of the named outcome. With no outcome, scale or subgroups named, the secondary outcomes follow the primary."""
-    view = about(state, outcome)
-    effects = _by_each_estimator(view, level, estimator, scale, by)
-    if by is not None or (view is state and (outcome is not None or scale is not None)):
-        return effects
-    if view is not state:
-        return _with_holm(state, effects, estimator)
-    others, reasons = secondary_effects(state, partial(effects_by, level=level, estimator=estimator))
-    for name, reason in reasons.items():
-        notify(f"There is no estimate for {name!r}. {reason}")
-    for name in dict.fromkeys(effect.outcome for effect in others):
-        _warn(about(state, name))
-    return effects + others
-
-
-def _by_each_estimator(
-    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None
-) -> list[Effect]:
-    """By the named estimator; or else by the default, and then by each other one that applies."""
-    _warn(state)
-    if by is not None:
-        return list(effects_within(state, by, level, estimator, scale))
-    effects = effects_by(state, level, estimator, scale=scale)
-    if estimator is not None:
-        return effects
-    design, skipped = state.design, {effects[0].estimator}
-    if design.cost and design.arm_costs:  # The arms' shares then follow the units' costs, which biases these.
-        skipped |= {"difference", "ancova"}
-    if len(state.data.completed) > MODEL_BESIDE_A_BANDIT:
-        skipped.add("model")
-    for name in design.traits.estimators:
-        if name not in skipped:
-            with suppress(AceError):
-                effects += effects_by(state, level, name, scale=scale)
-    return effects
 
 
 def _check_follow_up(state: State) -> None:
@@ -314,163 +165,52 @@ def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
     return labels(state, units), roster.schema.encode(values)
 
 
-_WILD_VALUES_NAMED = 5
+def pending(state: State) -> Columns:
+    """As `ask` gave them, with when that was and under which key."""
+    rows = [row for row in state.data.enrolled if row in state.data.pending]
+    keys = {row: key for key, call in state.keys.items() for row in call["rows"]}
+    times = _enrolled_at(state)
+    return state.assignments(rows) | {"enrolled": [times[row] for row in rows], "key": [keys.get(row) for row in rows]}
 
 
-@dataclass(frozen=True)
-class Status:
-    """Each enrolled unit is pending, completed, withdrawn or excluded. The last two also count units of the pool."""
+def analysis_data(state: State) -> Columns:
+    """Flags are 0 or 1, which every statistical package reads as numbers."""
+    import pandas as pd
 
-    scenario: str
-    method: str
-    covariates: list[str]
-    """Each with its type, and its range or categories."""
-    units: int
-    available: int
-    """Units that the pool can still offer."""
-    enrolled: int
-    added: int
-    """Enrolled units that were run outside the design."""
-    pending: int
-    completed: int
-    withdrawn: int
-    arms: dict[str, dict[str, int]]
-    """The same four counts within each arm."""
-    cost: float | None
-    """Of all enrolled units, if the design has costs."""
-    level: float
-    width: float | None
-    """Of the widest interval, by the default estimator."""
-    target_width: float | None
-    units_needed: int | None
-    """More outcomes, the pending ones among them, to reach `target_width`."""
-    note: str
-    """Why `width` or `units_needed` is missing."""
-    wild: str = ""
-    """The covariates' values that the models set aside, if there are any."""
-    history: str = ""
-    """What earlier units have taught, if there are any."""
-    excluded: int = 0
-    outcomes: int = 0
-    """Those that count: of the completed units, and of any withdrawn unit that has one."""
-    closed_arms: tuple[str, ...] = ()
-    closed: bool = False
-
-    def __str__(self) -> str:
-        covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
-        available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
-        kept = f" ({self.outcomes - self.completed} with outcomes that count)" if self.outcomes > self.completed else ""
-        excluded = f", {self.excluded} excluded" if self.excluded else ""
-        shown = STAGES if self.excluded else STAGES[:-1]
-        lines = [
-            f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
-            f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
-            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn{kept}{excluded}.",
-            *(
-                f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items() if stage in shown)}"
-                for arm, counts in self.arms.items()
-            ),
-        ]
-        if self.closed_arms:
-            lines.append(f"Closed arms: {', '.join(self.closed_arms)}.")
-        if self.closed:
-            lines.append("The study is closed.")
-        if self.cost is not None:
-            lines.append(f"Cost so far: {self.cost:,.10g}.")
-        if self.width is not None:
-            lines.append(f"The {100 * self.level:g}% interval is {self.width:.4g} wide.")
-        if self.units_needed == 0:
-            lines.append(f"The width of {self.target_width:g} has been reached.")
-        elif self.units_needed:
-            lines.append(f"A width of {self.target_width:g} needs about {self.units_needed} more outcomes.")
-        return "\n".join(filter(None, [*lines, self.note, self.wild, self.history]))
+    data, roster, design = state.data, state.roster, state.design
+    rows, times = list(data.enrolled), _enrolled_at(state)
+    columns = enrolled(state)
+    columns["arm"] = pd.Categorical(columns["arm"], pd.Index(design.arms, dtype=object))
+    del columns["withdrawn"]
+    if not design.assigns:
+        del columns["probability"]
+    flags = {
+        "analysed": data.is_completed[rows],
+        "withdrawn": np.isin(rows, list(data.withdrawn)),
+        "excluded": np.isin(rows, list(data.excluded)),
+        "added": data.source[rows] > 0,
+    }
+    ours: Columns = {name: flag.astype(int) for name, flag in flags.items()}
+    ours["enrolled"] = [times[row] for row in rows]
+    if data.changed_course:
+        starts = np.union1d(data.opened, data.closed)
+        periods = dict(
+            zip(data.probabilities, starts.searchsorted(np.arange(data.step), "right").tolist(), strict=True)
+        )
+        ours["period"] = np.array([periods.get(row, np.nan) for row in rows])
+    if design.strata:
+        columns["stratum"] = data.stratum[rows] + 1
+    outcomes = set(map(as_key, design.outcome_columns))
+    columns |= {f"ace_{name}" if name in outcomes else name: column for name, column in ours.items()}
+    own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
+    for extra, name in extra_columns(design).items():
+        if as_key(name) not in map(as_key, own):
+            own[name] = list(map(roster.cluster_of, rows)) if extra == "cluster" else getattr(data, extra)[rows]
+    # A covariate keeps its name, so a column of ours that shares it gives way.
+    taken = set(map(as_key, own))
+    return {f"ace_{name}" if as_key(name) in taken else name: column for name, column in columns.items()} | own
 
 
-def status(state: State, target: float | None, level: float) -> Status:
-    design, data, level = state.design, state.data, checks.level(level)
-    if target is not None and not checks.number("width", target):
-        raise AceError("width must be above 0.")
-    counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
-    width, needed, note = _precision(state, target, level)
-    return Status(
-        design.scenario,
-        design.method_name,
-        covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
-        units=len(state.roster.ids),
-        available=int(data.free.sum()),
-        enrolled=len(data.enrolled),
-        added=data.added,
-        pending=len(data.pending),
-        completed=sum(n for (_, stage), n in counts.items() if stage == "completed"),
-        withdrawn=len(data.withdrawn - data.excluded),
-        excluded=len(data.excluded),
-        outcomes=len(data.completed),
-        closed_arms=tuple(compress(design.arms, ~data.open_arms)),
-        closed=state.closed,
-        arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
-        cost=_cost(state),
-        level=level,
-        width=width,
-        target_width=target,
-        units_needed=needed,
-        note=note,
-        wild=wild_values(state),
-        history=str(summary(state)) if state.history else "",
-    )
-
-
-class Overview(NamedTuple):
-    """The units and covariates that a study has so far."""
-
-    units: int
-    names: list[str] | None
-    """None until a first table has fixed the covariates."""
-    described: list[str]
-    wild: str
-
-
-def overview(state: State) -> Overview:
-    roster = state.roster
-    names = [covariate.name for covariate in roster.schema.covariates] if roster.settled else None
-    return Overview(len(roster.ids), names, roster.described(), wild_values(state))
-
-
-def has_covariates(state: State) -> bool:
-    return bool(state.roster.schema.covariates)
-
-
-def wild_values(state: State) -> str:
-    wild, roster = state.data.wild, state.roster
-    names = roster.schema.column_names
-    cells = [
-        f"{names[column]} {value:.12g} (unit {roster.ids[row]})"
-        for (row, column), value in islice(wild.items(), _WILD_VALUES_NAMED)
-    ]
-    more = f" and {len(wild) - len(cells)} more" if len(wild) > len(cells) else ""
-    return f"Far from the rest, so the models treat them as missing: {', '.join(cells)}{more}." if wild else ""
-
-
-def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
-    design, data = among_open_arms(state.design, state.data)
-    try:
-        effects = effects_by(state, level, None, design.contrasts)
-        width = max(effect.upper - effect.lower if effect.n else np.inf for effect in effects)
-    except AceError as reason:
-        return None, None, f"There is no interval. {reason}"
-    if not isfinite(width):
-        return None, None, "There is no interval until the outcomes show how much they vary."
-    if target is None:
-        return width, None, ""
-    needed = units_needed(design, data, width, target)
-    why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
-    return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
-
-
-def _cost(state: State) -> float | None:
-    design = state.design
-    if not (design.cost or design.arm_costs):
-        return None
-    costs = list(design.arm_costs.values()) if design.arm_costs else None
-    rows = list(state.data.enrolled)
-    of_units = state.data.cost[rows].sum() if design.cost else 0
-    return float(of_units + sum(costs[arm] for arm in state.data.arm[rows] if costs and arm != UNKNOWN_ARM))
+def _enrolled_at(state: State) -> dict[int, str]:
+    entries = state.journal.entries[: state.position]
+    return {entry.fields["row"]: entry.time for entry in entries if entry.kind in ("assign", "add")}

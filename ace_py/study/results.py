@@ -9,29 +9,34 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.endpoints import Endpoint
-from ace_py.errors import AceError
+from ace_py.errors import AceError, notify
 from ace_py.maths.linalg import Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
 from ace_py.tables.cells import MISSING, as_key, as_number
 from ace_py.tables.codes import Known, read_numbers, read_text
-from ace_py.tables.schema import check_plain_outcomes
+from ace_py.tables.roles import check_plain_outcomes, check_spelling, unread_columns
 from ace_py.tables.table import Table
 
 Result = tuple[float, ...]
 """One outcome of one unit: a number for each column of its type."""
 
 OUTCOMES_TO_JUDGE_BY = 10_000
+_LEAST_ZEROS = 5
+"""Where this many are expected, the chance of seeing none is under 1%."""
 
 
 def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -> list[Result | None]:
     """Each row's result, by default for the primary outcome. It is None where the first column is empty."""
     endpoint = endpoint or state.design.primary
-    family = endpoint.family
+    family, named = endpoint.family, named_columns(state)
+    table.require(state.design.outcome, *state.design.endpoints)
+    check_spelling(table, endpoint.name, named)
     if table.find(endpoint.name) is None:
-        table.require(state.design.outcome, *state.design.endpoints)
         return [None] * len(table)
-    check_plain_outcomes(table, endpoint, named_columns(state))
+    check_plain_outcomes(table, endpoint, named)
+    for column in endpoint.columns[1:]:
+        check_spelling(table, column, named)
     values = np.column_stack([read_column(state, table, endpoint, place) for place in range(len(family.columns))])
     given = ~np.isnan(values[:, 0])
     for place, (own, column) in enumerate(zip(family.columns, endpoint.columns, strict=True)):
@@ -145,7 +150,43 @@ def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[d
                 new[position, endpoint.name] = result
             seen[id] = result
             filled.add(position)
+        _check_zeros(state, table, endpoint, ids, seen)
+    awaited = [name for name in state.design.secondary or () if not (name in state.data.secondary or table.find(name))]
+    if awaited and (unread := unread_columns(table, named_columns(state))):
+        notify(
+            f"No {' or '.join(map(repr, awaited))} has been told yet, and these columns of {table.source} are not "
+            f"read: {', '.join(unread[:30])}. If one holds such an outcome, rename it and give the table again."
+        )
     return new, filled
+
+
+def lacks_zeros(told: Floats, untold: int) -> bool:
+    """Whether these counts of events call for zeros, have none, and leave enough units untold to account for that."""
+    ones, twos = (np.count_nonzero(told == count) for count in (1, 2))
+    unseen = ones * (ones - 1) / (2 * twos + 2)  # Chao's (1987) lower bound, with its correction for bias.
+    enough = max(_LEAST_ZEROS, len(told) / 10, min(unseen / 4, len(told)))
+    return bool(told.all() and unseen >= _LEAST_ZEROS and untold >= enough)
+
+
+def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[str], seen: dict[str, Result]) -> None:
+    """Refuses a secondary count that is left empty, beside the primary outcome, in place of 0.
+
+    A binary outcome may well be 1 for all who have it yet, so it gets only the caution that goes with its estimates.
+    """
+    if not (seen and endpoint.family.counts_events and endpoint.family.free_noise):
+        return
+    rows, earlier = state.roster.rows, state.data.secondary.get(endpoint.name, {})
+    finished = np.flatnonzero(~np.isnan(read_column(state, table, state.design.primary, 0))).tolist()
+    empty = [at for at in finished if ids[at] not in seen and rows.get(ids[at]) not in earlier]
+    told = {**earlier, **{rows.get(id, id): result for id, result in seen.items()}}
+    if empty and lacks_zeros(np.array([result[0] for result in told.values()]), len(empty)):
+        raise table.error(
+            empty[0],
+            endpoint.name,
+            f"this cell and {len(empty) - 1} more are empty, and no count is 0. An empty cell is unknown, and its unit "
+            "is left out, so write 0 for a unit that had no events. If they really are unknown, tell this column in a "
+            f"table without {state.design.outcome!r}.",
+        )
 
 
 def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, Result]]:

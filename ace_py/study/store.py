@@ -13,9 +13,9 @@ from ace_py.estimators.looks import Interim
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.study.journal import Entry
+from ace_py.tables.cells import id_key
 from ace_py.tables.covariates import level_key
 from ace_py.tables.history import EarlierUnits
-from ace_py.tables.ids import id_key
 from ace_py.tables.schema import Schema, numbered, stratum_positions
 
 _STORED = np.dtype("<f8")
@@ -66,8 +66,8 @@ class Roster:
         self.batches: list[Batch] = []
         self.population: Batch | None = None
         self.population_ids: list[str] = []
-        self.corrected: list[Batch] = []
-        """What a unit had before each correction."""
+        self.corrected: list[tuple[int, Batch]] = []
+        """For each correction, the row and what it had before."""
         self._spellings: dict[str, str] = {}
         self._spelled = 0
         self.strata: list[int] = []
@@ -102,18 +102,17 @@ class Roster:
         return {} if self.settled and schema == self.schema else {"covariates": [asdict(c) for c in schema.covariates]}
 
     def values(self, row: int) -> Floats:
-        index = bisect_right(self._starts, row) - 1
-        values: Floats = self.batches[index].values[row - self._starts[index]]
+        batch, place = self._locate(row)
+        values: Floats = batch.values[place]
         return values
 
     def unit(self, row: int) -> Batch:
-        index = bisect_right(self._starts, row) - 1
-        return self.batches[index].take([row - self._starts[index]])
+        batch, place = self._locate(row)
+        return batch.take([place])
 
     def correct(self, row: int, unit: Batch) -> None:
-        self.corrected.append(self.unit(row))
-        index = bisect_right(self._starts, row) - 1
-        batch, place = self.batches[index], row - self._starts[index]
+        self.corrected.append((row, self.unit(row)))
+        batch, place = self._locate(row)
         # The arrays are at first the journal's own bytes, which cannot be written.
         batch.values = np.require(batch.values, requirements="W")
         batch.values[place] = unit.values[0]
@@ -123,9 +122,8 @@ class Roster:
 
     def cluster_of(self, row: int) -> str:
         """As it was written. It is empty in a study without clusters."""
-        index = bisect_right(self._starts, row) - 1
-        clusters = self.batches[index].clusters
-        return "" if clusters is None else clusters[row - self._starts[index]]
+        batch, place = self._locate(row)
+        return "" if batch.clusters is None else batch.clusters[place]
 
     def all_values(self) -> Floats:
         return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
@@ -153,10 +151,14 @@ class Roster:
         # Words such as NA were kept as levels while the type was unknown. Beside numbers or yes and no, they are gaps.
         for position, (old, new) in enumerate(zip(self.schema.covariates, schema.covariates, strict=False)):
             if old.kind == "unknown" and new.kind in ("number", "boolean"):
-                for batch in filter(None, (*self.batches, *self.corrected, self.population)):
+                for batch in filter(None, (*self.batches, *(unit for _, unit in self.corrected), self.population)):
                     batch.values = batch.values.copy()
                     batch.values[:, position] = np.nan
         self.schema, self.settled = schema, True
+
+    def _locate(self, row: int) -> tuple[Batch, int]:
+        index = bisect_right(self._starts, row) - 1
+        return self.batches[index], row - self._starts[index]
 
 
 class Store:
@@ -189,7 +191,7 @@ class Store:
         self.data.recode(schema.encode(roster.all_values()))
         self.data.corrected = [
             (row, replace(unit, x=schema.encode(before.values)))
-            for (row, unit), before in zip(self.data.corrected, roster.corrected, strict=True)
+            for (row, unit), (_, before) in zip(self.data.corrected, roster.corrected, strict=True)
         ]
         if roster.population is not None:
             self.data.set_population(roster.units(roster.population))

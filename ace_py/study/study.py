@@ -22,12 +22,12 @@ from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
 from ace_py.progress import working
-from ace_py.study import commands, corrections, course, looks, numbers, queries, summary, unit_tables
+from ace_py.study import commands, corrections, course, estimates, numbers, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.history import HistoryReceipt, add_history
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
-from ace_py.study.queries import Status, status
+from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table, as_table, is_table
@@ -210,9 +210,7 @@ class Study:
 
         To correct an event, an exposure or a secondary outcome, give `outcome` as {column: value}.
         """
-        if covariates is None:
-            return self.run(commands.amend, id, outcome, arm, reason, real)
-        self.run(corrections.amend, id, covariates, reason, real, outcome, arm)
+        self.run(corrections.amend, id, outcome, arm, covariates, reason, real)
 
     def close_arm(self, arm: str, reason: str = "") -> None:
         """Give this `arm` to nobody more, for a `reason`. Its units' outcomes can still be told."""
@@ -251,7 +249,7 @@ class Study:
         The `scale` is "difference" (the default), "ratio", "odds-ratio" for a binary or ordinal outcome, or
         "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
         """
-        return self.read(queries.estimate, contrast, level, estimator, scale, outcome)
+        return self.read(estimates.estimate, contrast, level, estimator, scale, outcome)
 
     def estimates(
         self,
@@ -268,11 +266,11 @@ class Study:
         and a test that their effects differ. Unless one of these or an `outcome` is named, the secondary outcomes
         follow the primary one, with Holm's adjustment.
         """
-        return _frame(list(map(asdict, self.read(queries.all_effects, level, estimator, scale, by, outcome))))
+        return _frame(list(map(asdict, self.read(estimates.all_effects, level, estimator, scale, by, outcome))))
 
     def interim(self) -> Interim:
         """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility"."""
-        return self.run(looks.interim)
+        return self.run(course.interim)
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
@@ -340,11 +338,11 @@ class Study:
 
     def pending(self) -> "DataFrame":
         """The units whose outcomes are awaited, as `ask` gave them, with the time and the key of that call."""
-        return _frame(self.read(unit_tables.pending))
+        return _frame(self.read(queries.pending))
 
     def data(self) -> "DataFrame":
         """A row for each enrolled unit: its id, arm, outcomes, standing and covariates."""
-        return _frame(self.read(unit_tables.analysis_data))
+        return _frame(self.read(queries.analysis_data))
 
     def log(self) -> "DataFrame":
         """A row for each entry of the journal."""
@@ -460,7 +458,7 @@ class Study:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a stored study is another handle on the same file."""
-        return _attached, (self._journal.reread(), self._first_design)
+        return _attached, (self._journal.reread(), self._first_design), {"design": self.design}
 
     @classmethod
     def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":

@@ -24,9 +24,8 @@ from ace_py.study.events import State
 from ace_py.study.journal import FileJournal, Journal, execute
 from ace_py.study.results import OUTCOMES_TO_JUDGE_BY
 from ace_py.study.store import Batch
-from ace_py.tables.cells import as_text
+from ace_py.tables.cells import as_text, id_key
 from ace_py.tables.codes import is_code
-from ace_py.tables.ids import id_key
 from ace_py.tables.schema import Schema, extra_columns
 from ace_py.tables.table import Table
 from ace_py.version import __version__

@@ -5,6 +5,7 @@ import math
 import re
 import string
 import unicodedata
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _NUMBER = {
     mark: re.compile(rf"[-+]?((\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?")
     for mark, grouping in _GROUPING.items()
 }
+
+_WHOLE_NUMBER = re.compile(r"-?\d+([.,]0+)?|\d(\.\d+)?e\+\d\d")
 
 
 def as_text(cell: Any) -> str:
@@ -105,3 +108,11 @@ def notation_of(cell: Any) -> Notation | None:
     key = as_key(cell)
     notations = (TIME, PERCENTAGE, MONEY, PAIR, BOUND, QUANTITY)
     return next((notation for notation in notations if re.fullmatch(notation.pattern, key)), None)
+
+
+def id_key(id: str) -> str:
+    """One form for A7 and a7, and for 7, 7.0 (from pandas), 007 (before a spreadsheet) and 7e+00 (from R)."""
+    key = id.lower() if id.isascii() and " " not in id else as_key(id)
+    if (key.isdigit() and key[0] != "0") or not _WHOLE_NUMBER.fullmatch(key):
+        return key
+    return re.sub(r"\.0+$", "", f"{Decimal(key.replace(',', '.')):f}")

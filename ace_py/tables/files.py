@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import os
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.errors import AceError, AceWarning
+from ace_py.errors import AceError, notify
 from ace_py.progress import working
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
@@ -81,7 +80,7 @@ def read_table(
     named = [position for position, name in enumerate(names) if name]
     for position, name in enumerate(names):
         if not name and _filled(cells[:_HEAD_ROWS, position]):
-            warnings.warn(f"Column {position + 1} of {path} has no name, so it is ignored.", AceWarning, stacklevel=3)
+            notify(f"Column {position + 1} of {path} has no name, so it is ignored.")
     return Table(
         [names[position] for position in named],
         [cells[:, position] for position in named],
@@ -109,13 +108,14 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
         first = text.readline().removeprefix("\ufeff")
-        if "\0" in first:
-            raise UnicodeError
         reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             if (joined := "".join(cells)).strip(_BLANK):
                 if strict and "\0" in joined:
-                    raise csv.Error("a cell holds an invisible NUL character. Remove it, or export the file again")
+                    raise csv.Error(
+                        "a cell holds an invisible NUL character. Remove it, or name the file's encoding, as in "
+                        "--encoding utf-16-le"
+                    )
                 if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
                     raise csv.Error("a quotation mark is not closed")
                 yield line, cells

@@ -10,7 +10,8 @@ from ace_py.maths.linalg import Floats
 from ace_py.maths.prognosis import History
 from ace_py.tables.cells import as_key
 from ace_py.tables.covariates import Covariate
-from ace_py.tables.schema import Schema, default_covariates
+from ace_py.tables.roles import default_covariates
+from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table
 
 

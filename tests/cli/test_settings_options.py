@@ -23,7 +23,8 @@ def test_each_shape_of_setting_reaches_the_design(tmp_path):
     assert (design.warmup, design.floor, design.contrast_names) == (6, 0.1, ["a - b"])
 
 
-def test_a_malformed_value_gets_an_example(tmp_path):
-    result = CliRunner().invoke(main, ["init", str(tmp_path / "s.ace"), "--scenario", "arrivals", "--arm-costs", "1,2"])
+@pytest.mark.parametrize(("option", "example"), [("--arm-costs", "A=1,B=5"), ("--missing", "-99,999")])
+def test_a_malformed_value_gets_an_example(tmp_path, option, example):
+    result = CliRunner().invoke(main, ["init", str(tmp_path / "s.ace"), "--scenario", "arrivals", option, "1;2"])
     assert result.exit_code == 2
-    assert "A=1,B=5" in result.stderr
+    assert example in result.stderr

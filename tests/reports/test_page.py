@@ -12,7 +12,7 @@ from ace_py import plots
 from ace_py.cli import main
 from ace_py.plots.style import save
 from ace_py.reports import numbers, sections
-from ace_py.study import queries
+from ace_py.study import estimates
 
 
 def words(page, section=None):
@@ -186,7 +186,7 @@ def test_constant_and_empty_covariates_and_added_units_are_no_trouble(tmp_path):
 
 def test_a_long_bandit_says_what_it_leaves_out(run_study, tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "MOST_LOG_ROWS", 7)
-    monkeypatch.setattr(queries, "MODEL_BESIDE_A_BANDIT", 10)
+    monkeypatch.setattr(estimates, "MODEL_BESIDE_A_BANDIT", 10)
     study = run_study(ace.Design("bandit", better="higher"), 20, covariates=False)
     shown = words(ace.report(study, tmp_path / "report.html", individuals=True))
     assert f"the last 7 of {study.entries}" in shown

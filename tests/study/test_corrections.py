@@ -1,5 +1,6 @@
 """Withdrawals, exclusions, corrected covariates, retries, and ids that are spelt another way."""
 
+import copy
 import csv
 import io
 import os
@@ -181,3 +182,29 @@ def test_a_covariate_keeps_its_name_in_the_data():
     assert study.data().empty and study.pending().empty
     study.ask(arrivals={"id": ["a"], "enrolled": [2019]})
     assert study.data().enrolled[0] == 2019 and "ace_enrolled" in study.data()
+
+
+@pytest.mark.parametrize("settings", [{}, {"cluster": "school", "strata": ["site"], "method": "blocks"}])
+def test_a_call_can_be_repeated_as_it_was_sent_after_a_correction(settings):
+    study = ace.Study(ace.Design("arrivals", covariates=["age", "site"], **settings), seed=1)
+    sent = pd.DataFrame({"id": list("abcd"), "age": [999, 41, 540, 50], "site": list("NNSS"), "school": list("xxyy")})
+    first = study.ask(arrivals=sent, key="monday", real=999)
+    study.amend("a", covariates={"age": 39, "site": "S"}, reason="typo")
+    study.amend("c", covariates={"age": 54}, reason="typo")
+    assert study.ask(arrivals=sent, key="monday").equals(first)
+    assert study.ask(arrivals=sent[1:]).equals(first[1:])
+    assert list(study.data().age) == [39, 41, 54, 50]
+    with pytest.raises(ace.AceError, match="another value here"):
+        study.ask(arrivals=sent.assign(age=[39, 41, 55, 50]), key="monday")
+
+
+def test_a_known_unit_with_another_weight_is_noted():
+    study = ace.Study(ace.Design("pool", weights="w"), pool={"id": [1, 2], "x": [3, 4], "w": [1, 1]})
+    with pytest.warns(ace.AceWarning, match="1 known units have another weight"):
+        assert study.extend_pool({"id": [2, 3], "x": [4, 5], "w": [2, 1]}) == 1
+
+
+def test_a_copy_of_a_stored_study_has_its_added_arms(path):
+    study = ace.Study(ace.Design("arrivals"), path=path)
+    study.add_arm("new")
+    assert copy.copy(study).design.arms[-1] == "new"

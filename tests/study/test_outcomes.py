@@ -34,6 +34,12 @@ def asked(n=4, **settings):
         ({"secondary": {"falls": "count"}}, {"outcome": [1, 2], "falls": [0, -3]}, "row 2, column 'falls'"),
         ({"secondary": {"os": "continuous"}}, {"os": [1, 2], "os_event": [0, 1]}, "event='os_event'"),
         (PAIN, {"outcome": pd.Categorical(["none", "mild"], ["mild", "none", "severe"], True)}, "another order"),
+        *(
+            ({"secondary": {"pain_score": "continuous"}}, {"outcome": [1, 2], name: [0, 3]}, f"there is '{name}'")
+            for name in ("pian_score", "PainScore", "pain_scores", "pain_scor", "pain_skore")
+        ),
+        ({"secondary": {"pain": "continuous"}}, {"outcme": [1, 2], "pain": [0, 3]}, "rename it 'outcome'"),
+        (COUNT, {"outcome": [1, 2], "exposrue": [1, 3]}, "rename it 'exposure'"),
         ({"outcome": "cd4"}, {"outcome": [1, 2]}, "no column 'cd4'"),
         *(({}, {"outcome": [30, 9], name: [1, 0]}, f"event='{name}'") for name in ("status", "died", "Dead", "cens")),
         ({"outcome": "os_days"}, {"os_days": [30, 9], "status": ["dead", "alive"]}, "time-to-event"),
@@ -255,3 +261,28 @@ def test_a_secondary_outcome_is_compared_among_concurrent_units():
     first = study.data()[:24]
     expected = np.sign(np.subtract.outer(*(first.pain[first.arm == arm].to_numpy() for arm in ("b", "control")))).mean()
     assert study.estimate("b - control", estimator="difference", outcome="pain").value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("name", "other"), [("sbp", "dbp"), ("weight", "height"), ("pain_6m", "pain_3m")])
+def test_a_column_of_another_measure_gets_a_note_until_the_secondary_outcome_comes(name, other, recwarn):
+    study, ids = asked(secondary={name: "continuous"})
+    with pytest.warns(ace.AceWarning, match=f"No '{name}' has been told yet.*not read: {other}") as caught:
+        assert study.tell({"id": ids[:1], "outcome": [1], other: [5]}).recorded == 1
+    assert caught[0].filename == __file__
+    study.tell({"id": ids[:1], name: [4]})
+    study.tell({"id": ids[1:2], "outcome": [1], other: [5]})
+    assert not recwarn
+
+
+def test_a_count_that_is_told_only_above_zero_does_not_pass(recwarn):
+    study, ids = asked(60, secondary={"falls": "count"})
+    rng = np.random.default_rng(0)
+    results = pd.DataFrame({"id": ids, "outcome": rng.normal(size=60), "falls": rng.poisson(0.8, 60)})
+    with pytest.raises(ace.AceError, match="write 0 for a unit that had no events"):
+        study.tell(results.assign(falls=results.falls.where(results.falls > 0)))
+    study.tell(results[results.falls > 0][["id", "falls"]])
+    with pytest.warns(ace.AceWarning, match="No 'falls' told so far is 0"):
+        study.estimate(estimator="difference", outcome="falls")
+    study.tell(results.assign(falls=results.falls.where((results.falls > 0) | (results.index < 30))))
+    study.estimate(estimator="difference", outcome="falls")
+    assert not recwarn

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
@@ -20,11 +21,13 @@ OUTCOMES = {
     "binary": st.sampled_from([0.0, 1.0]),
     "count": st.integers(0, 6).map(float),
     "ordinal": st.sampled_from([0.0, 1.0, 2.0]),
+    "time-to-event": st.tuples(st.integers(1, 6), st.sampled_from([0, 0, 1])),
 }
 DESIGNS = [
     *({"scenario": name, "outcome_type": kind} for name in SCENARIOS for kind in ("continuous", "binary")),
     {"scenario": "arrivals", "outcome_type": "count", "method": "blocks", "warmup": 0},
     {"scenario": "pool", "outcome_type": "ordinal", "levels": [0, 1, 2], "method": "cohort", "warmup": 0},
+    {"scenario": "arrivals", "outcome_type": "time-to-event", "horizon": 4},
     {"scenario": "bandit", "outcome_type": "continuous", "covariates": []},
 ]
 
@@ -42,12 +45,25 @@ class StoredStudy(RuleBasedStateMachine):
         self.study = ace.Study(self.design, pool=pool, seed=5, path=self.path)
         self.twin = ace.Study(self.design, pool=pool, seed=5)
         self.possible = OUTCOMES[options["outcome_type"]]
+        self.width = 2 if self.design.horizon else 1
         self.known = set(IDS if pool else ())
         self.asked, self.outcomes, self.withdrawn, self.excluded, self.decisions = [], {}, set(), set(), 0
         self.open_arms, self.keys, self.closed = list(self.design.arms), {}, False
 
     def people(self, ids):
         return {"id": ids, "x": [self.x[id] for id in ids]}
+
+    def cells(self, outcome):
+        """A time comes with its event."""
+        return dict(zip(self.design.outcome_columns, np.broadcast_to(outcome, self.width).tolist(), strict=False))
+
+    def columns(self, outcomes):
+        return {name: [self.cells(each)[name] for each in outcomes] for name in self.cells(None)}
+
+    def can_follow(self, id, new):
+        """Only a censored time can change, and it cannot go back."""
+        old = self.outcomes.get(id, new)
+        return old == new or (self.width == 2 and not old[1] and new[0] >= old[0])
 
     def both(self, allowed, call, changes=True):
         """A closed study refuses whatever would change it."""
@@ -84,13 +100,15 @@ class StoredStudy(RuleBasedStateMachine):
     @rule(data=st.data())
     def ask_again(self, data):
         key, first = data.draw(st.sampled_from(list(self.keys.items())))
-        request = {"n": len(first)} if self.design.chooses else {"arrivals": self.people(list(first.id))}
+        as_first_sent = {"id": list(first.id), "x": [X[id] for id in first.id]}
+        arrivals = data.draw(st.sampled_from([as_first_sent, self.people(list(first.id))]))
+        request = {"n": len(first)} if self.design.chooses else {"arrivals": arrivals}
         assert self.study.ask(**request, key=key).equals(first)
 
     @rule(data=st.data(), id=st.sampled_from(IDS))
     def add(self, data, id):
         outcome = data.draw(self.possible)
-        unit = self.people([id]) | {"arm": self.arms([id]), "outcome": [outcome]}
+        unit = self.people([id]) | {"arm": self.arms([id])} | self.columns([outcome])
         if id not in self.asked and self.both(id not in self.gone, lambda study: study.add(unit)):
             self.asked.append(id)
             self.known.add(id)
@@ -111,10 +129,10 @@ class StoredStudy(RuleBasedStateMachine):
 
     def tell(self, rows):
         given = {id: outcome for id, outcome in rows.items() if outcome is not None}
-        allowed = all(id in self.asked and self.outcomes.get(id, outcome) == outcome for id, outcome in given.items())
-        table = {"id": list(rows), "outcome": list(rows.values())}
+        allowed = all(id in self.asked and self.can_follow(id, outcome) for id, outcome in given.items())
+        table = {"id": list(rows)} | self.columns(rows.values())
         table |= {} if self.design.assigns else {"arm": self.arms(rows)}
-        if self.both(allowed, lambda study: study.tell(table), given.keys() - self.outcomes.keys()):
+        if self.both(allowed, lambda study: study.tell(table), given.items() - self.outcomes.items()):
             self.outcomes |= given
 
     @rule(data=st.data(), call=st.sampled_from(["withdraw", "exclude", "reinstate"]))
@@ -133,7 +151,8 @@ class StoredStudy(RuleBasedStateMachine):
     @rule(data=st.data())
     def amend(self, data):
         id, outcome = data.draw(st.sampled_from(self.asked or IDS)), data.draw(self.possible)
-        if self.both(id in self.outcomes, lambda s: s.amend(id, outcome, "typo"), self.outcomes.get(id) != outcome):
+        right = self.cells(outcome) if self.width > 1 else outcome
+        if self.both(id in self.outcomes, lambda s: s.amend(id, right, "typo"), self.outcomes.get(id) != outcome):
             self.outcomes[id] = outcome
 
     @rule(data=st.data())
@@ -154,8 +173,14 @@ class StoredStudy(RuleBasedStateMachine):
     @precondition(lambda self: len(self.outcomes) > 10)
     @rule()
     def close(self):
-        self.both(True, lambda study: study.close(), changes=False)
-        self.closed = True
+        try:
+            self.twin.close()
+        except ace.AceError as refusal:
+            assert self.design.horizon and "survival look too short" in str(refusal)
+            self.both(False, lambda study: study.close())
+        else:
+            self.study.close()
+            self.closed = True
 
     @rule()
     def reopen(self):
@@ -166,8 +191,8 @@ class StoredStudy(RuleBasedStateMachine):
         records, ids = self.study.engine.data, self.study.ids
         assert [ids[row] for row in records.enrolled] == self.asked
         assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.gone
-        counted = {id: outcome for id, outcome in self.outcomes.items() if id not in self.excluded}
-        assert {ids[row]: records.values[row, 0] for row in records.completed} == counted
+        counted = {id: np.ravel(each).tolist() for id, each in self.outcomes.items() if id not in self.excluded}
+        assert {ids[row]: records.values[row, : self.width].tolist() for row in records.completed} == counted
         assert records.outcome_counts.sum() == len(counted)
 
     def teardown(self):

@@ -4,7 +4,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from ace_py.design import Design
-from ace_py.study import commands, crosscheck, numbers, queries, reference
+from ace_py.study import commands, crosscheck, estimates, numbers, queries, reference
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State
 from ace_py.study.study import Study
@@ -45,7 +45,7 @@ def estimate(study: Study, **arguments: Any) -> Columns:
 
 def effects(study: Study, **arguments: Any) -> Columns:
     """Every contrast by one estimator."""
-    return Columns.of(list(map(parts, study.read(queries.effects_on, **arguments))))
+    return Columns.of(list(map(parts, study.read(estimates.effects_on, **arguments))))
 
 
 def randomisation_test(study: Study, **arguments: Any) -> Columns:

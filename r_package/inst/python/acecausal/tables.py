@@ -7,7 +7,7 @@ import numpy as np
 from ace_py import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.tables.files import read_table
-from ace_py.tables.schema import check_no_other_id
+from ace_py.tables.roles import check_no_other_id
 from ace_py.tables.table import Column, Table
 from ace_py.tables.typed import LabelledTable
 from acecausal.results import Columns

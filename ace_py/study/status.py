@@ -1,0 +1,181 @@
+"""How a study stands: its counts, its covariates, and how wide its interval is."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import compress, islice
+from math import isfinite
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py import checks
+from ace_py.data import STAGES, UNKNOWN_ARM
+from ace_py.errors import AceError
+from ace_py.estimators.registry import units_needed
+from ace_py.periods import among_open_arms
+from ace_py.scenarios import SCENARIOS
+from ace_py.study.estimates import effects_by
+from ace_py.study.events import State
+from ace_py.study.history import summary
+from ace_py.tables.covariates import Covariate
+
+_WILD_VALUES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Status:
+    """Each enrolled unit is pending, completed, withdrawn or excluded. The last two also count units of the pool."""
+
+    scenario: str
+    method: str
+    covariates: list[str]
+    """Each with its type, and its range or categories."""
+    units: int
+    available: int
+    """Units that the pool can still offer."""
+    enrolled: int
+    added: int
+    """Enrolled units that were run outside the design."""
+    pending: int
+    completed: int
+    withdrawn: int
+    arms: dict[str, dict[str, int]]
+    """The same four counts within each arm."""
+    cost: float | None
+    """Of all enrolled units, if the design has costs."""
+    level: float
+    width: float | None
+    """Of the widest interval, by the default estimator."""
+    target_width: float | None
+    units_needed: int | None
+    """More outcomes, the pending ones among them, to reach `target_width`."""
+    note: str
+    """Why `width` or `units_needed` is missing."""
+    wild: str = ""
+    """The covariates' values that the models set aside, if there are any."""
+    history: str = ""
+    """What earlier units have taught, if there are any."""
+    excluded: int = 0
+    outcomes: int = 0
+    """Those that count: of the completed units, and of any withdrawn unit that has one."""
+    closed_arms: tuple[str, ...] = ()
+    closed: bool = False
+
+    def __str__(self) -> str:
+        covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
+        available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
+        kept = f" ({self.outcomes - self.completed} with outcomes that count)" if self.outcomes > self.completed else ""
+        excluded = f", {self.excluded} excluded" if self.excluded else ""
+        shown = STAGES if self.excluded else STAGES[:-1]
+        lines = [
+            f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
+            f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
+            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn{kept}{excluded}.",
+            *(
+                f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items() if stage in shown)}"
+                for arm, counts in self.arms.items()
+            ),
+        ]
+        if self.closed_arms:
+            lines.append(f"Closed arms: {', '.join(self.closed_arms)}.")
+        if self.closed:
+            lines.append("The study is closed.")
+        if self.cost is not None:
+            lines.append(f"Cost so far: {self.cost:,.10g}.")
+        if self.width is not None:
+            lines.append(f"The {100 * self.level:g}% interval is {self.width:.4g} wide.")
+        if self.units_needed == 0:
+            lines.append(f"The width of {self.target_width:g} has been reached.")
+        elif self.units_needed:
+            lines.append(f"A width of {self.target_width:g} needs about {self.units_needed} more outcomes.")
+        return "\n".join(filter(None, [*lines, self.note, self.wild, self.history]))
+
+
+def status(state: State, target: float | None, level: float) -> Status:
+    design, data, level = state.design, state.data, checks.level(level)
+    if target is not None and not checks.number("width", target):
+        raise AceError("width must be above 0.")
+    counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
+    width, needed, note = _precision(state, target, level)
+    return Status(
+        design.scenario,
+        design.method_name,
+        covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
+        units=len(state.roster.ids),
+        available=int(data.free.sum()),
+        enrolled=len(data.enrolled),
+        added=data.added,
+        pending=len(data.pending),
+        completed=sum(n for (_, stage), n in counts.items() if stage == "completed"),
+        withdrawn=len(data.withdrawn - data.excluded),
+        excluded=len(data.excluded),
+        outcomes=len(data.completed),
+        closed_arms=tuple(compress(design.arms, ~data.open_arms)),
+        closed=state.closed,
+        arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
+        cost=_cost(state),
+        level=level,
+        width=width,
+        target_width=target,
+        units_needed=needed,
+        note=note,
+        wild=wild_values(state),
+        history=str(summary(state)) if state.history else "",
+    )
+
+
+class Overview(NamedTuple):
+    """The units and covariates that a study has so far."""
+
+    units: int
+    names: list[str] | None
+    """None until a first table has fixed the covariates."""
+    described: list[str]
+    wild: str
+
+
+def overview(state: State) -> Overview:
+    roster = state.roster
+    names = [covariate.name for covariate in roster.schema.covariates] if roster.settled else None
+    return Overview(len(roster.ids), names, roster.described(), wild_values(state))
+
+
+def has_covariates(state: State) -> bool:
+    return bool(state.roster.schema.covariates)
+
+
+def wild_values(state: State) -> str:
+    wild, roster = state.data.wild, state.roster
+    names = roster.schema.column_names
+    cells = [
+        f"{names[column]} {value:.12g} (unit {roster.ids[row]})"
+        for (row, column), value in islice(wild.items(), _WILD_VALUES_NAMED)
+    ]
+    more = f" and {len(wild) - len(cells)} more" if len(wild) > len(cells) else ""
+    return f"Far from the rest, so the models treat them as missing: {', '.join(cells)}{more}." if wild else ""
+
+
+def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
+    design, data = among_open_arms(state.design, state.data)
+    try:
+        effects = effects_by(state, level, None, design.contrasts)
+        width = max(effect.upper - effect.lower if effect.n else np.inf for effect in effects)
+    except AceError as reason:
+        return None, None, f"There is no interval. {reason}"
+    if not isfinite(width):
+        return None, None, "There is no interval until the outcomes show how much they vary."
+    if target is None:
+        return width, None, ""
+    needed = units_needed(design, data, width, target)
+    why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
+    return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
+
+
+def _cost(state: State) -> float | None:
+    design = state.design
+    if not (design.cost or design.arm_costs):
+        return None
+    costs = list(design.arm_costs.values()) if design.arm_costs else None
+    rows = list(state.data.enrolled)
+    of_units = state.data.cost[rows].sum() if design.cost else 0
+    return float(of_units + sum(costs[arm] for arm in state.data.arm[rows] if costs and arm != UNKNOWN_ARM))
