@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def cholesky(matrix: Floats) -> Floats:
     """The lower factor, in Fortran order. Raises `LinAlgError` unless the matrix is positive definite."""
     factor: Floats
     factor, info = lapack.dpotrf(matrix.T, lower=1)
-    if info or not np.isfinite(factor[-1:, -1:]).all():
+    if info or (factor.size and not isfinite(factor[-1, -1])):
         raise np.linalg.LinAlgError("the matrix is not positive definite")
     return factor
 

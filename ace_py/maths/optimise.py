@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from ace_py.maths.linalg import Bools, Floats, solve_positive
 
@@ -36,13 +37,13 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
     curvature = information
     secants: deque[tuple[Floats, Floats]] = deque(maxlen=SECANTS)
     for _ in range(MOST_STEPS):
-        blocked = ((point <= lower) & (gradient > 0)) | ((point >= upper) & (gradient < 0))
+        free = (np.where(gradient > 0, lower, upper) != point) | (gradient == 0)
         try:
-            step = _newton_step(gradient, curvature, ~blocked)
+            step = _newton_step(gradient, curvature, free)
         except np.linalg.LinAlgError:  # Corrections to a singular information magnify its rounding errors.
             secants.clear()
-            step = _newton_step(gradient, information, ~blocked)
-        if -0.5 * (gradient @ step) < tolerance:
+            step = _newton_step(gradient, information, free)
+        if -0.5 * blas.ddot(gradient, step) < tolerance:
             break
         for _ in range(8):
             trial = np.minimum(np.maximum(point + step, lower), upper)
@@ -67,23 +68,24 @@ def minimise(objective: Objective, start: Floats, lower: Floats, upper: Floats, 
 
 def _newton_step(gradient: Floats, curvature: Floats, free: Bools) -> Floats:
     """Each coordinate is damped by its own gradient, so that a flat one cannot use up the whole step."""
-    matrix = curvature * (free[:, None] & free)
-    gradient = gradient * free
+    matrix = curvature.copy()
+    if np.count_nonzero(free) < len(free):
+        matrix *= free[:, None] & free
+        gradient = gradient * free
     diagonal = matrix.reshape(-1)[:: len(gradient) + 1]
     diagonal += 1e-9 * diagonal + np.abs(gradient) / (2 * LONGEST_STEP) + 1e-12
-    step = -solve_positive(matrix, gradient)
-    longest = np.abs(step).max()
-    return step * (LONGEST_STEP / longest) if longest > LONGEST_STEP else step
+    ascent = solve_positive(matrix, gradient)
+    return ascent * (-LONGEST_STEP / max(abs(float(ascent[blas.idamax(ascent)])), LONGEST_STEP))
 
 
 def _match_secant(information: Floats, moved: Floats, change: Floats) -> Floats:
     """One BFGS update, since the information is the Hessian only on average."""
-    predicted = information @ moved
-    expected, seen = predicted @ moved, change @ moved
+    predicted = information.dot(moved)
+    expected, seen = blas.ddot(predicted, moved), blas.ddot(change, moved)
     if expected <= 1e-12:
         return information
     if seen < 0.2 * expected:  # Powell's damping keeps the matrix positive definite.
         share = 0.8 * expected / (expected - seen)
         change, seen = share * change + (1 - share) * predicted, 0.2 * expected
-    updated: Floats = information + change[:, None] * (change / seen) - predicted[:, None] * (predicted / expected)
-    return updated
+    updated: Floats = blas.dger(-1 / expected, predicted, predicted, a=information, overwrite_a=0)
+    return np.asarray(blas.dger(1 / seen, change, change, a=updated))

@@ -7,12 +7,12 @@ from scipy import optimize, special, stats
 from ace_py.estimators.propensity import Logistic
 from ace_py.maths.joint import MEDIANS, JointLikelihood, JointPrior
 from ace_py.maths.kernels import rational_quadratic
+from ace_py.maths.kriging import ProfileLikelihood
 from ace_py.maths.likelihoods import PROBIT, expectation_propagation
 from ace_py.maths.optimise import minimise
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import representatives
-from ace_py.maths.separate import ProfileLikelihood
 from ace_py.maths.terms import TermSearch
 
 seeds = st.integers(0, 10**6)

@@ -11,7 +11,7 @@ from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.engine import Engine
 from ace_py.data import Data
-from ace_py.maths import separate
+from ace_py.maths import kriging, separate
 from ace_py.maths.optimise import Optimum
 from ace_py.scenarios import SCENARIOS
 from validation.checks import COLD_FITS, WARM_FITS, Check, by_quantity, compare, disagreements
@@ -75,7 +75,7 @@ def changed_decisions(change):
 
 
 def no_search(patch):
-    patch.setattr(separate, "minimise", lambda objective, start, *_, **__: Optimum(start, objective(start)[0], None))
+    patch.setattr(kriging, "minimise", lambda objective, start, *_, **__: Optimum(start, objective(start)[0], None))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from ace_py.maths import separate
-from ace_py.maths.matern import matern_sums, product_matern52
+from ace_py.maths import kriging
+from ace_py.maths.kriging import matern_sums, product_matern52
 
 
 def data(n, columns, seed=0):
@@ -16,22 +16,22 @@ def data(n, columns, seed=0):
 
 @pytest.mark.parametrize(("n", "columns"), [(2, 1), (12, 0), (190, 2)])
 def test_the_gradient_holds_for_two_units_no_covariates_and_several_blocks(n, columns):
-    likelihood, point = separate.ProfileLikelihood(*data(n, columns)), np.linspace(-1, -3, columns + 1)
+    likelihood, point = kriging.ProfileLikelihood(*data(n, columns)), np.linspace(-1, -3, columns + 1)
     numerical = approx_fprime(point, lambda moved: likelihood(moved)[0], 1e-6)
     assert likelihood(point)[1]()[0] == pytest.approx(numerical, rel=1e-3, abs=1e-4)
 
 
 def test_distances_too_many_to_keep_give_the_same_fit(monkeypatch):
     x, y = data(190, 3)
-    kept = separate.fit_kriging(x, y, None, True, 1.0)
-    monkeypatch.setattr(separate, "KEPT_DISTANCES", 20_000)
-    assert separate.fit_kriging(x, y, None, True, 1.0) == kept
+    kept = kriging.fit_kriging(x, y, None, True, 1.0)
+    monkeypatch.setattr(kriging, "KEPT_DISTANCES", 20_000)
+    assert kriging.fit_kriging(x, y, None, True, 1.0) == kept
 
 
 def test_a_refit_leaves_a_vanishing_nugget_once_the_outcomes_show_noise():
     x, y = data(60, 2)
-    cold = separate.fit_kriging(x, y, None, True, 1.0)
-    warm = separate.fit_kriging(x, y, cold | {"noise": 1e-8 * cold["variance"]}, False, 1.0)
+    cold = kriging.fit_kriging(x, y, None, True, 1.0)
+    warm = kriging.fit_kriging(x, y, cold | {"noise": 1e-8 * cold["variance"]}, False, 1.0)
     assert warm["noise"] == pytest.approx(cold["noise"], rel=0.02)
 
 
@@ -40,7 +40,7 @@ def test_a_refit_leaves_a_vanishing_nugget_once_the_outcomes_show_noise():
 def test_a_fit_stays_within_dice_krigings_bounds(n, columns, levels, seed):
     x, y = data(n, columns, seed)
     x = np.floor(x * levels)
-    fit = separate.fit_kriging(x, y if seed % 2 else x.sum(axis=1), None, True, 1.0)
+    fit = kriging.fit_kriging(x, y if seed % 2 else x.sum(axis=1), None, True, 1.0)
     span = np.ptp(x, axis=0)
     assert ((np.array(fit["rates"]) * span)[span > 0] >= 0.5 - 1e-9).all()
     assert fit["noise"] >= 0.9999e-8 * (fit["noise"] + fit["variance"]) > 0
@@ -65,5 +65,5 @@ def test_few_units_with_tied_covariates_can_be_fitted():
     rng = np.random.default_rng(0)
     for _ in range(60):
         x = np.column_stack([rng.normal(50, 10, 5).round(), rng.integers(0, 2, 5)])
-        fit = separate.fit_kriging(x, rng.normal(size=5), None, True, 1.0)
+        fit = kriging.fit_kriging(x, rng.normal(size=5), None, True, 1.0)
         assert 0 < fit["variance"] + fit["noise"] < np.inf
