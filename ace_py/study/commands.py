@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -132,7 +132,7 @@ def _anonymous_arrivals(state: State, n: int) -> list[str]:
 
 
 def _assign(state: State, ids: list[str]) -> list[int]:
-    rows = [state.roster.rows[id] for id in ids]
+    rows = list(map(state.roster.rows.__getitem__, ids))
     for id, row in zip(ids, rows, strict=True):
         if row in state.data.withdrawn or row in state.data.excluded:
             raise AceError(
@@ -147,11 +147,13 @@ def _assign(state: State, ids: list[str]) -> list[int]:
     check_room(state, len(new))
     if len(new) < len(rows):
         notify(f"{len(rows) - len(new)} of these units had arrived before. Their first assignments stand.")
-    _decide(state, new, len(new))
+    # The engine slices what is left at each decision. New arrivals have consecutive rows, and a range is not copied.
+    run = range(state.data.size - len(new), state.data.size)
+    _decide(state, run if new == list(run) else new, len(new))
     return rows
 
 
-def _decide(state: State, rows: list[int] | None, count: int) -> list[int]:
+def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
     data = state.data
     if state.design.cluster:
         more = count if rows is None else len(set(data.cluster[rows].tolist()) - data.leaders.keys())

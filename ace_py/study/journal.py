@@ -12,9 +12,9 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
@@ -24,9 +24,10 @@ from ace_py.version import __version__
 
 FORMAT = 2
 """What is written. Every earlier format is read too."""
+_JSON = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     number: int
     time: str
@@ -37,11 +38,20 @@ class Entry:
     data: bytes
     """The values of the units that the entry brings, if any."""
     checksum: str
+    _fields: dict[str, Any] | None = field(default=None, init=False, compare=False, repr=False)
 
-    @cached_property
+    @classmethod
+    def draft(cls, kind: str, fields: dict[str, Any], data: bytes) -> "Entry":
+        """One that can be applied, but has no place in a journal yet."""
+        entry = cls(0, "", __version__, kind, "", data, "")
+        entry._fields = fields
+        return entry
+
+    @property
     def fields(self) -> dict[str, Any]:
-        fields: dict[str, Any] = json.loads(self.body)
-        return fields
+        if self._fields is None:
+            self._fields = json.loads(self.body)
+        return self._fields
 
 
 def checksum(previous: str, number: int, time: str, version: str, kind: str, body: str, data: bytes) -> str:
@@ -49,6 +59,11 @@ def checksum(previous: str, number: int, time: str, version: str, kind: str, bod
     digest = hashlib.sha256(f"{previous}\n{number}\n{time}\n{version}\n{kind}\n{body}\n".encode())
     digest.update(data)
     return digest.hexdigest()
+
+
+@lru_cache(1)
+def _timestamp(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def check_format(found: int, source: str) -> None:
@@ -107,9 +122,8 @@ class Journal:
         return Journal(self.entries)
 
     def append(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
-        time = datetime.now(UTC).isoformat(timespec="seconds")
-        body = json.dumps(fields, separators=(",", ":"), allow_nan=False)
-        parts = (self.entries[-1].number + 1 if self.entries else 1, time, __version__, kind, body, data)
+        number = self.entries[-1].number + 1 if self.entries else 1
+        parts = (number, _timestamp(int(time.time())), __version__, kind, _JSON.encode(fields), data)
         self.entries.append(Entry(*parts, checksum(self._last_checksum, *parts)))
 
     def receive(self, entries: Iterable[Entry], source: str) -> None:

@@ -6,9 +6,10 @@ which it mentions. The cache counts only while it names the journal's last entry
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
+from math import isnan
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from ace_py.errors import AceError
 from ace_py.maths.beliefs import RunningMeans
 from ace_py.study import commands
 from ace_py.study.events import State
-from ace_py.study.journal import FileJournal, Journal, execute
+from ace_py.study.journal import Entry, FileJournal, Journal, execute
 from ace_py.study.results import OUTCOMES_TO_JUDGE_BY
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_text, id_key
@@ -121,6 +122,13 @@ def agrees(state: State) -> bool:
     return close and totals == right and same_units and set(keys) == set(right_keys)
 
 
+class _Drafts(Journal):
+    """A call's entries, which are written out only once they have their real rows."""
+
+    def append(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
+        self.entries.append(Entry.draft(kind, fields, data))
+
+
 class _Part:
     """A `state` with the study's totals, and only the units that one call needs. It numbers its rows from 0."""
 
@@ -133,7 +141,7 @@ class _Part:
         table: Table | None,
         key: str | None,
     ) -> None:
-        self.state = state = State(Journal(journal.entries[:1]), design)
+        self.state = state = State(_Drafts(journal.entries[:1]), design)
         call = execute(database, "SELECT n, rows FROM summary_keys WHERE key = ?", key)
         spellings = [] if table is None else list(map(id_key, table.text(design.id)))
         # The latest outcomes show that the warm-up is over, and are what a number like 999 is judged against.
@@ -176,11 +184,11 @@ class _Part:
             return
         limits.check_limit(data.step, limits.UNITS, "enrolled units")
         real = [*(unit.row for unit in self._units), *range(len(self._units) + state.roster.unlisted, data.step)]
-        tail, touched, keys = Journal.after(*_last_entry(database)), set(), []
+        tail, touched, keys = Journal.after(*_last_entry(database)), [], []
         for entry in state.journal.entries[1:]:
             fields = dict(entry.fields)
             if "row" in fields:
-                touched.add(fields["row"])
+                touched.append(fields["row"])
                 fields["row"] = real[fields["row"]]
             if entry.kind == "key":
                 fields["rows"] = [real[row] for row in fields["rows"]]
@@ -189,7 +197,7 @@ class _Part:
         places = {row: place for place, row in enumerate(data.completed[self._loaded_outcomes :], self._outcomes)}
         for row in places:
             self._means.add(data.arm[row], data.values[row, 0])
-        units = (_unit(state, row, places.get(row))._replace(row=real[row]) for row in touched)
+        units = _units(state, touched, real, places)
         _save(database, _totals(state, self._means), tail.entries[-1].checksum, units, keys)
         journal.commit(database, tail.entries[1:])
 
@@ -247,13 +255,14 @@ def _totals(state: State, means: RunningMeans | None = None) -> dict[str, Any]:
     }
 
 
-def _unit(state: State, row: int, place: int | None) -> _Unit:
-    data, id = state.data, state.roster.ids[row]
-    arm, outcome = int(data.arm[row]), float(data.values[row, 0])
+def _units(state: State, rows: Sequence[int], real: Sequence[int], places: dict[int, int]) -> Iterator[_Unit]:
+    """`real` gives each row's number in the whole study."""
+    data, ids = state.data, state.roster.ids
     methods = {"withdraw": data.withdrawn, "forfeit": data.forfeited, "exclude": data.excluded}
-    standing = " ".join(method for method, rows in methods.items() if row in rows)
-    probability = float(data.probabilities[row][arm])
-    return _Unit(row, id, id_key(id), arm, probability, None if np.isnan(outcome) else outcome, place, standing)
+    for row, arm, outcome in zip(rows, data.arm[rows].tolist(), data.values[rows, 0].tolist(), strict=True):
+        standing = " ".join([method for method, members in methods.items() if row in members])
+        probability, known = float(data.probabilities[row][arm]), None if isnan(outcome) else outcome
+        yield _Unit(real[row], ids[row], id_key(ids[row]), arm, probability, known, places.get(row), standing)
 
 
 def _key(fields: dict[str, Any]) -> tuple[Any, ...]:
@@ -262,7 +271,8 @@ def _key(fields: dict[str, Any]) -> tuple[Any, ...]:
 
 def _rows(state: State) -> tuple[Iterator[_Unit], list[tuple[Any, ...]]]:
     places = {row: place for place, row in enumerate(state.data.completed)}
-    return (_unit(state, row, places.get(row)) for row in range(state.data.size)), list(map(_key, state.keys.values()))
+    rows = range(state.data.size)
+    return _units(state, rows, rows, places), list(map(_key, state.keys.values()))
 
 
 def _save(

@@ -4,30 +4,39 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas  # noqa: F401  (so that no timed call pays for the import)
 
 import ace_py as ace
-from ace_py.study import commands
+from ace_py.allocation.coin import draw_arm
+from ace_py.study.journal import FileJournal, Journal, load_entries
 from benchmarks.markdown import table
 from benchmarks.timing import least_seconds
 
 TITLE = "A long stored bandit"
-SIZES, BATCH = (1000, 100_000), 50_000
+SIZES, SEED = (1000, 1_000_000), 1
 
 
-def _grown(path, units):
-    """Equal chances make the history quickly. How the arms came about has no bearing on the time of a later call."""
-    study, rng = ace.Study(ace.Design("bandit", better="higher", method="uniform"), path=path), np.random.default_rng(0)
-    for _ in range(-(-units // BATCH)):
-        ids = study.run(commands.ask, min(units, BATCH), None)["id"][::5]
-        study.tell({"id": ids, "outcome": rng.normal(size=len(ids))})
+def write_history(path, units):
+    """The entries that `ask` and `tell` would write. With equal chances, no decision has to be worked out."""
+    study = ace.Study(ace.Design("bandit", better="higher", method="uniform"), seed=SEED)
+    journal, ids, chances = Journal(load_entries(study.dump())), list(map(str, range(1, units + 1))), [0.5, 0.5]
+    journal.append("arrivals", {"ids": ids, "numbered": True, "count": units, "extras": [], "covariates": []})
+    for row, outcome in enumerate(np.random.default_rng(0).normal(size=units).tolist()):
+        unit = {"row": row, "id": ids[row], "arm": draw_arm(SEED, row, chances)}
+        journal.append("assign", unit | {"probabilities": chances, "step": row})
+        if row % 5 == 0:
+            journal.append("tell", unit | {"outcome": outcome})
+    FileJournal.create(path, journal.entries)
 
 
 def _calls(path, units):
-    _grown(path, units)
+    write_history(path, units)
+    first = least_seconds(lambda: ace.Study.open(path).ask(), 1)
     asked = []
     ask = least_seconds(lambda: asked.extend(ace.Study.open(path).ask().id), 20)
     tell = least_seconds(lambda: ace.Study.open(path).tell({"id": [asked.pop()], "outcome": [0.5]}), 20)
-    return [f"{units:,}", f"{1000 * ask:.1f}", f"{1000 * tell:.1f}", f"{path.stat().st_size / 1e6:.1f}"]
+    megabytes = path.stat().st_size / 1e6
+    return [f"{units:,}", f"{1000 * ask:.1f} ms", f"{1000 * tell:.1f} ms", f"{first:.2g} s", f"{megabytes:.1f} MB"]
 
 
 def section():
@@ -35,6 +44,7 @@ def section():
         rows = [_calls(Path(folder, f"{units}.ace"), units) for units in SIZES]
     return (
         "The study has no covariates, gives its arms equal chances, and knows one outcome in five. Each call opens the "
-        "file and asks for one unit, or tells one outcome. Times are CPU milliseconds, the best of 20, without "
-        "Python's start.\n\n" + table(["Units so far", "`ask`", "`tell`", "File, in MB"], rows)
+        "file and asks for one unit, or tells one outcome. Times are CPU time, the best of 20, without Python's start. "
+        "Any other call reads the whole journal. So does the first `ask` after an upgrade or a correction, which saves "
+        "the summary again.\n\n" + table(["Units so far", "`ask`", "`tell`", "`ask` with no summary", "File"], rows)
     )
