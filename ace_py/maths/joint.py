@@ -129,19 +129,27 @@ class JointPrior(Prior):
         return self.sharpness * form
 
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
-        metric, first = self._metric[components], len(self.relevance) + 2
-        shape = len(metric), len(x), len(y)
-        squared = (x[:, :first] @ metric).reshape(-1, first) @ y[:, :first].T
-        kernels = scaled_kernel(self.kernel, squared.reshape(shape), self.smooth[components])
-        kernels += ((x * self._variances[components]).reshape(-1, x.shape[1]) @ y.T).reshape(shape)
+        kernels = self._radial(x, y, components)
+        kernels += np.dot((x * self._variances[components]).reshape(-1, x.shape[1]), y.T).reshape(kernels.shape)
         return kernels
+
+    def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
+        sums: Floats = (mass @ support * self._variances[components]) @ x.T
+        for rows in blocks(len(x), len(support)):
+            sums[:, :, rows] += mass @ self._radial(x[rows], support, components).transpose(0, 2, 1)
+        return sums
+
+    def _radial(self, x: Floats, y: Floats, components: slice) -> Floats:
+        metric, first = self._metric[components], len(self.relevance) + 2
+        squared = (x[:, :first] @ metric).reshape(-1, first) @ y[:, :first].T
+        return scaled_kernel(self.kernel, squared.reshape(len(metric), len(x), len(y)), self.smooth[components])
 
     def diagonals(self, x: Floats) -> Floats:
         return self.smooth[:, 0] + self._variances[:, 0] @ (x * x).T
 
 
-FIT_LIMIT = 1000
-"""Hyperparameters are fitted to at most this many units, evenly spaced in each arm. The posterior uses all."""
+FIT_LIMIT, WARM_LIMIT = 1000, 300
+"""A cold and a warm fit use at most so many units, evenly spaced in each arm. The posterior uses all."""
 ADDED_LIMIT = 300
 """Of those, at most this many come from other sources, unless the reference has more."""
 COLD_ROUNDS: tuple[tuple[int, float], ...] = ((3, 1.0), (1, 0.002))
@@ -171,7 +179,7 @@ class JointGP(Model):
             # Thousands of older controls must not drown the units that the estimate rests on.
             own, others = rows[source[rows] == 0], rows[source[rows] > 0]
             rows = np.concatenate([own, _evenly(others, max(len(own), ADDED_LIMIT))])
-        rows = _evenly(rows, FIT_LIMIT)
+        rows = _evenly(rows, FIT_LIMIT if previous is None else WARM_LIMIT)
         y, source = (sample.y[rows] - centre) / scale, None if source is None else source[rows]
         standard = Sample(sample.x[rows], sample.arm[rows], y, sample.arms, sample.likelihood, source)
         likelihood = JointLikelihood(standard, self.kernel, self.medians)

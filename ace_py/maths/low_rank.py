@@ -112,8 +112,8 @@ class LowRankPrior(Prior):
             found[:, rows] = np.einsum("anp,bnp->abn", rooted, rooted).reshape(len(found), -1)
         return found
 
-    def summed(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        return weights @ points, np.eye(len(weights))
+    def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
+        return self.kernels(x, mass @ support, components).transpose(0, 2, 1)
 
 
 class LowRankFit:

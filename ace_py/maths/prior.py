@@ -50,10 +50,6 @@ class Prior(ABC):
         """The priors that a unit's interval averages over, with their weights, from the least varying effect up."""
         return [(1.0, self)]
 
-    def summed(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Points and weights (rows, points) with the same weighted sums of every kernel. A subclass may need fewer."""
-        return points, weights
-
     def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
         """The sums of k_j(x, support) with each row of weights in `mass`, for the given j: (j, rows, n)."""
         sums = np.empty((len(self.couplings[components]), len(mass), len(x)))

@@ -40,7 +40,6 @@ class Functional:
         self.prior, self.target = prior, target
         self.points = prior.embed(target.x)
         self.weights = target.weights[None] if gain is None else target.weights * gain
-        self._support, self._mass = prior.summed(self.points, self.weights)
         loadings = np.einsum("ca,jba->cbja", target.contrasts, prior.couplings)
         if gain is None:
             loadings = loadings.sum(axis=3, keepdims=True)
@@ -49,7 +48,7 @@ class Functional:
 
     def covariance_with(self, points: Floats) -> Floats:
         """The prior covariance with every arm at embedded points: (C, K, m)."""
-        sums = self.prior.kernel_sums(points, self._support, self._mass, self._components)
+        sums = self.prior.kernel_sums(points, self.points, self.weights, self._components)
         covariance: Floats = self._loadings @ sums.reshape(self._loadings.shape[1], len(points))
         return covariance.reshape(*self.target.contrasts.shape, len(points))
 
@@ -148,7 +147,12 @@ class Process:
 
     def rewind(self, n: int) -> None:
         """Keep only the first n observations."""
-        self._factor, self.residual = np.asfortranarray(self.factor[:n, :n]), self.residual[:n]
+        rows = len(self)
+        while self._later_rows and rows - len(self._later_rows[-1][1]) >= n:  # They need never join the factor.
+            rows, self._later_rows = rows - len(self._later_rows[-1][1]), self._later_rows[:-1]
+        if rows > n:
+            self._factor = np.asfortranarray(self.factor[:n, :n])
+        self.residual = self.residual[:n]
         self.x, self.points, self.arm, self.noise = self.x[:n], self.points[:n], self.arm[:n], self.noise[:n]
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:

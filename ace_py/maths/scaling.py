@@ -69,16 +69,11 @@ class Scaling:
 
     @classmethod
     def of(cls, x: Floats, standardise: bool = True) -> "Scaling":
-        fill, centre, scale, flagged = [], [], [], []
-        for index, column in enumerate(x.T):
-            known = column[~np.isnan(column)]
-            if 0 < len(known) < len(column):
-                flagged.append(index)
-            fill.append(float(known.mean()) if len(known) else 0.0)
-            middle, spread = _middle_and_spread(known, fill[-1]) if standardise else (0.0, 1.0)
-            centre.append(middle)
-            scale.append(spread)
-        return cls(fill, centre, scale, flagged)
+        width = max(BLOCK // max(len(x), 1), 1)
+        parts = [_summaries(x[:, start : start + width].T.copy()) for start in range(0, x.shape[1], width)]
+        known, mean, spread = np.hstack([np.empty((3, 0)), *parts])
+        centre, scale = (mean, spread) if standardise else (np.zeros_like(mean), np.ones_like(mean))
+        return cls(mean.tolist(), centre.tolist(), scale.tolist(), np.flatnonzero(known % max(len(x), 1)).tolist())
 
     def settings(self) -> dict[str, object]:
         return {"fill": self.fill, "centre": self.centre, "scale": self.scale, "flagged": self.flagged}
@@ -106,12 +101,19 @@ class Scaling:
         return kept, fill, centre, scale
 
 
-def _middle_and_spread(known: Floats, mean: float) -> tuple[float, float]:
-    if len(known) == 0 or (low := known.min()) == (high := known.max()):
-        return mean, 0.0
+def _summaries(columns: Floats) -> Floats:
+    """The count, mean and spread of the known values in each row: (3, rows). The rows are overwritten."""
+    gaps = np.isnan(columns)
+    known = columns.shape[1] - gaps.sum(axis=1)
+    low, high = np.fmin.reduce(columns, axis=1, initial=np.inf), np.fmax.reduce(columns, axis=1, initial=-np.inf)
     # Dividing a rare indicator by its standard deviation would put its few units far from everybody.
-    two_valued = ((known == low) | (known == high)).all()
-    return mean, float((high - low) / 2 if two_valued else known.std())
+    two_valued = ~((columns > low[:, None]) & (columns < high[:, None])).any(axis=1)
+    columns[gaps] = 0
+    mean = columns.sum(axis=1) / np.maximum(known, 1)
+    columns -= mean[:, None]
+    columns[gaps] = 0
+    deviation = np.sqrt(np.square(columns, out=columns).sum(axis=1) / np.maximum(known, 1))
+    return np.array([known, mean, np.where(two_valued, np.maximum(high - low, 0) / 2, deviation)])
 
 
 DRAWS_PER_CELL = 16

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import cheb2poly
+from scipy.linalg import block_diag
 
 from ace_py.maths.linalg import Floats, Ints, blocks
 
-WAVES = np.arange(1.0, 11.0)
-FEATURES = len(WAVES) + 1
+FEATURES = 11
 SLAB = (0.03, 0.1, 0.3)
 """The equally likely variances of a term that matters, for outcomes of unit variance."""
 LEAST_VARIANCE, MOST_TERMS = 3e-4, 16
@@ -22,6 +23,10 @@ LEAST_VARIANCE, MOST_TERMS = 3e-4, 16
 _KNOTS = np.array([0.0, LEAST_VARIANCE, 0.001, 0.003, 0.01, *SLAB])
 _VALUES = [0, *range(len(_KNOTS) - len(SLAB), len(_KNOTS))]
 """The places of the spike and the slab among the knots."""
+_FROM_POWERS = block_diag(
+    0.45, np.transpose([np.pad(cheb2poly([0] * k + [1 / k]), (0, FEATURES - 1 - k)) for k in range(1, FEATURES)])
+)
+"""cos(k t) is Chebyshev's polynomial in cos(t), and a power costs less than a cosine."""
 
 
 def features(x: Floats) -> Floats:
@@ -29,11 +34,13 @@ def features(x: Floats) -> Floats:
 
     For a standard normal column their squares sum to about 1.
     """
-    values = np.empty((*x.shape, FEATURES))
-    values[..., 0] = 0.45 * x
-    # cos(k t) is the real part of exp(i t)^k, and a product costs less than a cosine.
-    turns = np.exp(0.5j * np.pi * (1 + np.tanh(0.6 * x)))[..., None].repeat(len(WAVES), axis=-1)
-    values[..., 1:] = turns.cumprod(axis=-1, out=turns).real / WAVES
+    powers = np.empty((FEATURES + 1, x.size))
+    powers[0], powers[1] = x.ravel(), 1
+    np.sin(-0.5 * np.pi * np.tanh(0.6 * powers[0]), out=powers[2])
+    for known in 1, 2, 4, 8:
+        new = powers[2 + known : 2 + 2 * known]
+        np.multiply(powers[2 : 2 + len(new)], powers[1 + known], out=new)
+    values: Floats = (powers.T @ _FROM_POWERS).reshape(*x.shape, FEATURES)
     return values
 
 
