@@ -63,7 +63,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         step = max(_AT_ONCE // (arms * max(total, len(data.completed))), 1)
         blocks = [slice(start, start + step) for start in range(0, len(points), step)]
         streams = [
-            _latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
+            latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
         ]
         for block, *parts in zip(blocks, *streams, strict=True):
             latent = np.concatenate(parts, axis=2)[..., order]
@@ -99,7 +99,7 @@ def _as_arms(kept: Floats, place: Ints, basis: Floats, bounds: tuple[float, floa
     return np.clip(result, low, high, out=result)
 
 
-def _latent_draws(
+def latent_draws(
     process: Process, x: Floats, blocks: list[slice], count: int, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """Each block's draws (rows, K, count). What the anchors leave is independent between units."""

@@ -10,7 +10,6 @@ from ace_py.allocation.bandits import WARM_OUTCOMES, Tuning, arm_posterior, high
 from ace_py.allocation.coin import generator, with_floor
 from ace_py.data import Data, Units
 from ace_py.design import Design
-from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.maths.beliefs import RunningMeans
 from ace_py.maths.linalg import Floats
@@ -122,8 +121,8 @@ def replicate_together(
         arms = all_arms[index]
         try:
             taken = [look(index, size) for size in sorted({*looks, n})]
-        except AceError as error:
-            return Failure(str(error))
+        except Exception as error:  # The others in its group go on.
+            return Failure.of(error)
         total = (problem.values[1] - problem.values[0]) * np.count_nonzero(arms == 1)
         return Replication(rows, arms, taken, total, (gains.max() - gains)[arms], plays.leads[:, index])
 

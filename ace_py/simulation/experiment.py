@@ -6,7 +6,6 @@ A checkpoint is a file of JSON lines: the settings first, then a line for each f
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -17,7 +16,7 @@ import numpy as np
 
 from ace_py import checks, limits
 from ace_py.design import Design
-from ace_py.errors import AceError, AceWarning, WorkerLost
+from ace_py.errors import AceError, WorkerLost, notify
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named
 from ace_py.outcomes import Outcome
@@ -256,11 +255,9 @@ class Experiment:
         failed = {index: result for index, result in enumerate(results) if isinstance(result, Failure)}
         if failed:
             listed = ", ".join(map(str, list(failed)[:LISTED_FAILURES])) + ", ..." * (len(failed) > LISTED_FAILURES)
-            warnings.warn(
+            notify(
                 f"{len(failed)} of {len(results)} replications of {self} failed: number {listed}. "
-                f"The first: {failed[min(failed)].message}",
-                AceWarning,
-                stacklevel=4,
+                f"The first: {failed[min(failed)].message}"
             )
 
     def _world(self, index: int) -> World | None:

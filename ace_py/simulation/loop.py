@@ -38,7 +38,7 @@ class Look:
     metrics: dict[str, list[float]] = field(default_factory=dict)
     """By name, a value for each contrast."""
     assigned: list[list[int]] = field(default_factory=list)
-    """Its rows and their arms, where it was a cohort of its own and not the start of the whole study."""
+    """Its rows and their arms, where it cut a batch short, and so is not the start of the whole study."""
 
     def truth_of(self, estimator: str) -> Floats:
         """What the estimator claims to estimate."""
@@ -182,7 +182,7 @@ def replicate(
         for size in sorted({*looks, n}):
             ended = _ended_at(size, engine, respond, conditions)
             taken.append(look_at(respond.averaged(size), design, ended, chosen, level, metrics))
-            if design.allocator.needs_batches and size < n:
+            if len(data.enrolled) < size < n:
                 taken[-1].assigned.extend([list(ended.enrolled), ended.arm[list(ended.enrolled)].tolist()])
     data = ended
     rows = np.array(list(data.enrolled))

@@ -83,8 +83,7 @@ class Problem:
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
         """Settings of the design that follow from the problem."""
-        known = {"propensity": KNOWN_PROPENSITY} if self.propensity is not None else {}
-        return {"arms": self.arms, "outcome_type": self.outcome_type, **_details(self), **known}
+        return _defaults(self, self.propensity is not None)
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
         family = self._family(design)
@@ -130,18 +129,18 @@ class Problem:
         if self.dispersion is not None:
             own["dispersion"] = checks.number("dispersion", self.dispersion, 100)
         if self.censoring is not None:
-            own["censoring"] = _numbers("censoring", np.ravel(self.censoring).tolist(), 0, 1)
+            own["censoring"] = _numbers("censoring", by_arm("censoring", self.censoring, self.arms), 0, 1)
             if len(own["censoring"]) not in (1, len(self.arms)):
                 raise AceError(f"The problem {self.name!r} needs one censoring, or one for each arm.")
         unused = [name for name in own if not hasattr(family, name)]
-        if unused or (family.pooled and (callable(self.noise) or np.any(self.noise))):
+        if unused or (family.pooled and (callable(self.noise) or any(by_arm("noise", self.noise, self.arms)))):
             raise AceError(f"The {family.name} problem {self.name!r} cannot use {[*unused, 'noise'][0]}. Leave it out.")
         return replace(family, **own) if own else family  # type: ignore[type-var]
 
     def _noise(self, rng: np.random.Generator, x: Floats) -> Floats:
         if callable(self.noise):
             return self._checked("noise", self.noise(rng, x), len(x), len(self.arms))
-        spreads = [checks.number("noise", spread) for spread in np.ravel(self.noise).tolist()]
+        spreads = [checks.number("noise", spread) for spread in by_arm("noise", self.noise, self.arms)]
         if len(spreads) not in (1, len(self.arms)):
             raise AceError(f"The problem {self.name!r} needs one noise, or one for each arm, not {len(spreads)}.")
         return np.asarray(rng.standard_normal((len(x), len(self.arms))) * spreads)
@@ -215,8 +214,7 @@ class TableProblem:
         return replace(units, weight=None) if "weights" in self.named and design.weights is None else units
 
     def defaults(self, scenario: str, estimand: str) -> dict[str, Any]:
-        known = {"propensity": KNOWN_PROPENSITY} if self.units.propensity is not None else {}
-        return {"arms": self.arms, "outcome_type": self.outcome_type, **_details(self), **known}
+        return _defaults(self, self.units.propensity is not None)
 
     def world(self, rng: np.random.Generator, design: Design, n: int) -> World:
         rows, cluster = rng.permutation(len(self.units)), self.units.cluster
@@ -264,6 +262,18 @@ def family_in(problem: AnyProblem, design: Design) -> Outcome:
     if design.outcome_type == problem.outcome_type:
         return design.family
     return Endpoint.of("outcome", outcome_named(problem.outcome_type), _details(problem)).family
+
+
+def _defaults(problem: AnyProblem, has_propensity: bool) -> dict[str, Any]:
+    known = {"propensity": KNOWN_PROPENSITY} if has_propensity else {}
+    return {"arms": problem.arms, "outcome_type": problem.outcome_type, **_details(problem), **known}
+
+
+def by_arm(setting: str, values: Any, arms: Sequence[str]) -> list[Any]:
+    """One value or several as a list. A dictionary or a labelled Series is put in the order of these arms."""
+    if isinstance(values := checks.labelled(values), Mapping):
+        return list(checks.for_each_arm(setting, values, arms).values())
+    return list(np.ravel(values).tolist())
 
 
 def _details(problem: AnyProblem) -> dict[str, Any]:

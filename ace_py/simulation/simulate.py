@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from ace_py.allocation.acquisitions import Acquisition
 from ace_py.allocation.base import Allocator
 from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
-from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
@@ -135,6 +134,4 @@ def resolve_seed(seed: int | None, resume: str | os.PathLike[str] | None = None)
 
 
 def several(values: Any) -> list[Any]:
-    return (
-        [values] if isinstance(values, str | int | Estimator | Allocator | None) or callable(values) else list(values)
-    )
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

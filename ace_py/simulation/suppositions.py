@@ -1,27 +1,28 @@
 """What a plan supposes: a real pool, with outcomes as the user states them or as a pilot shows them."""
 
-import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ace_py import checks, limits
 from ace_py.data import Data, Units
 from ace_py.design import Design
-from ace_py.errors import AceError, AceWarning
+from ace_py.errors import AceError, notify
+from ace_py.estimators.draws import latent_draws
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.pseudo import check_follow_up
 from ace_py.maths.likelihoods import Likelihood
-from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root, whiten
+from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root
+from ace_py.maths.ordinal import above_less_below
 from ace_py.maths.prior import Prior, guessed_prior
-from ace_py.maths.process import Process
 from ace_py.maths.prognosis import Score, within
 from ace_py.maths.scaling import Scaling
-from ace_py.outcomes import outcome_named
-from ace_py.simulation.problems import TableProblem, World
-from ace_py.simulation.spreads import SPREADS, Stated
+from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
+from ace_py.simulation.problems import TableProblem, World, by_arm
+from ace_py.tables.covariates import level_key
 from ace_py.tables.history import EarlierUnits
 
 SURFACES = 40
@@ -111,7 +112,7 @@ def stated(
         if not np.ptp(x[weights > 0], axis=0).any():
             raise AceError(f"explained is {share:g}, but no covariate varies in the pool. Leave it out.")
         prior = guessed_prior(design.outcome_model, x, len(means), design.family.likelihood)
-        shapes = prior_draws(prior, prior.embed(x), rng)
+        shapes = _prior_draws(prior, prior.embed(x), rng)
     found = _supposition(design, shapes, weights, means, share * variance, (1 - share) * variance)
     if found.explained < share - 0.01:
         raise AceError(f"At these rates the covariates can explain {found.explained:.0%} at most, not {share:.0%}.")
@@ -215,7 +216,8 @@ def piloted(
             variance = np.full(len(means), left.mean())
     shapes = np.zeros((1, len(units), len(means)))
     if signal:
-        shapes = posterior_draws(analysis.inference.process, analysis.scaling(units.x), rng)
+        (drawn,) = latent_draws(analysis.inference.process, analysis.scaling(units.x), [slice(None)], SURFACES, rng)
+        shapes = drawn.transpose(2, 0, 1)
         # A pool that is narrower than the pilot has less to explain.
         signal = min(signal, _variance(design.family.likelihood.inverse_link(shapes), weights).mean())
     found = _supposition(design, shapes, weights, means, signal, variance)
@@ -252,7 +254,7 @@ def _checked_pilot(design: Design, data: Data, effect: Any) -> int | None:
     if not any(np.ptp(y[arm == each]) for each in range(len(counts))):
         raise AceError("The pilot's outcomes are all equal within each arm, so they say nothing of the noise.")
     if count < SMALL_PILOT:
-        warnings.warn(f"A pilot of {count} gives only a rough idea of the noise, and so of the widths.", AceWarning, 4)
+        notify(f"A pilot of {count} gives only a rough idea of the noise, and so of the widths.")
     return sole
 
 
@@ -260,9 +262,7 @@ def _warn_if_shifted(pilot: Floats, pool: Floats) -> None:
     """Half a standard deviation in any column, over and above what sampling explains."""
     allowed = (0.5 + 3 / min(len(pilot), len(pool)) ** 0.5) * np.maximum(pilot.std(axis=0), pool.std(axis=0))
     if (np.abs(pilot.mean(axis=0) - pool.mean(axis=0)) > allowed + 1e-9).any():
-        warnings.warn(
-            "The pilot's covariates are unlike the pool's, so its noise and effect may not hold there.", AceWarning, 4
-        )
+        notify("The pilot's covariates are unlike the pool's, so its noise and effect may not hold there.")
 
 
 def _supposition(
@@ -275,7 +275,7 @@ def _supposition(
     shapes = shapes / np.sqrt(_variance(shapes, weights).mean(axis=1).clip(1e-300))[:, None, None]
 
     def surfaces(scale: float) -> Floats:
-        return with_arm_means(scale * (shapes - (weights @ shapes)[:, None]), means, weights, design.family.likelihood)
+        return _with_arm_means(scale * (shapes - (weights @ shapes)[:, None]), means, weights, design.family.likelihood)
 
     def excess(scale: float) -> float:
         return float(_variance(surfaces(scale), weights).mean() - wanted)
@@ -303,9 +303,8 @@ def _risk_variance(rates: Floats) -> Floats:
 def _effects(effect: Any, design: Design) -> Floats:
     """Each arm's against the reference, whose own is 0."""
     others = len(design.arms) - 1
-    given = [
-        checks.number("effect", each, limits.MAGNITUDE, lowest=-limits.MAGNITUDE) for each in np.ravel(effect).tolist()
-    ]
+    listed = by_arm("effect", effect, design.arms[1:])
+    given = [checks.number("effect", each, limits.MAGNITUDE, lowest=-limits.MAGNITUDE) for each in listed]
     if len(given) not in (1, others):
         raise AceError(f"effect has {len(given)} numbers. Give one, or one for each arm after the first.")
     return np.array([0.0, *np.broadcast_to(given, others)])
@@ -321,7 +320,7 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def prior_draws(prior: Prior, points: Floats, rng: np.random.Generator) -> Floats:
+def _prior_draws(prior: Prior, points: Floats, rng: np.random.Generator) -> Floats:
     """Draws less the prior's mean, at embedded points: (surfaces, m, K)."""
     draws = np.zeros((SURFACES, len(points), len(prior.mean)))
     for component, coupling in enumerate(prior.couplings):
@@ -331,17 +330,7 @@ def prior_draws(prior: Prior, points: Floats, rng: np.random.Generator) -> Float
     return draws
 
 
-def posterior_draws(process: Process, x: Floats, rng: np.random.Generator) -> Floats:
-    """By Matheron's rule: a draw from the prior, moved by what it would have got wrong. (surfaces, m, K)."""
-    points, n = process.prior.embed(x), len(process)
-    draws = prior_draws(process.prior, np.concatenate([process.points, points]), rng)
-    imagined = draws[:, np.arange(n), process.arm] + np.sqrt(process.noise) * rng.standard_normal((SURFACES, n))
-    misses = process.residual[:, None] - whiten(process.factor, imagined.T.copy())
-    moves: Floats = np.einsum("ns,nam->sma", misses, process.whitened_cross(points))
-    return process.prior.mean + draws[:, n:] + moves
-
-
-def with_arm_means(latent: Floats, wanted: Floats, weights: Floats, likelihood: Likelihood) -> Floats:
+def _with_arm_means(latent: Floats, wanted: Floats, weights: Floats, likelihood: Likelihood) -> Floats:
     """Expected outcomes from `latent` (surfaces, m, K), with each arm shifted until its mean is `wanted` (K,)."""
     if likelihood.conjugate:
         return np.asarray(latent - (weights @ latent - wanted)[:, None])
@@ -349,3 +338,111 @@ def with_arm_means(latent: Floats, wanted: Floats, weights: Floats, likelihood: 
     for halving in range(-5, 30):
         shift += np.sign(wanted - weights @ likelihood.inverse_link(latent + shift))[:, None] * 0.5**halving
     return np.asarray(likelihood.inverse_link(latent + shift))
+
+
+# The mean and variance of each arm's pseudo-outcomes, from what a protocol states about the outcome.
+
+_STEPS = 2000
+
+
+class Stated(NamedTuple):
+    """The arguments of `plan`, with each arm's effect against the reference."""
+
+    effects: Floats
+    rate: Any
+    noise: Any
+    censoring: Any
+    explained: float
+
+
+class Spread(NamedTuple):
+    means: Floats
+    variance: Floats
+    basis: str
+
+
+def _counts(family: Outcome, given: Stated) -> Spread:
+    """The variance is proportional to the mean, as in a quasi-Poisson model. Covariates add to it."""
+    if given.rate is None:
+        raise AceError("A plan for a count needs the rate: the reference arm's mean count for a unit.")
+    means = checks.number("rate", given.rate, limits.MAGNITUDE) + given.effects
+    if means.min() <= 0:
+        raise AceError(f"Each arm's rate must be above 0, but these are {', '.join(f'{m:g}' for m in means)}.")
+    noise = means[0] ** 0.5 if given.noise is None else checks.number("noise", given.noise, lowest=1e-12)
+    variance = noise**2 / (1 - given.explained) * means / means[0]
+    poisson = " (Poisson's; state the noise if counts vary more)" if given.noise is None else ""
+    return Spread(means, variance, f"a mean count of {means[0]:g} with noise of {noise:.4g}{poisson}")
+
+
+def _levels(family: Outcome, given: Stated) -> Spread:
+    """The other arms follow from the reference's shares by proportional odds."""
+    size = len(family.levels)
+    listed = [1 / size] * size if given.rate is None else _by_level(given.rate, family.levels)
+    shares = np.array([checks.number("A share in rate", share, 1) for share in listed])
+    if given.noise is not None or len(shares) != size or abs(shares.sum() - 1) > 0.02:
+        raise AceError(
+            f"A plan for an ordinal outcome takes no noise. Its rate lists the reference arm's share at each of the "
+            f"{size} levels, and these sum to 1."
+        )
+    shares = shares / shares.sum()
+    below, own = shares.cumsum().clip(0, 1), above_less_below(shares)
+
+    def shifted(log_odds: float) -> Floats:
+        return np.asarray(np.diff(below / (below + (1 - below) * np.exp(log_odds)), prepend=0))
+
+    shifts = _solved(lambda shift: float(shifted(shift) @ own), given.effects, "an effect")
+    arms = np.array([shifted(shift) for shift in shifts])
+    variance = arms @ own**2 - given.effects**2
+    variance[0] = np.mean(above_less_below(arms[1:]) ** 2 @ shares - given.effects[1:] ** 2)
+    ratios, listed = (", ".join(f"{each:.3g}" for each in part) for part in (np.exp(shifts[1:]), shares))
+    return Spread(given.effects, variance, f"which is an odds ratio of {ratios} from shares of {listed}")
+
+
+def _by_level(shares: Any, levels: tuple[str, ...]) -> list[Any]:
+    """A dictionary or a Series is matched by name, since `value_counts` sorts by frequency and omits empty levels."""
+    if not (isinstance(shares, Mapping) or (getattr(shares, "ndim", 0) == 1 and hasattr(shares, "iloc"))):
+        return list(np.ravel(shares).tolist())
+    named, keys = {level_key(str(name)): share for name, share in shares.items()}, list(map(level_key, levels))
+    if len(named) == len(shares) and named.keys() <= set(keys):
+        return [named.get(key, 0.0) for key in keys]
+    if isinstance(shares, Mapping) or list(shares.index) != list(range(len(shares))):
+        raise AceError(f"rate names {', '.join(named)}, but the levels are {', '.join(levels)}. Name each level once.")
+    return list(shares)
+
+
+def _times(family: Outcome, given: Stated) -> Spread:
+    """Hazards are constant. The variance is the integral of A(t)^2 h / (S(t) G(t)), where G is the share followed."""
+    if given.rate is None or given.noise is not None:
+        raise AceError(
+            "A plan for a time to an event takes no noise. It needs the rate: the reference arm's chance of the event "
+            "by the horizon."
+        )
+    rate = checks.number("rate", given.rate, 1 - 1e-9, lowest=1e-9)
+    lost = checks.number("censoring", TimeToEvent.censoring if given.censoring is None else given.censoring, 1)
+
+    def restricted_mean(log_hazard: float) -> float:
+        return float(-family.horizon * np.expm1(-np.exp(log_hazard)) / np.exp(log_hazard))
+
+    means = restricted_mean(np.log(-np.log1p(-rate))) + given.effects
+    hazard = np.exp(_solved(restricted_mean, means, "a restricted mean"))[:, None]
+    time = (np.arange(_STEPS) + 0.5) / _STEPS  # In horizons.
+    integrand = np.exp(-hazard * time) * np.expm1(-hazard * (1 - time)) ** 2 / hazard / (1 - lost * time)
+    ratios = ", ".join(f"{each:.3g}" for each in hazard[1:, 0] / hazard[0])
+    basis = f"which is a hazard ratio of {ratios} where {rate:.0%} have the event by the horizon"
+    return Spread(means, family.horizon**2 * integrand.mean(axis=1), f"{basis}, censoring of {lost:.0%}")
+
+
+def _solved(function: Callable[[float], float], targets: Floats, what: str) -> Floats:
+    from scipy.optimize import brentq
+
+    low, high = sorted((function(-25.0), function(25.0)))
+    for target in targets[(targets <= low) | (targets >= high)][:1]:
+        raise AceError(f"The effect is out of reach: it needs {what} of {target:.4g}, outside {low:.4g} to {high:.4g}.")
+    return np.array([brentq(lambda at, target: function(at) - target, -25, 25, (each,)) for each in targets])
+
+
+SPREADS: dict[type[Outcome], Callable[[Outcome, Stated], Spread]] = {
+    Count: _counts,
+    Ordinal: _levels,
+    TimeToEvent: _times,
+}

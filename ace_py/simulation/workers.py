@@ -23,6 +23,10 @@ class Failure:
 
     message: str
 
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}")
+
 
 @dataclass(frozen=True)
 class Execution:
@@ -58,12 +62,10 @@ def run_all(tasks: Mapping[Key, Callable[[], Result]], execution: Execution) -> 
             jobs = min(execution.jobs or cpu_count(), len(tasks))
             place: dict[str, Any] = {"n_jobs": jobs, "backend": "loky", "mmap_mode": "c"}
         else:
-            from ace_py.simulation.cluster import ClusterBackend, connected
+            from ace_py.simulation.dask_backend import DaskBackend, connected
 
-            place = {
-                "n_jobs": -1,
-                "backend": ClusterBackend(stack.enter_context(connected(execution.client, execution.scheduler))),
-            }
+            client = stack.enter_context(connected(execution.client, execution.scheduler))
+            place = {"n_jobs": -1, "backend": DaskBackend(client)}
         calls = (delayed(partial(_attempt, key, task))() for key, task in tasks.items())
         try:
             yield from Parallel(return_as="generator_unordered", **place)(calls)
@@ -77,4 +79,4 @@ def _attempt(key: Key, task: Callable[[], Result]) -> tuple[Key, Result | Failur
     try:
         return key, task()
     except Exception as error:
-        return key, Failure(f"{type(error).__name__}: {error}")
+        return key, Failure.of(error)

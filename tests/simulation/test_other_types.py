@@ -6,7 +6,7 @@ import pytest
 import ace_py as ace
 from ace_py.simulation.catalogue import built_in
 from ace_py.simulation.setup import design_for
-from ace_py.simulation.spreads import SPREADS, Stated
+from ace_py.simulation.suppositions import SPREADS, Stated
 
 NAMES = ("time-to-event", "count", "ordinal")
 POOL = {"id": range(60), "x": np.linspace(0, 1, 60) ** 2}

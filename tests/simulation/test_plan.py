@@ -10,9 +10,9 @@ from scipy import stats
 import ace_py as ace
 from ace_py import plots
 from ace_py.cli import main
+from ace_py.estimators.draws import latent_draws
 from ace_py.maths.prior import Sample
 from ace_py.maths.process import Process
-from ace_py.simulation import suppositions
 from ace_py.simulation.plan import PLAIN
 
 RNG = np.random.default_rng(0)
@@ -208,12 +208,12 @@ def test_the_stated_effect_is_the_truth_of_every_replication(source):
         assert np.allclose([replication.looks[-1].truth for replication in run.replications], -0.1)
 
 
-def test_the_surfaces_have_the_posteriors_mean_and_variance(monkeypatch):
-    monkeypatch.setattr(suppositions, "SURFACES", 4000)
+def test_the_surfaces_have_the_posteriors_mean_and_variance():
     rng = np.random.default_rng(0)
     x, new = rng.normal(size=(12, 2)), rng.normal(size=(5, 2))
     process = Process(ace.JointGP().guess(x, 2, False), Sample(x, np.arange(12) % 2, 3 * x[:, 0], 2))
-    draws, (mean, covariance) = suppositions.posterior_draws(process, new, rng), process.predict(new)
+    (drawn,) = latent_draws(process, new, [slice(None)], 4000, rng)
+    draws, (mean, covariance) = drawn.transpose(2, 0, 1), process.predict(new)
     variance = covariance.diagonal()
     assert (np.abs(draws.mean(axis=0) - mean.T) < 4 * np.sqrt(variance / 4000)).all()
     assert draws.var(axis=0) == pytest.approx(variance, rel=0.1)
@@ -244,3 +244,38 @@ def test_the_surfaces_have_the_posteriors_mean_and_variance(monkeypatch):
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ace.AceError, match=message):
         ace.plan(POOL, **TINY | arguments)
+
+
+def linear_sampler(x, arm, y, seed):
+    def terms(x, arm):
+        return np.column_stack([np.ones(len(x)), x, np.broadcast_to(arm, len(x))])
+
+    slopes = np.linalg.lstsq(terms(x, arm), y)[0] + np.random.default_rng(seed).normal(0, 0.1, (30, x.shape[1] + 2))
+    return lambda x: np.stack([slopes @ terms(x, each).T for each in (0, 1)], axis=2)
+
+
+@pytest.mark.parametrize("model", [ace.DrawsModel(linear_sampler), ace.SeparateGP(mean=lambda x: x[:, 0] / 5)])
+def test_a_pilots_surfaces_follow_the_mean_of_a_model_that_has_its_own(model):
+    found = ace.plan(POOL[["id", "age"]], pilot=PILOT, model=model, **TINY | {"n": [20], "scenario": "arrivals"})
+    assert np.corrcoef(found.truth.surfaces[:, :, 0].mean(axis=0), POOL.age)[0, 1] > 0.95
+    assert found.truth.explained == pytest.approx(0.8, abs=0.1)
+
+
+def test_effects_and_shares_with_names_are_matched_by_name():
+    settings = TINY | {"n": [30], "scenario": "arrivals", "method": "random", "estimator": "difference"}
+    found = ace.plan(POOL, arms=list("abc"), effect=pd.Series({"c": 2, "b": 1}), noise=1, **settings)
+    assert found.truth.means.tolist() == [0, 1, 2]
+    settings |= {"outcome_type": "ordinal", "levels": [1, 2, 3, 4], "effect": 0.1}
+    counted = pd.Series([3, 3, 3, 3, 3, 3, 3, 1, 1, 2]).value_counts(normalize=True)
+    for rate in (counted, dict(counted), pd.Series([0.2, 0.1, 0.7, 0])):
+        assert "shares of 0.2, 0.1, 0.7, 0," in ace.plan(POOL, rate=rate, **settings).supposition
+    with pytest.raises(ace.AceError, match="rate names 1, 5, but the levels are"):
+        ace.plan(POOL, rate={1: 0.5, 5: 0.5}, **settings)
+
+
+def test_a_size_that_cuts_a_batch_short_is_measured_on_its_own_units():
+    found = ace.plan(
+        POOL[:60], effect=0.5, noise=1, batch=14, floor=0, estimator="difference", **TINY | {"n": [22, 28]}
+    )
+    studies = found.forecasts[0].studies
+    assert studies.value == pytest.approx(studies.truth + studies.luck)

@@ -36,8 +36,8 @@ def connected(client: Any, scheduler: str | None) -> Iterator[Any]:
         yield client
 
 
-class ClusterBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
-    """joblib's own "dask" backend waits for ever on a task that Dask gives up, and skips a cluster of one thread."""
+class DaskBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
+    """joblib's own "dask" backend waits for ever on a task that Dask gives up, and skips a lone thread."""
 
     supports_retrieve_callback = True
 
