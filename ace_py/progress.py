@@ -19,6 +19,13 @@ def progress_bar(total: int, done: int, shown: bool, unit: str = "replication") 
     return tqdm(total=total, initial=done, unit=unit, disable=not shown, file=sys.stderr, leave=False, **pace)
 
 
+def above_progress(message: str) -> None:
+    """Prints to standard error, on a line that it shares with no progress."""
+    from tqdm import tqdm
+
+    tqdm.write(message, sys.stderr)
+
+
 class _Work(NamedTuple):
     name: str
     total: int | None

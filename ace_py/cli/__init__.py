@@ -1,5 +1,6 @@
 """The `ace` command."""
 
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 import click
 
 from ace_py.errors import AceError, AceWarning
+from ace_py.progress import above_progress
 from ace_py.study.journal import FileJournal
 from ace_py.version import __version__
 
@@ -67,14 +69,19 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f"ace_py.cli.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        if (name := f"ace_py.cli.{COMMANDS[cmd_name]}") not in sys.modules:
+            # Imports leave no garbage, and searching them for it would take a sixth of a short command's time.
+            gc.disable()
+            import_module(name)
+            gc.freeze()
+            gc.enable()
+        command: click.Command = getattr(sys.modules[name], cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("always", AceWarning)
-            warnings.showwarning = lambda message, *_, **__: click.echo(f"Note: {message}", err=True)
+            warnings.showwarning = lambda message, *_, **__: above_progress(f"Note: {message}")
             writes = FileJournal.writes
             try:
                 return super().invoke(ctx)

@@ -3,13 +3,15 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from ace_py.outcomes import OUTCOMES
+from ace_py.progress import working
 from ace_py.settings import SETTINGS, shape_of
 from ace_py.tables.export import write_csv
 
@@ -72,6 +74,7 @@ def split_names(context: click.Context, parameter: click.Parameter, text: str | 
     return None if text is None else tuple(name.strip() for name in text.split(",") if name.strip())
 
 
+_ROWS_AT_ONCE = 200
 _KINDS = (".png", ".svg", ".pdf")
 
 
@@ -98,18 +101,18 @@ def say(message: object) -> None:
     click.echo(message, err=True)
 
 
-def print_json(rows: Rows) -> None:
-    sys.stdout.write(json.dumps(_plain(rows), indent=2, allow_nan=False) + "\n")
+def print_json(rows: Iterable[Mapping[str, Any]]) -> None:
+    with working("Writing"):
+        text = json.dumps(list(map(_plain, rows)), indent=2, allow_nan=False)
+    sys.stdout.write(text + "\n")
     sys.stdout.flush()
 
 
-def print_csv(rows: Rows, as_json: bool = False, header: Sequence[str] | None = None) -> None:
-    """For results that a program or a spreadsheet reads next. `header` matters when there may be no rows."""
+def print_csv(rows: Rows, as_json: bool = False) -> None:
+    """For results that a program or a spreadsheet reads next."""
     if as_json:
         return print_json(rows)
-    names = header or _names(rows)
-    write_csv(sys.stdout, names, ([row.get(name) for name in names] for row in rows))
-    sys.stdout.flush()
+    print_columns({name: [row.get(name) for row in rows] for name in _names(rows)})
 
 
 def print_table(rows: Rows, as_json: bool = False) -> None:
@@ -128,8 +131,19 @@ def print_table(rows: Rows, as_json: bool = False) -> None:
 
 def print_columns(columns: Mapping[str, Any], as_json: bool = False) -> None:
     """`print_csv` for a dictionary of columns."""
-    lists = [column.tolist() if hasattr(column, "tolist") else column for column in columns.values()]
-    print_csv([dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)], as_json, list(columns))
+    done, total = 0, len(next(iter(columns.values())))
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        nonlocal done
+        for done in range(0, total, _ROWS_AT_ONCE):
+            parts = (column[done : done + _ROWS_AT_ONCE] for column in columns.values())
+            yield from zip(*(part.tolist() if hasattr(part, "tolist") else part for part in parts), strict=True)
+
+    if as_json:
+        return print_json(dict(zip(columns, row, strict=True)) for row in rows())
+    with nullcontext() if sys.stdout.isatty() else working("Writing", total, lambda: done):
+        write_csv(sys.stdout, list(columns), rows())
+    sys.stdout.flush()
 
 
 def shown(value: Any) -> str:

@@ -17,6 +17,7 @@ from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.subgroups import SubgroupEffect
 from ace_py.maths.linalg import Floats, Ints
+from ace_py.progress import working
 from ace_py.study import estimates, queries
 from ace_py.study.events import State
 from ace_py.study.study import Study
@@ -138,6 +139,7 @@ class Findings:
     def of(cls, source: "Study | Findings") -> "Findings":
         return source if isinstance(source, Findings) else cls(source)
 
+    @working("Estimating")
     def effects(self, estimator: str, scale: str | None = None) -> list[Effect]:
         if (key := (estimator, scale or "difference")) not in self._effects:
             self._effects[key] = (
@@ -148,6 +150,7 @@ class Findings:
             )
         return self._effects[key]
 
+    @working("Estimating")
     def subgroups(self, by: str, scale: str | None = None) -> list[SubgroupEffect]:
         if (by, scale) not in self._subgroups:
             self._subgroups[by, scale] = estimates.effects_within(self.state, by, self.level, None, scale)
@@ -161,6 +164,7 @@ class Findings:
         return found
 
     @cached_property
+    @working("Estimating")
     def analysis(self) -> FittedModel:
         check_follow_up(self.design, self.data, self.design.family, self.design.contrast_matrix)
         if self.is_bandit and len(self.data.completed) > estimates.MODEL_BESIDE_A_BANDIT:
@@ -171,10 +175,12 @@ class Findings:
         return fitted_model(self.design, self.data)
 
     @cached_property
+    @working("Estimating")
     def beliefs(self) -> ArmBeliefs:
         return arm_beliefs(self.design, self.data, self.level)
 
     @cached_property
+    @working("Estimating")
     def history(self) -> list[Snapshot]:
         """Exactly what the study would have said at some earlier entries of its log, and then now."""
         followed = self.estimators[:1] if self.is_bandit else self.estimators
@@ -219,6 +225,7 @@ class Findings:
         return np.array([[counts[arm, stage] for stage in stages] for arm in range(data.arms)])
 
     @cached_property
+    @working("Estimating")
     def variation(self) -> Variation:
         self._need_covariates()
         size = len(self.population)
@@ -228,6 +235,7 @@ class Findings:
         return Variation(values, effects.value, effects.lower, effects.upper)
 
     @cached_property
+    @working("Estimating")
     def left_out(self) -> tuple[Floats, Floats, Floats]:
         """Each outcome, and its mean and standard deviation as predicted from all the others."""
         refuse_clusters(self.design, "Leaving out one outcome at a time")

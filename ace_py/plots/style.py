@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ace_py.design import Design
 from ace_py.maths.linalg import Floats
+from ace_py.progress import working
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.export import write_whole
 
@@ -96,6 +97,7 @@ def label_effect(axis: Any, design: Design, name: str = "Effect") -> None:
         percent(axis, symbol="")
 
 
+@working("Drawing")
 def save(figure: Figure, path: str | os.PathLike[str], dpi: int | None = None) -> None:
     """The name's ending sets the format. A failure leaves an earlier picture as it was."""
     content = io.BytesIO()

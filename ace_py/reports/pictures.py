@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ace_py.errors import AceError
 from ace_py.plots.style import INK, SIZE
@@ -36,10 +38,12 @@ def picture(title: str, draw: Callable[[Axes], object], rows: int | None = None,
     height = SIZE[1] if rows is None else _MARGIN_INCHES + _ROW_INCHES * max(rows, 5)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
+        figure, svg = Figure(figsize=(width, height), dpi=72), io.BytesIO()
+        FigureCanvasSVG(figure)
         try:
             draw(figure.subplots())
         except AceError as reason:
             return Picture(title, reason=str(reason))
+        ConstrainedLayoutEngine().execute(figure)  # With an engine of its own, a figure is drawn twice.
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Picture(title, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}")

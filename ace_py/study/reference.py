@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from ace_py.errors import AceError
+from ace_py.progress import working
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the reference inside the package. In a checkout, and in the R package, it lies beside it.
@@ -40,6 +41,7 @@ def _as_r(value: Any, numbers: IO[bytes]) -> str:
     return f"take({', '.join(map(str, array.shape))})"
 
 
+@working("Checking in R")
 def run_reference(case: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A row for each quantity: its `difference` from R's, the `tolerance`, and whether it `agrees`."""
     rscript = shutil.which("Rscript") or shutil.which("Rscript", path=Path(sys.executable).parent)

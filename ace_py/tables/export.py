@@ -6,11 +6,14 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from ace_py.errors import AceError
 from ace_py.tables.cells import escape
+
+_CELLS_AT_ONCE = 200_000
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
@@ -45,13 +48,17 @@ def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any
     plain = csv.writer(stream, lineterminator="\n")
     # Some spreadsheets split on semicolons or tabs, which would start a new cell in the middle of unquoted text.
     quoted = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    for row in (header, *rows):
-        cells = [_cell(value) for value in row]
-        splits = any(isinstance(cell, str) and not set(cell).isdisjoint(";\t\r") for cell in cells)
-        (quoted if splits else plain).writerow(cells)
+    everything, size = chain([header], rows), max(_CELLS_AT_ONCE // max(len(header), 1), 1)
+    while columns := list(map(_cells, zip(*islice(everything, size), strict=True))):
+        splitting = set[str]().union(*(texts for _, texts in columns))
+        for row in zip(*(cells for cells, _ in columns), strict=True):
+            (quoted if splitting and not splitting.isdisjoint(row) else plain).writerow(row)
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return escape(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
+def _cells(column: Sequence[Any]) -> tuple[Sequence[Any], set[str]]:
+    """As they are written; and the texts among them at which a spreadsheet might split."""
+    if set(map(type, column)) <= {int, float} and not any(map(math.isnan, column)):
+        return column, set()
+    texts = {text: escape(text) for text in set(column) if isinstance(text, str)}
+    cells = [None if isinstance(cell, float) and math.isnan(cell) else texts.get(cell, cell) for cell in column]
+    return cells, {text for text in texts.values() if not set(text).isdisjoint(";\t\r")}
