@@ -231,7 +231,7 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
-@click.option("--draws", type=int, help=f"The most replays in the randomisation test. Default: {DRAWS}.")
+@click.option("--draws", type=int, help=f"Replays in the randomisation test. Default: up to {DRAWS}.")
 @click.option("--jobs", type=int, help="Processes for the randomisation test. Default: every core, if it is slow.")
 @level_option
 @json_option
@@ -258,7 +258,7 @@ def estimate(
         raise click.UsageError("The randomisation test gives no interval, so --level would have no effect.")
     study = Study.open(path)
     if test:
-        found = study.randomisation_test(DRAWS if draws is None else draws, jobs=jobs, progress=True)
+        found = study.randomisation_test(draws, jobs=jobs, progress=True)
         return print_table([asdict(found)], as_json)
     effects: Sequence[Effect]
     if arm_values:

@@ -1,9 +1,10 @@
 """What every estimator has in common: effects, and intervals that stay within what is possible."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.maths.linalg import Floats
 from ace_py.outcomes import Outcome
+
+Result = TypeVar("Result")
+_KEPT: WeakKeyDictionary[Data, dict[Hashable, tuple[Design, object, Any]]] = WeakKeyDictionary()
+
+
+def kept(design: Design, data: Data, key: Hashable, make: Callable[[], Result], inputs: object = None) -> Result:
+    """The result of `make`, until the study or other `inputs` change. One that refers to the data is never freed."""
+    results, stamp = _KEPT.setdefault(data, {}), (data.revision, inputs)
+    if key not in results or results[key][0] is not design or results[key][1] != stamp:
+        results[key] = design, stamp, make()
+    result: Result = results[key][2]
+    return result
 
 
 @dataclass(frozen=True)

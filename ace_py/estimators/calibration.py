@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ace_py.maths.inference import totals
 from ace_py.maths.linalg import Floats, Ints
 
 MOST_COLUMNS_WITH_PRODUCTS = 10
@@ -51,15 +52,6 @@ def _standardised(columns: Floats) -> Floats:
     spread = centred.std(axis=0)
     varies = spread > 1e-9 * np.nanmax(np.abs(columns), axis=0, initial=0)
     return np.asarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies))
-
-
-def totals(values: Floats, cluster: Ints | None) -> Floats:
-    """Sums over each cluster, along the first axis. With no clusters, each unit is its own."""
-    if cluster is None:
-        return values
-    sums = np.zeros((cluster.max() + 1, *values.shape[1:]))
-    np.add.at(sums, cluster, values)
-    return sums
 
 
 def selected_terms(offered: Candidates, seen: Floats, residual: Floats, weight: Floats, cluster: Ints | None) -> Floats:

@@ -5,7 +5,7 @@ second over those seen in arm a. The weights g follow the long-run chance of bei
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +13,21 @@ import numpy as np
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Contrasts, Effect, Intervals, intervals, t_quantile
-from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms, totals
+from ace_py.estimators.base import Contrasts, Effect, intervals, kept, t_quantile
+from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms
 from ace_py.estimators.follow_up import FollowUp
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
-from ace_py.maths.inference import MOST_TUNED
+from ace_py.maths.inference import MOST_TUNED, Estimate, totals
 from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
 from ace_py.maths.sampled import DrawsModel
 from ace_py.sources import levels_of
 
 LEAST_OUTCOMES = 2
+ArmMeans = dict[int, tuple[float, Floats, float, float]]
+"""For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
 
 
 def randomised_rows(data: Data, due: int | None = None) -> Ints:
@@ -80,16 +82,6 @@ class Predictions(NamedTuple):
         return cls(means, 1 / (1 - tuned))
 
 
-class Linear(NamedTuple):
-    """For each contrast: its estimate, variance, degrees of freedom, outcomes, and randomised units."""
-
-    value: Floats
-    variance: Floats
-    df: Floats
-    n: Ints
-    units: Ints
-
-
 class EfficientAipw:
     """The randomised units, or those of them `among` a subgroup (a mask of the data's rows)."""
 
@@ -102,12 +94,13 @@ class EfficientAipw:
         predictions: Predictions | None = None,
     ) -> None:
         self._design, self._data, self._given = design, data, predictions
-        rows = randomised_rows(data, due)
+        self._randomised = rows = randomised_rows(data, due)
         self._rows = rows = rows if among is None else rows[among[rows]]
         self._known = data.is_completed[rows]
-        self._outcomes = len(data.completed) if among is None else int(among[data.completed].sum())
         self.n = int(self._known.sum())
-        self.left_out, self.population = self._outcomes - self.n, self._population(self.n, len(rows))
+        self.left_out = (len(data.completed) if among is None else int(among[data.completed].sum())) - self.n
+        whom = f"the {len(rows)} randomised units{' with outcomes' * (self.n == len(rows))}"
+        self.population = whom + weights_label(design)
         self._weight = np.ones(len(rows))
         if len(rows) and (design.estimand != "ate" or design.weights is not None):
             self._weight = known_weights(design, data.units(rows))
@@ -117,61 +110,69 @@ class EfficientAipw:
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand_name, names, matrix, level, lambda f: t_quantile(f.df, level))
+        return self._named("aipw", self._design.estimand_name, names, matrix, level, partial(t_quantile, level=level))
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
         arms = list(self._design.arms)
-        return self._named("aipw", "mean", arms, np.eye(len(arms)), level, lambda f: t_quantile(f.df, level))
+        return self._named("aipw", "mean", arms, np.eye(len(arms)), level, partial(t_quantile, level=level))
 
     def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """For each contrast, an interval that covers at every look at once, however many there are."""
         names, matrix = contrasts or Contrasts.of(self._design)
-        found = self.linear(matrix)
-        effects = self._named(
-            "sequence",
-            self._design.estimand_name,
-            names,
-            matrix,
-            level,
-            lambda f: critical_value(f.n.astype(float), f.df, level),
-        )
-        return sequence_effects(effects, found.n.astype(float))
+        information = np.full(len(names), float(self.n))
+        critical = partial(critical_value, information, level=level)
+        effects = self._named("sequence", self._design.estimand_name, names, matrix, level, critical)
+        return sequence_effects(effects, information)
 
-    def linear(self, contrasts: Floats) -> Linear:
-        found, kept = [], self._weight > 0
-        counts = np.count_nonzero(totals(self._seen * kept[:, None], self._cluster), axis=0)
-        fits: dict[int, tuple[float, Floats, float, float]] = {}
+    def check_outcomes(self, contrasts: Floats) -> None:
+        """Refuses if an arm that they compare has too few."""
+        for arm in np.flatnonzero(contrasts.any(axis=0) & (self._counts < LEAST_OUTCOMES))[:1]:
+            raise AceError(
+                f"The arm {self._design.arms[arm]!r} has too few outcomes from randomised units. "
+                f"It needs {LEAST_OUTCOMES}, and has {self._counts[arm]}."
+            )
+
+    def linear(self, contrasts: Floats) -> Estimate:
+        self.check_outcomes(contrasts)
+        found = []
         for contrast in contrasts:
             (arms,) = np.nonzero(contrast)
-            for arm in arms[counts[arms] < LEAST_OUTCOMES][:1]:
-                raise AceError(
-                    f"The arm {self._design.arms[arm]!r} has too few outcomes from randomised units. "
-                    f"It needs {LEAST_OUTCOMES}, and has {counts[arm]}."
-                )
-            fits = fits or self._arm_means(kept, np.flatnonzero(counts >= LEAST_OUTCOMES))
-            means, influences, dfs, least = map(np.array, zip(*(fits[arm] for arm in arms.tolist()), strict=True))
+            fits = (self._arm_means[arm] for arm in arms.tolist())
+            means, influences, dfs, least = map(np.array, zip(*fits, strict=True))
             c = contrast[arms]
             parts = c**2 * np.maximum((influences**2).sum(axis=1), 2 * least)
             shares = parts / (parts.sum() + 1e-300) + 1e-30
             variance = parts.sum() * self._predictions.optimism * self._varies
             df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
-            found.append((c @ means, variance, df, self.n, len(self._rows)))
-        return Linear(*map(np.array, zip(*found, strict=True)))
+            found.append((c @ means, variance, df))
+        return Estimate(*map(np.array, zip(*found, strict=True)))
 
-    def _arm_means(self, kept: Bools, arms: Ints) -> dict[int, tuple[float, Floats, float, float]]:
-        """For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
-        data, rows, known = self._data, self._rows[kept], self._known[kept]
-        means, seen, weight = self._predictions.means[kept], self._seen[kept][:, arms], self._weight[kept]
+    @cached_property
+    def _counts(self) -> Ints:
+        """Each arm's units, or clusters, that have an outcome and a weight."""
+        return np.asarray(np.count_nonzero(totals(self._seen * (self._weight > 0)[:, None], self._cluster), axis=0))
+
+    @cached_property
+    def _arm_means(self) -> ArmMeans:
+        """The whole study's serve every contrast, scale and level."""
+        if self._given or len(self._rows) < len(self._randomised):
+            return self._corrected()
+        return kept(self._design, self._data, EfficientAipw, self._corrected, len(self._rows))
+
+    def _corrected(self) -> ArmMeans:
+        used, arms = self._weight > 0, np.flatnonzero(self._counts >= LEAST_OUTCOMES)
+        data, rows, known = self._data, self._rows[used], self._known[used]
+        means, seen, weight = self._predictions.means[used], self._seen[used][:, arms], self._weight[used]
         weight = weight / weight.mean()
         residual = np.zeros(len(rows))
         residual[known] = data.response(rows[known]) - means[known, data.arm[rows[known]]]
         # The newest units often lack outcomes. So the arms are made alike in time, and are not projected beyond it.
         periods = data.source[rows, None] == np.unique(data.source[rows])[1:]
-        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(kept), periods]), np.nan)
+        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(used), periods]), np.nan)
         gaps = np.isnan(data.x[rows])
         offered = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
-        cluster = None if self._cluster is None else self._cluster[kept]
+        cluster = None if self._cluster is None else self._cluster[used]
         with one_thread():
             terms = selected_terms(offered, seen, residual, weight, cluster)
             corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
@@ -187,16 +188,17 @@ class EfficientAipw:
 
     @cached_property
     def _predictions(self) -> Predictions:
-        return self._given or Predictions.of(self._design, self._data, self._rows)
+        """Those of all the randomised units are made once, for every subgroup."""
+        if self._given:
+            return self._given
+        design, data, rows = self._design, self._data, self._randomised
+        everyone = kept(design, data, Predictions, partial(Predictions.of, design, data, rows), len(rows))
+        return everyone._replace(means=everyone.means[np.isin(rows, self._rows)])
 
     @cached_property
     def _varies(self) -> bool:
         """Equal outcomes leave residuals of rounding alone, which must not pass for knowledge of the noise."""
         return not self._design.family.free_noise or bool(np.ptp(self._data.response(self._rows[self._known])))
-
-    def _population(self, n: int, units: int) -> str:
-        whom = f"the {n} randomised units with outcomes" if n == units else f"the {units} randomised units"
-        return whom + weights_label(self._design)
 
     def _named(
         self,
@@ -205,19 +207,9 @@ class EfficientAipw:
         names: list[str],
         matrix: Floats,
         level: float,
-        critical: Callable[[Linear], Floats],
+        critical: Callable[[Floats], Floats],
     ) -> list[Effect]:
-        found = self.linear(matrix)
-        ends = np.array(intervals(found.value, found.variance, critical(found), matrix, self._design.family))
-        shared = {"estimand": estimand, "estimator": estimator, "level": level}
-        return [
-            Intervals(*ends[:, [index]]).effects(
-                [name],
-                found.df[[index]],
-                n=n,
-                left_out=self._outcomes - n,
-                population=self._population(n, units),
-                **shared,
-            )[0]
-            for index, (name, n, units) in enumerate(zip(names, found.n.tolist(), found.units.tolist(), strict=True))
-        ]
+        value, variance, df = self.linear(matrix)
+        units = {"n": self.n, "population": self.population, "left_out": self.left_out}
+        found = intervals(value, variance, critical(df), matrix, self._design.family)
+        return found.effects(names, df, estimand=estimand, estimator=estimator, level=level, **units)

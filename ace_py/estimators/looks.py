@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from ace_py.maths.linalg import Floats
 LEAST_STEP = 0.002
 """Of the planned information. Looks that are closer than this are one look."""
 MOST_Z = 30.0
+MOST_SHIFT = 7.0
+"""An estimate errs by more standard errors than this once in 10^11 studies, however the study stops."""
+_LEAST_ALPHA = 1e-10
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Interim:
     def ends_study(self) -> bool:
         return self.final or self.decision == "efficacy"
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether it is a final look that came too soon to spend all the error."""
+        return self.final and self.alpha_spent < ALPHA * (1 - 1e-9)
+
     def __str__(self) -> str:
         advice = {
             "continue": "Continue.",
@@ -86,11 +95,17 @@ def _counted(data: Data) -> list[int]:
 
 
 def take_look(
-    design: Design, data: Data, earlier: Sequence[Interim], closed: bool = False, corrected: bool = False
+    design: Design,
+    data: Data,
+    earlier: Sequence[Interim],
+    closed: bool = False,
+    corrected: bool = False,
+    withdrawn: int = 0,
 ) -> Interim:
     """The next look; or the last one again, if it ended the study or nothing has been learned since.
 
     If the data were `corrected` since the last look and have not grown, that look is worked out afresh.
+    `withdrawn` counts the units that were withdrawn or excluded since then.
     """
     if design.interims is None or design.budget is None:
         raise AceError(
@@ -98,27 +113,46 @@ def take_look(
             "To look at this study at any time, use the estimator 'sequence'."
         )
     time = information_reached(design, data)
-    enrolled_all = len(data.probabilities) >= design.budget or (design.chooses and not data.free.any())
     followed_all = not data.pending and time + LEAST_STEP > len(_counted(data)) / design.budget
-    final = bool(closed or time > 1 - LEAST_STEP or (enrolled_all and followed_all))
+    final, short = bool(closed or time > 1 - LEAST_STEP or (_enrolled_all(design, data) and followed_all)), False
     if earlier:
         last = earlier[-1]
         grown = time >= last.information + LEAST_STEP
         if not last.ends_study and (grown or final):
             time = max(time, last.information + LEAST_STEP)
+            short = final and _ends_too_soon(design, data, last, withdrawn)
         elif corrected and not grown:
-            earlier, time, final = earlier[:-1], last.information, last.final
+            earlier, time, final, short = earlier[:-1], last.information, last.final, last.cut_short
         else:
             return last
     effect = max(_open_effects(design, data), key=lambda each: design.sign * _z(each))
     # The looks to come set only the futility bound. One that is nearly due now is taken to be this one.
-    later = [] if final else [*(share for share in design.interims if share > time + 0.05), 1.0]
+    spends_all = final and not short
+    later = [] if spends_all else [*(share for share in design.interims if share > time + 0.05), 1.0]
     times, alpha = (*(look.information for look in earlier), time, *later), ALPHA / len(design.contrasts)
-    upper, lower = (bounds(times, alpha)[len(earlier)] for bounds in (efficacy_bounds, futility_bounds))
+    upper = efficacy_bounds(times, alpha)[len(earlier)]
+    lower = upper if final else futility_bounds(times, alpha)[len(earlier)]
     z = design.sign * _z(effect)
     decision = "efficacy" if z >= upper else "futility" if z < lower else "continue"
-    used = len(design.contrasts) * (alpha if final else spent(alpha, time))
+    used = len(design.contrasts) * (alpha if spends_all else spent(alpha, time))
     return Interim(len(earlier) + 1, decision, final, time, effect.n, effect.contrast, z, upper, lower, used)
+
+
+def _enrolled_all(design: Design, data: Data) -> bool:
+    assert design.budget is not None
+    return len(data.probabilities) >= design.budget or (design.chooses and not data.free.any())
+
+
+def _ends_too_soon(design: Design, data: Data, last: Interim, withdrawn: int) -> bool:
+    """Whether to end now could be to pick the moment by the `last` look's result, as after a near miss.
+
+    That is so with units still to enrol, or if more information has been given up since that look than has come.
+    """
+    assert design.budget is not None
+    time = max(information_reached(design, data), last.information + LEAST_STEP)
+    possible = min((len(_counted(data)) + len(data.pending) + withdrawn) / design.budget, 1.0)
+    gave_up = possible - time > time - last.information + 1e-9
+    return time <= 1 - LEAST_STEP and (gave_up or not _enrolled_all(design, data))
 
 
 def _open_effects(design: Design, data: Data) -> list[Effect]:
@@ -141,42 +175,93 @@ def _z(effect: Effect) -> float:
     return (1 if above else -1) * min(abs(float(ndtri(effect.p_value / 2))), MOST_Z)
 
 
-def has_stopped(looks: Sequence[Interim], assigned_since: int) -> bool:
-    """A study that was advised to stop for futility has done so unless it has enrolled more."""
-    return bool(looks) and (looks[-1].ends_study or (looks[-1].decision == "futility" and not assigned_since))
+class Ending(NamedTuple):
+    """How a study with planned looks ended."""
+
+    earlier: Sequence[Interim]
+    """The looks at which it might have stopped, and did not."""
+    unplanned: bool
+    """Whether it was cut short against their advice."""
 
 
-def after_stopping(design: Design, data: Data, looks: Sequence[Interim], effect: Effect, contrast: Floats) -> Effect:
-    """The median-unbiased estimate, with its interval and p-value, by the stagewise ordering.
+def ending_of(
+    design: Design,
+    data: Data,
+    looks: Sequence[Interim],
+    assigned_since: int = 0,
+    closed: bool = False,
+    withdrawn: int = 0,
+) -> Ending | None:
+    """None while it goes on. A study that was advised to stop for futility has done so unless it has enrolled more."""
+    if not looks:
+        return None
+    *earlier, last = looks
+    if last.ends_study or (last.decision == "futility" and not assigned_since):
+        return Ending(earlier, last.cut_short and earlier[-1].decision == "continue")
+    if closed:
+        return Ending(looks, last.decision == "continue" and _ends_too_soon(design, data, last, withdrawn))
+    return None
+
+
+def after_stopping(design: Design, data: Data, ending: Ending, effect: Effect, contrast: Floats) -> Effect:
+    """An AIPW `effect` whose interval and p-value allow for the looks.
 
     The data as they are now take the last look's place, so that late outcomes count (Whitehead, 1992). Only a
     `contrast` that was tested can be adjusted: a planned one, or a multiple of one such as its reverse.
     """
-    from scipy.special import ndtr, stdtrit
+    from scipy.special import ndtr
 
     planned = design.contrast_matrix
     cosines = planned @ contrast / (np.linalg.norm(planned, axis=1) * np.linalg.norm(contrast))
     if np.abs(cosines).max() < 1 - 1e-9:
         return effect
     effect = replace(effect, population=f"{effect.population}, allowing for the planned looks")
-    if len(looks) == 1 or not np.isfinite(effect.se):  # With no earlier chance to stop, there is nothing to allow for.
+    if not ending.earlier or not np.isfinite(effect.se):  # With no earlier chance to stop, nothing changes.
         return effect
-    times = [look.information for look in looks[:-1]]
+    times = [look.information for look in ending.earlier]
     times.append(max(information_reached(design, data), times[-1] + LEAST_STEP))
     sign = design.sign if cosines.max() >= 1 - 1e-9 else -design.sign
     sign = -sign if effect.scale == "hazard-ratio" else sign  # A lower hazard is a longer time.
     z, outside = sign * _z(effect), (1 - effect.level) / 2
-    tail = partial(stagewise_tail, times, [look.efficacy_bound for look in looks[:-1]], z)
+    if ending.unplanned:
+        shifts, p = _repeated(times, z, outside)
+    else:
+        shifts, p = _stagewise(times, [look.efficacy_bound for look in ending.earlier], z, outside)
+    named = {effect.contrast: dict(zip(design.arms, contrast.tolist(), strict=True))}
+
+    def moved(shift: float) -> float:
+        """The end of the plain interval that lies so many normal deviates above the plain estimate."""
+        if abs(shift) < 1e-9:
+            return effect.value
+        (plain,) = estimates(design, data, 2 * ndtr(min(abs(shift), MOST_SHIFT)) - 1, "aipw", named, effect.scale)
+        return plain.upper if shift > 0 else plain.lower
+
+    lower, value, upper = sorted(moved(sign * shift) for shift in shifts)
+    return replace(effect, value=value, lower=lower, upper=upper, p_value=p, df=np.nan)
+
+
+def _stagewise(times: list[float], bounds: list[float], z: float, outside: float) -> tuple[list[float], float]:
+    """From z to the ends of the interval and the median-unbiased estimate, by the stagewise ordering; and p."""
+    tail = partial(stagewise_tail, times, bounds, z)
 
     def shift(chance: float) -> float:
-        """From the plain estimate to the effect under which the result has this tail, in standard errors."""
-        mean = root(lambda mean: tail(mean) - chance, 0.0, 2 * MOST_Z)
-        return float(sign * np.sign(z - mean) * stdtrit(effect.df, ndtr(-abs(mean - z))))
+        return root(lambda mean: tail(mean) - chance, 0.0, 2 * MOST_Z) - z
 
-    moves = effect.se * np.sort([shift(chance) for chance in (outside, 0.5, 1 - outside)])
-    if SCALES[effect.scale].logarithmic:
-        ends = effect.value * np.exp(moves)
+    return list(map(shift, (outside, 0.5, 1 - outside))), max(2 * min(tail(0.0), 1 - tail(0.0)), 0.0)
+
+
+def _repeated(times: list[float], z: float, outside: float) -> tuple[list[float], float]:
+    """The same for the repeated confidence interval, which holds however the study stops (Jennison and Turnbull, 1989).
+
+    It reaches as far as the efficacy bound that spends its error, and p is twice the error whose bound is z.
+    """
+
+    def bound(log_alpha: float) -> float:
+        return min(efficacy_bounds((*times, max(times[-1], 1.0) + LEAST_STEP), np.exp(log_alpha))[-2], 2 * MOST_Z)
+
+    reach, (least, most) = bound(np.log(outside)), np.log([_LEAST_ALPHA, 0.5])
+    if bound(most) < abs(z) < bound(least):
+        log_alpha = root(lambda each: bound(each) - abs(z), (least + most) / 2, (most - least) / 2)
     else:
-        ends = np.clip(effect.value + moves, *design.family.contrast_bounds(contrast[None]))
-    (lower, value, upper), p = ends.tolist(), tail(0.0)
-    return replace(effect, value=value, lower=lower, upper=upper, p_value=max(2 * min(p, 1 - p), 0.0), df=np.nan)
+        log_alpha = most if abs(z) <= bound(most) else least
+    return [-reach, 0.0, reach], float(2 * np.exp(log_alpha))

@@ -1,6 +1,6 @@
 """Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
 
-from weakref import WeakKeyDictionary, proxy
+from weakref import proxy
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.data import Data
 from ace_py.design import Design
-from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
+from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, kept, t_quantile
 from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.propensity import Weighting, weights_label
@@ -136,15 +136,9 @@ class FittedModel:
         return f"the pool of {size} units" if self._design.chooses else f"the {size} units that have arrived"
 
 
-_FITS: "WeakKeyDictionary[Data, tuple[Design, int, FittedModel]]" = WeakKeyDictionary()
-
-
 def fitted_model(design: Design, data: Data) -> FittedModel:
     """One fit serves every estimator, scale and subgroup, until the data change or are dropped."""
-    kept = _FITS.get(data)
-    if kept is None or kept[0] is not design or kept[1] != data.revision:
-        kept = _FITS[data] = design, data.revision, FittedModel(design, proxy(data))
-    return kept[2]
+    return kept(design, data, FittedModel, lambda: FittedModel(design, proxy(data)))
 
 
 class ModelEstimator(Estimator):

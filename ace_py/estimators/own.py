@@ -1,6 +1,6 @@
 """A user's plain function as an estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class TwoArms(NamedTuple):
 
 
 EstimatorFunction = Callable[[TwoArms], Any]
-"""Gives the estimate, its standard error and, for Student's t, the degrees of freedom."""
+"""Gives the estimate and its standard error; or, for Student's t, a dictionary of `value`, `se` and `df`."""
 
 
 @dataclass
@@ -82,14 +82,21 @@ class OwnEstimator(Estimator):
         return effects
 
     def _checked(self, result: Any) -> Floats:
-        """The estimate, standard error and degrees of freedom: (3, 1)."""
+        """The estimate, standard error and degrees of freedom: (3, 1).
+
+        Three numbers must be named, since an estimate and the ends of its interval would pass for them.
+        """
         try:
-            numbers = np.array(result, dtype=float).ravel()
-        except (TypeError, ValueError):
-            numbers = np.empty(0)
-        if len(numbers) not in (2, 3) or not (np.isfinite(numbers[0]) and numbers[1] >= 0 and (numbers[2:] >= 1).all()):
+            if isinstance(result, Mapping) and result.keys() <= {"value", "se", "df"}:
+                value, se, df = result["value"], result["se"], result.get("df", np.inf)
+            else:
+                (value, se), df = np.ravel(result), np.inf
+            numbers = np.array([value, se, df], dtype=float).reshape(3, 1)
+        except (TypeError, ValueError, KeyError):
+            numbers = np.full((3, 1), np.nan)
+        if not (np.isfinite(numbers[0]) and numbers[1] >= 0 and numbers[2] >= 1):
             raise AceError(
-                f"The estimator {self.name!r} must return a finite estimate, its standard error and, if it likes, "
-                f"degrees of freedom of 1 or more. It returned {result!r}."
+                f"The estimator {self.name!r} must return a finite estimate and its standard error, and no interval. "
+                f"For Student's t, name them: {{'value': ..., 'se': ..., 'df': ...}}. It returned {result!r}."
             )
-        return np.append(numbers, np.inf)[:3, None]
+        return numbers

@@ -3,13 +3,12 @@
 Each is an ordinary estimator's, on a view of the study in which the wanted responses stand as its outcome.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ace_py.data import SINGLES, Data
 from ace_py.design import Design, one_against_the_rest
 from ace_py.errors import AceError
 from ace_py.estimators.ascertainment import check_ascertainment
-from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, p_values, t_quantile
+from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, kept, p_values, t_quantile
 from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.propensity import Weighting
@@ -29,7 +28,6 @@ from ace_py.outcomes import Outcome, PseudoOutcome
 
 View = tuple[Design, Data]
 Run = Callable[[Estimator, Design, Data, Contrasts, float], list[Effect]]
-_VIEWS: WeakKeyDictionary[Data, dict[Hashable, tuple[object, View]]] = WeakKeyDictionary()
 _LEAST_CHANCE = 0.02
 
 
@@ -41,7 +39,7 @@ def secondary_view(design: Design, data: Data, name: str) -> View:
         values: dict[str, Any] = design.values | endpoint.settings() | {"secondary": None}
         return Design(design.scenario, **values, _inherited="all"), data.seen_as(endpoint.family, name)
 
-    return _kept(data, name, (design, dict(data.secondary.get(name, {}))), make)
+    return kept(design, data, ("secondary", name), make, dict(data.secondary.get(name, {})))
 
 
 def pseudo_effects(
@@ -63,7 +61,7 @@ def pseudo_effects(
         return _unadjusted(effects, view[1], contrasts, level) if plain else effects
 
     if own is None and not family.pairwise:
-        return scale.effects(design, partial(estimate, family), contrasts)
+        return scale.effects(design, data, partial(estimate, family), contrasts)
     if not family.pairwise:
         return [replace(effect, scale=scale.name) for effect in estimate(family, contrasts)]
     found = []
@@ -123,7 +121,7 @@ def _view(design: Design, data: Data, family: Outcome, weighs: bool) -> View:
         vars(seen)["family"] = family
         return seen, view
 
-    return _kept(data, (family, weighs), design, make)
+    return kept(design, data, (family, weighs), make)
 
 
 def _balance(design: Design, data: Data) -> Floats:
@@ -160,11 +158,3 @@ def _log_rank(data: Data, contrast: Floats) -> float:
     time, event = data.values[rows].T
     statistic = Cox(time, event, contrast[data.arm[rows]] > 0, np.ones(len(rows))).log_rank()
     return float(p_values(np.array(statistic), np.array(np.inf)))
-
-
-def _kept(data: Data, key: Hashable, inputs: object, make: Callable[[], View]) -> View:
-    """A view lasts until the data change, so that one fit of the model serves every estimator."""
-    views, stamp = _VIEWS.setdefault(data, {}), (data.revision, inputs)
-    if key not in views or views[key][0] != stamp:
-        views[key] = stamp, make()
-    return views[key][1]

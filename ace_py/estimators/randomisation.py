@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 
 from ace_py import checks
-from ace_py.allocation.coin import TIE, generator
+from ace_py.allocation.coin import TIE, draw_arm, generator
 from ace_py.allocation.engine import Engine
 from ace_py.data import Change, Data
 from ace_py.design import Design
@@ -19,13 +19,20 @@ from ace_py.errors import AceError
 from ace_py.estimators.aipw import AipwScores, aipw_of
 from ace_py.estimators.efficient import EfficientAipw, Predictions, randomised_rows
 from ace_py.estimators.follow_up import FollowUp
+from ace_py.estimators.propensity import known_weights
 from ace_py.limits import MOST_JOBS
+from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prognosis import Score
 from ace_py.progress import progress_bar
 
 DRAWS = 199
 MOST_DRAWS = 100_000
 LEAST_AS_EXTREME = 10
+PLAIN = 1e-5
+"""A p-value from the logged chances that is below this needs no replay."""
+_STAKES = np.array([-32, -16, -8, 8, 16, 32])
+"""Times 1 / sqrt(units). They suit effects of 4 to 16 standard errors, and a larger one wins with any of them."""
+_MOST_RESIDUAL = 3.0
 _SLOW_SECONDS = 10
 """In all. Below this, starting other processes would cost more than it saved."""
 
@@ -47,13 +54,14 @@ class RandomisationTest:
 
 
 def randomisation_test(
-    design: Design, data: Data, seed: int, draws: int = DRAWS, jobs: int | None = None, progress: bool = False
+    design: Design, data: Data, seed: int, draws: int | None = None, jobs: int | None = None, progress: bool = False
 ) -> RandomisationTest:
     """The share of replays, the study itself counted as one, whose statistic is at least the study's.
 
-    It stops once enough have been, and the share among the replays so far is then exact (Besag and Clifford, 1991).
+    Unless `draws` is given, it stops once enough have been, and the share so far is then exact (Besag and Clifford,
+    1991). It makes no replay at all if the logged chances make the effect plain.
     """
-    draws = checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
+    most = DRAWS if draws is None else checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
     jobs = None if jobs is None else checks.number("jobs", jobs, MOST_JOBS, lowest=1, whole=True)
     found, follow_up = aipw_of(design, data), FollowUp(data)
     if follow_up.losses_depend_on_arm:
@@ -61,25 +69,65 @@ def randomisation_test(
             "Clearly more outcomes are missing in one arm than in another, so other coins would have given other "
             "outcomes, and the design cannot be run again. Tell the missing outcomes first."
         )
-    predictions = None if design.traits.counts_regret else _blind_predictions(design, data)
+    blind = _with_made_up_arms(data)
+    predictions = None if design.traits.counts_regret else _blind_predictions(design, data, blind)
     statistic = partial(_statistic, design, follow_up.due, predictions)
-    observed, enough = statistic(data), max(LEAST_AS_EXTREME, -(-(draws + 1) // 20))
-    seeds = generator(seed, 0, "replays").integers(2**63, size=draws).tolist()
-    made = as_extreme = 0
-    with progress_bar(draws, 0, progress, "replay") as bar:
-        for other in _in_order(
-            partial(_replayed, statistic, design, data),
-            seeds,
-            jobs,
-            design.has_own_method or not isinstance(design.model, str),
-        ):
+    observed = statistic(data)
+    bet = _Bet.of(design, data, blind, predictions) if draws is None else None
+    exact = not (design.chooses or follow_up.depends_on_arm)
+    units = found.n, found.population, found.left_out
+    if bet and (p_value := bet.p_value(data, seed)) <= PLAIN:
+        return RandomisationTest(p_value, observed, 0, exact, *units)
+    seeds = generator(seed, 0, "replays").integers(2**63, size=most).tolist()
+    made, as_extreme, enough = 0, 0, LEAST_AS_EXTREME if draws is None else most + 1
+    plugged = design.has_own_method or not isinstance(design.model, str)
+    with progress_bar(most, 0, progress, "replay") as bar:
+        for other in _in_order(partial(_replayed, statistic, bet, design, data), seeds, jobs, plugged):
             made, as_extreme = made + 1, as_extreme + (other >= observed * (1 - TIE))
             bar.update()
             if as_extreme == enough:
                 break
-    exact = not (design.chooses or follow_up.depends_on_arm) and _repeats(design, data, seed)
-    p_value = enough / made if as_extreme == enough else (1 + as_extreme) / (1 + draws)
-    return RandomisationTest(p_value, observed, made, exact, found.n, found.population, found.left_out)
+    p_value = enough / made if as_extreme == enough else (1 + as_extreme) / (1 + most)
+    return RandomisationTest(p_value, observed, made, exact and _repeats(design, data, seed), *units)
+
+
+@dataclass(frozen=True)
+class _Bet:
+    """A bet on each unit's arm, made with all the outcomes in view. If arms change nothing, they foretell no coin.
+
+    Each arm's logged chance p is tilted to q, in proportion to p exp(stake x coefficient x residual). The product of
+    q / p over the arms that were drawn has a mean of 1, so one over it is a p-value, by Markov's inequality.
+    """
+
+    rows: Ints
+    residuals: Floats
+    tilts: Floats
+    """Each stake times each contrast: (bets, arms)."""
+
+    @classmethod
+    def of(cls, design: Design, data: Data, blind: Data, predictions: Predictions | None) -> "_Bet":
+        rows = randomised_rows(data)
+        known = data.is_completed[rows]
+        residuals = blind.response(rows[known]) - (0.0 if predictions is None else predictions.means[known, 0])
+        residuals = (residuals - residuals.mean()) * known_weights(design, data.units(rows[known]))
+        residuals = np.clip(residuals / (residuals.std() or 1.0), -_MOST_RESIDUAL, _MOST_RESIDUAL)
+        contrasts = design.contrast_matrix / np.ptp(design.contrast_matrix, axis=1, keepdims=True)
+        return cls(rows[known], residuals, np.kron(_STAKES[:, None], contrasts) / np.sqrt(len(residuals)))
+
+    def p_value(self, data: Data, seed: int) -> float:
+        """It is 1 unless every arm came from its own coin with the logged chances. In blocks or clusters, few do."""
+        from scipy.special import logsumexp
+
+        for step, (row, chances) in enumerate(data.probabilities.items()):
+            if draw_arm(data.seeds.get(step, seed), step, chances) != data.arm[row]:
+                return 1.0
+        chances = np.array([data.probabilities[row] for row in self.rows.tolist()])
+        gains = [
+            tilt[data.arm[self.rows]] @ self.residuals
+            - logsumexp(np.outer(self.residuals, tilt), axis=1, b=chances).sum()
+            for tilt in self.tilts
+        ]
+        return float(np.exp(np.clip(np.log(len(gains)) - logsumexp(gains), -700, 0)))
 
 
 def _in_order(task: Callable[[int], float], seeds: list[int], jobs: int | None, plugged: bool) -> Iterator[float]:
@@ -102,17 +150,18 @@ def _in_order(task: Callable[[int], float], seeds: list[int], jobs: int | None, 
             raise AceError("A worker was lost, or a plug-in cannot be sent to other processes. Use one job.") from None
 
 
-def _blind_predictions(design: Design, data: Data) -> Predictions:
-    """From the model with made-up arms. They are the same whatever the coins did, so one fit serves every replay."""
-    rows, blind = randomised_rows(data), data.seen_as(data.family)
-    # This refuses too few outcomes by the real arms' names.
-    EfficientAipw(design, data, predictions=Predictions(np.zeros((len(rows), data.arms)))).linear(
-        design.contrast_matrix
-    )
-    told = [row for row in data.probabilities if data.is_completed[row]]
+def _with_made_up_arms(data: Data) -> Data:
+    """What is found from this view is the same whatever the coins did, so it serves every replay."""
+    blind, told = data.seen_as(data.family), [row for row in data.probabilities if data.is_completed[row]]
     blind.arm, blind.pending, blind.dropped = data.arm.copy(), {}, set()
     blind.probabilities = {row: data.probabilities[row] for row in told}
     blind.arm[told] = np.arange(len(told)) % data.arms
+    return blind
+
+
+def _blind_predictions(design: Design, data: Data, blind: Data) -> Predictions:
+    rows = randomised_rows(data)
+    EfficientAipw(design, data).check_outcomes(design.contrast_matrix)  # By the real arms' names.
     means = Predictions.of(design, blind, rows).means
     return Predictions(np.broadcast_to(means.mean(axis=1, keepdims=True), means.shape))
 
@@ -173,5 +222,7 @@ def _statistic(design: Design, due: int, predictions: Predictions | None, data: 
     return max(abs(effect.value / effect.se) for effect in effects)
 
 
-def _replayed(statistic: Callable[[Data], float], design: Design, data: Data, seed: int) -> float:
-    return statistic(replay(design, data, seed))
+def _replayed(statistic: Callable[[Data], float], bet: _Bet | None, design: Design, data: Data, seed: int) -> float:
+    """A replay that would have been plain outranks a study that was not, which pays for the chance to stop there."""
+    again = replay(design, data, seed)
+    return np.inf if bet and bet.p_value(again, seed) <= PLAIN else statistic(again)

@@ -65,17 +65,15 @@ def estimates(
     if data.changed_course:
         one = partial(estimates, level=level, estimator=chosen, scale=scale, among=among)
         return concurrent_effects(design, data, Contrasts.of(design, contrasts), one)
+    own, wanted = data if among is None else restricted(data, among), Contrasts.of(design, contrasts)
     if design.family.pooled:
-        own = data if among is None else restricted(data, among).seen_as(design.family)
-        found = pseudo_effects(design, own, chosen, _estimate, Contrasts.of(design, contrasts), level, on)
-        return [replace(effect, outcome=design.outcome) for effect in found]
-    if among is not None and isinstance(chosen, Aipw) and not design.traits.counts_regret:
-        # The whole study's model predicts, but only the subgroup's own residuals correct it, so nothing is shrunk.
-        estimate = partial(chosen.answer, EfficientAipw(design, data, among), level=level)
+        own = own if among is None else own.seen_as(design.family)
+        found = pseudo_effects(design, own, chosen, _estimate, wanted, level, on)
+    elif among is not None and isinstance(chosen, Aipw) and not design.traits.counts_regret:
+        # The whole study's model predicts, but only a subgroup's own residuals correct it, so nothing is shrunk.
+        found = on.effects(design, own, partial(chosen.answer, EfficientAipw(design, data, among), level=level), wanted)
     else:
-        own = data if among is None else restricted(data, among)
-        estimate = partial(_estimate, chosen, design, own, level=level)
-    found = on.effects(design, estimate, Contrasts.of(design, contrasts))
+        found = on.effects(design, own, partial(_estimate, chosen, design, own, level=level), wanted)
     return [replace(effect, outcome=design.outcome) for effect in found]
 
 

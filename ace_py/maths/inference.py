@@ -37,6 +37,14 @@ class Estimate(NamedTuple):
     df: Floats
 
 
+def totals(values: Floats, cluster: Ints | None) -> Floats:
+    """Sums over each cluster, in order, along the first axis. With no clusters, each unit is its own."""
+    if cluster is None:
+        return values
+    order = np.argsort(cluster, kind="stable")
+    return np.add.reduceat(values[order], np.unique(cluster[order], return_index=True)[1])
+
+
 class Inference:
     """The model is fitted from a cold start, so that the answers depend on the sample alone."""
 
@@ -118,9 +126,7 @@ class Inference:
         error = dual / precision.diagonal()
         for members in [] if cluster is None else [np.flatnonzero(cluster == each) for each in np.unique(cluster)]:
             error[members] = np.linalg.solve(precision[np.ix_(members, members)], dual[members])
-        moves = error[:, None] * precision
-        if cluster is not None:
-            moves = (np.arange(cluster.max() + 1)[:, None] == cluster) @ moves
+        moves = totals(error[:, None] * precision, cluster)
         mean, covariance = process.latent(process.points)
         mean, variance = mean.T, covariance.diagonal().copy()
         for rows in blocks(n, 2 * n):

@@ -1,7 +1,6 @@
 """Changes of course: closing an arm, adding one, taking a planned look, and locking the study."""
 
 from dataclasses import asdict
-from itertools import takewhile
 from math import isfinite
 from typing import Any
 
@@ -10,7 +9,7 @@ from ace_py.errors import AceError, notify
 from ace_py.estimators.ascertainment import check_ascertainment
 from ace_py.estimators.looks import Interim, take_look
 from ace_py.periods import open_design, with_new_arm
-from ace_py.study.estimates import about
+from ace_py.study.estimates import about, since_last_look
 from ace_py.study.events import State
 from ace_py.tables.cells import MISSING, as_key, as_text
 
@@ -84,9 +83,8 @@ def _check_arms_can_change(state: State) -> None:
 
 
 def interim(state: State) -> Interim:
-    entries = reversed(state.journal.entries[: state.position])
-    since = {entry.kind for entry in takewhile(lambda entry: entry.kind != "look", entries)}
-    look = take_look(state.design, state.data, state.looks, state.closed, bool(since & _CORRECTIONS))
+    since, withdrawn = since_last_look(state)
+    look = take_look(state.design, state.data, state.looks, state.closed, bool(since & _CORRECTIONS), withdrawn)
     if look in state.looks:
         if look.ends_study and since & {"tell", "update"}:
             notify(
@@ -95,10 +93,10 @@ def interim(state: State) -> Interim:
         return look
     if look.look <= len(state.looks):
         notify(f"The data have been corrected, so this replaces what was found before. {state.looks[-1]}")
-    elif state.looks and state.closed and len(state.data.probabilities) < (state.design.budget or 0):
+    elif look.cut_short:
         notify(
-            "The study was closed short of its budget, so this look spends all the error that is left. That keeps the "
-            "level only if the results so far played no part in closing it."
+            f"The study ended early, after a look, so it spends an error of only {look.alpha_spent:.2%}, which is "
+            "what its information allows."
         )
     # JSON has no infinity, and a very early look has no bounds.
     fields = {name: None if isinstance(v, float) and not isfinite(v) else v for name, v in asdict(look).items()}

@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from math import isfinite, nan
 from typing import Any
 
@@ -16,7 +17,7 @@ from ace_py.estimators.aipw import not_randomised
 from ace_py.estimators.ascertainment import without_a_time
 from ace_py.estimators.base import Contrasts, Effect
 from ace_py.estimators.follow_up import warn_of_losses
-from ace_py.estimators.looks import after_stopping, has_stopped
+from ace_py.estimators.looks import Ending, after_stopping, ending_of
 from ace_py.estimators.pseudo import holm, secondary_view
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
 from ace_py.estimators.scales import scale_named
@@ -237,18 +238,28 @@ def subgroups(state: State, by: Any) -> tuple[str, dict[str, Bools]]:
     return name, groups
 
 
-def stopped(state: State) -> bool:
-    """Whether a look has ended the study, so that AIPW must allow for the looks."""
-    return has_stopped(state.looks, state.data.step - state.looked_at)
+def since_last_look(state: State) -> tuple[set[str], int]:
+    """The kinds of the journal's later entries, and how many of them withdrew or excluded a unit."""
+    entries = reversed(state.journal.entries[: state.position])
+    kinds = [entry.kind for entry in takewhile(lambda entry: entry.kind != "look", entries)]
+    return set(kinds), kinds.count("withdraw") + kinds.count("exclude")
+
+
+def stopped(state: State) -> Ending | None:
+    """How the study ended, if it has done so after a look, so that AIPW must allow for the looks."""
+    if not state.looks:
+        return None
+    assigned, withdrawn = state.data.step - state.looked_at, since_last_look(state)[1]
+    return ending_of(state.design, state.data, state.looks, assigned, state.closed, withdrawn)
 
 
 def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> list[Effect]:
     """Only AIPW's estimates were tested, so only they can be adjusted. `contrasts` are those that were estimated."""
-    if not stopped(state):
+    if not (ending := stopped(state)):
         return effects
     rows = dict(zip(*Contrasts.of(state.design, contrasts), strict=True))
     return [
-        after_stopping(state.design, state.data, state.looks, effect, rows[effect.contrast])
+        after_stopping(state.design, state.data, ending, effect, rows[effect.contrast])
         if effect.estimator == "aipw"
         else effect
         for effect in effects

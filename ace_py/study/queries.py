@@ -43,7 +43,9 @@ def beliefs(state: State, level: float) -> ArmBeliefs:
     return arm_beliefs(*among_open_arms(state.design, state.data), level)
 
 
-def randomisation(state: State, draws: int, jobs: int | None = None, progress: bool = False) -> RandomisationTest:
+def randomisation(
+    state: State, draws: int | None, jobs: int | None = None, progress: bool = False
+) -> RandomisationTest:
     _check_follow_up(state)
     found = randomisation_test(state.design, state.data, state.seed, draws, jobs, progress)
     return replace(found, exact=False) if state.looks else found  # Other coins might have stopped it at another look.

@@ -3,12 +3,12 @@
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from ace_py import checks
 from ace_py.allocation.engine import Engine
@@ -17,7 +17,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs
 from ace_py.estimators.looks import Interim
-from ace_py.estimators.randomisation import DRAWS, RandomisationTest
+from ace_py.estimators.randomisation import RandomisationTest
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.maths.linalg import Floats
 from ace_py.periods import with_new_arm
@@ -240,6 +240,7 @@ class Study:
         *,
         scale: str | None = None,
         outcome: str | None = None,
+        **settings: NoReturn,
     ) -> Effect:
         """One effect, with an interval at this `level`.
 
@@ -248,7 +249,9 @@ class Study:
         else "model".
         The `scale` is "difference" (the default), "ratio", "odds-ratio" for a binary or ordinal outcome, or
         "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
+        The design's `settings`, such as its estimand, cannot be changed here.
         """
+        self._refuse_settings(settings)
         return self.read(estimates.estimate, contrast, level, estimator, scale, outcome)
 
     def estimates(
@@ -259,14 +262,25 @@ class Study:
         scale: str | None = None,
         by: str | None = None,
         outcome: str | None = None,
+        **settings: NoReturn,
     ) -> "DataFrame":
         """Every contrast at this `level`: by the default and then the others that apply, or by one `estimator`.
 
         `scale` is as in `estimate`. With `by`, the name of a covariate, there is a row for each of its subgroups,
         and a test that their effects differ. Unless one of these or an `outcome` is named, the secondary outcomes
-        follow the primary one, with Holm's adjustment.
+        follow the primary one, with Holm's adjustment. The design's `settings` cannot be changed here.
         """
+        self._refuse_settings(settings)
         return _frame(list(map(asdict, self.read(estimates.all_effects, level, estimator, scale, by, outcome))))
+
+    def _refuse_settings(self, given: Iterable[str]) -> None:
+        for name in given:
+            if name not in self.design.values:
+                raise TypeError(f"An estimate takes no keyword argument {name!r}.")
+            raise AceError(
+                f"{name} is a setting of the design, since it steers the study. Give it to Design(...). To analyse "
+                "these units under another design, make a study with it and add this one's data()."
+            )
 
     def interim(self) -> Interim:
         """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility"."""
@@ -281,12 +295,12 @@ class Study:
         return self.read(queries.beliefs, level)
 
     def randomisation_test(
-        self, draws: int = DRAWS, *, jobs: int | None = None, progress: bool = False
+        self, draws: int | None = None, *, jobs: int | None = None, progress: bool = False
     ) -> RandomisationTest:
         """Test that no arm made any difference to anyone, by running the design again with new coins.
 
-        It makes at most `draws` replays, in `jobs` processes (by default every core, if they are slow). `progress`
-        shows a bar.
+        It makes `draws` replays. By default it makes up to 199, and stops once the answer is plain. They run in `jobs`
+        processes (by default every core, if they are slow). `progress` shows a bar.
         """
         return self.read(queries.randomisation, draws, jobs, progress)
 

@@ -1,6 +1,8 @@
 """AIPW where the study assigns for precision: its width beside the model's and ANCOVA's, and its coverage."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -9,15 +11,15 @@ from ace_py.estimators.registry import estimates
 from ace_py.maths.linalg import one_thread
 from ace_py.simulation.loop import advance, start, world_for
 from ace_py.simulation.setup import design_for
-from benchmarks.hard_problems import KEPT_ASIDE, hard_problem
+from benchmarks.hard_problems import KEPT_ASIDE, KINDS, hard_problems
 from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
+from benchmarks.replications import columns, on_all_cores
 
 TITLE = "The estimate that rests on the randomisation"
-REPLICATIONS = {30: 150, 100: 150, 400: 15}
-"""By size. The same studies serve every size that they reach."""
-REAL_REPLICATIONS = {30: 30, 100: 30, 400: 3}
-BATCH, SEED = 10, 7
+BATCHES = {30: 10, 100: 10, 400: 150}
+"""The sizes at which each study is analysed, and the batches in which units arrive on the way to each."""
+SEED = 7
 USELESS = ace.SeparateGP(
     {arm: ace.Hyperparameters(0, variance, [1e-3] * 3, 1) for arm, variance in (("control", 1), ("treatment", 2))}
 )
@@ -48,6 +50,10 @@ def _risks(x):
     return 1 / (1 + np.exp(0.5 - x[:, :1] - np.outer(0.5 + x[:, 0], [0, 1])))
 
 
+def _rare(x):
+    return 1 / (1 + np.exp(2 - x[:, :1] / 2 + [0, 1.5]))
+
+
 def _lost(x, arm):
     return 0.6 / (1 + np.exp(-2 * x[0])) if arm else 0.1
 
@@ -63,31 +69,36 @@ def wrong_on_purpose():
         "noise by arm and covariate": Case(unequal),
         "drift of 3 sd": Case(plain, drift=3.0),
         "drop-out by covariate and arm": Case(plain, lost=_lost),
-        "the same, with a useless kernel": Case(plain, {"model": USELESS}, lost=_lost),
+        "drop-out, with a useless kernel": Case(plain, {"model": USELESS}, lost=_lost),
         "costs that follow a covariate": Case(plain, costs, **costly),
-        "the same, with a useless kernel ": Case(plain, costs | {"model": USELESS}, **costly),
+        "costs, with a useless kernel": Case(plain, costs | {"model": USELESS}, **costly),
         "weights that follow a covariate": Case(
             plain, {"weights": "w"}, columns=lambda x: {"weight": np.exp(x[:, 0] / 2)}
         ),
         "binary, with drop-out": Case(binary, lost=_lost),
+        "binary and rare, with costs": Case(replace(binary, means=_rare), costs, most=100, **costly),
     }
 
 
-def real():
-    hard = {
-        f"{name} {kind}": hard_problem(name, kind)
-        for name, kind in zip(("ihdp", "actg175", "ihdp"), KEPT_ASIDE, strict=True)
-    }
-    return {
-        name: Case(problem, most=100 if name == "licorice_gargle" else 400)
-        for name, problem in ({"ihdp": ihdp(1)} | trials() | hard).items()
-    }
+WRONG = wrong_on_purpose()
+HARD = {kind: [kind] for kind in KEPT_ASIDE} | {"other hard problems": [k for k in KINDS if k not in KEPT_ASIDE]}
+REAL = ("ihdp", "actg175", "indo_rct", "licorice_gargle", *HARD)
+CELLS = (*REAL, *WRONG)
 
 
-def study(case, index, sizes, method="ace"):
-    """Yields the size, the design, the data, and each arm's true mean over the randomised units."""
-    design = replace(design_for(case.problem, "arrivals", method=method), **case.settings)
-    world, rng = world_for(case.problem, design, case.most, SEED, index), np.random.default_rng([SEED, index])
+@cache
+def _cases(cell):
+    """Those that the cell's replications take in turn."""
+    if cell in WRONG:
+        return [WRONG[cell]]
+    if cell in HARD:
+        return list(map(Case, hard_problems(HARD[cell]).values()))
+    return [Case(ihdp(1) if cell == "ihdp" else trials()[cell], most=100 if cell == "licorice_gargle" else 400)]
+
+
+def _study(case, design, world, index):
+    """At each size: the data, and every unit's true means and weight."""
+    rng = np.random.default_rng([SEED, index])
     units = replace(world.units, **case.columns(world.units.x)) if case.columns else world.units
     engine, drift = start(design, index, units, None), case.drift * np.minimum(np.arange(len(units)), 100) / 100
 
@@ -95,95 +106,91 @@ def study(case, index, sizes, method="ace"):
         lost = case.lost and rng.random() < case.lost(units.x[row], arm)
         return arm, None if lost else world.outcomes[row, arm] + drift[row]
 
-    for n in sizes:
-        advance(engine, units, n, respond, BATCH)
-        weights = None if units.weight is None else units.weight[:n]
-        yield n, design, engine.data, np.average(world.means[:n] + drift[:n, None], 0, weights)
+    for n, batch in BATCHES.items():
+        if n <= case.most:
+            advance(engine, units, n, respond, batch)
+            yield n, engine.data, world.means[:n] + drift[:n, None], engine.data.weight[:n]
 
 
-def measure(case, replications, with_ancova=False):
-    """By size and name: whether the interval covered, and its half-width, in each replication."""
-    found = {}
+def replication(cell, index):
+    """One study. For each size and interval that was given: its half-width, and whether it covered."""
+    case, found = _cases(cell)[index % len(_cases(cell))], {}
+    design = replace(design_for(case.problem, "arrivals", method="ace"), **case.settings)
+    world = world_for(case.problem, design, case.most, SEED, index)
 
-    def note(n, name, effect, truth):
-        found.setdefault((n, name), []).append(
-            (effect.lower <= truth <= effect.upper, (effect.upper - effect.lower) / 2)
-        )
+    def note(name, truth, design, data, estimator, **options):
+        with suppress(ace.AceError):
+            (effect,) = estimates(design, data, 0.95, estimator, **options)
+            found[f"{data.size} {name} width"] = (effect.upper - effect.lower) / 2
+            found[f"{data.size} {name} covers"] = float(effect.lower <= truth <= effect.upper)
 
-    for index in range(max(replications.values())):
-        sizes = [n for n, count in replications.items() if index < count and n <= case.most]
-        for n, design, data, (first, second) in study(case, index, sizes):
+    with one_thread():
+        for n, data, means, weights in _study(case, design, world, index):
+            first, second = np.average(means, 0, weights)
             for name in ("model", "aipw", "sequence"):
-                note(n, name, *estimates(design, data, 0.95, name), second - first)
-            truths = {} if with_ancova else {"ratio": second / first}
-            if truths and design.outcome_type == "binary":
-                truths["odds-ratio"] = second * (1 - first) / (first * (1 - second))
-            for scale, truth in truths.items():
-                note(n, scale, *estimates(design, data, 0.95, "aipw", scale=scale), truth)
-            if truths and n >= 100:
-                among = data.x[: data.size, 1] > 0
-                weights = None if design.weights is None else data.weight[:n][among]
-                truth = np.average(np.diff(case.problem.means(data.x[:n][among]))[:, 0], weights=weights)
-                note(n, "subgroup", *estimates(design, data, 0.95, "aipw", among=among), truth)
-        for n, design, data, (first, second) in study(case, index, sizes[1:], "random") if with_ancova else ():
-            note(n, "ancova", *estimates(design, data, 0.95, "ancova"), second - first)
-    return {key: np.array(values) for key, values in found.items()}
+                note(name, second - first, design, data, name)
+            if cell in REAL:
+                continue
+            note("ratio", second / first, design, data, "aipw", scale="ratio")
+            if design.outcome_type == "binary":
+                truth = second * (1 - first) / (first * (1 - second))
+                note("odds-ratio", truth, design, data, "aipw", scale="odds-ratio")
+            if n >= 100:
+                among = data.x[:n, 1] > 0
+                truth = np.average(np.diff(means)[:, 0], weights=weights * among)
+                note("subgroup", truth, design, data, "aipw", among=among)
+        coin = design_for(case.problem, "arrivals", method="random")
+        for n, data, means, _ in _study(case, coin, world, index) if cell in REAL else ():
+            if n >= 100:
+                note("ancova", np.diff(means).mean(), coin, data, "ancova")
+    return found
 
 
 def _covered(found, n, name):
-    return f"{found[n, name][:, 0].mean():.1%}" if (n, name) in found else ""
+    covers = found.get(f"{n} {name} covers")
+    if covers is None:
+        return ""
+    refused = np.isnan(covers).sum()
+    return f"{np.nanmean(covers):.1%}" + f" ({refused} refused)" * bool(refused)
 
 
-def _width(found, n, name, against):
-    return f"{found[n, name][:, 1].mean() / found[n, against][:, 1].mean():.2f}" if (n, against) in found else ""
+def _widths(found, n):
+    aipw, model, sequence = (found[f"{n} {name} width"] for name in ("aipw", "model", "sequence"))
 
+    def over(other):
+        finite = np.isfinite(aipw + other)
+        return f"{aipw[finite].mean() / other[finite].mean():.2f}"
 
-def _counts(replications):
-    return ", ".join(
-        f"{count} at {n} units (Monte Carlo error {100 * (0.0475 / count) ** 0.5:.1f} points)"
-        for n, count in replications.items()
+    ancova = found.get(f"{n} ancova width")
+    return (
+        f"{aipw[np.isfinite(aipw)].mean():.3g}",
+        over(model),
+        "" if ancova is None else over(ancova),
+        f"{np.nanmedian(sequence) / np.nanmedian(model):.2f}",
+        f"{np.isinf(aipw).sum()}, {np.isinf(sequence).sum()}",
     )
 
 
-def section():
-    with one_thread():
-        widths = {name: measure(case, REAL_REPLICATIONS, True) for name, case in real().items()}
-        wrong = {name: measure(case, REPLICATIONS) for name, case in wrong_on_purpose().items()}
-    pairs = ("aipw", "model"), ("aipw", "ancova"), ("sequence", "model")
-    sharp = [
-        (
-            name,
-            n,
-            f"{found[n, 'aipw'][:, 1].mean():.3g}",
-            *(_width(found, n, *pair) for pair in pairs),
-            _covered(found, n, "aipw"),
-        )
-        for name, found in widths.items()
-        for n in REAL_REPLICATIONS
-        if (n, "aipw") in found
-    ]
+def section(run=on_all_cores):
+    """`run(replication, cell)` gives a cell's results."""
+    found = {cell: columns(run(replication, cell)) for cell in CELLS}
+    rows = [(cell, n, found[cell]) for cell in CELLS for n in BATCHES if f"{n} aipw width" in found[cell]]
+    sharp = [(cell, n, *_widths(each, n), _covered(each, n, "aipw")) for cell, n, each in rows if cell in REAL]
     names = "model", "aipw", "ratio", "odds-ratio", "subgroup"
-    covers = [
-        (name, n, *(_covered(found, n, each) for each in names)) for name, found in wrong.items() for n in REPLICATIONS
-    ]
+    covers = [(cell, n, *(_covered(each, n, name) for name in names)) for cell, n, each in rows if cell in WRONG]
+    count = min(len(each["100 aipw width"]) for each in found.values())
+    against = ["Over the model's", "Over ANCOVA's", "Sequence over the model's", "Infinite: AIPW, sequence"]
     return (
-        f"Units arrive in batches of {BATCH}, under the default design. The first table gives the mean half-width of "
-        "AIPW's 95% interval, and compares it with the model's in the same study and with ANCOVA's after a fair coin. "
-        f"The replications number {_counts(REAL_REPLICATIONS)}.\n\n"
-        + table(
-            [
-                "Problem",
-                "Units",
-                "Half-width",
-                "Over the model's",
-                "Over ANCOVA's",
-                "Sequence over the model's",
-                "Coverage",
-            ],
-            sharp,
-        )
+        f"Each row has {count:,} studies, so a coverage of 95% has a Monte Carlo error of "
+        f"{100 * (0.0475 / count) ** 0.5:.1f} points. Under the default design, the first 100 units arrive in batches "
+        f"of {BATCHES[100]} and the rest in batches of {BATCHES[400]}. The same studies serve every size.\n\n"
+        "The first table gives the mean half-width of AIPW's 95% interval. It compares that with the model's in the "
+        "same study, and with ANCOVA's on the same units after a fair coin. Infinite widths are counted, and left out "
+        "of the means. The sequence is compared by medians. The hard problems take their two tables in turn, and the "
+        "three that are named played no part in choosing the model.\n\n"
+        + table(["Problem", "Units", "Half-width", *against, "Coverage"], sharp)
         + "\n\nThe second gives the coverage where something is wrong on purpose. There are three normal covariates, "
         "the first of which drives the outcome, the effect, and any loss, cost or weight. The useless kernel predicts "
-        f"0 for everyone. The subgroup is half of the units. The replications number {_counts(REPLICATIONS)}.\n\n"
+        "0 for everyone. The rare risks are about 13% and 3%. The subgroup is half of the units.\n\n"
         + table(["Case", "Units", "Model", "AIPW", "Its ratio", "Its odds ratio", "In a subgroup"], covers)
     )

@@ -14,13 +14,25 @@ from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import world_for
 from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table
+from benchmarks.replications import columns, on_all_cores, share
 
 TITLE = "The confidence sequence and the randomisation test"
-REPLICATIONS = 100
-TEST_DRAWS, POWER_DRAWS, POWER_REPLICATIONS = 19, 59, 80
+SEQUENCES = {
+    "sequence, normal bandit": ("gaussian:0,0.3", "bandit", "thompson", 200, 10),
+    "sequence, binary bandit": ("bernoulli:0.1,0.2", "bandit", "thompson", 400, 20),
+    "sequence, arrivals": ("skewed", "arrivals", "ace", 100, 10),
+}
+"""The problem, scenario, method, units and batch."""
+TESTS = {
+    "level, bandit": ("gaussian:0,0", "bandit", "thompson", 40, 4, 0.0, 19),
+    "level, arrivals": ("skewed", "arrivals", "ace", 30, 15, 0.0, 19),
+    "power, arrivals": ("linear", "arrivals", "ace", 30, 15, 0.9, 59),
+}
+"""Also every unit's effect, and the replays."""
+CELLS = (*SEQUENCES, *TESTS)
 
 
-def _steps(name, scenario, method, n, index, batch, effect=None):
+def _steps(name, scenario, method, n, batch, index, effect=None):
     """Yields the engine, and the mean effect over its units, after each batch. An `effect` replaces the problem's."""
     problem = named_problem(name)
     design = design_for(problem, scenario, method=method, better="higher")
@@ -35,50 +47,43 @@ def _steps(name, scenario, method, n, index, batch, effect=None):
         yield engine, np.diff(world.means[engine.data.completed]).mean()
 
 
-def _always_covered(name, scenario, method, n, batch):
-    held = np.ones((REPLICATIONS, 2), bool)
-    for index in range(REPLICATIONS):
-        for engine, truth in _steps(name, scenario, method, n, index, batch):
-            with suppress(AceError):  # Too early for any interval, so none can miss.
-                found = aipw_of(engine.design, engine.data)
-                held[index] &= [e.lower <= truth <= e.upper for e in found.sequence(0.95) + found.effects(0.95)]
-    return name, method, n, batch, *(f"{share:.1%}" for share in held.mean(axis=0))
+def _always_covered(index, *case):
+    held = np.ones(2)
+    for engine, truth in _steps(*case, index):
+        with suppress(AceError):  # Too early for any interval, so none can miss.
+            found = aipw_of(engine.design, engine.data)
+            held *= [each.lower <= truth <= each.upper for each in found.sequence(0.95) + found.effects(0.95)]
+    return dict(zip(["sequence", "fixed"], held.tolist(), strict=True))
 
 
-def _rejections(name, scenario, method, n, batch, effect=0.0):
-    replications, draws = (POWER_REPLICATIONS, POWER_DRAWS) if effect else (REPLICATIONS, TEST_DRAWS)
-    rejected = []
-    for index in range(replications):
-        *_, (engine, _) = _steps(name, scenario, method, n, index, batch, effect)
-        test = randomisation_test(engine.design, engine.data, engine.seed, draws, jobs=1)
-        (model,) = estimates(engine.design, engine.data, estimator="model")
-        rejected.append((test.p_value <= 0.05, model.p_value <= 0.05))
-    return name, scenario, method, n, effect, replications, draws, *(f"{s:.1%}" for s in np.mean(rejected, axis=0))
+def _rejected(index, *case):
+    *study, effect, draws = case
+    *_, (engine, _) = _steps(*study, index, effect)
+    test = randomisation_test(engine.design, engine.data, engine.seed, draws, jobs=1)
+    (model,) = estimates(engine.design, engine.data, estimator="model")
+    return {"test": float(test.p_value <= 0.05), "model": float(model.p_value <= 0.05)}
 
 
-def section():
+def replication(cell, index):
+    """One study: whether each interval covered at every look, or whether each test rejected."""
     with one_thread():
-        sequences = [
-            _always_covered(*case)
-            for case in (
-                ("gaussian:0,0.3", "bandit", "thompson", 200, 5),
-                ("bernoulli:0.1,0.2", "bandit", "thompson", 400, 20),
-                ("skewed", "arrivals", "ace", 100, 10),
-            )
-        ]
-        tests = [
-            _rejections(*case)
-            for case in (
-                ("gaussian:0,0", "bandit", "thompson", 40, 4),
-                ("skewed", "arrivals", "ace", 16, 8),
-                ("linear", "arrivals", "random", 60, 60, 0.6),
-            )
-        ]
+        return _always_covered(index, *SEQUENCES[cell]) if cell in SEQUENCES else _rejected(index, *TESTS[cell])
+
+
+def section(run=on_all_cores):
+    """`run(replication, cell)` gives a cell's results."""
+
+    def row(cell, case):
+        results = run(replication, cell)
+        return *case, f"{len(results):,}", *map(share, columns(results).values())
+
+    sequences, tests = ([row(*each) for each in cells.items()] for cells in (SEQUENCES, TESTS))
+    study = ["Problem", "Scenario", "Method", "Units", "Batch"]
     return (
-        f"Of {REPLICATIONS} studies (Monte Carlo error 2.2 points), those in which the 95% interval covered at every "
-        "look, looking after each batch:\n\n"
-        f"{table(['Problem', 'Method', 'Units', 'Batch', 'Sequence', 'Fixed interval'], sequences)}\n\n"
-        "Rejections at 5% by the randomisation test and by the model's interval, in the same studies. Every unit has "
-        "the same effect. The Monte Carlo error is 2.2 points with no effect, and up to 6 with one.\n\n"
-        + table(["Problem", "Scenario", "Method", "Units", "Effect", "Studies", "Draws", "Test", "Model"], tests)
+        "The first table gives the share of studies in which the 95% interval covered at every look, looking after "
+        "each batch. Shares are given with their Monte Carlo errors.\n\n"
+        f"{table([*study, 'Studies', 'Sequence', 'Fixed interval'], sequences)}\n\n"
+        "The second gives the rejections at 5% by the randomisation test and by the model's interval, in the same "
+        "studies. Every unit has the same effect. More replays, as the test makes by default, give a little more "
+        "power.\n\n" + table([*study, "Effect", "Replays", "Studies", "Test", "Model"], tests)
     )

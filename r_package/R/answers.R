@@ -53,7 +53,7 @@ as_described <- function(study, units) suppressWarnings(as_units(study, units, "
 #'
 #' @inheritParams ace_estimate
 #' @param better `"higher"` or `"lower"`, if the study does not say.
-#' @param draws How many times, at most, to run the design again.
+#' @param draws How many times to run the design again. By default, up to 199, until the answer is plain.
 #' @inheritParams ace_simulate
 #' @return A data frame.
 #' @examples

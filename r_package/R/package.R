@@ -41,7 +41,7 @@
 #' @section Estimators, metrics and estimands:
 #' A function `estimator(units)` goes wherever an estimator's name does. `units` is a list for the two arms of a
 #' contrast: the standardised covariates `x`, `treated`, the outcomes `y`, and each unit's `probability` of treatment.
-#' It returns the estimate, its standard error and, if it likes, degrees of freedom.
+#' It returns the estimate and its standard error; or, for Student's t, `c(value = , se = , df = )`.
 #'
 #' A function `metric(study)` goes in a simulation's `metrics`, and returns one number, or one for each contrast.
 #' `study` has the estimate's `value`, `se`, `lower`, `upper` and `truth`; the population's `x`, `weights`, `true_means`

@@ -8,7 +8,7 @@ callback <- function(f, name, kind = "Function", columns = NULL, before = identi
     Random = function(seed, first) with_own_seed(seed, after(f(before(first)))),
     Acquisition = function(seed, note_draw, ...) with_own_seed(seed, f(...), note_draw),
     Kernel = function(squared) unlist(f(squared)),
-    Estimator = function(units) unlist(f(units)),
+    Estimator = function(units) estimate_in_order(unlist(f(units))),
     History = function(seed) with_own_seed(seed, after(f())),
     Sampler = function(x, arm, y, seed) {
       predict <- with_own_seed(seed, f(x, arm + 1L, y))
@@ -175,4 +175,14 @@ check_same_propensity <- function(study) {
   if (any(abs(given - stored) > 1e-6, na.rm = TRUE)) {
     refuse("This is not the propensity model that the study was created with: it gives the first units other values.")
   }
+}
+
+# Three numbers must be named, since an estimate and the ends of its interval would pass for them.
+estimate_in_order <- function(found) {
+  wanted <- c("value", "se", "df")[seq_along(found)]
+  if (setequal(names(found), wanted)) {
+    return(found[wanted])
+  }
+  if (length(found) != 2) stop("return an estimate and its standard error, or c(value = , se = , df = ).")
+  found
 }

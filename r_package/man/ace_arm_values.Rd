@@ -32,7 +32,7 @@ ace_randomisation_test(
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
-\item{draws}{How many times, at most, to run the design again.}
+\item{draws}{How many times to run the design again. By default, up to 199, until the answer is plain.}
 
 \item{jobs}{The number of processes. By default, one for each core. A run with R functions in it uses one.}
 

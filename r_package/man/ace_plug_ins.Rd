@@ -34,7 +34,7 @@ so. For an outcome model in R see \code{\link[=ace_problem]{ace_problem()}}, and
 
 A function \code{estimator(units)} goes wherever an estimator's name does. \code{units} is a list for the two arms of a
 contrast: the standardised covariates \code{x}, \code{treated}, the outcomes \code{y}, and each unit's \code{probability} of treatment.
-It returns the estimate, its standard error and, if it likes, degrees of freedom.
+It returns the estimate and its standard error; or, for Student's t, \code{c(value = , se = , df = )}.
 
 A function \code{metric(study)} goes in a simulation's \code{metrics}, and returns one number, or one for each contrast.
 \code{study} has the estimate's \code{value}, \code{se}, \code{lower}, \code{upper} and \code{truth}; the population's \code{x}, \code{weights}, \code{true_means}

@@ -136,11 +136,14 @@ def test_the_command_line_and_the_report(tmp_path):
     assert all(words in page for words in ("Odds ratio", "p for interaction", "left each unit out", "Welch"))
 
 
-def test_the_randomisation_test_stops_early_only_when_nothing_is_found():
-    null = trial(40, lambda x, male: 0, method="random").randomisation_test()
+def test_the_randomisation_test_stops_early_unless_the_draws_are_given():
+    no_effect = trial(40, lambda x, male: 0, method="random")
+    null = no_effect.randomisation_test()
+    assert no_effect.randomisation_test(null.draws + 1).draws == null.draws + 1
     assert null.draws < 199 and null.p_value == 10 / null.draws and null.exact
-    found = trial(40, method="random").randomisation_test(39)
-    assert (found.draws, found.p_value) == (39, 0.025)
+    plain = trial(80, lambda x, male: 3, method="random")
+    found, asked = plain.randomisation_test(), plain.randomisation_test(9)
+    assert (found.draws, found.exact, asked.draws, asked.p_value) == (0, True, 9, 0.1) and found.p_value < 1e-5
 
 
 @pytest.mark.parametrize("scale", ["ratio", "odds-ratio"])
@@ -150,3 +153,42 @@ def test_a_sequence_that_allows_every_difference_allows_every_ratio(scale):
     study.tell(batch.assign(outcome=batch.groupby("arm").cumcount() % 2))
     difference, ratio = (study.estimate(estimator="sequence", scale=each) for each in ("difference", scale))
     assert (difference.lower, difference.upper, ratio.lower, ratio.upper) == (-1, 1, 0, np.inf)
+
+
+def two_arms(control, treatment, outcome_type="binary"):
+    study = ace.Study(ace.Design("arrivals", outcome_type=outcome_type, method="cohort"), seed=1)
+    batch = study.ask(arrivals={"id": range(2 * len(control))}).sort_values(["arm", "id"])
+    study.tell(batch.assign(outcome=[*control, *treatment]))
+    return study
+
+
+@pytest.mark.parametrize(("scale", "score_limit"), [("ratio", 0.241), ("odds-ratio", 0.185)])
+def test_an_arm_with_no_events_has_a_score_interval(scale, score_limit):
+    """The limits are Koopman's and Cornfield's, for 0 of 50 against 15 of 50."""
+    study = two_arms(np.arange(50) % 10 < 3, np.zeros(50, bool))
+    assert study.estimate(estimator="difference", scale=scale).upper == pytest.approx(score_limit, rel=0.1)
+    for estimator in ("model", "aipw", "sequence"):
+        found = study.estimate(estimator=estimator, scale=scale)
+        reverse = study.estimate("control - treatment", estimator=estimator, scale=scale)
+        assert found.lower < found.value < found.upper < 1 and found.p_value < 0.05
+        assert reverse.lower == pytest.approx(1 / found.upper, rel=1e-3)
+    p = study.estimate(estimator="aipw", scale=scale).p_value
+    assert study.estimate(level=1 - p, estimator="aipw", scale=scale).upper == pytest.approx(1, rel=1e-4)
+
+
+def test_a_mean_that_may_be_zero_gives_fiellers_interval_and_no_counts_a_refusal():
+    found = two_arms([9, 11] * 5, [-2, 3] * 5, "continuous").estimate(estimator="difference", scale="ratio")
+    assert found.lower == 0
+    assert (0.5 - 10 * found.upper) ** 2 / (6.25 / 9 + found.upper**2 / 9) == pytest.approx(
+        stats.t.ppf(0.975, found.df) ** 2, rel=1e-3
+    )
+    with pytest.raises(ace.AceError, match="Every outcome in 'treatment' is 0"):
+        two_arms([1, 3] * 5, [0] * 10, "count").estimate(estimator="aipw", scale="ratio")
+
+
+def test_an_interval_cannot_pass_for_a_standard_error_nor_a_setting_for_an_argument(study):
+    with pytest.raises(ace.AceError, match="no interval"):
+        study.estimate(estimator=lambda units: (2.0, 1.0, 3.0))
+    assert study.estimate(estimator=lambda units: {"value": 2.0, "se": 1.0, "df": 3}).upper == pytest.approx(5.18245)
+    with pytest.raises(ace.AceError, match="setting of the design"):
+        study.estimate(estimand="ato")

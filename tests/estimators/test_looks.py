@@ -156,5 +156,34 @@ def test_a_look_at_wrong_outcomes_is_replaced_once_they_are_amended():
     enrol(study, 20, 0)
     assert study.interim().look == 2 and study.verify()
     study.close()
-    with pytest.warns(ace.AceWarning, match="short of its budget"):
+    with pytest.warns(ace.AceWarning, match="ended early"):
         assert study.interim().final
+
+
+@pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
+@pytest.mark.parametrize("awaited", [0, 40])
+def test_ending_after_a_near_miss_does_not_turn_it_into_a_success(awaited):
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    lost = enrol(study, 40 + awaited, 0, lost=awaited)
+    found = study.estimate()
+    for unit in study.data().query("arm == 'treatment'").dropna().itertuples():
+        study.amend(unit.id, unit.outcome + 2.5 * found.se - found.value, "To come near the bound")
+    look, plain = study.interim(), study.estimate()
+    assert 2 < look.z < look.efficacy_bound and plain.lower > 0
+    if lost:
+        study.withdraw(lost)
+    else:
+        study.close()
+        assert study.estimate().lower < 0
+    final, found = study.interim(), study.estimate()
+    assert final.decision == "futility" and final.alpha_spent == pytest.approx(look.alpha_spent, rel=0.05)
+    assert found.lower < 0 and found.value == plain.value and found.p_value > 0.05
+    assert study.estimate(level=1 - found.p_value).lower == pytest.approx(0, abs=1e-6)
+
+
+def test_ordinary_losses_after_a_look_cost_no_error():
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    enrol(study, 40, 0.3)
+    study.interim()
+    study.withdraw(enrol(study, 40, 0.3, lost=10))
+    assert study.interim().alpha_spent == 0.025

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ace_py as ace
+from ace_py.allocation.coin import draw_arm
 from ace_py.allocation.engine import Engine
 from ace_py.data import Units
 from ace_py.estimators import randomisation
@@ -140,8 +141,34 @@ def test_stopping_early_keeps_the_p_value_exact(monkeypatch):
     engine, rng = run(BANDIT, 0, 12), np.random.default_rng(0)
     monkeypatch.setattr(randomisation, "replay", lambda design, data, *_, **__: data)
     monkeypatch.setattr(randomisation, "_statistic", lambda *_: rng.random())
-    tests = [randomisation.randomisation_test(engine.design, engine.data, 0, 39, jobs=1) for _ in range(400)]
+    monkeypatch.setattr(randomisation, "DRAWS", 39)
+    monkeypatch.setattr(randomisation._Bet, "of", lambda *_: None)
+    tests = [randomisation.randomisation_test(engine.design, engine.data, 0, jobs=1) for _ in range(400)]
     for level in (0.05, 0.25, 0.5):
         error = np.sqrt(level * (1 - level) / len(tests))
         assert np.mean([test.p_value <= level for test in tests]) == pytest.approx(level, abs=3 * error)
     assert np.median([test.draws for test in tests]) < 25
+
+
+def test_the_bet_on_the_coins_is_fair_and_is_not_made_in_blocks():
+    """Over every path of coins whose chances follow the earlier arms, the winnings have a mean of at most 1."""
+    design, y = ace.Design(**BANDIT), np.array([3.0, -1, 0.5, 2])
+    bet = randomisation._Bet(np.arange(4), y, np.array([[-0.1, 0.1], [0.3, -0.3]]))
+    chances, paths = np.array([[0.5, 0.5], [0.2, 0.8], [0.8, 0.2]]), {}
+    for seed in range(1000):
+        arms = []
+        for step in range(4):
+            arms.append(draw_arm(seed, step, chances[sum(arms) % 3]))
+        paths.setdefault(tuple(arms), seed)
+    assert len(paths) == 16
+    tails = []
+    for arms, seed in paths.items():
+        data = design.new_data(0)
+        for row in data.append(Units(np.empty((4, 0)))).tolist():
+            data.enrol(row, arms[row], chances[sum(arms[:row]) % 3])
+        tails.append((bet.p_value(data, seed), np.prod([data.probabilities[row][arms[row]] for row in range(4)])))
+    p, chance = np.array(tails).T
+    assert p.min() < 0.5 and (chance / p)[p < 1].sum() <= 1
+    engine = run({"scenario": "arrivals", "method": "blocks"}, 0, 60, effect=9.0)
+    bet = randomisation._Bet.of(engine.design, engine.data, engine.data, None)
+    assert bet.p_value(engine.data, engine.seed) == 1

@@ -59,7 +59,7 @@ class Kernel(Function):
 class Estimator(Function):
     def __call__(self, *arguments: Any) -> Any:
         (units,) = arguments
-        return super().__call__(units._asdict())
+        return dict(zip(["value", "se", "df"], np.ravel(super().__call__(units._asdict())), strict=False))
 
 
 class Metric(Function):
