@@ -287,7 +287,7 @@ class Settings:
         """The method, whether it was named or plugged in."""
         assert self.method is not None
         if self.method == "ace" and (self.ratio or self.strata) and not _is_trial(self):
-            return AceInRatio(ace)
+            return AceInRatio(ace, counts_pending=self.chooses)
         return self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
 
     @cached_property

@@ -33,6 +33,8 @@ class AceInRatio(Scoring):
     """
 
     takes: frozenset[str] = frozenset({"floor", "warmup", "cost", "ratio", "strata"})
+    counts_pending: bool = True
+    """Only the choice of a unit needs them, since the arm follows from the prior."""
 
     def propose(self, request: Request) -> Sequence[Proposal]:
         if request.rows is not None:

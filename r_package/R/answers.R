@@ -137,11 +137,7 @@ ace_scores <- function(study) study_method(study, "scores")
 
 #' @rdname ace_status
 #' @export
-ace_log <- function(study) {
-  log <- study_method(study, "log")
-  log$time <- as.POSIXct(log$time, "UTC", "%Y-%m-%dT%H:%M:%S")
-  log
-}
+ace_log <- function(study) with_times(study_method(study, "log"), "time")
 
 #' @rdname ace_status
 #' @export

@@ -116,6 +116,23 @@ as_names <- function(columns, name) {
   several(formula_names(columns[[2]], name))
 }
 
+# A factor gives the levels that it uses, so the reference is that of lm(). If its values are single and in another
+# order, values for each arm that go `by_position` could be meant in either.
+as_arms <- function(arms, by_position = FALSE) {
+  if (!is.factor(arms) || anyNA(arms)) {
+    return(arms)
+  }
+  if (by_position && !anyDuplicated(arms) && is.unsorted(as.integer(arms))) {
+    refuse(
+      "`arms` is a factor whose values (", toString(arms), ") and levels are in different orders, so what is given ",
+      "for each arm could follow either. Give `arms` as text, the reference first."
+    )
+  }
+  levels(droplevels(arms))
+}
+
+is_positional <- function(values) length(values) > 1 && is.null(names(values))
+
 formula_names <- function(term, name) {
   if (is.name(term) && !identical(term, quote(.))) {
     return(as.character(term))

@@ -41,7 +41,8 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
   if (!is.null(study$propensity)) settings$propensity <- fitted_propensity
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   study$settings <- as_settings(settings, pool)
-  arms <- if (is.null(settings[["arms"]])) c("control", "treatment") else settings[["arms"]]
+  arms <- as_arms(settings[["arms"]], is_positional(effect) || is_positional(dropout))
+  if (is.null(arms)) arms <- c("control", "treatment")
   effect <- in_order(effect, arms[-1], "effect")
   timed <- identical(settings[["outcome_type"]], "time-to-event")
   events <- list(if (timed) c(settings[["event"]], "event")[1] else "")
@@ -49,10 +50,8 @@ ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NUL
   arguments <- list(
     pool = as_units(study, as_frame(pool, "pool"), "pool"), pilot = as_outcomes(pilot, "pilot", events),
     history = as_outcomes(history, "history", events), effect = effect, icc = icc, estimator = estimator,
-    censoring = in_order(censoring, arms, "censoring"), dropout = in_order(dropout, arms, "dropout"),
-    batch = batch, delay = delay, drift = drift,
-    noise = noise, rate = unname(rate), explained = explained, scenario = scenario, n = several(n),
-    simulate_to = simulate_to,
+    censoring = censoring, dropout = in_order(dropout, arms, "dropout"), batch = batch, delay = delay, drift = drift,
+    noise = noise, rate = rate, explained = explained, scenario = scenario, n = several(n), simulate_to = simulate_to,
     power = power, width = width, level = level, replications = replications,
     categorical = as_names(categorical, "categorical"), real = several(real), seed = run_seed(seed, resume)
   )

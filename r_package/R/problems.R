@@ -44,6 +44,7 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
   if (!is.function(covariates) || !is.function(means) || !(is.null(propensity) || is.function(propensity))) {
     refuse("`covariates`, `means` and `propensity` must be functions. For a data frame, use ace_table_problem().")
   }
+  arms <- as_arms(arms, by_position = TRUE)
   order <- if (is.null(arms)) c("control", "treatment") else arms
   if (!is.function(noise)) noise <- in_order(noise, order, "noise")
   # A first draw shows the covariates' names and categories. A function that fails here fails again in its turn.

@@ -82,6 +82,7 @@ ace_data <- function(study) with_times(study_method(study, "data"))
 ace_pending <- function(study) with_times(study_method(study, "pending"))
 
 with_times <- function(table, name = if ("ace_enrolled" %in% names(table)) "ace_enrolled" else "enrolled") {
-  table[[name]] <- as.POSIXct(table[[name]], "UTC", "%Y-%m-%dT%H:%M:%S")
+  times <- unique(table[[name]]) # A batch shares its time, and parsing is slow.
+  table[[name]] <- as.POSIXct(times, "UTC", "%Y-%m-%dT%H:%M:%S")[match(table[[name]], times)]
   table
 }

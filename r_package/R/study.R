@@ -105,8 +105,9 @@ ace_load <- function(text, method = NULL, propensity = NULL, model = NULL, estim
 
 as_settings <- function(settings, data = NULL) {
   if (sum(nzchar(names(settings))) < length(settings)) refuse("Each setting of the design needs its name.")
-  columns <- Filter(is.character, settings[c("id", "weights", "cost", "propensity", "outcome", "cluster")])
-  taken <- c(unlist(columns), names(settings[["secondary"]]), "arm", "outcome")
+  settings$arms <- as_arms(settings[["arms"]], is_positional(settings[["ratio"]]))
+  jobs <- c("id", "weights", "cost", "propensity", "outcome", "event", "exposure", "cluster")
+  taken <- c(unlist(Filter(is.character, settings[jobs])), names(settings[["secondary"]]), "arm", "outcome")
   settings["covariates"] <- list(expand_dot(settings[["covariates"]], data, taken))
   for (name in setdiff(intersect(names(settings), names(setting_shapes)), "contrasts")) {
     settings[name] <- list(as_setting(settings[[name]], name))

@@ -239,3 +239,20 @@ test_that("a Stata file's labels become a factor", {
   reticulate::r_to_py(frame)$to_stata(path, write_index = FALSE)
   expect_identical(ace_read_table(path), frame)
 })
+
+test_that("a factor of arms gives the levels that it uses, in their order", {
+  arms <- factor(c("drug", "placebo"), c("placebo", "unused", "drug"))
+  expect_identical(ace_study("arrivals", arms = arms)$settings$arms, c("placebo", "drug"))
+  expect_identical(ace_study("arrivals", arms = rep(arms, 3), ratio = 1:2)$settings$arms, c("placebo", "drug"))
+  expect_equal(ace_study("arrivals", arms = arms, ratio = c(drug = 2, placebo = 1))$settings$ratio, 1:2)
+  expect_refusal(ace_study("arrivals", arms = arms, ratio = 1:2), "could follow either")
+  expect_refusal(ace_problem(runif, cbind, arms = arms), "could follow either")
+})
+
+test_that("a plan matches the shares of a table() to the levels by name", {
+  plan <- ace_plan(people(),
+    effect = 0.1, rate = prop.table(table(c("none", "none", "none", "mild"))), outcome_type = "ordinal",
+    levels = c("none", "mild", "severe"), method = "random", n = c(20, 21), replications = 2, jobs = 1
+  )
+  expect_match(ace_details(plan)$supposition, "shares of 0.75, 0.25, 0,")
+})

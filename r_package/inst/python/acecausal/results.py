@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,13 @@ def _column(values: Any) -> dict[str, Any]:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fb":
         type_ = "double" if values.dtype.kind == "f" else "logical"
         return {"type": type_, "values": values, "missing": np.isnan(values)}
-    cells = [to_r(cell) for cell in values]
+    cells = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    kinds = set(map(type, cells)) - {NoneType}
+    small = kinds == {int} and max(map(abs, filter(None, cells)), default=0) < _R_INTEGERS
+    if not (small or kinds <= {str, bool, float}):  # Cell by cell is slow.
+        cells = list(map(to_r, cells))
+        kinds = set(map(type, cells)) - {NoneType}
     missing = np.array([cell is None or cell != cell for cell in cells], dtype=bool)
-    kinds = {type(cell) for cell in cells if cell is not None}
     if cells and kinds <= {bool, int, float}:
         type_ = "logical" if kinds <= {bool} else "integer" if kinds == {int} else "double"
         return {"type": type_, "values": np.array([cell or 0 for cell in cells], dtype=float), "missing": missing}
