@@ -10,7 +10,6 @@ import numpy as np
 
 from ace_py.allocation.base import Allocator, Proposal, Request
 from ace_py.allocation.coin import TIE, generator, uniform
-from ace_py.allocation.ratio import similarity
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import Scaling
@@ -126,12 +125,12 @@ class Cohort(Allocator):
             rows = free[part::parts][:_CANDIDATES]
             process, x = request.posteriors.process(rows)
             prior, points = process.prior, process.prior.embed(x)
-            wanted = similarity(prior, points, prior.embed(target.x)) @ target.weights
-            gap = np.einsum("jaa,jn->n", prior.couplings, prior.diagonals(points)) / (2 * len(prior.mean)) - wanted
+            wanted = prior.similarity(points, prior.embed(target.x)) @ target.weights
+            gap = prior.between_arms(points).trace() / (2 * len(prior.mean)) - wanted
             tie = TIE * np.abs(wanted).max()
             for _ in range(part, request.count, parts):
                 best = int((gap <= gap.min() + tie).argmax())
                 chosen.append(rows[best])
-                gap += similarity(prior, points[best : best + 1], points)[0] - wanted
+                gap += prior.similarity(points[best : best + 1], points)[0] - wanted
                 gap[best] = np.inf
         return np.sort(chosen)

@@ -9,18 +9,11 @@ from ace_py.allocation.acquisitions import Scoring, Shortlist
 from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio
 from ace_py.allocation.coin import TIE, near_best
 from ace_py.maths.linalg import Floats, one_thread
-from ace_py.maths.prior import Prior
 
 _CENTRES = 32
 """Units whose mean stands for everyone's."""
 _COUNT_WEIGHT = 0.25
 """What a unit too many in a stratum's arm costs, against one unit's covariates."""
-
-
-def similarity(prior: Prior, points: Floats, others: Floats) -> Floats:
-    """The prior covariance of expected outcomes under one arm, averaged over the arms: (points, others)."""
-    weights = np.einsum("jaa->j", prior.couplings) / len(prior.mean)
-    return np.asarray(np.tensordot(weights, prior.kernels(points, others, slice(None)), 1))
 
 
 @dataclass(frozen=True)
@@ -54,8 +47,8 @@ class AceInRatio(Scoring):
             process, x = request.posteriors.process(rows)
             points = process.prior.embed(x)
             centres = np.arange(0, len(rows), -(-len(rows) // _CENTRES))
-            found = similarity(process.prior, points, points[np.append(centres, -1)])
-            own = np.einsum("jaa,jn->n", process.prior.couplings, process.prior.diagonals(points)) / data.arms
+            found = process.prior.similarity(points, points[np.append(centres, -1)])
+            own = process.prior.between_arms(points).trace() / data.arms
         level = found[:, :-1].mean(axis=1)
         centred = found[:, -1] - level - level[-1] + level[centres].mean()
         # Units that are all alike have no spread, and then only the counts decide.

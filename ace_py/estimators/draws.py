@@ -18,7 +18,7 @@ from ace_py.estimators.base import t_quantile
 from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.model import fitted_model
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.linalg import Floats, Ints, one_thread, slices
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import representatives
 
@@ -61,7 +61,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         shares, processes = zip(*model.inference.mixture, strict=True)
         counts, order = rng.multinomial(total, shares), rng.permutation(total)
         step = max(_AT_ONCE // (arms * max(total, len(data.completed))), 1)
-        blocks = [slice(start, start + step) for start in range(0, len(points), step)]
+        blocks = list(slices(len(points), step))
         streams = [
             latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
         ]

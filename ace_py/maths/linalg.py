@@ -23,7 +23,11 @@ BLOCK = 16_000
 
 def blocks(length: int, width: int) -> Iterator[slice]:
     """Slices of `length` rows, each with about `BLOCK` elements when a row has `width`."""
-    rows = max(BLOCK // max(width, 1), 8)
+    return slices(length, max(BLOCK // max(width, 1), 8))
+
+
+def slices(length: int, rows: int) -> Iterator[slice]:
+    """Slices of `length` rows, so many `rows` at a time."""
     return (slice(start, min(start + rows, length)) for start in range(0, length, rows))
 
 

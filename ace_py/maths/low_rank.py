@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import block_diag, lapack
 
 from ace_py.maths.inference import Estimate, Inference
-from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor
+from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor, slices
 from ace_py.maths.prior import Prior, Sample
 from ace_py.maths.process import Functional, Process
 
@@ -53,7 +53,7 @@ class Projection:
     def left_out(self, x: Floats) -> Floats:
         """The prior covariance between the arms that the features miss: (K, K, n)."""
         missed = self.prior.diagonals(self.prior.embed(x)).copy()
-        for rows in _chunks(len(x)):
+        for rows in slices(len(x), _AT_ONCE):
             squares = self.features(x[rows]) ** 2
             missed[:, rows] -= [squares[:, part].sum(axis=1) for part in self._parts]
         return np.asarray(np.tensordot(self.prior.couplings, np.maximum(missed, 0), (0, 0)))
@@ -63,8 +63,7 @@ def _basis(prior: Prior, x: Floats) -> Floats:
     """Half are typical units. The rest are those that the others explain worst, such as a rare category's."""
     rows = np.union1d(np.linspace(0, len(x) - 1, CANDIDATES).astype(int), [*x.argmax(axis=0), *x.argmin(axis=0), 0])
     points = prior.embed(x[rows])
-    kernel = np.tensordot(np.einsum("jaa->j", prior.couplings), prior.kernels(points, points, slice(None)), 1)
-    _, pivots, rank, _ = lapack.dpstrf(kernel)
+    _, pivots, rank, _ = lapack.dpstrf(prior.similarity(points, points))
     unusual = pivots[: min(rank, BASIS // 2 + x.shape[1])] - 1
     return points.take(np.union1d(unusual, np.linspace(0, len(rows) - 1, BASIS // 2).astype(int)), axis=0)
 
@@ -74,10 +73,6 @@ def _spectrum(matrix: Floats) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(matrix)
     real = values > 1e-11 * values[-1]
     return values[real], vectors[:, real]
-
-
-def _chunks(length: int) -> list[slice]:
-    return [slice(start, start + _AT_ONCE) for start in range(0, length, _AT_ONCE)]
 
 
 class LowRankPrior(Prior):
@@ -107,7 +102,7 @@ class LowRankPrior(Prior):
 
     def diagonals(self, x: Floats) -> Floats:
         found = np.empty((len(self.couplings), len(x)))
-        for rows in _chunks(len(x)):
+        for rows in slices(len(x), _AT_ONCE):
             rooted = x[rows, : self._projection.size] @ self._roots
             found[:, rows] = np.einsum("anp,bnp->abn", rooted, rooted).reshape(len(found), -1)
         return found
@@ -139,14 +134,14 @@ class LowRankFit:
                 linear = likelihood.linearise(latent, np.zeros(len(latent)))
                 self.y, self.noise = latent + (sample.y - linear.mean) / linear.gain, linear.noise
             weights, self._roots = self._solve(self.y - base[sample.arm, self._each])
-            self.means = base + np.hstack([weights @ self._design(rows).T for rows in _chunks(len(sample.y))])
+            self.means = base + np.hstack([weights @ self._design(rows).T for rows in slices(len(sample.y), _AT_ONCE)])
         nobody = Sample(sample.x[:0], sample.arm[:0], sample.y[:0], sample.arms, likelihood)
         self.process = Process(LowRankPrior(projection, weights, self._roots, noise), nobody)
 
     def leverages(self) -> Floats:
         """How far each outcome moves each arm's mean at its own unit, for each unit of its residual: (K, n)."""
         found = np.empty_like(self.means)
-        for rows in _chunks(len(self.y)):
+        for rows in slices(len(self.y), _AT_ONCE):
             rooted, arm = self._design(rows) @ self._roots, self._arm[rows]
             found[:, rows] = np.einsum("anp,np->an", rooted, rooted[arm, np.arange(len(arm))])
         return np.asarray(found / self.noise)
@@ -156,7 +151,7 @@ class LowRankFit:
         size = self.projection.size
         by_arm = ((functional.weights @ functional.points[:, :size])[:, None] @ self._roots[:, :size])[:, 0]
         moves = self._roots @ (functional.target.contrasts @ by_arm).T
-        found = np.concatenate([self._design(rows) @ moves for rows in _chunks(len(self.y))], axis=1)
+        found = np.concatenate([self._design(rows) @ moves for rows in slices(len(self.y), _AT_ONCE)], axis=1)
         return np.asarray(found[self._arm, self._each] / self.noise[:, None])
 
     def _design(self, rows: Ints | slice) -> Floats:
@@ -169,7 +164,7 @@ class LowRankFit:
         for arm, loadings in enumerate(self._loadings):
             gram, moment = np.zeros((len(loadings), len(loadings))), np.zeros(len(loadings))
             own = np.flatnonzero(self._arm == arm)
-            for rows in (own[chunk] for chunk in _chunks(len(own))):
+            for rows in (own[chunk] for chunk in slices(len(own), _AT_ONCE)):
                 spread = np.sqrt(self.noise[rows])
                 design = self._design(rows) / spread[:, None]
                 gram += design.T @ design
@@ -191,7 +186,7 @@ class LowRankInference(Inference):
     def unit_effects(self, x: Floats, contrasts: Floats) -> Estimate:
         """What the features miss of a unit's effect is as uncertain as it was before any outcome."""
         values, variances, process = [], [], self.process
-        for rows in _chunks(max(len(x), 1)):
+        for rows in slices(max(len(x), 1), _AT_ONCE):
             points = process.prior.embed(x[rows])
             mean, covariance = process.latent(points)
             covariance += self._regression.projection.left_out(x[rows])

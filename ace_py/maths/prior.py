@@ -61,6 +61,11 @@ class Prior(ABC):
         """The covariance of each (x, arm) with y under every arm: (n, K, m)."""
         return self.couplings[:, arm].transpose(1, 2, 0) @ self.kernels(x, y, slice(None)).transpose(1, 0, 2)
 
+    def similarity(self, x: Floats, y: Floats) -> Floats:
+        """The covariance of expected outcomes under one arm, averaged over the arms: (n, m)."""
+        weights = np.einsum("jaa->j", self.couplings) / len(self.mean)
+        return np.asarray(np.tensordot(weights, self.kernels(x, y, slice(None)), 1))
+
     def between_arms(self, x: Floats) -> Floats:
         """The covariance of the arms at each row: (K, K, n)."""
         covariance: Floats = self.couplings.transpose(1, 2, 0) @ self.diagonals(x)

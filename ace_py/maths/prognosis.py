@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, one_thread
+from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, one_thread, slices
 from ace_py.maths.scaling import fences
 
 ROUNDS, NEW_COLUMNS, NEW_PAIRS, PAIRED = 3, 10, 6, 8
@@ -46,7 +46,8 @@ class Score:
 
     def __call__(self, x: Floats) -> Floats:
         """(units,), from covariates (units, columns) in their own units."""
-        return np.concatenate([np.empty(0), *(self.features(x[rows]) @ self.coefficient for rows in _parts(len(x)))])
+        parts = (self.features(x[rows]) @ self.coefficient for rows in slices(len(x), _AT_ONCE))
+        return np.concatenate([np.empty(0), *parts])
 
     def features(self, x: Floats) -> Floats:
         ramps = np.ones((len(self.column) + 1, len(x)))
@@ -118,10 +119,6 @@ def _ramps(values: Floats, low: Floats, high: Floats) -> Floats:
 def within(values: Floats, group: Ints) -> Floats:
     """Less each group's mean."""
     return np.asarray(values - (np.bincount(group, values) / np.bincount(group).clip(1))[group])
-
-
-def _parts(length: int) -> list[slice]:
-    return [slice(start, start + _AT_ONCE) for start in range(0, length, _AT_ONCE)]
 
 
 class _Learner:
@@ -225,7 +222,7 @@ class _Learner:
         score = Score(column.astype(np.intp), low, high, mean, first, second, np.zeros(len(term)), np.zeros(len(term)))
         counts = np.bincount(self._group)
         gram, moment, sums = np.zeros((len(term), len(term))), np.zeros(len(term)), np.zeros((len(counts), len(term)))
-        for rows in _parts(len(self._y)):
+        for rows in slices(len(self._y), _AT_ONCE):
             features = score.features(self._x[rows])
             gram += features.T @ features
             moment += self._y[rows] @ features
