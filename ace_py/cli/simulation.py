@@ -25,6 +25,7 @@ from ace_py.cli.options import (
 )
 from ace_py.errors import AceError
 from ace_py.outcomes import OUTCOMES
+from ace_py.progress import working
 from ace_py.scenarios import scenario_named
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
 from ace_py.simulation.problems import AnyProblem
@@ -277,7 +278,8 @@ def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
         for name in ("pool", "pilot", "history") & options.keys()
     }
     options |= {name: plug_in(options[name]) for name in ("method", "model", "estimator") & options.keys()}
-    result = ace_py.plan(progress=True, **options)
+    with working("Planning"):
+        result = ace_py.plan(progress=True, **options)
     say_covariates(result.covariates)
     tell, records = say if as_json else click.echo, result.records()
     tell(f"{result.supposition} The seed is {result.seed}.")

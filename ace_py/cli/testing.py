@@ -24,6 +24,7 @@ from ace_py.cli.simulation import (
     problem_options,
     take_problems,
 )
+from ace_py.progress import working
 from ace_py.simulation.metrics import named_metrics
 from ace_py.simulation.setup import refuse_unused, set_up
 from ace_py.testing.baseline import SUITES, Case, is_built_in
@@ -126,7 +127,8 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
 @json_option
 def check(as_json: bool, **options: Any) -> None:
     """Run a plug-in through the invariants that ours obey. Exits with status 1 if it breaks one."""
-    result = check_plug_in(**options)
+    with working("Checking"):
+        result = check_plug_in(**options)
     print_table(result.records(), as_json)
     if not result.passed:
         raise SystemExit(1)

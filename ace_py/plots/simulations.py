@@ -12,6 +12,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.best_arm import arm_beliefs
 from ace_py.plots import bandits
 from ace_py.plots.style import BLUE, GREY, INK, ORANGE, SIZE, colours, legend, name_rows, percent, plain, prepared
+from ace_py.progress import working
 from ace_py.simulation.loop import example_study
 from ace_py.simulation.metrics import SHARES
 from ace_py.simulation.problems import AnyProblem
@@ -19,7 +20,6 @@ from ace_py.simulation.results import Simulation
 
 if TYPE_CHECKING:
     from ace_py.simulation.plan import Plan
-if TYPE_CHECKING:
     from ace_py.testing.regress import Regression
 
 
@@ -57,6 +57,7 @@ def error_figure(simulation: Simulation, lines: Mapping[tuple[str, str], str]) -
     return figure
 
 
+@working("Drawing")
 def bandit_figure(simulation: Simulation, problem: AnyProblem) -> Figure:
     """Regret and the best arm for all methods; then, for each, its shares and one example study's beliefs."""
     rows = len(simulation.runs)

@@ -178,7 +178,8 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
     rows, earlier = state.roster.rows, state.data.secondary.get(endpoint.name, {})
     finished = np.flatnonzero(~np.isnan(read_column(state, table, state.design.primary, 0))).tolist()
     empty = [at for at in finished if ids[at] not in seen and rows.get(ids[at]) not in earlier]
-    told = {**earlier, **{rows.get(id, id): result for id, result in seen.items()}}
+    told: dict[int | str, Result] = dict(earlier.items())
+    told |= {rows.get(id, id): result for id, result in seen.items()}
     if empty and lacks_zeros(np.array([result[0] for result in told.values()]), len(empty)):
         raise table.error(
             empty[0],

@@ -103,7 +103,8 @@ class Study:
         self.run(commands.begin, *(None if given is None else self._table(given, name, real) for name, given in tables))
         if path is not None:
             assert self._state is not None
-            self._journal = self._state.journal = FileJournal.create(path, journal.entries)
+            with working("Writing the study"):
+                self._journal = self._state.journal = FileJournal.create(path, journal.entries)
 
     @classmethod
     def open(
@@ -147,7 +148,8 @@ class Study:
         if not isinstance(text, str):
             raise AceError(f"Study.load takes the text that Study.dump gave, not a {type(text).__name__}.")
         journal = Journal()
-        journal.receive(load_entries(text), "The text")
+        with working("Reading the journal"):
+            journal.receive(load_entries(text), "The text")
         return cls._restore(
             journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type, estimand=estimand
         )
@@ -509,6 +511,7 @@ def _frame_about(table: Table | None, columns: Mapping[str, Any]) -> "DataFrame"
     return frame
 
 
+@working("Making the table")
 def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: list[str] | None = None) -> "DataFrame":
     import pandas as pd
 

@@ -97,6 +97,13 @@ BOUND = Notation(
     rf"([<>]=?|[≤≥]) ?{_AMOUNT}",
     "is not a number, but a limit. Put a number in its place, such as the limit itself, or put every value in a band.",
 )
+DEBIT = Notation(
+    rf"\({_AMOUNT}\)|{_AMOUNT}-", "is not a number. If it is a negative one, write it with a minus sign in front."
+)
+ERROR = Notation(
+    r"#(div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|#+)",
+    "is not a number, but a spreadsheet's error. Mend its formula, or leave the cell empty.",
+)
 QUANTITY = Notation(
     r"\d[\d.,]* ?[a-z°µμ][a-z/²2]*", "looks like a number with a unit of measure. Give the number alone."
 )
@@ -106,7 +113,7 @@ def notation_of(cell: Any) -> Notation | None:
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64):
         return TIME
     key = as_key(cell)
-    notations = (TIME, PERCENTAGE, MONEY, PAIR, BOUND, QUANTITY)
+    notations = (TIME, PERCENTAGE, MONEY, PAIR, BOUND, DEBIT, ERROR, QUANTITY)
     return next((notation for notation in notations if re.fullmatch(notation.pattern, key)), None)
 
 

@@ -29,19 +29,25 @@ def write_history(path, units):
     FileJournal.create(path, journal.entries)
 
 
-def _calls(path, units):
-    write_history(path, units)
-    first = least_seconds(lambda: ace.Study.open(path).ask(), 1)
+def _ask_and_tell(path):
     asked = []
-    ask = least_seconds(lambda: asked.extend(ace.Study.open(path).ask().id), 20)
-    tell = least_seconds(lambda: ace.Study.open(path).tell({"id": [asked.pop()], "outcome": [0.5]}), 20)
-    megabytes = path.stat().st_size / 1e6
-    return [f"{units:,}", f"{1000 * ask:.1f} ms", f"{1000 * tell:.1f} ms", f"{first:.2g} s", f"{megabytes:.1f} MB"]
+    ask = least_seconds(lambda: asked.extend(ace.Study.open(path).ask().id), 1)
+    return ask, least_seconds(lambda: ace.Study.open(path).tell({"id": asked, "outcome": [0.5]}), 1)
 
 
 def section():
     with tempfile.TemporaryDirectory() as folder:
-        rows = [_calls(Path(folder, f"{units}.ace"), units) for units in SIZES]
+        paths = [Path(folder, f"{units}.ace") for units in SIZES]
+        for path, units in zip(paths, SIZES, strict=True):
+            write_history(path, units)
+        # The sizes take turns, so that a change in the machine's load falls on them alike.
+        first, *later = np.array([list(map(_ask_and_tell, paths)) for _ in range(21)])
+        rows = [
+            [f"{units:,}", *(f"{1000 * each:.1f} ms" for each in best), f"{whole:.2g} s", f"{size / 1e6:.1f} MB"]
+            for units, best, whole, size in zip(
+                SIZES, np.min(later, axis=0), first[:, 0], [path.stat().st_size for path in paths], strict=True
+            )
+        ]
     return (
         "The study has no covariates, gives its arms equal chances, and knows one outcome in five. Each call opens the "
         "file and asks for one unit, or tells one outcome. Times are CPU time, the best of 20, without Python's start. "

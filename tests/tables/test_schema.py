@@ -184,3 +184,9 @@ def test_a_code_far_from_its_column_is_refused_until_it_is_declared(others, code
 )
 def test_ordinary_and_wild_values_are_not_taken_for_codes(values):
     assert encode_units({"x": values}, POOL).x[:, 0].tolist() == values
+
+
+@pytest.mark.parametrize(("cell", "remedy"), [("(1.5)", "minus sign"), ("1.5-", "minus sign"), ("#DIV/0!", "formula")])
+def test_a_spreadsheets_own_notation_gets_a_remedy_that_fits(cell, remedy):
+    with pytest.raises(ace.AceError, match=f"row 2.*{remedy}"):
+        ace.Study(ace.Design("pool"), pool={"id": [1, 2, 3], "change": ["2.5", cell, "0.5"]})
