@@ -29,7 +29,7 @@ class Scenario:
     """Those that are given unasked, the default first. Any other would be biased, or cannot be had."""
     seeks_outcomes: bool = False
     """Whether it aims at good outcomes rather than at a precise effect. It then needs `better`."""
-    refit_growth: float = 0.25
+    refit_growth: float = 0.5
     floor_decay: float = 0.0
     warmup_per_arm: int | None = None
     """In place of the model's own."""
@@ -80,6 +80,7 @@ SCENARIOS = {
             BANDITS | _RANDOM,
             ("aipw", "model", "sequence"),
             seeks_outcomes=True,
+            refit_growth=0.25,
             floor_decay=0.4,
             warmup_per_arm=2,
             refuses=_no_costs("bandit")

@@ -79,7 +79,9 @@ hyperprior <- function(model) {
   y <- (model$sample$y - model$centre) / model$scale
   h <- if (is.null(model$sample$sites)) 2 / max(mean(y^4) - 1, 2) else 1
   sizes <- c(4, 2, 1, model$arms, model$arms, ncol(model$sample$x))
-  centre <- c(log(model$medians), numeric(sum(sizes) - 7))
+  medians <- model$medians
+  if (is.null(medians)) medians <- c(c(1.2, 1.1) / sqrt(max(ncol(model$sample$x), 2)), 0.3, 0.12, 1.3, 1.1, 0.6)
+  centre <- c(log(medians), numeric(sum(sizes) - 7))
   free <- any(hyperparameters_of(model$point, model$arms)$nu != 0)
   room <- rep(c(1, 0.7, 0.6, 0.3 * h * free, 0.45, 0.4), sizes)
   list(

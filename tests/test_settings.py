@@ -19,7 +19,7 @@ from ace_py.settings import SETTINGS
 PROBES = {
     "covariates": ["z"],
     "estimand": "atte",
-    "model": ace.JointGP(medians=tuple(3 * median for median in ace.JointGP().medians)),
+    "model": ace.JointGP(medians=(1.2, 0.75, 1.05, 0.45, 3.9, 3.3, 1.95)),
     "arms": ["old", "new"],
     "outcome_type": "binary",
     "better": "lower",

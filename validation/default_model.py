@@ -12,7 +12,6 @@ from ace_py.data import Data, Units
 from ace_py.design import Design
 from ace_py.estimators.base import Contrasts
 from ace_py.estimators.model import fitted_model
-from ace_py.maths.joint import MEDIANS
 from ace_py.maths.linalg import Floats
 from ace_py.study.crosscheck import Question, case_of, model_part, objective_of, scores_part
 from ace_py.study.reference import write_case
@@ -103,7 +102,7 @@ def check_fit(seed: int) -> Iterator[Check]:
     case, where = {"model": _model_part(design, data)["model"]}, f"seed {seed}"
     yield Check(CLIMB, in_r("climb", case).item(), CLIMB_TOLERANCE, where=where)
     theirs, point = in_r("fit_steps", case), np.array(case["model"]["point"])
-    objective, search = objective_of(fitted_model(design, data).inference, MEDIANS)
+    objective, search = objective_of(fitted_model(design, data).inference)
     pinned = 1 - np.linalg.inv(objective(point)[1]()[1]).diagonal() * objective.layout.penalty(point)[2]
     yield compare("effective hyperparameters", pinned, theirs["pinned"], theirs["condition"].item(), where)
     objective.improve(point, search, 1, np.inf)

@@ -75,6 +75,9 @@ class Posteriors(Protocol):
     def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
         """At sorted candidate rows, with their propensities if there are any. Without `fitted`, nothing is fitted."""
 
+    def freshen(self) -> None:
+        """Refits sooner than is due, for a choice that binds many decisions."""
+
     def process(self, rows: Ints) -> tuple[Process, Floats]:
         """The fitted process, and these units' covariates as it sees them."""
 

@@ -69,6 +69,10 @@ class PosteriorCache:
             kept.propensity = kept.weighting.propensity(units) if has_propensity else None
         return kept.posterior, kept.propensity
 
+    def freshen(self) -> None:
+        """Refits after a quarter of the usual wait."""
+        self._current(fitted=True, patience=0.25)
+
     def process(self, rows: Ints) -> tuple[Process, Floats]:
         """The fitted process, and these units' covariates as it sees them."""
         kept = self._current(fitted=True)
@@ -81,13 +85,13 @@ class PosteriorCache:
             mean, covariance = kept.process.predict(kept.scaling(self._data.x[[row]]))
         return mean[:, 0], covariance[:, :, 0]
 
-    def _current(self, fitted: bool) -> _Conditioned:
+    def _current(self, fitted: bool, patience: float = 1.0) -> _Conditioned:
         """Conditioned on every outcome, and on every pending unit as if its outcome were what is expected."""
         data, kept = self._data, self._kept
         if kept is not None and (kept.revision < data.rewritten or (kept.size < data.size and self.fit is None)):
             self._kept = None
         if fitted:
-            self._refit_if_due()
+            self._refit_if_due(patience)
         kept, self._kept = self._kept, None  # An error on the way then leaves nothing half updated.
         completed = [] if kept is None else data.rows_since(kept.revision, "record")
         has_news = (
@@ -117,7 +121,7 @@ class PosteriorCache:
         kept.revision, kept.size, self._kept = data.revision, data.size, kept
         return kept
 
-    def _refit_if_due(self) -> None:
+    def _refit_if_due(self, patience: float) -> None:
         design, data, fit, rows = self._design, self._data, self.fit, self._completed()
         if fit is not None and self._kept is None and fit["digest"] != self._digest(rows[: fit["count"]]):
             fit = self.fit = None
@@ -126,7 +130,7 @@ class PosteriorCache:
             return
         if fit is not None and not (data.added and data.source[rows[fit["count"] :]].any()):
             assert design.refit_growth is not None
-            wait = design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
+            wait = patience * design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
             if len(rows) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
                 return
         scaling = Scaling.of(data.x[: data.size], self._model.standardises)

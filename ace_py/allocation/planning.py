@@ -19,7 +19,7 @@ from ace_py.maths.separate import SeparateGP
 LEAST_PLANNED, LEAST_UNDER_A_COIN, MOST_PLANNED = 3, 16, 200
 MOST_CELLS = 4_000_000
 """Planned units times candidates times arms. An exchange keeps two arrays of this size."""
-UNDER_A_COIN = 0.6
+UNDER_A_COIN = 0.5
 """The share of the budget that is planned where a coin can upset the plan."""
 SPARE = 1.25
 """Times the chance that the coin upsets an arm, this is the share at the end of a plan that is not followed."""
@@ -76,6 +76,7 @@ def _exchanged(request: Request, rows: Ints, size: int, start: list[Choice]) -> 
     # Identical units tie, and the order of the pool must not choose among them.
     preference = data.free[rows] * (1 + 1e-6 * request.rng().random((data.arms, len(rows))))
     with one_thread(len(data.enrolled)):
+        request.posteriors.freshen()
         exchange = Exchange(request.posteriors.at(rows, True)[0], preference, size, start)
         for _ in range(SWEEPS):
             exchange.sweep()

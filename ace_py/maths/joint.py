@@ -24,8 +24,7 @@ from ace_py.maths.terms import NO_TERMS, Terms, TermSearch
 SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
 """Places in the vector of hyperparameters, all logs of standard deviations or lengths. Pairs are (shared, effect)."""
 
-MEDIANS = (0.4, 0.25, 0.35, 0.15, 1.3, 1.1, 0.65)
-"""For outcomes and covariates of unit variance: an effect that varies less than the outcome, and much noise."""
+Medians = tuple[float, ...] | None
 SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
 ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 PRIOR_DF = 4
@@ -33,15 +32,22 @@ PRIOR_DF = 4
 LEAST_NOISE = 1e-4
 
 
+def default_medians(columns: int) -> tuple[float, ...]:
+    """For outcomes and covariates of unit variance. The more columns, the less a smooth function of all can explain."""
+    root = max(columns, 2) ** 0.5
+    return 1.2 / root, 1.1 / root, 0.3, 0.12, 1.3, 1.1, 0.6
+
+
 class Layout:
     """The hyperparameters for K arms and d columns, with their priors."""
 
-    def __init__(self, arms: int, columns: int, likelihood: Likelihood, medians: tuple[float, ...]) -> None:
+    def __init__(self, arms: int, columns: int, likelihood: Likelihood, medians: Medians = None) -> None:
         self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
         self.relevance = slice(7 + 2 * arms, None)
         self.constant = likelihood.mean_variance
         """The variance of the overall mean, and of a mean effect."""
+        medians = default_medians(columns) if medians is None else medians
         self.centre: Floats = np.concatenate([np.log(medians), np.zeros(2 * arms + columns)])
         self.spread: Floats = np.array(
             [*SPREADS, *[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms, *[RELEVANCE_SPREAD] * columns]
@@ -165,11 +171,12 @@ class JointGP(Model):
     Args:
         kernel: Maps squared distances, in lengthscales, to correlations and their derivatives.
         medians: The centres of the priors, for standardised data: the shared and the effect surface's smooth
-            amplitudes, their linear amplitudes, their lengthscales, and the noise.
+            amplitudes, their linear amplitudes, their lengthscales, and the noise. By default the first two fall with
+            the number of columns.
     """
 
     kernel: RadialKernel = rational_quadratic
-    medians: tuple[float, ...] = MEDIANS
+    medians: Medians = None
     has_low_rank = True
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
@@ -247,7 +254,7 @@ def _sum_of_squares(values: Floats) -> float:
 class JointLikelihood:
     """Minus the log density, for a sample whose outcomes are on the standardised latent scale."""
 
-    def __init__(self, sample: Sample, kernel: RadialKernel, medians: tuple[float, ...]) -> None:
+    def __init__(self, sample: Sample, kernel: RadialKernel, medians: Medians = None) -> None:
         self.sample, self.kernel = sample, kernel
         self.layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, medians)
         if sample.likelihood.conjugate:

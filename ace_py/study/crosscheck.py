@@ -27,7 +27,7 @@ from ace_py.estimators.registry import ESTIMATORS, estimates
 from ace_py.estimators.scales import SCALES
 from ace_py.limits import check_limit
 from ace_py.maths.inference import Inference
-from ace_py.maths.joint import JointGP, JointLikelihood
+from ace_py.maths.joint import JointGP, JointLikelihood, Medians
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.prior import Model, Parameters
 from ace_py.maths.process import Process, Target
@@ -160,7 +160,7 @@ def model_part(question: Question) -> Part:
     units = fitted.unit_effects(population[rows], 0.95, matrix)
     log_posterior = None
     if "point" in model and ("score" not in model or process.likelihood.conjugate):
-        log_posterior = -objective_of(fitted.inference, model["medians"])[0](np.array(model["point"]))[0]
+        log_posterior = -objective_of(fitted.inference, model.get("medians"))[0](np.array(model["point"]))[0]
     return _contrasts("model", question) | {
         "model": model,
         "variations": {
@@ -356,7 +356,8 @@ def _model(model: Model, parameters: Parameters, process: Process, scaling: Scal
     if type(model) is JointGP and model.kernel is JointGP().kernel:
         terms = Terms.read(parameters["terms"])
         found |= {name: parameters[name] for name in ("point", "centre", "scale")}
-        found |= {"terms": {"columns": terms.columns + 1, "v": terms.variances}, "medians": model.medians}
+        found |= {"terms": {"columns": terms.columns + 1, "v": terms.variances}}
+        found |= {} if model.medians is None else {"medians": model.medians}
         return found | {"arms": sample.arms, "constant": sample.likelihood.mean_variance, "fitted_means": False}
     if type(model) is SeparateGP and model.settings() is not None:
         fixed = [vars(own) | {"rates": 1 / np.array(own.lengthscales)} for own in (model.fixed or {}).values()]
@@ -376,7 +377,7 @@ def _sites(process: Process) -> Part | None:
     )
 
 
-def objective_of(inference: Inference, medians: tuple[float, ...]) -> tuple[JointLikelihood, TermSearch]:
+def objective_of(inference: Inference, medians: Medians = None) -> tuple[JointLikelihood, TermSearch]:
     """What the default model's fit minimises, with the fitted terms."""
     sample, parameters = inference.sample, inference.parameters
     sample = replace(sample, y=(sample.y - parameters["centre"]) / parameters["scale"])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from ace_py.estimators.propensity import Logistic
-from ace_py.maths.joint import MEDIANS, JointLikelihood, JointPrior
+from ace_py.maths.joint import JointLikelihood, JointPrior
 from ace_py.maths.kernels import rational_quadratic
 from ace_py.maths.kriging import ProfileLikelihood
 from ace_py.maths.likelihoods import PROBIT, expectation_propagation
@@ -28,7 +28,7 @@ def assert_gradient_is_numerical(objective, point):
 def joint_likelihood(rng, arms, columns, n=15):
     x = rng.normal(size=(n, columns))
     y = np.sin(x.sum(axis=1)) + rng.normal(0, 0.3, n)
-    likelihood = JointLikelihood(Sample(x, np.arange(n) % arms, y, arms), rational_quadratic, MEDIANS)
+    likelihood = JointLikelihood(Sample(x, np.arange(n) % arms, y, arms), rational_quadratic)
     likelihood.additive = TermSearch(x, None).kernels()
     return likelihood
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Context
-from ace_py.maths.joint import MEDIANS, JointPrior, Layout
+from ace_py.maths.joint import JointPrior, Layout
 from ace_py.maths.kernels import rational_quadratic
 from ace_py.maths.likelihoods import GAUSSIAN
 from ace_py.maths.posterior import Posterior
@@ -22,7 +22,7 @@ class Case:
         self.rng = rng = np.random.default_rng(seed)
         self.arms = arms
         if joint:
-            layout = Layout(arms, columns, GAUSSIAN, MEDIANS)
+            layout = Layout(arms, columns, GAUSSIAN)
             terms = Terms(np.arange(columns)[::2], rng.uniform(0, 0.3, (2, (columns + 1) // 2)))
             self.prior = JointPrior(
                 layout, rng.normal(layout.centre, layout.spread), rational_quadratic, terms, 3.0, 2.0
