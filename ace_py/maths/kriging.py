@@ -6,8 +6,9 @@ distance between two covariates that have been multiplied by sqrt(5) / lengthsca
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from math import log, pi
+from operator import imul
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,8 @@ def _kept_sums(x_bytes: bytes, n: int, support_bytes: bytes, mass_bytes: bytes, 
 def _factored_sums(centred: Floats, n: int, mass: Floats) -> Floats:
     """For n points and then the support, (d, n + m), with no exponential for each pair.
 
-    With a(u) = exp(-u) (1, u, u^2), g(u - v) = a(u)' _EXPANSION a(-v). And g(|u - v|) is the less of that and g(v - u).
+    With a(u) = exp(-u) (1, u, u^2), g(u - v) = a(u)' _EXPANSION a(-v).
+    The lesser of that and g(v - u) is g(|u - v|).
     """
     signed = np.stack([centred, -centred], axis=1)
     a = np.empty((*signed.shape[:2], 3, signed.shape[2]))
@@ -103,13 +105,14 @@ def _factored_sums(centred: Floats, n: int, mass: Floats) -> Floats:
     left, right = a[..., :n].swapaxes(2, 3), _EXPANSION @ a[:, ::-1, :, n:]
     sums = np.empty((n, len(mass)))
     for rows in blocks(n, mass.shape[1]):
-        product = None
-        for own, other in zip(left[:, :, rows], right, strict=True):
-            factor = own[0] @ other[0]
-            np.minimum(factor, own[1] @ other[1], out=factor)
-            product = factor if product is None else np.multiply(product, factor, out=product)
-        sums[rows] = product @ mass.T
+        sums[rows] = reduce(imul, map(_least_product, left[:, :, rows], right)) @ mass.T
     return sums.T
+
+
+def _least_product(left: Floats, right: Floats) -> Floats:
+    first: Floats = left[0] @ right[0]
+    np.minimum(first, left[1] @ right[1], out=first)
+    return first
 
 
 LENGTHSCALE_BOUNDS = (1e-4, 2.0)

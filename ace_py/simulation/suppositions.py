@@ -394,8 +394,8 @@ def _levels(family: Outcome, given: Stated) -> Spread:
     arms = np.array([shifted(shift) for shift in shifts])
     variance = arms @ own**2 - given.effects**2
     variance[0] = np.mean(above_less_below(arms[1:]) ** 2 @ shares - given.effects[1:] ** 2)
-    ratios, listed = (", ".join(f"{each:.3g}" for each in part) for part in (np.exp(shifts[1:]), shares))
-    return Spread(given.effects, variance, f"which is an odds ratio of {ratios} from shares of {listed}")
+    ratios, written = (", ".join(f"{each:.3g}" for each in part) for part in (np.exp(shifts[1:]), shares))
+    return Spread(given.effects, variance, f"which is an odds ratio of {ratios} from shares of {written}")
 
 
 def _by_level(shares: Any, levels: tuple[str, ...]) -> list[Any]:

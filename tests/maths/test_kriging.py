@@ -6,6 +6,10 @@ from scipy.optimize import approx_fprime
 
 from ace_py.maths import kriging
 from ace_py.maths.kriging import matern_sums, product_matern52
+from ace_py.maths.posterior import Posterior
+from ace_py.maths.prior import Sample
+from ace_py.maths.process import Process, Target
+from ace_py.maths.separate import SeparatePrior
 
 
 def data(n, columns, seed=0):
@@ -67,3 +71,16 @@ def test_few_units_with_tied_covariates_can_be_fitted():
         x = np.column_stack([rng.normal(50, 10, 5).round(), rng.integers(0, 2, 5)])
         fit = kriging.fit_kriging(x, rng.normal(size=5), None, True, 1.0)
         assert 0 < fit["variance"] + fit["noise"] < np.inf
+
+
+@pytest.mark.parametrize("arms_seen", [1, 3])
+def test_arms_conditioned_apart_have_the_posterior_of_all_together(arms_seen):
+    (x, y), candidates, found = data(40, 2), data(700, 2, 1)[0], []
+    target = Target(candidates[:50], np.full(50, 0.02), np.array([[-1.0, 1, 0], [-1, 0, 1]]))
+    for apart in (True, False):
+        prior = SeparatePrior(np.arange(3.0), np.array([2, 0, 0.5]), np.arange(1.0, 7).reshape(3, 2), np.full(3, 0.1))
+        prior.independent_arms = apart
+        posterior = Posterior(Process(prior, Sample(x, np.arange(40) % arms_seen, y, 3)), candidates, target)
+        posterior.condition_on_candidate(5, 2, 1.0)
+        found.append([posterior.mean, posterior.arm_covariance, posterior.target_covariance, posterior.target_variance])
+    assert all(np.abs(one - other).max() < 1e-12 for one, other in zip(*found, strict=True))
