@@ -234,7 +234,8 @@ def after_stopping(design: Design, data: Data, ending: Ending, effect: Effect, c
         if abs(shift) < 1e-9:
             return effect.value
         (plain,) = estimates(design, data, 2 * ndtr(min(abs(shift), MOST_SHIFT)) - 1, "aipw", named, effect.scale)
-        return plain.upper if shift > 0 else plain.lower
+        # With no event, a ratio is that of a fraction of one, which a narrow score interval does not reach.
+        return max(plain.upper, effect.value) if shift > 0 else min(plain.lower, effect.value)
 
     lower, value, upper = sorted(moved(sign * shift) for shift in shifts)
     return replace(effect, value=value, lower=lower, upper=upper, p_value=p, df=np.nan)

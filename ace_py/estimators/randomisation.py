@@ -54,12 +54,18 @@ class RandomisationTest:
 
 
 def randomisation_test(
-    design: Design, data: Data, seed: int, draws: int | None = None, jobs: int | None = None, progress: bool = False
+    design: Design,
+    data: Data,
+    seed: int,
+    draws: int | None = None,
+    jobs: int | None = None,
+    progress: bool = False,
+    enough: int | None = None,
 ) -> RandomisationTest:
     """The share of replays, the study itself counted as one, whose statistic is at least the study's.
 
-    Unless `draws` is given, it stops once enough have been, and the share so far is then exact (Besag and Clifford,
-    1991). It makes no replay at all if the logged chances make the effect plain.
+    It stops once `enough` have been, and the share so far is then exact (Besag and Clifford, 1991). Unless `draws` is
+    given, ten are enough, and it makes no replay at all if the logged chances make the effect plain.
     """
     most = DRAWS if draws is None else checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
     jobs = None if jobs is None else checks.number("jobs", jobs, MOST_JOBS, lowest=1, whole=True)
@@ -79,7 +85,7 @@ def randomisation_test(
     if bet and (p_value := bet.p_value(data, seed)) <= PLAIN:
         return RandomisationTest(p_value, observed, 0, exact, *units)
     seeds = generator(seed, 0, "replays").integers(2**63, size=most).tolist()
-    made, as_extreme, enough = 0, 0, LEAST_AS_EXTREME if draws is None else most + 1
+    made, as_extreme, enough = 0, 0, enough or (LEAST_AS_EXTREME if draws is None else most + 1)
     plugged = design.has_own_method or not isinstance(design.model, str)
     with progress_bar(most, 0, progress, "replay") as bar:
         for other in _in_order(partial(_replayed, statistic, bet, design, data), seeds, jobs, plugged):

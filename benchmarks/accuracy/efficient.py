@@ -17,7 +17,7 @@ from benchmarks.real_data import ihdp, trials
 from benchmarks.replications import columns, on_all_cores
 
 TITLE = "The estimate that rests on the randomisation"
-BATCHES = {30: 10, 100: 10, 400: 150}
+BATCHES = {30: 10, 100: 10, 400: 300}
 """The sizes at which each study is analysed, and the batches in which units arrive on the way to each."""
 SEED = 7
 USELESS = ace.SeparateGP(
@@ -92,7 +92,7 @@ def _cases(cell):
     if cell in WRONG:
         return [WRONG[cell]]
     if cell in HARD:
-        return list(map(Case, hard_problems(HARD[cell]).values()))
+        return [Case(each, most=400 if cell in KEPT_ASIDE else 100) for each in hard_problems(HARD[cell]).values()]
     return [Case(ihdp(1) if cell == "ihdp" else trials()[cell], most=100 if cell == "licorice_gargle" else 400)]
 
 
@@ -183,7 +183,7 @@ def section(run=on_all_cores):
     return (
         f"Each row has {count:,} studies, so a coverage of 95% has a Monte Carlo error of "
         f"{100 * (0.0475 / count) ** 0.5:.1f} points. Under the default design, the first 100 units arrive in batches "
-        f"of {BATCHES[100]} and the rest in batches of {BATCHES[400]}. The same studies serve every size.\n\n"
+        f"of {BATCHES[100]} and the other {BATCHES[400]} in one. The same studies serve every size.\n\n"
         "The first table gives the mean half-width of AIPW's 95% interval. It compares that with the model's in the "
         "same study, and with ANCOVA's on the same units after a fair coin. Infinite widths are counted, and left out "
         "of the means. The sequence is compared by medians. The hard problems take their two tables in turn, and the "

@@ -67,10 +67,12 @@ def replication(cell, index):
             advance(engine, units, size, respond, BATCH)
             for row in range(size) if design.family.pooled else ():
                 data.update(row, followed(row, size if size < BUDGET else 2 * BUDGET))
-            looks.append(take_look(design, data, looks))
-            if cell == "closed after a near miss" and looks[-1].z > NEAR_MISS:
+            try:
+                looks.append(take_look(design, data, looks))
+            except ace.AceError:  # An arm has too few clusters so far.
+                continue
+            if cell == "closed after a near miss" and looks[-1].z > NEAR_MISS and not looks[-1].ends_study:
                 looks.append(take_look(design, data, looks, closed=True))
-                looks = list(dict.fromkeys(looks))
             if looks[-1].ends_study:
                 break
         (plain,) = estimates(design, data, estimator="aipw")

@@ -59,7 +59,8 @@ def _always_covered(index, *case):
 def _rejected(index, *case):
     *study, effect, draws = case
     *_, (engine, _) = _steps(*study, index, effect)
-    test = randomisation_test(engine.design, engine.data, engine.seed, draws, jobs=1)
+    # Once a twentieth of the replays have been as extreme, the rest cannot change the verdict at 5%.
+    test = randomisation_test(engine.design, engine.data, engine.seed, draws, jobs=1, enough=(draws + 1) // 20)
     (model,) = estimates(engine.design, engine.data, estimator="model")
     return {"test": float(test.p_value <= 0.05), "model": float(model.p_value <= 0.05)}
 
