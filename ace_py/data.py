@@ -85,6 +85,8 @@ class Data:
         """-1 in a study without clusters."""
         self.leaders: dict[int, int] = {}
         """Each cluster's first enrolled row, whose arm the rest follow."""
+        self.planned_at: set[int] = set()
+        """The decisions that made a plan."""
         self.plan: Ints = np.empty((0, 2), np.intp)
         """The latest plan of the units to come: each one's row, and the arm that it was planned under."""
         self.together: dict[int, int] = {}
@@ -178,6 +180,11 @@ class Data:
     def columns(self) -> int:
         """Those of `x` that hold covariates."""
         return int(self.x.shape[1]) - (self.score is not None)
+
+    def set_plan(self, plan: list[list[int]]) -> None:
+        """With the next decision."""
+        self.plan = np.array(plan)
+        self.planned_at.add(self.step)
 
     def rows_since(self, revision: int, kind: str) -> list[int]:
         """The rows of the later changes of one kind, in order."""

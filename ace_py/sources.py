@@ -17,6 +17,8 @@ PERIOD, MOST_PERIODS = 6, 20
 """A period has at least this many units for each arm."""
 DRIFT = 1.36
 """The 5% point of the largest excursion of a Brownian bridge."""
+TIED = 0.3
+"""The bias, in standard errors of an arm's mean, from which a drift in a risk is worth its levels."""
 
 
 def comparable_rows(data: Data, rows: list[int]) -> list[int]:
@@ -119,10 +121,20 @@ def by_period(data: Data, rows: list[int], sample: Sample, residuals: Floats) ->
     if np.abs(centred.cumsum()).max() <= DRIFT * np.sqrt(centred @ centred):
         return None
     source = np.zeros(len(rows), np.intp) if sample.source is None else sample.source.copy()
-    back = np.arange(len(own))[::-1] * periods // len(own)  # The latest period is the reference.
-    source[own] = np.where(back, source.max() + back, 0)
-    levels = source_levels(source, sample.arm, sample.y, data.arms)[source] if sample.likelihood.conjugate else 0.0
-    return replace(sample, y=sample.y - levels, source=source)
+    back, added = np.arange(len(own))[::-1] * periods // len(own), source.max()
+    source[own] = np.where(back, added + back, 0)
+    levels = source_levels(source, sample.arm, sample.y, data.arms)[source]
+    levels -= levels[own].mean()  # A ratio or a risk depends on the level, which must be that of the whole study.
+    if sample.likelihood.conjugate:
+        return replace(sample, y=sample.y - levels, source=source)
+    # No level can be taken off a 0 or a 1. So periods count only where they move the arms apart.
+    arm = sample.arm[own]
+    counts = np.maximum(np.bincount(arm, minlength=data.arms), 1)
+    if np.ptp(np.bincount(arm, levels[own], data.arms) / counts) <= TIED * sample.y[own].std() / counts.min() ** 0.5:
+        return None
+    back = (back - back[np.abs(levels[own]).argmin()]) % periods
+    source[own] = np.where(back, added + back, 0)
+    return replace(sample, source=source)
 
 
 def model_for(data: Data, model: Model, scaling: Scaling) -> Model:

@@ -126,7 +126,7 @@ def in_study(scenario, policy=False, **settings):
         if design.horizon:
             outcomes = outcomes + rows["e"] + 1
         told = {"outcome": outcomes, "score": rows["x"], "years": rows["w"]}
-        told |= {"event": [1] * 4, "died": 1 * (rows["z"] > 0)}
+        told |= {"event": [1] * 4, "died": 1 * (rows["z"] > 1)}
         read = {column: list(told[column]) for column in design.outcome_columns if column in told}
         study.tell({design.id: ids, "arm": arms, **read})
         seen.append(batch.to_numpy().tolist())

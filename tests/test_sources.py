@@ -162,3 +162,21 @@ def test_an_estimate_names_a_heavy_loss_in_one_arm():
     study.tell(batch[(batch.arm == "control") | (batch.outcome > 0)])
     with pytest.warns(ace.AceWarning, match="missing in one arm.*0 in 'control'"):
         study.estimate()
+
+
+@pytest.mark.parametrize("outcome_type", ["continuous", "binary"])
+def test_a_drift_leaves_the_answer_at_the_level_of_the_whole_study(outcome_type):
+    study, early = (
+        ace.Study(ace.Design("arrivals", method="blocks", outcome_type=outcome_type), seed=1),
+        np.arange(120) < 60,
+    )
+    table = people("", 120, 1)
+    batch = study.ask(arrivals=table[["id", "x"]])
+    treated = (batch.arm == "treatment").to_numpy()
+    outcome = 1.0 * (early & ~treated) if outcome_type == "binary" else 4 + 8 * early + 2 * treated + 0.1 * table.x
+    study.tell(batch.assign(outcome=outcome))
+    means = outcome[treated].mean(), outcome[~treated].mean()
+    if outcome_type == "binary":
+        assert study.estimate().value == pytest.approx(means[0] - means[1], abs=0.08)
+    else:
+        assert study.estimate(estimator="model", scale="ratio").value == pytest.approx(means[0] / means[1], abs=0.03)

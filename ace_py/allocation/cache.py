@@ -47,6 +47,8 @@ class _Conditioned:
     rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     """Where the posterior is kept."""
     propensity: Floats | None = None
+    pending: list[int] = field(default_factory=list)
+    """The rows of the observations after `settled`."""
 
 
 class PosteriorCache:
@@ -106,20 +108,32 @@ class PosteriorCache:
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
         else:
-            enrolled = list(data.pending) if completed else data.rows_since(kept.revision, "enrol")
+            enrolled = data.rows_since(kept.revision, "enrol")
         if kept.size < data.size:
             kept.posterior = None  # The population has grown.
-        if completed:
+        restates = has_news and data.family.pooled
+        if completed and self._is_next_in_line(kept, enrolled, completed):
+            kept.settled, restates = kept.settled + len(completed), True
+        elif completed:
+            enrolled = list(data.pending)
             if len(kept.process) > kept.settled:
                 (kept.posterior or kept.process).rewind(kept.settled)
             self._condition(kept, completed, self.fit is not None)
             kept.settled = len(kept.process)
-        if has_news and data.family.pooled:
-            (kept.posterior or kept.process).restate(data.response(data.completed))
         if enrolled and self._design.allocator.counts_pending:
             self._condition(kept, enrolled, False)
+        kept.pending = list(data.pending) if self._design.allocator.counts_pending else []
+        if restates:
+            (kept.posterior or kept.process).restate(data.response(data.completed))
         kept.revision, kept.size, self._kept = data.revision, data.size, kept
         return kept
+
+    def _is_next_in_line(self, kept: _Conditioned, enrolled: list[int], completed: list[int]) -> bool:
+        """Whether these are the first pending observations, and their outcomes change no covariance."""
+        data = self._data
+        plain = self.fit is not None and data.family.likelihood.conjugate and not (data.added or kept.absorbed)
+        in_order = (kept.pending + enrolled)[: len(completed)] == completed
+        return plain and self._design.assigns and bool(kept.pending) and in_order
 
     def _refit_if_due(self, patience: float) -> None:
         design, data, fit, rows = self._design, self._data, self.fit, self._completed()

@@ -69,6 +69,10 @@ class Engine:
     def fit(self, fit: Fit | None) -> None:
         self._cache = PosteriorCache(self.design, self.seed, self.data, fit)
 
+    def freshen(self) -> None:
+        """Refits as a new plan does."""
+        self._cache.freshen()
+
     def remember(self, make: Callable[[], Any], memo: Any) -> None:
         """Gives the allocator a saved `memo` of the data as they stand, in place of the result of `make`."""
         self._memos, self._memos_from = {make: memo}, self.data.rewritten
@@ -124,7 +128,7 @@ class Engine:
             first = proposals[0]
             joint = {}
             if "plan" in first.record:
-                data.plan = np.array(first.record["plan"])
+                data.set_plan(first.record["plan"])
             if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:
                 joint["together"] = data.together[data.step] = len(proposals)
             for proposal in proposals:

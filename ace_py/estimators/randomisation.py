@@ -183,6 +183,8 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
             again.append(given.take(slice(row, arm)), bool(data.member[row]))
         elif kind == "enrol":
             if row not in again.enrolled:
+                if again.step in data.planned_at:
+                    engine.freshen()
                 engine.decide_all(order[again.step : again.step + data.together.get(again.step, 1)])
         elif kind in ("withdraw", "forfeit", "exclude", "reinstate"):
             getattr(again, kind)(row)

@@ -151,7 +151,7 @@ class Assigned(UnitEvent):
     def apply(self, store: Store) -> None:
         self.restore_seed(store)
         if "plan" in self.fields:
-            store.data.plan = np.array(self.fields["plan"])
+            store.data.set_plan(self.fields["plan"])
         if "together" in self.fields:
             store.data.together[self.fields["step"]] = self.fields["together"]
         store.data.enrol(*self.decision[:3])

@@ -190,7 +190,7 @@ def _takes_plan(state: State, plan: list[list[int]]) -> bool:
     own = state.engine.repeatable_proposals(None, len(plan))[0]
     if own.ranking is None or len(own.record.get("plan", ())) != len(plan):
         return False
-    state.data.plan = np.array(plan)
+    state.data.set_plan(plan)
     return own.record["plan"] == plan or own.ranking.posterior.rounding > PLAN_ROUNDING
 
 

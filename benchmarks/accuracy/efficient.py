@@ -81,7 +81,7 @@ def wrong_on_purpose():
 
 
 WRONG = wrong_on_purpose()
-HARD = {kind: [kind] for kind in KEPT_ASIDE} | {"other hard problems": [k for k in KINDS if k not in KEPT_ASIDE]}
+HARD = {"hard, kept aside": KEPT_ASIDE, "hard, the others": tuple(kind for kind in KINDS if kind not in KEPT_ASIDE)}
 REAL = ("ihdp", "actg175", "indo_rct", "licorice_gargle", *HARD)
 CELLS = (*REAL, *WRONG)
 
@@ -92,7 +92,8 @@ def _cases(cell):
     if cell in WRONG:
         return [WRONG[cell]]
     if cell in HARD:
-        return [Case(each, most=400 if cell in KEPT_ASIDE else 100) for each in hard_problems(HARD[cell]).values()]
+        most = 400 if HARD[cell] == KEPT_ASIDE else 100
+        return [Case(each, most=most) for each in hard_problems(HARD[cell]).values()]
     return [Case(ihdp(1) if cell == "ihdp" else trials()[cell], most=100 if cell == "licorice_gargle" else 400)]
 
 
@@ -186,8 +187,8 @@ def section(run=on_all_cores):
         f"of {BATCHES[100]} and the other {BATCHES[400]} in one. The same studies serve every size.\n\n"
         "The first table gives the mean half-width of AIPW's 95% interval. It compares that with the model's in the "
         "same study, and with ANCOVA's on the same units after a fair coin. Infinite widths are counted, and left out "
-        "of the means. The sequence is compared by medians. The hard problems take their two tables in turn, and the "
-        "three that are named played no part in choosing the model.\n\n"
+        "of the means. The sequence is compared by medians. A row of hard problems takes three kinds and two "
+        "tables in turn.\n\n"
         + table(["Problem", "Units", "Half-width", *against, "Coverage"], sharp)
         + "\n\nThe second gives the coverage where something is wrong on purpose. There are three normal covariates, "
         "the first of which drives the outcome, the effect, and any loss, cost or weight. The useless kernel predicts "

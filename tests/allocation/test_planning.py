@@ -89,17 +89,17 @@ def test_a_reopened_study_follows_the_same_plan(settings, tmp_path):
 
 
 def test_what_is_planned_and_when():
-    assert plans(run(budget=40)) == {16: 24} and plans(run(batch=20)) == {20: 20}
+    assert plans(run(budget=40)) == {20: 20} and plans(run(batch=20)) == {20: 20}
     assert plans(run(budget=40, floor=0)) == {8: 32, 18: 22, 25: 15, 30: 10, 33: 7, 35: 5, 36: 4, 37: 3}
     for settings in ({"model": "paper"}, {"arm_costs": {"control": 1, "treatment": 2}}, {"ratio": (1, 2)}):
         assert not plans(run(budget=40, **settings))
 
 
 def test_a_planned_unit_may_leave_and_the_budget_may_be_passed():
-    study = run(n=20, budget=40)
+    study = run(n=24, budget=40)
     gone = [str(row) for row, _ in study.engine.data.plan if study.engine.data.free[row]][:10]
     study.withdraw(gone, "Moved away")
-    assert not set(study.ask(20).id) & set(gone)
+    assert not set(study.ask(16).id) & set(gone)
     with pytest.warns(ace.AceWarning, match="budget of 40"):
         study.ask(2)
     assert study.verify()
@@ -112,14 +112,14 @@ def test_the_order_of_the_pool_does_not_choose_among_identical_units():
 
 
 def test_verify_finds_a_plan_that_the_design_does_not_make():
-    study = run(n=16, budget=40)
+    study = run(n=20, budget=40)
 
     def forge(state):
         proposal = state.engine.repeatable_proposals()[0]
         plan, decision = proposal.record["plan"], state.engine.draw(proposal)
         other = next(row for row in np.flatnonzero(state.data.free).tolist() if row not in dict(plan))
         plan[plan[0][0] == decision.row][0] = other
-        fields = {"arm": decision.arm, "probabilities": decision.probabilities.tolist(), "step": 16, "plan": plan}
+        fields = {"arm": decision.arm, "probabilities": decision.probabilities.tolist(), "step": 20, "plan": plan}
         state.write_event("assign", decision.row, **fields, fit=state.engine.fit)
 
     study.run(forge)

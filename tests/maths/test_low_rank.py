@@ -49,7 +49,7 @@ def test_a_long_study_decides_alike_when_it_is_reopened(outcome_type, monkeypatc
     for size in (30, 30, 3, 3, 3, 3, 20):
         again, batch = ace.Study.load(study.dump()).ask(size), study.ask(size)
         assert again.equals(batch)
-        y = pool.x.to_numpy()[batch.id.astype(int)] + 2 * (batch.arm == "treatment") - 1 + rng.normal(size=size) / 2
+        y = pool.x.to_numpy()[batch.id.astype(int)] + 2 * (batch.arm == "treatment") - 1 + rng.normal(size=size)
         study.tell(batch.assign(outcome=y if outcome_type == "continuous" else y > 0))
     assert len(study.engine.proposals()[0].ranking.posterior.process) < 8
     effects, draws, covariance = study.estimates(), study.draws(200), study.covariance(pool[:3])
