@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, one_thread, slices
+from ace_py.maths.linalg import Bools, Floats, Ints, cholesky, invert_factor, one_thread, slices
 from ace_py.maths.scaling import fences
 
 ROUNDS, NEW_COLUMNS, NEW_PAIRS, PAIRED = 3, 10, 6, 8
@@ -79,10 +79,7 @@ class History:
         """With wild values missing, and each table's responses in its own standard deviations within arms."""
         arm, table = (np.zeros(len(y), np.intp) if codes is None else codes for codes in (arm, table))
         group = np.unique(table * (arm.max() + 1) + arm, return_inverse=True)[1]
-        kept = np.ones(len(y), bool)
-        for each in range(group.max() + 1):
-            low, high = fences(y[group == each, None])[:, 0]
-            kept &= (group != each) | ((low <= y) & (y <= high))
+        kept = ordinary(y, group)
         x, y, group, table = x[kept], within(y[kept], group[kept]), group[kept], table[kept]
         spread = np.sqrt(np.bincount(table, y * y) / np.bincount(table).clip(1))[table]
         low, high = fences(x)
@@ -114,6 +111,15 @@ class History:
 def _ramps(values: Floats, low: Floats, high: Floats) -> Floats:
     """(ramps, units)."""
     return np.clip((values - low[:, None]) / (high - low)[:, None], 0.0, 1.0)
+
+
+def ordinary(values: Floats, group: Ints) -> Bools:
+    """Those that are not wild within their groups."""
+    kept = np.ones(len(values), bool)
+    for own in (group == each for each in np.unique(group)):
+        low, high = fences(values[own, None])[:, 0]
+        kept[own] = (low <= values[own]) & (values[own] <= high)
+    return kept
 
 
 def within(values: Floats, group: Ints) -> Floats:

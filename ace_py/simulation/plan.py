@@ -15,7 +15,7 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.clusters import as_clusters
 from ace_py.design import Design
-from ace_py.errors import AceError
+from ace_py.errors import AceError, notify
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
@@ -365,8 +365,11 @@ def plan(
             raise AceError(
                 "A history shows what covariates explain of units, not of clusters. State explained instead."
             )
-        share = study.add_history(history, real=real).explained or 0.0
+        taught = study.add_history(history, real=real)
+        if set(taught.unmatched) & set(taught.covariates):
+            notify(str(taught))
     engine = study.engine
+    score = engine.data.score
     design = replace(design, model=engine.design.model)  # With named lengthscales in the order of the columns.
     units = engine.data.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
@@ -384,15 +387,15 @@ def plan(
             design = design.of_clusters.with_method(design.method, scenario="arrivals")
             weights = known_weights(design, units)
         elif pilot is None and history is not None:
-            earlier = study.read(lambda state: state.history[0])
-            truth = historical(design, earlier, share, units, weights, rng, **figures, censoring=censoring)
+            earlier, schema = study.read(lambda state: (state.history[0], state.roster.schema))
+            x, share = earlier.encoded(schema), taught.explained or 0.0
+            truth = historical(design, earlier, x, score, share, units, weights, rng, **figures, censoring=censoring)
         elif pilot is None:
             truth = stated(design, units, weights, rng, **figures, censoring=censoring)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
     if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
         design = replace(design, outcome_type="continuous", levels=None, horizon=None, event=None, exposure=None)
-    score = engine.data.score
     if score is not None:  # Each simulated study works it out for itself.
         units = replace(units, x=units.x[:, :-1], factors=None if units.factors is None else units.factors[:-1])
     conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)

@@ -18,7 +18,7 @@ from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root
 from ace_py.maths.ordinal import above_less_below
 from ace_py.maths.prior import Prior, guessed_prior
-from ace_py.maths.prognosis import Score, within
+from ace_py.maths.prognosis import Score, ordinary, within
 from ace_py.maths.scaling import Scaling
 from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
 from ace_py.simulation.problems import TableProblem, World, by_arm
@@ -149,6 +149,8 @@ def stated_for_clusters(
 def historical(
     design: Design,
     earlier: EarlierUnits,
+    x: Floats,
+    score: Score | None,
     share: float,
     units: Units,
     weights: Floats,
@@ -158,28 +160,44 @@ def historical(
     """The outcome follows the history's score, the last of the units' columns, as far as cross-validation bore it out.
 
     That is the `share` of the variance. A continuous or binary outcome also has the history's noise or rate, unless
-    that is stated.
+    that is stated. The history's covariates are `x`, in the study's columns.
     """
     if figures["explained"] is not None or figures["effect"] is None:
         raise AceError(
             "A history shows what the covariates explain, and never the effect. State effect, not explained."
         )
-    arm, score = earlier.arm.astype(np.intp), units.x[:, -1]
-    squares = within(earlier.response, arm) ** 2
-    # The score is in the history's standard deviations. A pool that is narrower than the history has less to explain.
-    signal = min(share, float(_variance(score[None, :, None], weights)[0, 0])) if share else 0.0
-    error = 0.0
+    arm, y = earlier.arm.astype(np.intp), earlier.response
+    squares, kept = within(y, arm) ** 2, ordinary(y, arm)
+    if not kept.all():
+        example = "" if design.family.pooled else f", such as {y[~kept][0]:g}"
+        notify(f"The history has outcomes far beyond the rest{example}. They count as noise, so correct any slips.")
+    signal, left, error = 0.0, 1.0, 0.0  # The first two are shares of the history's variance.
+    if share and score is not None:
+        # The score is in the history's standard deviations. A pool that is narrower has less to explain. What the
+        # score cannot see in the pool is noise there, and so are the wild outcomes that it left out.
+        scores = np.column_stack([units.x[:, -1], score(_filled(units.x[:, :-1], x))])
+        seen, whole = _variance(scores[None], weights)[0].clip(max=share)
+        learned_on = np.mean(within(y[kept], arm[kept]) ** 2) / squares.mean()
+        signal, left = learned_on * seen, 1 - learned_on * (share - max(whole - seen, 0))
     if figures["noise"] is None and figures["rate"] is None and not design.family.pooled:
         if not squares.any() or not (design.family.free_noise or (arm == 0).any()):
             raise AceError("The history does not show how the reference arm's outcomes vary. State the noise or rate.")
+        if len(y) < SMALL_PILOT:
+            notify(f"A history of {len(y)} gives only a rough idea of the noise, and so of the widths.")
         error = float(squares.std() / squares.mean() / len(arm) ** 0.5 / 2)
         if design.family.free_noise:
-            figures["noise"] = float(f"{np.sqrt((1 - share) * squares.sum() / (len(arm) - len(set(arm)))):.4g}")
+            figures["noise"] = float(f"{np.sqrt(left * squares.sum() / (len(arm) - len(set(arm)))):.4g}")
         else:
-            figures["rate"] = float(f"{earlier.response[arm == 0].mean():.4g}")
-    figures["explained"] = min(signal / (signal + 1 - share), 0.999)
-    found = stated(design, units, weights, rng, **figures, shape=score if signal else None)
+            figures["rate"] = float(f"{y[arm == 0].mean():.4g}")
+    figures["explained"] = min(signal / (signal + left), 0.999)
+    found = stated(design, units, weights, rng, **figures, shape=units.x[:, -1] if signal else None)
     return replace(found, basis=f"{found.basis}, by a history of {len(arm):,} units", noise_error=error)
+
+
+def _filled(x: Floats, earlier: Floats) -> Floats:
+    """With an earlier unit's value in place of each that is missing, or beyond all the earlier ones."""
+    known = (np.fmin.reduce(earlier) <= x) & (x <= np.fmax.reduce(earlier))
+    return np.where(known, x, earlier[np.arange(len(x)) * len(earlier) // len(x)])
 
 
 def piloted(

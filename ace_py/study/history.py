@@ -1,6 +1,7 @@
 """Giving a study earlier units, which teach it how outcomes depend on covariates and nothing about the effect."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ace_py import limits
 from ace_py.design import Design
 from ace_py.errors import AceError, notify
-from ace_py.maths.linalg import Floats
+from ace_py.maths.linalg import Bools, Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
 from ace_py.study.results import Result, read_results
@@ -20,6 +21,8 @@ from ace_py.tables.table import Table
 
 _OWN_UNITS_TO_JUDGE = 5
 _COINCIDENCE = 1e-9
+_TO_JUDGE_MOST, _TO_JUDGE_ORDER = 20, 50
+"""Distinct outcomes from which it is no coincidence that most are equal, or that all are in the same order."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class HistoryReceipt:
     explained: float | None
     """The score's share of the variance, by cross-validation. None until the study knows its covariates."""
     unmatched: list[str]
-    """The study's covariates whose values the history lacks, or has only outside the study's range."""
+    """The study's covariates whose values the history lacks, or a table of it has only outside the study's range."""
 
     def __str__(self) -> str:
         if self.explained is None:
@@ -44,7 +47,9 @@ class HistoryReceipt:
         text = f"The history has {self.units:,} units. {found}."
         if self.unmatched:
             names = ", ".join(self.unmatched)
-            text += f" It has no values like the study's for {names}. Check the names, units and categories."
+            text += (
+                f" It has a table with no values like the study's for {names}. Check the names, units and categories."
+            )
         return text
 
 
@@ -68,7 +73,9 @@ def add_history(state: State, table: Table) -> HistoryReceipt:
     rows = [row for row, outcome in enumerate(outcomes) if outcome is not None]
     if not rows:
         raise AceError(f"There are no outcomes in {table.source}, so there is nothing to learn from it.")
+    empty = len(table) - len(rows)
     schema, values = _covariates(state, table).read(table)
+    rows = _once_each(state.design, table, values, rows)
     arm = _arm_codes(state.design, table)[rows]
     results, response = np.array([outcomes[row] for row in rows]), np.empty(len(rows))
     for own in arm == np.unique(arm)[:, None]:  # Each arm by itself, so that none is ever compared with another.
@@ -76,13 +83,18 @@ def add_history(state: State, table: Table) -> HistoryReceipt:
     new = EarlierUnits(schema, values[rows], response, arm)
     _check_not_own(state, table, outcomes)
     _check_not_alike(state, table, new, results[:, 0])
-    if any(_same(new, earlier) for earlier in state.history):
+    fresh = np.ones(len(rows), bool)
+    for earlier in state.history:
+        fresh &= not _same(new, earlier) and ~_alike(earlier.read_as(schema), earlier.response, new.values, response)
+    if not fresh.any():
         notify("Nothing changed: the study already has this history.")
-    else:
-        if len(rows) < len(table):
-            notify(f"{len(table) - len(rows)} rows of {table.source} have no outcome, and are left out.")
-        fields, data = Batch(new.values, {"response": response, "arm": arm}).stored()
-        state.write("history", fields | {"columns": [asdict(each) for each in schema.covariates]}, data)
+        return summary(state)
+    if empty:
+        notify(f"{empty} rows of {table.source} have no outcome, and are left out.")
+    if not fresh.all():
+        notify(f"{np.count_nonzero(~fresh)} rows of {table.source} are in the history already, and count once.")
+    fields, data = Batch(new.values[fresh], {"response": response[fresh], "arm": arm[fresh]}).stored()
+    state.write("history", fields | {"columns": [asdict(each) for each in schema.covariates]}, data)
     return summary(state)
 
 
@@ -97,10 +109,11 @@ def summary(state: State) -> HistoryReceipt:
 def _unmatched(state: State) -> list[str]:
     """A column under another name, in other units or with other categories leaves the score with nothing to go on."""
     schema, names = state.roster.schema, []
-    earlier = np.concatenate([each.read_as(schema) for each in state.history])
-    for covariate, *columns in zip(schema.covariates, state.roster.all_values().T, earlier.T, strict=True):
-        now, then = (column[~np.isnan(column)] for column in columns)
-        if len(now) and (not len(then) or now.min() > then.max() or now.max() < then.min()):
+    tables = [each.read_as(schema).T for each in state.history]
+    for covariate, *columns in zip(schema.covariates, state.roster.all_values().T, *tables, strict=True):
+        now, *earlier = (column[~np.isnan(column)] for column in columns)
+        apart = (now.min() > then.max() or now.max() < then.min() for then in earlier if len(then))
+        if len(now) and (not any(map(len, earlier)) or any(apart)):
             names.append(covariate.name)
     return names
 
@@ -121,6 +134,20 @@ def _covariates(state: State, table: Table) -> Schema:
     if lacking:
         notify(f"The study must learn these covariates for itself, since they are not in {table.source}: {lacking}.")
     return Schema(found)
+
+
+def _once_each(design: Design, table: Table, values: Floats, rows: list[int]) -> list[int]:
+    """A unit with a row for each visit would predict itself, so the score would overfit, and seem to explain more."""
+    if (column := table.find(design.id, "id")) is None:
+        return rows
+    ids = table.text(column)
+    last = {row if as_key(ids[row]) in MISSING else (ids[row], values[row].tobytes()): row for row in rows}
+    if len(last) < len(rows):
+        notify(
+            f"{len(rows) - len(last)} rows of {table.source} have the id and the covariates of a later row, and are "
+            "left out, since a unit counts once. If they are different units, remove the column of ids."
+        )
+    return sorted(last.values())
 
 
 def _arm_codes(design: Design, table: Table) -> Floats:
@@ -144,36 +171,51 @@ def _check_not_own(state: State, table: Table, outcomes: list[Result | None]) ->
     told = {state.roster.ids[row]: row for row in data.completed}
     if column is None or not told:
         return
-    pairs = [(told[id], outcome) for id, outcome in zip(table.text(column), outcomes, strict=True) if id in told]
-    same = sum(outcome is not None and bool(np.isclose(outcome[0], data.values[row, 0])) for row, outcome in pairs)
-    varied = len({data.values[row, 0] for row, _ in pairs}) > 1
-    if varied and same == len(pairs) >= _OWN_UNITS_TO_JUDGE:
+    cells = zip(table.text(column), outcomes, strict=True)
+    pairs = [(data.values[told[id], 0], outcome[0]) for id, outcome in cells if id in told and outcome is not None]
+    if len(pairs) >= _OWN_UNITS_TO_JUDGE and len({own for own, _ in pairs}) > 1 and _are_copies(pairs):
         raise AceError(
-            f"{same} of the study's own units are in {table.source}, with their outcomes. A history must not include "
-            "them. Remove those rows, or else the column of ids if the ids only coincide."
+            f"{len(pairs)} of the study's own units are in {table.source}, with their outcomes. A history must not "
+            "include them. Remove those rows, or else the column of ids if the ids only coincide."
         )
 
 
 def _check_not_alike(state: State, table: Table, new: EarlierUnits, outcomes: Floats) -> None:
-    """Whatever their ids, rows are the study's own if they have its units' covariates and outcomes beyond chance."""
-    rows = state.data.completed
-    if not rows:
+    if not (rows := state.data.completed):
         return
-    earlier, told = new.read_as(state.roster.schema), state.data.values[rows, 0].tolist()
-    shared = ~np.isnan(earlier).all(axis=0)
-    own, earlier = (np.nan_to_num(x[:, shared], nan=np.inf) for x in (state.roster.all_values()[rows], earlier))
-    seen: dict[bytes, set[float]] = {x.tobytes(): set() for x in own}
-    for x, outcome in zip(earlier, outcomes.tolist(), strict=True):
-        seen.get(x.tobytes(), set()).add(outcome)
-    # Covariates that come with several outcomes in the history identify nobody.
-    pairs = {(key, outcome) for x, outcome in zip(own, told, strict=True) if len(seen[key := x.tobytes()]) == 1}
-    counts = Counter(told)
-    chance = np.prod([counts[outcome] / len(told) for _, outcome in pairs])
-    if chance < _COINCIDENCE and all(np.isclose(outcome, min(seen[key])) for key, outcome in pairs):
+    own, told = state.roster.all_values()[rows], state.data.values[rows, 0]
+    if count := np.count_nonzero(_alike(own, told, new.read_as(state.roster.schema), outcomes)):
         raise AceError(
-            f"At least {len(pairs)} of the study's own units are in {table.source}, to judge by their covariates and "
-            "outcomes. A history must not include them. Remove those rows."
+            f"{count} rows of {table.source} are the study's own units, to judge by their covariates and outcomes. A "
+            "history must not include them. Remove those rows."
         )
+
+
+def _alike(known_x: Floats, known_y: Floats, x: Floats, y: Floats) -> Bools:
+    """Whatever their ids, rows of `x` are known units if they have their covariates and outcomes beyond chance."""
+    shared = ~np.isnan(x).all(axis=0)
+    known, keys = ([row.tobytes() for row in np.nan_to_num(each[:, shared], nan=np.inf)] for each in (known_x, x))
+    seen: dict[bytes, set[float]] = {key: set() for key in known}
+    for key, outcome in zip(keys, y.tolist(), strict=True):
+        seen.get(key, set()).add(outcome)
+    # Covariates that come with several outcomes identify nobody.
+    units = {(key, outcome) for key, outcome in zip(known, known_y.tolist(), strict=True) if len(seen[key]) == 1}
+    counts = Counter(known_y.tolist())
+    chance = np.prod([counts[outcome] / len(known) for _, outcome in units])
+    if chance >= _COINCIDENCE or not _are_copies([(outcome, *seen[key]) for key, outcome in units]):
+        return np.zeros(len(x), bool)
+    return np.array([len(seen.get(key, ())) == 1 for key in keys])
+
+
+def _are_copies(pairs: Sequence[tuple[float, ...]]) -> bool:
+    """Whether two records of some units hold the same outcomes, though a few were amended or the scale is another."""
+    one, other = np.array(sorted(pairs)).T
+    distinct, equal = min(len(set(one)), len(set(other))), np.isclose(one, other)
+    return bool(
+        equal.mean() >= (0.9 if distinct >= _TO_JUDGE_MOST else 1)
+        or (distinct >= _OWN_UNITS_TO_JUDGE and abs(np.corrcoef(one, other)[0, 1]) > 1 - _COINCIDENCE)
+        or (distinct >= _TO_JUDGE_ORDER and (np.diff(other) >= 0).all())
+    )
 
 
 def _same(one: EarlierUnits, other: EarlierUnits) -> bool:

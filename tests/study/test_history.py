@@ -161,6 +161,9 @@ def test_what_is_refused():
         (pd.concat([EARLIER, own]), "study's own units"),
         (pd.concat([EARLIER, own]).drop(columns="id"), "study's own units"),
         (own.assign(id=range(5000, 5032)), "study's own units"),
+        (own.assign(outcome=1.8 * own.outcome + 32), "study's own units"),
+        (own.assign(outcome=own.outcome / 1000).drop(columns="id"), "study's own units"),
+        (own.assign(outcome=own.outcome.mask(own.index == 3, 0.5)), "study's own units"),
     ]:
         with pytest.raises(ace.AceError, match=cause):
             study.add_history(table)
@@ -241,3 +244,59 @@ def test_covariates_in_other_units_or_spellings_are_named():
     history = EARLIER.assign(a=EARLIER.a + 273, site=EARLIER.site + "1").rename(columns={"b": "b0"})
     assert "no values like the study's for a, b, site." in str(run(history).status())
     assert run().add_history(EARLIER).unmatched == []
+
+
+def pool_study(pool=NOW):
+    return ace.Study(ace.Design("pool"), pool=pool[["id", *NAMES]], seed=1)
+
+
+def test_a_second_table_in_other_units_is_named():
+    study = pool_study()
+    study.add_history(EARLIER[:50])
+    assert study.add_history(EARLIER[50:100].assign(a=EARLIER.a + 273)).unmatched == ["a"]
+
+
+def test_the_studys_own_outcomes_are_known_by_their_order():
+    own, study = people(60, 7), ace.Study(ace.Design("arrivals", method="random"), seed=1)
+    study.ask(arrivals=own[["id", *NAMES]])
+    study.tell(own[["id", "outcome"]])
+    with pytest.raises(ace.AceError, match="study's own units"):
+        study.add_history(own.assign(outcome=np.exp(own.outcome)))
+
+
+def test_a_unit_counts_once():
+    first = EARLIER[:60]
+    visits = pd.concat([first.assign(outcome=first.outcome * each) for each in (0.9, 1.1, 1)]).sort_values(
+        "id", kind="stable"
+    )
+    with pytest.warns(ace.AceWarning, match="120 rows .* later row"):
+        assert pool_study().add_history(visits) == pool_study().add_history(first)
+    assert pool_study().add_history(first.assign(id=np.arange(60) % 20)).units == 60  # Each site numbers its own.
+    study = pool_study()
+    study.add_history(first.drop(columns="id"))
+    with pytest.warns(ace.AceWarning, match="60 rows .* already"):
+        assert study.add_history(EARLIER[:80].drop(columns="id")).units == 80
+    assert study.verify()
+
+
+def test_units_that_are_alike_by_chance_all_count():
+    study = ace.Study(ace.Design("pool", outcome_type="binary"), pool=NOW[["id", "site"]])
+    for rows in (EARLIER[:200], EARLIER[200:]):
+        receipt = study.add_history(rows[["site"]].assign(outcome=rows.outcome > 0))
+    assert receipt.units == 500
+
+
+def test_a_plan_counts_what_the_score_cannot_see_as_noise():
+    pool = people(200, 5)[["id", "a"]]
+    history = EARLIER[["a"]].assign(outcome=EARLIER.a + 0.5 * EARLIER.h)
+
+    def supposed(pool, history):
+        return ace.plan(pool, history=history, effect=1, n=20, replications=2, seed=1, jobs=1).truth
+
+    gaps = supposed(pool.assign(a=pool.a.where(pool.id < 40)), history)
+    assert gaps.spread == pytest.approx(history.outcome.std(), rel=0.1) and gaps.explained < 0.3
+    assert supposed(pool.assign(a=pool.a / 4), history).noise == pytest.approx(0.5, rel=0.1)
+    with pytest.warns(ace.AceWarning, match="no values like the study's for a"):
+        assert supposed(pool.assign(a=pool.a + 273), history).spread == pytest.approx(history.outcome.std(), rel=0.1)
+    with pytest.warns(ace.AceWarning, match="far beyond the rest, such as 1234"):
+        assert supposed(pool, history.assign(outcome=history.outcome.mask(history.index == 3, 1234))).explained < 0.01
