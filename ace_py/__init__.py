@@ -90,6 +90,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "plots":
+            return import_module("ace_py.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'ace_py' has no attribute {name!r}")
         return getattr(import_module(f"ace_py.{_HOMES[name]}"), name)

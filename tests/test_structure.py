@@ -8,8 +8,10 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import ace_py as ace
+from ace_py.cli import COMMANDS, main
 from ace_py.outcomes import OUTCOMES
 from ace_py.scenarios import SCENARIOS
 
@@ -80,3 +82,21 @@ def test_a_public_docstring_names_every_argument(name):
         described = {"self", "args", "kwargs", *(["real"] if each in methods else [])}
         assert words
         assert {key for key in inspect.signature(each).parameters if key[0] != "_"} - words - described == set()
+
+
+def test_the_plots_need_no_import_of_their_own(monkeypatch):
+    monkeypatch.delitem(vars(ace), "plots", raising=False)
+    assert callable(ace.plots.subgroups)
+
+
+def test_the_list_of_commands_cuts_no_description_short():
+    lines = CliRunner().invoke(main, "--help").output.splitlines()
+    assert len(lines) > len(COMMANDS)
+    assert [line for line in lines[1:] if line.endswith("...")] == []
+
+
+def test_the_manual_maps_every_part_of_the_package():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    table = page.split("| Folder | Job |")[1].split("\n\n")[0]
+    mapped = {Path(name).stem for name in re.findall(r"`(.+?)`", table)}
+    assert {module.split(".")[1] for module in TREES} - mapped == {"__main__"}

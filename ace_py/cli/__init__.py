@@ -76,6 +76,8 @@ class LazyGroup(click.Group):
             gc.freeze()
             gc.enable()
         command: click.Command = getattr(sys.modules[name], cmd_name.replace("-", "_"))
+        # In the list of commands, click would cut the first sentence short to fit one line.
+        command.short_help = (command.help or "").partition(".")[0] + "."
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
