@@ -3,14 +3,14 @@
 The newest units then have outcomes in the quick arm alone, and any drift over time would pass for an effect.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from ace_py.data import Data
 from ace_py.design import Design
-from ace_py.errors import AceError, notify
+from ace_py.errors import AceError
 from ace_py.maths.linalg import Bools, Floats, Ints
 from ace_py.maths.sources import linked_arms
 from ace_py.sources import sources_of
@@ -71,13 +71,13 @@ class FollowUp:
         return _log_rank(np.zeros(self.due, np.intp), known, self._arm[: self.due], self._arms) > self._clear
 
 
-def warn_of_losses(design: Design, data: Data) -> None:
+def uneven_losses(design: Design, data: Data) -> Iterator[str]:
     """Estimators take a loss to be unrelated to the outcome. One that falls on a single arm seldom is."""
     if data.probabilities and (follow_up := FollowUp(data)).losses_depend_on_arm:
         due = follow_up.rows[: follow_up.due]
         lost = np.bincount(data.arm[due], ~data.is_completed[due], data.arms)
         counts = ", ".join(f"{count:.0f} in {arm!r}" for arm, count in zip(design.arms, lost, strict=True))
-        notify(
+        yield (
             f"Clearly more outcomes are missing in one arm than in another: {counts}. If that has to do with what "
             "the outcomes would have been, every estimate is biased. Tell any that can still be had."
         )

@@ -113,8 +113,7 @@ def take_look(
             "To look at this study at any time, use the estimator 'sequence'."
         )
     time = information_reached(design, data)
-    followed_all = not data.pending and time + LEAST_STEP > len(_counted(data)) / design.budget
-    final, short = bool(closed or time > 1 - LEAST_STEP or (_enrolled_all(design, data) and followed_all)), False
+    final, short = closed or _is_complete(design, data), False
     if earlier:
         last = earlier[-1]
         grown = time >= last.information + LEAST_STEP
@@ -136,6 +135,14 @@ def take_look(
     decision = "efficacy" if z >= upper else "futility" if z < lower else "continue"
     used = len(design.contrasts) * (alpha if spends_all else spent(alpha, time))
     return Interim(len(earlier) + 1, decision, final, time, effect.n, effect.contrast, z, upper, lower, used)
+
+
+def _is_complete(design: Design, data: Data) -> bool:
+    """Whether the study has the information that it planned, or all that its units can give."""
+    assert design.budget is not None
+    time = information_reached(design, data)
+    followed_all = not data.pending and time + LEAST_STEP > len(_counted(data)) / design.budget
+    return bool(time > 1 - LEAST_STEP or (_enrolled_all(design, data) and followed_all))
 
 
 def _enrolled_all(design: Design, data: Data) -> bool:
@@ -188,19 +195,21 @@ def ending_of(
     design: Design,
     data: Data,
     looks: Sequence[Interim],
-    assigned_since: int = 0,
+    went_on: bool = False,
     closed: bool = False,
     withdrawn: int = 0,
 ) -> Ending | None:
-    """None while it goes on. A study that was advised to stop for futility has done so unless it has enrolled more."""
+    """None while it goes on. Advice to stop for futility was taken unless the study `went_on` to enrol more."""
     if not looks:
         return None
     *earlier, last = looks
-    if last.ends_study or (last.decision == "futility" and not assigned_since):
-        return Ending(earlier, last.cut_short and earlier[-1].decision == "continue")
-    if closed:
-        return Ending(looks, last.decision == "continue" and _ends_too_soon(design, data, last, withdrawn))
-    return None
+    advice = earlier[-1] if last.final and earlier else last
+    running = went_on or advice.decision == "continue"
+    if last.ends_study:
+        return Ending(earlier, running and last.cut_short)
+    if (closed and running) or _is_complete(design, data):  # As if the final look had been taken.
+        return Ending(looks, running and _ends_too_soon(design, data, last, withdrawn))
+    return None if running else Ending(earlier, False)
 
 
 def after_stopping(design: Design, data: Data, ending: Ending, effect: Effect, contrast: Floats) -> Effect:

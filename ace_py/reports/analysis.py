@@ -14,7 +14,7 @@ from ace_py.estimators.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, stopped
+from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, since_last_look, stopped
 
 _PLOTS = {
     "levels": ("Shares at each level", plots.level_shares),
@@ -32,6 +32,7 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
         "subgroups": [_subgroups(found, name, scale) for name in by],
         "looks": found.state.looks,
         "stopped": stopped(found.state),
+        "corrected": bool(found.state.looks) and since_last_look(found.state).corrected,
     }
 
 
@@ -107,7 +108,7 @@ def outcomes(found: Findings) -> dict[str, Any]:
         "secondary_pictures": pictures(others),
         "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
         "pooled": any(each.family.pooled for each in (primary, *others)),
-        "cautions": [text for each in (primary, *others) for text in cautions(about(found.state, each.name))],
+        "cautions": dict.fromkeys(text for name in design.endpoints for text in cautions(about(found.state, name))),
         "horizons": {
             each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
         },
@@ -128,11 +129,9 @@ def _absent(endpoint: Endpoint, scale: str, reason: str) -> OutcomeRow:
 
 def _row(endpoint: Endpoint, effect: Effect) -> OutcomeRow:
     family = endpoint.family.on_scale(effect.scale) or endpoint.family
-    if SCALES[effect.scale].logarithmic:
-        value, interval = f"{effect.value:.3g}", f"{effect.lower:.3g} to {effect.upper:.3g}" if effect.lower else None
-    else:
-        (text,) = shown([effect], 100 if family.in_points else 1)
-        value, interval = text.value, text.interval
+    (text,) = shown([effect], 100 if family.in_points and not SCALES[effect.scale].logarithmic else 1)
     p, p_holm = ("<0.001" if p < 0.001 else f"{p:.3f}" if p <= 1 else NONE for p in (effect.p_value, effect.p_holm))
     measure = dict(endpoint.family.measures)[effect.scale]
-    return OutcomeRow(endpoint.name, measure, effect.contrast, value, interval or "unbounded", p, p_holm, effect.n)
+    return OutcomeRow(
+        endpoint.name, measure, effect.contrast, text.value, text.interval or "unbounded", p, p_holm, effect.n
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import floor, isfinite, log10
 
 from ace_py.estimators.base import Effect
+from ace_py.estimators.scales import SCALES
 
 NONE = "\N{EN DASH}"
 
@@ -41,7 +42,7 @@ class Shown:
     value: str
     size: str
     interval: str | None
-    """None while it is infinite."""
+    """None while it rules nothing out."""
     is_negative: bool
     excludes_zero: bool
 
@@ -50,18 +51,22 @@ def shown(effects: Sequence[Effect], scale: float = 1) -> list[Shown]:
     """The rows of one table, with the decimals that its narrowest interval needs."""
     reach = scale * min((effect.upper - effect.lower for effect in effects), default=0) / 2
 
-    def end(bound: float) -> str:
-        # Which side of zero an interval ends on is what the reader looks for, so rounding may not hide it.
-        return number(scale * bound, min(reach, 10 * scale * abs(bound)) or reach)
+    def end(bound: float, no_effect: float) -> str:
+        # Which side of no effect an interval ends on is what the reader looks for, so rounding may not hide it.
+        nearest = scale * min(abs(bound), abs(bound - no_effect))
+        return number(scale * bound, min(reach, 10 * nearest) or reach) if isfinite(bound) else "\N{INFINITY}"
 
-    return [
-        Shown(
+    def row(effect: Effect) -> Shown:
+        is_ratio = SCALES[effect.scale].logarithmic
+        precision = min(reach, effect.value) if is_ratio else reach
+        bounded = effect.lower > 0 or isfinite(effect.upper - effect.lower)
+        return Shown(
             effect.contrast,
-            number(scale * effect.value, reach),
-            number(scale * abs(effect.value), reach),
-            f"{end(effect.lower)} to {end(effect.upper)}" if isfinite(effect.upper - effect.lower) else None,
+            number(scale * effect.value, precision),
+            number(scale * abs(effect.value), precision),
+            f"{end(effect.lower, is_ratio)} to {end(effect.upper, is_ratio)}" if bounded else None,
             effect.value < 0,
             effect.lower > 0 or effect.upper < 0,
         )
-        for effect in effects
-    ]
+
+    return list(map(row, effects))

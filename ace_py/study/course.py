@@ -13,8 +13,6 @@ from ace_py.study.estimates import about, since_last_look
 from ace_py.study.events import State
 from ace_py.tables.cells import MISSING, as_key, as_text
 
-_CORRECTIONS = {"amend", "exclude", "reinstate", "correct"}
-
 
 def close_arm(state: State, arm: Any, reason: Any) -> None:
     design, data = state.design, state.data
@@ -83,13 +81,17 @@ def _check_arms_can_change(state: State) -> None:
 
 
 def interim(state: State) -> Interim:
-    since, withdrawn = since_last_look(state)
-    look = take_look(state.design, state.data, state.looks, state.closed, bool(since & _CORRECTIONS), withdrawn)
+    told, corrected, withdrawn = since_last_look(state)
+    look = take_look(state.design, state.data, state.looks, state.closed, corrected, withdrawn)
     if look in state.looks:
-        if look.ends_study and since & {"tell", "update"}:
+        if told and look.ends_study:
+            doubt = " It also uses the corrections made since, so check that it bears the look out." * corrected
             notify(
-                f"Look {look.look} ended the study, so it is repeated as it was. The estimate uses later results too."
+                f"Look {look.look} ended the study, so it is repeated as it was. The estimate uses later results "
+                f"too.{doubt}"
             )
+        elif told:
+            notify(f"The study has hardly more information than at look {look.look}, which is repeated as it was.")
         return look
     if look.look <= len(state.looks):
         notify(f"The data have been corrected, so this replaces what was found before. {state.looks[-1]}")

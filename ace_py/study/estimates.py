@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from math import isfinite, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import not_randomised
 from ace_py.estimators.ascertainment import without_a_time
 from ace_py.estimators.base import Contrasts, Effect
-from ace_py.estimators.follow_up import warn_of_losses
+from ace_py.estimators.follow_up import uneven_losses
 from ace_py.estimators.looks import Ending, after_stopping, ending_of
 from ace_py.estimators.pseudo import holm, secondary_view
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
@@ -63,12 +63,30 @@ def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[E
 
 
 def _warn(state: State) -> None:
-    warn_of_losses(*among_open_arms(state.design, state.data))
     for text in cautions(state):
         notify(text)
 
 
 def cautions(state: State) -> Iterator[str]:
+    """What a reader of this outcome's estimates must be told."""
+    yield from uneven_losses(*among_open_arms(state.design, state.data))
+    yield from _only_events_told(state)
+    if not state.looks:
+        return
+    last = state.looks[-1]
+    if not stopped(state):
+        yield (
+            f"The study has not ended at look {last.look}, so the intervals and p-values do not yet allow for the "
+            "looks. Go by the looks' decisions."
+        )
+    elif last.final and last.decision != "efficacy" and (more := state.data.step - state.looked_at[-1]):
+        yield (
+            f"The final look did not show efficacy, and units were enrolled after it: {more}. The intervals and "
+            "p-values do not allow for that choice, so they cannot overturn the look."
+        )
+
+
+def _only_events_told(state: State) -> Iterator[str]:
     """The signs that an outcome has been told only for the units that had an event."""
     design, data = state.design, state.data
     if not (data.completed and (isfinite(design.family.horizon) or design.family.counts_events)):
@@ -238,19 +256,31 @@ def subgroups(state: State, by: Any) -> tuple[str, dict[str, Bools]]:
     return name, groups
 
 
-def since_last_look(state: State) -> tuple[set[str], int]:
-    """The kinds of the journal's later entries, and how many of them withdrew or excluded a unit."""
+class Since(NamedTuple):
+    """Whether outcomes have been told or data corrected, and how many units have been withdrawn or excluded."""
+
+    told: bool
+    corrected: bool
+    withdrawn: int
+
+
+def since_last_look(state: State) -> Since:
     entries = reversed(state.journal.entries[: state.position])
     kinds = [entry.kind for entry in takewhile(lambda entry: entry.kind != "look", entries)]
-    return set(kinds), kinds.count("withdraw") + kinds.count("exclude")
+    return Since(
+        not {"tell", "update"}.isdisjoint(kinds),
+        not {"amend", "exclude", "reinstate", "correct"}.isdisjoint(kinds),
+        kinds.count("withdraw") + kinds.count("exclude"),
+    )
 
 
 def stopped(state: State) -> Ending | None:
     """How the study ended, if it has done so after a look, so that AIPW must allow for the looks."""
     if not state.looks:
         return None
-    assigned, withdrawn = state.data.step - state.looked_at, since_last_look(state)[1]
-    return ending_of(state.design, state.data, state.looks, assigned, state.closed, withdrawn)
+    advised_at = [step for step, look in zip(state.looked_at, state.looks, strict=True) if not look.final]
+    went_on = state.data.step > max(advised_at, default=0)
+    return ending_of(state.design, state.data, state.looks, went_on, state.closed, since_last_look(state).withdrawn)
 
 
 def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> list[Effect]:

@@ -276,7 +276,7 @@ class Looked(Event):
 
     def apply(self, store: Store) -> None:
         if self.look.look > len(store.looks):
-            store.looked_at = store.data.step
+            store.looked_at.append(store.data.step)
         store.looks[self.look.look - 1 :] = [self.look]
 
     def log_row(self, store: Store) -> dict[str, Any]:

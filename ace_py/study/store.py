@@ -178,8 +178,8 @@ class Store:
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
         self.closed = False
         self.looks: list[Interim] = []
-        self.looked_at = 0
-        """How many decisions had been made at the last look."""
+        self.looked_at: list[int] = []
+        """How many decisions had been made at each look."""
 
     def adopt(self, schema: Schema) -> None:
         """Takes covariates that are new, or have gained a type or a category."""

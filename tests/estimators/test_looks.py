@@ -74,6 +74,7 @@ def test_the_final_look_spends_what_is_left_although_outcomes_were_lost():
     assert look.final and look.efficacy_bound == pytest.approx(1.959964) and look.alpha_spent == 0.025
 
 
+@pytest.mark.filterwarnings("ignore:The study has not ended")
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_estimate_allows_for_an_early_stop(sign, tmp_path):
     design = ace.Design("arrivals", **PLANNED | {"better": "higher" if sign > 0 else "lower"})
@@ -165,9 +166,7 @@ def test_a_look_at_wrong_outcomes_is_replaced_once_they_are_amended():
 def test_ending_after_a_near_miss_does_not_turn_it_into_a_success(awaited):
     study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
     lost = enrol(study, 40 + awaited, 0, lost=awaited)
-    found = study.estimate()
-    for unit in study.data().query("arm == 'treatment'").dropna().itertuples():
-        study.amend(unit.id, unit.outcome + 2.5 * found.se - found.value, "To come near the bound")
+    set_z(study, 2.5)
     look, plain = study.interim(), study.estimate()
     assert 2 < look.z < look.efficacy_bound and plain.lower > 0
     if lost:
@@ -187,3 +186,51 @@ def test_ordinary_losses_after_a_look_cost_no_error():
     study.interim()
     study.withdraw(enrol(study, 40, 0.3, lost=10))
     assert study.interim().alpha_spent == 0.025
+
+
+def set_z(study, z):
+    """Moves the treated units' outcomes until the estimate is about so many standard errors."""
+    found = study.estimate()
+    for unit in study.data().query("arm == 'treatment'").dropna().itertuples():
+        study.amend(unit.id, unit.outcome + z * found.se - found.value, "To come near the bound")
+
+
+@pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
+@pytest.mark.parametrize(("first", "advice", "more"), [(1, "continue", 40), (-1, "futility", 40), (-1, "futility", 10)])
+def test_the_estimate_at_the_end_agrees_with_the_final_look_before_it_is_taken(first, advice, more):
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    enrol(study, 40, 0)
+    set_z(study, first)
+    assert study.interim().decision == advice
+    enrol(study, more, 0)
+    set_z(study, 2.3)
+    if more < 40:
+        study.close()
+    before, final, after = study.estimate(), study.interim(), study.estimate()
+    assert (before.lower, before.p_value) == (after.lower, after.p_value)
+    assert final.z > 2 and (after.p_value < 0.05) == (final.decision == "efficacy") == (more == 40)
+
+
+@pytest.mark.filterwarnings("ignore:The study has now enrolled")
+def test_what_the_looks_do_not_cover_is_said(tmp_path):
+    study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
+    enrol(study, 40, 0)
+    study.interim()
+    study.exclude(study.ids[:8], "Never eligible")
+    with pytest.warns(ace.AceWarning, match="replaces"):
+        study.interim()
+    enrol(study, 4, 0)
+    with pytest.warns(ace.AceWarning, match="hardly more information"):
+        assert study.interim().look == 1
+    with pytest.warns(ace.AceWarning, match="do not yet allow"):
+        study.estimate()
+    enrol(study, 36, -1)
+    assert study.interim().final
+    enrol(study, 10, 5)
+    study.amend(study.ids[-1], 12, "Mistyped")
+    with pytest.warns(ace.AceWarning, match="cannot overturn"):
+        study.estimate()
+    with pytest.warns(ace.AceWarning, match="corrections made since"):
+        study.interim()
+    page = ace.report(study, tmp_path / "r.html").read_text()
+    assert "cannot overturn" in page and "corrected since the last look" in page and "To stop as soon" not in page

@@ -51,7 +51,7 @@ def test_a_trial_of_times_with_secondary_outcomes():
     run("amend s.ace 1 --value 'pain=<b>' --value died=0 --reason slip")
     assert [row["outcome"] for row in unadjusted()] == ["days", "pain"]
     text, plots = page("--individuals")
-    assert f"<td>{unadjusted('--scale hazard-ratio')[0]['value']:.3g}<td>" in text
+    assert f"<td>{unadjusted('--scale hazard-ratio')[0]['value']:.2f}<td>" in text
     assert f"<td>{json.loads(run('estimate s.ace --json'))[-1]['p_holm']:.3f}<td>30" in text
     assert "Event corrected" in text and "pain corrected from none to &lt;b&gt;" in text
     at_risk = plots["Kaplan-Meier curves: days"]

@@ -208,3 +208,21 @@ def test_figures_have_the_digits_that_their_interval_warrants(value, lower, uppe
         expected[0].replace("-", "\N{MINUS SIGN}"),
         expected[1],
     )
+
+
+@pytest.mark.parametrize(
+    ("ratio", "lower", "upper", "expected"),
+    [(18.1, 1.56, float("inf"), ("18", "1.6 to ∞")), (5.62, 1.04, 30.4, ("5.6", "1.04 to 30"))],
+)
+def test_a_ratio_shows_on_which_side_of_one_it_ends(ratio, lower, upper, expected):
+    (shown,) = numbers.shown(
+        [ace.Effect("b - a", "ate", "aipw", ratio, 1, lower, upper, 0.95, 9, "all", scale="ratio")]
+    )
+    assert (shown.value, shown.interval) == expected
+
+
+def test_the_page_warns_of_losses_that_fall_on_one_arm(tmp_path):
+    study = ace.Study(ace.Design("arrivals", method="random"), seed=1)
+    batch = study.ask(arrivals={"id": range(80)}).assign(outcome=range(80))
+    study.tell(batch[(batch.arm == "control") | (batch.outcome % 2 == 0)])
+    assert "Clearly more outcomes are missing" in ace.report(study, tmp_path / "r.html").read_text()
