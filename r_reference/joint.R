@@ -55,6 +55,7 @@ term_features <- function(z) cbind(0.45 * z, sweep(cos(outer(pi / 2 * (1 + tanh(
 
 joint_prior <- function(model, times = 1) {
   h <- hyperparameters_of(model$point, model$arms)
+  if (!is.null(model$decides)) h$length <- h$length + log(1 - 0.4 / (1 + (exp(h$sigma) / 0.1)^2))
   surface <- function(s, x, y, u, v, squared) {
     term <- function(j, variance) variance * tcrossprod(term_features(x[, j]), term_features(y[, j]))
     smooth <- exp(2 * h$alpha[s]) / sqrt(1 + squared / exp(2 * h$length[s]))

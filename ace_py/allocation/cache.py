@@ -192,7 +192,7 @@ class PosteriorCache:
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
         else:
-            prior = model_for(data, model, scaling).prior(fit["parameters"], sample)
+            prior = model_for(data, model, scaling).prior(fit["parameters"], sample).for_decisions()
         fitted = comparable_rows(data, known[:count])
         weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
         process = LowRankFit(prior, sample).process if absorbed else Process(prior, sample)

@@ -30,6 +30,9 @@ ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 PRIOR_DF = 4
 """Each prior is Student's t, whose tails let clear evidence overrule it: outcomes without noise, for one."""
 LEAST_NOISE = 1e-4
+SHORTENING, SLIGHT_NOISE = 0.4, 0.1
+"""Where the noise is slight, what is left to learn is detail that the outcomes have not shown, and so the fitted
+lengthscales are too long. Decisions shorten them by up to this share."""
 
 
 def default_medians(columns: int) -> tuple[float, ...]:
@@ -91,8 +94,14 @@ class JointPrior(Prior):
         coded = layout.identity - pi
         self.couplings = np.empty((2, layout.arms, layout.arms))
         self.couplings[0], self.couplings[1] = scale**2, coded @ coded.T * (scale**2 / 2)
-        self.mean = np.full(layout.arms, centre)
+        self.mean, self._noise_share = np.full(layout.arms, centre), np.exp(point[NOISE])
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
+
+    def for_decisions(self) -> Prior:
+        prior = copy(self)
+        prior.sharpness = self.sharpness / (1 - SHORTENING / (1 + (self._noise_share / SLIGHT_NOISE) ** 2)) ** 2
+        vars(prior).pop("_metric", None)
+        return prior
 
     def variations(self) -> list[tuple[float, Prior]]:
         """The effect's variation times 1/2, 1, 2, 4 and 8, with a flat prior on its variance."""

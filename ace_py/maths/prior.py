@@ -46,6 +46,10 @@ class Prior(ABC):
     def diagonals(self, x: Floats) -> Floats:
         """k_j(x, x): (J, n)."""
 
+    def for_decisions(self) -> "Prior":
+        """The prior under which units and arms are chosen. It may be more cautious than the one for estimates."""
+        return self
+
     def variations(self) -> list[tuple[float, "Prior"]]:
         """The priors that a unit's interval averages over, with their weights, from the least varying effect up."""
         return [(1.0, self)]

@@ -203,7 +203,8 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         cost = cost * list((design.arm_costs or {"": 0}).values()) + (data.cost[rows, None] if design.cost else 0)
     return {
         "kind": "scores",
-        "model": _model(design.outcome_model, cache.fit["parameters"], process, Scaling(**cache.fit["scaling"])),
+        "model": _model(design.outcome_model, cache.fit["parameters"], process, Scaling(**cache.fit["scaling"]))
+        | {"decides": True},
         "later": {
             "x": process.x[first:told],
             "arm": process.arm[first:told] + 1,

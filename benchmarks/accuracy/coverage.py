@@ -6,7 +6,7 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
 
 TITLE = "Coverage of the default interval"
-REPLICATIONS, SIZES, SEED = 100, (30, 100), 1
+REPLICATIONS, SIZES, SEED = 200, (30, 100), 1
 KEPT_ASIDE = ("interactions", "heavy-tails", "subgroup", "IHDP 5")
 
 
@@ -35,7 +35,7 @@ def section():
         failed += records[0]["failed"]
     return (
         f"Each cell has the coverage of the 95% interval, then its mean half-width over the RMSE, from {REPLICATIONS} "
-        "replications; the coverage's Monte Carlo error is about 2.2 points. "
+        f"replications; the coverage's Monte Carlo error is about {100 * (0.0475 / REPLICATIONS) ** 0.5:.1f} points. "
         "The three trials use each patient's outcome under "
         "both arms, so their effect is zero. † marks problems kept aside while the defaults were chosen.\n\n"
         + table(["Problem", "Scenario", *(f"n = {n}" for n in SIZES)], rows)

@@ -8,7 +8,7 @@ from benchmarks.hard_problems import KEPT_ASIDE, KINDS, TABLES, hard_problem
 from benchmarks.markdown import mean_and_error, table
 
 TITLE = "Steps, curves and interactions among 60 covariates"
-N, REPLICATIONS = 100, 30
+N, REPLICATIONS = 100, 80
 
 
 def studies(kind, method, n, **settings):
@@ -66,10 +66,10 @@ def _ours():
 
 def _trialists():
     rows = []
-    for method in ("minimisation", "atkinson"):
-        found = [study for kind in KEPT_ASIDE for study in studies(kind, method, 2 * N, estimators="ancova")]
+    for method, n in (("minimisation", N), ("minimisation", 2 * N), ("atkinson", N), ("atkinson", 2 * N)):
+        found = [study for kind in KEPT_ASIDE for study in studies(kind, method, n, estimators="ancova")]
         errors = [_error(result) for _, result in found], [_lasso_error(*study) for study in found]
-        rows.append([method, 2 * N, *map(_rmse, errors)])
+        rows.append([method, n, *map(_rmse, errors)])
     return table(["Design", "Units", "RMSE with ANCOVA", "RMSE with a lasso"], rows)
 
 
@@ -81,5 +81,5 @@ def section():
         "gives an RMSE of 0.10. Root PEHE is the root mean squared error of the units' own effects, whose standard "
         "deviation is 0.5. Each figure is ± one Monte Carlo standard error, and these three kinds were kept aside "
         f"while the model was chosen.\n\n{_ours()}\n\n"
-        f"These are trialists' designs with twice the units, on the same surfaces:\n\n{_trialists()}"
+        f"These are trialists' designs on the same surfaces, with as many units and with double:\n\n{_trialists()}"
     )

@@ -13,7 +13,7 @@ from benchmarks.hard_problems import KEPT_ASIDE, NOISE, hard_problems
 from benchmarks.markdown import table
 
 TITLE = "History"
-REPLICATIONS, UNITS, CONTROLS, SEED = 14, 60, 2000, 1
+REPLICATIONS, UNITS, CONTROLS, SEED = 40, 60, 2000, 1
 
 
 def _controls(problem, rng):

@@ -7,7 +7,7 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp
 
 TITLE = "Beside the trialists' designs"
-REPLICATIONS, N, FILES = 20, 100, range(1, 9)
+REPLICATIONS, N, FILES = 40, 100, range(1, 9)
 DESIGNS = {
     "ace, the default": {"methods": "ace"},
     "minimisation, ANCOVA": {"methods": "minimisation", "estimators": "ancova"},

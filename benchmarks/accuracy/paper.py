@@ -7,7 +7,7 @@ from ace_py.paper.franke import paper_sizes
 from benchmarks.markdown import table
 
 TITLE = "The paper's problems"
-REPLICATIONS, SEED = 100, 1
+REPLICATIONS, SEED = 300, 1
 BEST = {
     ("1", "arrivals", "ate"): 4.75,
     ("2A", "pool", "ate"): 1.11,

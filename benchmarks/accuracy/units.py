@@ -14,7 +14,7 @@ from benchmarks.r_peer import r_numbers
 from benchmarks.real_data import ihdp
 
 TITLE = "Each unit's own effect"
-FILES, SIZES, SPLITS, REPLICATIONS = range(1, 9), (100, 200), 2, 100
+FILES, SIZES, SPLITS, REPLICATIONS = range(1, 9), (100, 200), 5, 200
 FOREST = """
 for (file in commandArgs(TRUE)) {
   d <- as.matrix(read.csv(file, header = FALSE))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Context
@@ -143,3 +144,14 @@ def test_space_filling_takes_the_candidate_of_least_energy():
     distance = np.linalg.norm((case.candidates[:, None] - case.x) / span, axis=2)
     scores = acquisitions.space_filling(case.posterior(), context())
     np.testing.assert_allclose(scores**-8, (distance**-8).sum(axis=1))
+
+
+@pytest.mark.parametrize(("noise", "share"), [(1e-4, 0.6), (0.1, 0.8), (1.0, 0.996)])
+def test_decisions_shorten_the_lengthscales_only_where_the_noise_is_slight(noise, share):
+    def prior(length):
+        layout = Layout(2, 2, GAUSSIAN, (1, 1, 1, 1, length, length, noise))
+        return JointPrior(layout, layout.centre, rational_quadratic)
+
+    points = prior(1).embed(np.random.default_rng(0).normal(size=(5, 2)))
+    found, expected = (each.kernels(points, points, slice(None)) for each in (prior(1).for_decisions(), prior(share)))
+    assert_allclose(found, expected, atol=1e-4)
