@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py import limits
+from ace_py.allocation.acquisitions import FOR_PRECISION
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
@@ -65,6 +66,26 @@ class LeastSquares(Estimator):
             left_out=len(data.completed) - len(rows),
             population=f"the {len(rows)} units with outcomes{within}",
         )
+
+
+def why_confounded(design: Design, data: Data) -> str | None:
+    """Why the arms hold different kinds of unit, if they do. Least squares on the arms is then biased."""
+    if not design.assigns:
+        return "The units chose their own arms"
+    if design.method in ("random", "uniform"):
+        return None
+    if design.traits.counts_regret:
+        return "A bandit's arms follow its earlier outcomes"
+    if design.has_own_method:
+        return "A plug-in method may give the arms different kinds of unit"
+    if design.cost and design.arm_costs:
+        return "Each unit's chance of an arm depended on its cost"
+    # Neyman allocation at each unit's own covariates: the arm whose risk is nearer one half there gets more units.
+    scores = design.method in FOR_PRECISION and not (design.ratio or design.strata or design.cluster)
+    informed = (data.completed_after[data.completed] < data.step).any()
+    if scores and informed and data.columns and not design.family.free_noise:
+        return "With a binary outcome, each unit's chance of an arm depended on its predicted risks"
+    return None
 
 
 def ancova(

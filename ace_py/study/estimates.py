@@ -17,6 +17,7 @@ from ace_py.estimators.aipw import not_randomised
 from ace_py.estimators.ascertainment import without_a_time
 from ace_py.estimators.base import Contrasts, Effect
 from ace_py.estimators.follow_up import uneven_losses
+from ace_py.estimators.least_squares import why_confounded
 from ace_py.estimators.looks import Ending, after_stopping, ending_of
 from ace_py.estimators.pseudo import holm, secondary_view
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
@@ -33,13 +34,17 @@ MODEL_BESIDE_A_BANDIT = 1000
 MOST_NUMBERS = 10
 """A column of numbers with more values than this is a measurement, and not a set of groups."""
 
+_LEAST_SQUARES = ("difference", "ancova")
+
 
 def estimate(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
 ) -> Effect:
-    if (view := about(state, outcome)) is not state:
-        return _with_holm(state, [estimate(view, contrast, level, estimator, scale)], estimator)[0]
-    _warn(state)
+    effect = _of_contrast(view := _with_warnings(state, outcome, estimator), contrast, level, estimator, scale)
+    return effect if view is state else _with_holm(state, [effect], estimator)[0]
+
+
+def _of_contrast(state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None) -> Effect:
     design = state.design
     names = design.contrast_names
     if contrast is None and len(names) > 1:
@@ -57,9 +62,16 @@ def estimate(
 
 def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[Effect]:
     """`effects_by` for the named outcome, with the warnings that go with its estimates."""
+    return effects_by(_with_warnings(state, outcome, arguments.get("estimator")), **arguments)
+
+
+def _with_warnings(state: State, outcome: Any, estimator: AnyEstimator) -> State:
+    """The study `about` this outcome, once the user has been warned of anything that may bias its estimates."""
     view = about(state, outcome)
     _warn(view)
-    return effects_by(view, **arguments)
+    if estimator in _LEAST_SQUARES and (reason := why_confounded(state.design, state.data)):
+        notify(f"{reason}, so the estimator {estimator!r} may be biased. The default estimator allows for that.")
+    return view
 
 
 def _warn(state: State) -> None:
@@ -145,9 +157,7 @@ def contrast_within(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
 ) -> list[SubgroupEffect]:
     """`effects_within` for one contrast of the named outcome, with the warnings that go with its estimates."""
-    view = about(state, outcome)
-    _warn(view)
-    return effects_within(view, by, level, estimator, scale, [contrast])
+    return effects_within(_with_warnings(state, outcome, estimator), by, level, estimator, scale, [contrast])
 
 
 def effects_within(
@@ -176,8 +186,9 @@ def all_effects(
     outcome: Any = None,
 ) -> list[Effect]:
     """Of the named outcome. With no outcome, scale or subgroups named, the secondary outcomes follow the primary."""
-    view = about(state, outcome)
-    effects = _by_each_estimator(view, level, estimator, scale, by)
+    view = _with_warnings(state, outcome, estimator)
+    biased = _LEAST_SQUARES if why_confounded(state.design, state.data) else ()
+    effects = _by_each_estimator(view, level, estimator, scale, by, biased)
     if by is not None or (view is state and (outcome is not None or scale is not None)):
         return effects
     if view is not state:
@@ -191,18 +202,15 @@ def all_effects(
 
 
 def _by_each_estimator(
-    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None
+    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None, biased: tuple[str, ...]
 ) -> list[Effect]:
-    """By the named estimator; or else by the default, and then by each other one that applies."""
-    _warn(state)
+    """By the named estimator; or else by the default, and then by each other one that applies and is not `biased`."""
     if by is not None:
         return list(effects_within(state, by, level, estimator, scale))
     effects = effects_by(state, level, estimator, scale=scale)
     if estimator is not None:
         return effects
-    design, skipped = state.design, {effects[0].estimator}
-    if design.cost and design.arm_costs:  # The arms' shares then follow the units' costs, which biases these.
-        skipped |= {"difference", "ancova"}
+    design, skipped = state.design, {effects[0].estimator, *biased}
     if len(state.data.completed) > MODEL_BESIDE_A_BANDIT:
         skipped.add("model")
     for name in design.traits.estimators:

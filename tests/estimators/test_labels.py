@@ -102,3 +102,31 @@ def test_a_linear_bandits_chances_lie_between_0_and_1_and_keep_their_order():
     means = policy[["mean_control", "mean_treatment"]].to_numpy()
     assert ((means >= 0) & (means <= 1)).all()
     assert (np.diff(means, axis=0) > 0).all()
+
+
+def risky_study(batch=40, **settings):
+    """Treatment raises a risk that rises steeply with x, so each arm's outcome is in most doubt at a different x."""
+    rng = np.random.default_rng(0)
+    study = ace.Study(ace.Design("arrivals", outcome_type="binary", secondary={"z": "continuous"}, **settings), seed=1)
+    for start in range(0, 120, batch):
+        x = rng.normal(size=batch)
+        asked = study.ask(arrivals={"id": range(start, start + batch), "x": x})
+        study.tell(asked.assign(outcome=3 * x + 4 * (asked.arm == "treatment") > 2 + rng.normal(size=batch), z=x))
+    return study
+
+
+@pytest.mark.parametrize("outcome", [None, "z"])
+def test_least_squares_is_not_offered_where_arms_followed_the_predicted_risks(outcome):
+    study = risky_study()
+    assert study.data().groupby("arm").x.mean().diff().iloc[1] < -0.3
+    assert set(study.estimates(outcome=outcome).estimator) == {"model", "aipw", "sequence"}
+    with pytest.warns(ace.AceWarning, match="predicted risks.*'difference' may be biased"):
+        study.estimate(estimator="difference", outcome=outcome)
+
+
+@pytest.mark.filterwarnings("error::ace_py.AceWarning")
+@pytest.mark.parametrize("settings", [{"ratio": (1, 1)}, {"method": "minimisation"}, {"batch": 120}], ids=str)
+def test_least_squares_is_offered_where_arms_did_not_follow_them(settings):
+    study = risky_study(**settings)
+    assert {"difference", "ancova"} <= set(study.estimates().estimator)
+    assert abs(study.estimate(estimator="difference", outcome="z").value) < 0.15
