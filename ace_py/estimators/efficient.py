@@ -5,6 +5,7 @@ second over those seen in arm a. The weights g follow the long-run chance of bei
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from ace_py.estimators.calibration import calibrated, candidate_terms, selected_
 from ace_py.estimators.follow_up import FollowUp
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
+from ace_py.estimators.scales import score_limits
 from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.inference import MOST_TUNED, Estimate, totals
@@ -114,8 +116,14 @@ class EfficientAipw:
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
-        arms = list(self._design.arms)
-        return self._named("aipw", "mean", arms, np.eye(len(arms)), level, partial(t_quantile, level=level))
+        arms, family = list(self._design.arms), self._design.family
+        found = self._named("aipw", "mean", arms, np.eye(len(arms)), level, partial(t_quantile, level=level))
+        for arm, each in enumerate(found):
+            if family.counts_events and np.isfinite(each.se):  # With few events, a symmetric interval ends too low.
+                z = t_quantile(np.array(each.df), level) * np.array([-1, 1])
+                lower, upper = score_limits(np.array(each.value), np.array(each.se), z, family.bounds[1]).tolist()
+                found[arm] = replace(each, lower=lower, upper=upper)
+        return found
 
     def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """For each contrast, an interval that covers at every look at once, however many there are."""

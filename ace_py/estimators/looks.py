@@ -183,12 +183,12 @@ def _z(effect: Effect) -> float:
 
 
 class Ending(NamedTuple):
-    """How a study with planned looks ended."""
+    """How a study with planned looks ended, or would have if it ended now."""
 
     earlier: Sequence[Interim]
     """The looks at which it might have stopped, and did not."""
     unplanned: bool
-    """Whether it was cut short against their advice."""
+    """Whether that is against their advice."""
 
 
 def ending_of(
@@ -199,7 +199,7 @@ def ending_of(
     closed: bool = False,
     withdrawn: int = 0,
 ) -> Ending | None:
-    """None while it goes on. Advice to stop for futility was taken unless the study `went_on` to enrol more."""
+    """None before any look. Advice to stop for futility was taken unless the study `went_on` to enrol more."""
     if not looks:
         return None
     *earlier, last = looks
@@ -209,7 +209,7 @@ def ending_of(
         return Ending(earlier, running and last.cut_short)
     if (closed and running) or _is_complete(design, data):  # As if the final look had been taken.
         return Ending(looks, running and _ends_too_soon(design, data, last, withdrawn))
-    return None if running else Ending(earlier, False)
+    return Ending(looks, True) if running else Ending(earlier, False)
 
 
 def after_stopping(design: Design, data: Data, ending: Ending, effect: Effect, contrast: Floats) -> Effect:

@@ -118,6 +118,15 @@ class Ratio(Scale):
         return means
 
 
+def score_limits(mean: Floats, se: Floats, z: Floats, most: float) -> Floats:
+    """The risk or rate p that lies z of its own standard errors, sqrt(p (1 - p / most) / N), from `mean` (Wilson)."""
+    # N is the size that gives this standard error. With no event, the error is about what one event would add.
+    spread = mean * (1 - mean / most)
+    k = (z * se) ** 2 / np.maximum(spread, se)
+    limits = (mean + k / 2 + np.sign(z) * np.sqrt(k * spread + k**2 / 4)) / (1 + k / most)
+    return np.asarray(np.clip(limits, 0.0, most))
+
+
 @dataclass(frozen=True)
 class ScoreRegion:
     """The pairs of means that a score test accepts, from two estimates (2,) and their standard errors (2,).
@@ -140,11 +149,7 @@ class ScoreRegion:
         z = multiple * np.cos([_ANGLES, _ANGLES - np.arccos(correlation)])
         if least < 0:
             return np.asarray(np.maximum(mean + z * se, 0.0))
-        # N is the size that gives this standard error. With no event, the error is about what one event would add.
-        spread = mean * (1 - mean / most)
-        k = (z * se) ** 2 / np.maximum(spread, se)
-        limits = (mean + k / 2 + np.sign(z) * np.sqrt(k * spread + k**2 / 4)) / (1 + k / most)
-        return np.asarray(np.clip(limits, 0.0, most))
+        return score_limits(mean, se, z, most)
 
     def distance_to_no_effect(self) -> float:
         """The multiple at which the region first holds two equal means."""

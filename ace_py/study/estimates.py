@@ -86,12 +86,7 @@ def cautions(state: State) -> Iterator[str]:
     if not state.looks:
         return
     last = state.looks[-1]
-    if not stopped(state):
-        yield (
-            f"The study has not ended at look {last.look}, so the intervals and p-values do not yet allow for the "
-            "looks. Go by the looks' decisions."
-        )
-    elif last.final and last.decision != "efficacy" and (more := state.data.step - state.looked_at[-1]):
+    if last.final and last.decision != "efficacy" and (more := state.data.step - state.looked_at[-1]):
         yield (
             f"The final look did not show efficacy, and units were enrolled after it: {more}. The intervals and "
             "p-values do not allow for that choice, so they cannot overturn the look."
@@ -283,7 +278,7 @@ def since_last_look(state: State) -> Since:
 
 
 def stopped(state: State) -> Ending | None:
-    """How the study ended, if it has done so after a look, so that AIPW must allow for the looks."""
+    """How the study ended, or would end now, if it has taken a look that AIPW must allow for."""
     if not state.looks:
         return None
     advised_at = [step for step, look in zip(state.looked_at, state.looks, strict=True) if not look.final]

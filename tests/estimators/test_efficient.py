@@ -192,3 +192,12 @@ def test_an_interval_cannot_pass_for_a_standard_error_nor_a_setting_for_an_argum
     assert study.estimate(estimator=lambda units: {"value": 2.0, "se": 1.0, "df": 3}).upper == pytest.approx(5.18245)
     with pytest.raises(ace.AceError, match="setting of the design"):
         study.estimate(estimand="ato")
+
+
+def test_an_arms_risk_has_a_score_interval():
+    study = ace.Study(ace.Design("arrivals", outcome_type="binary", method="blocks"), seed=1)
+    batch = study.ask(arrivals={"id": range(200)})
+    study.tell(batch.assign(outcome=batch.groupby("arm").cumcount() < 2))
+    # Wilson's limits for 2 of 100 are 0.0055 and 0.070, and Wald's 0 and 0.047.
+    limits = study.arm_values()
+    assert limits.lower.between(0.003, 0.007).all() and limits.upper.between(0.065, 0.095).all()

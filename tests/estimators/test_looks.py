@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import ace_py as ace
 from ace_py.cli import main
+from ace_py.estimators.registry import estimates
 from ace_py.maths import boundaries
 
 # From rpact 4.4.0: typeOfDesign = "asOF", typeBetaSpending = "bsOF", beta = 0.1, bindingFutility = FALSE.
@@ -74,7 +75,6 @@ def test_the_final_look_spends_what_is_left_although_outcomes_were_lost():
     assert look.final and look.efficacy_bound == pytest.approx(1.959964) and look.alpha_spent == 0.025
 
 
-@pytest.mark.filterwarnings("ignore:The study has not ended")
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_estimate_allows_for_an_early_stop(sign, tmp_path):
     design = ace.Design("arrivals", **PLANNED | {"better": "higher" if sign > 0 else "lower"})
@@ -82,7 +82,9 @@ def test_the_estimate_allows_for_an_early_stop(sign, tmp_path):
     enrol(study, 40, sign * 0.3)
     assert study.interim().decision != "efficacy"
     enrol(study, 20, sign * 4)
-    plain, ratio = study.estimate(), study.estimate(scale="ratio")
+    (plain,), (ratio,) = (
+        estimates(design, study.engine.data, estimator="aipw", scale=scale) for scale in ("difference", "ratio")
+    )
     assert study.interim().decision == "efficacy"
     allowed = study.estimate()
     assert allowed.estimator == "aipw" and 0 < sign * allowed.value < sign * plain.value
@@ -167,8 +169,8 @@ def test_ending_after_a_near_miss_does_not_turn_it_into_a_success(awaited):
     study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
     lost = enrol(study, 40 + awaited, 0, lost=awaited)
     set_z(study, 2.5)
-    look, plain = study.interim(), study.estimate()
-    assert 2 < look.z < look.efficacy_bound and plain.lower > 0
+    plain, look = study.estimate(), study.interim()
+    assert 2 < look.z < look.efficacy_bound and plain.lower > 0 > study.estimate().lower
     if lost:
         study.withdraw(lost)
     else:
@@ -222,8 +224,6 @@ def test_what_the_looks_do_not_cover_is_said(tmp_path):
     enrol(study, 4, 0)
     with pytest.warns(ace.AceWarning, match="hardly more information"):
         assert study.interim().look == 1
-    with pytest.warns(ace.AceWarning, match="do not yet allow"):
-        study.estimate()
     enrol(study, 36, -1)
     assert study.interim().final
     enrol(study, 10, 5)
