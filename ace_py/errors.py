@@ -3,6 +3,7 @@
 import sys
 import traceback
 import warnings
+from itertools import takewhile
 
 
 class AceError(ValueError):
@@ -19,7 +20,6 @@ class WorkerLost(AceError):
 
 def notify(message: str) -> None:
     """Warns at the line that called into ACE, so that Python shows the user's own code."""
-    modules = [str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe())]
-    level = max(depth for depth, name in enumerate(modules, 1) if name.partition(".")[0] == __package__) + 1
-    level += modules[level - 1 : level] == ["contextlib"]  # It wraps the functions that show progress.
-    warnings.warn(message, AceWarning, stacklevel=level)
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = takewhile(lambda name: name.partition(".")[0] in (__package__, "contextlib", "functools"), modules)
+    warnings.warn(message, AceWarning, stacklevel=len(list(ours)) + 1)

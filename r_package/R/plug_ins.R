@@ -19,12 +19,21 @@ callback <- function(f, name, kind = "Function", columns = NULL, before = identi
   run <- function(...) {
     arguments <- lapply(list(...), without_single_dimension)
     finish <- if (kind == "Sampler") identity else function(result) as_numbers(columns_in_order(result, columns))
-    tryCatch(finish(do.call(call, arguments)), error = function(error) {
+    without_jumps(tryCatch(finish(do.call(call, arguments)), error = function(error) {
       the$failure <- error
       paste("failed:", conditionMessage(error))
-    })
+    }))
   }
   recipe(paste0("acecausal.plug_ins:", kind), list(name = name), as_is = list(run = run, fingerprint = fingerprint(f)))
+}
+
+# An interrupt, or a caller's tryCatch(warning = ), would jump over Python's frames, which corrupts its stack and skips
+# its rollback. So the jump ends here, Python unwinds on an empty text, and python() signals the condition again.
+without_jumps <- function(code) {
+  on.exit(return(""))
+  result <- withCallingHandlers(code, condition = function(condition) the$signalled <- condition)
+  on.exit()
+  result
 }
 
 # What tells one function from another in any session: its code without comments, and the user's own values and

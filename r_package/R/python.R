@@ -68,8 +68,9 @@ recipe <- function(name, arguments = list(), as_is = NULL) {
 python <- function(name, arguments = list(), keep = identity) {
   if (is.null(the$answer)) the$answer <- start_python()
   request <- unclass(recipe(name, arguments))
-  the$failure <- NULL
+  the$failure <- the$signalled <- NULL
   reply <- the$answer(request)
+  if (isTRUE(reply$abandoned) && !is.null(the$signalled)) signalCondition(the$signalled)
   value <- if (is.null(reply$error)) keep(decode(reply$value))
   for (text in reply$warnings) notify(text)
   if (!is.null(reply$error)) refuse(reply$error, parent = the$failure)

@@ -129,7 +129,14 @@ def test_a_whole_run_makes_rs_choices(design):
 
 @live
 def test_a_posterior_that_goes_stale_within_a_run_is_caught(monkeypatch):
-    monkeypatch.setattr(Posterior, "condition_on_candidate", lambda posterior, *observation: None)
+    condition = Posterior.condition_on_candidate
+
+    def forgetful(posterior, *observation):
+        before = posterior._with_target.copy()
+        condition(posterior, *observation)
+        posterior._with_target = before
+
+    monkeypatch.setattr(Posterior, "condition_on_candidate", forgetful)
     assert disagreements(check_choices(RUNS[0], 24, 1)) == ["default model's choices"]
 
 

@@ -32,6 +32,7 @@ test_that("an R function's error, warning or NA reaches the user, and the study 
   }
   expect_identical(tryCatch(ace_ask(study), warning = conditionMessage), "doubtful")
   expect_identical(ace_status(study)$enrolled, 30L)
+  expect_length(reticulate::py_eval("__import__('traceback').extract_stack()"), 1)
   expect_warning(ace_ask(study), "doubtful")
   expect_identical(ace_status(study)$enrolled, 31L)
 })

@@ -76,7 +76,8 @@ test_that("a history, a look, subgroups and draws come through", {
   expect_setequal(ace_estimates(study, by = ~site)$subgroup, c("north", "south", "east"))
   draws <- ace_draws(study, 50, people(3), seed = 1)
   expect_identical(dim(draws), c(50L, 3L, 2L))
-  expect_equal(mean(draws[, "2", "treatment"] - draws[, "2", "control"]), 2, tolerance = 0.1)
+  own <- ace_unit_effects(study, people(3))$value[2]
+  expect_equal(mean(draws[, "2", "treatment"] - draws[, "2", "control"]), own, tolerance = 0.1)
   expect_warning(checks <- ace_validate(study), "after the stop.*'ratio'; subgroups", class = "ace_warning")
   expect_in("aipw, before allowing for the looks: estimate", checks$quantity)
   expect_true(all(checks$agrees))

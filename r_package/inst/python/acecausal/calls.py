@@ -11,12 +11,18 @@ from acecausal.wording import in_r
 _EXACT_INTEGERS = 2**53
 
 
+class Abandoned(KeyboardInterrupt):
+    """R is leaving one of the user's functions for a handler outside the call to Python."""
+
+
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     reply: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", AceWarning)
         try:
             reply["value"] = to_r(from_r(request))
+        except Abandoned:
+            reply |= {"abandoned": True, "error": "The call was interrupted inside one of your functions."}
         except AceError as error:
             reply["error"] = in_r(str(error))
         except Exception as error:

@@ -10,6 +10,7 @@ from ace_py import AceError
 from ace_py.allocation.acquisitions import Context
 from ace_py.estimators.base import Intervals
 from ace_py.maths.posterior import Posterior
+from acecausal.calls import Abandoned
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,14 @@ class Function:
         return self.name
 
     def __call__(self, *arguments: Any) -> Any:
-        result = self.run(*arguments)
-        if isinstance(result, str):
-            raise AceError(f"The R function `{self.name}` {result}")
+        result = self._unless_failed(self.run(*arguments))
         # An array is a view of R's memory.
         return result if isinstance(result, float) else np.array(result, dtype=float)
+
+    def _unless_failed(self, result: Any) -> Any:
+        if isinstance(result, str):
+            raise AceError(f"The R function `{self.name}` {result}") if result else Abandoned()
+        return result
 
     def __reduce__(self) -> Any:
         raise AceError(f"The R function `{self.name}` cannot leave this R session, so it runs on one job.")
@@ -85,9 +89,9 @@ class Sampler(Function):
     """R returns the function that predicts."""
 
     def __call__(self, *arguments: Any) -> Any:
-        predict = self.run(*arguments)
+        predict = self._unless_failed(self.run(*arguments))
         if not callable(predict):
-            raise AceError(f"The R function `{self.name}` {predict or 'must return a function.'}")
+            raise AceError(f"The R function `{self.name}` must return a function.")
         return Function(predict, self.name, self.fingerprint)
 
 
