@@ -83,6 +83,8 @@ def space_filling(posterior: Posterior, context: Context) -> Floats:
 
     The score is that sum to the power -1/4d, a soft distance to the nearest unit in the unit cube.
     """
+    from scipy.spatial.distance import cdist
+
     both = np.concatenate([posterior.x, posterior.process.x])
     span = np.ptp(both, axis=0)
     both = (both - both.min(axis=0))[:, span > 0] / span[span > 0]
@@ -91,8 +93,8 @@ def space_filling(posterior: Posterior, context: Context) -> Floats:
     if taken.size == 0:
         return score
     power = 2 * both.shape[1]
-    for rows in blocks(len(candidates), taken.size):
-        squared = ((candidates[rows, None] - taken) ** 2).sum(axis=2) + 1e-300
+    for rows in blocks(len(candidates), len(taken)):
+        squared = cdist(candidates[rows], taken, "sqeuclidean") + 1e-300
         nearest = squared.min(axis=1)
         score[rows] = np.sqrt(nearest * ((nearest[:, None] / squared) ** power).sum(axis=1) ** (-1 / power))
     return score

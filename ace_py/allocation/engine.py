@@ -17,6 +17,8 @@ from ace_py.errors import AceError
 from ace_py.estimators.propensity import check_weights
 from ace_py.maths.linalg import Floats, Ints
 
+ARRIVALS_AT_ONCE = 256
+"""Each decision updates the posterior at every unit that shares it, so a whole large batch would be slow."""
 _WARM_UP = WarmUp()
 
 
@@ -202,8 +204,11 @@ class Engine:
         return seeds.setdefault(step, secrets.randbits(128)) if self.concealed else seeds.get(step, self.seed)
 
     def _scored_with(self, row: int) -> Ints:
-        """Units that arrived together share one posterior."""
+        """Units that arrived together share a posterior."""
         if self._named is not None:
             return self._named[self._named < self.data.size]
         arrived = self.data.arrived
-        return np.arange(arrived.start, arrived.stop) if row in arrived and not self.design.chooses else np.array([row])
+        if self.design.chooses or row not in arrived:
+            return np.array([row])
+        start = row - (row - arrived.start) % ARRIVALS_AT_ONCE
+        return np.arange(start, min(start + ARRIVALS_AT_ONCE, arrived.stop))

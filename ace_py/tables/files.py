@@ -37,6 +37,8 @@ _DELIMITERS = "\t;|,"
 _BLANK = " \t\N{NO-BREAK SPACE}-"
 """A row of nothing else is empty, or a rule."""
 _HEAD_ROWS = 100
+_PACKED_AT_ONCE = 2**14
+"""Cells. In an array of text each takes 16 bytes, and as a Python string about 70."""
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
 
@@ -70,11 +72,12 @@ def read_table(
         if ending in FORMATS:
             return read_typed(path, decimal)
         if ending in _WORKBOOKS:
-            names, cells, lines = _grid(_sheet_rows(path, sheet), known, path)
+            names, cells, lines = _grid(_sheet_rows(path, sheet), known, path, object)
         else:
             content = _unpacked(path) if ending == ".gz" else path.read_bytes()
             delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_text_rows(content, encoding, mark, path), known))
-            names, cells, lines = _grid(_text_rows(content, encoding, delimiter, path, strict=True), known, path)
+            rows = _text_rows(content, encoding, delimiter, path, strict=True)
+            names, cells, lines = _grid(rows, known, path, np.dtypes.StringDType())
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror or error}.") from None
     named = [position for position, name in enumerate(names) if name]
@@ -208,7 +211,7 @@ def _header_position(head: Sequence[Row], known: set[str]) -> int:
     return full if all(as_number(key, ".") is None for key in rows[full]) else 0
 
 
-def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], Any, list[int]]:
+def _grid(rows: Iterator[Row], known: set[str], path: Path, dtype: Any) -> tuple[list[str], Any, list[int]]:
     """The header, the cells below it as (rows, columns), and each row's line."""
     head = list(islice(rows, _HEAD_ROWS))
     if not head:
@@ -222,7 +225,7 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
         raise AceError(f"In {path}, line {header_line}: expected the names of the columns, but found only numbers.")
     width = len(names)
     flat: list[Any] = []
-    lines = []
+    parts, lines = [], []
     below = head[start + 1 :]
     below = below[_survey_headings(header, [cells for _, cells in below[:2]]) :]
     for line, cells in chain(below, islice(rows, limits.UNITS + 1)):
@@ -235,11 +238,14 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path) -> tuple[list[str], 
             )
         flat += cells[:width]
         lines.append(line)
-    if lines and _is_footer(flat[-width:], flat[:-width:width], as_key(names[0]) in known):
-        raise AceError(
-            f"In {path}, line {lines[-1]}: {flat[-width]!r} starts a total or a note, not a unit. Remove it."
-        )
-    return names, np.array(flat, dtype=object).reshape(len(lines), width), lines
+        if len(flat) >= _PACKED_AT_ONCE:
+            limits.check_limit(len(lines) * width, limits.CELLS, f"cells in {path}")
+            parts.append(np.array(flat, dtype))
+            flat.clear()
+    grid = np.concatenate([*parts, np.array(flat, dtype)]).reshape(len(lines), width)
+    if lines and _is_footer(grid[-1].tolist(), grid[:-1, 0][:_HEAD_ROWS].tolist(), as_key(names[0]) in known):
+        raise AceError(f"In {path}, line {lines[-1]}: {grid[-1, 0]!r} starts a total or a note, not a unit. Remove it.")
+    return names, grid, lines
 
 
 def _survey_headings(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
@@ -251,8 +257,8 @@ def _survey_headings(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> in
 
 
 def _is_footer(last: Sequence[Any], above: Sequence[Any], in_id_column: bool) -> bool:
-    """`above` is the first column of the earlier rows. Outside the ids, Total or Average may be a category."""
-    label, labels = as_key(last[0]).rstrip(":"), set(map(as_key, above[:_HEAD_ROWS]))
+    """`above` is the top of the first column. Outside the ids, Total or Average may be a category."""
+    label, labels = as_key(last[0]).rstrip(":"), set(map(as_key, above))
     if label in labels or len(above) < (1 if in_id_column else 4):
         return False
     if label in _SUMMARIES:

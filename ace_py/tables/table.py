@@ -79,7 +79,8 @@ class Table:
         return found
 
     def cells(self, name: str) -> Column:
-        return self._columns[self.names.index(self.require(name))]
+        column = self._columns[self.names.index(self.require(name))]
+        return column.astype(object) if column.dtype.kind == "T" else column
 
     def error(self, row: int, name: str, problem: str) -> AceError:
         place = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"

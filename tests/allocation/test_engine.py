@@ -239,3 +239,15 @@ def test_rare_events_are_covered():
     )
     (record,) = ace.simulate(rare, "arrivals", methods="random", n=60, replications=300, seed=1, jobs=1).records()
     assert record["coverage"] >= 0.94
+
+
+@pytest.mark.parametrize("method", ["ace", "imse"])
+def test_a_large_batch_of_arrivals_is_assigned_the_same_in_parts(monkeypatch, method):
+    def arms():
+        engine = piloted(ace.Design("arrivals", method=method), size=40)
+        rows = engine.data.append(Units(np.random.default_rng(1).normal(size=(60, 2))))
+        return [decision.arm for decision in engine.decide_all(rows.tolist())]
+
+    whole = arms()
+    monkeypatch.setattr("ace_py.allocation.engine.ARRIVALS_AT_ONCE", 7)
+    assert arms() == whole

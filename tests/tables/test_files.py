@@ -262,6 +262,16 @@ def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit, value):
         read(CLEAN)
 
 
+def test_a_long_file_is_read_whole_and_refused_past_the_limit_of_cells(read, monkeypatch):
+    text = "id,x,note\n" + "".join(f"{row},{row / 4},a note too long to be held in place\n" for row in range(20_000))
+    np.testing.assert_array_equal(read(text).numbers("x"), np.arange(20_000) / 4)
+    with pytest.raises(ace.AceError, match="line 20002: 'Total'"):
+        read(text + "Total,1,\n")
+    monkeypatch.setattr(limits, "CELLS", 30_000)
+    with pytest.raises(ace.AceError, match="Too many cells"):
+        read(text)
+
+
 @given(st.text("=+-@'\",; \tab1\n", min_size=1, max_size=6).map(as_text).filter(bool))
 @settings(max_examples=300, derandomize=True, deadline=None)
 def test_exported_text_is_no_formula_and_comes_back_the_same(text):
