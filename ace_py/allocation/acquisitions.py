@@ -96,7 +96,9 @@ def space_filling(posterior: Posterior, context: Context) -> Floats:
     for rows in blocks(len(candidates), len(taken)):
         squared = cdist(candidates[rows], taken, "sqeuclidean") + 1e-300
         nearest = squared.min(axis=1)
-        score[rows] = np.sqrt(nearest * ((nearest[:, None] / squared) ** power).sum(axis=1) ** (-1 / power))
+        # Terms below 1e-30 change no sum, and a power that underflows is slow.
+        closeness = np.maximum(nearest[:, None] / squared, 1e-30 ** (1 / power))
+        score[rows] = np.sqrt(nearest * (closeness**power).sum(axis=1) ** (-1 / power))
     return score
 
 
