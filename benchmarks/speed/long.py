@@ -1,9 +1,5 @@
 """Long studies with covariates, through the command line, each call in a process of its own."""
 
-import os
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,9 +8,10 @@ import pandas as pd
 
 import ace_py as ace
 from benchmarks.markdown import table
+from benchmarks.timing import capped
 
 TITLE = "Long studies"
-COLUMNS, MEMORY = 10, 8 * 2**30
+COLUMNS, GIGABYTES = 10, 8
 
 
 def _stored(folder, n):
@@ -28,27 +25,15 @@ def _stored(folder, n):
     return path
 
 
-def _run(*arguments):
-    """CPU seconds, and the peak memory in MB."""
-    process = subprocess.Popen(
-        [sys.executable, "-m", "ace_py", *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY)),
-    )
-    _, status, used = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return f"{used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss / 1024:,.0f} MB"
-
-
 def section():
     with tempfile.TemporaryDirectory() as name:
         rows = []
         for n in (1000, 9900, 199_900):
             path = _stored(Path(name), n)
-            rows.append([f"{n:,}", *(_run(command, path) for command in ("ask", "estimate", "report"))])
+            costs = [capped(GIGABYTES, "-m", "ace_py", command, path) for command in ("ask", "estimate", "report")]
+            rows.append([f"{n:,}", *costs])
     return (
         f"Each study has {COLUMNS} covariates and 5,000 free units in its pool. The figures are the CPU time and the "
-        "peak memory of one call, on one thread, under a cap of 8 GB. The `ask` is for one unit, between refits.\n\n"
-        + table(["Outcomes", "`ace ask`", "`ace estimate`", "`ace report`"], rows)
+        f"peak memory of one call, on one thread, under a cap of {GIGABYTES} GB. The `ask` is for one unit, between "
+        "refits.\n\n" + table(["Outcomes", "`ace ask`", "`ace estimate`", "`ace report`"], rows)
     )
