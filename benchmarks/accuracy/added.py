@@ -8,7 +8,7 @@ from benchmarks.markdown import table
 from benchmarks.real_data import AFTER_TREATMENT, read
 
 TITLE = "Older controls"
-REPLICATIONS, ADDED, UNITS, BATCH, SHIFTS = 100, 2000, 100, 10, (0, 0.2, 1)
+REPLICATIONS, ADDED, UNITS, BATCH, SHIFTS = 200, 2000, 100, 10, (0, 0.2, 1)
 
 
 def _trial(data, shift, seed):
@@ -35,6 +35,6 @@ def section():
     return (
         f"Each study adds {ADDED:,} patients of actg175 as controls, with their outcomes lowered. It then assigns "
         f"{UNITS} others in batches of {BATCH}, and no arm has any effect. There are {REPLICATIONS} studies in each "
-        "row, so the coverage's Monte Carlo error is 2.2 points.\n\n"
+        "row, so the coverage's Monte Carlo error is 1.5 points.\n\n"
         + table(["Shift, in standard deviations", "Coverage", "Half-width", "Treated"], rows)
     )

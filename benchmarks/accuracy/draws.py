@@ -7,7 +7,7 @@ from ace_py.estimators.draws import posterior_draws
 from benchmarks.markdown import table
 
 TITLE = "Posterior draws"
-REPLICATIONS, UNITS = 60, 100
+REPLICATIONS, UNITS = 200, 100
 
 
 def _smooth(effect, noise):
@@ -53,8 +53,8 @@ def section():
         rows.append([name, *(f"{found[each]:.0%}" for each in ESTIMANDS)])
     return (
         f"The table gives how often the middle 95% of 1,000 draws covers the truth, in {REPLICATIONS} randomised "
-        f"studies of {UNITS} arrivals. The Monte Carlo error is about 3 points at 95%, and 5 at 80%. In the last three "
-        "problems, many units share exactly the same effect, and in `binary` everyone benefits. A smooth model gives "
-        "no weight to such ties, so an estimand that sits on one can be missed nearly always.\n\n"
+        f"studies of {UNITS} arrivals. The Monte Carlo error is about 1.5 points at 95%, and 3 at 80%. In the last "
+        "three problems, many units share exactly the same effect, and in `binary` everyone benefits. A smooth "
+        "model gives no weight to such ties, so an estimand that sits on one can be missed nearly always.\n\n"
         + table(["Problem", *ESTIMANDS], rows)
     )

@@ -79,7 +79,7 @@ def section():
         "which five covariates drive the outcome and two the effect; `benchmarks/hard_problems.py` defines them. The "
         f"defaults assign {N} arrivals, in {len(TABLES) * REPLICATIONS} replications of each kind, and noise alone "
         "gives an RMSE of 0.10. Root PEHE is the root mean squared error of the units' own effects, whose standard "
-        "deviation is 0.5. Each figure is ± one Monte Carlo standard error, and these three kinds were kept aside "
-        f"while the model was chosen.\n\n{_ours()}\n\n"
+        "deviation is 0.5. Each figure is ± one Monte Carlo standard error. The model was chosen on other kinds, "
+        f"although `growth` was also used to try a link and the priors' centres.\n\n{_ours()}\n\n"
         f"These are trialists' designs on the same surfaces, with as many units and with double:\n\n{_trialists()}"
     )

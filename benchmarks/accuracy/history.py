@@ -90,7 +90,7 @@ def section():
         rows.append([name, *figures, coverage])
     return (
         f"Each study assigns {UNITS} arrivals with the defaults, after a history of {CONTROLS:,} controls. The "
-        "problems are the six of `benchmarks/hard_problems.py` that played no part in any choice, with "
+        "problems are the six of `benchmarks/hard_problems.py` that were kept aside, with "
         f"{REPLICATIONS} surfaces each, so a row has {len(studies)} studies. Rows share their units and noise. Ratios "
         "are to the first row, ± one "
         "Monte Carlo standard error. PROCOVA has the history of the same surface: it treats half the units at random, "

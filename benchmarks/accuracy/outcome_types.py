@@ -13,7 +13,7 @@ from ace_py.maths.linalg import one_thread
 from benchmarks.markdown import table
 
 TITLE = "Times, counts and ordered levels"
-REPLICATIONS = {60: 200, 200: 100}
+REPLICATIONS = {60: 500, 200: 500}
 POPULATION, COVARIATES = 400_000, 3
 ESTIMATORS = ("model", "aipw", "ancova", "difference")
 

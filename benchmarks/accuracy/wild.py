@@ -8,7 +8,7 @@ import ace_py as ace
 from benchmarks.markdown import table
 
 TITLE = "One wild covariate value"
-REPLICATIONS, UNITS, SEED = 60, 60, 1
+REPLICATIONS, UNITS, SEED = 200, 60, 1
 CASES = (
     ("arrivals", ["model", "aipw"], {}),
     ("pool", ["model", "aipw"], {}),
