@@ -6,9 +6,9 @@ from joblib import Parallel, delayed
 REPLICATIONS = 1000
 
 
-def on_all_cores(replication, cell):
+def on_all_cores(replication, cell, count=REPLICATIONS):
     """The results of `replication(cell, index)`, which are dictionaries of plain numbers."""
-    return Parallel(-1)(delayed(replication)(cell, index) for index in range(REPLICATIONS))
+    return Parallel(-1)(delayed(replication)(cell, index) for index in range(count))
 
 
 def columns(results):

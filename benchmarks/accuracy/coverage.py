@@ -6,7 +6,7 @@ from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
 
 TITLE = "Coverage of the default interval"
-REPLICATIONS, SIZES, SEED = 200, (30, 100), 1
+REPLICATIONS, SIZES, SEED = 400, (30, 100, 200), 1
 KEPT_ASIDE = ("interactions", "heavy-tails", "subgroup", "IHDP 5")
 
 

@@ -14,7 +14,7 @@ from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import world_for
 from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table
-from benchmarks.replications import columns, on_all_cores, share
+from benchmarks.replications import REPLICATIONS, columns, on_all_cores, share
 
 TITLE = "The confidence sequence and the randomisation test"
 SEQUENCES = {
@@ -26,9 +26,15 @@ SEQUENCES = {
 TESTS = {
     "level, bandit": ("gaussian:0,0", "bandit", "thompson", 40, 4, 0.0, 19),
     "level, arrivals": ("skewed", "arrivals", "ace", 30, 15, 0.0, 19),
+    "level, 100 arrivals": ("skewed", "arrivals", "ace", 100, 25, 0.0, 19),
+    "level, 400 arrivals": ("skewed", "arrivals", "ace", 400, 200, 0.0, 19),
     "power, arrivals": ("linear", "arrivals", "ace", 30, 15, 0.9, 59),
+    "power, 100 arrivals": ("linear", "arrivals", "ace", 100, 25, 0.45, 59),
+    "power, 400 arrivals": ("linear", "arrivals", "ace", 400, 200, 0.22, 59),
 }
 """Also every unit's effect, and the replays."""
+FEWER = {"power, 400 arrivals": 300}
+"""The studies in a cell where each takes seconds."""
 CELLS = (*SEQUENCES, *TESTS)
 
 
@@ -72,10 +78,10 @@ def replication(cell, index):
 
 
 def section(run=on_all_cores):
-    """`run(replication, cell)` gives a cell's results."""
+    """`run(replication, cell, count)` gives a cell's results."""
 
     def row(cell, case):
-        results = run(replication, cell)
+        results = run(replication, cell, FEWER.get(cell, REPLICATIONS))
         return *case, f"{len(results):,}", *map(share, columns(results).values())
 
     sequences, tests = ([row(*each) for each in cells.items()] for cells in (SEQUENCES, TESTS))
