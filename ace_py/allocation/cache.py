@@ -24,7 +24,7 @@ Fit = dict[str, Any]
 """Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
 
 SCORING_POINTS = 1024
-"""A larger population is stood for by this many points in the scores."""
+"""A larger population is stood for by this many points in the scores, or twice as many where noise is slight."""
 LOW_RANK_BLOCK = 256
 ARRIVALS_REFIT = 10
 """With no growth asked for, arrivals are refitted after this many outcomes, as in the authors' scripts."""
@@ -232,7 +232,7 @@ class PosteriorCache:
             # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
             weights = np.full(len(population), 1 / len(population))
         x = kept.scaling(population.x)
-        rows, weights = representatives(x, weights, SCORING_POINTS)
+        rows, weights = representatives(x, weights, SCORING_POINTS * (1 + kept.process.prior.has_slight_noise()))
         return Target(x[rows], weights, design.contrast_matrix)
 
     def _digest(self, rows: list[int]) -> str:

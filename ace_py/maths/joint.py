@@ -97,6 +97,9 @@ class JointPrior(Prior):
         self.mean, self._noise_share = np.full(layout.arms, centre), np.exp(point[NOISE])
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
 
+    def has_slight_noise(self) -> bool:
+        return bool(self._noise_share < SLIGHT_NOISE)
+
     def for_decisions(self) -> Prior:
         prior = copy(self)
         prior.sharpness = self.sharpness / (1 - SHORTENING / (1 + (self._noise_share / SLIGHT_NOISE) ** 2)) ** 2

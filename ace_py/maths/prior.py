@@ -46,6 +46,10 @@ class Prior(ABC):
     def diagonals(self, x: Floats) -> Floats:
         """k_j(x, x): (J, n)."""
 
+    def has_slight_noise(self) -> bool:
+        """Whether outcomes are so exact that decisions turn on fine detail."""
+        return False
+
     def for_decisions(self) -> "Prior":
         """The prior under which units and arms are chosen. It may be more cautious than the one for estimates."""
         return self

@@ -59,6 +59,9 @@ class ScoredPrior(Prior):
         self.couplings = np.concatenate([np.ones_like(prior.couplings[:1]), prior.couplings])
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
 
+    def has_slight_noise(self) -> bool:
+        return self.rest.has_slight_noise()
+
     def for_decisions(self) -> Prior:
         return ScoredPrior(self.rest.for_decisions(), self._column, self.centre, self.slope)
 

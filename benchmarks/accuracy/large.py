@@ -53,7 +53,7 @@ def section():
         rows.append([columns, noise, f"{kept:.1%}", f"{ratio:.3f}"])
     return (
         f"A pool of {POOL:,} is its own population, with {N} outcomes known. A batch of {BATCH} is chosen through "
-        f"1,024 representative points and a shortlist forced down to {SHORTLIST:,}, "
+        f"representative points and a shortlist forced down to {SHORTLIST:,}, "
         "and again from exact sums over everyone.\n\n"
         + table(
             ["Covariates", "Noise", "Share of the exact batch's drop in variance", "Standard error / exact"],
