@@ -22,7 +22,7 @@ from urllib.parse import quote
 from ace_py.errors import AceError
 from ace_py.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 """What is written. Every earlier format is read too."""
 _JSON = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 

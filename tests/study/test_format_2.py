@@ -41,3 +41,26 @@ def test_a_cluster_trial_goes_on(studies):
     assert len(study.ask(2)) == 6
     assert study.data().groupby("school").arm.nunique().tolist() == [1] * 12
     assert study.verify().decisions == 36
+
+
+@pytest.mark.parametrize(
+    ("name", "entries", "units", "treated", "total"),
+    [
+        ("ratio", 81, 39, 27, 205.4),
+        ("binary", 76, 36, 19, 20),
+        ("times", 94, 44, 22, 160.86),
+        ("bandit", 89, 40, 34, 26),
+        ("history", 53, 24, 12, 127.93),
+    ],
+)
+def test_each_kind_of_study_opens_whole_verifies_and_goes_on(tmp_path, name, entries, units, treated, total):
+    """The figures are those that version 0.2.0 gave."""
+    study = ace.Study.open(shutil.copy(STORAGE / f"format_2_{name}.ace", tmp_path))
+    data, found = study.data(), study.verify()
+    assert (len(data), (data.arm == "treatment").sum(), data.outcome.sum()) == (units, treated, pytest.approx(total))
+    assert found and (found.entries, found.decisions) == (entries, units)
+    assert study.estimate().se > 0
+    covariates = {} if name == "bandit" else {"age": [30, 50, 70], "site": ["Leeds", "York", "Hull"]}
+    study.ask(arrivals={"id": ["a", "b", "c"], **covariates})
+    found = ace.Study.open(study.path).verify()
+    assert found and (found.decisions, found.recomputed) == (units + 3, 3)

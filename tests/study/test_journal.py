@@ -57,17 +57,17 @@ def test_a_file_of_format_1_is_marked_by_its_first_write_alone(tmp_path):
         journal.append("pool", {}, bytes(100_000))
     assert path.read_bytes() == before and format_of(path) == 1
     study.ask()
-    assert format_of(path) == 2
+    assert format_of(path) == 3
 
 
-def test_new_files_and_dumps_are_format_2_and_later_formats_are_refused(study):
+def test_new_files_and_dumps_are_format_3_and_later_formats_are_refused(study):
     lines = study.dump().splitlines(keepends=True)
-    assert format_of(study.path) == 2 and {line[0] for line in lines} == {"2"}
-    with pytest.raises(ace.AceError, match=r"in format 3.*Upgrade ACE"):
-        ace.Study.load("".join("3" + line[1:] for line in lines))
+    assert format_of(study.path) == 3 and {line[0] for line in lines} == {"3"}
+    with pytest.raises(ace.AceError, match=r"in format 4.*Upgrade ACE"):
+        ace.Study.load("".join("4" + line[1:] for line in lines))
     with closing(sqlite3.connect(study.path)) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(ace.AceError, match=r"in format 3.*Upgrade ACE"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(ace.AceError, match=r"in format 4.*Upgrade ACE"):
         ace.Study.open(study.path)
 
 
