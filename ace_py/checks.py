@@ -12,6 +12,14 @@ from typing import Any
 from ace_py.errors import AceError
 
 
+def confirmed(confirm: Any, problem: str | None) -> None:
+    """Refuses a step that cannot be undone and has this `problem`, unless the caller confirms it."""
+    if confirm not in (True, False):
+        raise AceError(f"confirm must be true or false, not {confirm!r}.")
+    if problem and not confirm:
+        raise AceError(f"{problem} To go ahead all the same, give --confirm, or confirm=True.")
+
+
 def one_of(setting: str, value: Any, choices: Iterable[str]) -> str:
     by_key = {choice.casefold(): choice for choice in choices}
     if not isinstance(value, str) or value.strip().casefold() not in by_key:

@@ -128,16 +128,16 @@ class Data:
         self.pending: dict[int, None] = {}
         self.withdrawn: set[int] = set()
         """Rows that are no longer offered or awaited. Their outcomes count all the same: intention to treat."""
-        self.forfeited: set[int] = set()
-        """Withdrawn rows whose outcomes do not count, which is what a withdrawal meant in a file of format 1."""
         self.excluded: set[int] = set()
         """Rows that are out of the analysis and the population."""
         self.dropped: set[int] = set()
-        """Rows that the three sets above leave with nothing to give. They are neither free, pending nor completed."""
+        """Rows that the two sets above leave with nothing to give. They are neither free, pending nor completed."""
         self.corrected: list[tuple[int, Units]] = []
         """For each correction of covariates, the row and what it had before."""
         self.probabilities: dict[int, Floats] = {}
         """For each row that the study assigned, in order, every arm's probability."""
+        self.parts: dict[int, int] = {}
+        """By row, which of its arm's equal parts of the ratio a unit was drawn into, where it is not the first."""
         self.arm_counts: Ints = np.zeros(arms, np.intp)
         """Units in each arm, pending ones included and dropped ones not."""
         self.outcome_counts: Ints = np.zeros(arms, np.intp)
@@ -353,11 +353,13 @@ class Data:
         self.population = replace(units, x=self._scored(x))
         self._rewrite(Change("set_population", 0))
 
-    def enrol(self, row: int, arm: int, probabilities: Floats | None) -> None:
+    def enrol(self, row: int, arm: int, probabilities: Floats | None, part: int = 0) -> None:
         """A decision's unit, which is then pending."""
         self._admit(row, arm)
         if probabilities is not None:
             self.probabilities[row] = probabilities
+        if part:
+            self.parts[row] = part
         self.step += 1
         self.changes.append(Change("enrol", row, arm))
         if self.step == 1 and self.added:
@@ -430,17 +432,12 @@ class Data:
         self.withdrawn.add(row)
         self._recount(Change("withdraw", row))
 
-    def forfeit(self, row: int) -> None:
-        self.withdrawn.add(row)
-        self.forfeited.add(row)
-        self._recount(Change("forfeit", row))
-
     def exclude(self, row: int) -> None:
         self.excluded.add(row)
         self._recount(Change("exclude", row))
 
     def reinstate(self, row: int) -> None:
-        for rows in (self.withdrawn, self.forfeited, self.excluded):
+        for rows in (self.withdrawn, self.excluded):
             rows.discard(row)
         self._recount(Change("reinstate", row))
 
@@ -471,7 +468,7 @@ class Data:
         """Drops the change's unit, or takes it back, if its standing calls for that."""
         row, arm = change.row, self.arm[change.row]
         known, enrolled = not np.isnan(self.values[row, 0]), row in self.enrolled
-        dropped = row in self.excluded or row in self.forfeited or (row in self.withdrawn and not known)
+        dropped = row in self.excluded or (row in self.withdrawn and not known)
         if dropped != (row in self.dropped):
             self.dropped ^= {row}
             self.free[row] = self.member[row] and not (dropped or enrolled)

@@ -28,6 +28,8 @@ class Decision(NamedTuple):
     """`UNKNOWN_ARM` where the arm is observed later."""
     probabilities: Floats | None
     step: int
+    part: int = 0
+    """Which of its arm's equal parts of the ratio the unit fills."""
 
 
 Storing = Callable[[Decision, Mapping[str, Any]], None]

@@ -94,6 +94,11 @@ def _checked(context: click.Context, parameter: click.Parameter, path: Path | No
 
 Rows = Sequence[Mapping[str, Any]]
 
+
+def confirm_option(step: str) -> Any:
+    return click.option("--confirm", is_flag=True, help=f"Go ahead even if {step}.")
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a list of JSON records.")
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from ace_py.cli.options import json_option, print_columns, print_json, say, study_argument
+from ace_py.cli.options import confirm_option, json_option, print_columns, print_json, say, study_argument
 from ace_py.study import queries
 from ace_py.study.study import Study
 
@@ -67,10 +67,11 @@ def close_arm(path: str, arm: str, reason: str) -> None:
 
 @click.command()
 @study_argument
+@confirm_option("this look is one more than was planned")
 @json_option
-def interim(path: str, as_json: bool) -> None:
+def interim(path: str, confirm: bool, as_json: bool) -> None:
     """Take and log a planned look, or the final one, and say whether to stop."""
-    look = Study.open(path).interim()
+    look = Study.open(path).interim(confirm=confirm)
     if as_json:
         return print_json([asdict(look)])
     click.echo(look)
@@ -91,7 +92,8 @@ def add_arm(path: str, arm: str, cost: float | None, ratio: float | None, reason
 @click.command()
 @study_argument
 @reason_option
-def close(path: str, reason: str) -> None:
+@confirm_option("outcomes are still awaited")
+def close(path: str, reason: str, confirm: bool) -> None:
     """Lock the study for good. It can still be read and analysed."""
-    Study.open(path).close(reason)
+    Study.open(path).close(reason, confirm=confirm)
     say("The study is closed.")

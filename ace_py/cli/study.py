@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from ace_py.cli.options import (
+    confirm_option,
     design_options,
     file_options,
     json_option,
@@ -85,17 +86,25 @@ def init(
 @click.option("-n", type=int, help="How many units. Default: 1.")
 @click.option("--arrivals", metavar="FILE", help="Units that have arrived: id and covariates.")
 @click.option("--key", help="A name for this call. Repeating it gives the same units, and enrols nobody new.")
+@confirm_option("a planned look has ended the study")
 @real_option
 @file_options
 @json_option
 def ask(
-    path: str, n: int | None, arrivals: str | None, key: str | None, as_json: bool, real: Any, **reading: Any
+    path: str,
+    n: int | None,
+    arrivals: str | None,
+    key: str | None,
+    confirm: bool,
+    as_json: bool,
+    real: Any,
+    **reading: Any,
 ) -> None:
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
     study = Study.open(path)
     table = None if arrivals is None else table_for(study, arrivals, real, reading)
     with _listing_first_covariates(study):
-        assignments = study.run(commands.ask, n, table, key)
+        assignments = study.run(commands.ask, n, table, key, confirm)
     print_columns(assignments, as_json)
 
 

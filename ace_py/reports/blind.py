@@ -33,7 +33,7 @@ def blind_sections(found: Findings) -> dict[str, Any]:
 def _outcomes(found: Findings) -> list[dict[str, Any]]:
     """Each column's mean and standard deviation; or its share, of each level or of yes."""
     data, summaries = found.data, []
-    rows = list(data.enrolled.keys() - data.excluded - data.forfeited)
+    rows = list(data.enrolled.keys() - data.excluded)
     for endpoint in found.design.endpoints.values():
         family = endpoint.family
         results = [result for row in rows if (result := recorded(found.state, endpoint, row))]

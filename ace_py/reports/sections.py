@@ -123,7 +123,6 @@ def _flow(found: Findings) -> Section:
         "added": found.data.added,
         "left_pool": len(data.dropped - data.enrolled.keys()),
         "missing": sum(totals[:3]) - len(data.completed),
-        "forfeited": bool(data.forfeited),
         "changed_course": data.changed_course,
         "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, FLOW_INCHES),
         "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py import checks, limits
+from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.engine import Decision
 from ace_py.data import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design import Design
@@ -34,6 +35,8 @@ from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table
 
 Assignments = dict[str, list[Any]]
+ONE_SIDED = 20
+"""Outcomes in one arm, with none in the other, from which the other seems never to be taken."""
 
 
 def check_room(state: State, more: int, awaited: bool = True) -> None:
@@ -44,7 +47,7 @@ def check_room(state: State, more: int, awaited: bool = True) -> None:
         limits.check_limit(len(data.pending) + more, limits.ENROLLED, "units that await an outcome")
 
 
-def ask(state: State, n: Any, arrivals: Table | None, key: Any = None) -> Assignments:
+def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: Any = False) -> Assignments:
     """The columns id, arm and probability. Where arms are observed, there is only the id."""
     design = state.design
     if arrivals is not None and design.chooses:
@@ -60,10 +63,13 @@ def ask(state: State, n: Any, arrivals: Table | None, key: Any = None) -> Assign
             raise AceError("key must be a name for this call, such as 'week-12'.")
         if key in state.keys:
             return state.assignments(_asked_before(state, key, n, arrivals))
+    before = state.data.step
     if arrivals is None:
         rows = _choose(state, n) if design.chooses else _assign(state, _anonymous_arrivals(state, n))
     else:
         rows = _assign(state, take_members(state, arrivals, "arrivals"))
+    ended = state.data.step > before and state.looks and state.looks[-1].ends_study
+    checks.confirmed(confirm, f"The study has ended, so it enrols nobody more. {state.looks[-1]}" if ended else None)
     if key is not None:
         state.write("key", {"key": key, "n": n, "rows": rows})
     return state.assignments(rows)
@@ -99,7 +105,22 @@ def _choose(state: State, n: int) -> list[int]:
         problem = f"Only {left} of the {n} units asked for are left in the pool" if left else "The pool is used up"
         raise AceError(f"{problem}. Extend the pool to ask for more.")
     check_room(state, n)
+    _note_one_arm(state)
     return _decide(state, None, n)
+
+
+def _note_one_arm(state: State) -> None:
+    """Where arms are observed, the warm-up lasts until each has outcomes."""
+    design, counts = state.design, state.data.outcome_counts
+    if design.assigns or not (design.warms_up and design.warmup):
+        return
+    if counts.min() < LEAST_OUTCOMES and counts.max() >= ONE_SIDED * (counts.min() + 1):
+        notify(
+            f"Units are still chosen at random, since {counts.max()} of the {counts.sum()} outcomes are under "
+            f"{design.arms[counts.argmax()]!r}, and an effect can be learned only from both arms. In the "
+            f"{design.scenario!r} scenario each unit takes its own arm. If you decide who is treated, use the scenario "
+            f"{'bandit' if design.traits.seeks_outcomes else 'pool'!r}, which assigns the arms."
+        )
 
 
 def _choose_clusters(state: State, n: int) -> list[int]:
@@ -170,6 +191,7 @@ def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
             arm=int(decision.arm),
             probabilities=None if decision.probabilities is None else decision.probabilities.tolist(),
             step=int(decision.step),
+            **({"part": decision.part} if decision.part else {}),
             **record,
             **({} if engine.fit == state.fit else {"fit": engine.fit}),
         )
@@ -270,9 +292,6 @@ def tell(state: State, table: Table) -> Receipt:
             if known and design.assigns:
                 check_arm(state, table, position, id, arm, known)
             continue
-        if row in state.data.forfeited and (known is None or known.outcome is None):
-            problem = f"unit {id!r} was withdrawn under version 0.1.0, so it takes no outcome. Reinstate it first."
-            raise table.error(position, id_column, problem)
         if known is None:
             problem = f"unit {id!r} has not been asked for. Use add for a unit that was run outside the design."
             raise table.error(position, id_column, problem)

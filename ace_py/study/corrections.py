@@ -25,7 +25,7 @@ from ace_py.tables.table import Table, as_table, is_table
 def withdraw(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
     new = [row for row in rows if row not in state.data.withdrawn]
-    return _write(state, "withdraw", rows, new, "had already been withdrawn", reason, keeps_outcome=True)
+    return _write(state, "withdraw", rows, new, "had already been withdrawn", reason)
 
 
 def exclude(state: State, ids: Any, reason: Any) -> int:
@@ -42,11 +42,11 @@ def reinstate(state: State, ids: Any, reason: Any) -> int:
     return _write(state, "reinstate", rows, new, "had been neither withdrawn nor excluded", reason)
 
 
-def _write(state: State, kind: str, rows: list[int], new: list[int], idle: str, reason: Any, **fields: Any) -> int:
+def _write(state: State, kind: str, rows: list[int], new: list[int], idle: str, reason: Any) -> int:
     if len(new) < len(rows):
         notify(f"{len(rows) - len(new)} of these units {idle}.")
     for row in new:
-        state.write_event(kind, row, reason=as_text(reason), **fields)
+        state.write_event(kind, row, reason=as_text(reason))
     return len(new)
 
 

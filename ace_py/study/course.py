@@ -59,14 +59,18 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
     state.write("add_arm", fields)
 
 
-def close(state: State, reason: Any) -> None:
+def close(state: State, reason: Any, confirm: Any = False) -> None:
     if state.closed:
         return notify("Nothing changed: the study was already closed.")
     for name in state.design.endpoints:  # Once the study is locked, the times could never be put right.
         view = about(state, name)
         check_ascertainment(view.design, view.data)
-    if state.data.pending:
-        notify(f"Outcomes that were still awaited, and can no longer be recorded: {len(state.data.pending)}.")
+    awaited = {name: len(about(state, name).data.pending) for name in state.design.endpoints}
+    listed = " and ".join(f"{count} for {name!r}" for name, count in awaited.items() if count)
+    checks.confirmed(
+        confirm,
+        listed and f"Results are still awaited ({listed}), and a closed study takes none. Tell them first.",
+    )
     state.write("close", {"reason": as_text(reason)})
 
 
@@ -80,7 +84,7 @@ def _check_arms_can_change(state: State) -> None:
         )
 
 
-def interim(state: State) -> Interim:
+def interim(state: State, confirm: Any = False) -> Interim:
     told, corrected, withdrawn = since_last_look(state)
     look = take_look(state.design, state.data, state.looks, state.closed, corrected, withdrawn)
     if look in state.looks:
@@ -93,6 +97,10 @@ def interim(state: State) -> Interim:
         elif told:
             notify(f"The study has hardly more information than at look {look.look}, which is repeated as it was.")
         return look
+    planned = len(state.design.interims or ())
+    is_extra = look.look > max(planned, len(state.looks)) and not look.final
+    extra = f"This would be look {look.look}, but the design plans only {planned} before the final one."
+    checks.confirmed(confirm, extra if is_extra else None)
     if look.look <= len(state.looks):
         notify(f"The data have been corrected, so this replaces what was found before. {state.looks[-1]}")
     elif look.cut_short:

@@ -142,7 +142,7 @@ class Assigned(UnitEvent):
     def decision(self) -> Decision:
         fields = self.fields
         probabilities = None if fields["probabilities"] is None else np.array(fields["probabilities"])
-        return Decision(fields["row"], fields["arm"], probabilities, fields["step"])
+        return Decision(fields["row"], fields["arm"], probabilities, fields["step"], fields.get("part", 0))
 
     def restore_seed(self, store: Store) -> None:
         if "seed" in self.fields:
@@ -154,7 +154,8 @@ class Assigned(UnitEvent):
             store.data.set_plan(self.fields["plan"])
         if "together" in self.fields:
             store.data.together[self.fields["step"]] = self.fields["together"]
-        store.data.enrol(*self.decision[:3])
+        row, arm, probabilities, _, part = self.decision
+        store.data.enrol(row, arm, probabilities, part)
         # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
         store.fit = self.fields.get("fit", store.fit) if self.entry.version == __version__ else None
 
@@ -175,7 +176,7 @@ class OutcomeCame(UnitEvent):
 
 class Added(UnitEvent):
     def apply(self, store: Store) -> None:
-        store.data.add(self.fields["row"], self.fields["arm"], self.values(store), self.fields.get("source"))
+        store.data.add(self.fields["row"], self.fields["arm"], self.values(store), self.fields["source"])
 
 
 class Updated(UnitEvent):
@@ -201,7 +202,7 @@ class Amended(Measured):
 
 class Withdrawn(UnitEvent):
     def apply(self, store: Store) -> None:
-        (store.data.withdraw if self.fields.get("keeps_outcome") else store.data.forfeit)(self.fields["row"])
+        store.data.withdraw(self.fields["row"])
 
 
 class Excluded(UnitEvent):
@@ -324,7 +325,7 @@ def author() -> str:
 def _login() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under an account that has no name.
+    except (KeyError, OSError, ImportError):  # An account may have no name, and Windows has no list of them.
         return ""
 
 
@@ -336,7 +337,7 @@ class State(Store):
         self.journal = journal
         created = journal.entries[0].fields
         self.seed = int(created["seed"], 16)
-        self.concealed: bool = created.get("concealed", False)
+        self.concealed: bool = created["concealed"]
         """Whether each decision has a seed of its own, so that the journal foretells none."""
         self.categorical: list[str] = created["categorical"]
         self.position = 1

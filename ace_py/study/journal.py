@@ -12,7 +12,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path, PurePath
@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ace_py.errors import AceError
+from ace_py.study.upgrade import upgrade
 from ace_py.version import __version__
 
 FORMAT = 3
@@ -38,6 +39,8 @@ class Entry:
     data: bytes
     """The values of the units that the entry brings, if any."""
     checksum: str
+    stored: "Entry | None" = None
+    """The entry as an earlier format has it, if it was upgraded when it was read. The checksum is of that."""
     _fields: dict[str, Any] | None = field(default=None, init=False, compare=False, repr=False)
 
     @classmethod
@@ -78,7 +81,7 @@ def dump_entries(entries: Iterable[Entry]) -> str:
     return "".join(
         f"{FORMAT}\t{e.number}\t{e.time}\t{e.version}\t{e.kind}\t{e.body}\t{base64.b64encode(e.data).decode()}"
         f"\t{e.checksum}\n"
-        for e in entries
+        for e in (entry.stored or entry for entry in entries)
     )
 
 
@@ -133,6 +136,8 @@ class Journal:
                 raise AceError(
                     f"{source} is damaged or was edited: entry {len(self.entries) + 1} does not match its checksum."
                 )
+            if change := upgrade(e, self.entries):
+                e = replace(e, kind=change[0], body=_JSON.encode(change[1]), stored=e)
             self.entries.append(e)
         if not self.entries:
             raise AceError(f"{source} holds no study.")

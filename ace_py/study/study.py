@@ -155,16 +155,23 @@ class Study:
         )
 
     def ask(
-        self, n: int | None = None, *, arrivals: TableLike = None, key: str | None = None, real: Real = None
+        self,
+        n: int | None = None,
+        *,
+        arrivals: TableLike = None,
+        key: str | None = None,
+        real: Real = None,
+        confirm: bool = False,
     ) -> "DataFrame":
         """Choose `n` units (one by default), or assign the `arrivals`: id, arm, and the probability of that arm.
 
         A `key` names the call. If the call is repeated with it, the same units come back and nobody new is enrolled.
+        Once a planned look has ended the study, more units are refused unless you `confirm` them.
         """
         if is_table(n):
             raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
-        return _frame_about(table, self.run(commands.ask, n, table, key))
+        return _frame_about(table, self.run(commands.ask, n, table, key, confirm))
 
     def tell(self, outcomes: TableLike, *, real: Real = None) -> Receipt:
         """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
@@ -225,9 +232,12 @@ class Study:
         """
         self.run(course.add_arm, arm, reason, cost, ratio)
 
-    def close(self, reason: str = "") -> None:
-        """Lock the study for good, for a `reason`. It can still be read and analysed."""
-        self.run(course.close, reason)
+    def close(self, reason: str = "", *, confirm: bool = False) -> None:
+        """Lock the study for good, for a `reason`. It can still be read and analysed.
+
+        While outcomes are awaited, this is refused unless you `confirm` that they are to be given up.
+        """
+        self.run(course.close, reason, confirm)
 
     def extend_pool(self, units: TableLike, *, real: Real = None) -> int:
         """Add a table of `units` to the pool. Returns how many were new."""
@@ -284,9 +294,12 @@ class Study:
                 "these units under another design, make a study with it and add this one's data()."
             )
 
-    def interim(self) -> Interim:
-        """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility"."""
-        return self.run(course.interim)
+    def interim(self, *, confirm: bool = False) -> Interim:
+        """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility".
+
+        More looks than were planned are refused unless you `confirm` them.
+        """
+        return self.run(course.interim, confirm)
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""

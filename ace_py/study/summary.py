@@ -258,7 +258,7 @@ def _totals(state: State, means: RunningMeans | None = None) -> dict[str, Any]:
 def _units(state: State, rows: Sequence[int], real: Sequence[int], places: dict[int, int]) -> Iterator[_Unit]:
     """`real` gives each row's number in the whole study."""
     data, ids = state.data, state.roster.ids
-    methods = {"withdraw": data.withdrawn, "forfeit": data.forfeited, "exclude": data.excluded}
+    methods = {"withdraw": data.withdrawn, "exclude": data.excluded}
     for row, arm, outcome in zip(rows, data.arm[rows].tolist(), data.values[rows, 0].tolist(), strict=True):
         standing = " ".join([method for method, members in methods.items() if row in members])
         probability, known = float(data.probabilities[row][arm]), None if isnan(outcome) else outcome

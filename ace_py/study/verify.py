@@ -200,7 +200,7 @@ def _check_joint(state: State, entries: Sequence[Entry], proposals: Sequence[Pro
         return f"begins a joint draw that should have {len(proposals)} decisions."
     for entry, proposal in zip(entries, proposals, strict=True):
         found = state.engine.draw(proposal)._asdict() | dict(proposal.record)
-        del found["step"]
+        del found["step"], found["part"]
         for name, value in found.items():
             logged = entry.fields.get(name, ())
             if np.shape(logged) != np.shape(value) or not np.allclose(logged, value, 0, TOLERANCE):

@@ -1,0 +1,35 @@
+"""Turns the entries of earlier formats into today's as they are read, so that no other code knows of those formats."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+
+class Stored(Protocol):
+    """An entry of the journal."""
+
+    version: str
+    kind: str
+
+    @property
+    def fields(self) -> dict[str, Any]: ...
+
+
+def upgrade(entry: Stored, earlier: Sequence[Stored]) -> tuple[str, dict[str, Any]] | None:
+    """The kind and fields that the entry would have today, or None if it has them. The `earlier` ones are upgraded."""
+    if not entry.version.startswith(("0.0.", "0.1.", "0.2.")):
+        return None
+    kind, fields = entry.kind, entry.fields
+    if kind == "create" and "concealed" not in fields:
+        # Format 1 had one seed, which foretold every draw. Its past draws keep that seed, and later ones get their own.
+        return kind, fields | {"concealed": True}
+    if kind == "assign" and "seed" not in fields and earlier[0].fields["concealed"]:
+        return kind, fields | {"seed": earlier[0].fields["seed"]}
+    if kind == "add" and "source" not in fields:
+        # In format 1, a run of added units was one source. Sources 0 and 1 are the design and single units.
+        last = next((each.fields["source"] for each in reversed(earlier) if each.kind == "add"), 1)
+        return kind, fields | {"source": last + (earlier[-1].kind != "add")}
+    if kind == "withdraw" and "keeps_outcome" not in fields:
+        # In format 1, a withdrawal took any outcome out of the analysis.
+        told = any(each.kind in ("tell", "add") and each.fields["row"] == fields["row"] for each in earlier)
+        return ("exclude", fields) if told else None
+    return None
