@@ -23,7 +23,7 @@ def spent(total: float, information: float) -> float:
     """The O'Brien-Fleming spending function: 2 - 2 Phi(z_(total / 2) / sqrt(t))."""
     from scipy.special import ndtr, ndtri
 
-    return float(2 * ndtr(ndtri(total / 2) / min(information, 1.0) ** 0.5))
+    return total if information >= 1 else float(2 * ndtr(ndtri(total / 2) / information**0.5))
 
 
 @cache
@@ -70,15 +70,20 @@ def root(function: Callable[[float], float], centre: float, reach: float) -> flo
 
 
 def _increments(total: float, times: Sequence[float]) -> list[float]:
-    """The last look spends whatever is left, wherever it falls."""
-    return list(np.diff([0.0, *(spent(total, time) for time in times[:-1]), total]).tolist())
+    return list(np.diff([0.0, *(spent(total, time) for time in times)]).tolist())
 
 
 @lru_cache(256)
-def efficacy_bounds(times: tuple[float, ...], alpha: float = ALPHA) -> tuple[float, ...]:
-    """For looks at these shares of the planned information. They take no credit for stopping for futility."""
+def efficacy_bounds(
+    times: tuple[float, ...], alpha: float = ALPHA, spending: tuple[float, ...] = ()
+) -> tuple[float, ...]:
+    """For looks at these shares of the planned information. They take no credit for stopping for futility.
+
+    The `times` set the statistics' correlations, and `spending` the error that is spent. By default it is the same,
+    except that the last look spends whatever is left.
+    """
     paths, bounds = Paths(0.0), list[float]()
-    for index, (time, chance) in enumerate(zip(times, _increments(alpha, times), strict=True)):
+    for index, (time, chance) in enumerate(zip(times, _increments(alpha, spending or (*times[:-1], 1)), strict=True)):
         if index:
             paths = paths.between(times[index - 1], -np.inf, bounds[-1], time)
         bounds.append(paths.bound(time, 1, chance))

@@ -14,7 +14,7 @@ from ace_py.estimators.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, since_last_look, stopped
+from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, since_last_look
 
 _PLOTS = {
     "levels": ("Shares at each level", plots.level_shares),
@@ -31,7 +31,6 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
         "scales": [] if estimator is None else _scales(found, estimator),
         "subgroups": [_subgroups(found, name, scale) for name in by],
         "looks": found.state.looks,
-        "stopped": stopped(found.state),
         "corrected": bool(found.state.looks) and since_last_look(found.state).corrected,
     }
 

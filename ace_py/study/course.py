@@ -1,16 +1,15 @@
 """Changes of course: closing an arm, adding one, taking a planned look, and locking the study."""
 
-from dataclasses import asdict
-from math import isfinite
 from typing import Any
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
 from ace_py.estimators.ascertainment import check_ascertainment
-from ace_py.estimators.looks import Interim, take_look
+from ace_py.estimators.looks import Interim
+from ace_py.estimators.monitoring import take_look
 from ace_py.periods import open_design, with_new_arm
 from ace_py.study.estimates import about, since_last_look
-from ace_py.study.events import State
+from ace_py.study.events import Looked, State
 from ace_py.tables.cells import MISSING, as_key, as_text
 
 
@@ -108,7 +107,5 @@ def interim(state: State, confirm: Any = False) -> Interim:
             f"The study ended early, after a look, so it spends an error of only {look.alpha_spent:.2%}, which is "
             "what its information allows."
         )
-    # JSON has no infinity, and a very early look has no bounds.
-    fields = {name: None if isinstance(v, float) and not isfinite(v) else v for name, v in asdict(look).items()}
-    state.write("look", fields)
+    state.write("look", Looked.fields_of(look))
     return look

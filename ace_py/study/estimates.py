@@ -18,7 +18,7 @@ from ace_py.estimators.ascertainment import without_a_time
 from ace_py.estimators.base import Contrasts, Effect
 from ace_py.estimators.follow_up import uneven_losses
 from ace_py.estimators.least_squares import why_confounded
-from ace_py.estimators.looks import Ending, after_stopping, ending_of
+from ace_py.estimators.monitoring import after_looks
 from ace_py.estimators.pseudo import holm, secondary_view
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
 from ace_py.estimators.scales import scale_named
@@ -86,7 +86,11 @@ def cautions(state: State) -> Iterator[str]:
     if not state.looks:
         return
     last = state.looks[-1]
-    if last.final and last.decision != "efficacy" and (more := state.data.step - state.looked_at[-1]):
+    if (
+        last.final
+        and not all(each.settled for each in last.comparisons)
+        and (more := state.data.step - state.looked_at[-1])
+    ):
         yield (
             f"The final look did not show efficacy, and units were enrolled after it: {more}. The intervals and "
             "p-values do not allow for that choice, so they cannot overturn the look."
@@ -277,23 +281,18 @@ def since_last_look(state: State) -> Since:
     )
 
 
-def stopped(state: State) -> Ending | None:
-    """How the study ended, or would end now, if it has taken a look that AIPW must allow for."""
-    if not state.looks:
-        return None
-    advised_at = [step for step, look in zip(state.looked_at, state.looks, strict=True) if not look.final]
-    went_on = state.data.step > max(advised_at, default=0)
-    return ending_of(state.design, state.data, state.looks, went_on, state.closed, since_last_look(state).withdrawn)
+def stopped(state: State) -> bool:
+    """Whether the study has taken a look that AIPW must allow for."""
+    return bool(state.looks)
 
 
 def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> list[Effect]:
-    """Only AIPW's estimates were tested, so only they can be adjusted. `contrasts` are those that were estimated."""
-    if not (ending := stopped(state)):
+    """Only the monitored statistic is adjusted, and the others say so. `contrasts` are those that were estimated."""
+    if not state.looks:
         return effects
-    rows = dict(zip(*Contrasts.of(state.design, contrasts), strict=True))
+    rows, withdrawn = dict(zip(*Contrasts.of(state.design, contrasts), strict=True)), since_last_look(state).withdrawn
     return [
-        after_stopping(state.design, state.data, ending, effect, rows[effect.contrast])
-        if effect.estimator == "aipw"
-        else effect
+        after_looks(state.design, state.data, state.looks, effect, rows[effect.contrast], state.closed, withdrawn)
+        or replace(effect, population=f"{effect.population}, with no allowance for the planned looks")
         for effect in effects
     ]

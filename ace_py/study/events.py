@@ -4,6 +4,7 @@ import getpass
 import os
 import secrets
 from abc import ABC, abstractmethod
+from dataclasses import asdict
 from functools import cache
 from itertools import zip_longest
 from typing import Any
@@ -15,7 +16,7 @@ from ace_py.allocation.open_arms import OpenArmsEngine
 from ace_py.design import Design
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
-from ace_py.estimators.looks import Interim
+from ace_py.estimators.looks import Comparison, Interim
 from ace_py.maths.prognosis import Score
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
@@ -267,13 +268,26 @@ class Closed(Event):
 
 
 class Looked(Event):
-    """A planned look. A bound that is infinite is stored as null. One with the last look's number replaces it."""
+    """A planned look. One with the last look's number replaces it."""
+
+    @staticmethod
+    def fields_of(look: Interim) -> dict[str, Any]:
+        """JSON has no infinity, and a very early look has no bounds, so such a number is stored as null."""
+
+        def finite(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: None if isinstance(v, float) and not np.isfinite(v) else v for name, v in items}
+
+        return asdict(look, dict_factory=finite)
 
     @property
     def look(self) -> Interim:
-        unbounded: dict[str, Any] = {"efficacy_bound": np.inf, "futility_bound": -np.inf}
-        known = {name: value for name, value in self.fields.items() if name != "by" and value is not None}
-        return Interim(**unbounded | known)
+        nulls = {"z": np.nan, "efficacy_bound": np.inf, "futility_bound": -np.inf}
+
+        def restored(fields: dict[str, Any]) -> dict[str, Any]:
+            return {name: nulls[name] if value is None else value for name, value in fields.items() if name != "by"}
+
+        comparisons = tuple(Comparison(**restored(each)) for each in self.fields["comparisons"])
+        return Interim(**restored(self.fields) | {"comparisons": comparisons})
 
     def apply(self, store: Store) -> None:
         if self.look.look > len(store.looks):

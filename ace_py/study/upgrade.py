@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from ace_py.maths.boundaries import ALPHA
+
 
 class Stored(Protocol):
     """An entry of the journal."""
@@ -32,4 +34,15 @@ def upgrade(entry: Stored, earlier: Sequence[Stored]) -> tuple[str, dict[str, An
         # In format 1, a withdrawal took any outcome out of the analysis.
         told = any(each.kind in ("tell", "add") and each.fields["row"] == fields["row"] for each in earlier)
         return ("exclude", fields) if told else None
+    if kind == "look" and "comparisons" not in fields:
+        return kind, fields | {"comparisons": _comparisons(fields, earlier[0].fields["design"]["contrasts"])}
     return None
+
+
+def _comparisons(look: dict[str, Any], contrasts: Sequence[str]) -> list[dict[str, Any]]:
+    """Format 2 tested every contrast against the same bounds, and logged only the one that looked best."""
+    spent_all = look["final"] and look["alpha_spent"] > ALPHA * (1 - 1e-9)
+    best = {name: look[name] for name in look.keys() - {"final", "alpha_spent", "by"}}
+    best["spending_time"] = 1.0 if spent_all else look["information"]
+    other = {"z": None, "decision": "futility" if look["final"] or look["decision"] == "futility" else "continue"}
+    return [best if name == look["contrast"] else best | other | {"contrast": name} for name in contrasts]

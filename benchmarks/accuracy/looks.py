@@ -7,7 +7,7 @@ import numpy as np
 
 import ace_py as ace
 from ace_py.data import Units
-from ace_py.estimators.looks import after_stopping, ending_of, take_look
+from ace_py.estimators.monitoring import after_looks, take_look
 from ace_py.estimators.registry import estimates
 from ace_py.maths.linalg import one_thread
 from ace_py.simulation.loop import advance, start
@@ -76,7 +76,7 @@ def replication(cell, index):
             if looks[-1].ends_study:
                 break
         (plain,) = estimates(design, data, estimator="aipw")
-        allowed = after_stopping(design, data, ending_of(design, data, looks), plain, design.contrast_matrix[0])
+        allowed = after_looks(design, data, looks, plain, design.contrast_matrix[0])
     return {
         "efficacy": float(looks[-1].decision == "efficacy"),
         "covers": float(allowed.lower <= effect <= allowed.upper),

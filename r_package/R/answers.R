@@ -93,7 +93,8 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
 #' allows for the looks.
 #'
 #' @inheritParams ace_ask
-#' @return A list that prints as a sentence. Its `decision` is `"continue"`, `"efficacy"` or `"futility"`.
+#' @return A list that prints as a sentence. Its `decision` is `"continue"`, `"efficacy"`, `"futility"` or `"harm"`.
+#'   `comparisons` is a data frame of each contrast's own test and decision.
 #' @examples
 #' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
 #' study <- ace_study("pool", people, budget = 40, interims = 0.5, better = "higher", seed = 1)

@@ -10,7 +10,8 @@ ace_interim(study)
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 }
 \value{
-A list that prints as a sentence. Its \code{decision} is \code{"continue"}, \code{"efficacy"} or \code{"futility"}.
+A list that prints as a sentence. Its \code{decision} is \code{"continue"}, \code{"efficacy"}, \code{"futility"} or \code{"harm"}.
+\code{comparisons} is a data frame of each contrast's own test and decision.
 }
 \description{
 For a study with \code{interims}, \code{budget} and \code{better}. It tests for efficacy with O'Brien and Fleming's spending, at the

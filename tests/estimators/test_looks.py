@@ -36,11 +36,11 @@ def test_the_stagewise_interval_equals_rpacts():
     assert_allclose(tails, [0.025, 0.5, 0.975], atol=1e-5)
 
 
-def enrol(study, count, effect, lost=0):
+def enrol(study, count, effect, lost=0, confirm=False):
     start = len(study.ids)
     rng = np.random.default_rng(start)
     x, noise = rng.normal(size=(2, count))
-    batch = study.ask(arrivals={"id": np.arange(start, start + count), "x": x})
+    batch = study.ask(arrivals={"id": np.arange(start, start + count), "x": x}, confirm=confirm)
     outcome = 10 + x + effect * (batch["arm"] == "treatment") + noise
     study.tell({"id": batch["id"][lost:], "outcome": outcome[lost:]})
     return list(batch["id"][:lost])
@@ -56,14 +56,13 @@ def test_a_look_is_at_the_information_reached_and_is_logged_once():
     assert list(study.log().event).count("look") == 1 and study.verify()
 
 
-@pytest.mark.parametrize(("better", "decision"), [("higher", "efficacy"), ("lower", "futility")])
-@pytest.mark.filterwarnings("ignore:Look 1 ended the study")
+@pytest.mark.parametrize(("better", "decision"), [("higher", "efficacy"), ("lower", "harm")])
 def test_the_decision_follows_the_better_direction(better, decision):
     study = ace.Study(ace.Design("arrivals", **PLANNED | {"better": better}), seed=1)
     enrol(study, 40, 3)
     assert study.interim().decision == decision
-    enrol(study, 20, 3)
-    assert study.interim().look == (1 if decision == "efficacy" else 2)  # Futility does not bind.
+    assert study.interim().ends_study and ("is shown to be worse" in str(study.interim())) == (decision == "harm")
+    assert study.estimate().lower > 0 and study.estimate().p_value < 0.05
 
 
 def test_the_final_look_spends_what_is_left_although_outcomes_were_lost():
@@ -89,7 +88,7 @@ def test_the_estimate_allows_for_an_early_stop(sign, tmp_path):
     allowed = study.estimate()
     assert allowed.estimator == "aipw" and 0 < sign * allowed.value < sign * plain.value
     assert allowed.lower * allowed.upper > 0 and plain.p_value < allowed.p_value < 2 * boundaries.spent(0.025, 0.75)
-    assert 0 < np.log(study.estimate(scale="ratio").value) / np.log(ratio.value) < 1
+    assert study.estimate(scale="ratio").value == ratio.value
     if sign > 0:
         assert "median-unbiased" in ace.report(study, tmp_path / "r.html").read_text()
 
@@ -133,15 +132,14 @@ def test_a_plan_gives_the_greatest_and_the_expected_size():
     assert "needs at most" in repr(plan)
 
 
-@pytest.mark.parametrize("scale", ["difference", "ratio"])
-def test_the_reverse_of_a_planned_contrast_allows_for_the_stop(scale):
+def test_the_reverse_of_a_planned_contrast_allows_for_the_stop():
     study = ace.Study(ace.Design("arrivals", **PLANNED), seed=1)
     for count, effect in [(40, 0.3), (20, 4)]:
         enrol(study, count, effect)
         study.interim()
-    planned, reverse = study.estimate(scale=scale), study.estimate("control - treatment", scale=scale)
+    planned, reverse = study.estimate(), study.estimate("control - treatment")
     ends = np.array([reverse.upper, reverse.value, reverse.lower])
-    assert_allclose(-ends if scale == "difference" else 1 / ends, [planned.lower, planned.value, planned.upper])
+    assert_allclose(-ends, [planned.lower, planned.value, planned.upper])
     assert reverse.p_value == pytest.approx(planned.p_value) and "allowing" in reverse.population
 
 
@@ -226,7 +224,7 @@ def test_what_the_looks_do_not_cover_is_said(tmp_path):
         assert study.interim().look == 1
     enrol(study, 36, -1)
     assert study.interim().final
-    enrol(study, 10, 5)
+    enrol(study, 10, 5, confirm=True)
     study.amend(study.ids[-1], 12, "Mistyped")
     with pytest.warns(ace.AceWarning, match="cannot overturn"):
         study.estimate()

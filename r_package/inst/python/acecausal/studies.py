@@ -4,6 +4,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from ace_py.design import Design
+from ace_py.estimators.looks import Interim
 from ace_py.study import commands, crosscheck, estimates, numbers, queries, reference
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State
@@ -128,7 +129,8 @@ def _events(design: Design) -> dict[str, str]:
 
 
 def _statement(result: Any) -> dict[str, Any]:
-    return parts(result) | {"text": in_r(str(result))}
+    tables = {"comparisons": Columns.of(list(map(parts, result.comparisons)))} if isinstance(result, Interim) else {}
+    return parts(result) | tables | {"text": in_r(str(result))}
 
 
 def _table(study: Study, table: Table | None, real: Any) -> Table | None:
