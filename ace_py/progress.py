@@ -15,7 +15,12 @@ def progress_bar(total: int, done: int, shown: bool, unit: str = "replication") 
     """Outside a terminal, where each update stays in the log, there are at most ten."""
     from tqdm import tqdm
 
-    pace = {} if sys.stderr.isatty() else {"miniters": total / 10, "mininterval": 3, "maxinterval": inf, "delay": 3}
+    shown = shown and sys.stderr is not None  # As under pythonw.
+    pace = (
+        {}
+        if shown and sys.stderr.isatty()
+        else {"miniters": total / 10, "mininterval": 3, "maxinterval": inf, "delay": 3}
+    )
     return tqdm(total=total, initial=done, unit=unit, disable=not shown, file=sys.stderr, leave=False, **pace)
 
 
@@ -23,7 +28,8 @@ def above_progress(message: str) -> None:
     """Prints to standard error, on a line that it shares with no progress."""
     from tqdm import tqdm
 
-    tqdm.write(message, sys.stderr)
+    if sys.stderr is not None:
+        tqdm.write(message, sys.stderr)
 
 
 class _Work(NamedTuple):

@@ -19,6 +19,7 @@ from ace_py.tables.export import write_whole
 
 OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
 """How a report starts, and so how an earlier one is told from any other file."""
+BLIND_LABEL = b'<p class="label">Blinded report</p>'
 
 
 @working("Writing the report")
@@ -35,7 +36,8 @@ def report(
 ) -> Path:
     """Write one self-contained HTML page, by default beside the study's file, and return its path.
 
-    It replaces an earlier report, but no other file. Only with `individuals` does it list each unit's id, arm and
+    It replaces an earlier report, but no other file, and a blind report only with another.
+    Only with `individuals` does it list each unit's id, arm and
     outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, and `title` heads the page.
     A `blind` report pools the arms, and has no estimate. `by` names covariates whose subgroups are shown, on `scale`.
     """
@@ -80,4 +82,8 @@ def _target(study: Study, path: str | os.PathLike[str] | None, blind: bool) -> P
         with target.open("rb") as file:
             if file.read(len(OPENING)) not in (OPENING, b""):
                 raise AceError(f"{target} is not an earlier report, so it is left alone. Choose another name.")
+            if not blind and BLIND_LABEL in file.read():
+                raise AceError(
+                    f"{target} is a blind report, and its readers must not find the arms there. Choose another name."
+                )
     return target

@@ -64,6 +64,12 @@ def checksum(previous: str, number: int, time: str, version: str, kind: str, bod
     return digest.hexdigest()
 
 
+def _checked(e: Entry, previous: str, place: int, source: str) -> Entry:
+    if e.checksum != checksum(previous, e.number, e.time, e.version, e.kind, e.body, e.data):
+        raise AceError(f"{source} is damaged or was edited: entry {place} does not match its checksum.")
+    return e
+
+
 @lru_cache(1)
 def _timestamp(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()
@@ -132,10 +138,7 @@ class Journal:
     def receive(self, entries: Iterable[Entry], source: str) -> None:
         """Take entries that were written elsewhere, if they follow on from these."""
         for e in entries:
-            if e.checksum != checksum(self._last_checksum, e.number, e.time, e.version, e.kind, e.body, e.data):
-                raise AceError(
-                    f"{source} is damaged or was edited: entry {len(self.entries) + 1} does not match its checksum."
-                )
+            _checked(e, self._last_checksum, len(self.entries) + 1, source)
             if change := upgrade(e, self.entries):
                 e = replace(e, kind=change[0], body=_JSON.encode(change[1]), stored=e)
             self.entries.append(e)
@@ -292,6 +295,20 @@ class FileJournal(Journal):
             ),
             self._name,
         )
+
+
+def entries_at(database: sqlite3.Connection, numbers: list[int], source: str) -> list[Entry]:
+    """Some entries that have no data, in order and as they are stored. Each is checked against the one before it."""
+    query = (
+        "SELECT before.checksum, own.number, own.time, own.version, own.kind, own.body, own.checksum"
+        " FROM journal AS own JOIN journal AS before ON before.number = own.number - 1"
+        " WHERE own.number IN (SELECT value FROM json_each(?)) ORDER BY own.number"
+    )
+    rows = execute(database, query, json.dumps(numbers))
+    return [
+        _checked(Entry(number, when, version, kind, body, b"", own), before, number, source)
+        for before, number, when, version, kind, body, own in rows
+    ]
 
 
 def already_exists(path: str | os.PathLike[str]) -> AceError:

@@ -1,17 +1,16 @@
 """A cache in the file of a long bandit without covariates, so that `ask` and `tell` need not read its history.
 
-It holds the arms' running sums, and an index of the units. A call runs as usual, but on a state that has only the units
-which it mentions. The cache counts only while it names the journal's last entry, and `verify` checks it.
+It holds the arms' running sums, and an index from ids and keys to the journal's entries. A call runs as usual, but on a
+state that has only the units which it mentions. All that it knows of them comes from their own entries, whose checksums
+are checked. The cache counts only while it names the journal's last entry, and any change to the index voids it.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
-from math import isnan
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,8 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.maths.beliefs import RunningMeans
 from ace_py.study import commands
-from ace_py.study.events import State
-from ace_py.study.journal import Entry, FileJournal, Journal, execute
+from ace_py.study.events import State, event_of
+from ace_py.study.journal import Entry, FileJournal, Journal, entries_at, execute
 from ace_py.study.results import OUTCOMES_TO_JUDGE_BY
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_text, id_key
@@ -37,25 +36,12 @@ COMMANDS = (commands.ask, commands.tell)
 
 _KINDS = {"create", "arrivals", "assign", "tell", "amend", "withdraw", "exclude", "reinstate", "key"}
 """The entries whose whole effect it holds."""
+_ID, _ROW, _KEY = "id ", "row ", "key "
+_TRIGGERS = {f"summary_{change}": change for change in ("insert", "update", "delete")}
 _TABLES = {
-    "summary": "body TEXT NOT NULL, checksum TEXT NOT NULL",
-    "summary_units": "row INTEGER PRIMARY KEY, id TEXT, spelling TEXT, arm INTEGER, probability REAL, outcome REAL,"
-    " place INTEGER, standing TEXT",
-    "summary_keys": "key TEXT PRIMARY KEY, n INTEGER, rows TEXT",
+    "summary": "(body TEXT NOT NULL, checksum TEXT NOT NULL)",
+    "summary_index": "(name TEXT, entry INTEGER, PRIMARY KEY (name, entry)) WITHOUT ROWID",
 }
-
-
-class _Unit(NamedTuple):
-    row: int
-    id: str
-    spelling: str
-    arm: int
-    probability: float
-    outcome: float | None
-    place: int | None
-    """Among the outcomes that count."""
-    standing: str
-    """The methods of `Data` that would withdraw or exclude it as it is."""
 
 
 def open_journal(journal: FileJournal) -> None:
@@ -96,10 +82,11 @@ def renew(state: State) -> None:
             return
         for name, columns in _TABLES.items():
             execute(database, f"DROP TABLE IF EXISTS {name}")
-            execute(database, f"CREATE TABLE {name} ({columns})")
-        _save(database, _totals(state), last, *_rows(state))
-        for column in ("spelling", "place"):
-            execute(database, f"CREATE INDEX summary_{column} ON summary_units ({column})")
+            execute(database, f"CREATE TABLE {name} {columns}")
+        _save(database, _totals(state), journal.entries[: state.position])
+        for name, change in _TRIGGERS.items():
+            trigger = f"{name} AFTER {change} ON summary_index BEGIN DELETE FROM summary; END"
+            execute(database, f"CREATE TRIGGER {trigger}")
         execute(database, "COMMIT")
 
 
@@ -112,14 +99,13 @@ def agrees(state: State) -> bool:
         totals = _current(database)
         if totals is None or _last_entry(database)[1] != journal.entries[-1].checksum:
             return True
-        units, keys = execute(database, "SELECT * FROM summary_units"), execute(database, "SELECT * FROM summary_keys")
+        index = execute(database, "SELECT name, entry FROM summary_index")
     if not _holds_all_of(state):
         return False
-    right, (right_units, right_keys) = _totals(state), _rows(state)
+    right = _totals(state)
     # Another machine may round the sums otherwise.
     close = np.allclose(totals.pop("means"), right.pop("means"), 1e-9, 0)
-    same_units = all(saved == unit for saved, unit in zip_longest(units, right_units))
-    return close and totals == right and same_units and set(keys) == set(right_keys)
+    return close and totals == right and set(index) == set(_index(journal.entries))
 
 
 class _Drafts(Journal):
@@ -141,38 +127,29 @@ class _Part:
         table: Table | None,
         key: str | None,
     ) -> None:
-        self.state = state = State(_Drafts(journal.entries[:1]), design)
-        call = execute(database, "SELECT n, rows FROM summary_keys WHERE key = ?", key)
-        spellings = [] if table is None else list(map(id_key, table.text(design.id)))
+        self.state = State(_Drafts(journal.entries[:1]), design)
+        keyed = _entries(database, journal, [] if key is None else [_KEY + key])
         # The latest outcomes show that the warm-up is over, and are what a number like 999 is judged against.
-        latest = max(design.warmup or 0, OUTCOMES_TO_JUDGE_BY * _may_hold_a_code(table, design))
-        query = (
-            "SELECT * FROM summary_units WHERE row IN (SELECT row FROM summary_units WHERE place >= ?"
-            " UNION SELECT value FROM json_each(?)"
-            " UNION SELECT row FROM summary_units WHERE spelling IN (SELECT value FROM json_each(?)))"
-        )
-        wanted = (sum(totals["outcomes"]) - latest, call[0][1] if call else "[]", json.dumps(spellings))
-        self._units = sorted(map(_Unit._make, execute(database, query, *wanted)), key=lambda unit: unit.place or 0)
-        self._load(totals)
-        if key is not None and call:
-            local = {unit.row: row for row, unit in enumerate(self._units)}
-            state.keys[key] = {"n": call[0][0], "rows": [local[row] for row in json.loads(call[0][1])]}
+        latest = max(design.warmup or 0, OUTCOMES_TO_JUDGE_BY * _may_hold_a_code(table, design)) + totals["excluded"]
+        told = execute(database, "SELECT body FROM journal WHERE kind = 'tell' ORDER BY number DESC LIMIT ?", latest)
+        ids = [*(json.loads(body)["id"] for (body,) in told), *([] if table is None else table.text(design.id))]
+        rows = [_ROW + str(row) for entry in keyed for row in entry.fields["rows"]]
+        ids += [entry.fields["id"] for entry in _entries(database, journal, rows)]
+        self._load(_entries(database, journal, [_ID + id_key(id) for id in ids]) + keyed, totals)
 
-    def _load(self, totals: dict[str, Any]) -> None:
-        state, data, units = self.state, self.state.data, self._units
+    def _load(self, entries: list[Entry], totals: dict[str, Any]) -> None:
+        state, data = self.state, self.state.data
+        units = {entry.fields["row"]: entry.fields["id"] for entry in entries if entry.kind == "assign"}
+        self._rows, self._totals = list(units), totals
         state.adopt(Schema(()))
         batch = Batch(np.empty((len(units), 0)), {})
-        state.roster.extend([unit.id for unit in units], batch, totals["numbered"])
+        state.roster.extend(list(units.values()), batch, totals["numbered"])
         state.roster.unlisted = totals["units"] - len(units)
         data.append(state.roster.units(batch))
-        for row, unit in enumerate(units):
-            data.enrol(row, unit.arm, unit.probability * (np.arange(data.arms) == unit.arm))
-            if unit.outcome is not None:
-                data.record(row, unit.outcome)
-            for method in unit.standing.split():
-                getattr(data, method)(row)
-        self._loaded_outcomes, self._outcomes = len(data.completed), sum(totals["outcomes"])
-        data.step = totals["units"]
+        local = {row: place for place, row in enumerate(units)}
+        for entry in entries:
+            event_of(Entry.draft(entry.kind, _renumbered(entry, local), b"")).apply(state)
+        self._loaded_outcomes, data.step = len(data.completed), totals["units"]
         data.arm_counts, data.outcome_counts = np.array(totals["arms"]), np.array(totals["outcomes"])
         self._means = RunningMeans.of(totals["means"])
         state.engine.remember(RunningSums, RunningSums(self._means, data.revision))
@@ -183,23 +160,29 @@ class _Part:
         if state.position == 1:
             return
         limits.check_limit(data.step, limits.UNITS, "enrolled units")
-        real = [*(unit.row for unit in self._units), *range(len(self._units) + state.roster.unlisted, data.step)]
-        tail, touched, keys = Journal.after(*_last_entry(database)), [], []
+        real = dict(enumerate([*self._rows, *range(self._totals["units"], data.step)]))
+        tail = Journal.after(*_last_entry(database))
         for entry in state.journal.entries[1:]:
-            fields = dict(entry.fields)
-            if "row" in fields:
-                touched.append(fields["row"])
-                fields["row"] = real[fields["row"]]
-            if entry.kind == "key":
-                fields["rows"] = [real[row] for row in fields["rows"]]
-                keys.append(_key(fields))
-            tail.append(entry.kind, fields, entry.data)
-        places = {row: place for place, row in enumerate(data.completed[self._loaded_outcomes :], self._outcomes)}
-        for row in places:
+            tail.append(entry.kind, _renumbered(entry, real), entry.data)
+        for row in data.completed[self._loaded_outcomes :]:
             self._means.add(data.arm[row], data.values[row, 0])
-        units = _units(state, touched, real, places)
-        _save(database, _totals(state, self._means), tail.entries[-1].checksum, units, keys)
+        _save(database, _totals(state, self._means) | {"excluded": self._totals["excluded"]}, tail.entries[1:])
         journal.commit(database, tail.entries[1:])
+
+
+def _entries(database: Connection, journal: FileJournal, names: list[str]) -> list[Entry]:
+    """Those that the index lists under these names, in order."""
+    query = "SELECT entry FROM summary_index WHERE name IN (SELECT value FROM json_each(?))"
+    return entries_at(
+        database, [number for (number,) in execute(database, query, json.dumps(names))], str(journal.path)
+    )
+
+
+def _renumbered(entry: Entry, rows: dict[int, int]) -> dict[str, Any]:
+    fields = entry.fields
+    if entry.kind == "key":
+        return fields | {"rows": [rows[row] for row in fields["rows"]]}
+    return fields | {"row": rows[fields["row"]]} if "row" in fields else fields
 
 
 def _suits(design: Design) -> bool:
@@ -214,7 +197,7 @@ def _holds_all_of(state: State) -> bool:
         and not (state.roster.schema.covariates or data.added or data.changed_course)
         and data.step == data.size >= LEAST_UNITS
         and len(data.completed) >= (state.design.warmup or 0)
-        and all(entry.kind in _KINDS for entry in state.journal.entries)
+        and all(entry.kind in _KINDS and entry.kind == (entry.stored or entry).kind for entry in state.journal.entries)
     )
 
 
@@ -236,7 +219,7 @@ def _seal(last: str, body: str) -> str:
 
 def _current(database: Connection) -> dict[str, Any] | None:
     """The totals, if they are whole, and by this version, and of the journal as it stands."""
-    if not _TABLES.keys() <= {name for (name,) in execute(database, "SELECT name FROM sqlite_master")}:
+    if not {*_TABLES, *_TRIGGERS} <= {name for (name,) in execute(database, "SELECT name FROM sqlite_master")}:
         return None
     for body, checksum in execute(database, "SELECT body, checksum FROM summary"):
         if checksum == _seal(_last_entry(database)[1], body):
@@ -249,37 +232,27 @@ def _totals(state: State, means: RunningMeans | None = None) -> dict[str, Any]:
     return {
         "units": data.step,
         "numbered": state.roster.numbered,
+        "excluded": len(data.excluded),
         "arms": data.arm_counts.tolist(),
         "outcomes": data.outcome_counts.tolist(),
         "means": (means or RunningSums().means(data)).sums(),
     }
 
 
-def _units(state: State, rows: Sequence[int], real: Sequence[int], places: dict[int, int]) -> Iterator[_Unit]:
-    """`real` gives each row's number in the whole study."""
-    data, ids = state.data, state.roster.ids
-    methods = {"withdraw": data.withdrawn, "exclude": data.excluded}
-    for row, arm, outcome in zip(rows, data.arm[rows].tolist(), data.values[rows, 0].tolist(), strict=True):
-        standing = " ".join([method for method, members in methods.items() if row in members])
-        probability, known = float(data.probabilities[row][arm]), None if isnan(outcome) else outcome
-        yield _Unit(real[row], ids[row], id_key(ids[row]), arm, probability, known, places.get(row), standing)
+def _index(entries: Sequence[Entry]) -> Iterator[tuple[str, int]]:
+    """Each entry's number, under its key or its unit's id. An assignment is also under its row, as a key names it."""
+    for entry in entries:
+        if entry.kind == "key":
+            yield _KEY + entry.fields["key"], entry.number
+        elif "id" in entry.fields:
+            yield _ID + id_key(entry.fields["id"]), entry.number
+        if entry.kind == "assign":
+            yield _ROW + str(entry.fields["row"]), entry.number
 
 
-def _key(fields: dict[str, Any]) -> tuple[Any, ...]:
-    return fields["key"], fields["n"], json.dumps(fields["rows"])
-
-
-def _rows(state: State) -> tuple[Iterator[_Unit], list[tuple[Any, ...]]]:
-    places = {row: place for place, row in enumerate(state.data.completed)}
-    rows = range(state.data.size)
-    return _units(state, rows, rows, places), list(map(_key, state.keys.values()))
-
-
-def _save(
-    database: Connection, totals: dict[str, Any], last: str, units: Iterator[_Unit], keys: list[tuple[Any, ...]]
-) -> None:
+def _save(database: Connection, totals: dict[str, Any], entries: Sequence[Entry]) -> None:
+    """`entries` are those that the index lacks, up to the journal's last."""
     body = json.dumps(totals)
+    database.executemany("INSERT INTO summary_index VALUES (?, ?)", _index(entries))
     execute(database, "DELETE FROM summary")
-    execute(database, "INSERT INTO summary VALUES (?, ?)", body, _seal(last, body))
-    database.executemany("INSERT OR REPLACE INTO summary_units VALUES (?, ?, ?, ?, ?, ?, ?, ?)", units)
-    database.executemany("INSERT INTO summary_keys VALUES (?, ?, ?)", keys)
+    execute(database, "INSERT INTO summary VALUES (?, ?)", body, _seal(entries[-1].checksum, body))

@@ -124,7 +124,7 @@ def test_an_impossible_change_is_refused(running, call, problem):
 
 def test_a_closed_study_is_only_read(running, path, people):
     batch, before = running.ask(2, key="last"), running.estimate()
-    cli("close", path, "--reason", "database lock")
+    cli("close", path, "--reason", "database lock", "--confirm")
     for call in (
         running.ask,
         lambda: running.tell(batch.assign(outcome=1.0)),

@@ -31,7 +31,7 @@ def test_a_file_of_format_1_opens_verifies_and_goes_on(tmp_path):
     study = ace.Study.open(shutil.copy(FORMAT_1, tmp_path))
     status = study.status()
     assert (status.units, status.completed, status.pending, status.withdrawn, status.added) == (24, 12, 2, 1, 1)
-    assert study.seed == 2**70
+    assert study.seed is None
     assert study.covariates().loc["007"].tolist() == [20, "None", "yes"]
     assert study.log().query("event == 'amend'").reason.tolist() == ["slipped decimal point"]
     study.ask(2)

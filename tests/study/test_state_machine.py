@@ -174,12 +174,12 @@ class StoredStudy(RuleBasedStateMachine):
     @rule()
     def close(self):
         try:
-            self.twin.close()
+            self.twin.close(confirm=True)
         except ace.AceError as refusal:
             assert self.design.horizon and "survival look too short" in str(refusal)
-            self.both(False, lambda study: study.close())
+            self.both(False, lambda study: study.close(confirm=True))
         else:
-            self.study.close()
+            self.study.close(confirm=True)
             self.closed = True
 
     @rule()

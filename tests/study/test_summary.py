@@ -63,17 +63,45 @@ def test_it_refuses_what_the_whole_journal_refuses(path):
     ):
         with pytest.raises(ace.AceError, match=problem):
             call()
-    study.close()
+    study.close(confirm=True)
     with pytest.raises(ace.AceError, match="closed"):
         ace.Study.open(path).ask(arrivals={"id": ["new"]})
 
 
 @pytest.mark.parametrize(
-    "change", ["UPDATE summary_units SET arm = 2 - arm", "DELETE FROM summary_units WHERE row = 29"]
+    "changes",
+    [
+        ["UPDATE summary_index SET name = 'id 30' WHERE name = 'id 29'"],
+        ["DELETE FROM summary_index WHERE name = 'id 1'"],
+        ["DROP TRIGGER summary_delete", "DELETE FROM summary_index WHERE name IN ('id 1', 'id 30')"],
+    ],
 )
-def test_verify_finds_a_wrong_index(path, change):
-    study = started(path)
-    edit(path, change)
+def test_a_changed_index_puts_nothing_into_the_journal(path, changes):
+    study, twin = started(path), started(None)
+    for change in changes:
+        edit(path, change)
+    for each in (ace.Study.open(path), twin):
+        assert each.tell({"id": ["1", "29", "30"], "outcome": [0, 1, 1]}).recorded == 2
+        each.ask(3)
+    assert study.log().drop(columns="time").equals(twin.log().drop(columns="time"))
+    assert study.verify()
+
+
+def test_the_entries_that_the_index_leads_to_are_checked(path):
+    started(path)
+    edit(path, "DROP TRIGGER no_update_journal")
+    edit(path, "UPDATE journal SET body = json_set(body, '$.arm', 7) WHERE kind = 'assign' AND body LIKE '%\"30\"%'")
+    before = path.read_bytes()
+    with pytest.raises(ace.AceError, match="does not match its checksum"):
+        ace.Study.open(path).tell({"id": ["30"], "outcome": [1]})
+    assert path.read_bytes() == before
+
+
+def test_verify_finds_totals_that_were_sealed_although_wrong(path, monkeypatch):
+    right = summary._totals
+    with monkeypatch.context() as patch:
+        patch.setattr(summary, "_totals", lambda *given: right(*given) | {"arms": [9, 9, 9]})
+        study = started(path)
     assert "summary" in study.verify().problem
     edit(path, "DROP TABLE summary")
     study.ask()
