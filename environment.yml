@@ -10,7 +10,9 @@ dependencies:
   - r-base=4.5
   - r-codetools
   - r-dicekriging
+  - r-dplyr
   - r-generics
+  - r-ggplot2
   - r-lintr
   - r-reticulate
   - r-survival

@@ -3,7 +3,7 @@
 The callbacks follow the scripts. `Covariate_model(n)` draws a matrix of n units. `Propensity_model(x)` gives one unit's
 *logit*, and `Outcome_model(x, a)` its outcome under arm 0 or 1; it is called only for units that are run. Each
 simulation returns one number for each of its `B` replications. `seed` fixes our draws, and not the callbacks' own.
-docs/validation.md lists where the results depart from the scripts'.
+`progress=False` hides the bar. docs/scripts.md lists where the results depart from the scripts'.
 """
 
 import numpy as np
@@ -28,9 +28,10 @@ def Simulation_random(
     target: str = "ATE",
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Estimates from units as they come, in arms given by a fair coin or by their propensity."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test, progress=progress)
     return script.run(B, seed, script.design("random", target), n_train, n_train)
 
 
@@ -45,9 +46,10 @@ def Simulation_space_filling(
     target: str = "ATE",
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Estimates from a minimum energy design. Its weights use an estimated propensity, as the script's do."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test, progress=progress)
     return script.run(B, seed, script.design("space-filling", target, known=False), n_train, n_cand)
 
 
@@ -61,9 +63,12 @@ def Simulation1_VR(
     X_test: ArrayLike | None = None,
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Scenario 1 by the script's rule, our `imse`, refitted at every multiple of `n_batch` units."""
-    return Script(Covariate_model, None, Outcome_model, X_test).arrivals(B, seed, "imse", n_train, n_init, n_batch)
+    return Script(Covariate_model, None, Outcome_model, X_test, progress=progress).arrivals(
+        B, seed, "imse", n_train, n_init, n_batch
+    )
 
 
 def Simulation1_ALC(
@@ -76,9 +81,12 @@ def Simulation1_ALC(
     X_test: ArrayLike | None = None,
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Scenario 1, by the arm with the larger variance."""
-    return Script(Covariate_model, None, Outcome_model, X_test).arrivals(B, seed, "alc", n_train, n_init, n_batch)
+    return Script(Covariate_model, None, Outcome_model, X_test, progress=progress).arrivals(
+        B, seed, "alc", n_train, n_init, n_batch
+    )
 
 
 def Simulation2_VR(
@@ -93,9 +101,10 @@ def Simulation2_VR(
     target: str = "ATE",
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Scenario 2A by Eq. 10 or, given a propensity, Scenario 2B by Eq. 11."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test, progress=progress)
     return script.run(B, seed, script.design("ace", target, n_init), n_train, n_cand)
 
 
@@ -111,9 +120,10 @@ def Simulation2_ALC(
     target: str = "ATE",
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Scenario 2A by the largest variance or, given a propensity, Scenario 2B by Eq. 16."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, X_test, progress=progress)
     return script.run(B, seed, script.design("alc", target, n_init), n_train, n_cand)
 
 
@@ -125,9 +135,12 @@ def Simulation3_random(
     Outcome_model: OutcomeModel,
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Total effects (Eq. 13) of units as they come."""
-    return Script(Covariate_model, Propensity_model, Outcome_model).targeting(B, seed, "random", n_train, n_train)
+    return Script(Covariate_model, Propensity_model, Outcome_model, progress=progress).targeting(
+        B, seed, "random", n_train, n_train
+    )
 
 
 def Simulation3_greedy(
@@ -140,9 +153,10 @@ def Simulation3_greedy(
     Outcome_model: OutcomeModel,
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Total effects of units chosen by Eq. 17."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, progress=progress)
     return script.targeting(B, seed, "greedy", n_train, n_cand, n_init)
 
 
@@ -157,9 +171,10 @@ def Simulation3_UCB(
     c: float = 1.0,
     *,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Floats:
     """Total effects of units chosen by Eq. 14. This `c` is the scripts': the square of the paper's."""
-    script = Script(Covariate_model, Propensity_model, Outcome_model)
+    script = Script(Covariate_model, Propensity_model, Outcome_model, progress=progress)
     return script.targeting(B, seed, "ucb", n_train, n_cand, n_init, checks.number("c", c) ** 0.5)
 
 

@@ -37,6 +37,7 @@ class Script:
     logit: Logit | None
     outcome: OutcomeModel | None
     population: ArrayLike | None = None
+    progress: bool = True
 
     def design(self, method: str, target: str, warmup: int = 0, known: bool = True) -> Design:
         """Scenario 2A, or 2B if there is a propensity. The study estimates one that is not `known`."""
@@ -75,7 +76,7 @@ class Script:
             test = numbers("X_test", self.population, 2)
             population = Units(test) if design.estimand == "ate" else self._units(test)
         results = np.empty(count)
-        with one_thread(), progress_bar(count, 0, shown=True) as bar:
+        with one_thread(), progress_bar(count, 0, self.progress) as bar:
             for index in range(count):
                 units = self._draw(pool, population)
                 results[index] = self._replicate(design, int(seeds.integers(2**63)), n, units, population, refit_every)

@@ -3,15 +3,17 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from ace_py.maths.linalg import Floats
 from ace_py.paper.franke import franke, franke_means, franke_propensity
 from ace_py.paper.reproduce import Reproduction
 from ace_py.simulation.loop import world_for
+from ace_py.simulation.results import Run
 
 _AXIS = np.linspace(0, 1, 101)
 _GRID = np.stack(np.meshgrid(_AXIS, _AXIS), axis=-1).reshape(-1, 2)
 
 
-def outcome_surfaces(reproduction: Reproduction) -> Figure:
+def outcome_surfaces(reproduction: Reproduction | None = None) -> Figure:
     """Figure 2: each arm's expected outcome."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     means = franke_means(_GRID)
@@ -25,15 +27,23 @@ def outcome_surfaces(reproduction: Reproduction) -> Figure:
 
 def treated_points(reproduction: Reproduction) -> Figure:
     """Figure 3: the treated units of one ATTE replication, over the propensity."""
-    figure = Figure(figsize=(12, 4), layout="constrained")
     titles = {"random": "Random", "alc": "ALC-E", "ace": "ACE-E"}
-    for axes, (method, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
-        run = reproduction.runs["observed", "atte", method]
-        chosen = run.replications[0]
-        index = next(index for index, result in enumerate(run.results) if result is chosen)
-        x = world_for(franke(), run.design, len(chosen.rows), reproduction.seed, index).units.x
+    runs = {title: reproduction.runs["observed", "atte", method] for method, title in titles.items()}
+    return points_over_propensity({title: treated_units(run, reproduction.seed) for title, run in runs.items()})
+
+
+def treated_units(run: Run, seed: int) -> Floats:
+    """The covariates of those in the first replication that finished."""
+    chosen = run.replications[0]
+    index = next(index for index, result in enumerate(run.results) if result is chosen)
+    return world_for(franke(), run.design, len(chosen.rows), seed, index).units.x[chosen.rows[chosen.arms == 1]]
+
+
+def points_over_propensity(panels: dict[str, Floats]) -> Figure:
+    figure = Figure(figsize=(4 * len(panels), 4), layout="constrained")
+    for axes, (title, x) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         filled = axes.contourf(_AXIS, _AXIS, franke_propensity(_GRID).reshape(len(_AXIS), -1), 8, cmap="Blues")
-        axes.scatter(*x[chosen.rows[chosen.arms == 1]].T, s=18, color="#d95f02", edgecolor="white", linewidth=0.5)
+        axes.scatter(*x.T, s=18, color="#d95f02", edgecolor="white", linewidth=0.5)
         axes.set(title=title, xlabel="$x_1$", ylabel="$x_2$", aspect="equal")
     figure.colorbar(filled, ax=figure.axes, label="Propensity")
     return figure

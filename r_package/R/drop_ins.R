@@ -15,6 +15,7 @@
 #' @param X_test A matrix of the units that the effect is about.
 #' @param target The estimand, such as `"ATE"`, `"ATTE"` or `"ATO"`.
 #' @param c How much to explore: the square of the paper's c.
+#' @inheritParams ace_simulate
 #' @param est,true Estimates, and the true value.
 #' @param x Logits.
 #' @return Each replication's estimate or, in Scenario 3, its total effect. `Eval()` gives a list of `bias` and `RMSE`,
@@ -25,7 +26,8 @@
 #' set.seed(1)
 #' test <- draw(30)
 #' found <- Simulation2_VR(
-#'   B = 2, n_train = 20, n_cand = 60, n_init = 12, Covariate_model = draw, Outcome_model = respond, X_test = test
+#'   B = 2, n_train = 20, n_cand = 60, n_init = 12,
+#'   Covariate_model = draw, Outcome_model = respond, X_test = test
 #' )
 #' Eval(found, mean(test[, 2]))
 #' @name drop_ins
@@ -36,58 +38,60 @@ NULL
 #' @rdname drop_ins
 #' @export
 Simulation_random <- function(B, n_train, Covariate_model, Propensity_model = NULL, Outcome_model, X_test,
-                              target = "ATE") {
+                              target = "ATE", progress = NULL) {
   mirror("Simulation_random")
 }
 
 #' @rdname drop_ins
 #' @export
 Simulation_space_filling <- function(B, n_train, n_cand, Covariate_model, Propensity_model = NULL, Outcome_model,
-                                     X_test, target = "ATE") {
+                                     X_test, target = "ATE", progress = NULL) {
   mirror("Simulation_space_filling")
 }
 
 #' @rdname drop_ins
 #' @export
-Simulation1_VR <- function(B, n_train, n_init, n_batch = 10, Covariate_model, Outcome_model, X_test) {
+Simulation1_VR <- function(B, n_train, n_init, n_batch = 10, Covariate_model, Outcome_model, X_test, progress = NULL) {
   mirror("Simulation1_VR")
 }
 
 #' @rdname drop_ins
 #' @export
-Simulation1_ALC <- function(B, n_train, n_init, n_batch = 10, Covariate_model, Outcome_model, X_test) {
+Simulation1_ALC <- function(B, n_train, n_init, n_batch = 10, Covariate_model, Outcome_model, X_test, progress = NULL) {
   mirror("Simulation1_ALC")
 }
 
 #' @rdname drop_ins
 #' @export
 Simulation2_VR <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model = NULL, Outcome_model,
-                           X_test, target = "ATE") {
+                           X_test, target = "ATE", progress = NULL) {
   mirror("Simulation2_VR")
 }
 
 #' @rdname drop_ins
 #' @export
 Simulation2_ALC <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model = NULL, Outcome_model,
-                            X_test, target = "ATE") {
+                            X_test, target = "ATE", progress = NULL) {
   mirror("Simulation2_ALC")
 }
 
 #' @rdname drop_ins
 #' @export
-Simulation3_random <- function(B, n_train, Covariate_model, Propensity_model, Outcome_model) {
+Simulation3_random <- function(B, n_train, Covariate_model, Propensity_model, Outcome_model, progress = NULL) {
   mirror("Simulation3_random")
 }
 
 #' @rdname drop_ins
 #' @export
-Simulation3_greedy <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model, Outcome_model) {
+Simulation3_greedy <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model, Outcome_model,
+                               progress = NULL) {
   mirror("Simulation3_greedy")
 }
 
 #' @rdname drop_ins
 #' @export
-Simulation3_UCB <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model, Outcome_model, c = 1) {
+Simulation3_UCB <- function(B, n_train, n_cand, n_init, Covariate_model, Propensity_model, Outcome_model, c = 1,
+                            progress = NULL) {
   mirror("Simulation3_UCB")
 }
 
@@ -104,6 +108,7 @@ inv_logit <- function(x) stats::plogis(x)
 # Passes on all the arguments of the function that calls it.
 mirror <- function(name, frame = parent.frame()) {
   arguments <- sapply(names(formals(name, environment(mirror))), get, envir = frame, simplify = FALSE)
+  arguments$progress <- shows_progress(arguments$progress)
   if (!is.null(arguments$X_test)) arguments$X_test <- as.matrix(arguments$X_test)
   # Python holds the columns in the order of X_test. A unit goes to the callbacks with its names, in the order drawn.
   held <- drawn <- colnames(arguments$X_test)

@@ -23,7 +23,8 @@
 #' ace_scores(ace_study("pool", pool = people, model = smooth))
 #'
 #' known <- list(mean = 0, variance = 1, lengthscales = 20, noise = 0.1)
-#' ace_scores(ace_study("pool", pool = people, model = ace_separate_gp(control = known, treatment = known)))
+#' fixed <- ace_separate_gp(control = known, treatment = known)
+#' ace_scores(ace_study("pool", pool = people, model = fixed))
 #' @export
 ace_joint_gp <- function(kernel = NULL, medians = NULL) {
   if (!is.null(names(medians))) refuse("`medians` are taken by position, so give them in order and without names.")

@@ -4,10 +4,14 @@
 #' @section Python:
 #' The statistics run in Python, which starts at the first call and not at `library()`. If `RETICULATE_PYTHON` names a
 #' Python, that one is used, and an error gives the command that installs whatever it lacks. Otherwise reticulate sets
-#' one up, which needs the internet the first time.
+#' one up, which needs the internet the first time. [ace_python()] says what is running.
+#'
+#' @section Progress:
+#' `options(acecausal.progress = FALSE)` turns off every progress bar.
 #'
 #' @section Conditions:
-#' Errors have the class `ace_error`, and leave a study as it was. Warnings have the class `ace_warning`.
+#' Errors have the class `ace_error`, and leave a study as it was. Warnings have the class `ace_warning`. One that has a
+#' type of its own in Python has that as a class too, so that `WorkerLost` is `ace_worker_lost`.
 #' @keywords internal
 "_PACKAGE"
 
@@ -27,7 +31,14 @@
 #' | `target_variance` | contrasts | the estimand's variance |
 #' | `effect_covariance_squared()` | m, K | the mean squared covariance with the units' own effects |
 #' | `x` | m, columns | the covariates, as the model sees them |
-#' | `after(candidate, arm)` | | this list as if that candidate had been run in that arm, both counted from 1 |
+#' | `covariance_with(candidate, arm)` | m, K | the covariance of each expected outcome with that one |
+#' | `after(candidate, arm, outcome = NULL)` | | this list as if that candidate had been run in that arm |
+#' | `process$x`, `process$arm` | n, columns; n | the covariates and the arms of the n units so far |
+#' | `target$x`, `target$weights` | P, columns; P | the covariates and the weights of the population of P |
+#' | `target$contrasts` | contrasts, K | each contrast's coefficients |
+#' | `rounding` | 1 | a bound on a score's relative error |
+#'
+#' Candidates and arms are counted from 1.
 #'
 #' `context` has each candidate's `propensity` (or `NULL`), the `step`, the design's `c`, and the `sign`, which is -1
 #' where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
@@ -45,14 +56,17 @@
 #'
 #' A function `metric(study)` goes in a simulation's `metrics`, and returns one number, or one for each contrast.
 #' `study` has the estimate's `value`, `se`, `lower`, `upper` and `truth`; the population's `x`, `weights`, `true_means`
-#' and `true_effects`; and the functions `means()` and `unit_effects()`, which give the model's.
+#' and `true_effects`; and the intervals' `level`. The rest are functions. `means()` and `unit_effects()` give the
+#' model's, `effects()` the table of [ace_estimate()], `design()` the settings, and `data()` the enrolled units' `x`,
+#' `arm`, `probability` and outcomes.
 #'
 #' An `estimand` may be a function that turns propensities into weights. To name any of these functions, put it in a
 #' named list: `metrics = list("pehe", worst = f)`.
 #'
 #' @examples
 #' most_doubt <- function(posterior, context) posterior$variance
-#' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), method = most_doubt)
+#' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
+#' study <- ace_study("pool", pool = people, method = most_doubt)
 #' ace_ask(study, 10)
 #' @name ace_plug_ins
 NULL

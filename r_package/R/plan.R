@@ -33,7 +33,7 @@
 #' @export
 ace_plan <- function(pool, pilot = NULL, effect = NULL, noise = NULL, rate = NULL, ..., explained = NULL,
                      scenario = "pool", n = NULL, power = 0.8, width = NULL, level = 0.95, replications = 100,
-                     categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
+                     categorical = NULL, seed = NULL, jobs = NULL, scheduler = NULL, resume = NULL, progress = NULL,
                      simulate_to = NULL, real = NULL, history = NULL, icc = NULL, censoring = NULL, estimator = NULL,
                      batch = NULL, delay = NULL, dropout = NULL, drift = NULL) {
   settings <- list(...)

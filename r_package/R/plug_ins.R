@@ -80,9 +80,10 @@ with_own_seed <- function(seed, code, note_draw = invisible) {
 
 without_single_dimension <- function(value) {
   if (is.function(value)) {
-    return(function(...) without_single_dimension(value(...)))
+    return(function(...) without_single_dimension(decode(value(...))))
   }
-  if (is.list(value)) lapply(value, without_single_dimension) else if (length(dim(value)) == 1) c(value) else value
+  if (is.list(value)) value[] <- lapply(value, without_single_dimension)
+  if (length(dim(value)) == 1) c(value) else value
 }
 
 # Text tells Python that the function failed.

@@ -27,25 +27,18 @@ ace_report <- function(study, path = NULL, level = 0.95, title = NULL, individua
   invisible(page)
 }
 
-live_bandit_plots <- c("regret", "best_arm_chance", "arm_shares")
-
-# By what is plotted. The first is the default.
-plot_names <- list(
-  study = c(
-    "estimates", "estimate_over_time", "unit_effects", "effect_by_covariate", "balance", "chosen_units", "drop_outs",
-    "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", live_bandit_plots, "consort", "subgroups",
-    "survival_curves", "level_shares"
-  ),
-  simulate = c("error_by_units", live_bandit_plots),
-  plan = c("planned_width", "planned_power"),
-  regress = "forest",
-  reproduce = c("total_effects", "outcome_surfaces", "treated_points")
+# Python draws these. The first is the default.
+study_plots <- c(
+  "estimates", "estimate_over_time", "unit_effects", "effect_by_covariate", "balance", "chosen_units", "drop_outs",
+  "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", "regret", "best_arm_chance", "arm_shares",
+  "consort", "subgroups", "survival_curves", "level_shares"
 )
 
 #' Plot a study or a result
 #'
-#' The plots are those of the report. They are drawn on the current device as pictures, so `par(mfrow = )` works, but
-#' [lines()] cannot add to them. To draw your own, use [as.data.frame()], [stats::predict()] or [ace_curves()].
+#' A study's plots are those of the report. They are drawn on the current device as pictures, so `par(mfrow = )` works,
+#' but [lines()] cannot add to them. A result is drawn from the rows that it has, with R's own graphics.
+#' [autoplot.ace_result()] gives a ggplot.
 #'
 #' | `x` | `which`, the default first |
 #' |---|---|
@@ -58,10 +51,11 @@ plot_names <- list(
 #' | [ace_regress()] | `"forest"` |
 #' | [ace_reproduce()] | `"total_effects"`, `"outcome_surfaces"`, `"treated_points"` |
 #'
-#' @param x A study, or the whole data frame that one of those functions gave in this R session.
+#' @param x A study, or any rows of what one of those functions gave.
 #' @param which The plot's name.
-#' @param ... A title as `main`; the `level` for a study; and the `contrast`, `covariate` or `method`, where a plot
-#'   shows just one.
+#' @param ... For a study: a title as `main`, the `level`, and which `contrast` or `covariate` to show.
+#' @param main A result's title.
+#' @param method The methods to show. By default, all.
 #' @param file A file to write in place of drawing. With the ending `.pdf` or `.svg` it has vector graphics.
 #' @param size That file's width and height, in inches.
 #' @return `x`, invisibly.
@@ -72,19 +66,40 @@ plot_names <- list(
 #' plot(study, "effect_by_covariate", covariate = "age")
 #' @export
 plot.ace_study <- function(x, which = NULL, ..., file = NULL, size = c(6, 4)) {
-  draw(handle(x), match.arg(which, plot_names$study), list(...), file, size)
+  draw(handle(x), match.arg(which, study_plots), list(...), file, size)
   invisible(x)
 }
 
 #' @rdname plot.ace_study
 #' @export
-plot.ace_result <- function(x, which = NULL, ..., file = NULL, size = c(6, 4)) {
-  source <- result_handle(x)
-  choices <- plot_names[[attr(x, "source")]]
-  if (is.null(choices)) refuse("The result of ace_", attr(x, "source"), "() has no plot.")
-  if (is.null(which) && "regret" %in% names(x)) which <- "regret"
-  draw(source, match.arg(which, choices), list(...), file, size)
+plot.ace_result <- function(x, which = NULL, ..., main = NULL, method = NULL, file = NULL, size = c(6, 4)) {
+  chkDots(...)
+  rows <- if (is.null(method)) x else x[columns(x, "method")$method %in% method, ]
+  if (inherits(x, "ace_reproduction") && isTRUE(which %in% c("outcome_surfaces", "treated_points"))) {
+    draw(if (which == "treated_points") treated_units(rows), which, list(main = main), file, size)
+  } else {
+    chart <- chart_of(rows, which)
+    if (!is.null(file)) local_file_device(as_path(file), in_order(size, c("width", "height"), "size"))
+    draw_chart(chart, main)
+  }
   invisible(x)
+}
+
+treated_units <- function(rows) {
+  rows <- rows[vapply(studies(rows), function(own) !is.null(own$treated), NA), ]
+  if (nrow(rows) == 0) refuse("This plot needs the rows whose estimand is the ATTE.")
+  stats::setNames(lapply(studies(rows), `[[`, "treated"), row_labels(study_labels(rows)))
+}
+
+local_file_device <- function(path, size, frame = parent.frame()) {
+  if (!dir.exists(dirname(path))) refuse("Cannot write ", path, ": its folder does not exist.")
+  name <- gsub("%", "%%", path, fixed = TRUE) # A device would read it as the place of a page's number.
+  switch(tolower(sub(".*[.]", "", basename(path))),
+    pdf = withr::local_pdf(name, size[1], size[2], .local_envir = frame),
+    svg = withr::local_svg(name, size[1], size[2], .local_envir = frame),
+    png = withr::local_png(name, size[1], size[2], units = "in", res = 170, .local_envir = frame),
+    refuse("Cannot write ", path, ": its name must end in .pdf, .svg or .png.")
+  )
 }
 
 draw <- function(source, which, options, file, size) {

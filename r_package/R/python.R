@@ -26,16 +26,14 @@ start_python <- function() {
       ". ", python_remedy()
     )
   }
-  # The folder stays on the path, from which parallel workers take theirs.
-  reticulate::import("sys", convert = FALSE)$path$insert(0L, python_folder())
-  unmet <- unlist(reticulate::import("acecausal.requirements")$unmet(as.list(project$dependencies)))
+  unmet <- unlist(own_module("requirements")$unmet(as.list(project$dependencies)))
   if (length(unmet)) {
     refuse(
       "The Python at ", config$python, " lacks packages that acecausal needs. Run this in a terminal:\n  ",
       shQuote(config$python), " -m pip install ", paste(shQuote(unmet), collapse = " "), "\n", python_remedy()
     )
   }
-  check_version(reticulate::import("ace_py"))
+  import_ace_py()
   tidy_up <- reticulate::import("acecausal.leaving")$tidy_up
   reg.finalizer(globalenv(), function(session) if (reticulate::py_available()) tidy_up(), onexit = TRUE)
   reticulate::import("acecausal.calls")$answer
@@ -48,14 +46,47 @@ python_remedy <- function() {
   )
 }
 
-check_version <- function(module) {
-  own <- unname(getNamespaceVersion("acecausal"))
-  if (!identical(module$`__version__`, own)) {
-    refuse(
-      "acecausal ", own, " needs the same version of ace_py, but ", dirname(module$`__file__`), " is version ",
-      module$`__version__`, ". Restart R and use acecausal before importing ace_py, or install acecausal again."
-    )
+# Python's path is left as it was, so it still shows which ace_py the user's own import would find.
+own_module <- function(name) reticulate::import_from_path(paste0("acecausal.", name), python_folder())
+
+import_ace_py <- function() {
+  named <- Sys.getenv("ACE_PY_PATH")
+  root <- normalizePath(if (nzchar(named)) named else python_folder(), mustWork = FALSE)
+  folder <- file.path(root, "ace_py")
+  if (!file.exists(file.path(folder, "__init__.py"))) {
+    refuse("ACE_PY_PATH must name the folder that holds ace_py, such as a clone. There is no ace_py in ", root, ".")
   }
+  rival <- own_module("copies")$rival(folder)
+  rivalry <- paste0(
+    "acecausal runs the ace_py in ", root, ", and the one in ", dirname(c(rival$folder, "")[1]), " differs from it. ",
+    "To run that one, set ACE_PY_PATH to its folder before the first call."
+  )
+  if (isTRUE(rival$imported)) refuse(rivalry, " It is imported already, so to run the first, restart R.")
+  # The folders stay on the path, from which parallel workers take theirs.
+  for (each in c(python_folder(), root)) reticulate::import("sys", convert = FALSE)$path$insert(0L, each)
+  own <- unname(getNamespaceVersion("acecausal"))
+  if (!identical(found <- reticulate::import("ace_py")$`__version__`, own)) {
+    refuse("acecausal ", own, " needs the same version of ace_py, but ", folder, " is version ", found, ".")
+  }
+  if (!is.null(rival)) message(rivalry)
+}
+
+#' Which Python and which ace_py run
+#'
+#' The package runs its own copy of the Python package `ace_py`, whatever else is installed or is on `PYTHONPATH`. To
+#' run a copy that you have changed, set the environment variable `ACE_PY_PATH` to the folder that holds it, such as a
+#' clone, before the first call. Parallel workers inherit the choice.
+#'
+#' If Python would find a copy with other source, the first call names both in a message. If that copy is imported
+#' already, the call stops.
+#'
+#' @return A list of the `python` program, the `folder` of `ace_py` and its `version`.
+#' @examples
+#' ace_python()
+#' @export
+ace_python <- function() {
+  found <- python("acecausal.calls:running")
+  c(list(python = reticulate::py_exe()), found)
 }
 
 # A call for Python to make. It is plain data, so it can be saved, and be an argument of another.
@@ -72,15 +103,15 @@ python <- function(name, arguments = list(), keep = identity) {
   reply <- the$answer(request)
   if (isTRUE(reply$abandoned) && !is.null(the$signalled)) signalCondition(the$signalled)
   value <- if (is.null(reply$error)) keep(decode(reply$value))
-  for (text in reply$warnings) notify(text)
-  if (!is.null(reply$error)) refuse(reply$error, parent = the$failure)
+  for (note in reply$warnings) notify(note$message, class = note$class)
+  if (!is.null(reply$error)) refuse(reply$error$message, parent = the$failure, class = reply$error$class)
   value
 }
 
-notify <- function(...) warning(warningCondition(paste0(...), class = "ace_warning"))
+notify <- function(..., class = NULL) warning(warningCondition(paste0(...), class = c(unlist(class), "ace_warning")))
 
-refuse <- function(..., parent = NULL) {
-  stop(errorCondition(paste0(...), parent = parent, class = "ace_error"))
+refuse <- function(..., parent = NULL, class = NULL) {
+  stop(errorCondition(paste0(...), parent = parent, class = c(unlist(class), "ace_error")))
 }
 
 # Bad input is refused where it is written, and not at first use.

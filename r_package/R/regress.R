@@ -29,7 +29,7 @@
 #' ace_regress(path, method = "alc", jobs = 1)
 #' @export
 ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, model = NULL, replications = NULL,
-                         seed = 1, overwrite = FALSE, jobs = NULL, scheduler = NULL, resume = NULL, progress = TRUE,
+                         seed = 1, overwrite = FALSE, jobs = NULL, scheduler = NULL, resume = NULL, progress = NULL,
                          ..., estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
                          drift = NULL) {
   arguments <- list(
@@ -45,7 +45,7 @@ ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, 
 #' @export
 ace_regress <- function(path, method = NULL, model = NULL, problems = NULL, ..., scenarios = NULL, margin = NULL,
                         coverage_margin = NULL, level = 0.95, coins = 0, jobs = NULL, scheduler = NULL, resume = NULL,
-                        progress = TRUE, estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
+                        progress = NULL, estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
                         drift = NULL) {
   arguments <- list(
     path = as_path(path), method = as_method(method, substitute(method)), model = model,
@@ -61,7 +61,7 @@ ace_regress <- function(path, method = NULL, model = NULL, problems = NULL, ...,
 ace_assert_no_regression <- function(path, ...) {
   result <- ace_regress(path, ...)
   if (!ace_details(result)$passed) {
-    refuse("Worse than the baseline ", path, ".\n", reticulate::py_repr(result_handle(result)))
+    refuse("Worse than the baseline ", path, ".\n", ace_details(result)$report)
   }
   invisible(result)
 }

@@ -1,8 +1,7 @@
 #' Compare designs by simulation
 #'
-#' `ace_simulate()` runs each method on the same units and noise. `ace_replications()` gives its single studies, with
-#' any that failed, and `ace_curves()` a bandit's regret and each arm's share as the units go by. `ace_reproduce()` runs
-#' the experiments of Song, Mak and Wu (2023). A run can be interrupted.
+#' `ace_simulate()` runs each method on the same units and noise. `ace_reproduce()` runs the experiments of Song, Mak
+#' and Wu (2023). A run can be interrupted.
 #'
 #' @param problem The name of a built-in problem, such as `"franke"`, or one from [ace_problem()].
 #' @param scenario As in [ace_study()].
@@ -29,22 +28,18 @@
 #' @param jobs The number of processes. By default, one for each core. A run with R functions in it uses one.
 #' @param scheduler The address of a Dask scheduler, to run on several machines.
 #' @param resume A file that keeps finished replications, so that an interrupted run goes on where it stopped.
-#' @param progress Whether to show a progress bar.
-#' @param simulation What `ace_simulate()` gave, in this R session.
+#' @param progress Whether to show a progress bar. By default the option `acecausal.progress`, or else `TRUE`.
 #' @return A data frame. That of `ace_simulate()` has a row for each method, estimator, contrast and look, with `bias`,
-#'   `rmse`, `coverage` and their Monte Carlo errors.
+#'   `rmse`, `coverage` and their Monte Carlo errors. The list column `studies` holds what [ace_replications()] and
+#'   the plots need, and `tidy()` leaves it out.
 #' @seealso [plot.ace_study()] for plots of these results.
 #' @examples
 #' found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
 #' found[c("method", "rmse", "coverage")]
-#' ace_replications(found)[c("method", "value", "truth")]
-#'
-#' bandits <- ace_simulate(ace_gaussian_arms(c(a = 0, b = 0.5)), "bandit", replications = 20, jobs = 1)
-#' tail(ace_curves(bandits), 2)
 #' @export
 ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replications = 50, ..., estimators = NULL,
                          looks = NULL, redraw_warmup = FALSE, seed = NULL, jobs = NULL, scheduler = NULL,
-                         resume = NULL, progress = TRUE, level = NULL, metrics = NULL, batch = NULL, delay = NULL,
+                         resume = NULL, progress = NULL, level = NULL, metrics = NULL, batch = NULL, delay = NULL,
                          dropout = NULL, drift = NULL, history = NULL) {
   arguments <- list(
     problem = problem, scenario = scenario, methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
@@ -58,15 +53,7 @@ ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replication
 
 #' @rdname ace_simulate
 #' @export
-ace_replications <- function(simulation) simulation_table(simulation, "replications")
-
-#' @rdname ace_simulate
-#' @export
-ace_curves <- function(simulation) simulation_table(simulation, "curves")
-
-#' @rdname ace_simulate
-#' @export
-ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = TRUE) {
+ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = NULL) {
   run("reproduce", list(replications = replications, seed = as_seed(seed)), jobs, NULL, NULL, progress)
 }
 
@@ -79,9 +66,4 @@ simulated_settings <- function(...) {
   }
   settings$method <- as_method(settings[["method"]], substitute(list(...))[["method"]])
   as_settings(settings)
-}
-
-simulation_table <- function(simulation, name) {
-  if (!identical(attr(simulation, "source"), "simulate")) refuse("This needs the whole result of ace_simulate().")
-  python(paste0("acecausal.simulations:", name), list(result = result_handle(simulation)))
 }

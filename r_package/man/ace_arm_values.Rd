@@ -36,7 +36,7 @@ far from the rest of its column is refused until it is declared in \code{missing
 
 \item{jobs}{The number of processes. By default, one for each core. A run with R functions in it uses one.}
 
-\item{progress}{Whether to show a progress bar.}
+\item{progress}{Whether to show a progress bar. By default the option \code{acecausal.progress}, or else \code{TRUE}.}
 }
 \value{
 A data frame.

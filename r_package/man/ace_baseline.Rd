@@ -19,7 +19,7 @@ ace_baseline(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE,
+  progress = NULL,
   ...,
   estimator = NULL,
   metrics = NULL,
@@ -43,7 +43,7 @@ ace_regress(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE,
+  progress = NULL,
   estimator = NULL,
   metrics = NULL,
   batch = NULL,
@@ -77,7 +77,7 @@ ace_case(problem, scenario = "pool", n = 60, ..., name = NULL)
 
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
-\item{progress}{Whether to show a progress bar.}
+\item{progress}{Whether to show a progress bar. By default the option \code{acecausal.progress}, or else \code{TRUE}.}
 
 \item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}. For \code{ace_assert_no_regression()}, arguments of
 \code{ace_regress()}.}

@@ -11,8 +11,8 @@ ace_details(result)
 }
 \value{
 A list. A simulation has its \code{failures}. A plan has the units \code{needed}, its \code{supposition}, and with
-\code{interims} its sizes \code{with_looks}. A regression check has \code{passed}, the \code{verdict}, the \code{changes} of decisions and
-\code{notes}. A plug-in's check has \code{passed}.
+\code{interims} its sizes \code{with_looks}. A regression check has \code{passed}, the \code{verdict}, the \code{changes} of decisions,
+\code{notes} and the whole \code{report} as text. A plug-in's check has \code{passed}.
 }
 \description{
 What a result holds beside its table

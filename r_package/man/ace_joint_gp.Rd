@@ -44,5 +44,6 @@ smooth <- ace_joint_gp(function(squared) list(exp(-squared / 2), -exp(-squared /
 ace_scores(ace_study("pool", pool = people, model = smooth))
 
 known <- list(mean = 0, variance = 1, lengthscales = 20, noise = 0.1)
-ace_scores(ace_study("pool", pool = people, model = ace_separate_gp(control = known, treatment = known)))
+fixed <- ace_separate_gp(control = known, treatment = known)
+ace_scores(ace_study("pool", pool = people, model = fixed))
 }

@@ -23,7 +23,7 @@ ace_plan(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE,
+  progress = NULL,
   simulate_to = NULL,
   real = NULL,
   history = NULL,
@@ -73,7 +73,7 @@ the share of each ordinal level.}
 
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
-\item{progress}{Whether to show a progress bar.}
+\item{progress}{Whether to show a progress bar. By default the option \code{acecausal.progress}, or else \code{TRUE}.}
 
 \item{simulate_to}{The largest size that is simulated. The forecast is extended to larger ones.}
 

@@ -17,9 +17,16 @@ a matrix with a column for each of the K arms, or one score for each candidate. 
    \code{target_variance} \tab contrasts \tab the estimand's variance \cr
    \code{effect_covariance_squared()} \tab m, K \tab the mean squared covariance with the units' own effects \cr
    \code{x} \tab m, columns \tab the covariates, as the model sees them \cr
-   \code{after(candidate, arm)} \tab  \tab this list as if that candidate had been run in that arm, both counted from 1 \cr
+   \code{covariance_with(candidate, arm)} \tab m, K \tab the covariance of each expected outcome with that one \cr
+   \code{after(candidate, arm, outcome = NULL)} \tab  \tab this list as if that candidate had been run in that arm \cr
+   \code{process$x}, \code{process$arm} \tab n, columns; n \tab the covariates and the arms of the n units so far \cr
+   \code{target$x}, \code{target$weights} \tab P, columns; P \tab the covariates and the weights of the population of P \cr
+   \code{target$contrasts} \tab contrasts, K \tab each contrast's coefficients \cr
+   \code{rounding} \tab 1 \tab a bound on a score's relative error \cr
 }
 
+
+Candidates and arms are counted from 1.
 
 \code{context} has each candidate's \code{propensity} (or \code{NULL}), the \code{step}, the design's \code{c}, and the \code{sign}, which is -1
 where lower outcomes are better. While the function runs, R's generator is seeded from the study's seed and the
@@ -38,7 +45,9 @@ It returns the estimate and its standard error; or, for Student's t, \code{c(val
 
 A function \code{metric(study)} goes in a simulation's \code{metrics}, and returns one number, or one for each contrast.
 \code{study} has the estimate's \code{value}, \code{se}, \code{lower}, \code{upper} and \code{truth}; the population's \code{x}, \code{weights}, \code{true_means}
-and \code{true_effects}; and the functions \code{means()} and \code{unit_effects()}, which give the model's.
+and \code{true_effects}; and the intervals' \code{level}. The rest are functions. \code{means()} and \code{unit_effects()} give the
+model's, \code{effects()} the table of \code{\link[=ace_estimate]{ace_estimate()}}, \code{design()} the settings, and \code{data()} the enrolled units' \code{x},
+\code{arm}, \code{probability} and outcomes.
 
 An \code{estimand} may be a function that turns propensities into weights. To name any of these functions, put it in a
 named list: \code{metrics = list("pehe", worst = f)}.
@@ -46,6 +55,7 @@ named list: \code{metrics = list("pehe", worst = f)}.
 
 \examples{
 most_doubt <- function(posterior, context) posterior$variance
-study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50), method = most_doubt)
+people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50)
+study <- ace_study("pool", pool = people, method = most_doubt)
 ace_ask(study, 10)
 }

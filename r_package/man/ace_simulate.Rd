@@ -2,8 +2,6 @@
 % Please edit documentation in R/simulate.R
 \name{ace_simulate}
 \alias{ace_simulate}
-\alias{ace_replications}
-\alias{ace_curves}
 \alias{ace_reproduce}
 \title{Compare designs by simulation}
 \usage{
@@ -21,7 +19,7 @@ ace_simulate(
   jobs = NULL,
   scheduler = NULL,
   resume = NULL,
-  progress = TRUE,
+  progress = NULL,
   level = NULL,
   metrics = NULL,
   batch = NULL,
@@ -31,11 +29,7 @@ ace_simulate(
   history = NULL
 )
 
-ace_replications(simulation)
-
-ace_curves(simulation)
-
-ace_reproduce(replications = 50, seed = 1, jobs = NULL, progress = TRUE)
+ace_reproduce(replications = 50, seed = 1, jobs = NULL, progress = NULL)
 }
 \arguments{
 \item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}.}
@@ -66,7 +60,7 @@ method and \code{"random"}.}
 
 \item{resume}{A file that keeps finished replications, so that an interrupted run goes on where it stopped.}
 
-\item{progress}{Whether to show a progress bar.}
+\item{progress}{Whether to show a progress bar. By default the option \code{acecausal.progress}, or else \code{TRUE}.}
 
 \item{level}{The level of the intervals whose coverage is measured. 0.95 by default.}
 
@@ -84,25 +78,19 @@ covariates.}
 the rise at each time from 0 to 1.}
 
 \item{history}{How many earlier units each study is given, as by \code{\link[=ace_add_history]{ace_add_history()}}.}
-
-\item{simulation}{What \code{ace_simulate()} gave, in this R session.}
 }
 \value{
 A data frame. That of \code{ace_simulate()} has a row for each method, estimator, contrast and look, with \code{bias},
-\code{rmse}, \code{coverage} and their Monte Carlo errors.
+\code{rmse}, \code{coverage} and their Monte Carlo errors. The list column \code{studies} holds what \code{\link[=ace_replications]{ace_replications()}} and
+the plots need, and \code{tidy()} leaves it out.
 }
 \description{
-\code{ace_simulate()} runs each method on the same units and noise. \code{ace_replications()} gives its single studies, with
-any that failed, and \code{ace_curves()} a bandit's regret and each arm's share as the units go by. \code{ace_reproduce()} runs
-the experiments of Song, Mak and Wu (2023). A run can be interrupted.
+\code{ace_simulate()} runs each method on the same units and noise. \code{ace_reproduce()} runs the experiments of Song, Mak
+and Wu (2023). A run can be interrupted.
 }
 \examples{
 found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
 found[c("method", "rmse", "coverage")]
-ace_replications(found)[c("method", "value", "truth")]
-
-bandits <- ace_simulate(ace_gaussian_arms(c(a = 0, b = 0.5)), "bandit", replications = 20, jobs = 1)
-tail(ace_curves(bandits), 2)
 }
 \seealso{
 \code{\link[=plot.ace_study]{plot.ace_study()}} for plots of these results.

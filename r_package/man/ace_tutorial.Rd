@@ -25,7 +25,9 @@ measure <- function(batch) {
 # Start. With a path, every step is stored in that file before you see it.
 # The first arm is the reference.
 path <- tempfile(fileext = ".ace")
-study <- ace_study("pool", volunteers, ~ age + baseline + clinic, arms = c("placebo", "drug"), path = path)
+study <- ace_study("pool", volunteers, ~ age + baseline + clinic,
+  arms = c("placebo", "drug"), path = path
+)
 
 # Ask. The probability is the chance that the person had of their arm.
 # It is never 1, so a recruiter cannot foresee the next arm.

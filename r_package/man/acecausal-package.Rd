@@ -17,12 +17,18 @@ Chooses whom to test next and under which arm, to learn a causal effect from the
 
 The statistics run in Python, which starts at the first call and not at \code{library()}. If \code{RETICULATE_PYTHON} names a
 Python, that one is used, and an error gives the command that installs whatever it lacks. Otherwise reticulate sets
-one up, which needs the internet the first time.
+one up, which needs the internet the first time. \code{\link[=ace_python]{ace_python()}} says what is running.
+}
+
+\section{Progress}{
+
+\code{options(acecausal.progress = FALSE)} turns off every progress bar.
 }
 
 \section{Conditions}{
 
-Errors have the class \code{ace_error}, and leave a study as it was. Warnings have the class \code{ace_warning}.
+Errors have the class \code{ace_error}, and leave a study as it was. Warnings have the class \code{ace_warning}. One that has a
+type of its own in Python has that as a class too, so that \code{WorkerLost} is \code{ace_worker_lost}.
 }
 
 \author{

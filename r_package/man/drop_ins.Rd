@@ -22,7 +22,8 @@ Simulation_random(
   Propensity_model = NULL,
   Outcome_model,
   X_test,
-  target = "ATE"
+  target = "ATE",
+  progress = NULL
 )
 
 Simulation_space_filling(
@@ -33,7 +34,8 @@ Simulation_space_filling(
   Propensity_model = NULL,
   Outcome_model,
   X_test,
-  target = "ATE"
+  target = "ATE",
+  progress = NULL
 )
 
 Simulation1_VR(
@@ -43,7 +45,8 @@ Simulation1_VR(
   n_batch = 10,
   Covariate_model,
   Outcome_model,
-  X_test
+  X_test,
+  progress = NULL
 )
 
 Simulation1_ALC(
@@ -53,7 +56,8 @@ Simulation1_ALC(
   n_batch = 10,
   Covariate_model,
   Outcome_model,
-  X_test
+  X_test,
+  progress = NULL
 )
 
 Simulation2_VR(
@@ -65,7 +69,8 @@ Simulation2_VR(
   Propensity_model = NULL,
   Outcome_model,
   X_test,
-  target = "ATE"
+  target = "ATE",
+  progress = NULL
 )
 
 Simulation2_ALC(
@@ -77,7 +82,8 @@ Simulation2_ALC(
   Propensity_model = NULL,
   Outcome_model,
   X_test,
-  target = "ATE"
+  target = "ATE",
+  progress = NULL
 )
 
 Simulation3_random(
@@ -85,7 +91,8 @@ Simulation3_random(
   n_train,
   Covariate_model,
   Propensity_model,
-  Outcome_model
+  Outcome_model,
+  progress = NULL
 )
 
 Simulation3_greedy(
@@ -95,7 +102,8 @@ Simulation3_greedy(
   n_init,
   Covariate_model,
   Propensity_model,
-  Outcome_model
+  Outcome_model,
+  progress = NULL
 )
 
 Simulation3_UCB(
@@ -106,7 +114,8 @@ Simulation3_UCB(
   Covariate_model,
   Propensity_model,
   Outcome_model,
-  c = 1
+  c = 1,
+  progress = NULL
 )
 
 Eval(est, true)
@@ -128,6 +137,8 @@ functions, so they may use \code{x["age"]}.}
 \item{X_test}{A matrix of the units that the effect is about.}
 
 \item{target}{The estimand, such as \code{"ATE"}, \code{"ATTE"} or \code{"ATO"}.}
+
+\item{progress}{Whether to show a progress bar. By default the option \code{acecausal.progress}, or else \code{TRUE}.}
 
 \item{n_batch}{The number of units between refits.}
 
@@ -153,7 +164,8 @@ respond <- function(x, a) sin(3 * x[1]) + a * x[2]
 set.seed(1)
 test <- draw(30)
 found <- Simulation2_VR(
-  B = 2, n_train = 20, n_cand = 60, n_init = 12, Covariate_model = draw, Outcome_model = respond, X_test = test
+  B = 2, n_train = 20, n_cand = 60, n_init = 12,
+  Covariate_model = draw, Outcome_model = respond, X_test = test
 )
 Eval(found, mean(test[, 2]))
 }

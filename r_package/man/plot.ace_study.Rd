@@ -7,26 +7,38 @@
 \usage{
 \method{plot}{ace_study}(x, which = NULL, ..., file = NULL, size = c(6, 4))
 
-\method{plot}{ace_result}(x, which = NULL, ..., file = NULL, size = c(6, 4))
+\method{plot}{ace_result}(
+  x,
+  which = NULL,
+  ...,
+  main = NULL,
+  method = NULL,
+  file = NULL,
+  size = c(6, 4)
+)
 }
 \arguments{
-\item{x}{A study, or the whole data frame that one of those functions gave in this R session.}
+\item{x}{A study, or any rows of what one of those functions gave.}
 
 \item{which}{The plot's name.}
 
-\item{...}{A title as \code{main}; the \code{level} for a study; and the \code{contrast}, \code{covariate} or \code{method}, where a plot
-shows just one.}
+\item{...}{For a study, a title as \code{main}, the \code{level}, and the \code{contrast} or \code{covariate} where a plot shows just one.}
 
 \item{file}{A file to write in place of drawing. With the ending \code{.pdf} or \code{.svg} it has vector graphics.}
 
 \item{size}{That file's width and height, in inches.}
+
+\item{main}{A result's title.}
+
+\item{method}{The methods to show. By default, all.}
 }
 \value{
 \code{x}, invisibly.
 }
 \description{
-The plots are those of the report. They are drawn on the current device as pictures, so \code{par(mfrow = )} works, but
-\code{\link[=lines]{lines()}} cannot add to them. To draw your own, use \code{\link[=as.data.frame]{as.data.frame()}}, \code{\link[stats:predict]{stats::predict()}} or \code{\link[=ace_curves]{ace_curves()}}.
+A study's plots are those of the report. They are drawn on the current device as pictures, so \code{par(mfrow = )} works,
+but \code{\link[=lines]{lines()}} cannot add to them. A result is drawn from the rows that it has, with R's own graphics.
+\code{\link[=autoplot.ace_result]{autoplot.ace_result()}} gives a ggplot.
 }
 \details{
 \tabular{ll}{

@@ -39,6 +39,19 @@ test_that("a callback's NA is refused, and so is an unknown target", {
   expect_refusal(call_with("Simulation2_VR", target = "ATX"), "Unknown target")
 })
 
+test_that("a drop-in is silenced by its argument or by the option", {
+  shown <- function(...) {
+    reticulate::py_capture_output({
+      # The bar is drawn at once only on a terminal.
+      reticulate::py_run_string("import sys; sys.stderr.isatty = lambda: True")
+      call_with("Simulation_random", ...)
+    })
+  }
+  expect_match(shown(), "0/2")
+  expect_match(shown(progress = FALSE), "^\\s*$")
+  expect_match(withr::with_options(list(acecausal.progress = FALSE), shown()), "^\\s*$")
+})
+
 test_that("Eval and inv_logit take what the scripts give them", {
   expect_equal(apply(cbind(a = c(1, 3)), 2, Eval, true = 1), list(a = list(bias = 1, RMSE = sqrt(2))))
   expect_equal(Eval(2, 1), list(bias = 1, RMSE = 1))

@@ -90,3 +90,45 @@ test_that("a stored study refuses another propensity model", {
     expect_refusal(ace_open(path, propensity = case[[2]]), "not the propensity model")
   }
 })
+
+members <- function(module, class) {
+  ace_python()
+  own <- reticulate::import(paste0("ace_py.", module))[[class]]
+  found <- c(reticulate::import_builtins()$dir(own), names(reticulate::import("inspect")$get_annotations(own)))
+  grep("^[a-z]", found, value = TRUE)
+}
+
+test_that("an acquisition in R sees all that one in Python does", {
+  seen <- NULL
+  study <- finished(method = function(posterior, context) {
+    seen <<- c(posterior, context, list(
+      with_third = posterior$covariance_with(3, 2), after_third = posterior$after(3, 2)$variance,
+      before_first = tryCatch(posterior$covariance_with(0, 1), error = conditionMessage)
+    ))
+    posterior$variance
+  })
+  ace_scores(study)
+  altering <- c("condition", "condition_on_candidate", "restate", "rewind")
+  wanted <- c(members("maths.posterior", "Posterior"), members("allocation.acquisitions", "Context"))
+  expect_in(setdiff(wanted, c(altering, "rng", "make_rng")), names(seen))
+  expect_identical(tabulate(seen$process$arm), tabulate(ace_data(study)$arm))
+  expect_identical(dim(seen$process$x), c(30L, ncol(seen$x)))
+  expect_equal(seen$target[c("weights", "contrasts")], list(weights = rep(1 / 60, 60), contrasts = cbind(-1, 1)))
+  drop <- seen$with_third^2 / (seen$variance[3, 2] + seen$noise[3, 2])
+  expect_equal(seen$after_third, seen$variance - drop)
+  expect_match(seen$before_first, "candidate must be")
+})
+
+test_that("a metric in R sees all that one in Python does", {
+  seen <- NULL
+  look <- function(study) {
+    seen <<- lapply(study, function(part) if (is.function(part)) part() else part)
+    mean(seen$data$arm == 2)
+  }
+  found <- ace_simulate("franke", "pool", "random", 24, 1, metrics = list(treated = look), jobs = 1, seed = 1)
+  expect_in(setdiff(members("simulation.metrics", "Finished"), "copy"), names(seen))
+  expect_identical(seen$effects$value, found$mean)
+  expect_identical(seen$design$scenario, "pool")
+  expect_identical(lengths(seen$data), c(x = 48L, arm = 24L, probability = 24L, outcome = 24L))
+  expect_equal(found$treated, 0.5, tolerance = 0.5)
+})

@@ -1,22 +1,42 @@
 test_that("library() starts no Python, and asks for the dependencies but never for ace-causal", {
   found <- in_new_r(function() {
     library(acecausal)
-    before <- list(started = reticulate::py_available(), wanted = reticulate::py_require()$packages)
-    reticulate::py_run_string("import sys, types
-sys.modules['ace_py'] = other = types.ModuleType('ace_py')
-other.__version__, other.__file__ = '0.0.1', '/elsewhere/ace_py/__init__.py'")
-    c(before, mismatch = tryCatch(ace_study("arrivals"), ace_error = conditionMessage))
+    list(started = reticulate::py_available(), wanted = reticulate::py_require()$packages)
   })
   expect_false(found$started)
   expect_match(found$wanted, "^scipy>=", all = FALSE)
   expect_no_match(found$wanted, "^ace")
-  expect_match(found$mismatch, "needs the same version of ace_py, but /elsewhere/ace_py is version 0.0.1")
 })
 
-test_that("the statistics come from the copy inside the package", {
-  ace_study("arrivals")
-  used <- dirname(reticulate::import("ace_py")$`__file__`)
-  expect_identical(used, system.file("python/ace_py", package = "acecausal"))
+test_that("a changed ace_py runs only if it is named, whatever the order of imports", {
+  own <- system.file("python/ace_py", package = "acecausal")
+  expect_identical(normalizePath(ace_python()$folder), normalizePath(own))
+  clone <- normalizePath(withr::local_tempdir())
+  file.copy(own, clone, recursive = TRUE)
+  running <- function(imported_first, ...) {
+    in_new_r(function(imported_first) {
+      if (imported_first) reticulate::import("ace_py")
+      said <- NULL
+      note <- function(condition) said <<- conditionMessage(condition)
+      folder <- tryCatch(withCallingHandlers(acecausal::ace_python()$folder, message = note), ace_error = note)
+      list(runs = if (dir.exists(folder)) normalizePath(folder), said = said)
+    }, imported_first, env = c(PYTHONPATH = clone, ...))
+  }
+  changed <- file.path(clone, "ace_py")
+  expect_null(running(TRUE)$said) # The source is still the same.
+  cat("CHANGED = True\n", file = file.path(changed, "limits.py"), append = TRUE)
+  passed_over <- running(FALSE)
+  expect_identical(passed_over$runs, normalizePath(own))
+  expect_match(passed_over$said, paste(clone, "differs from it. To run that one, set ACE_PY_PATH"), fixed = TRUE)
+  stopped <- running(TRUE)
+  expect_null(stopped$runs)
+  expect_match(stopped$said, "ACE_PY_PATH.*imported already")
+  for (first in c(TRUE, FALSE)) {
+    expect_identical(running(first, ACE_PY_PATH = clone), list(runs = normalizePath(changed), said = NULL))
+  }
+  expect_match(running(FALSE, ACE_PY_PATH = changed)$said, "must name the folder that holds ace_py")
+  writeLines('__version__ = "0.0.1"', file.path(changed, "version.py"))
+  expect_match(running(FALSE, ACE_PY_PATH = clone)$said, "needs the same version of ace_py.* is version 0.0.1")
 })
 
 test_that("a named Python that is absent, or lacks packages, is an error with the remedy", {
@@ -41,7 +61,8 @@ test_that("every setting of a design, method of a study and plot is reachable", 
   expect_in(paste0("ace_", setdiff(grep("^[a-z]", names(study$handle), value = TRUE), inner)), exported)
   functions <- grep("^[a-z]", reticulate::import("ace_py")$`__all__`, value = TRUE)
   expect_in(paste0("ace_", functions), exported)
-  expect_in(setdiff(reticulate::import("ace_py.plots")$`__all__`, "Findings"), unlist(plot_names))
+  drawn <- c(study_plots, unlist(lapply(charts, names)))
+  expect_in(setdiff(reticulate::import("ace_py.plots")$`__all__`, "Findings"), drawn)
 })
 
 test_that("no function lacks an argument that Python has", {

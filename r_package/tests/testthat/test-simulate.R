@@ -32,7 +32,7 @@ test_that("methods in R keep their names beside built-in ones", {
   expect_identical(found$method, rep(c("random", "doubt", "mine"), each = 2))
   single <- ace_replications(found)
   expect_equal(with(single[single$method == "mine" & single$n == 25, ], mean(value - truth)), found$bias[6])
-  expect_plain(found[found$n == 25, ])
+  expect_plain(tidy(found[found$n == 25, ]))
   expect_refusal(ace_simulate("franke", "pool", flor = 0), "Unknown setting: 'flor'")
 })
 
@@ -52,8 +52,8 @@ test_that("a simulated bandit gives its curves and its plot", {
   expect_gt(last$share_new, last$share_old)
   file <- withr::local_tempfile(fileext = ".svg")
   plot(found, file = file)
-  expect_match(readLines(file), "thompson", all = FALSE)
-  expect_refusal(plot(unserialize(serialize(found, NULL))), "A saved result keeps only")
+  expect_match(readLines(file), "<svg", all = FALSE)
+  expect_refusal(plot(found, file = sub("svg$", "doc", file)), "must end in")
 })
 
 test_that("a plan gives widths and the units needed", {

@@ -1,11 +1,13 @@
 """The one door from R. Errors and warnings go back as values, since reticulate would lose or clutter them."""
 
 import warnings
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import ace_py
 from ace_py import AceError, AceWarning
-from acecausal.results import to_r
+from acecausal.results import classes, to_r
 from acecausal.wording import in_r
 
 _EXACT_INTEGERS = 2**53
@@ -22,13 +24,21 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         try:
             reply["value"] = to_r(from_r(request))
         except Abandoned:
-            reply |= {"abandoned": True, "error": "The call was interrupted inside one of your functions."}
+            reply |= {"abandoned": True, "error": {"message": "The call was interrupted inside one of your functions."}}
         except AceError as error:
-            reply["error"] = in_r(str(error))
+            reply["error"] = _condition(error)
         except Exception as error:
-            reply["error"] = f"{type(error).__name__}: {error}"
-    reply["warnings"] = [in_r(str(warning.message)) for warning in caught]
+            reply["error"] = {"message": f"{type(error).__name__}: {error}"}
+    reply["warnings"] = [_condition(warning.message) for warning in caught]
     return reply
+
+
+def _condition(problem: object) -> dict[str, Any]:
+    return {"message": in_r(str(problem)), "class": classes(problem)}
+
+
+def running() -> dict[str, Any]:
+    return {"folder": Path(ace_py.__file__).parent, "version": ace_py.__version__}
 
 
 def check(made: Any) -> None:

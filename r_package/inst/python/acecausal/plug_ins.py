@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ace_py import AceError
+from ace_py import AceError, checks
 from ace_py.allocation.acquisitions import Context
+from ace_py.data import Data
 from ace_py.estimators.base import Intervals
+from ace_py.maths.linalg import Floats
 from ace_py.maths.posterior import Posterior
-from acecausal.calls import Abandoned
+from acecausal.calls import Abandoned, from_r
+from acecausal.results import Columns, parts, to_r
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,16 @@ class Metric(Function):
 
     def __call__(self, *arguments: Any) -> Any:
         (study,) = arguments
-        facts = {name: getattr(study, name) for name in ("truth", "x", "weights", "true_means", "true_effects")}
+        names = ("level", "truth", "x", "weights", "true_means", "true_effects")
+        facts = {name: getattr(study, name) for name in names}
         facts |= {name: np.array([getattr(effect, name) for effect in study.effects]) for name in Intervals._fields}
-        lazy = {"means": lambda: study.means, "unit_effects": lambda: study.unit_effects._asdict()}
+        lazy = {
+            "means": lambda: study.means,
+            "unit_effects": lambda: study.unit_effects._asdict(),
+            "effects": lambda: to_r(Columns.of(list(map(parts, study.effects)))),
+            "design": lambda: to_r(study.design.settings()),
+            "data": lambda: _units(study.data),
+        }
         return super().__call__(facts | lazy)
 
 
@@ -110,17 +120,43 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
+def _units(data: Data) -> dict[str, Any]:
+    """The enrolled units, in their order. An outcome that is not known is NaN."""
+    rows = list(data.enrolled)
+    known = data.is_completed[rows]
+    outcomes = {name: np.where(known, data.values[rows, at], np.nan) for at, name in enumerate(data.family.columns)}
+    chances = [data.probabilities[row][data.arm[row]] if row in data.probabilities else np.nan for row in rows]
+    return {"x": data.x[rows], "arm": data.arm[rows] + 1, "probability": np.array(chances), **outcomes}
+
+
 def _moments(posterior: Posterior) -> dict[str, Any]:
-    names = ("x", "mean", "variance", "arm_covariance", "target_covariance", "target_variance")
+    names = ("x", "mean", "variance", "arm_covariance", "target_covariance", "target_variance", "rounding")
     moments = {name: getattr(posterior, name) for name in names}
     # R recycles down the columns, so it would add one noise for each arm to the wrong cells.
     moments["noise"] = np.broadcast_to(posterior.noise, moments["mean"].shape).copy()
 
     def after(candidate: float, arm: float, outcome: float | None = None) -> dict[str, Any]:
-        return _moments(posterior.after(int(candidate) - 1, int(arm) - 1, outcome))
+        return _moments(posterior.after(*_place(posterior, candidate, arm), outcome))
 
-    return moments | {"effect_covariance_squared": posterior.effect_covariance_squared, "after": after}
+    def covariance_with(candidate: float, arm: float) -> Floats:
+        return posterior.covariance_with(*_place(posterior, candidate, arm))
+
+    return moments | {
+        "process": {"x": posterior.process.x, "arm": posterior.process.arm + 1},
+        "target": parts(posterior.target),
+        "effect_covariance_squared": posterior.effect_covariance_squared,
+        "covariance_with": covariance_with,
+        "after": after,
+    }
+
+
+def _place(posterior: Posterior, candidate: float, arm: float) -> tuple[int, int]:
+    """R counts from 1."""
+    candidates, arms = posterior.mean.shape
+    candidate = checks.number("candidate", from_r(candidate), candidates, lowest=1, whole=True)
+    return candidate - 1, checks.number("arm", from_r(arm), arms, lowest=1, whole=True) - 1
 
 
 def _facts(context: Context) -> dict[str, Any]:
-    return {"propensity": context.propensity, "step": context.step, "c": context.c, "sign": context.sign}
+    """R's own generator stands in for `rng`."""
+    return {name: value for name, value in parts(context).items() if name != "make_rng"}

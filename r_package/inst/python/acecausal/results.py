@@ -26,6 +26,13 @@ def parts(result: Any) -> dict[str, Any]:
     return {field.name: getattr(result, field.name) for field in fields(result)}
 
 
+def classes(value: object) -> list[str]:
+    """R's names for ACE's types of this value, the narrowest first: `WorkerLost` is `ace_worker_lost`."""
+    own = [kind for kind in type(value).__mro__ if kind.__module__.startswith("ace_py.")]
+    words = ["".join(f"_{each.lower()}" if each.isupper() else each for each in kind.__name__) for kind in own]
+    return [f"ace{name}" for name in words if not name.startswith("_ace_")]
+
+
 def to_r(value: Any) -> Any:
     if isinstance(value, Columns):
         return {".columns": {name: _column(column) for name, column in value.items()}}

@@ -1,63 +1,84 @@
-"""The results of simulations, as data frames."""
+"""The results of simulations, as plain data. Nothing in them refers back to Python."""
 
 from typing import Any
 
+from ace_py.paper.reproduce import Reproduction
 from ace_py.simulation.plan import Plan
-from ace_py.simulation.results import Simulation, Tabular
+from ace_py.simulation.results import Run, Simulation, Tabular
 from ace_py.simulation.workers import Failure
 from ace_py.testing.conformance import Conformance
 from ace_py.testing.regress import Regression
-from acecausal.results import Columns, parts
+from acecausal.results import Columns, classes, parts
+
+_LABELS = {"problem", "scenario", "estimand", "model", "method", "estimator", "contrast", "n", "seed"}
+_LABELS |= {"paper_scenario", "weights", "cost"}
 
 
 def tabulate(result: Tabular) -> dict[str, Any]:
     """`text` is printed under the table."""
+    records = result.records()
     details: dict[str, Any] = {}
-    text = []
+    text, studies = [], None
     match result:
         case Simulation():
             details = {"failures": Columns.of(result.failures())}
+            studies = _studies(result.runs, records)
+        case Reproduction():
+            from ace_py.plots.paper import treated_units  # matplotlib is slow to load.
+
+            studies = _studies(list(result.runs.values()), records)
+            for key, run, own in zip(result.runs, result.runs.values(), studies, strict=True):
+                if key[1] == "atte":
+                    own["treated"] = treated_units(run, result.seed)
         case Plan():
             details = {"needed": Columns.of(result.needed()), "supposition": result.supposition}
-            details["with_looks"] = Columns.of(result.with_looks())
+            details |= {"with_looks": Columns.of(result.with_looks()), "counted": result.counted}
             text = [result.supposition, *result.conclusions()]
         case Regression():
-            details = {"passed": result.passed, "verdict": result.verdict}
+            details = {"passed": result.passed, "verdict": result.verdict, "report": repr(result)}
             details |= {"changes": Columns.of(result.changes), "notes": result.notes}
             text = [result.decisions(), *result.notes, result.conclusion()]
         case Conformance():
             details = {"passed": result.passed}
-    return {"table": Columns.of(result.records()), "handle": result, "details": details, "text": text}
+    kind = classes(result)[0]
+    return {"table": Columns.of(records), "class": kind, "studies": studies, "details": details, "text": text}
 
 
-def replications(result: Simulation) -> Columns:
+def _studies(runs: list[Run], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What lies behind each of the `records`, which are those of the `runs` in turn."""
+    studies = []
+    for run in runs:
+        curves = _curves(run)
+        studies += [{"replications": _replications(run, record), "curves": curves} for record in run.records()]
+    return [
+        own | {"figures": [name for name in record if name not in _LABELS]}
+        for own, record in zip(studies, records, strict=True)
+    ]
+
+
+def _replications(run: Run, record: dict[str, Any]) -> Columns:
     rows: list[dict[str, Any]] = []
-    for run in result.runs:
-        for index, found in enumerate(run.results):
-            head = {"method": run.design.method_name, "replication": index}
-            if isinstance(found, Failure):
-                rows.append(head | {"error": found.message})
-                continue
-            head |= {"total_effect": found.total_effect, "regret": found.regret.sum()}
-            rows += [
-                head | parts(effect) | {"n": look.n, "truth": truth}
-                for look in found.looks
-                for name, effects in look.effects.items()
-                for effect, truth in zip(effects, look.truth_of(name), strict=True)
-            ] or [head]
+    contrast = run.design.contrast_names.index(record["contrast"]) if "contrast" in record else 0
+    for index, found in enumerate(run.results):
+        row = {"method": run.design.method_name, "replication": index}
+        if isinstance(found, Failure):
+            rows.append(row | {"error": found.message})
+            continue
+        row |= {"total_effect": found.total_effect, "regret": found.regret[: record["n"]].sum()}
+        for look in (look for look in found.looks if look.n == record["n"]):
+            if estimator := record.get("estimator"):
+                row |= parts(look.effects[estimator][contrast]) | {"truth": look.truth_of(estimator)[contrast]}
+            row |= {name: values[contrast] for name, values in look.metrics.items()}
+        rows.append(row | {"n": record["n"]})
     return Columns.of(rows)
 
 
-def curves(result: Simulation) -> Columns:
-    rows = []
-    for run in result.runs:
-        found = parts(run.curves())
-        found["regret_lower"], found["regret_upper"] = found.pop("regret_band")
-        found |= {f"share_{arm}": share for arm, share in zip(run.design.arms, found.pop("shares").T, strict=True)}
-        if found["picks_best"] is None:
-            del found["picks_best"]
-        rows += [
-            {"method": run.design.method_name, **dict(zip(found, point, strict=True))}
-            for point in zip(*found.values(), strict=True)
-        ]
-    return Columns.of(rows)
+def _curves(run: Run) -> Columns:
+    found = parts(run.curves())
+    found["regret_lower"], found["regret_upper"] = found.pop("regret_band")
+    found |= {f"share_{arm}": share for arm, share in zip(run.design.arms, found.pop("shares").T, strict=True)}
+    head = {"method": run.design.method_name, "n": int(found["units"][-1])}
+    return Columns(
+        {name: [value] * len(found["units"]) for name, value in head.items()}
+        | {name: values for name, values in found.items() if values is not None}
+    )
