@@ -202,7 +202,7 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
             again.add(row, arm, values, int(data.source[row]))
         elif kind == "include":
             again.include(row, arm, values)
-        else:
+        elif kind != "add_arm":  # It came before any assignment, and the design has the arm.
             getattr(again, kind)(row, values, None if row in data.probabilities else arm)
     return again
 

@@ -146,6 +146,26 @@ class LowRankFit:
             found[:, rows] = np.einsum("anp,np->an", rooted, rooted[arm, np.arange(len(arm))])
         return np.asarray(found / self.noise)
 
+    def without_own_cluster(self, cluster: Ints) -> Floats:
+        """`means`, had each outcome's cluster not been seen.
+
+        With R the cluster's whitened rows and r its residuals, the weights move by R' (I - R R')^-1 r, which equals
+        (I - R' R)^-1 R' r. The smaller system is solved.
+        """
+        found, order = self.means.copy(), np.argsort(cluster, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1):
+            design, arm, spread = self._design(rows), self._arm[rows], np.sqrt(self.noise[rows])
+            own = np.empty((len(rows), self._roots.shape[2]))
+            for each in np.unique(arm):
+                own[arm == each] = design[arm == each] @ self._roots[each]
+            own, residual = own / spread[:, None], (self.y[rows] - self.means[arm, rows]) / spread
+            if len(own) < own.shape[1]:
+                move = np.linalg.solve(np.eye(len(own)) - own @ own.T, residual) @ own
+            else:
+                move = np.linalg.solve(np.eye(own.shape[1]) - own.T @ own, residual @ own)
+            found[:, rows] -= self._roots @ move @ design.T
+        return found
+
     def influence(self, functional: Functional) -> Floats:
         """How far each outcome moves the functional's estimate: (n, C)."""
         size = self.projection.size
@@ -197,8 +217,10 @@ class LowRankInference(Inference):
         return self._widened(np.vstack(values), np.vstack(variances), contrasts.T[self.sample.arm] ** 2)
 
     def held_out(self, cluster: Ints | None) -> Floats:
-        assert cluster is None
-        means = (self._regression.means - self._leverages * self._left_out[0]).T
+        fit = self._regression
+        means = (
+            fit.means - self._leverages * self._left_out[0] if cluster is None else fit.without_own_cluster(cluster)
+        ).T
         return self.sample.likelihood.linearise(means, np.zeros_like(means)).mean
 
     def leave_one_out(self) -> tuple[Floats, Floats]:

@@ -33,6 +33,9 @@ def test_it_agrees_with_the_exact_posterior(likelihood, sources, close):
     assert_allclose(other.variance, one.variance, rtol=close)
     assert_allclose(other.df, one.df, rtol=close)
     assert_allclose(low.held_out(None), exact.held_out(None), atol=close / 2)
+    if likelihood.conjugate:
+        for cluster in (np.arange(n) // 7, 1 * (np.arange(n) >= 20)):  # Smaller than the basis, and larger.
+            assert_allclose(low.held_out(cluster), exact.held_out(cluster), atol=5 * close)
     assert_allclose(low.leave_one_out()[0], exact.leave_one_out()[0], atol=close / 2)
     units = [each.unit_effects(x, target.contrasts).value for each in (low, exact)]
     assert_allclose(*units, atol=close / 2)
