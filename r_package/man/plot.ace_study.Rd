@@ -22,7 +22,7 @@
 
 \item{which}{The plot's name.}
 
-\item{...}{For a study, a title as \code{main}, the \code{level}, and the \code{contrast} or \code{covariate} where a plot shows just one.}
+\item{...}{For a study: a title as \code{main}, the \code{level}, and which \code{contrast} or \code{covariate} to show.}
 
 \item{file}{A file to write in place of drawing. With the ending \code{.pdf} or \code{.svg} it has vector graphics.}
 

@@ -1,5 +1,5 @@
 # Installs the package from a clone whose symbolic links are plain files, as on Windows. With that copy, and the clone
-# removed, it lints the package and runs the R code of docs/r.md. Run from the checkout.
+# removed, it lints the package and runs the R code of the manual. Run from the checkout.
 root <- getwd()
 setwd(tempdir())
 dir.create("clone")
@@ -23,8 +23,10 @@ if (length(lints)) {
   quit(status = 1)
 }
 
-page <- readLines(file.path(root, "docs", "r.md"))
-fences <- startsWith(page, "```")
-code <- page[!fences & c("", page[fences])[cumsum(fences) + 1] == "```r"]
-stopifnot(length(code) > 0)
-invisible(utils::capture.output(source(exprs = parse(text = code), local = new.env(), print.eval = TRUE)))
+for (name in c("r.md", "scripts.md")) {
+  page <- readLines(file.path(root, "docs", name))
+  fences <- startsWith(page, "```")
+  code <- page[!fences & c("", page[fences])[cumsum(fences) + 1] == "```r"]
+  stopifnot(length(code) > 0)
+  invisible(utils::capture.output(source(exprs = parse(text = code), local = new.env(), print.eval = TRUE)))
+}
