@@ -78,7 +78,8 @@ def validate(path: str, as_json: bool) -> None:
     """Compute the study's numbers again in R. Exits with status 1 if any disagree."""
     rows = Study.open(path).validate().to_dict("records")
     print_table(rows, as_json)
-    if failed := [row["quantity"] for row in rows if not row["agrees"]]:
+    if failed := [row["quantity"] for row in rows if row["agrees"] is False]:
         say(f"Python and R disagree on: {'; '.join(failed)}.")
         raise SystemExit(1)
-    say("Python and R agree.")
+    checked = sum(row["agrees"] is not None for row in rows)
+    say(f"Python and R agree on {checked} quantities, and {len(rows) - checked} were not checked.")

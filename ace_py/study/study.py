@@ -386,11 +386,18 @@ class Study:
             return verify(journal, self._first_design)
 
     def validate(self) -> "DataFrame":
-        """Compute the study's numbers again in R, which must be installed: quantity, difference, tolerance, agrees."""
-        from ace_py.study.crosscheck import case_of
-        from ace_py.study.reference import run_reference
+        """Compute the study's numbers and decisions again in R, which must be installed.
 
-        return _frame(run_reference(self.read(case_of)))
+        Returns
+        -------
+        DataFrame
+            For each `quantity`, its `difference` from R's, the `tolerance`, whether it `agrees`, and a `note`. Where R
+            did not check it, `agrees` is missing and the note says why.
+        """
+        from ace_py.study.crosscheck import case_of
+        from ace_py.study.crosscheck.case import run_reference
+
+        return _frame(run_reference(self.read(case_of))).astype({"agrees": "boolean"})
 
     def covariates(self) -> "DataFrame":
         """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""

@@ -11,17 +11,16 @@ ace_validate(study)
 }
 \value{
 A data frame with a row for each \code{quantity}: the largest \code{difference}, as a share of the quantity's size; the
-\code{tolerance}; and whether it \code{agrees}.
+\code{tolerance}; whether it \code{agrees}; and a \code{note}.
 }
 \description{
-Computes the study's posterior, estimates, intervals and scores again, in plain R that shares no code with the
+Computes the study's decisions, fit, estimates and intervals again, in plain R that shares no code with the
 Python which runs the study, and compares the two. It changes nothing. \code{\link[=ace_verify]{ace_verify()}} checks the assignments.
 }
 \details{
-The reference takes the study's data and fitted hyperparameters. Its code is short enough to read, and is in
-\code{system.file("python/r_reference", package = "acecausal")}. A warning lists the kinds of estimate that it did not
-recompute, such as ratios, subgroups and the estimate after an early stop. Another names any answer that it cannot
-compute for this study, such as that of a plug-in model, or of more than 2,000 outcomes.
+The reference is given the study's data, design, journal and fitted hyperparameters. Its code is in
+\code{system.file("python/r_reference", package = "acecausal")}. Whatever it cannot compute, such as a plug-in's
+scores, has a row whose \code{agrees} is \code{NA} and whose \code{note} says why.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50), seed = 1)

@@ -15,10 +15,11 @@ test_that("a time-to-event trial goes from its plan to its validation", {
   }
   cox <- survival::coxph(survival::Surv(days, event) ~ arm, ace_data(study))
   expect_equal(unname(coef(study, "difference", "hazard-ratio")), unname(exp(coef(cox))), tolerance = 1e-6)
-  expect_warning(checks <- ace_validate(study), "did not recompute: .*'hazard-ratio', except", class = "ace_warning")
-  expect_named(checks, c("quantity", "difference", "tolerance", "agrees"))
+  expect_no_warning(checks <- ace_validate(study))
+  expect_named(checks, c("quantity", "difference", "tolerance", "agrees", "note"))
   expect_in(c("model: interval", "aipw: interval", "difference, hazard-ratio: estimate"), checks$quantity)
-  expect_identical(checks$quantity[!checks$agrees], character())
+  expect_identical(checks$quantity[checks$agrees %in% FALSE], character())
+  expect_match(checks$note[is.na(checks$agrees)], "^not checked: ")
 })
 
 test_that("a Surv object is refused unless it is a right-censored time to an event", {
@@ -78,9 +79,9 @@ test_that("a history, a look, subgroups and draws come through", {
   expect_identical(dim(draws), c(50L, 3L, 2L))
   own <- ace_unit_effects(study, people(3))$value[2]
   expect_equal(mean(draws[, "2", "treatment"] - draws[, "2", "control"]), own, tolerance = 0.1)
-  expect_warning(checks <- ace_validate(study), "after the stop.*'ratio'; subgroups", class = "ace_warning")
-  expect_in("aipw, before allowing for the looks: estimate", checks$quantity)
-  expect_true(all(checks$agrees))
+  checks <- ace_validate(study)
+  expect_in("looks: after stopping, interval", checks$quantity)
+  expect_true(all(checks$agrees, na.rm = TRUE))
 })
 
 test_that("estimators, metrics, drop-out and a look ahead may be R functions", {

@@ -5,8 +5,9 @@ from typing import Any
 
 from ace_py.design import Design
 from ace_py.estimators.looks import Interim
-from ace_py.study import commands, crosscheck, estimates, numbers, queries, reference
+from ace_py.study import commands, crosscheck, estimates, numbers, queries
 from ace_py.study.commands import Receipt
+from ace_py.study.crosscheck import case
 from ace_py.study.events import State
 from ace_py.study.study import Study
 from ace_py.tables.table import Table, as_table
@@ -96,8 +97,11 @@ def fitted_values(study: Study) -> Columns:
     return Columns(study.read(numbers.fitted_values))
 
 
-def write_case(study: Study, folder: str) -> None:
-    reference.write_case(study.read(crosscheck.case_of), folder)
+def write_case(study: Study, folder: str) -> dict[str, str]:
+    """It gives a note for each thing that the case leaves unchecked."""
+    found = study.read(crosscheck.case_of)
+    case.write_case(found.parts, folder)
+    return found.notes()
 
 
 def first_propensities(study: Study) -> list[float]:

@@ -1,0 +1,218 @@
+"""The parts of a case that check the journal's decisions: each draw, each rule's chances, and choices by scores."""
+
+from itertools import takewhile
+
+import numpy as np
+
+from ace_py.allocation.acquisitions import Scoring
+from ace_py.allocation.bandits import Bandit, needs_gp
+from ace_py.allocation.cache import SCORING_POINTS, PosteriorCache
+from ace_py.allocation.engine import Engine
+from ace_py.errors import AceError
+from ace_py.maths.linalg import Ints
+from ace_py.maths.scaling import Scaling
+from ace_py.maths.separate import SeparateGP
+from ace_py.sources import comparable_rows
+from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, Case, Part, check_size, some
+from ace_py.study.crosscheck.models import model_of, propensity_of, weighting_of
+from ace_py.study.events import Assigned, State
+from ace_py.study.journal import Entry
+from ace_py.version import __version__
+
+RUNS, RUN = 5, 4
+"""Decisions by a model are checked in so many runs of so many, since a run reuses and updates one posterior."""
+_CHANGES = ("add", "amend", "correct", "exclude", "close_arm", "add_arm", "history")
+"""Entries past which a rule's chances no longer follow from the list of decisions alone."""
+
+
+def add_decisions(case: Case, state: State) -> None:
+    design, data = state.design, state.data
+    entries = [entry for entry in state.journal.entries[: state.position] if entry.kind == "assign"]
+    if design.assigns and entries:
+        case.add("draws", draws_part, state, entries[:MOST_OUTCOMES])
+    if design.has_own_method or design.cluster:
+        whose = "a plug-in method" if design.has_own_method else "clusters"
+        case.unchecked["scores, choices and chances"] = f"The reference has no rule for {whose}. `verify` replays them."
+        return
+    by_model = isinstance(design.allocator, Scoring) or (
+        isinstance(design.allocator, Bandit) and needs_gp(design.outcome_model, data.x.shape[1])
+    )
+    checked = _add_rules(case, state, by_model)
+    if by_model:
+        checked += _add_choices(case, state, entries[checked:])
+    if checked < len(entries):
+        case.unchecked["other decisions"] = f"R worked out {checked} of the {len(entries)}. `verify` replays them all."
+    if any("plan" in entry.fields for entry in entries):
+        case.unchecked["the plan"] = "R checks the choice among a plan's units, and not the search that made the plan."
+    if any("slot" in entry.fields for entry in entries):
+        case.unchecked["a cohort's groups"] = "R checks the draw of their arms, and not how they were balanced."
+    if isinstance(design.allocator, Scoring) and design.allocator.fits and not data.changed_course and data.completed:
+        rows = np.flatnonzero(data.free)
+        case.add("scores", next_part, state.engine, some(rows if len(rows) else np.sort(data.completed)))
+
+
+def draws_part(state: State, entries: list[Entry]) -> Part:
+    """From the journal alone."""
+    design, data, fields = state.design, state.data, [entry.fields for entry in entries]
+    if any("own_draw" in each for each in fields):
+        raise AceError("The plug-in drew the arms in its own way.")
+    texts, first, chances = [], 0, np.zeros((len(fields), len(design.arms)))
+    for step, each in enumerate(fields):
+        first = step if step >= first + fields[first].get("together", 1) else first
+        texts.append(f"{int(fields[first].get('seed', hex(state.seed)), 16)}/{first}/arm")
+        chances[step, : len(each["probabilities"])] = each["probabilities"]
+        if "conditional" in each:
+            chances[step, chances[step] > 0] = each["conditional"]
+    rows = [each["row"] for each in fields]
+    return {
+        "kind": "draws",
+        "texts": " ".join(texts),
+        "chances": chances,
+        "slot": [each.get("slot", np.nan) for each in fields],
+        "ratio": (chances > 0) * np.array(design.ratio or 1),
+        "cluster": data.cluster[rows] if design.cluster else rows,
+        "ours": {"arms": [each["arm"] + 1 for each in fields]},
+    }
+
+
+def _add_rules(case: Case, state: State, by_model: bool) -> int:
+    """The warm-up and, unless decisions are `by_model`, the method's own chances. It gives the number checked."""
+    past = State(state.journal, state.first_design)
+    entries = list(takewhile(lambda entry: entry.kind not in _CHANGES, state.journal.entries[: state.position]))
+    decisions: list[Entry] = []
+    told: dict[int, tuple[int, int, float]] = {}
+    left: dict[int, int] = {}
+    warm = []
+    for entry in entries:
+        if entry.kind == "assign":
+            if entry.version != __version__ or len(decisions) == MOST_OUTCOMES:
+                break
+            warm.append(len(decisions) - len(left) < _warm_up(past))
+            decisions.append(entry)
+        elif entry.kind == "tell":
+            told[entry.fields["row"]] = len(decisions), len(told), entry.fields["outcome"]
+        elif entry.kind == "withdraw" and entry.fields["row"] in state.data.enrolled.keys() - told.keys():
+            left[entry.fields["row"]] = len(decisions)
+    if not (decisions and past.design.assigns):
+        return sum(warm)
+    past.catch_up(decisions[-1].number)
+    design, data, rows = past.design, past.data, [entry.fields["row"] for entry in decisions]
+    when, order, y = np.array([told.get(row, (np.inf, np.inf, np.nan)) for row in rows]).T
+    part = _rule_of(past) | {
+        "kind": "chances",
+        "arms": len(design.arms),
+        "x": data.x[rows],
+        "factor": np.arange(data.x.shape[1]) if data.factors is None else data.factors,
+        "stratum": data.stratum[rows],
+        "arm": [entry.fields["arm"] + 1 for entry in decisions],
+        "y": y,
+        "told": when,
+        "order": order,
+        "left": [left.get(row, np.inf) for row in rows],
+        "binary": not design.family.likelihood.conjugate,
+        "plain": isinstance(design.outcome_model, SeparateGP),
+    }
+    logged = np.array([entry.fields.get("conditional", entry.fields["probabilities"]) for entry in decisions])
+    follows = not by_model and not (isinstance(design.allocator, Bandit) and design.family.pooled)
+    steps = {"warm-up": some(np.flatnonzero(warm)), design.method_name: some(np.flatnonzero(~np.array(warm) & follows))}
+    for method, which in steps.items():
+        if len(which):
+            case.parts[method] = part | {"method": method, "which": which + 1, "ours": {"chances": logged[which]}}
+    return sum(map(len, steps.values()))
+
+
+def _warm_up(state: State) -> int:
+    return (state.design.warmup or 0) * ("warmup" in state.design.allocator.takes)
+
+
+def _rule_of(source: State | Engine) -> Part:
+    design = source.design
+    settings = {name: getattr(design, name) for name in ("floor", "floor_decay", "alpha", "epsilon", "c", "sign")}
+    ratio = design.ratio or ([1] * len(design.arms) if design.strata else None)
+    floor = design.floor if design.assigns and "floor" in design.allocator.takes else 0
+    return settings | {"method": design.method_name, "ratio": ratio, "floor": floor, "assigns": design.assigns}
+
+
+def _add_choices(case: Case, state: State, entries: list[Entry]) -> int:
+    """Some of these decisions, each at the state and the hyperparameters that it had. It gives the number checked."""
+    starts = np.linspace(len(entries) - RUN, 0, RUNS if len(state.data.completed) <= MOST_IN_DETAIL else 1).astype(int)
+    past, checked = State(state.journal, state.first_design), 0
+    for place in sorted({start + later for start in starts for later in range(RUN)} & set(range(len(entries)))):
+        entry = entries[place]
+        past.catch_up(entry.number - 1)
+        past.fit = entry.fields.get("fit", past.fit)
+        ready = past.fit is not None or not past.design.allocator.fits
+        warm = len(past.data.completed) + len(past.data.pending) < _warm_up(past)
+        if ready and not warm and entry.version == __version__ and not past.data.changed_course:
+            name = f"decisions #{entry.fields['step'] + 1}"
+            case.add(name, _choice_part, past, entry)
+            checked += name in case.parts
+    return checked
+
+
+def _choice_part(past: State, entry: Entry) -> Part:
+    design, data, engine, row = past.design, past.data, past.engine, entry.fields["row"]
+    Assigned(entry).restore_seed(past)
+    if "plan" in entry.fields:
+        data.set_plan(entry.fields["plan"])
+    rows = np.array([row])
+    if design.chooses:
+        planned = data.plan[data.free[data.plan[:, 0]], 0]
+        rows = np.union1d(planned if row in planned else some(np.flatnonzero(data.free)), rows)
+    ours = {"chances": entry.fields["probabilities"], "choice": 0.0 if design.chooses else None}
+    part = scores_part(engine, rows) | {"chosen": rows.searchsorted(row) + 1, "decision": data.step, "ours": ours}
+    if part["ratio"] is not None:
+        earlier = [each for each in data.probabilities if each not in data.dropped]
+        x = Scaling(**entry.fields.get("fit", past.fit)["scaling"])(data.x[earlier])
+        own = {"x": x, "arm": data.arm[earlier] + 1, "stratum": data.stratum[earlier]}
+        return part | {"earlier": own, "stratum": data.stratum[row]}
+    # The engine updates its posterior from one decision to the next, as it did in the study. R builds its own afresh.
+    proposal = engine.proposals(None if design.chooses else [row])[0]
+    if proposal.ranking is not None and proposal.row == row:
+        ours["chosen unit's scores"] = proposal.ranking.arm_scores
+    return part
+
+
+def next_part(engine: Engine, rows: Ints) -> Part:
+    """The scores that the next decision would give these rows."""
+    return scores_part(engine, rows) | {"ours": {"next decision": engine.scores(rows)[1]}}
+
+
+def scores_part(engine: Engine, rows: Ints) -> Part:
+    """What the scores of these rows follow from, at the hyperparameters in force."""
+    design, data = engine.design, engine.data
+    check_size(len(data.completed))
+    cache = PosteriorCache(design, engine.seed, data, engine.fit)
+    posterior, _ = cache.at(rows, design.allocator.fits)
+    part = _rule_of(engine) | {
+        "kind": "scores",
+        "x": posterior.x,
+        "arm_cost": list(design.arm_costs.values()) if design.arm_costs else None,
+        "unit_cost": data.cost[rows] if design.cost else None,
+    }
+    process, fit = posterior.process, cache.fit
+    if not design.allocator.fits:
+        check_size(data.size, what="units")
+        return part | {"taken": process.x, "pool": cache.at(np.flatnonzero(data.member[: data.size]), False)[0].x}
+    if fit is None:
+        raise AceError("The model has too few outcomes to be fitted.")
+    scaling, population, pending = Scaling(**fit["scaling"]), data.population_units(), list(data.pending)
+    first, told = len(process.sample.y), len(process.sample.y if process.completed is None else process.completed)
+    fitted, later = comparable_rows(data, data.completed[: fit["count"]]), data.completed[first:told]
+    target = {"x": scaling(population.x), "contrasts": design.contrast_matrix}
+    if len(population) > SCORING_POINTS:
+        target |= {"x": posterior.target.x, "weights": posterior.target.weights}
+        part["unchecked"] = {"the points that stand for a large population": "R takes them as given."}
+    return part | {
+        "model": model_of(design.outcome_model, fit["parameters"], process, scaling) | {"decides": True},
+        "later": {"x": scaling(data.x[later]), "arm": data.arm[later] + 1, "y": data.response(later)},
+        # An arm that is yet to be observed is the study's seeded guess.
+        "pending": {"x": scaling(data.x[pending]), "arm": (data.arm[pending] if design.assigns else process.arm[told:]) + 1},
+        "target": target,
+        "weighting": weighting_of(design, data, population, fitted),
+        "e": None if design.assigns else propensity_of(design, data, data.units(rows), fitted),
+        "raw": None if design.assigns else data.x[rows],
+        "step": len(data.completed) + len(pending),
+        "told": data.outcome_counts,
+        "awaited": np.bincount(data.arm[pending], minlength=data.arms) if design.assigns else None,
+    }

@@ -1,0 +1,397 @@
+"""The parts of a case that check a study's estimates, on every scale, in subgroups and after planned looks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ace_py.data import Data
+from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.aipw import aipw_of
+from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.efficient import clusters_of, randomised_model, randomised_rows
+from ace_py.estimators.follow_up import compared_rows
+from ace_py.estimators.looks import tests_of
+from ace_py.estimators.monitoring import information_reached
+from ace_py.estimators.model import fitted_model
+from ace_py.estimators.registry import ESTIMATORS, estimates
+from ace_py.estimators.scales import SCALES
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.process import Process
+from ace_py.outcomes import Count, LogHazardRatio, Ordinal, Outcome, SurvivalAtHorizon, TimeToEvent
+from ace_py.sources import sources_of, with_contrasts
+from ace_py.study.crosscheck.case import SOME, Case, Part, check_size, some
+from ace_py.study.crosscheck.models import fit_figures, fitted_part, sites_of, weighting_of
+from ace_py.study.estimates import (
+    MOST_NUMBERS,
+    about,
+    effects_by,
+    effects_within,
+    secondary_effects,
+    subgroups,
+)
+from ace_py.study.events import State
+from ace_py.tables.history import history_of
+from ace_py.version import __version__
+
+MOST_HISTORY = 20_000
+_LEVEL = 0.95
+_DECISIONS = {"continue": 0, "efficacy": 1, "futility": -1, "harm": -2}
+_SUBGROUPS = "R checks AIPW's by one covariate, for a continuous or binary outcome with the same arms throughout."
+
+
+class Question(NamedTuple):
+    """What an estimator was given, and the study's answer. The data may be a view, such as one row for each cluster."""
+
+    design: Design
+    data: Data
+    contrasts: Contrasts
+    effects: list[Effect]
+
+
+class _Witness(Estimator):
+    """A plug-in that answers as a built-in estimator does, and keeps what it was `asked`."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator, self.name = estimator, estimator.name
+        self.counts_clusters = estimator.counts_clusters
+        self.asked: dict[tuple[str, ...], tuple[Design, Data, Contrasts]] = {}
+
+    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
+        effects = self._estimator.estimate(design, data, contrasts, level)
+        self.asked.setdefault(tuple(contrasts.names), (design, data, contrasts))
+        return effects
+
+
+def add_estimates(case: Case, state: State) -> None:
+    design, data = state.design, state.data
+    for place, outcome in enumerate(design.endpoints):
+        view = about(state, outcome)
+        # A scale with responses of its own is another analysis. Any other scale follows from the arms' means.
+        for scale in ["difference", *filter(view.design.family.on_scale, SCALES)]:
+            for name in design.traits.estimators:
+                if name in _PARTS and not ESTIMATORS[name].unavailable(view.design, view.data):
+                    details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
+                    details += ["before allowing for the looks"] * (name == "aipw" and bool(view.looks))
+                    label = ", ".join([name, *details])
+                    try:
+                        _add_answers(case, label, view, name, scale)
+                    except AceError as refusal:
+                        case.unchecked[label] = str(refusal)
+    if design.secondary:
+        case.add("secondary outcomes", _holm_part, state)
+    for number, name in enumerate(design.contrast_names if state.looks else [], 1):
+        case.add("looks" + f", comparison {number}" * (len(design.contrasts) > 1), _looks_part, state, name)
+    if data.score is not None:
+        case.add("history", _history_part, state)
+    plug_ins = [name for name in ("estimand", "propensity") if not isinstance(getattr(design, name), str | None)]
+    case.unchecked |= {f"the plug-in {name}": "R takes its results as given." for name in plug_ins}
+    case.unchecked["which units count"] = "R takes them, and their covariates as columns of numbers, from the study."
+    if data.probabilities:
+        case.unchecked["the randomisation test"] = "It replays the design, which R does not."
+    case.unchecked["draws and policies"] = "R checks the posterior from which they come."
+
+
+def _add_answers(case: Case, label: str, state: State, estimator: str, scale: str) -> None:
+    """A part for each view of the data that the estimator is given, with the answers that the study itself gives."""
+    design, family, witness = state.design, state.design.family, _Witness(ESTIMATORS[estimator])
+    estimates(design, state.data, estimator=witness, scale=scale)
+    ratios = [name for name, each in SCALES.items() if each.logarithmic and not each.unavailable(design)]
+    ratios = [name for name in ratios if scale == "difference" and not family.on_scale(name)]
+    answers = {scale: estimates(design, state.data, estimator=estimator, scale=scale)}
+    for ratio in ratios:
+        try:
+            answers[ratio] = estimates(design, state.data, estimator=estimator, scale=ratio)
+        except AceError as refusal:
+            case.unchecked[f"{label}: {ratio}"] = str(refusal)
+    for number, (names, given) in enumerate(witness.asked.items(), 1):
+        own = {on: [each for each in effects if each.contrast in names] for on, effects in answers.items()}
+        name, question = label + f", comparison {number}" * (len(witness.asked) > 1), Question(*given, own.pop(scale))
+        if not all(np.isfinite(effect.se) for effect in question.effects):
+            raise AceError("The outcomes do not yet show how much they vary.")
+        data = question.data
+        plain = estimator == "difference" and not (np.ptp(data.source[data.completed]) or design.cluster or design.strata)
+        if data.family.pooled and estimator == "model":
+            case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
+        part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
+        ours = _figures(question.effects)
+        if scale == "hazard-ratio":
+            p = ours.pop("p-value")
+            if plain and (np.count_nonzero(question.contrasts.matrix, axis=1) == 2).all():
+                ours["log-rank p-value"] = p
+            else:
+                case.unchecked[f"{name}: p-value"] = "The reference has the log-rank test of two arms alone."
+        for ratio, effects in own.items():
+            ours |= _figures(effects, f"{ratio}, ")
+        part |= _contrasts(question, family) | {"ours": part.get("ours", {}) | ours}
+        if state.data.population is None and scale == "difference" and (by := _first_grouping(state)):
+            if part["kind"] == "aipw" and data is state.data and not family.pooled:
+                _add_subgroups(part, state, by)
+            else:
+                case.unchecked["other subgroups"] = _SUBGROUPS
+        case.add(name, dict, part)
+
+
+def _contrasts(question: Question, family: Outcome) -> Part:
+    matrix = question.contrasts.matrix
+    found = {"contrasts": matrix, "bounds": np.column_stack(question.data.family.contrast_bounds(matrix))}
+    name = "binary" if not family.likelihood.conjugate else _FAMILIES.get(type(family), "continuous")
+    return found | {"family": name, "range": family.bounds, "n": question.effects[0].n}
+
+
+def _figures(effects: list[Effect], prefix: str = "") -> dict[str, Floats]:
+    found = np.array([(effect.value, effect.lower, effect.upper, effect.se, effect.p_value) for effect in effects])
+    if SCALES[effects[0].scale].logarithmic:  # Its standard error is already that of the logarithm.
+        with np.errstate(divide="ignore"):
+            found[:, :3] = np.log(found[:, :3])
+    figures = {"estimate": found[:, 0], "standard error": found[:, 3], "interval": found[:, 1:3]}
+    figures |= {} if effects[0].estimand == "mean" else {"p-value": found[:, 4]}
+    return {prefix + name: values for name, values in figures.items()}
+
+
+def _first_grouping(state: State) -> str | None:
+    """The covariate with the fewest values, if it defines subgroups."""
+    values = state.roster.all_values()[list(state.data.enrolled)].T
+    counts = {each.name: len(np.unique(own)) for each, own in zip(state.roster.schema.covariates, values, strict=True)}
+    return min((name for name in counts if 1 < counts[name] <= MOST_NUMBERS), key=counts.__getitem__, default=None)
+
+
+def _add_subgroups(part: Part, state: State, by: str) -> None:
+    """Of those in which every arm has outcomes enough."""
+    data, rows, arms = state.data, randomised_rows(state.data), len(state.design.arms)
+    groups = subgroups(state, by)[1]
+    counts = [
+        len(set(_clusters(data, rows)[among[rows] & data.is_completed[rows] & (data.arm[rows] == arm)]))
+        for among in groups.values()
+        for arm in range(arms)
+    ]
+    if min(counts) < 2:
+        part["unchecked"] = {"subgroups": f"A subgroup of {by!r} has too few outcomes."}
+        return
+    effects = effects_within(state, by, _LEVEL, "aipw", None)
+    part["units"]["subgroup"] = np.argmax([among[rows] for among in groups.values()], axis=0) + 1
+    part["ours"] |= _figures(list(effects), "subgroups, ")
+    part["ours"]["subgroups, interaction"] = [effect.p_interaction for effect in effects[:: len(groups)]]
+
+
+def model_part(question: Question) -> Part:
+    design, data, (_, matrix), _ = question
+    check_size(len(data.completed))
+    fitted = fitted_model(design, data)
+    process, population = fitted.inference.process, data.population_units()
+    model, (everyone, few) = fitted_part(design, fitted), fitted.targets(matrix)
+    rows = some(np.arange(len(population)))
+    mean, covariance = process.predict(everyone.x[rows])
+    units = fitted.unit_effects(population.x[rows], _LEVEL, matrix)
+    fit, unchecked = fit_figures(fitted.inference, model)
+    spread = fitted.weight_variance(everyone.x, matrix) * np.ones(len(matrix))
+    stand_ins = len(few.x) < np.count_nonzero(everyone.weights)
+    given = {
+        "the variance from estimating the propensity": spread.any(),
+        "the levels of sources and periods": process.sample.source is not None,
+        "the points that stand for a large population": stand_ins,
+    }
+    return {
+        "kind": "model",
+        "model": model,
+        "variations": {
+            str(place): {"times": weight**0.5, "sites": sites_of(Process(prior, process.sample))}
+            for place, (weight, prior) in enumerate(process.prior.variations())
+        },
+        "x": data.x[: data.size],
+        "rows": fitted.leave_one_out()[0] + 1,
+        "standardise": design.outcome_model.for_estimates().standardises,
+        "everyone": {"x": everyone.x},
+        "weighting": weighting_of(design, data, population, with_contrasts(data, compared_rows(data, design.arms))),
+        "few": {"x": few.x, "weights": few.weights} if stand_ins else None,
+        "some": everyone.x[rows],
+        "weight_variance": spread,
+        "unchecked": unchecked | {name: "R takes this as given." for name, applies in given.items() if applies},
+        "ours": {
+            "scaled covariates": process.x,
+            "weights": everyone.weights,
+            **fit,
+            "posterior means": mean.T,
+            "posterior variances": covariance.diagonal(),
+            "risks at converged sites": None if process.likelihood.conjugate or len(process) > 2 * SOME else mean.T,
+            "unit effects' intervals": np.column_stack([units.lower.ravel("F"), units.upper.ravel("F")]),
+        },
+    }
+
+
+def _aipw_part(question: Question) -> Part:
+    design, data, contrasts, _ = question
+    check_size(len(data.completed))
+    answers = aipw_of(design, data)
+    sequence = _figures(answers.sequence(_LEVEL, contrasts))
+    ours = {"confidence sequence": sequence["interval"], "confidence sequence's p-value": sequence["p-value"]}
+    if not data.family.pairwise:
+        ours |= _figures(answers.arm_values(_LEVEL), "arm values, ")
+    return (_bandit_inputs if design.traits.counts_regret else _efficient_inputs)(design, data) | {"ours": ours}
+
+
+def _efficient_inputs(design: Design, data: Data) -> Part:
+    rows, fitted = randomised_rows(data), randomised_model(design, data)
+    known, told = data.is_completed[rows], fitted.leave_one_out()[0]
+    y, place = np.full(len(rows), np.nan), np.zeros(data.size)
+    y[known], place[told] = data.response(rows[known]), np.arange(len(told)) + 1
+    chances = [data.probabilities[row][data.arm[row]] if design.has_own_method else 1 for row in rows.tolist()]
+    return {
+        "kind": "aipw",
+        "model": fitted_part(design, fitted),
+        "tuned": fitted.inference.parameters.get("tuned"),
+        "points": fitted.scaling(data.x[rows]),
+        "place": place[rows],
+        "fitted_cluster": _clusters(data, told),
+        "levels": data.response(told) - fitted.inference.sample.y,
+        "weighting": weighting_of(design, data, data.units(rows), []),
+        "units": {
+            "x": data.x[rows],
+            "arm": data.arm[rows] + 1,
+            "y": y,
+            "cost": data.cost[rows],
+            "cluster": _clusters(data, rows),
+            "chance": chances,
+            "period": data.source[rows],
+        },
+    }
+
+
+def _bandit_inputs(design: Design, data: Data) -> Part:
+    if data.x.shape[1] and design.has_own_method:
+        raise AceError("The reference has no weights for a plug-in's bandit with covariates.")
+    assigned = np.array(list(data.probabilities))
+    (steps,) = np.nonzero(np.isin(assigned, randomised_rows(data)) & data.is_completed[assigned])
+    rows = assigned[steps]
+    rule = {name: getattr(design, name) for name in ("alpha", "epsilon", "floor", "floor_decay", "sign")}
+    found = {"kind": "adaptive aipw", "e": [data.probabilities[row] for row in rows.tolist()], "decision": steps + 1}
+    if data.x.shape[1]:
+        found |= rule | {"x": data.x[rows], "method": design.method_name}
+    return found | _outcomes(data, rows)
+
+
+def _least_squares_part(adjusts: bool, question: Question) -> Part:
+    design, data = question[:2]
+    check_size(len(data.completed))
+    rows = np.array(with_contrasts(data, compared_rows(data, design.arms)))
+    sources, strata = (each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.stratum[rows]))
+    x, levels = data.x[rows] if adjusts else np.empty((len(rows), 0)), np.hstack([sources, strata - strata.mean(axis=0)])
+    return {"kind": "least squares", "x": x, "levels": levels, "cluster": _clusters(data, rows)} | _outcomes(data, rows)
+
+
+def _pseudo_part(question: Question) -> Part:
+    data, family = question.data, question.data.family
+    check_size(len(data.completed))
+    if type(family) not in _PSEUDO_OUTCOMES:
+        raise AceError("The reference has no pseudo-outcomes of this kind.")
+    groups = [rows for rows in data.groups().values() if np.ptp(data.arm[rows])]
+    rows = np.concatenate(groups)
+    weighted = data.balance is not None and not isinstance(family, TimeToEvent)
+    return {
+        "kind": "pseudo-outcomes",
+        "estimate": _PSEUDO_OUTCOMES[type(family)],
+        "horizon": family.horizon,
+        "served": getattr(family, "contrast", ()) or [-1] + [1] * (data.arms - 1),
+        "values": data.values[rows],
+        "arm": data.arm[rows] + 1,
+        "weight": data.balance[rows] if weighted and data.balance is not None else np.ones(len(rows)),
+        "group": np.repeat(np.arange(len(groups)), list(map(len, groups))),
+        "unchecked": {"the weights in pseudo-outcomes": "R takes them as given."} if weighted else {},
+        "ours": {"values": data.response(rows)},
+    }
+
+
+def _holm_part(state: State) -> Part:
+    effects, missing = secondary_effects(state, effects_by)
+    blank = [np.nan] * (len(missing) * len(state.design.contrasts))
+    p, adjusted = ([getattr(effect, name) for effect in effects] + blank for name in ("p_value", "p_holm"))
+    return {"kind": "holm", "p": p, "ours": {"adjusted p-values": adjusted}}
+
+
+def _looks_part(state: State, name: str) -> Part:
+    """A contrast's tests, each from the plain estimate on the data that it had; and the estimate that allows for them."""
+    design, data, tests = state.design, state.data, tests_of(name, state.looks)
+    if not tests or any(np.isnan(test.z) for test in tests):
+        raise AceError("No test of this contrast was logged.")
+    wanted, row = {name: design.contrasts[name]}, design.contrast_matrix[design.contrast_names.index(name)]
+    last = {entry.fields["look"]: entry for entry in state.journal.entries[: state.position] if entry.kind == "look"}
+    past, plain, outcomes = State(state.journal, state.first_design), [], []
+    for test in tests:
+        if last[test.look].version != __version__:
+            raise AceError("Another version of ACE took a look, by its own rules.")
+        past.catch_up(last[test.look].number)
+        plain += estimates(past.design, past.data, estimator="aipw", contrasts=wanted)
+        own = [row for row in past.data.completed if row in past.data.probabilities]
+        outcomes.append(np.bincount(past.data.arm[own], minlength=data.arms))
+    times = {"information": [test.information for test in tests], "spending": [test.spending_time for test in tests]}
+    ours: Part = {
+        "z": [test.z for test in tests],
+        "efficacy bounds": [test.efficacy_bound for test in tests],
+        "futility bounds": [test.futility_bound for test in tests],
+        "decisions": [_DECISIONS[test.decision] for test in tests],
+    }
+    final, unchecked = [state.looks[test.look - 1].final for test in tests], {}
+    part = times | _plain(plain) | {"kind": "looks", "final": final, "ours": ours, "unchecked": unchecked}
+    if data.changed_course or isinstance(design.family, TimeToEvent):
+        unchecked["the looks' information"] = "R takes it as given for times to an event, and after an arm has closed."
+    else:
+        part |= {"outcomes": outcomes, "budget": design.budget, "contrast": row}
+        ours |= {"information": times["information"], "spending times": times["spending"]}
+    if any(final):
+        unchecked["the final look's spending time"] = "R takes it as given."
+    if tests[-1].settled or final[-1] or last[tests[-1].look].number > _last_change(state):
+        now = _plain(estimates(design, data, estimator="aipw", contrasts=wanted))
+        part |= {"now": now | {"information": information_reached(design, data, row)}}
+        ours |= _figures(effects_by(state, estimator="aipw", contrasts=wanted), "after stopping, ")
+        del ours["after stopping, standard error"]
+    else:
+        unchecked["the estimate between looks"] = "R checks the allowance for the looks just after one, or at the end."
+    bounds = np.ravel(design.family.contrast_bounds(row[None]))
+    return part | {"bounds": bounds, "interims": design.interims, "tests": len(design.contrasts), "sign": design.sign}
+
+
+def _last_change(state: State) -> int:
+    """The last entry that did more than enrol a unit or log a look."""
+    entries = state.journal.entries[: state.position]
+    return max(entry.number for entry in entries if entry.kind not in ("look", "arrivals", "assign", "key"))
+
+
+def _plain(effects: list[Effect]) -> Part:
+    return {name: [getattr(effect, name) for effect in effects] for name in ("value", "se", "df")}
+
+
+def _history_part(state: State) -> Part:
+    history, data = history_of(state.history, state.roster.schema), state.data
+    assert data.score is not None
+    check_size(len(history.y), MOST_HISTORY, "units of history")
+    x = data.x[some(np.arange(data.size))]
+    past = {"x": history.x, "y": history.y, "group": history.group, "score": data.score.settings()}
+    unchecked = {"the prognostic score's ramps and penalties": "R takes them as given."}
+    return past | {"kind": "history", "units": x[:, :-1], "unchecked": unchecked, "ours": {"prognostic score": x[:, -1]}}
+
+
+_PARTS: dict[str, Callable[[Question], Part]] = {
+    "model": model_part,
+    "aipw": _aipw_part,
+    "difference": partial(_least_squares_part, False),
+    "ancova": partial(_least_squares_part, True),
+}
+_FAMILIES: dict[type[Outcome], str] = {Count: "count", Ordinal: "ordinal", TimeToEvent: "time-to-event"}
+_PSEUDO_OUTCOMES: dict[type[Outcome], str] = {
+    Count: "rate",
+    Ordinal: "net benefit",
+    TimeToEvent: "restricted mean",
+    SurvivalAtHorizon: "survival",
+    LogHazardRatio: "log hazard ratio",
+}
+
+
+def _outcomes(data: Data, rows: Ints) -> Part:
+    return {"arm": data.arm[rows] + 1, "y": data.response(rows), "binary": not data.family.likelihood.conjugate}
+
+
+def _clusters(data: Data, rows: Ints) -> Ints:
+    cluster = clusters_of(data, rows)
+    return np.arange(len(rows)) if cluster is None else cluster

@@ -1,0 +1,143 @@
+"""Small live studies that between them reach every scenario, method, estimator and type of outcome."""
+
+import hashlib
+import pickle
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import ace_py as ace
+from ace_py.study.crosscheck import case_of
+from ace_py.study.crosscheck.case import Case, run_reference
+
+DISAGREES = 3
+"""The exit status when R objects, which no crash has."""
+_THREE = ["a", "b", "c"]
+_BANDIT = {"scenario": "bandit", "better": "higher", "covariates": []}
+STUDIES: dict[str, dict[str, Any]] = {
+    "pool": {"lost": 0.3},
+    "arrivals": {"scenario": "arrivals", "n": 90, "lost": 0.7, "arms": _THREE},
+    "binary": {"outcome_type": "binary", "n": 40},
+    "rare events": {"scenario": "arrivals", "method": "random", "outcome_type": "binary", "n": 20},
+    "known propensity": {"scenario": "observed", "estimand": "atte", "propensity": "chance"},
+    "estimated propensity": {"scenario": "observed", "estimand": "ato", "cost": "price"},
+    "matching weights": {"scenario": "observed", "estimand": "matching", "propensity": "chance", "method": "alc"},
+    "truncated": {"scenario": "observed", "estimand": "truncated", "trim": 0.35, "propensity": "chance", "n": 20},
+    "upper bound": {"scenario": "targeting", "better": "lower", "propensity": "chance", "c": 1},
+    "greedy": {"scenario": "targeting", "better": "higher", "method": "greedy", "n": 20},
+    "paper": {"model": "paper", "floor": 0, "covariates": ["age", "dose"]},
+    "costs": {"weights": "share", "cost": "price", "arm_costs": {"control": 1, "treatment": 3}, "method": "imse"},
+    "space filling": {"method": "space-filling", "n": 20},
+    "ratio": {"strata": ["site"], "ratio": (1, 2)},
+    "added": {"scenario": "arrivals", "added": 12},
+    "history": {"history": 400},
+    "looks": {"scenario": "arrivals", "budget": 60, "interims": (0.3, 0.6), "better": "higher", "n": 40, "noise": 1},
+    "no effect shown": {"scenario": "arrivals", "budget": 90, "interims": (0.2, 0.4, 0.7), "better": "lower", "n": 40, "noise": 4, "arms": _THREE},
+    "minimisation": {"scenario": "arrivals", "method": "minimisation", "outcome_type": "binary", "arms": _THREE},
+    "stratified": {"scenario": "arrivals", "method": "minimisation", "strata": ["site"], "ratio": (2, 1)},
+    "times": {
+        "scenario": "arrivals",
+        "method": "blocks",
+        "outcome_type": "time-to-event",
+        "horizon": 2,
+        "secondary": {"pain": "ordinal", "sleep": "continuous"},
+    },
+    "counts": {"method": "atkinson", "outcome_type": "count"},
+    "levels": {"scenario": "arrivals", "method": "matching-on-the-fly", "outcome_type": "ordinal", "levels": range(4)},
+    "cohort": {"scenario": "arrivals", "method": "cohort", "ratio": (1, 2)},
+    "clusters": {"scenario": "arrivals", "cluster": "school"},
+    "closed arm": {"scenario": "arrivals", "method": "random", "arms": _THREE, "closes": "c"},
+    "thompson": _BANDIT | {"arms": _THREE, "alpha": 1.5},
+    "binary bandit": _BANDIT | {"better": "lower", "outcome_type": "binary", "method": "exploration"},
+    "ucb": _BANDIT | {"method": "ucb", "arms": _THREE, "noise": 2, "n": 60},
+    "epsilon-greedy": _BANDIT | {"method": "epsilon-greedy", "epsilon": 0.5},
+    "contextual bandit": _BANDIT | {"covariates": ["age", "dose"]},
+    "linear bandit": _BANDIT | {"covariates": ["age", "dose"], "model": "linear"},
+}
+"""The arguments of `study_of`."""
+
+
+def study_of(
+    scenario: str = "pool",
+    n: int = 30,
+    seed: int = 1,
+    added: int = 0,
+    lost: float = 0.0,
+    unit: float = 1.0,
+    noise: float = 0.4,
+    path: Path | None = None,
+    history: int = 0,
+    closes: str | None = None,
+    **settings: Any,
+) -> ace.Study:
+    """With gaps, a category, pending units, and any loss of outcomes among those with a high dose."""
+    rng, design = np.random.default_rng(seed), ace.Design(scenario, **{"covariates": ["age", "dose", "site"]} | settings)
+
+    def draw(size: int) -> pd.DataFrame:
+        units = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(_THREE, size)})
+        units["age"] = np.where(rng.random(size) < 0.1, np.nan, rng.uniform(20, 80, size) * unit)
+        units[["share", "chance", "price"]] = rng.uniform(0.3, 0.7, (size, 3))
+        return units.assign(school=units.id // 2)
+
+    def results(units: pd.DataFrame, arm: Any, shift: float = 0.0) -> pd.DataFrame:
+        y = np.sin(5 * units.dose) + (arm == design.arms[1]) * 2 * units.dose + rng.normal(shift, noise, len(units))
+        level, time = np.digitize(y, [-0.5, 0.5, 1.5]), np.ceil(rng.exponential(3 + np.abs(y)))
+        columns = {
+            "continuous": {"outcome": (y + 2) * unit},
+            "binary": {"outcome": 1.0 * (y > 0.5)},
+            "count": {"outcome": rng.poisson(level), "exposure": units.price},
+            "ordinal": {"outcome": level},
+            "time-to-event": {"outcome": time, "event": 1 * (rng.random(len(y)) < 0.7), "pain": level, "sleep": y},
+        }
+        return units.assign(arm=arm, **columns[design.outcome_type])
+
+    people = draw(n + 30)
+    study = ace.Study(design, pool=people if design.chooses else None, seed=seed, path=path)
+    if history:
+        study.add_history(results(draw(history), design.arms[0]))
+    if added:
+        pilot = draw(added).assign(id=range(-added, 0), school=range(-added, 0))
+        study.add(results(pilot, np.resize(design.arms, added), 1.0))
+    for start in range(0, n + 1, 10):
+        count = 10 if start < n else 3
+        if closes and start == n - 10:
+            study.close_arm(closes, "harm")
+        if design.interims and start in (20, 40):
+            study.interim()
+        batch = study.ask(count) if design.chooses else study.ask(arrivals=people[start : start + count])
+        units = people.loc[batch.id.astype(int)]
+        told = results(units, batch.arm.to_numpy() if design.assigns else np.resize(design.arms, count))
+        if start < n:
+            study.tell(told.drop(columns=people.columns[1:])[rng.random(count) >= lost * (units.dose > 0.5)])
+    return study
+
+
+def first_disagreement(agreed: set[str]) -> str | None:
+    """What `validate` first objects to in `STUDIES`. R is spared any part that is in `agreed`, to the last bit.
+
+    The digests of further parts that agree are added to `agreed`.
+    """
+    for name, arguments in STUDIES.items():
+        parts = study_of(**arguments).read(case_of).parts
+        digests = {key: hashlib.sha256(pickle.dumps(part)).hexdigest() for key, part in parts.items()}
+        new = {key: part for key, part in parts.items() if digests[key] not in agreed}
+        for row in run_reference(Case(new)) if new else []:
+            if not row["agrees"]:
+                return f"{name}, {row['quantity']}"
+        agreed |= set(digests.values())
+    return None
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    ledger = Path(sys.argv[1])
+    known = set(ledger.read_text().split()) if ledger.exists() else set()
+    if found := first_disagreement(known):
+        print(found)
+        sys.exit(DISAGREES)
+    if not ledger.exists():
+        ledger.write_text("\n".join(known))
