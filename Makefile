@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-python test-long test-oldest lint regress baseline accuracy bench
+.PHONY: demo test test-python test-long test-oldest lint regress mutations baseline accuracy bench
 
 demo: .venv/.runtime
 	$(BIN)/ace demo
@@ -37,6 +37,10 @@ REGRESS = $(BIN)/ace regress benchmarks/baseline.json --level 0.999
 
 regress: .venv/.runtime
 	$(REGRESS)
+
+# Plants bugs one at a time, to see that `regress` and `validate` catch them. ONLY takes names, or --check validate.
+mutations: .renv/.installed
+	$(IN_RENV) python -m benchmarks.mutations $(ONLY)
 
 # Records the baseline again, then checks it under BLAS kernels that round differently.
 baseline: .venv/.runtime

@@ -61,7 +61,9 @@ def main(names: tuple[str, ...], check: str | None, file: Any) -> None:
         raise click.UsageError(f"No bug is called {', '.join(map(repr, sorted(unknown)))}.")
     mutations = [mutation for mutation in mutations if not names or mutation["name"] in names]
     if stale := [each["name"] for each in mutations if (ROOT / each["file"]).read_text().count(each["old"]) != 1]:
-        raise click.UsageError(f"The old text must occur exactly once in its file, and does not for: {'; '.join(stale)}.")
+        raise click.UsageError(
+            f"The old text must occur exactly once in its file, and does not for: {'; '.join(stale)}."
+        )
     results = {}
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -73,7 +75,9 @@ def main(names: tuple[str, ...], check: str | None, file: Any) -> None:
         for mutation in mutations:
             results[mutation["name"]] = tried(mutation, checks, folder)
             click.echo(f"{mutation['name']}: {results[mutation['name']]}", err=True)
-    click.echo(table(["Bug", *checks], [[name, *(own.get(each, "") for each in checks)] for name, own in results.items()]))
+    click.echo(
+        table(["Bug", *checks], [[name, *(own.get(each, "") for each in checks)] for name, own in results.items()])
+    )
     passes = True
     for each in checks:
         own = {name: found[each] for name, found in results.items() if each in found}

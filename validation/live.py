@@ -36,7 +36,15 @@ STUDIES: dict[str, dict[str, Any]] = {
     "added": {"scenario": "arrivals", "added": 12},
     "history": {"history": 400},
     "looks": {"scenario": "arrivals", "budget": 60, "interims": (0.3, 0.6), "better": "higher", "n": 40, "noise": 1},
-    "no effect shown": {"scenario": "arrivals", "budget": 90, "interims": (0.2, 0.4, 0.7), "better": "lower", "n": 40, "noise": 4, "arms": _THREE},
+    "no effect shown": {
+        "scenario": "arrivals",
+        "budget": 90,
+        "interims": (0.2, 0.4, 0.7),
+        "better": "lower",
+        "n": 40,
+        "noise": 4,
+        "arms": _THREE,
+    },
     "minimisation": {"scenario": "arrivals", "method": "minimisation", "outcome_type": "binary", "arms": _THREE},
     "stratified": {"scenario": "arrivals", "method": "minimisation", "strata": ["site"], "ratio": (2, 1)},
     "times": {
@@ -75,7 +83,10 @@ def study_of(
     **settings: Any,
 ) -> ace.Study:
     """With gaps, a category, pending units, and any loss of outcomes among those with a high dose."""
-    rng, design = np.random.default_rng(seed), ace.Design(scenario, **{"covariates": ["age", "dose", "site"]} | settings)
+    rng, design = (
+        np.random.default_rng(seed),
+        ace.Design(scenario, **{"covariates": ["age", "dose", "site"]} | settings),
+    )
 
     def draw(size: int) -> pd.DataFrame:
         units = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(_THREE, size)})

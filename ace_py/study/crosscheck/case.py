@@ -46,11 +46,14 @@ class Case:
     unchecked: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, make: Callable[..., Part], *arguments: Any) -> None:
-        """A part that is refused is reported as not checked, in the refusal's words."""
+        """A part that is refused is reported as not checked, in the refusal's words.
+
+        Parts whose names differ only after a # share their rows.
+        """
         try:
             self.parts[name] = make(*arguments)
         except AceError as refusal:
-            self.unchecked[name] = str(refusal)
+            self.unchecked[name.partition(" #")[0]] = str(refusal)
         else:
             self.unchecked |= self.parts[name].pop("unchecked", {})
 

@@ -30,6 +30,8 @@ def add_decisions(case: Case, state: State) -> None:
     entries = [entry for entry in state.journal.entries[: state.position] if entry.kind == "assign"]
     if design.assigns and entries:
         case.add("draws", draws_part, state, entries[:MOST_OUTCOMES])
+        if len(entries) > MOST_OUTCOMES:
+            case.unchecked["later draws"] = f"R checks the first {MOST_OUTCOMES:,}. `verify` checks them all."
     if design.has_own_method or design.cluster:
         whose = "a plug-in method" if design.has_own_method else "clusters"
         case.unchecked["scores, choices and chances"] = f"The reference has no rule for {whose}. `verify` replays them."
@@ -207,7 +209,10 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         "model": model_of(design.outcome_model, fit["parameters"], process, scaling) | {"decides": True},
         "later": {"x": scaling(data.x[later]), "arm": data.arm[later] + 1, "y": data.response(later)},
         # An arm that is yet to be observed is the study's seeded guess.
-        "pending": {"x": scaling(data.x[pending]), "arm": (data.arm[pending] if design.assigns else process.arm[told:]) + 1},
+        "pending": {
+            "x": scaling(data.x[pending]),
+            "arm": (data.arm[pending] if design.assigns else process.arm[told:]) + 1,
+        },
         "target": target,
         "weighting": weighting_of(design, data, population, fitted),
         "e": None if design.assigns else propensity_of(design, data, data.units(rows), fitted),

@@ -14,8 +14,8 @@ from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.efficient import clusters_of, randomised_model, randomised_rows
 from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.looks import tests_of
-from ace_py.estimators.monitoring import information_reached
 from ace_py.estimators.model import fitted_model
+from ace_py.estimators.monitoring import information_reached
 from ace_py.estimators.registry import ESTIMATORS, estimates
 from ace_py.estimators.scales import SCALES
 from ace_py.maths.linalg import Floats, Ints
@@ -97,6 +97,7 @@ def add_estimates(case: Case, state: State) -> None:
 def _add_answers(case: Case, label: str, state: State, estimator: str, scale: str) -> None:
     """A part for each view of the data that the estimator is given, with the answers that the study itself gives."""
     design, family, witness = state.design, state.design.family, _Witness(ESTIMATORS[estimator])
+    check_size(len(state.data.completed))
     estimates(design, state.data, estimator=witness, scale=scale)
     ratios = [name for name, each in SCALES.items() if each.logarithmic and not each.unavailable(design)]
     ratios = [name for name in ratios if scale == "difference" and not family.on_scale(name)]
@@ -112,7 +113,9 @@ def _add_answers(case: Case, label: str, state: State, estimator: str, scale: st
         if not all(np.isfinite(effect.se) for effect in question.effects):
             raise AceError("The outcomes do not yet show how much they vary.")
         data = question.data
-        plain = estimator == "difference" and not (np.ptp(data.source[data.completed]) or design.cluster or design.strata)
+        plain = estimator == "difference" and not (
+            np.ptp(data.source[data.completed]) or design.cluster or design.strata
+        )
         if data.family.pooled and estimator == "model":
             case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
         part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
@@ -178,7 +181,6 @@ def _add_subgroups(part: Part, state: State, by: str) -> None:
 
 def model_part(question: Question) -> Part:
     design, data, (_, matrix), _ = question
-    check_size(len(data.completed))
     fitted = fitted_model(design, data)
     process, population = fitted.inference.process, data.population_units()
     model, (everyone, few) = fitted_part(design, fitted), fitted.targets(matrix)
@@ -223,7 +225,6 @@ def model_part(question: Question) -> Part:
 
 def _aipw_part(question: Question) -> Part:
     design, data, contrasts, _ = question
-    check_size(len(data.completed))
     answers = aipw_of(design, data)
     sequence = _figures(answers.sequence(_LEVEL, contrasts))
     ours = {"confidence sequence": sequence["interval"], "confidence sequence's p-value": sequence["p-value"]}
@@ -274,16 +275,19 @@ def _bandit_inputs(design: Design, data: Data) -> Part:
 
 def _least_squares_part(adjusts: bool, question: Question) -> Part:
     design, data = question[:2]
-    check_size(len(data.completed))
     rows = np.array(with_contrasts(data, compared_rows(data, design.arms)))
-    sources, strata = (each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.stratum[rows]))
-    x, levels = data.x[rows] if adjusts else np.empty((len(rows), 0)), np.hstack([sources, strata - strata.mean(axis=0)])
+    sources, strata = (
+        each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.stratum[rows])
+    )
+    x, levels = (
+        data.x[rows] if adjusts else np.empty((len(rows), 0)),
+        np.hstack([sources, strata - strata.mean(axis=0)]),
+    )
     return {"kind": "least squares", "x": x, "levels": levels, "cluster": _clusters(data, rows)} | _outcomes(data, rows)
 
 
 def _pseudo_part(question: Question) -> Part:
     data, family = question.data, question.data.family
-    check_size(len(data.completed))
     if type(family) not in _PSEUDO_OUTCOMES:
         raise AceError("The reference has no pseudo-outcomes of this kind.")
     groups = [rows for rows in data.groups().values() if np.ptp(data.arm[rows])]
@@ -311,7 +315,7 @@ def _holm_part(state: State) -> Part:
 
 
 def _looks_part(state: State, name: str) -> Part:
-    """A contrast's tests, each from the plain estimate on the data that it had; and the estimate that allows for them."""
+    """A contrast's tests, each from the plain estimate at its time; and the estimate that allows for them."""
     design, data, tests = state.design, state.data, tests_of(name, state.looks)
     if not tests or any(np.isnan(test.z) for test in tests):
         raise AceError("No test of this contrast was logged.")
@@ -369,7 +373,12 @@ def _history_part(state: State) -> Part:
     x = data.x[some(np.arange(data.size))]
     past = {"x": history.x, "y": history.y, "group": history.group, "score": data.score.settings()}
     unchecked = {"the prognostic score's ramps and penalties": "R takes them as given."}
-    return past | {"kind": "history", "units": x[:, :-1], "unchecked": unchecked, "ours": {"prognostic score": x[:, -1]}}
+    return past | {
+        "kind": "history",
+        "units": x[:, :-1],
+        "unchecked": unchecked,
+        "ours": {"prognostic score": x[:, -1]},
+    }
 
 
 _PARTS: dict[str, Callable[[Question], Part]] = {
