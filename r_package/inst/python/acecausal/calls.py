@@ -1,14 +1,16 @@
 """The one door from R. Errors and warnings go back as values, since reticulate would lose or clutter them."""
 
 import warnings
+from contextvars import copy_context
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import ace_py
 from ace_py import AceError, AceWarning
+from ace_py.wording import WORDING
 from acecausal.results import classes, to_r
-from acecausal.wording import in_r
+from acecausal.wording import InR, in_r
 
 _EXACT_INTEGERS = 2**53
 
@@ -18,6 +20,12 @@ class Abandoned(KeyboardInterrupt):
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
+    """R's words last only for the call, since Python code in the same session has its own."""
+    return copy_context().run(_answer, request)
+
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    WORDING.set(InR())
     reply: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", AceWarning)

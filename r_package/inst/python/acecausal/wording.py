@@ -1,6 +1,10 @@
 """Messages in R's words. Python's own name the command line's flags and Python's arguments."""
 
+import json
 import re
+from typing import Any
+
+from ace_py.wording import Wording
 
 _VALUE = r"""(?:'[^']*'|"[^"]*"|[^\s,;()]+(?:,[^\s,;()]+)*)"""
 _RULES = (
@@ -18,6 +22,30 @@ _RULES = (
     (r"\bace\.Problem\b", "ace_problem()"),
     (r"(?<![\w.])(?:study\.)?(estimates|ask|interim|pending|add_history|reinstate|exclude|amend)\(", r"ace_\1("),
 )
+
+
+class InR(Wording):
+    def option(self, name: str, value: Any) -> str:
+        return f"`{name}`" if value is None else f"{name} = {self.literal(value)}"
+
+    def function(self, name: str) -> str:
+        return "ace_" + name.rpartition(".")[2].lower()
+
+    def literal(self, value: Any) -> str:
+        match value:
+            case bool():
+                return str(value).upper()
+            case str():
+                return json.dumps(value, ensure_ascii=False)
+            case dict():
+                return f"list({', '.join(f'`{key}` = {self.literal(item)}' for key, item in value.items())})"
+            case []:
+                return "character()"
+            case [only]:
+                return self.literal(only)
+            case list():
+                return f"c({', '.join(map(self.literal, value))})"
+        return super().literal(value)
 
 
 def in_r(message: str) -> str:
