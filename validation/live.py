@@ -21,6 +21,8 @@ _BANDIT = {"scenario": "bandit", "better": "higher", "covariates": []}
 STUDIES: dict[str, dict[str, Any]] = {
     "pool": {"lost": 0.3},
     "arrivals": {"scenario": "arrivals", "n": 90, "lost": 0.7, "arms": _THREE},
+    "planned": {"budget": 30, "floor": 0, "noise": 0.1},
+    "planned under a coin": {"budget": 40, "n": 40},
     "binary": {"outcome_type": "binary", "n": 40},
     "rare events": {"scenario": "arrivals", "method": "random", "outcome_type": "binary", "n": 20},
     "known propensity": {"scenario": "observed", "estimand": "atte", "propensity": "chance"},
@@ -99,7 +101,9 @@ def study_of(
         level, time = np.digitize(y, [-0.5, 0.5, 1.5]), np.ceil(rng.exponential(3 + np.abs(y)))
         columns = {
             "continuous": {"outcome": (y + 2) * unit},
-            "binary": {"outcome": 1.0 * (y > 0.5)},
+            "planned": {"budget": 30, "floor": 0, "noise": 0.1},
+    "planned under a coin": {"budget": 40, "n": 40},
+    "binary": {"outcome": 1.0 * (y > 0.5)},
             "count": {"outcome": rng.poisson(level), "exposure": units.price},
             "ordinal": {"outcome": level},
             "time-to-event": {"outcome": time, "event": 1 * (rng.random(len(y)) < 0.7), "pain": level, "sleep": y},

@@ -13,7 +13,7 @@ from ace_py.maths.linalg import Ints
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.separate import SeparateGP
 from ace_py.sources import comparable_rows
-from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, Case, Part, check_size, some
+from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, SOME, Case, Part, check_size, some
 from ace_py.study.crosscheck.models import model_of, propensity_of, weighting_of
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry
@@ -44,8 +44,6 @@ def add_decisions(case: Case, state: State) -> None:
         checked += _add_choices(case, state, entries[checked:])
     if checked < len(entries):
         case.unchecked["other decisions"] = f"R worked out {checked} of the {len(entries)}. `verify` replays them all."
-    if any("plan" in entry.fields for entry in entries):
-        case.unchecked["the plan"] = "R checks the choice among a plan's units, and not the search that made the plan."
     if any("slot" in entry.fields for entry in entries):
         case.unchecked["a cohort's groups"] = "R checks the draw of their arms, and not how they were balanced."
     if isinstance(design.allocator, Scoring) and design.allocator.fits and not data.changed_course and data.completed:
@@ -139,17 +137,30 @@ def _add_choices(case: Case, state: State, entries: list[Entry]) -> int:
     """Some of these decisions, each at the state and the hyperparameters that it had. It gives the number checked."""
     starts = np.linspace(len(entries) - RUN, 0, RUNS if len(state.data.completed) <= MOST_IN_DETAIL else 1).astype(int)
     past, checked = State(state.journal, state.first_design), 0
-    for place in sorted({start + later for start in starts for later in range(RUN)} & set(range(len(entries)))):
+    places = {start + later for start in starts for later in range(RUN)} & set(range(len(entries)))
+    for place in sorted(places.union([place for place, each in enumerate(entries) if "plan" in each.fields][:RUNS])):
         entry = entries[place]
         past.catch_up(entry.number - 1)
         past.fit = entry.fields.get("fit", past.fit)
         ready = past.fit is not None or not past.design.allocator.fits
         warm = len(past.data.completed) + len(past.data.pending) < _warm_up(past)
         if ready and not warm and entry.version == __version__ and not past.data.changed_course:
+            if "plan" in entry.fields:
+                case.add(f"plans #{entry.fields['step'] + 1}", _plan_part, past, entry.fields["plan"])
             name = f"decisions #{entry.fields['step'] + 1}"
             case.add(name, _choice_part, past, entry)
             checked += name in case.parts
     return checked
+
+
+def _plan_part(past: State, plan: list[list[int]]) -> Part:
+    data, rows = past.data, np.flatnonzero(past.data.free)
+    check_size(len(rows), SOME, "free units in a plan's pool")
+    start, made = (
+        {"unit": rows.searchsorted(each[:, 0]) + 1, "arm": each[:, 1] + 1}
+        for each in (data.plan[data.free[data.plan[:, 0]]], np.array(plan))
+    )
+    return scores_part(past.engine, rows) | {"start": start, "plan": made, "ours": {"plan's shortfall": 0.0}}
 
 
 def _choice_part(past: State, entry: Entry) -> Part:

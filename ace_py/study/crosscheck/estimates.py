@@ -97,7 +97,8 @@ def add_estimates(case: Case, state: State) -> None:
 def _add_answers(case: Case, label: str, state: State, estimator: str, scale: str) -> None:
     """A part for each view of the data that the estimator is given, with the answers that the study itself gives."""
     design, family, witness = state.design, state.design.family, _Witness(ESTIMATORS[estimator])
-    check_size(len(state.data.completed))
+    if not (design.traits.counts_regret and estimator == "aipw" and not state.data.x.shape[1]):  # That needs no matrix.
+        check_size(len(state.data.completed))
     estimates(design, state.data, estimator=witness, scale=scale)
     ratios = [name for name, each in SCALES.items() if each.logarithmic and not each.unavailable(design)]
     ratios = [name for name in ratios if scale == "difference" and not family.on_scale(name)]
@@ -116,7 +117,9 @@ def _add_answers(case: Case, label: str, state: State, estimator: str, scale: st
         plain = estimator == "difference" and not (
             np.ptp(data.source[data.completed]) or design.cluster or design.strata
         )
-        if data.family.pooled and estimator == "model":
+        if design.cluster and estimator == "model" and not family.pooled:
+            case.add(f"{name}'s clusters", _clusters_part, state, data)
+        if data.family.pooled and estimator == ("aipw" if design.cluster else "model"):
             case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
         part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
         ours = _figures(question.effects)
@@ -304,6 +307,20 @@ def _pseudo_part(question: Question) -> Part:
         "group": np.repeat(np.arange(len(groups)), list(map(len, groups))),
         "unchecked": {"the weights in pseudo-outcomes": "R takes them as given."} if weighted else {},
         "ours": {"values": data.response(rows)},
+    }
+
+
+def _clusters_part(state: State, clusters: Data) -> Part:
+    design, data = state.design, state.data
+    rows = compared_rows(data, design.arms)
+    members = {"x": data.x[rows], "y": data.response(rows), "cluster": data.cluster[rows]}
+    ours = {"covariates": clusters.x[: clusters.size], "outcomes": clusters.response(np.arange(clusters.size))}
+    population = data.population_units()
+    return members | {
+        "kind": "clusters",
+        "weighting": weighting_of(design, data, data.units(rows), []),
+        "population": {"cluster": population.cluster, "weighting": weighting_of(design, data, population, [])},
+        "ours": ours | {"weights": clusters.population_units().weight},
     }
 
 
