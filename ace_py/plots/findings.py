@@ -22,6 +22,7 @@ from ace_py.study import estimates, queries
 from ace_py.study.events import State
 from ace_py.study.study import Study
 from ace_py.tables.covariates import Covariate
+from ace_py.wording import function
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,9 @@ class Findings:
 
     def __init__(self, study: Study, level: float = 0.95) -> None:
         if not isinstance(study, Study):
-            raise AceError(f"This needs an ace.Study, not a {type(study).__name__}. Study.open reads a file.")
+            raise AceError(
+                f"This needs an ace.Study, not a {type(study).__name__}. {function('Study.open')} reads a file."
+            )
         self.state = state = study.at(study.entries).read(lambda copied: copied)
         self.design, self.data, self.level = state.design, state.data, checks.level(level)
         self.covariates = state.roster.schema.covariates

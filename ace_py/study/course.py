@@ -11,6 +11,7 @@ from ace_py.periods import open_design, with_new_arm
 from ace_py.study.estimates import about, since_last_look
 from ace_py.study.events import Looked, State
 from ace_py.tables.cells import MISSING, as_key, as_text
+from ace_py.wording import option
 
 
 def close_arm(state: State, arm: Any, reason: Any) -> None:
@@ -40,7 +41,7 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
             remedy = "" if is_open else " A closed arm stays closed, so give the new one another name."
             raise AceError(f"The study already has the arm {known!r}.{remedy}")
     if (cost is None) != (design.arm_costs is None):
-        need = "so the new arm needs its own: give --cost, or cost=" if cost is None else "so leave the cost out"
+        need = f"so the new arm needs its own: give {option('cost')}" if cost is None else "so leave the cost out"
         raise AceError(f"The study has {'' if cost is None else 'no '}arm_costs, {need}.")
     fields = {"name": name, "reference": int(data.open_arms.argmax()), "reason": as_text(reason)}
     if cost is not None:
@@ -50,8 +51,8 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
     if design.ratio:
         if ratio is None and len(set(design.ratio)) > 1:
             raise AceError(
-                f"The arms are of unequal sizes, so give the new one's as a multiple of {design.arms[0]!r}: --ratio, "
-                "or ratio=."
+                f"The arms are of unequal sizes, so give the new one's as a multiple of {design.arms[0]!r}: "
+                f"{option('ratio')}."
             )
         fields["ratio"] = checks.number("ratio", 1 if ratio is None else ratio, lowest=1 / checks.MOST_IN_RATIO)
     with_new_arm(design, fields)

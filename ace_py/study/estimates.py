@@ -27,6 +27,7 @@ from ace_py.maths.linalg import Bools
 from ace_py.periods import among_open_arms
 from ace_py.study.events import State
 from ace_py.study.results import lacks_zeros
+from ace_py.wording import function
 
 MODEL_BESIDE_A_BANDIT = 1000
 """Outcomes up to which a Gaussian process is quick enough to fit without being asked for."""
@@ -48,7 +49,9 @@ def _of_contrast(state: State, contrast: Any, level: float, estimator: AnyEstima
     design = state.design
     names = design.contrast_names
     if contrast is None and len(names) > 1:
-        raise AceError(f"Name one contrast of {', '.join(map(repr, names))}, or use estimates() for them all.")
+        raise AceError(
+            f"Name one contrast of {', '.join(map(repr, names))}, or use {function('estimates')}() for them all."
+        )
     if contrast is not None and contrast not in names:
         (wanted,) = checks.contrasts([contrast], design.arms).values()
         matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]

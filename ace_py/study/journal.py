@@ -22,6 +22,7 @@ from urllib.parse import quote
 from ace_py.errors import AceError
 from ace_py.study.upgrade import upgrade
 from ace_py.version import __version__
+from ace_py.wording import function
 
 FORMAT = 3
 """What is written. Every earlier format is read too."""
@@ -100,7 +101,7 @@ def load_entries(text: str) -> Iterator[Entry]:
                 int(found),
             )
         except ValueError:
-            raise AceError("The text is not one that Study.dump gave, or it is cut short.") from None
+            raise AceError(f"The text is not one that {function('Study.dump')} gave, or it is cut short.") from None
         check_format(format_number, "The text")
         yield entry
 

@@ -23,6 +23,7 @@ from ace_py.study.results import outcome_columns
 from ace_py.tables.cells import as_key
 from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 Columns = dict[str, Any]
 
@@ -76,7 +77,7 @@ def policy(state: State, units: Table | None, better: str | None) -> Columns:
     design, data = among_open_arms(state.design, state.data)
     if better is None and design.better is None:
         raise AceError(
-            "The best arm depends on whether a higher or a lower outcome is better. Give --better, or better=."
+            f"The best arm depends on whether a higher or a lower outcome is better. Give {option('better')}."
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
     ids, x = described(state, units)

@@ -31,6 +31,7 @@ from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table, as_table, is_table
+from ace_py.wording import function
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -79,9 +80,8 @@ class Study:
         real: Real = None,
     ) -> None:
         if not isinstance(design, Design):
-            raise AceError(
-                f"A study starts from an ace.Design, not a {type(design).__name__}. Study.open reads a file."
-            )
+            kind = type(design).__name__
+            raise AceError(f"A study starts from an ace.Design, not a {kind}. {function('Study.open')} reads a file.")
         if path is not None and os.path.lexists(checks.file_name(path)):
             raise already_exists(path)
         if design.chooses and pool is None:
@@ -146,7 +146,7 @@ class Study:
         Pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand` again.
         """
         if not isinstance(text, str):
-            raise AceError(f"Study.load takes the text that Study.dump gave, not a {type(text).__name__}.")
+            raise AceError(f"Give the text that {function('Study.dump')} gave, not a {type(text).__name__}.")
         journal = Journal()
         with working("Reading the journal"):
             journal.receive(load_entries(text), "The text")
@@ -169,7 +169,7 @@ class Study:
         Once a planned look has ended the study, more units are refused unless you `confirm` them.
         """
         if is_table(n):
-            raise AceError("n is a number of units. To assign a table of units, use ask(arrivals=table).")
+            raise AceError("n is a number of units. To assign a table of units, give it as arrivals=table.")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
         return _frame_about(table, self.run(commands.ask, n, table, key, confirm))
 
