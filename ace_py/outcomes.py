@@ -12,7 +12,7 @@ from ace_py.maths import ordinal
 from ace_py.maths.beliefs import Beta, Normal, RunningMeans
 from ace_py.maths.likelihoods import GAUSSIAN, PROBIT, Likelihood
 from ace_py.maths.linalg import Bools, Floats, Ints
-from ace_py.maths.survival import Cox, KaplanMeier
+from ace_py.maths.survival import TIE, Cox, KaplanMeier, log_rank_scores
 
 _BORROWED_OUTCOMES = 2.0
 _EXTRA_EVENTS = 1.5
@@ -78,6 +78,10 @@ class Outcome:
     def information(self, values: Floats, arm: Ints) -> float:
         """How many fully followed units these are worth."""
         return len(arm)
+
+    def least_variance(self, values: Floats) -> float:
+        """Of the mean of one arm with these values, which allows for events that so few units may have missed."""
+        return 2 * float(self.likelihood.least_variance(np.array([len(values)]))[0])
 
     def unready(self, values: Mapping[str, Floats]) -> str | None:
         """Why each named arm's values allow no estimate, if they do not."""
@@ -205,6 +209,10 @@ class Pairwise(PseudoOutcome):
         """The effect between two arms, and each unit's influence on it."""
         raise NotImplementedError
 
+    def tested_by(self) -> "Pairwise | None":
+        """The type whose responses test for no effect, if that takes other responses."""
+        return None
+
     def linearised(self, values: Floats, arm: Ints, weights: Floats) -> tuple[Floats, Floats]:
         present = np.unique(arm)
         if len(present) == 1:  # An arm alone is compared with itself.
@@ -248,9 +256,16 @@ class Count(PseudoOutcome):
         return np.column_stack([(values[:, 0] < 0) | (values[:, 0] % 1 != 0), values[:, 1:] <= 0])
 
     def estimate(self, values: Floats, weights: Floats) -> tuple[float, Floats]:
-        count, exposure = values[:, 0], np.where(values[:, 1] > 0, values[:, 1], 1.0)
+        count, exposure = values[:, 0], self._exposures(values)
         rate = float(weights @ count / (weights @ exposure))
         return rate, (count - rate * exposure) / (weights @ exposure)
+
+    def least_variance(self, values: Floats) -> float:
+        """That of one event."""
+        return float(self._exposures(values).sum() ** -2)
+
+    def _exposures(self, values: Floats) -> Floats:
+        return np.where(values[:, 1] > 0, values[:, 1], 1.0)
 
     def draw(self, rng: np.random.Generator, means: Floats, noise: Callable[[], Floats]) -> Floats:
         return np.stack([rng.poisson(means * _gamma(rng, len(means), self.dispersion)), np.ones(means.shape)], axis=-1)
@@ -358,14 +373,27 @@ class TimeToEvent(PseudoOutcome):
         return not values[1]
 
     def estimate(self, values: Floats, weights: Floats) -> tuple[float, Floats]:
-        return KaplanMeier(*values.T).restricted_mean(self.horizon)
+        return self.curve(values).restricted_mean(self.horizon)
+
+    def curve(self, values: Floats) -> KaplanMeier:
+        """A time that misses the horizon only by rounding is the horizon."""
+        time, event = values.T
+        return KaplanMeier(np.where(np.isclose(time, self.horizon, TIE, 0), self.horizon, time), event)
+
+    def least_variance(self, values: Floats) -> float:
+        """That of one more event, which could take the whole horizon from a unit that has had none."""
+        return (self.horizon * self.curve(values).survival_at(self.horizon)[0] / self._followed(values)) ** 2
+
+    def _followed(self, values: Floats) -> int:
+        """How many units were followed to their event or to the horizon."""
+        return max(int(((values[:, 1] > 0) | (values[:, 0] >= self.horizon * (1 - TIE))).sum()), 1)
 
     def response(self, values: Floats, arm: Ints, weights: Floats | None = None) -> Floats:
         """With censoring independent within each arm, these are right at any covariates, and need no weights."""
         return super().response(values, arm)
 
     def information(self, values: Floats, arm: Ints) -> float:
-        return sum(KaplanMeier(*values[arm == each].T).information(self.horizon) for each in np.unique(arm))
+        return sum(self.curve(values[arm == each]).information(self.horizon) for each in np.unique(arm))
 
     def contrast_bounds(self, contrasts: Floats) -> tuple[Floats, Floats]:
         least, most = BINARY.contrast_bounds(contrasts)
@@ -377,9 +405,11 @@ class TimeToEvent(PseudoOutcome):
     def unready(self, values: Mapping[str, Floats]) -> str | None:
         everyone = np.concatenate(list(values.values()))
         for arm, own in values.items():
-            curve = KaplanMeier(*own.T)
+            curve = self.curve(own)
             # A curve that has reached 0 is known from there on.
-            short = curve.survival[-1] > 0 or (everyone[:, 0].max() < self.horizon and not everyone[:, 1].all())
+            short = curve.survival[-1] > 0 or (
+                everyone[:, 0].max() < self.horizon * (1 - TIE) and not everyone[:, 1].all()
+            )
             if short and curve.times[-1] < self.horizon:
                 return (
                     f"The horizon, {self.horizon:g}, lies beyond the follow-up: the longest time in {arm!r} is "
@@ -413,30 +443,45 @@ class SurvivalAtHorizon(TimeToEvent):
         return BINARY.contrast_bounds(contrasts)
 
     def estimate(self, values: Floats, weights: Floats) -> tuple[float, Floats]:
-        return KaplanMeier(*values.T).survival_at(self.horizon)
+        return self.curve(values).survival_at(self.horizon)
+
+    def least_variance(self, values: Floats) -> float:
+        return float(self._followed(values) ** -2)
 
 
 @dataclass(frozen=True)
 class LogHazardRatio(Pairwise):
     """Between whole arms, over all the follow-up. Adjusting its pseudo-outcomes follows Ye, Shao and Yi (2024)."""
 
-    at_null: bool = False
-    """Whether the responses are the log-rank scores, which test for no effect."""
     logged = True
 
     def compare(self, values: Floats, treated: Bools, weights: Floats) -> tuple[float, Floats]:
         cox = Cox(values[:, 0], values[:, 1], treated, weights)
-        return cox.step_from(cox.fit() if cox.is_finite and not self.at_null else 0.0)
+        return cox.step_from(cox.fit() if cox.had_event.all() else 0.0)
+
+    def tested_by(self) -> "Pairwise":
+        return LogRank(self.contrast)
 
     def unready(self, values: Mapping[str, Floats]) -> str | None:
         for first, second in combinations(values, 2):
             time, event = np.concatenate([values[first], values[second]]).T
-            if not Cox(time, event, np.arange(len(time)) < len(values[first]), np.ones(len(time))).is_finite:
+            if not Cox(time, event, np.arange(len(time)) < len(values[first]), np.ones(len(time))).had_event.all():
                 return (
                     f"There is no finite hazard ratio until each of {first!r} and {second!r} has had an event while "
                     "the other still had units at risk."
                 )
         return None
+
+
+@dataclass(frozen=True)
+class LogRank(Pairwise):
+    """Log-rank scores. They take no account of the arms, so a test of their means keeps its level in a small study."""
+
+    def compare(self, values: Floats, treated: Bools, weights: Floats) -> tuple[float, Floats]:
+        scores, group = log_rank_scores(values[:, 0], values[:, 1], weights), treated.astype(np.intp)
+        sizes = np.bincount(group, weights)
+        means = np.bincount(group, weights * scores) / sizes
+        return float(means[1] - means[0]), (2 * group - 1) * (scores - means[group]) / sizes[group]
 
 
 def _gamma(rng: np.random.Generator, units: int, variation: float) -> Floats:

@@ -21,10 +21,11 @@ from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.propensity import Weighting
 from ace_py.estimators.scales import Scale
+from ace_py.maths.boundaries import root
 from ace_py.maths.inference import LEAST_DF
 from ace_py.maths.linalg import Floats
 from ace_py.maths.survival import Cox
-from ace_py.outcomes import Outcome, PseudoOutcome
+from ace_py.outcomes import Outcome, Pairwise, PseudoOutcome
 
 View = tuple[Design, Data]
 Run = Callable[[Estimator, Design, Data, Contrasts, float], list[Effect]]
@@ -52,7 +53,8 @@ def pseudo_effects(
     )
     own = design.family.on_scale(scale.name)
     family = own or design.family
-    check_follow_up(design, data, family, contrasts.matrix)
+    if not family.pairwise:
+        check_follow_up(design, data, family, contrasts.matrix)
 
     def estimate(family: Outcome, contrasts: Contrasts) -> list[Effect]:
         weighs = not isinstance(estimator, LeastSquares)
@@ -60,30 +62,32 @@ def pseudo_effects(
         effects = run(estimator, *view, contrasts, level)
         return _unadjusted(effects, view[1], contrasts, level) if plain else effects
 
-    if own is None and not family.pairwise:
-        return scale.effects(design, data, partial(estimate, family), contrasts)
-    if not family.pairwise:
-        return [replace(effect, scale=scale.name) for effect in estimate(family, contrasts)]
-    found = []
-    for name, row in zip(*contrasts, strict=True):
-        served = one_against_the_rest(name, row)
-        paired: Any = family if len(row) == 2 else replace(cast(Any, family), contrast=served)
+    def between_arms(name: str, row: Floats) -> Effect:
+        served, paired = one_against_the_rest(name, row), cast(Pairwise, family)
+        paired = paired if len(row) == 2 else replace(paired, contrast=served)
         # A ratio compares the two sides' averages, whatever the size of the coefficients.
-        one = Contrasts([name], row[None] / (-min(served) if family.logged else 1))
+        one, test = Contrasts([name], row[None] / (-min(served) if family.logged else 1)), paired.tested_by()
+        cox = _cox(data, row) if test and np.count_nonzero(row) == 2 else None
+        one_sided = cox is not None and cox.had_event.sum() == 1
+        check_follow_up(design, data, test if test and one_sided else paired, row[None])
         (effect,) = estimate(paired, one)
-        if hasattr(paired, "at_null"):
-            p = (
-                _log_rank(data, row)
-                if plain and np.count_nonzero(row) == 2
-                else estimate(replace(paired, at_null=True), one)[0].p_value
-            )
+        if test:
+            (tested,) = estimate(test, one)
+            p = float(p_values(np.array(cox.log_rank()), np.array(np.inf))) if cox and plain else tested.p_value
             effect = replace(effect, p_value=p)
-        if family.logged:
-            with np.errstate(over="ignore"):
-                value, lower, upper = np.exp([effect.value, effect.lower, effect.upper]).tolist()
-            effect = replace(effect, value=value, lower=lower, upper=upper, scale=scale.name)
-        found.append(effect)
-    return found
+        if cox and one_sided:
+            effect = _one_sided(effect, cox)
+        if not family.logged:
+            return effect
+        with np.errstate(over="ignore"):
+            value, lower, upper = np.exp([effect.value, effect.lower, effect.upper]).tolist()
+        return replace(effect, value=value, lower=lower, upper=upper, scale=scale.name)
+
+    if family.pairwise:
+        return list(map(between_arms, *contrasts))
+    if own is None:
+        return scale.effects(design, data, partial(estimate, family), contrasts)
+    return [replace(effect, scale=scale.name) for effect in estimate(family, contrasts)]
 
 
 def check_follow_up(design: Design, data: Data, family: Outcome, contrasts: Floats) -> None:
@@ -153,8 +157,27 @@ def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: 
     return [replace(effect, **dict(zip(names, own, strict=True))) for effect, own in zip(effects, figures, strict=True)]
 
 
-def _log_rank(data: Data, contrast: Floats) -> float:
+def _cox(data: Data, contrast: Floats) -> Cox | None:
+    """Of the two arms that it compares, unadjusted, if they have outcomes."""
     rows = [row for row in analysed_rows(data) if contrast[data.arm[row]]]
     time, event = data.values[rows].T
-    statistic = Cox(time, event, contrast[data.arm[rows]] > 0, np.ones(len(rows))).log_rank()
-    return float(p_values(np.array(statistic), np.array(np.inf)))
+    return Cox(time, event, contrast[data.arm[rows]] > 0, np.ones(len(rows))) if rows else None
+
+
+def _one_sided(effect: Effect, cox: Cox) -> Effect:
+    """With events in one arm alone, the log hazard ratio is infinite, and its interval ends where a score test rejects.
+
+    The score is scaled to give the `effect`'s own p-value at no effect, so that clusters and covariates count.
+    """
+    from scipy.special import ndtri
+
+    side, far = (1 if cox.had_event[1] else -1), 30.0
+    critical = abs(cox.score_statistic(0.0) * ndtri((1 - effect.level) / 2))
+    z = abs(ndtri(max(effect.p_value, 1e-300) / 2))
+
+    def excess(beta: float) -> float:
+        return float(side * cox.score_statistic(beta) * z - critical)
+
+    end = root(excess, 0.0, far) if excess(-far) * excess(far) < 0 else -side * np.inf
+    lower, upper = sorted([end, side * np.inf])
+    return replace(effect, value=side * np.inf, se=np.inf, lower=lower, upper=upper, df=np.nan)

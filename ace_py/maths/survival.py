@@ -6,14 +6,24 @@ influences sum to Greenwood's variance for the curve, and to Lin and Wei's for t
 
 import numpy as np
 
-from ace_py.maths.linalg import Bools, Floats
+from ace_py.maths.linalg import Bools, Floats, Ints
+
+TIE = float(np.finfo(float).eps) ** 0.5
+"""Times that are this close, or this close for their size, differ only by rounding. R's survival has the same rule."""
+
+
+def distinct_times(time: Floats) -> tuple[Floats, Ints]:
+    """In order, and each unit's place among them. A run of tied times is its earliest."""
+    times, place = np.unique(time, return_inverse=True)
+    is_new = np.diff(times, prepend=-np.inf) > TIE * max(times.mean(), 1.0)
+    return times[is_new], (is_new.cumsum() - 1)[place]
 
 
 class KaplanMeier:
     """The curve of one group. Its arrays have an entry for each distinct time."""
 
     def __init__(self, time: Floats, event: Floats) -> None:
-        self.times, self._place = np.unique(time, return_inverse=True)
+        self.times, self._place = distinct_times(time)
         self._event = event
         self.events = np.bincount(self._place, event)
         self.at_risk = np.bincount(self._place)[::-1].cumsum()[::-1]
@@ -47,12 +57,19 @@ class KaplanMeier:
         return np.asarray((loss * self.events / self.at_risk).cumsum()[self._place] - self._event * loss[self._place])
 
 
+def log_rank_scores(time: Floats, event: Floats, weights: Floats) -> Floats:
+    """Each unit's events less those expected from the pooled Nelson-Aalen hazard (Peto and Peto, 1972)."""
+    place = distinct_times(time)[1]
+    hazard = np.bincount(place, weights * event) / np.bincount(place, weights)[::-1].cumsum()[::-1]
+    return np.asarray(event - hazard.cumsum()[place])
+
+
 class Cox:
     """Two groups under proportional hazards, with Efron's rule for ties. Arrays have an entry for each event."""
 
     def __init__(self, time: Floats, event: Floats, treated: Bools, weights: Floats) -> None:
         self._event, self._treated = event, treated
-        times, self._place = np.unique(time, return_inverse=True)
+        times, self._place = distinct_times(time)
         self._ties = np.bincount(self._place, event).astype(np.intp)
         self._when = when = np.repeat(np.arange(len(times)), self._ties)
         self._gone = (np.arange(len(when)) - (self._ties.cumsum() - self._ties)[when]) / self._ties[when]
@@ -63,9 +80,9 @@ class Cox:
         self._observed = float(groups[1] @ event)
 
     @property
-    def is_finite(self) -> bool:
-        """Whether each group had an event while the other was still at risk."""
-        return bool(((self._ended > 0) & (self._at_risk[::-1] > 0)).any(axis=1).all())
+    def had_event(self) -> Bools:
+        """For each group, whether it had one while the other was still at risk. A finite ratio needs both."""
+        return np.asarray(((self._ended > 0) & (self._at_risk[::-1] > 0)).any(axis=1))
 
     def fit(self) -> float:
         """The log hazard ratio."""
@@ -73,8 +90,13 @@ class Cox:
 
         return float(brentq(lambda beta: self._observed - self._weight @ self._shares(beta)[0], -40, 40, xtol=1e-13))
 
+    def score_statistic(self, beta: float) -> float:
+        """Standard normal if `beta` is the log hazard ratio. It falls as `beta` rises."""
+        share = self._shares(beta)[0]
+        return float((self._observed - self._weight @ share) / np.sqrt(self._weight @ (share * (1 - share)) + 1e-300))
+
     def step_from(self, beta: float) -> tuple[float, Floats]:
-        """One Newton step from `beta`, and each unit's influence on it. From 0, it is the log-rank score."""
+        """One Newton step from `beta`, and each unit's influence on it."""
         share, hazard = self._shares(beta)
         information = max(float(self._weight @ (share * (1 - share))), 1e-12)
 

@@ -38,7 +38,8 @@ def survival_curves(study: Study | Findings, ax: Axes | None = None, outcome: st
         curve = KaplanMeier(*own.T)
         ax.step([0, *curve.times], [1, *curve.survival], where="post", color=colour, label=plain(arm))
         if len(censored := own[own[:, 1] == 0, 0]) <= _MOST_MARKS:
-            ax.plot(censored, curve.survival[curve.times.searchsorted(censored)], "|", color=colour, markersize=4)
+            heights = curve.survival[curve.times.searchsorted(censored, "right") - 1]
+            ax.plot(censored, heights, "|", color=colour, markersize=4)
         write(plain(arm), 0, line, colour, "right")
         for tick in ticks:
             write(f"{np.count_nonzero(own[:, 0] >= tick):,}", tick, line, colour)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor, isfinite, log10
+from math import floor, inf, isfinite, log10
 
 from ace_py.estimators.base import Effect
 from ace_py.estimators.scales import SCALES
@@ -62,7 +62,7 @@ def shown(effects: Sequence[Effect], scale: float = 1) -> list[Shown]:
         bounded = effect.lower > 0 or isfinite(effect.upper - effect.lower)
         return Shown(
             effect.contrast,
-            number(scale * effect.value, precision),
+            "\N{INFINITY}" if effect.value == inf else number(scale * effect.value, precision),
             number(scale * abs(effect.value), precision),
             f"{end(effect.lower, is_ratio)} to {end(effect.upper, is_ratio)}" if bounded else None,
             effect.value < 0,

@@ -119,7 +119,7 @@ def test_what_the_data_cannot_show_is_refused():
             answer()
     assert late.estimate(estimator="difference", scale="hazard-ratio").value < 1
     with pytest.raises(ace.AceError, match="no finite hazard ratio"):
-        finished("time", trial().assign(event=lambda d: d.arm == "control")).estimate(scale="hazard-ratio")
+        finished("time", trial().assign(event=0)).estimate(scale="hazard-ratio")
     with pytest.raises(ace.AceError, match="do not overlap"):
         finished("level", trial().assign(level=lambda d: 1 * (d.arm == "control"))).estimate(scale="odds-ratio")
 
