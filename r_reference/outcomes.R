@@ -33,6 +33,16 @@ cox_score <- function(values, treated, w, beta) {
   sum(w * treated * values[, 2]) - sum(ended(w) / tied[when] * share)
 }
 
+# Each unit's score in the proportional-odds model, logit P(Y <= j) = cut_j - beta treated. `theta` is the cuts and beta.
+odds_scores <- function(level, treated, theta) {
+  last <- length(theta)
+  logistic <- function(j) ifelse(j %in% c(0, last), j / last, 1 / (1 + exp(theta[last] * treated - theta[pmax(j, 1)])))
+  upper <- logistic(level)
+  lower <- logistic(level - 1)
+  at <- function(j, p) outer(j, seq_len(last - 1), `==`) * p * (1 - p) / (upper - lower)
+  cbind(at(level, upper) - at(level - 1, lower), treated * (upper + lower - 1))
+}
+
 # Each gives the effect between two arms, and the influences on it.
 pair_estimates <- list(
   "net benefit" = function(values, treated, w) {
@@ -49,6 +59,22 @@ pair_estimates <- list(
     beta <- stats::uniroot(function(beta) cox_score(values, treated, w, beta), c(-15, 15), tol = 1e-14)$root
     information <- -influences(function(beta) cox_score(values, treated, w, beta), beta)
     list(value = beta, influence = influences(function(w) cox_score(values, treated, w, beta), w) / information)
+  },
+  "log odds ratio" = function(values, treated, w) {
+    level <- match(values[, 1], sort(unique(values[, 1])))
+    theta <- c(stats::qlogis(utils::head(cumsum(rowsum(w, level)), -1) / sum(w)), 0)
+    score <- function(theta) colSums(w * odds_scores(level, treated, theta))
+    for (iteration in 1:100) {
+      information <- -vapply(seq_along(theta), function(j) Im(score(theta + 1e-30i * (seq_along(theta) == j))), theta)
+      step <- solve(information * 1e30, score(theta))
+      if (max(abs(step)) < 1e-12) break
+      # Newton's step is shortened until the cuts stay in order.
+      step <- step / max(abs(step), 1)
+      while (is.unsorted(utils::head(theta + step, -1), strictly = TRUE)) step <- step / 2
+      theta <- theta + step
+    }
+    last <- length(theta)
+    list(value = theta[last], influence = drop(odds_scores(level, treated, theta) %*% solve(information * 1e30)[, last]))
   }
 )
 
@@ -83,4 +109,15 @@ unadjusted <- function(found, arm, contrast) {
     value = sum(contrast * found$value[match(seq_along(contrast), arm)]), variance = sum(terms),
     df = max(min(sum(terms)^2 / sum(terms^2), length(arm) / 3), 3)
   )
+}
+
+# The log-rank test's two-sided p-value, with the hypergeometric variance.
+log_rank_p_value <- function(values, treated) {
+  times <- sort(unique(values[, 1]))
+  at_risk <- function(w) sum(w) - weight_below(values[, 1], w, times)
+  n <- at_risk(rep(1, length(treated)))
+  share <- at_risk(treated) / n
+  events <- weight_at(values[, 1], values[, 2], times)
+  variance <- sum(events * share * (1 - share) * (n - events) / pmax(n - 1, 1))
+  2 * stats::pnorm(-abs(sum(values[treated, 2]) - sum(events * share)) / sqrt(variance))
 }
