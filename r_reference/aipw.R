@@ -31,12 +31,12 @@ period_levels <- function(units) {
   drop(periods %*% replace(levels, is.na(levels), 0))
 }
 
-# The columns that vary, each with a mean of 0 and a variance of 1. A missing value takes the mean.
-unit_columns <- function(columns) {
-  centred <- sweep(columns, 2, colMeans(columns, na.rm = TRUE))
-  centred[is.na(centred)] <- 0
-  spread <- sqrt(colMeans(centred^2))
-  sweep(centred, 2, spread, `/`)[, spread > 1e-9 * apply(abs(columns), 2, max, 0, na.rm = TRUE), drop = FALSE]
+# The columns that vary, each with a mean of 0 and a variance of 1 among the units `basis`. A gap takes the mean.
+unit_columns <- function(columns, basis = columns) {
+  centred <- function(x) replace(x - each_row(colMeans(basis, na.rm = TRUE), x), is.na(x), 0)
+  spread <- sqrt(colMeans(centred(basis)^2))
+  varying <- which(spread > 1e-9 * apply(rbind(abs(basis), numeric(ncol(basis))), 2, max, na.rm = TRUE))
+  (centred(columns) / each_row(spread, columns))[, varying, drop = FALSE]
 }
 
 # Each column, its steps at the quartiles, and with ten columns or fewer their squares and products.
@@ -44,9 +44,7 @@ candidate_terms <- function(columns) {
   linear <- unit_columns(columns)
   graded <- Filter(function(column) length(unique(stats::na.omit(column))) > 2, lapply(asplit(columns, 2), c))
   steps <- lapply(graded, function(column) outer(column, stats::quantile(column, 1:3 / 4, na.rm = TRUE), `>`))
-  d <- if (ncol(linear) <= 10) ncol(linear) else 0
-  products <- lapply(seq_len(d), function(j) linear[, j] * linear[, j:d, drop = FALSE])
-  terms <- unit_columns(do.call(cbind, c(list(linear), steps, products)))
+  terms <- unit_columns(do.call(cbind, c(list(linear), steps, products_of(linear, 10))))
   bars <- ifelse(seq_len(ncol(terms)) <= ncol(linear), 2 * log(ncol(linear)) + 1, 2 * log(ncol(terms)) + 2)
   structure(terms, bars = bars)
 }
@@ -89,24 +87,32 @@ calibrated <- function(terms, base, residual, weight, cluster) {
   )
 }
 
-efficient_aipw <- function(units, contrast, tuned, binary) {
+rows_of <- function(units, rows) {
+  lapply(units, function(column) if (is.matrix(column)) column[rows, , drop = FALSE] else column[rows])
+}
+
+# The estimator, as a function of the arms' coefficients.
+efficient_aipw <- function(units, tuned, binary) {
   kept <- units$weight > 0
-  u <- lapply(units, function(column) if (is.matrix(column)) column[kept, , drop = FALSE] else column[kept])
+  u <- rows_of(units, kept)
   known <- !is.na(u$y)
   weight <- u$weight / mean(u$weight)
-  seen <- diag(length(contrast))[u$arm, ] * known / u$chance
+  seen <- diag(ncol(u$means))[u$arm, ] * known / u$chance
   arms <- which(colSums(rowsum(seen, u$cluster) > 0) >= 2)
   residual <- ifelse(known, u$y - u$means[cbind(seq_along(known), u$arm)], 0)
   timing <- cbind(which(kept), outer(u$period, sort(unique(u$period))[-1], `==`)) * ifelse(known, 1, NA)
   terms <- candidate_terms(cbind(u$x, is.na(u$x), timing, u$cost, weight))
   terms <- selected_terms(terms, seen[, arms], residual, weight, u$cluster)
   by_arm <- sapply(arms, function(a) calibrated(terms, weight * seen[, a], residual, weight, u$cluster))
-  parts <- contrast[arms]^2 * pmax(by_arm["variance", ], 2 * binary / (colSums(seen[, arms] > 0) + 2)^2)
-  list(
-    value = sum(contrast[arms] * (colMeans(weight * u$means)[arms] + by_arm["value", ])),
-    variance = sum(parts) / (1 - min(tuned, 0.6)), df = sum(parts)^2 / sum(parts^2 / by_arm["df", ]),
-    n = sum(!is.na(units$y))
-  )
+  means <- colMeans(weight * u$means)[arms] + by_arm["value", ]
+  variances <- pmax(by_arm["variance", ], 2 * binary / (colSums(seen[, arms] > 0) + 2)^2)
+  function(contrast) {
+    parts <- contrast[arms]^2 * variances
+    list(
+      value = sum(contrast[arms] * means), variance = sum(parts) / (1 - min(tuned, 0.6)),
+      df = sum(parts)^2 / sum(parts^2 / by_arm["df", ]), n = sum(!is.na(units$y))
+    )
+  }
 }
 
 # The confidence sequence's 95% half-width: the t at which the normal mixture over effect sizes reaches 20.

@@ -1,8 +1,86 @@
-# Each design's chances for the next unit, from the units so far. Arms are 1 to K, and `share` is each one's share of
-# the ratio. See docs/allocation.md and docs/inference.md.
+# The chances that each design gives the next unit, from the earlier ones, as in docs/rules.md. Arms are 1 to K.
+
+favouring <- function(scores) proportions(scores >= max(scores) - 1e-9 * abs(max(scores)))
+
+# Each arm's least probability at decision `t` of a `design`.
+least_chances <- function(design, t, arms) {
+  ratio <- given_or(design$ratio, rep(1, arms))
+  sum(design[["floor"]]) * t^-sum(design$floor_decay) * ratio / min(ratio)
+}
+
+# The biased coin: each arm gets its floor, and the rest is shared by how far the rule's chances `q` exceed that.
+coin <- function(q, design, t) {
+  least <- least_chances(design, t, length(q))
+  above <- pmax(q - least, 0)
+  least + (1 - sum(least)) * above / max(sum(above), 1e-300)
+}
+
+# The minimum-energy criterion of the candidates `x`, given the units `taken`.
+space_filling <- function(x, taken) {
+  ranges <- apply(rbind(x, taken), 2, function(column) diff(range(column)))
+  varying <- which(ranges > 0)
+  squared <- total(lapply(varying, function(j) (gaps(x, taken, j) / ranges[j])^2))
+  nearest <- apply(squared, 1, min)
+  power <- 2 * length(varying)
+  ifelse(nearest > 0, sqrt(nearest) * rowSums((nearest / squared)^power)^(-1 / (2 * power)), 0)
+}
+
+# Pocock and Simon's rule. The last row of `x` is the newcomer, and `factor` names each column's covariate.
+minimisation <- function(x, factor, arm, ratio, keeps_ratio) {
+  counts <- tabulate(arm, length(ratio))
+  share <- proportions(ratio)
+  if (keeps_ratio && any(abs(counts - sum(counts) * share) > 1 + 1e-9)) {
+    return(favouring(-(counts + 0.5) / share))
+  }
+  centred <- sweep(x, 2, colMeans(x, na.rm = TRUE))
+  level <- sign(centred) * (abs(centred) > each_row(0.4307 * sqrt(colMeans(centred^2, na.rm = TRUE)), x))
+  level[is.na(level)] <- 2
+  differs <- t(level[-nrow(x), , drop = FALSE]) != level[nrow(x), ]
+  shared <- if (ncol(x) && length(arm)) colSums(rowsum(differs + 0, factor) == 0) else rep(1, length(arm))
+  totals <- vapply(seq_along(ratio), function(a) sum(shared[arm == a]), 0)
+  favouring(-(totals + max(length(unique(factor)), 1) / 2) / share)
+}
+
+# The columns of `x` and the flags of their gaps, each scaled as it is among the units `basis`.
+features <- function(x, basis = x) unit_columns(cbind(x, is.na(x)), cbind(basis, is.na(basis)))
+
+# Atkinson's (1982) coin for D_A optimality.
+atkinson <- function(x, arm, newcomer, arms) {
+  past <- cbind(diag(arms)[arm, , drop = FALSE], features(x))
+  inverse <- solve(crossprod(past) + diag(0.001, ncol(past)))
+  contrasts <- rbind(-1, diag(1, ncol(past) - 1, arms - 1))
+  moved <- cbind(diag(arms), features(newcomer, x)[rep(1, arms), , drop = FALSE]) %*% inverse %*% contrasts
+  proportions(rowSums(moved %*% solve(crossprod(contrasts, inverse %*% contrasts)) * moved))
+}
+
+# Kapelner and Krieger's (2014) rule: the match of the last row of `x` among the `unmatched`, or none.
+nearest_match <- function(x, unmatched) {
+  n <- nrow(x)
+  z <- features(x)
+  if (ncol(z) == 0 || length(unmatched) == 0) {
+    return(utils::head(unmatched, 1))
+  }
+  axes <- svd(z)
+  whitened <- t(axes$u[, axes$d > 1e-6 * axes$d[1], drop = FALSE]) * sqrt(n - 1)
+  r <- nrow(whitened)
+  distance <- colSums((whitened[, unmatched, drop = FALSE] - whitened[, n])^2) / 2
+  close <- n > r + 1 && min(distance) <= r * (n - 1) / (n - r) * stats::qf(0.1, r, n - r)
+  if (close) unmatched[which.max(distance <= min(distance) + 1e-9)] else integer()
+}
+
+matching_chances <- function(x, arm) {
+  chances <- matrix(0.5, length(arm), 2)
+  unmatched <- integer()
+  for (i in seq_along(arm)) {
+    match <- nearest_match(x[seq_len(i), , drop = FALSE], unmatched)
+    if (length(match)) chances[i, ] <- 1:2 != arm[match]
+    unmatched <- if (isTRUE(arm[match] != arm[i])) setdiff(unmatched, match) else c(unmatched, i)
+  }
+  chances
+}
 
 # Permuted blocks. `arms` are the stratum's arms so far, and the result has each arm's chance at each of those places.
-# The state is the probability that the current block has each size and began at each place.
+# Each row of `left` is what the current block may still hold, and `belief` is its probability.
 block_chances <- function(arms, ratio) {
   r <- least_whole(ratio)
   contents <- outer(if (sum(r) == 2) 2:4 else 1:3, r)

@@ -37,31 +37,3 @@ run_bandit <- function(outcomes, rule, alpha) {
   }
   arm
 }
-
-# AIPW with Hadad and others' weights, sqrt(e), for a bandit with no covariates. Here arms are 1 to K, `e` has every
-# arm's logged probability, and a prediction is the arm's mean so far.
-adaptive_aipw <- function(arm, y, e, contrast, binary) {
-  taken <- diag(ncol(e))[arm, ]
-  before <- function(values) apply(values, 2, cumsum) - values
-  scored <- rowSums(before(taken) == 0) == 0
-  m <- (before(taken * y) / before(taken))[scored, , drop = FALSE]
-  taken <- taken[scored, , drop = FALSE]
-  e <- e[scored, , drop = FALSE]
-  residual <- taken * (y[scored] - m)
-  h <- proportions(sqrt(e), 2)
-  value <- colSums(h * (m + residual / e))
-  influence <- h * sweep(m + residual / e, 2, value)
-  # Each arm's noise counts for at least what its probabilities lead one to expect, with room for unseen events.
-  s <- colSums(residual^2)
-  n <- colSums(taken)
-  event <- max(sum(residual^4) / sum(s) - 3 * sum(s) / sum(n), 0, na.rm = TRUE)
-  noise <- (s + sqrt(s * event) + 1.5 * event + 2 * sum(s) / sum(n)) / (n + 2)
-  if (binary) noise <- pmax(pmin((s + sqrt(s) + 1.5) / (n + 4), 0.25), s / pmax(n, 1))
-  expected <- noise * colSums(h^2 / e)
-  seen <- colSums((h * residual / e)^2)
-  parts <- contrast^2 * pmax(expected, seen)
-  list(
-    value = sum(contrast * value), df = sum(parts)^2 / sum(parts^2 / pmax(n, 1)),
-    variance = sum((influence %*% contrast)^2) + sum(contrast^2 * pmax(expected - seen, 0))
-  )
-}

@@ -49,23 +49,9 @@ sha256 <- function(texts) {
   state
 }
 
-# A seed has too many digits for a double, so it is turned from hexadecimal to decimal one digit at a time.
-as_decimal <- function(hexadecimal) {
-  digits <- 0
-  for (carry in strtoi(strsplit(sub("^0x", "", hexadecimal), "")[[1]], 16)) {
-    digits <- c(16 * digits, 0, 0)
-    for (i in seq_along(digits)) {
-      carry <- carry + digits[i]
-      digits[i] <- carry %% 10
-      carry <- carry %/% 10
-    }
-  }
-  sub("^0+(.)", "\\1", paste(rev(digits), collapse = ""))
-}
-
-# Each decision's number in [0, 1): the first 53 bits of the digest of SEED/STEP/arm.
-uniform_draws <- function(seeds, steps) {
-  digest <- sha256(sprintf("%s/%.0f/arm", vapply(unique(seeds), as_decimal, "")[seeds], steps))
+# Each decision's number in [0, 1): the first 53 bits of the digest of its text, SEED/STEP/arm.
+uniform_draws <- function(texts) {
+  digest <- sha256(texts)
   (digest[, 1] * 2^21 + digest[, 2] %/% 2^11) / 2^53
 }
 
@@ -73,8 +59,8 @@ uniform_draws <- function(seeds, steps) {
 drawn_arm <- function(chances, u) 1 + sum(cumsum(chances) <= u)
 
 least_whole <- function(ratio) {
-  times <- Find(function(k) all(abs(k * ratio / min(ratio) - round(k * ratio / min(ratio))) < 1e-9), 1:100)
-  round(times * ratio / min(ratio))
+  ratio <- ratio / min(ratio[ratio > 0])
+  round(ratio * Find(function(k) all(abs(k * ratio - round(k * ratio)) < 1e-9), 1:100))
 }
 
 # A cohort's wheel: the j-th of g arms with r slots each has the positions (k + (j - 1/2) / g) / r.

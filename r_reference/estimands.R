@@ -13,6 +13,45 @@ estimand_weights <- function(estimand, e, trim = 0.1) {
   weights / sum(weights)
 }
 
+# The chance of the second arm at `x`, at the posterior mode of a logistic regression on the units `fitted`.
+propensities <- function(fitted, x) {
+  if (length(unique(fitted$arm)) < 2) {
+    return(rep(0.5, nrow(x)))
+  }
+  terms <- function(x) {
+    z <- standardised(x, basis = fitted$x)
+    cbind(1, z, do.call(cbind, products_of(z, 6)))
+  }
+  design <- terms(fitted$x)
+  d <- ncol(standardised(fitted$x))
+  precision <- rep(c(1 / 6, max(d / 4, 1), 10), c(1, d, ncol(design) - d - 1))
+  objective <- function(b) {
+    sum(stats::plogis((2 * fitted$arm - 3) * design %*% b, log.p = TRUE)) - sum(precision * b^2) / 2
+  }
+  b <- 0 * precision
+  for (iteration in 1:100) {
+    e <- stats::plogis(drop(design %*% b))
+    hessian <- crossprod(design, e * (1 - e) * design) + diag(precision, length(b))
+    step <- drop(solve(hessian, crossprod(design, fitted$arm - 1 - e) - precision * b))
+    while (objective(b + step) < objective(b) - 1e-9) step <- step / 2
+    b <- b + step
+    if (max(abs(step)) < 1e-10) break
+  }
+  stats::plogis(drop(terms(x) %*% b))
+}
+
+# Each column times itself and each later one, unless there are more than `most` columns.
+products_of <- function(z, most) {
+  lapply(seq_len(ncol(z) * (ncol(z) <= most)), function(j) z[, j] * z[, j:ncol(z), drop = FALSE])
+}
+
+# The estimand's weights at known or estimated propensities, times the user's own.
+study_weights <- function(weighting) {
+  e <- weighting[["e"]]
+  if (is.null(e)) e <- if (is.null(weighting$x)) weighting$weight * NA else propensities(weighting$fitted, weighting$x)
+  proportions(estimand_weights(weighting$estimand, e, weighting$trim) * weighting$weight)
+}
+
 effects <- function(means) means[, 2] - means[, 1]
 
 # The posterior mean of Eq. 5.

@@ -2,11 +2,17 @@
 
 # `fit` has the `process`, its `sample`, and `tuned`: the effective hyperparameters per outcome, or NULL if they were
 # fixed. `fitted_means` says that each arm's mean was fitted and then taken as known.
-model_effect <- function(fit, contrast, everyone, few) {
+model_effects <- function(fit, everyone, few) {
+  means <- drop(everyone$weights %*% linearised(fit$process, everyone$x)$mean)
+  slopes <- linearised(fit$process, few$x)$gain * few$weights
+  function(contrast) model_effect(fit, contrast, sum(contrast * means), few$x, slopes * each_row(contrast, slopes))
+}
+
+# The estimate `value` moves as sum_k sum_a u[k, a] f_a(points[k]) does.
+model_effect <- function(fit, contrast, value, points, u) {
   process <- fit$process
-  u <- linearised(process, few$x)$gain * outer(few$weights, contrast)
-  seen <- whiten(process, with_target(process$prior, process$x, process$arm, few$x, u))
-  variance <- target_prior_variance(process$prior, few$x, u) - sum(seen^2)
+  seen <- whiten(process, with_target(process$prior, process$x, process$arm, points, u))
+  variance <- target_prior_variance(process$prior, points, u) - sum(seen^2)
   if (fit$fitted_means) {
     arms <- whiten(process, diag(length(contrast))[process$arm, ])
     moved <- arms %*% solve(crossprod(arms), colSums(u) - crossprod(arms, seen))
@@ -14,7 +20,6 @@ model_effect <- function(fit, contrast, everyone, few) {
     seen <- seen + moved
   }
   if (process$binary) variance <- max(variance, sum(contrast^2 / (tabulate(process$arm, length(contrast)) + 2)^2))
-  value <- sum(everyone$weights * linearised(process, everyone$x)$mean %*% contrast)
   widened(fit, value, variance, drop(backsolve(process$factor, seen)))
 }
 
@@ -62,7 +67,9 @@ widened <- function(fit, value, variance, influence) {
 as_interval <- function(found, bounds, reach = stats::qt(0.975, found$df) * sqrt(found$variance)) {
   within <- function(values) pmin(pmax(values, bounds[1]), bounds[2])
   value <- within(found$value)
-  cbind(value = value, se = sqrt(found$variance), lower = within(value - reach), upper = within(value + reach))
+  se <- sqrt(found$variance)
+  p <- 2 * stats::pt(-abs(value) / se, found$df)
+  cbind(value = value, se = se, lower = within(value - reach), upper = within(value + reach), df = found$df, p = p)
 }
 
 # The difference in means or ANCOVA, with Bell and McCaffrey's variance and degrees of freedom. That is CR2, or HC2

@@ -1,16 +1,16 @@
 # The two models' priors, and the fit of the default one. See docs/model.md.
 
 # A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
-# range, and any other by its standard deviation. Constant columns are dropped.
-standardised <- function(x, standardise = TRUE) {
+# range, and any other by its standard deviation. Constant columns are dropped. All of this is judged among `basis`.
+standardised <- function(x, standardise = TRUE, basis = x) {
   columns <- lapply(seq_len(ncol(x)), function(j) {
-    known <- x[!is.na(x[, j]), j]
+    known <- basis[!is.na(basis[, j]), j]
     filled <- replace(x[, j], is.na(x[, j]), if (length(known)) mean(known) else 0)
     distinct <- length(unique(known))
     spread <- if (distinct == 2) diff(range(known)) / 2 else sqrt(mean((known - mean(known))^2))
     if (!standardise) filled else if (distinct > 1) (filled - mean(known)) / spread
   })
-  flagged <- colSums(is.na(x)) %in% seq_len(nrow(x) - 1)
+  flagged <- colSums(is.na(basis)) %in% seq_len(nrow(basis) - 1)
   do.call(cbind, c(columns, list(2 * is.na(x[, flagged, drop = FALSE]))))
 }
 
@@ -111,16 +111,66 @@ log_posterior <- function(point, model) {
   log_prior + log_density(fitted_outcomes(model), chol(fitted_covariance(point, model)))
 }
 
-# What each hyperparameter adds to their effective number.
-pinned_down <- function(model) {
-  covariance <- fitted_covariance(model$point, model)
-  dual <- solve(covariance, fitted_outcomes(model))
-  moved <- vapply(seq_along(model$point), function(i) {
-    Im(fitted_covariance(model$point + 1e-30i * (seq_along(model$point) == i), model)) %*% dual * 1e30
-  }, dual)
+# The log posterior's gradient at the fit, the average information A, and the priors' precisions P.
+curvature <- function(model) {
+  inverse <- chol2inv(chol(fitted_covariance(model$point, model)))
+  dual <- drop(inverse %*% fitted_outcomes(model))
+  by_hyperparameter <- vapply(seq_along(model$point), function(i) {
+    slope <- Im(fitted_covariance(model$point + 1e-30i * (seq_along(model$point) == i), model)) * 1e30
+    c(sum(inverse * slope), slope %*% dual)
+  }, c(0, dual))
+  moved <- by_hyperparameter[-1, , drop = FALSE]
   prior <- hyperprior(model)
   p <- 5 / (4 * prior$scale^2 + (model$point - prior$centre)^2)
-  1 - p * diag(solve(crossprod(moved, solve(covariance, moved)) / 2 + diag(p)))
+  list(
+    gradient = (drop(dual %*% moved) - by_hyperparameter[1, ]) / 2 - p * (model$point - prior$centre),
+    information = crossprod(moved, inverse %*% moved) / 2, p = p,
+    free = prior$lower < prior$upper & colSums(moved^2) > 0
+  )
+}
+
+# What each hyperparameter adds to their effective number.
+pinned_down <- function(model, local = curvature(model)) 1 - local$p * diag(solve(local$information + diag(local$p)))
+
+# The rise in the log posterior that one Newton step promises. A hyperparameter that is pressed on a bound stays there.
+promised_rise <- function(model, local) {
+  box <- hyperprior(model)
+  moves <- local$free & ifelse(local$gradient > 0, box$upper - model$point, model$point - box$lower) > 1e-6
+  sum(local$gradient[moves] * solve((local$information + diag(local$p))[moves, moves], local$gradient[moves])) / 2
+}
+
+# In the paper's model an arm has a mean, a variance, a noise, and a lengthscale for each column that varies in it.
+arm_ranges <- function(sample, a) apply(sample$x[sample$arm == a, , drop = FALSE], 2, function(x) diff(range(x)))
+
+separate_count <- function(model) {
+  sum(vapply(seq_along(model$mean), function(a) 3 + sum(arm_ranges(model$sample, a) > 0), 0))
+}
+
+# The most that optim adds to an arm's log likelihood in the paper's model. The mean and variance are profiled out.
+separate_shortfall <- function(model) {
+  max(vapply(seq_along(model$mean), function(a) {
+    ranges <- arm_ranges(model$sample, a)
+    varying <- which(ranges > 0)
+    own <- rows_of(model$sample[c("x", "y")], model$sample$arm == a)
+    distances <- lapply(varying, function(j) abs(gaps(own$x, own$x, j)))
+    factor_at <- function(theta) {
+      kernels <- Map(function(distance, length) matern(distance / length), distances, exp(theta[-1]))
+      chol(Reduce(`*`, kernels, tcrossprod(own$y * 0 + 1)) + diag(exp(theta[1]), length(own$y)))
+    }
+    profile <- function(theta) {
+      factor <- factor_at(theta)
+      white <- backsolve(factor, cbind(1, own$y), transpose = TRUE)
+      variance <- mean(qr.resid(qr(white[, 1]), white[, 2])^2)
+      -length(own$y) * (1 + log(variance)) / 2 - sum(log(diag(factor)))
+    }
+    start <- log(c(model$noise[a] / model$variance[a], 1 / model$rates[a, varying]))
+    found <- stats::optim(
+      start, profile,
+      method = "L-BFGS-B", lower = log(c(1e-8, 1e-4 * ranges[varying])), upper = log(c(1e8, 2 * ranges[varying])),
+      control = list(fnscale = -1, factr = 1e9)
+    )
+    abs(found$value - log_density(own$y - model$mean[a], sqrt(model$variance[a]) * factor_at(start)))
+  }, 0))
 }
 
 # One sweep over the additive terms. It gives each column's new shared and effect variance, in two rows.

@@ -18,7 +18,8 @@ surviving <- function(t, lower, upper, drift, then) {
   paths <- list(t = 0, at = 0, mass = 1)
   steps <- diff(c(0, t, then))
   for (k in seq_along(t)) {
-    ends <- pmin(pmax(c(lower[k], upper[k]) * sqrt(t[k]), drift * t[k] - 12 * sqrt(t[k])), drift * t[k] + 12 * sqrt(t[k]))
+    mean <- drift * sqrt(t[k])
+    ends <- pmin(pmax(c(lower[k], upper[k]), mean - 12), mean + 12) * sqrt(t[k])
     grid <- quadrature(ends[1], ends[2], min(max(ceiling(diff(ends) / sqrt(min(steps[k + 0:1])) / 1.5), 1), 200))
     moved <- stats::dnorm(outer(grid$at, paths$at, `-`), drift * steps[k], sqrt(steps[k]))
     paths <- list(t = t[k], at = grid$at, mass = grid$weight * drop(moved %*% paths$mass))

@@ -33,7 +33,7 @@ cox_score <- function(values, treated, w, beta) {
   sum(w * treated * values[, 2]) - sum(ended(w) / tied[when] * share)
 }
 
-# Each unit's score in the proportional-odds model, logit P(Y <= j) = cut_j - beta treated. `theta` is the cuts and beta.
+# Each unit's score under proportional odds, logit P(Y <= j) = cut_j - beta treated. `theta` is the cuts and beta.
 odds_scores <- function(level, treated, theta) {
   last <- length(theta)
   logistic <- function(j) ifelse(j %in% c(0, last), j / last, 1 / (1 + exp(theta[last] * treated - theta[pmax(j, 1)])))
@@ -74,7 +74,8 @@ pair_estimates <- list(
       theta <- theta + step
     }
     last <- length(theta)
-    list(value = theta[last], influence = drop(odds_scores(level, treated, theta) %*% solve(information * 1e30)[, last]))
+    influence <- odds_scores(level, treated, theta) %*% solve(information * 1e30)
+    list(value = theta[last], influence = influence[, last])
   }
 )
 

@@ -1,0 +1,116 @@
+# The checks of a study's decisions: whom it took, with which chances, and which arm it then drew.
+
+check_draws <- function(part) {
+  u <- uniform_draws(strsplit(part$texts, " ")[[1]])
+  arms <- vapply(seq_along(u), function(i) {
+    if (is.na(part$slot[i])) drawn_arm(part$chances[i, ], u[i]) else wheel_arm(part$ratio[i, ], part$slot[i], u[i])
+  }, 0)
+  list(arms = absolutely(arms[match(part$cluster, part$cluster)]))
+}
+
+# The candidates' scores over their costs: a column for each arm, or one column where the units choose their arms.
+candidate_scores <- function(part, process = fit_of(part$model)$process) {
+  e <- part[["e"]]
+  if (is.null(e) && !is.null(part$raw)) e <- propensities(part$weighting$fitted, part$raw)
+  found <- if (part$method == "space-filling") {
+    matrix(space_filling(part$x, part$taken), nrow(part$x), part$arms)
+  } else {
+    target <- part$target
+    target$weights <- given_or(target$weights, study_weights(part$weighting))
+    bonus <- part[["c"]] * sqrt(log(part$step))
+    process_scores(part$method, process, part$later, part$pending, part$x, target, e, bonus, part$sign)
+  }
+  cost <- outer(given_or(part$unit_cost, numeric(nrow(found))), given_or(part$arm_cost, numeric(ncol(found))), `+`)
+  if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- given_or(part$cost, cost + 1)
+  by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
+  # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
+  lost <- if (part$method %in% c("ace", "imse")) {
+    2 * .Machine$double.eps * max(process$covariance) * sqrt(length(process$y) / max(found) / min(process$noise))
+  }
+  structure(by_arm(found) / by_arm(cost), lost = sum(lost))
+}
+
+check_scores <- function(part) {
+  process <- if (!is.null(part$model)) fit_of(part$model)$process
+  condition <- if (!is.null(process)) condition_of(process)
+  if (part$method %in% c("thompson", "exploration", "epsilon-greedy") || part$method == "ucb" && !is.null(part$told)) {
+    belief <- process_beliefs(with_later(process, part$later), part$x, part$sign)
+    t <- part$decision + 1
+    chances <- coin(bandit_chances(part, belief, t, part$told / (part$told + part$awaited)), part, t)
+    return(structure(list(chances = absolutely(chances, chance_tolerance(part, belief))), condition = condition))
+  }
+  scores <- candidate_scores(part, process)
+  lost <- attr(scores, "lost")
+  shortfall <- function() {
+    least <- if (ncol(scores) > 1) least_chances(part, part$decision + 1, ncol(scores)) else 0
+    expected <- (1 - sum(least)) * apply(scores, 1, max) + drop(scores %*% least)
+    (max(expected) - expected[part$chosen]) / max(abs(max(expected)), 1e-300)
+  }
+  # Where rounding could reorder the best arms, any of them may be the one that the study favoured.
+  chances <- function() {
+    own <- scores[part$chosen, ]
+    close <- max(own) - own <= (lost + .Machine$double.eps * sum(condition)) * max(abs(scores)) + 1e-9 * abs(max(own))
+    theirs <- close & part$ours$chances >= max(part$ours$chances) - 1e-12
+    tied <- max(own) - own <= 1e-12 * abs(max(own))
+    coin(proportions(if (any(theirs) && any(tied != close)) theirs else favouring(own)), part, part$decision + 1)
+  }
+  structure(condition = condition, asked_for(
+    part,
+    "next decision" = checked(scores, 0, lost), scores = checked(scores, 0, lost),
+    "chosen unit's scores" = checked(scores[part$chosen, ], max(abs(scores)), lost),
+    choice = absolutely(shortfall(), lost), chances = absolutely(chances())
+  ))
+}
+
+# The study finds Thompson's chances on a grid, or from 2,000 draws, unless there are two normal beliefs.
+chance_tolerance <- function(part, belief) {
+  rough <- if (is.null(belief$covariance)) c(1e-3, 5e-3) else c(0.05, 0.25)
+  sum(rough[part$method == c("thompson", "exploration")]) * (length(belief$mean) > 2 || !is.null(belief$counts))
+}
+
+check_chances <- function(part) {
+  ratio <- given_or(part$ratio, rep(1, part$arms))
+  earlier <- function(i) which(seq_along(part$arm) < i & part$left >= i)
+  rows <- function(own) part$x[own, , drop = FALSE]
+  belief <- NULL
+  bandit <- function(i) {
+    seen <- which(part$told < i)
+    seen <- seen[order(part$order[seen])]
+    counts <- tabulate(part$arm[earlier(i)], part$arms)
+    told <- tabulate(part$arm[seen], part$arms)
+    if (min(told) < 2) {
+      return(favouring(-pmin(counts, 2)))
+    }
+    belief <<- if (length(part$x)) {
+      lapply(linear_beliefs(rows(seen), part$arm[seen], part$sign * part$y[seen], rows(i)), drop)
+    } else {
+      arm_beliefs(part$arm[seen], part$y[seen], part$sign, part$binary == 1, part$plain == 1)
+    }
+    bandit_chances(part, belief, i, told / counts)
+  }
+  one <- function(i) {
+    before <- earlier(i)
+    alike <- before[part$stratum[before] == part$stratum[i]]
+    switch(part$method,
+      "warm-up" = favouring(-(tabulate(part$arm[alike], part$arms) + 0.5) / ratio),
+      random = , uniform = , cohort = proportions(ratio),
+      minimisation = minimisation(rows(c(alike, i)), part$factor, part$arm[alike], ratio, !is.null(part$ratio)),
+      atkinson = atkinson(rows(before), part$arm[before], rows(i), part$arms),
+      bandit(i)
+    )
+  }
+  # These two rules carry a state from unit to unit, so each works through a whole run of units at once.
+  found <- matrix(0, length(part$arm), part$arms)
+  if (part$method == "blocks") {
+    for (own in split(seq_along(part$arm), part$stratum)) found[own, ] <- block_chances(part$arm[own], ratio)
+  } else if (part$method == "matching-on-the-fly") {
+    for (run in split(part$which, findInterval(part$which - 1, sort(part$left)))) {
+      own <- c(earlier(max(run)), max(run))
+      found[run, ] <- matching_chances(rows(own), part$arm[own])[match(run, own), ]
+    }
+  } else {
+    for (i in part$which) found[i, ] <- one(i)
+  }
+  chances <- vapply(part$which, function(i) coin(found[i, ], part, i), numeric(part$arms))
+  list(chances = absolutely(t(chances), chance_tolerance(part, belief)))
+}
