@@ -16,8 +16,11 @@ coin <- function(q, design, t) {
 }
 
 # The minimum-energy criterion of the candidates `x`, given the units `taken`.
-space_filling <- function(x, taken) {
-  ranges <- apply(rbind(x, taken), 2, function(column) diff(range(column)))
+space_filling <- function(x, taken, pool) {
+  if (nrow(taken) == 0) {
+    return(numeric(nrow(x)))
+  }
+  ranges <- apply(rbind(pool, taken), 2, function(column) diff(range(column)))
   varying <- which(ranges > 0)
   squared <- total(lapply(varying, function(j) (gaps(x, taken, j) / ranges[j])^2))
   nearest <- apply(squared, 1, min)

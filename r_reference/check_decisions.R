@@ -13,7 +13,7 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
   e <- part[["e"]]
   if (is.null(e) && !is.null(part$raw)) e <- propensities(part$weighting$fitted, part$raw)
   found <- if (part$method == "space-filling") {
-    matrix(space_filling(part$x, part$taken), nrow(part$x), part$arms)
+    matrix(space_filling(part$x, part$taken, part$pool), nrow(part$x), max(length(part$ours$chances), 1))
   } else {
     target <- part$target
     target$weights <- given_or(target$weights, study_weights(part$weighting))
@@ -33,7 +33,7 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
 check_scores <- function(part) {
   process <- if (!is.null(part$model)) fit_of(part$model)$process
   condition <- if (!is.null(process)) condition_of(process)
-  if (part$method %in% c("thompson", "exploration", "epsilon-greedy") || part$method == "ucb" && !is.null(part$told)) {
+  if (part$method %in% c("thompson", "exploration", "epsilon-greedy", "ucb") && isTRUE(part$assigns == 1)) {
     belief <- process_beliefs(with_later(process, part$later), part$x, part$sign)
     t <- part$decision + 1
     chances <- coin(bandit_chances(part, belief, t, part$told / (part$told + part$awaited)), part, t)
@@ -113,4 +113,42 @@ check_chances <- function(part) {
   }
   chances <- vapply(part$which, function(i) coin(found[i, ], part, i), numeric(part$arms))
   list(chances = absolutely(t(chances), chance_tolerance(part, belief)))
+}
+
+# One contrast's tests at the planned looks, and its estimate now.
+check_looks <- function(part) {
+  alpha <- 0.025 / part$tests
+  t <- part$information
+  s <- part$spending
+  final <- part$final == 1
+  z <- z_score(part$sign * part$value / part$se, part$df)
+  efficacy <- efficacy_bounds(t, spent_by(s, alpha))
+  futility <- efficacy
+  for (k in which(!final)) futility[k] <- min(futility_bound(s[seq_len(k)], part$interims, alpha), efficacy[k])
+  decisions <- ifelse(z >= efficacy, 1, ifelse(z <= -efficacy, -2, -(z < futility)))
+  information <- function() {
+    own <- part[["contrast"]] != 0
+    reached <- drop(part$outcomes %*% own) / mean(own) / part$budget
+    Reduce(function(last, now) max(now, last + 0.002), reached, accumulate = TRUE)
+  }
+  spending <- function() {
+    fraction <- rowSums(part$outcomes) / part$budget
+    ifelse(final, if (is.null(part$reached)) s else last_spending(fraction, part$unenrolled, part$reached), fraction)
+  }
+  after_stopping <- function(now) {
+    method <- if (decisions[length(t)] == 1) stagewise else repeated
+    found <- method(replace(t, length(t), now$information), s, z_score(part$sign * now$value / now$se, now$df), alpha)
+    effects <- now$value + part$sign * now$se * stats::qt(stats::pnorm(pmin(pmax(found$deviates, -7), 7)), now$df)
+    effects <- pmin(pmax(effects, part$bounds[1]), part$bounds[2])
+    list(
+      estimate = checked(effects[1], now$se, 1e-4), interval = checked(sort(effects[2:3]), now$se, 1e-4),
+      "p-value" = absolutely(min(2 * part$tests * found$p, 1), 1e-4)
+    )
+  }
+  asked_for(
+    part,
+    z = checked(z, 1), information = absolutely(information()), "spending times" = absolutely(spending()),
+    "efficacy bounds" = absolutely(efficacy, 1e-4), "futility bounds" = absolutely(futility, 1e-4),
+    decisions = absolutely(decisions), "after stopping," = after_stopping(part$now)
+  )
 }

@@ -60,16 +60,20 @@ fit_checks <- function(part, model) {
   joint <- !is.null(model$point)
   delayedAssign("swept", swept_terms(model))
   delayedAssign("local", curvature(model))
+  # The study counts the terms at its last sweep, which came before its last maximisation.
   tuned <- function() {
-    if (joint) sum(pinned_down(model, local)[local$free]) + swept$mattering else separate_count(model)
+    if (!joint) {
+      return(separate_count(model))
+    }
+    then <- replace(model, names(part$last_sweep), part$last_sweep)
+    sum(pinned_down(model, local)[local$free]) + swept_terms(then)$mattering
   }
   asked_for(
     part,
     "log posterior" = checked(log_posterior(model$point, model), length(model$sample$y)),
     "fit's shortfall" = absolutely(if (joint) promised_rise(model, local) else separate_shortfall(model), 0.02),
     "one more sweep" = absolutely(swept$v), "terms that matter" = checked(swept$mattering, 1),
-    # The study counts the terms before its last maximisation, and R counts them after it.
-    "effective hyperparameters" = absolutely(tuned() + !is.null(model$score), 0.5 * joint)
+    "effective hyperparameters" = absolutely(tuned() + !is.null(model$score), 0.5 * (joint && is.null(part$last_sweep)))
   )
 }
 
@@ -172,7 +176,7 @@ check_pseudo_outcomes <- function(part) {
   c(
     list(values = checked(unsplit(lapply(found, `[[`, "pseudo"), part$group))),
     asked_for(part, "log-rank p-value" = absolutely(over_contrasts(part, log_rank))),
-    if (!is.null(part$bounds)) {
+    if ("interval" %in% names(part$ours)) {
       effect_checks(part, function(contrast) unadjusted(found[[1]], part$arm, contrast), stats::sd(found[[1]]$pseudo))
     }
   )

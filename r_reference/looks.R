@@ -58,8 +58,7 @@ futility_bounds <- function(t, spent, efficacy, drift) {
 }
 
 # The drift for which the two bounds meet at the last of the looks `t`.
-planned_drift <- function(t, alpha, beta) {
-  efficacy <- efficacy_bounds(t, spent_by(t, alpha))
+planned_drift <- function(t, efficacy, beta) {
   last <- length(t)
   root_of(from = 1, to = 8, function(drift) {
     futility <- futility_bounds(t[-last], spent_by(t[-last], beta), efficacy, drift)
@@ -68,19 +67,44 @@ planned_drift <- function(t, alpha, beta) {
   })
 }
 
+# The futility bound of the last of the looks at the spending times `s`, if the `planned` ones are to follow.
+futility_bound <- function(s, planned, alpha) {
+  t <- unique(c(s, planned[planned > s[length(s)] + 0.05], 1))
+  efficacy <- efficacy_bounds(t, spent_by(t, alpha))
+  futility_bounds(s, spent_by(s, 0.1), efficacy, planned_drift(t, efficacy, 0.1))[length(s)]
+}
+
+# A final look spends all the error that is left, unless information was forgone since an earlier look. `unenrolled` and
+# `reached` are the shares of the budget that were never enrolled, and that have or had a chance of an outcome.
+last_spending <- function(t, unenrolled, reached) {
+  lost <- pmin(reached, 1) - t
+  forgone <- pmin(unenrolled + pmax(lost - diff(c(0, t)), 0), pmax(1 - t, 0)) * (seq_along(t) > 1)
+  t / (t + forgone)
+}
+
 # The z score that has the same p-value as Student's t.
-z_score <- function(t, df) -sign(t) * stats::qnorm(stats::pt(-abs(t), df, log.p = TRUE), log.p = TRUE)
+z_score <- function(t, df) sign(t) * pmin(-stats::qnorm(stats::pt(-abs(t), df, log.p = TRUE), log.p = TRUE), 30)
 
 # The stagewise ordering: the chance of stopping sooner for efficacy, or else of a larger z at the last of the looks.
-stronger <- function(t, efficacy, z, drift, futility = rep(-Inf, length(t))) {
+stronger <- function(t, efficacy, z, drift) {
   bounds <- c(efficacy[seq_along(t[-1])], z)
   sum(vapply(seq_along(t), function(k) {
-    beyond(surviving(t[seq_len(k - 1)], futility, bounds, drift, t[k]), t[k], bounds[k], drift)
+    beyond(surviving(t[seq_len(k - 1)], rep(-Inf, k), bounds, drift, t[k]), t[k], bounds[k], drift)
   }, 0))
 }
 
-# The means of z at the last look under which that chance is 50%, 2.5% and 97.5%.
-stagewise_means <- function(t, efficacy, z, ...) {
-  chance <- function(mean) stronger(t, efficacy, z, mean / sqrt(t[length(t)]), ...)
-  vapply(c(0.5, 0.025, 0.975), function(p) root_of(function(mean) chance(mean) - p, z - 3, z + 3, extendInt = "upX"), 0)
+# Each of these gives the estimate and the interval's ends, in normal deviates from `z`, and the one-sided p-value.
+stagewise <- function(t, s, z, alpha) {
+  efficacy <- efficacy_bounds(t, spent_by(s, alpha))
+  chance <- function(d) stronger(t, efficacy, z, (z + d) / sqrt(t[length(t)]))
+  deviate <- function(p) root_of(function(d) chance(d) - p, -3, 3, extendInt = "upX")
+  list(deviates = vapply(c(0.5, alpha, 1 - alpha), deviate, 0), p = chance(-z))
+}
+
+# Jennison and Turnbull's (1989) repeated interval. Its p-value is the error at which the last bound would be |z|.
+repeated <- function(t, s, z, alpha) {
+  bound <- function(error) min(efficacy_bounds(t, spent_by(s, error))[length(t)], 40)
+  excess <- function(logarithm) bound(exp(logarithm)) - abs(z)
+  p <- if (excess(log(0.5)) > 0) 0.5 else if (excess(-40) < 0) 0 else exp(root_of(excess, -40, log(0.5)))
+  list(deviates = c(0, -1, 1) * bound(alpha), p = p)
 }

@@ -62,7 +62,7 @@ latent_variance <- function(process, x, u) {
   }))
 }
 
-each_row <- function(values, x) matrix(values, nrow(x), length(values), byrow = TRUE)
+each_row <- function(values, x) matrix(rep(values, each = nrow(x)), nrow(x), length(values))
 
 arm_variances <- function(process, x) {
   arms <- diag(length(process$prior$noise))

@@ -30,7 +30,8 @@ least_of <- function(f, from, to) {
 score_interval <- function(m, s, difference, family, link) {
   rho <- min(max((sum(s^2) - difference$variance) / (2 * prod(s)), -0.99), 0.99)
   reach <- stats::qt(0.975, difference$df)
-  side <- function(k, z) link(pmax(mean_at_score(z, m[k], s[k], family), 0))
+  most <- if (family == "binary") 1 else Inf
+  side <- function(k, z) link(pmin(pmax(mean_at_score(z, m[k], s[k], family), 0), most))
   ratio <- function(angle) side(1, reach * cos(angle)) - side(2, reach * cos(angle - acos(rho)))
   distance <- function(p) {
     z <- cbind(score_of_mean(p, m[1], s[1], family), score_of_mean(p, m[2], s[2], family))

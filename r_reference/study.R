@@ -52,10 +52,16 @@ compare_part <- function(name, part) {
   difference <- mapply(function(ours, check) largest_gap(c(ours), c(check$value)) / check$scale, part$ours, checks)
   tolerance <- rounding + vapply(checks, function(check) sum(check$tolerance), 0)
   agrees <- (difference <= tolerance) %in% TRUE
-  data.frame(quantity = paste0(name, ": ", names(part$ours)), difference, tolerance, agrees)
+  data.frame(quantity = paste0(sub(" #[0-9]+$", "", name), ": ", names(part$ours)), difference, tolerance, agrees)
 }
 
+# The parts "NAME #1", "NAME #2" and so on give one row for each quantity: the worst of them, with its number.
 validate_case <- function(folder) {
   case <- read_case(folder)
-  `row.names<-`(do.call(rbind, Map(compare_part, names(case), case)), NULL)
+  found <- Map(compare_part, names(case), case)
+  rows <- do.call(rbind, found)
+  part <- rep(names(case), vapply(found, nrow, 0))
+  rows$note <- ifelse(!rows$agrees & grepl(" #[0-9]+$", part), sub(".* #", "worst at ", part), "")
+  ranked <- order(match(rows$quantity, rows$quantity), rows$agrees, -rows$difference / rows$tolerance)
+  `row.names<-`(rows[ranked[!duplicated(rows$quantity[ranked])], ], NULL)
 }
