@@ -93,6 +93,7 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
 #' allows for the looks.
 #'
 #' @inheritParams ace_ask
+#' @param confirm Whether to take more looks than were planned.
 #' @return A list that prints as a sentence. Its `decision` is `"continue"`, `"efficacy"`, `"futility"` or `"harm"`.
 #'   `comparisons` is a data frame of each contrast's own test and decision.
 #' @examples
@@ -102,7 +103,7 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
 #' ace_tell(study, transform(batch, outcome = rnorm(20) + (arm == "treatment")))
 #' ace_interim(study)
 #' @export
-ace_interim <- function(study) as_statement(change(study, "interim"))
+ace_interim <- function(study, confirm = FALSE) as_statement(change(study, "interim", confirm = confirm))
 
 #' Look into a study
 #'

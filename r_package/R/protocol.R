@@ -34,6 +34,7 @@ change_units <- function(study, method, ids, reason) {
 #' @param arm The arm's name.
 #' @param cost The new arm's cost, if the others have one.
 #' @param ratio The new arm's size over the first arm's, if their sizes differ.
+#' @param confirm Whether to lock the study although outcomes are still awaited.
 #' @return The study, invisibly.
 #' @examples
 #' study <- ace_study("arrivals", covariates = ~age, arms = c("placebo", "low"))
@@ -56,8 +57,8 @@ ace_add_arm <- function(study, arm, reason = "", cost = NULL, ratio = NULL) {
 
 #' @rdname ace_close_arm
 #' @export
-ace_close <- function(study, reason = "") {
-  change(study, "close", reason = reason)
+ace_close <- function(study, reason = "", confirm = FALSE) {
+  change(study, "close", reason = reason, confirm = confirm)
   invisible(study)
 }
 

@@ -9,6 +9,7 @@
 #'   outcome is `NA` stays pending. An outcome may be a [survival::Surv()] object, an ordered factor or a labelled
 #'   column, and secondary outcomes may come at other times.
 #' @param key A name for this call. If the call is repeated with it, the same units come back and nobody is enrolled.
+#' @param confirm Whether to enrol more although a planned look has ended the study.
 #' @inheritParams ace_study
 #' @return `ace_ask()` gives a data frame of `id` and, where the study assigns, `arm` and the `probability` of that
 #'   arm. `ace_tell()` gives the study, invisibly.
@@ -22,13 +23,13 @@
 #' clinic <- ace_study("arrivals", covariates = ~age)
 #' ace_ask(clinic, arrivals = people[1:2, ])
 #' @export
-ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL, key = NULL) {
+ace_ask <- function(study, n = NULL, arrivals = NULL, real = NULL, key = NULL, confirm = FALSE) {
   if (is.list(n) && is.null(arrivals)) {
-    return(ace_ask(study, arrivals = n, real = real, key = key))
+    return(ace_ask(study, arrivals = n, real = real, key = key, confirm = confirm))
   }
   handle(study)
   arrivals <- as_units(study, arrivals, "arrivals", lasting = !is.null(study$path))
-  change(study, "ask", n = n, arrivals = arrivals, key = key, real = several(real))
+  change(study, "ask", n = n, arrivals = arrivals, key = key, real = several(real), confirm = confirm)
 }
 
 #' @rdname ace_ask

@@ -5,7 +5,14 @@
 \alias{ace_tell}
 \title{Ask for units and tell their outcomes}
 \usage{
-ace_ask(study, n = NULL, arrivals = NULL, real = NULL, key = NULL)
+ace_ask(
+  study,
+  n = NULL,
+  arrivals = NULL,
+  real = NULL,
+  key = NULL,
+  confirm = FALSE
+)
 
 ace_tell(study, outcomes, real = NULL)
 }
@@ -20,6 +27,8 @@ ace_tell(study, outcomes, real = NULL)
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 
 \item{key}{A name for this call. If the call is repeated with it, the same units come back and nobody is enrolled.}
+
+\item{confirm}{Whether to enrol more although a planned look has ended the study.}
 
 \item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed. A unit whose
 outcome is \code{NA} stays pending. An outcome may be a \code{\link[survival:Surv]{survival::Surv()}} object, an ordered factor or a labelled

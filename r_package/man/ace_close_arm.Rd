@@ -10,7 +10,7 @@ ace_close_arm(study, arm, reason = "")
 
 ace_add_arm(study, arm, reason = "", cost = NULL, ratio = NULL)
 
-ace_close(study, reason = "")
+ace_close(study, reason = "", confirm = FALSE)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
@@ -22,6 +22,8 @@ ace_close(study, reason = "")
 \item{cost}{The new arm's cost, if the others have one.}
 
 \item{ratio}{The new arm's size over the first arm's, if their sizes differ.}
+
+\item{confirm}{Whether to lock the study although outcomes are still awaited.}
 }
 \value{
 The study, invisibly.

@@ -4,10 +4,12 @@
 \alias{ace_interim}
 \title{Take a planned look}
 \usage{
-ace_interim(study)
+ace_interim(study, confirm = FALSE)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
+
+\item{confirm}{Whether to take more looks than were planned.}
 }
 \value{
 A list that prints as a sentence. Its \code{decision} is \code{"continue"}, \code{"efficacy"}, \code{"futility"} or \code{"harm"}.
