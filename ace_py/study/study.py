@@ -169,7 +169,7 @@ class Study:
         Once a planned look has ended the study, more units are refused unless you `confirm` them.
         """
         if is_table(n):
-            raise AceError("n is a number of units. To assign a table of units, give it as arrivals=table.")
+            raise AceError(f"n is a number of units. To assign a table, use {function('ask')}(arrivals=table).")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
         return _frame_about(table, self.run(commands.ask, n, table, key, confirm))
 
