@@ -8,6 +8,18 @@ check_draws <- function(part) {
   list(arms = absolutely(arms[match(part$cluster, part$cluster)]))
 }
 
+target_of <- function(part) {
+  replace(part$target, "weights", list(given_or(part$target$weights, study_weights(part$weighting))))
+}
+
+# How far the logged plan's drop in the estimand's variance is from that of R's own plan.
+plan_shortfall <- function(part, process) {
+  choices <- choices_of(process, part$later, part$pending, part$x, target_of(part))
+  numbered <- function(plan) plan$unit + (plan$arm - 1) * nrow(part$x)
+  own <- planned(choices, numbered(part$start), length(part$plan$unit))
+  abs(after_plan(choices, numbered(part$plan))$drop / after_plan(choices, own)$drop - 1)
+}
+
 # The candidates' scores over their costs: a column for each arm, or one column where the units choose their arms.
 candidate_scores <- function(part, process = fit_of(part$model)$process) {
   e <- part[["e"]]
@@ -15,10 +27,8 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
   found <- if (part$method == "space-filling") {
     matrix(space_filling(part$x, part$taken, part$pool), nrow(part$x), max(length(part$ours$chances), 1))
   } else {
-    target <- part$target
-    target$weights <- given_or(target$weights, study_weights(part$weighting))
     bonus <- part[["c"]] * sqrt(log(part$step))
-    process_scores(part$method, process, part$later, part$pending, part$x, target, e, bonus, part$sign)
+    process_scores(part$method, process, part$later, part$pending, part$x, target_of(part), e, bonus, part$sign)
   }
   cost <- outer(given_or(part$unit_cost, numeric(nrow(found))), given_or(part$arm_cost, numeric(ncol(found))), `+`)
   if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- given_or(part$cost, cost + 1)
@@ -58,7 +68,8 @@ check_scores <- function(part) {
     part,
     "next decision" = checked(scores, 0, lost), scores = checked(scores, 0, lost),
     "chosen unit's scores" = checked(scores[part$chosen, ], max(abs(scores)), lost),
-    choice = absolutely(shortfall(), lost), chances = absolutely(chances())
+    choice = absolutely(shortfall(), lost), chances = absolutely(chances()),
+    "plan's shortfall" = absolutely(plan_shortfall(part, process), 1e-4)
   ))
 }
 

@@ -165,6 +165,7 @@ check_least_squares <- function(part) {
 
 check_pseudo_outcomes <- function(part) {
   weight <- given_or(part[["weight"]], study_weights(part$weighting))
+  if (isTRUE(part$family == "time-to-event")) part$values[, 1] <- tied_times(part$values[, 1], part$horizon)
   found <- lapply(split(seq_along(part$arm), part$group), function(own) {
     values <- part$values[own, , drop = FALSE]
     linearised_outcomes(part$estimate, values, part$arm[own], weight[own], part$horizon, part$served)
@@ -189,6 +190,19 @@ check_history <- function(part) {
   normal <- crossprod(past) + diag(part$score$penalty, ncol(past))
   found <- features(part$units) %*% solve(normal, crossprod(past, within(part$y)))
   structure(list("prognostic score" = checked(found)), condition = kappa(normal, exact = TRUE))
+}
+
+# The row for each cluster that the model is given.
+check_clusters <- function(part) {
+  weight <- study_weights(part$weighting)
+  members <- rows_of(list(x = part$x, y = part$y, cluster = part$cluster, weight = weight), weight > 0)
+  sums <- function(values) rowsum(values, members$cluster, na.rm = TRUE)
+  asked_for(
+    part,
+    covariates = checked(cbind(log(sums(members$y * 0 + 1)), sums(members$x) / sums(1 - is.na(members$x)))),
+    outcomes = checked(sums(members$weight * members$y) / sums(members$weight)),
+    weights = checked(rowsum(study_weights(part$population$weighting), part$population$cluster))
+  )
 }
 
 check_holm <- function(part) {

@@ -7,6 +7,15 @@ influences <- function(f, w) vapply(seq_along(w), function(i) Im(f(w + 1e-30i * 
 weight_below <- function(y, w, levels) c(0, cumsum(w[order(y)]))[findInterval(levels, sort(y), left.open = TRUE) + 1]
 weight_at <- function(y, w, levels) diff(c(weight_below(y, w, levels), sum(w)))
 
+# Times that differ only by rounding take the earliest of their values, and one at the horizon but for rounding is it.
+tied_times <- function(time, horizon) {
+  distinct <- sort(unique(time))
+  slack <- sqrt(.Machine$double.eps)
+  firsts <- distinct[c(TRUE, diff(distinct) > slack * max(mean(distinct), 1))]
+  time <- firsts[findInterval(time, firsts)]
+  replace(time, which(abs(time / horizon - 1) <= slack), horizon)
+}
+
 # Kaplan and Meier's curve, from time 0 to the horizon.
 survival_curve <- function(values, w, horizon) {
   times <- sort(unique(values[, 1]))
@@ -59,6 +68,14 @@ pair_estimates <- list(
     beta <- stats::uniroot(function(beta) cox_score(values, treated, w, beta), c(-15, 15), tol = 1e-14)$root
     information <- -influences(function(beta) cox_score(values, treated, w, beta), beta)
     list(value = beta, influence = influences(function(w) cox_score(values, treated, w, beta), w) / information)
+  },
+  # The log-rank score is the event less the Nelson-Aalen cumulative hazard of both arms together.
+  "log-rank score" = function(values, treated, w) {
+    times <- sort(unique(values[, 1]))
+    hazard <- weight_at(values[, 1], w * values[, 2], times) / (sum(w) - weight_below(values[, 1], w, times))
+    score <- values[, 2] - cumsum(hazard)[match(values[, 1], times)]
+    f <- function(w) sum((w * score)[treated]) / sum(w[treated]) - sum((w * score)[!treated]) / sum(w[!treated])
+    list(value = f(w), influence = influences(f, w))
   },
   "log odds ratio" = function(values, treated, w) {
     level <- match(values[, 1], sort(unique(values[, 1])))
