@@ -65,7 +65,8 @@ test_that("corrections and changes of course survive saving", {
   expect_identical(ace_data(copy)$age[1], 33.5)
   expect_output(print(copy), "control, treatment, high")
   expect_in(ace_ask(copy, 6)$arm, c("control", "high"))
-  expect_warning(ace_close(copy, "done"), "still awaited")
+  expect_refusal(ace_close(copy, "done"), "still awaited.*give confirm ?= ?TRUE")
+  ace_close(copy, "done", confirm = TRUE)
   expect_refusal(ace_ask(copy), "closed")
 })
 
