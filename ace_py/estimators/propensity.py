@@ -44,7 +44,7 @@ class Logistic:
             chance = _expit(terms @ coefficients)
             precision = (terms.T * (chance * (1 - chance))) @ terms + np.diag(penalty)
             step = solve_positive(precision, terms.T @ (treated - chance) - penalty * coefficients)
-            if np.abs(step).max() < 1e-7:
+            if np.abs(step).max() < 1e-10:
                 break
             current = loss(coefficients)
             while loss(coefficients + step) > current + 1e-9:

@@ -4,7 +4,8 @@ import csv
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import nan
 from pathlib import Path
@@ -32,6 +33,7 @@ _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the reference inside the package. In a checkout, and in the R package, it lies beside it.
 REFERENCE = _PACKAGE / "r_reference" if (_PACKAGE / "r_reference").is_dir() else _PACKAGE.parent / "r_reference"
 _SCRIPT = """
+invisible(compiler::enableJIT(0)) # Compiling would take longer than it saves.
 folders <- commandArgs(TRUE)
 for (file in list.files(folders[1], "[.]R$", full.names = TRUE)) source(file)
 write.csv(validate_case(folders[2]), file.path(folders[2], "found.csv"), row.names = FALSE)
@@ -46,16 +48,18 @@ class Case:
     unchecked: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, make: Callable[..., Part], *arguments: Any) -> None:
-        """A part that is refused is reported as not checked, in the refusal's words.
-
-        Parts whose names differ only after a # share their rows.
-        """
-        try:
+        """Parts whose names differ only after a # share their rows."""
+        with self.noting(name.partition(" #")[0]):
             self.parts[name] = make(*arguments)
-        except AceError as refusal:
-            self.unchecked[name.partition(" #")[0]] = str(refusal)
-        else:
             self.unchecked |= self.parts[name].pop("unchecked", {})
+
+    @contextmanager
+    def noting(self, name: str) -> Iterator[None]:
+        """Reports a refusal to the user, as the reason why this was not checked."""
+        try:
+            yield
+        except AceError as refusal:
+            self.unchecked[name] = str(refusal)
 
     def notes(self) -> dict[str, str]:
         return {name: f"not checked: {reason}" for name, reason in self.unchecked.items()}

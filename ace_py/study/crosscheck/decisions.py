@@ -46,7 +46,13 @@ def add_decisions(case: Case, state: State) -> None:
         case.unchecked["other decisions"] = f"R worked out {checked} of the {len(entries)}. `verify` replays them all."
     if any("slot" in entry.fields for entry in entries):
         case.unchecked["a cohort's groups"] = "R checks the draw of their arms, and not how they were balanced."
-    if isinstance(design.allocator, Scoring) and design.allocator.fits and not data.changed_course and data.completed:
+    scores = isinstance(design.allocator, Scoring) and design.allocator.fits
+    if (
+        scores
+        and (design.chooses or not (design.ratio or design.strata))
+        and data.completed
+        and not data.changed_course
+    ):
         rows = np.flatnonzero(data.free)
         case.add("scores", next_part, state.engine, some(rows if len(rows) else np.sort(data.completed)))
 
@@ -171,7 +177,12 @@ def _choice_part(past: State, entry: Entry) -> Part:
     rows = np.array([row])
     if design.chooses:
         planned = data.plan[data.free[data.plan[:, 0]], 0]
-        rows = np.union1d(planned if row in planned else some(np.flatnonzero(data.free)), rows)
+        free = np.flatnonzero(data.free)
+        if design.ratio or design.strata:  # A unit's standing then depends on all the others.
+            check_size(len(free), what="free units")
+            rows = free
+        else:
+            rows = np.union1d(planned if row in planned else some(free), rows)
     ours = {"chances": entry.fields["probabilities"], "choice": 0.0 if design.chooses else None}
     part = scores_part(engine, rows) | {"chosen": rows.searchsorted(row) + 1, "decision": data.step, "ours": ours}
     if part["ratio"] is not None:

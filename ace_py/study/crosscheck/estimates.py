@@ -20,7 +20,17 @@ from ace_py.estimators.registry import ESTIMATORS, estimates
 from ace_py.estimators.scales import SCALES
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.process import Process
-from ace_py.outcomes import Count, LogHazardRatio, Ordinal, Outcome, SurvivalAtHorizon, TimeToEvent
+from ace_py.outcomes import (
+    Binary,
+    Count,
+    LogHazardRatio,
+    LogOddsRatio,
+    LogRank,
+    Ordinal,
+    Outcome,
+    SurvivalAtHorizon,
+    TimeToEvent,
+)
 from ace_py.sources import sources_of, with_contrasts
 from ace_py.study.crosscheck.case import SOME, Case, Part, check_size, some
 from ace_py.study.crosscheck.models import fit_figures, fitted_part, sites_of, weighting_of
@@ -57,11 +67,11 @@ class _Witness(Estimator):
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.name = estimator, estimator.name
         self.counts_clusters = estimator.counts_clusters
-        self.asked: dict[tuple[str, ...], tuple[Design, Data, Contrasts]] = {}
+        self.asked: dict[tuple[str, ...], list[tuple[Design, Data, Contrasts]]] = {}
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
         effects = self._estimator.estimate(design, data, contrasts, level)
-        self.asked.setdefault(tuple(contrasts.names), (design, data, contrasts))
+        self.asked.setdefault(tuple(contrasts.names), []).append((design, data, contrasts))
         return effects
 
 
@@ -76,10 +86,8 @@ def add_estimates(case: Case, state: State) -> None:
                     details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
                     details += ["before allowing for the looks"] * (name == "aipw" and bool(view.looks))
                     label = ", ".join([name, *details])
-                    try:
+                    with case.noting(label):
                         _add_answers(case, label, view, name, scale)
-                    except AceError as refusal:
-                        case.unchecked[label] = str(refusal)
     if design.secondary:
         case.add("secondary outcomes", _holm_part, state)
     for number, name in enumerate(design.contrast_names if state.looks else [], 1):
@@ -100,51 +108,57 @@ def _add_answers(case: Case, label: str, state: State, estimator: str, scale: st
     if not (design.traits.counts_regret and estimator == "aipw" and not state.data.x.shape[1]):  # That needs no matrix.
         check_size(len(state.data.completed))
     estimates(design, state.data, estimator=witness, scale=scale)
-    ratios = [name for name, each in SCALES.items() if each.logarithmic and not each.unavailable(design)]
-    ratios = [name for name in ratios if scale == "difference" and not family.on_scale(name)]
-    answers = {scale: estimates(design, state.data, estimator=estimator, scale=scale)}
-    for ratio in ratios:
-        try:
-            answers[ratio] = estimates(design, state.data, estimator=estimator, scale=ratio)
-        except AceError as refusal:
-            case.unchecked[f"{label}: {ratio}"] = str(refusal)
-    for number, (names, given) in enumerate(witness.asked.items(), 1):
-        own = {on: [each for each in effects if each.contrast in names] for on, effects in answers.items()}
-        name, question = label + f", comparison {number}" * (len(witness.asked) > 1), Question(*given, own.pop(scale))
-        if not all(np.isfinite(effect.se) for effect in question.effects):
-            raise AceError("The outcomes do not yet show how much they vary.")
-        data = question.data
-        plain = estimator == "difference" and not (
-            np.ptp(data.source[data.completed]) or design.cluster or design.strata
-        )
-        if design.cluster and estimator == "model" and not family.pooled:
-            case.add(f"{name}'s clusters", _clusters_part, state, data)
-        if data.family.pooled and estimator == ("aipw" if design.cluster else "model"):
-            case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
-        part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
-        ours = _figures(question.effects)
-        if scale == "hazard-ratio":
-            p = ours.pop("p-value")
-            if plain and (np.count_nonzero(question.contrasts.matrix, axis=1) == 2).all():
-                ours["log-rank p-value"] = p
+    answers, ratios = estimates(design, state.data, estimator=estimator, scale=scale), []
+    for name, each in SCALES.items():
+        if scale == "difference" and each.logarithmic and not (each.unavailable(design) or family.on_scale(name)):
+            with case.noting(f"{label}: {name}"):
+                ratios += estimates(design, state.data, estimator=estimator, scale=name)
+    for number, (names, views) in enumerate(witness.asked.items(), 1):
+        name = label + f", comparison {number}" * (len(witness.asked) > 1)
+        effects = [each for each in answers if each.contrast in names]
+        if not all(np.isfinite(effect.se) for effect in effects):
+            case.unchecked[name] = "Its standard error is still infinite."
+            continue
+        question, own = Question(*views[0], effects), [each for each in ratios if each.contrast in names]
+        part = _answered(case, name, state, estimator, question)
+        for ratio in dict.fromkeys(each.scale for each in own):
+            if np.any(part.get("weight_variance")):
+                case.unchecked[f"{name}: {ratio}"] = "R does not have its variance from estimating the propensity."
             else:
-                case.unchecked[f"{name}: p-value"] = "The reference has the log-rank test of two arms alone."
-        for ratio, effects in own.items():
-            ours |= _figures(effects, f"{ratio}, ")
-        part |= _contrasts(question, family) | {"ours": part.get("ours", {}) | ours}
-        if state.data.population is None and scale == "difference" and (by := _first_grouping(state)):
-            if part["kind"] == "aipw" and data is state.data and not family.pooled:
+                part["ours"] |= _figures([each for each in own if each.scale == ratio], f"{ratio}, ")
+        if len(views) > 1:  # Its p-value comes from other responses.
+            p = part["ours"].pop("p-value")
+            if part["kind"] == "pseudo-outcomes" and np.count_nonzero(question.contrasts.matrix) == 2:
+                part["ours"]["log-rank p-value"] = p
+            else:
+                test = _answered(case, f"{name}, log-rank", state, estimator, Question(*views[1], effects))
+                case.add(f"{name}, log-rank", dict, test | {"ours": {"p-value": p}})
+        if state.data.population is None and (by := _first_grouping(state)):
+            if part["kind"] == "aipw" and question.data is state.data and not family.pooled:
                 _add_subgroups(part, state, by)
-            else:
-                case.unchecked["other subgroups"] = _SUBGROUPS
+            case.unchecked["other subgroups"] = _SUBGROUPS
         case.add(name, dict, part)
 
 
-def _contrasts(question: Question, family: Outcome) -> Part:
-    matrix = question.contrasts.matrix
-    found = {"contrasts": matrix, "bounds": np.column_stack(question.data.family.contrast_bounds(matrix))}
-    name = "binary" if not family.likelihood.conjugate else _FAMILIES.get(type(family), "continuous")
-    return found | {"family": name, "range": family.bounds, "n": question.effects[0].n}
+def _answered(case: Case, name: str, state: State, estimator: str, question: Question) -> Part:
+    """The estimator's part. Responses that were made for it get a part of their own in the `case`."""
+    design, data, matrix = state.design, question.data, question.contrasts.matrix
+    of_clusters = design.cluster and not ESTIMATORS[estimator].counts_clusters
+    plain = estimator == "difference" and not (np.ptp(data.source[data.completed]) or design.cluster or design.strata)
+    if of_clusters and not design.family.pooled:
+        case.add(f"{name}'s clusters", _clusters_part, state, data)
+    if data.family.pooled and estimator == ("aipw" if design.cluster else "model"):
+        case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
+    part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
+    family = (design.family.on_scale(question.effects[0].scale) or design.family) if of_clusters else data.family
+    return part | {
+        "contrasts": matrix,
+        "bounds": np.column_stack(family.contrast_bounds(matrix)),
+        "family": _FAMILIES.get(type(family), "continuous"),
+        "range": np.ravel(family.contrast_bounds(np.ones((1, 1)))),
+        "n": question.effects[0].n,
+        "ours": part.get("ours", {}) | _figures(question.effects),
+    }
 
 
 def _figures(effects: list[Effect], prefix: str = "") -> dict[str, Floats]:
@@ -404,13 +418,20 @@ _PARTS: dict[str, Callable[[Question], Part]] = {
     "difference": partial(_least_squares_part, False),
     "ancova": partial(_least_squares_part, True),
 }
-_FAMILIES: dict[type[Outcome], str] = {Count: "count", Ordinal: "ordinal", TimeToEvent: "time-to-event"}
+_FAMILIES: dict[type[Outcome], str] = {
+    Binary: "binary",
+    Count: "count",
+    Ordinal: "ordinal",
+    TimeToEvent: "time-to-event",
+}
 _PSEUDO_OUTCOMES: dict[type[Outcome], str] = {
     Count: "rate",
     Ordinal: "net benefit",
     TimeToEvent: "restricted mean",
     SurvivalAtHorizon: "survival",
     LogHazardRatio: "log hazard ratio",
+    LogRank: "log-rank score",
+    LogOddsRatio: "log odds ratio",
 }
 
 
