@@ -142,10 +142,15 @@ def _table(study: Study, table: Table | None, real: Any) -> Table | None:
 
 
 def _ask(
-    study: Study, n: int | None = None, arrivals: Table | None = None, key: Any = None, real: Any = None
+    study: Study,
+    n: int | None = None,
+    arrivals: Table | None = None,
+    key: Any = None,
+    real: Any = None,
+    confirm: bool = False,
 ) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
-    return Columns(study.run(commands.ask, n, _table(study, arrivals, real), key))
+    return Columns(study.run(commands.ask, n, _table(study, arrivals, real), key, confirm))
 
 
 def _handle(study: Study) -> dict[str, Any]:
