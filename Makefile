@@ -32,8 +32,7 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# At this level, even a processor that changed every decision would fail the check less than once in 2,000.
-REGRESS = $(BIN)/ace regress benchmarks/baseline.json --level 0.999
+REGRESS = $(BIN)/ace regress benchmarks/baseline.json --exact
 
 regress: .venv/.runtime
 	$(REGRESS)
@@ -45,7 +44,7 @@ mutations: .renv/.installed
 # Records the baseline again, then checks it under BLAS kernels that round differently.
 baseline: .venv/.runtime
 	$(BIN)/ace baseline benchmarks/baseline.json --overwrite
-	OPENBLAS_CORETYPE=Nehalem $(REGRESS)
+	for kernel in Nehalem Sandybridge Haswell; do OPENBLAS_CORETYPE=$$kernel $(REGRESS) || exit 1; done
 
 accuracy: .benchenv/.installed
 	.benchenv/bin/python -m benchmarks accuracy $(ONLY)

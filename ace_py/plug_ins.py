@@ -1,7 +1,9 @@
 """What a file records of a plug-in: enough to tell it from another, and nothing that could be run."""
 
+import ast
 import dis
 import hashlib
+import linecache
 import sys
 import sysconfig
 from collections import defaultdict
@@ -22,8 +24,7 @@ _OURS = str(Path(__file__).parent / "_")[:-1]
 _LIBRARIES = (_OURS, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _VOLATILE = ("_version", "fit_time", "score_time")
 """Parts of the names under which scikit-learn notes things that change no prediction."""
-_OPERATIONS = ("BINARY", "UNARY", "COMPARE", "CONTAINS", "IS_OP", "POP_JUMP")
-_THIS_PYTHON = f" in {sys.implementation.cache_tag}"
+_SOURCE = "source code"
 
 
 def plug_in_name(plug_in: Any) -> str:
@@ -45,12 +46,12 @@ def record_of(plug_in: Any) -> dict[str, Any]:
 
 
 def difference(then: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
-    """How two records differ. A part that only one has says nothing: another Python or library version made it."""
+    """How two records differ. A part that only one has says nothing: another version made it, or had no source."""
     if then["plug_in"] != now["plug_in"]:
         return f"{then['plug_in']!r}, not {now['plug_in']!r}"
     old, new = then.get("fingerprint", {}), now.get("fingerprint", {})
     part = next((part for part in old if new.get(part, old[part]) != old[part]), None)
-    return part and f"another {then['plug_in']!r}, which differs in its {part.removesuffix(_THIS_PYTHON)}"
+    return part and f"another {then['plug_in']!r}, which differs in its {part}"
 
 
 class AbsentPlugIn:
@@ -103,7 +104,7 @@ def _parts(value: Any, part: str, within: tuple[int, ...]) -> Iterator[tuple[str
     elif isinstance(value, Mapping | list | tuple | set | frozenset) or hasattr(kind, "__array__"):
         # A collection is one part. An empty one has none, since it is most often a cache or a log.
         for inner, text in _items(value, within):
-            yield part + _THIS_PYTHON * inner.endswith(_THIS_PYTHON), text
+            yield part + f".{_SOURCE}" * inner.endswith(_SOURCE), text
     elif kind.__module__.partition(".")[0] in {*sys.stdlib_module_names, "numpy"} and kind is not SimpleNamespace:
         yield part, plug_in_name(value)  # Modules, loggers and random generators, whose state is not the plug-in's.
         yield from _named({"function": value.__wrapped__} if hasattr(value, "__wrapped__") else {}, part, within)
@@ -130,7 +131,7 @@ def _named(values: Mapping[Any, Any], part: str, within: tuple[int, ...]) -> Ite
 def _items(values: Any, within: tuple[int, ...]) -> Iterator[tuple[str, str]]:
     if isinstance(values, Mapping):
         yield from (
-            (part, text if part.endswith(_THIS_PYTHON) else part + text) for part, text in _named(values, "", within)
+            (part, text if part.endswith(_SOURCE) else part + text) for part, text in _named(values, "", within)
         )
     elif isinstance(values, list | tuple | set | frozenset):
         for value in values if isinstance(values, list | tuple) else sorted(values, key=str):
@@ -156,20 +157,33 @@ def _function(function: FunctionType, part: str, within: tuple[int, ...]) -> Ite
         yield part, function.__name__
         yield from _named(used, part, within)
         return
-    steps = list(_instructions(code))
-    names = {step.argval for step in steps if step.opcode in dis.hasname}
+    steps = [step for step in _instructions(code) if step.opcode in dis.hasname]
     yield part, "function"
-    # Only the names mean the same in every Python. Neither they nor the steps hold comments, docstrings or lines.
-    yield f"{part}.code", " ".join(sorted(names))
-    for step in steps:
-        if step.opname.startswith(_OPERATIONS):
-            yield f"{part}.code{_THIS_PYTHON}", step.opname + ("" if "JUMP" in step.opname else str(step.argval))
-        elif step.opcode in (*dis.hasname, *dis.hasconst, *dis.haslocal, *dis.hasfree) or "SMALL_INT" in step.opname:
-            for _, text in _parts(step.argval, "", ()):
-                yield f"{part}.code{_THIS_PYTHON}", text
+    yield f"{part}.code", " ".join(sorted({step.argval for step in steps}))  # These are known without the source too.
+    yield from ((f"{part}.{_SOURCE}", text) for text in _source(code))
     read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} & function.__globals__.keys()
     used |= {name: function.__globals__[name] for name in read}
     yield from _named(used | {"defaults": (function.__defaults__, function.__kwdefaults__)}, part, within)
+
+
+def _source(code: CodeType) -> list[str]:
+    """Its body without comments, docstrings or layout; or nothing, if it was typed where no source is kept."""
+    linecache.checkcache(code.co_filename)
+    try:
+        nodes = ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
+    except SyntaxError:
+        return []
+    found: list[list[Any]] = []
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            if code.co_firstlineno == min(each.lineno for each in (node, *node.decorator_list)):
+                found.append(node.body[bool(ast.get_docstring(node)) :])
+        # Several lambdas may share a line. This one is the innermost whose body begins where one of its steps does.
+        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
+            places = {(each.lineno, each.col_offset) for each in ast.walk(node.body) if isinstance(each, ast.expr)}
+            if places & {(line, column) for line, _, column, _ in code.co_positions()}:
+                found.append([node.body])
+    return [ast.unparse(each) for body in found[-1:] for each in body]
 
 
 def _contents(cell: Any) -> Any:

@@ -83,13 +83,27 @@ def mine(posterior, context):
         subprocess.run([sys.executable, "run.py"], cwd=tmp_path, check=True)
 
 
-def test_under_another_python_the_names_and_values_still_count(monkeypatch):
+def test_without_the_source_the_names_and_values_still_count(monkeypatch):
     stored = ace.Design("pool", method=closed_over(2)).settings()
-    monkeypatch.setattr(plug_ins, "_THIS_PYTHON", " in cpython-399")
+    monkeypatch.setattr(plug_ins, "_source", lambda code: [])
     ace.Design.from_settings(stored, method=closed_over(2))
     for other in (closed_over(3), lambda posterior, context: posterior.mean):
         with pytest.raises(ace.AceError, match="another"):
             ace.Design.from_settings(stored, method=other)
+
+
+def test_a_record_of_version_0_2_still_tells_its_plug_in_from_another():
+    digests = {
+        "kind": "003f1a442b63",
+        "code": "5d6acf8adb9c",
+        "code in cpython-311": "b7903a667dca",
+        "defaults": "f30e0443b6e2",
+        "power": "64328e4bf842",
+    }
+    stored = ace.Design("pool").settings() | {"method": {"plug_in": "<lambda>", "fingerprint": digests}}
+    ace.Design.from_settings(stored, method=closed_over(2))
+    with pytest.raises(ace.AceError, match="differs in its power"):
+        ace.Design.from_settings(stored, method=closed_over(3))
 
 
 def test_a_plug_in_that_holds_something_unreadable_can_be_used():

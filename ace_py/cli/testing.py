@@ -31,9 +31,6 @@ from ace_py.testing.baseline import SUITES, Case, is_built_in
 from ace_py.testing.conformance import check_plug_in
 from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 
-FOREST = Path("ace-regress.png")
-
-
 method_option = click.option("--method", callback=named_plug_in, help="A name or module:function.")
 model_option = click.option("--model", callback=named_plug_in, help="joint, paper or module:name.")
 estimator_option = click.option("--estimator", callback=named_plug_in, help="A name or module:name.")
@@ -83,6 +80,7 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
 @design_options()
 @click.command()
 @click.argument("file")
+@click.option("--exact", is_flag=True, help="Fail on any change beyond rounding, good or bad.")
 @method_option
 @model_option
 @estimator_option
@@ -93,16 +91,15 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
 @click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in a share to tolerate.")
 @click.option("--level", default=0.95, show_default=True, help="The level at which all the intervals hold together.")
 @click.option("--coins", type=int, help="A number above 0 gives the method other random numbers.")
-@plot_option(f"The forest plot.  [default: {FOREST}]")
+@plot_option("Draw a forest plot.")
 @problem_option
 @execution_options
 @problem_options
 @json_option
 def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bool, **options: Any) -> None:
     """Run a baseline's suite again on the same units and noise. Exits with status 1 if anything is worse."""
-    from ace_py.plots.simulations import forest_figure
-    from ace_py.plots.style import save
-
+    if plot and options["exact"]:
+        raise click.UsageError("An exact check has no intervals to draw, so leave out --plot.")
     options = given(options)
     own = take_problems(problems, options)
     result = ace_py.regress(file, problems=own, progress=True, **options)
@@ -112,8 +109,11 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
     for note in result.notes:
         say(note)
     tell(result.conclusion())
-    save(forest_figure(result), plot or FOREST)
-    say(f"The forest plot is in {plot or FOREST}.")
+    if plot:
+        from ace_py.plots.simulations import forest_figure
+        from ace_py.plots.style import save
+
+        save(forest_figure(result), plot)
     if not result.passed:
         raise SystemExit(1)
 

@@ -39,11 +39,6 @@ class Conditions:
             checked["drift"] = checks.number("drift", self.drift, limits.MAGNITUDE, lowest=-limits.MAGNITUDE)
         vars(self).update(checked)
 
-    @classmethod
-    def of(cls, **given: Any) -> "Conditions":
-        """None stands for the default."""
-        return cls(**{name: value for name, value in given.items() if value is not None})
-
     def settings(self) -> dict[str, Any]:
         """Those that differ from the defaults, as plain JSON. A function is its `record_of`."""
         return {
@@ -75,6 +70,11 @@ class Conditions:
 
 IDEAL = Conditions()
 CONDITIONS = tuple(field.name for field in fields(Conditions))
+
+
+def take_conditions(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes them from a public function's keywords. None stands for the default."""
+    return {name: value for name in CONDITIONS if (value := options.pop(name, None)) is not None}
 
 
 def _values(name: str, result: Any, shapes: list[tuple[int, ...]]) -> Floats:

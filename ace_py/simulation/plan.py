@@ -1,6 +1,5 @@
 """Plans a study by simulating it on its own pool, and says how many units it needs."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.maths.boundaries import ALPHA, relative_sizes
 from ace_py.maths.linalg import Floats, one_thread
-from ace_py.simulation.conditions import Conditions, Drift, Dropout
+from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
 from ace_py.simulation.results import Run, Tabular
@@ -291,20 +290,11 @@ def plan(
     width: float | None = None,
     level: float = 0.95,
     estimator: AnyEstimator = None,
-    batch: int = 1,
-    delay: int = 0,
-    dropout: Dropout = 0.0,
-    drift: Drift = 0.0,
     replications: int = 100,
     simulate_to: int = 200,
     categorical: Sequence[str] = (),
     real: float | Sequence[float] | None = None,
     seed: int | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    client: Any = None,
-    resume: str | os.PathLike[str] | None = None,
-    progress: bool = False,
     **settings: Any,
 ) -> Plan:
     """Width and power against the number of units: for the design in `settings`, random assignment and the textbook.
@@ -322,7 +312,8 @@ def plan(
     `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters. With
     `interims`, it also gives the greatest and the expected size.
     """
-    execution, seed = Execution(jobs, scheduler, client, resume, progress), resolve_seed(seed, resume)
+    execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
+    seed = resolve_seed(seed, execution.resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
     if (interims := settings.pop("interims", None)) is not None:
         interims, estimator = checks.interims(interims), estimator or "aipw"
@@ -398,7 +389,6 @@ def plan(
         design = replace(design, outcome_type="continuous", levels=None, horizon=None, event=None, exposure=None)
     if score is not None:  # Each simulated study works it out for itself.
         units = replace(units, x=units.x[:, :-1], factors=None if units.factors is None else units.factors[:-1])
-    conditions = Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
     kept = 1 - weights @ conditions.dropout_chances(design, units.x)
     least = ceil(least / kept.min() - 1e-9)
     simulate_to = max(simulate_to, min(least, MOST_SIMULATED))

@@ -14,7 +14,7 @@ from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
-from ace_py.simulation.conditions import Conditions, Drift, Dropout
+from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments, saved_seed
 from ace_py.simulation.metrics import named_metrics
 from ace_py.simulation.problems import AnyProblem
@@ -33,18 +33,9 @@ def simulate(
     estimators: Sequence[AnyEstimator] | AnyEstimator = (None,),
     looks: Sequence[int] = (),
     metrics: Any = (),
-    batch: int = 1,
-    delay: int = 0,
-    dropout: Dropout = 0.0,
-    drift: Drift = 0.0,
     history: int | None = None,
     level: float | None = None,
     seed: int | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    client: Any = None,
-    resume: str | os.PathLike[str] | None = None,
-    progress: bool = False,
     redraw_warmup: bool = False,
     **settings: Any,
 ) -> Simulation:
@@ -77,13 +68,13 @@ def simulate(
         settings: Those of `Design`. Each goes to the methods that take it, and is refused if none does.
             `budget` is `n` unless it is given.
     """
-    problem, execution = as_problem(problem), Execution(jobs, scheduler, client, resume, progress)
+    problem, execution = as_problem(problem), Execution.taken_from(settings)
     if history is not None:
         problem = replace(problem, history=checks.whole_number(history, "history", 1))
-    seed, estimators, looks = resolve_seed(seed, resume), several(estimators), several(looks)
+    seed, estimators, looks = resolve_seed(seed, execution.resume), several(estimators), several(looks)
     if settings.get("budget") is None:
         settings["budget"] = checks.whole_number(n, "n", 1)
-    metrics, conditions = named_metrics(metrics), Conditions.of(batch=batch, delay=delay, dropout=dropout, drift=drift)
+    metrics, conditions = named_metrics(metrics), Conditions(**take_conditions(settings))
     designs = designs_for(problem, scenario, several(methods), settings, estimators, metrics)
     together = all(runs_together(problem, design) for design in designs)
     shared = (n, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pickle import PicklingError
 from typing import Any, TypeVar
@@ -41,6 +41,11 @@ class Execution:
     resume: str | os.PathLike[str] | None = None
     """A file that keeps finished replications."""
     progress: bool = False
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "Execution":
+        """Removes its own from a public function's keywords."""
+        return cls(**{each.name: options.pop(each.name) for each in fields(cls) if each.name in options})
 
     def __post_init__(self) -> None:
         if sum(value is not None for value in (self.jobs, self.scheduler, self.client)) > 1:

@@ -2,8 +2,9 @@
 
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,14 @@ from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.plug_ins import plug_in_name, record_of
 from ace_py.scenarios import SCENARIOS, scenario_named
 from ace_py.simulation.catalogue import as_problem, built_in
-from ace_py.simulation.conditions import CONDITIONS, Conditions, Drift, Dropout
+from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import MOST_REPLICATIONS, Experiment, refuse_if_all_failed, run_experiments
 from ace_py.simulation.metrics import METRICS, Metrics, named_metrics
 from ace_py.simulation.problems import FAMILIES, AnyProblem
 from ace_py.simulation.setup import own_columns, refuse_unused, set_up
-from ace_py.simulation.workers import Execution
+from ace_py.simulation.workers import Execution, Failure, run_all
 from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
+from ace_py.testing.studies import STUDIES, Answers, answers_of
 from ace_py.version import __version__
 
 
@@ -46,7 +48,7 @@ class Case:
         self, problem: AnyProblem | str, scenario: str = "pool", n: int = 60, name: str | None = None, **settings: Any
     ) -> None:
         scenario = checks.one_of("scenario", scenario, SCENARIOS)
-        conditions = Conditions.of(**{name: settings.pop(name, None) for name in CONDITIONS})
+        conditions = Conditions(**take_conditions(settings))
         settings = known_settings(settings)
         label = problem if isinstance(problem, str) else as_problem(problem).name
         estimand = settings.get("estimand", "")
@@ -70,6 +72,7 @@ SUITES = {
             Case("franke", "arrivals", 60),
             Case("franke", "pool", 50),
             Case("franke", "observed", 50),
+            Case("rough", "observed", 30, estimand="atte"),
             Case("franke", "targeting", 30),
             Case("linear", "arrivals", 40),
             Case("stepped", "pool", 40),
@@ -132,22 +135,11 @@ def baseline(
     suite: str = "quick",
     *,
     problems: Any = (),
-    method: Any = None,
-    model: Any = None,
     estimator: AnyEstimator = None,
     metrics: Any = (),
-    batch: int | None = None,
-    delay: int | None = None,
-    dropout: Dropout | None = None,
-    drift: Drift | None = None,
     replications: int | None = None,
     seed: int = 1,
     overwrite: bool = False,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    client: Any = None,
-    resume: str | os.PathLike[str] | None = None,
-    progress: bool = False,
     **settings: Any,
 ) -> Baseline:
     """Run a suite of simulations, and store each replication for `regress`.
@@ -156,31 +148,21 @@ def baseline(
         path: The file to write.
         suite: "quick", "full", or "none" for your own problems alone.
         problems: Your own problems, or `Case`s.
-        method: Used in each case that takes it. The other cases keep their own.
-        model: Likewise.
-        estimator: Likewise.
+        estimator: Used in each case that takes it. The other cases keep their own.
         metrics: As in `simulate`. RMSE, coverage and regret are always stored.
-        batch: As in `simulate`, for every case.
-        delay: Likewise.
-        dropout: Likewise.
-        drift: Likewise.
         replications: The studies in each case. By default, the suite's own number.
         seed: Fixes the units, the noise and the coins.
         overwrite: Whether to replace an earlier baseline.
-        jobs: Local processes. By default, one for each core.
-        scheduler: The address of a Dask scheduler, to run on its workers.
-        client: An open Dask client, for the same.
-        resume: A file that keeps finished replications, so that an interrupted run goes on.
-        progress: Whether to show a progress bar.
-        settings: Others of `Design`. Each is used in the cases that take it, and refused if none does.
+        settings: Those of `Design`, such as `method` and `model`. Each is used in the cases that take it, and refused
+            if none does. Also the conditions and the execution, as in `simulate`, for every case.
     """
-    path, execution = Path(path), Execution(jobs, scheduler, client, resume, progress)
+    path, execution, conditions = Path(path), Execution.taken_from(settings), take_conditions(settings)
     _check_destination(path, overwrite, execution)
     chosen, seed = suite_with(suite, problems), checks.number("seed", seed, whole=True)
     count = chosen.replications if replications is None else replications
     count = checks.number("replications", count, MOST_REPLICATIONS, lowest=LEAST_REPLICATIONS, whole=True)
-    changes, experiments, given, untaken = changes_of(method, model, settings), [], [], []
-    metrics, conditions = named_metrics(metrics), given_conditions(batch, delay, dropout, drift)
+    changes, experiments, given, untaken = changes_of(settings), [], [], []
+    metrics = named_metrics(metrics)
     for case in chosen.cases:
         problem = as_problem(case.problem)
         design, unused, refused = changed_design(problem, case.scenario, case.settings, changes, metrics=metrics)
@@ -194,23 +176,9 @@ def baseline(
         refused |= estimator_refusal(design, estimator)
         untaken.append(refused)
         # With a seed of its own, each case is independent of the others, and of which others there are.
-        own_seed, own_estimator = (
-            int(uniform(seed, 0, case.name) * 2**31),
-            None if "estimator" in refused else estimator,
-        )
-        under = replace(case.conditions, **conditions)
-        experiments.append(
-            Experiment(
-                problem,
-                with_budget(design, case.n),
-                case.n,
-                count,
-                own_seed,
-                [own_estimator],
-                conditions=under,
-                metrics=metrics,
-            )
-        )
+        run = (problem, with_budget(design, case.n), case.n, count, int(uniform(seed, 0, case.name) * 2**31))
+        under, own_estimator = replace(case.conditions, **conditions), None if "estimator" in refused else estimator
+        experiments.append(Experiment(*run, [own_estimator], conditions=under, metrics=metrics))
         named = {*case.settings, *changes.keys() - refused.keys()}
         given.append({name: value for name, value in design.settings().items() if name in named})
     refuse_untaken(untaken)
@@ -221,18 +189,25 @@ def baseline(
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
         cases.append(_recorded(case, experiment, kept, stored_replications(experiment, results)))
-    recorded = Baseline(suite, seed, versions(), cases, metrics=metric_records(metrics))
+    studies = {}
+    for name, answers in run_studies(STUDIES if SUITES[suite].cases else (), execution).items():
+        if isinstance(answers, Failure):
+            raise AceError(f"The scripted study {name!r} failed. {answers.message}")
+        studies[name] = answers
+    recorded = Baseline(suite, seed, versions(), cases, metrics=metric_records(metrics), studies=studies)
     recorded.write(path)
     return recorded
 
 
-def changes_of(method: Any, model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    named = {name: value for name, value in {"method": method, "model": model}.items() if value is not None}
-    return named | known_settings(settings)
+def run_studies(names: Iterable[str], execution: Execution) -> dict[str, Answers | Failure]:
+    tasks = {name: partial(answers_of, name) for name in names}
+    found = dict(run_all(tasks, execution))
+    return {name: found[name] for name in tasks}
 
 
-def given_conditions(*values: Any) -> dict[str, Any]:
-    return {name: value for name, value in zip(CONDITIONS, values, strict=True) if value is not None}
+def changes_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A method or a model of None is no change."""
+    return known_settings({name: v for name, v in settings.items() if v is not None or name not in ("method", "model")})
 
 
 def metric_records(metrics: Metrics) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import os
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 
 from ace_py import limits
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
 from ace_py.simulation.experiment import Experiment, Results
 from ace_py.simulation.loop import Replication, world_for
 from ace_py.simulation.metrics import detected
@@ -20,7 +19,8 @@ from ace_py.simulation.results import Tabular
 from ace_py.simulation.workers import Failure
 from ace_py.tables.export import write_whole
 
-DIGITS = 5
+DIGITS = 9
+DECISIONS, ESTIMATES, WIDTHS, TRUTH = "decisions", "estimates", "widths", "truth"
 NO_EFFECT = 1e-9
 """In standard errors. Finding an effect below this is a false alarm, which counts against coverage."""
 ARM_MARKS = string.digits + string.ascii_letters
@@ -42,6 +42,8 @@ class StoredReplication:
     failed: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     """Those that were asked for, each averaged over the contrasts."""
+    truth: list[float] = field(default_factory=list)
+    """The population's effect. Versions 1 and 2 lack it."""
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value not in (None, "", [], {})}
@@ -51,8 +53,12 @@ class StoredReplication:
         arms = list(map(ARM_MARKS.index, self.arms))
         return list(zip(map(int, self.units.split()) if self.units else range(len(arms)), arms, strict=True))
 
-    def numbers(self) -> Floats:
-        return np.array([*self.error, *self.width, *self.covered, self.regret], dtype=float)
+    def numbers(self, with_truth: bool) -> dict[str, Sequence[float | None]]:
+        """By what they are. Without the truth, the errors stand for the estimates."""
+        estimates = [error + truth for error, truth in zip(self.error, self.truth, strict=False)]
+        known = {TRUTH: self.truth, ESTIMATES: estimates} if with_truth else {ESTIMATES: self.error}
+        metrics = {name: [value] for name, value in self.metrics.items()}
+        return {**known, WIDTHS: self.width, "coverage": self.covered, "regret": [self.regret], **metrics}
 
 
 def stored_replications(experiment: Experiment, results: Results) -> list[StoredReplication]:
@@ -91,6 +97,7 @@ def _outcome(experiment: Experiment, index: int, replication: Replication) -> St
         " ".join(map(str, replication.rows)) if design.chooses else "",
         "".join(ARM_MARKS[arm] for arm in replication.arms),
         metrics={name: _rounded(value) for name, value in metrics.items()},
+        truth=list(map(_rounded, look.truth)),
     )
 
 
@@ -98,7 +105,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.{DIGITS}g}")
 
 
-FORMAT, VERSION = "ace-baseline", 2
+FORMAT, VERSION = "ace-baseline", 3
 _IGNORED_IN_1 = ("covariates", "weights", "cost", "id", "missing")
 """A case of version 1 may hold these settings, and a propensity's column, although it was run without them."""
 
@@ -136,6 +143,8 @@ class Baseline(Tabular):
     version: int = VERSION
     metrics: dict[str, Any] = field(default_factory=dict)
     """Those that were asked for. A user's own has its `record_of`."""
+    studies: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    """The answers of each scripted study."""
 
     def settings_of(self, case: Recorded) -> dict[str, Any]:
         """The settings with which the case was run."""
@@ -154,11 +163,15 @@ class Baseline(Tabular):
         write_whole(path, "".join(self._text()).encode("ascii"))
 
     def _text(self) -> Iterator[str]:
-        yield _opened({"format": FORMAT, "version": VERSION, **vars(self)}, "cases")
+        head = {name: value for name, value in vars(self).items() if name != "studies"}
+        yield _opened({"format": FORMAT, "version": VERSION, **head}, "cases")
         for position, case in enumerate(self.cases):
             yield ",\n" * bool(position) + _opened(vars(case), "replications")
-            yield ",\n".join(json.dumps(each.fields(), separators=(",", ":")) for each in case.replications) + "]}"
-        yield "]}\n"
+            yield ",\n".join(_compact(each.fields()) for each in case.replications) + "]}"
+        yield '], "studies": {' + ",".join(
+            f"\n{_compact(name)}:{_compact(each)}" for name, each in self.studies.items()
+        )
+        yield "}}\n"
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
@@ -172,6 +185,13 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
                 f"{path} is a baseline of format {version}, and this ACE reads up to {VERSION}. Upgrade ACE."
             )
         stored["metrics"] = dict(stored.get("metrics", {}))
+        stored["studies"] = {
+            name: {
+                label: [each if isinstance(each, str | None) else float(each) for each in values]
+                for label, values in answers.items()
+            }
+            for name, answers in stored.get("studies", {}).items()
+        }
         return Baseline(**stored | {"versions": dict(stored["versions"]), "cases": list(map(_case, stored["cases"]))})
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror}.") from None
@@ -185,15 +205,21 @@ def _case(stored: dict[str, Any]) -> Recorded:
     stored["replications"] = [StoredReplication(**fields) for fields in stored["replications"]]
     case = Recorded(**stored)
     done = [outcome for outcome in case.replications if outcome.failed is None]
-    shapes = {(len(o.error), len(o.width), len(o.covered), o.regret is None, len(o.decisions())) for o in done}
+    shapes = {
+        (len(o.error), len(o.width), len(o.covered), len(o.truth), o.regret is None, len(o.decisions())) for o in done
+    }
     texts = all(isinstance(text, str) for text in (case.name, case.problem, case.scenario))
-    numbers = [number for o in done for number in (*o.error, *o.covered, o.regret or 0, *o.metrics.values())]
+    numbers = [number for o in done for number in (*o.error, *o.truth, *o.covered, o.regret or 0, *o.metrics.values())]
     if len(shapes) != 1 or not (
         texts and isinstance(case.settings, dict) and isinstance(case.conditions, dict) and np.isfinite(numbers).all()
     ):
         raise ValueError
-    np.array([outcome.numbers() for outcome in done])  # Raises on a width that is no number.
+    np.array([outcome.width for outcome in done], float)  # Raises on a width that is no number.
     return case
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _opened(fields: dict[str, Any], last: str) -> str:

@@ -1,8 +1,7 @@
 """Sets each case's new replications beside its recorded ones: intervals for paired differences, and verdicts."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import ceil, inf, log, sqrt
 from typing import Any
 
@@ -11,7 +10,8 @@ from scipy.special import ndtri
 
 from ace_py.maths.linalg import Floats
 from ace_py.simulation.metrics import SHARES
-from ace_py.testing.baseline_file import StoredReplication
+from ace_py.testing.baseline_file import DECISIONS, ESTIMATES, StoredReplication
+from ace_py.testing.moved import Pairing
 
 BETTER, NO_WORSE, WORSE, UNDECIDED = "better", "no worse", "worse", "undecided"
 NOMINAL = 0.95
@@ -103,11 +103,13 @@ def sign_flip_score(differences: Floats) -> Callable[[float], float]:
     return score
 
 
-def compare_coverage(before: Floats, after: Floats, margin: float, tail: float, capped: bool = True) -> Finding:
+def compare_coverage(
+    before: Floats, after: Floats, margin: float, tail: float, capped: bool = True, pads: bool = True
+) -> Finding:
     """The rise in coverage, from each replication's share of intervals that covered.
 
     Coverage beyond the nominal level is worth nothing: a fall to it is not worse, nor a rise from it better. Power is
-    compared in the same way, but is not `capped`.
+    compared in the same way, but is not `capped`. It `pads` the pairs unless they share their decisions.
     """
     z, difference = float(ndtri(1 - tail)), after - before
     change = float(difference.mean())
@@ -115,9 +117,9 @@ def compare_coverage(before: Floats, after: Floats, margin: float, tail: float, 
     def at(growth: float) -> Finding:
         count = len(before) * growth
         # Made-up pairs that disagree each way, as in Agresti and Min (2005), since few real ones may.
-        padded = count + z**2 / 2
+        padded = count + (made_up := pads * z**2 / 2)
         centre = change * count / padded
-        reach = z * sqrt((((difference**2).mean() * count + z**2 / 2) / padded - centre**2) / padded)
+        reach = z * sqrt((((difference**2).mean() * count + made_up) / padded - centre**2 + 1e-12) / padded)
         lower, upper = max(min(centre - reach, change), -1.0), min(max(centre + reach, change), 1.0)
 
         def above(covered: Floats, level: float) -> float:
@@ -156,45 +158,11 @@ FIGURES = tuple(_MEASURES)
 """Every baseline holds these."""
 
 
-@dataclass(frozen=True)
-class Pairing:
-    """One case before and after, replication by replication."""
-
-    name: str
-    seed: int
-    arms: Sequence[str]
-    before: Sequence[StoredReplication]
-    after: Sequence[StoredReplication]
-
-    @cached_property
-    def pairs(self) -> dict[int, tuple[StoredReplication, StoredReplication]]:
-        """By number, those that failed neither time."""
-        both = enumerate(zip(self.before, self.after, strict=True))
-        return {index: (old, new) for index, (old, new) in both if old.failed is None and new.failed is None}
-
-    def values(self, figure: str) -> Floats | None:
-        """(2, pairs), if the case has this figure."""
-        measure = _MEASURES.get(figure, lambda outcome: outcome.metrics.get(figure))
-        values = np.array([list(map(measure, pair)) for pair in self.pairs.values()], dtype=float).T
-        return values if len(self.pairs) > 1 and not np.isnan(values).any() else None
-
-    def same_results(self) -> bool:
-        """To within what another processor's rounding does."""
-        old, new = (np.array([pair[side].numbers() for pair in self.pairs.values()]) for side in (0, 1))
-        size = np.abs(np.nan_to_num(old)).mean(axis=0)
-        return old.shape == new.shape and bool(np.isclose(old, new, 0, 1e-3 * size, equal_nan=True).all())
-
-    def changes(self) -> Iterator[dict[str, Any]]:
-        """The first decision that differs in each replication. Units and decisions are counted from 0."""
-        for index, (old, new) in self.pairs.items():
-            if (old.units, old.arms) != (new.units, new.arms):
-                steps = enumerate(zip(old.decisions(), new.decisions(), strict=False))
-                step, (was, now) = next((step, pair) for step, pair in steps if pair[0] != pair[1])
-                yield {
-                    **{"case": self.name, "seed": self.seed, "replication": index, "decision": step},
-                    **{"baseline_unit": was[0], "baseline_arm": self.arms[was[1]]},
-                    **{"current_unit": now[0], "current_arm": self.arms[now[1]]},
-                }
+def _values(pairing: Pairing, figure: str) -> Floats | None:
+    """(2, pairs), if the case has this figure."""
+    measure = _MEASURES.get(figure, lambda outcome: outcome.metrics.get(figure))
+    values = np.array([list(map(measure, pair)) for pair in pairing.pairs.values()], dtype=float).T
+    return values if len(pairing.pairs) > 1 and not np.isnan(values).any() else None
 
 
 @dataclass(frozen=True)
@@ -203,7 +171,7 @@ class _Row:
     figure: str
     values: Floats
     replications: int
-    unchanged: bool
+    moved: set[str]
 
 
 def compare(
@@ -215,12 +183,17 @@ def compare(
     for row in rows:
         tail, power = (1 - level) / 2 / len(rows), 0.5 if row.figure == "rmse" else 1.0
         (before, after), allowed = row.values, coverage_margin if row.figure in SHARES else margin
-        if row.unchanged:
-            found = UNCHANGED
-        elif row.figure in SHARES:
-            found = compare_coverage(before, after, allowed, tail, capped=row.figure != "power")
+        if row.figure in SHARES:
+            found = compare_coverage(before, after, allowed, tail, row.figure != "power", DECISIONS in row.moved)
         else:
             found = compare_losses(before, after, power, allowed, tail)
+        if not row.moved or (row.figure == "rmse" and not row.moved & {DECISIONS, ESTIMATES}):
+            found = UNCHANGED
+        elif not row.moved & {DECISIONS, ESTIMATES} and found.verdict == UNDECIDED:
+            # Only the intervals moved, so no part of the change is another run's luck.
+            harm = -found.change if row.figure in SHARES else found.change
+            spare = row.figure in SHARES and row.figure != "power" and after.mean() >= NOMINAL
+            found = replace(found, verdict=WORSE if harm > allowed and not spare else NO_WORSE, growth=None)
         old, new = (row.values.mean(axis=1) ** power).tolist()
         if row.case == OVERALL and row.figure not in SHARES:
             old = new = None  # The cases have different units.
@@ -234,37 +207,23 @@ def compare(
     return records
 
 
-def _unchanged(pairing: Pairing, figure: str, values: Floats) -> bool:
-    """Equal values may be chance, unless the estimates are equal too, or a loss comes from the same decisions."""
-    if figure in FIGURES:
-        return pairing.same_results()
-    alike = bool(np.allclose(values[0], values[1], 0, 1e-3 * np.abs(values).mean()))
-    return alike and (pairing.same_results() or (figure != "power" and not any(pairing.changes())))
-
-
 def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
     rows = [
-        _Row(
-            pairing.name,
-            figure,
-            values,
-            len(pairing.pairs),
-            _unchanged(pairing, figure, values),
-        )
+        _Row(pairing.name, figure, values, len(pairing.pairs), pairing.moved.keys() - {"failures"})
         for pairing in pairings
-        if (values := pairing.values(figure)) is not None
+        if (values := _values(pairing, figure)) is not None
     ]
     # A bandit gives up precision for regret, so its RMSE would hide a change in the cases that aim at precision.
-    bandits = {pairing.name for pairing in pairings if figure == "rmse" and pairing.values("regret") is not None}
+    bandits = {pairing.name for pairing in pairings if figure == "rmse" and _values(pairing, "regret") is not None}
     parts = [row for row in rows if row.case not in bandits]
     # A case that the change did not reach would only pull the pooled figure towards no change.
-    parts = [row for row in parts if not row.unchanged] or parts
+    parts = [row for row in parts if row.moved] or parts
     if len(parts) < 2:
         return rows
     # Each case is scaled by its mean over both runs, so that all count alike and neither run is favoured.
     pooled = np.hstack([row.values / (1 if figure in SHARES else row.values.mean() or 1) for row in parts])
     replications = min(row.replications for row in parts)
-    return [*rows, _Row(OVERALL, figure, pooled, replications, all(row.unchanged for row in parts))]
+    return [*rows, _Row(OVERALL, figure, pooled, replications, {each for row in parts for each in row.moved})]
 
 
 def _record(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ace_py import checks
@@ -13,7 +13,7 @@ from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
 from ace_py.scenarios import SCENARIOS
 from ace_py.settings import SETTINGS
 from ace_py.simulation.catalogue import as_problem, named_problem
-from ace_py.simulation.conditions import Conditions, Drift, Dropout
+from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
 from ace_py.simulation.metrics import SHARES, Metrics, named_metrics
 from ace_py.simulation.problems import AnyProblem
@@ -22,22 +22,28 @@ from ace_py.simulation.setup import set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.workers import Execution, Failure
 from ace_py.testing.baseline import (
+    SUITES,
     Case,
     changed_design,
     changes_of,
     estimator_refusal,
-    given_conditions,
     is_built_in,
     listed,
     metric_records,
     refuse_untaken,
+    run_studies,
     versions,
     with_budget,
 )
-from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
-from ace_py.testing.comparison import BETTER, FIGURES, NO_WORSE, UNDECIDED, WORSE, Pairing, compare
+from ace_py.testing.baseline_file import DECISIONS, TRUTH, Baseline, Recorded, read_baseline, stored_replications
+from ace_py.testing.comparison import BETTER, FIGURES, NO_WORSE, OVERALL, UNDECIDED, WORSE, compare
+from ace_py.testing.moved import Pairing, moved_in_study, movement
+from ace_py.testing.studies import STUDIES
 
 MARGIN, COVERAGE_MARGIN = 0.1, 0.05
+EXACT_REPLICATIONS = 1
+"""Of the quick suite's own cases, for `exact`. The scripted studies reach more in the time that further ones take."""
+_QUICK = {case.name for case in SUITES["quick"].cases}
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,48 +56,66 @@ class Regression(Tabular):
     replications: int
     level: float
     notes: list[str]
-    """Cases that were left out, and versions that differ from the baseline's."""
+    """Cases that were left out, and whatever else differs between the two runs."""
+    moved: list[dict[str, Any]]
+    """For each `case` or scripted study, `what` moved, the `count` of places, and the `first` with both its values."""
+    studies: int
+    exact: bool
 
     def records(self) -> list[dict[str, Any]]:
-        """`change`, `lower`, `upper` and `margin` are relative for a loss, and a difference for coverage and power."""
+        """`change`, `lower`, `upper` and `margin` are relative for a loss, and a difference for coverage and power.
+
+        An exact check has no such figures, and gives what `moved`.
+        """
         firsts = {change["case"]: change for change in reversed(self.changes)}
-        return [
-            record
-            | {f"first_changed_{key}": firsts.get(record["case"], {}).get(key) for key in ("replication", "decision")}
-            for record in self.comparisons
-        ]
+        return (
+            self.moved
+            if self.exact
+            else [
+                record
+                | {
+                    f"first_changed_{key}": firsts.get(record["case"], {}).get(key)
+                    for key in ("replication", "decision")
+                }
+                for record in self.comparisons
+            ]
+        )
 
     @property
     def verdict(self) -> str:
-        """Worse if any comparison is; else undecided if any is; else better if any is."""
+        """Worse if any comparison is; else undecided if any is; else better if any is. Or, if exact, changed or not."""
+        if self.exact:
+            return "changed" if self.moved else "unchanged"
         verdicts = {record["verdict"] for record in self.comparisons}
         return next((verdict for verdict in (WORSE, UNDECIDED, BETTER) if verdict in verdicts), NO_WORSE)
 
     @property
     def passed(self) -> bool:
-        return self.verdict != WORSE
+        return self.verdict not in (WORSE, "changed")
 
     def decisions(self) -> str:
-        """Whether any decision changed, and where first."""
-        if not self.changes:
-            return f"No decision changed in {self.replications} replications."
-        return (
-            "Decisions changed in {count} of {total} replications. The first is in {case!r} (seed {seed}), replication "
-            "{replication}, decision {decision}: unit {baseline_unit} in {baseline_arm!r} became unit {current_unit} "
-            "in {current_arm!r}."
-        ).format(count=len(self.changes), total=self.replications, **self.changes[0])
+        """Whether any decision changed, and then a line for each thing that moved."""
+        run = f"{self.replications} replications" + f" and {self.studies} scripted studies" * bool(self.studies)
+        cases = sum(record["what"] == DECISIONS for record in self.moved)
+        head = f"Decisions changed in {cases} of the cases, over {run}." if cases else f"No decision changed in {run}."
+        line = "{case}: {what} moved ({count}), first at {first}: {baseline} became {current}."
+        return "\n".join([head, *(line.format(**record) for record in self.moved)])
 
     def conclusion(self) -> str:
+        if self.exact:
+            return f"Verdict: {self.verdict}, beyond rounding." if self.moved else "Verdict: unchanged."
         verdicts = [record["verdict"] for record in self.comparisons]
         counts = ", ".join(f"{verdicts.count(each)} {each}" for each in (WORSE, UNDECIDED, NO_WORSE, BETTER))
         return f"Verdict: {self.verdict} ({counts}). The intervals hold together at {100 * self.level:g}%."
 
     def readable(self) -> list[dict[str, Any]]:
-        """The comparisons for a person, with changes in per cent or in points of coverage."""
+        """The comparisons that changed, for a person: in per cent, or in points of coverage."""
+        moved = {OVERALL, *(record["case"] for record in self.moved)}
         return [
             {name: record[name] for name in ("case", "figure", "baseline", "current")}
             | {"change": _change(record), "verdict": _verdict(record)}
             for record in self.comparisons
+            if record["case"] in moved and (record["change"] or record["verdict"] != NO_WORSE)
         ]
 
     def __repr__(self) -> str:
@@ -102,60 +126,42 @@ class Regression(Tabular):
 def regress(
     path: str | os.PathLike[str],
     *,
-    method: Any = None,
-    model: Any = None,
+    exact: bool = False,
     estimator: AnyEstimator = None,
     metrics: Any = None,
-    batch: int | None = None,
-    delay: int | None = None,
-    dropout: Dropout | None = None,
-    drift: Drift | None = None,
     problems: Any = (),
     scenarios: Sequence[str] | str | None = None,
     margin: float = MARGIN,
     coverage_margin: float = COVERAGE_MARGIN,
     level: float = 0.95,
     coins: int = 0,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    client: Any = None,
-    resume: str | os.PathLike[str] | None = None,
-    progress: bool = False,
     **settings: Any,
 ) -> Regression:
     """Run a baseline's cases again with today's code and the changes given, and say whether anything got worse.
 
     Args:
         path: The baseline's file.
-        method: A change of method. Cases that cannot take it are left out.
-        model: A change of model.
+        exact: Whether to fail on any change beyond rounding, good or bad: of a decision, estimate, width or truth.
         estimator: A change of estimator.
         metrics: The figures to judge by, as in `simulate`, and "rmse" and "coverage". By default, all that were stored.
-        batch: A change of `simulate`'s argument, in every case.
-        delay: Likewise.
-        dropout: Likewise.
-        drift: Likewise.
         problems: Your own problems, passed again.
         scenarios: Only these are run.
         margin: The relative rise in RMSE, regret or another loss to tolerate.
         coverage_margin: The fall in coverage or power to tolerate.
         level: The level at which all the intervals hold together.
         coins: A number above 0 gives the method other random numbers, which shows how much is chance.
-        jobs: Local processes. By default, one for each core.
-        scheduler: The address of a Dask scheduler, to run on its workers.
-        client: An open Dask client, for the same.
-        resume: A file that keeps finished replications, so that an interrupted run goes on.
-        progress: Whether to show a progress bar.
-        settings: Other changes, as in `Design`. One that no case takes is refused.
+        settings: Changes of `Design`'s settings, such as `method` and `model`. Cases that cannot take one are left out,
+            and one that no case takes is refused. Also the conditions and the execution, as in `simulate`.
     """
-    execution, level = Execution(jobs, scheduler, client, resume, progress), checks.level(level)
+    execution, conditions, level = Execution.taken_from(settings), take_conditions(settings), checks.level(level)
+    if exact and (margin, coverage_margin, level) != (MARGIN, COVERAGE_MARGIN, 0.95):
+        raise AceError("An exact check tolerates no change, so leave out margin, coverage_margin and level.")
     margin, coverage_margin = checks.number("margin", margin), checks.number("coverage_margin", coverage_margin, 0.5)
     coins = checks.number("coins", coins, whole=True)
-    wanted = (
-        list(SCENARIOS) if scenarios is None else [checks.one_of("scenario", s, SCENARIOS) for s in several(scenarios)]
-    )
-    changes = changes_of(method, model, settings)
-    stored = read_baseline(path)
+    wanted = [
+        checks.one_of("scenario", each, SCENARIOS) for each in several(SCENARIOS if scenarios is None else scenarios)
+    ]
+    changes, stored = changes_of(settings), read_baseline(path)
     own = [as_problem(each.problem if isinstance(each, Case) else each) for each in listed(problems)]
     if unused := {problem.name for problem in own} - {case.problem for case in stored.cases}:
         raise AceError(f"The baseline has no problem called {min(unused)!r}. Record a new one that does.")
@@ -164,22 +170,13 @@ def regress(
             _check_recorded(passed, stored.cases, changes)
     if absent := [each for each in wanted if scenarios is not None and each not in {c.scenario for c in stored.cases}]:
         raise AceError(f"The baseline has no case in: {', '.join(absent)}.")
-    experiments, cases, refusals = [], [], []
+    experiments, cases, refusals, moved = [], [], [], []
     judged, notes = _metrics(stored, metrics)
-    conditions, passed_cases = (
-        given_conditions(batch, delay, dropout, drift),
-        {each.name: each for each in listed(problems) if isinstance(each, Case)},
-    )
+    passed_cases = {each.name: each for each in listed(problems) if isinstance(each, Case)}
     for case in (case for case in stored.cases if case.scenario in wanted):
         problem, then = _problem(case, own), stored.settings_of(case)
-        design, _, refused = changed_design(
-            problem,
-            case.scenario,
-            _replaced(case, then, changes),
-            changes,
-            anywhere=scenarios is not None,
-            metrics=judged,
-        )
+        kept = _replaced(case, then, changes)
+        design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
         if design is not None and (unfit := estimator_refusal(design, estimator)):
             design, refused = design if changes or conditions else None, refused | unfit
         refusals.append(refused)
@@ -192,51 +189,68 @@ def regress(
         run = (problem, with_budget(design, case.n), case.n, len(case.replications), seed)
         own_estimator = _estimator(case, None if "estimator" in refused else estimator)
         under = _conditions(case, passed_cases.get(case.name), conditions)
-        experiments.append(Experiment(*run, [own_estimator], coins=coins, conditions=under, metrics=judged))
+        experiment = Experiment(*run, [own_estimator], coins=coins, conditions=under, metrics=judged)
+        if (worlds := experiment.fingerprint()) != case.worlds:
+            if not exact:
+                raise AceError(
+                    f"The units or noise of {case.name!r} are not the baseline's, so the runs cannot be paired. "
+                    "Pass the problem as it was, or record a new baseline."
+                )
+            moved.append(movement(case.name, "units or noise", 1, "their fingerprint", case.worlds, worlds))
+        # The noise of bandits that run together depends on their number.
+        if exact and stored.studies and stored.suite == "quick" and case.name in _QUICK and not experiment.together:
+            experiment = replace(experiment, replications=EXACT_REPLICATIONS)
+            if execution == Execution(progress=execution.progress):
+                execution = replace(execution, jobs=1)  # Workers would take longer to start than this takes.
+        experiments.append(experiment)
         cases.append(case)
-        if experiments[-1].fingerprint() != case.worlds:
-            raise AceError(
-                f"The units or noise of {case.name!r} are not the baseline's, so the runs cannot be paired. "
-                "Pass the problem as it was, or record a new baseline."
-            )
     if not refusals:
         raise AceError("The baseline has no case to run.")
     refuse_untaken(refusals)
     results = run_experiments(experiments, execution)
-    if all(isinstance(result, Failure) for each in results for result in each):
+    if not exact and all(isinstance(result, Failure) for each in results for result in each):
         refuse_if_all_failed(experiments[0], results[0])
     pairings = []
     for case, experiment, each in zip(cases, experiments, results, strict=True):
         experiment.report_failures(each)
         after = stored_replications(experiment, each)
-        pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications, after))
+        pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications[: len(after)], after))
+        moved += pairings[-1].moved.values()
+        # A bound on the outcome can cut a drift short, and so change the effect.
+        if not exact and "drift" not in conditions and (truth := pairings[-1].moved.get(TRUTH)):
+            raise AceError(
+                "The true effect in {case!r} has moved: in {first}, {baseline} became {current}. Errors would be of "
+                "different things. Undo the change, or record a new baseline if it is meant.".format(**truth)
+            )
+    # The scripted studies have designs of their own, so they test the installed code and no change that is passed.
+    as_it_was = not (changes or conditions or coins) and estimator is None and scenarios is None
+    studies = run_studies([name for name in stored.studies if as_it_was and name in STUDIES], execution)
+    for name, answers in studies.items():
+        moved += moved_in_study(name, stored.studies[name], answers)
+    if not exact and any(record["case"] in studies for record in moved):
+        notes.append("A scripted study is one run, so the verdict says nothing of it. An exact check would fail.")
     notes += [
         f"The baseline had {name} {stored.versions.get(name)}, and this run {now}."
         for name, now in versions().items()
         if stored.versions.get(name) != now
     ]
-    comparisons = compare(pairings, margin, coverage_margin, level, list(judged))
+    comparisons = [] if exact else compare(pairings, margin, coverage_margin, level, list(judged))
     compared = {record["figure"] for record in comparisons}
-    if metrics is not None and (absent := [name for name in judged if name not in compared]):
+    if metrics is not None and not exact and (absent := [name for name in judged if name not in compared]):
         raise AceError(f"No case that was run has the figure {absent[0]!r}, so there is no verdict on it.")
-    return Regression(
-        comparisons,
-        [change for pairing in pairings for change in pairing.changes()],
-        sum(len(pairing.pairs) for pairing in pairings),
-        level,
-        notes,
-    )
+    firsts, count = [each for pairing in pairings for each in pairing.changes], sum(len(p.pairs) for p in pairings)
+    return Regression(comparisons, firsts, count, level, notes, moved, len(studies), exact)
 
 
 def assert_no_regression(path: str | os.PathLike[str], **options: Any) -> Regression:
     """For pytest: `regress` on this `path` with these `options`.
 
-    It raises `AssertionError` with the whole comparison if anything is worse.
+    It raises `AssertionError` with the whole comparison if anything is worse or, with `exact`, has changed.
     """
     __tracebackhide__ = True
     result = regress(path, **options)
     if not result.passed:
-        raise AssertionError(f"Worse than the baseline {path}.\n{result!r}")
+        raise AssertionError(f"{'Not the same as' if result.exact else 'Worse than'} the baseline {path}.\n{result!r}")
     return result
 
 

@@ -10,7 +10,8 @@ from ace_py.simulation.setup import design_for
 from ace_py.simulation.workers import Execution
 from ace_py.testing.baseline import SUITES
 from ace_py.testing.baseline_file import stored_replications
-from ace_py.testing.comparison import Pairing, compare
+from ace_py.testing.comparison import compare
+from ace_py.testing.moved import Pairing
 from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 from benchmarks.markdown import table
 
@@ -37,7 +38,7 @@ def called_worse(twins, replications, planted, rng):
         before, after = zip(*((pairs[pair][side], pairs[pair][1 - side]) for pair, side in drawn), strict=True)
         if name in planted:
             after = [replace(outcome, error=[RISE * error for error in outcome.error]) for outcome in after]
-        pairings.append(Pairing(name, 0, (), before, after))
+        pairings.append(Pairing(name, 0, range(3), before, after))
     return any(record["verdict"] == "worse" for record in compare(pairings, MARGIN, COVERAGE_MARGIN, 0.95))
 
 

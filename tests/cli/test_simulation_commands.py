@@ -125,8 +125,11 @@ def test_reproduce_gives_every_cell_beside_the_papers_and_draws_the_figures():
 def test_regress_passes_an_unchanged_method_and_exits_with_1_on_a_worse_one():
     run("baseline b.json --suite none --problem gaussian:0,1 --scenarios bandit -n 40 --replications 10 --jobs 1")
     assert run("regress b.json --jobs 1").stdout.startswith("No decision changed")
-    assert Path("ace-regress.png").read_bytes().startswith(b"\x89PNG")
+    assert not list(Path().glob("*.png"))
+    assert run("regress b.json --exact").stdout.endswith("Verdict: unchanged.\n")
+    assert "decisions moved" in run("regress b.json --exact --coins 1 --jobs 1", 1).stdout
     found = records("regress b.json --method random --jobs 1 --plot forest.svg", 1)
+    assert Path("forest.svg").exists()
     assert [record["figure"] for record in found if record["verdict"] == "worse"] == ["regret"]
 
 

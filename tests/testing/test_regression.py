@@ -14,7 +14,8 @@ from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.setup import design_for
 from ace_py.testing.baseline import SUITES
 from ace_py.testing.baseline_file import StoredReplication, read_baseline
-from ace_py.testing.comparison import Pairing, compare, compare_coverage, compare_losses
+from ace_py.testing.comparison import compare, compare_coverage, compare_losses
+from ace_py.testing.moved import Pairing
 
 LINE = ace.Problem(lambda rng, n: rng.normal(size=(n, 2)), lambda x: x[:, :1] + [0, 1], 0.5, pool_size=30, name="line")
 CASES = [ace.Case(LINE, "pool", 12), ace.Case("gaussian:0,1", "bandit", 40)]
@@ -56,7 +57,7 @@ def test_the_first_changed_decision_is_named(path):
     result = ace.regress(path, method=contrary, **OWN)
     assert [(change["replication"], change["decision"]) for change in result.changes] == [(n, 10) for n in range(8)]
     unit = read_baseline(path).cases[0].replications[0].units.split()[10]
-    assert re.search(f"'line pool' .* replication 0, decision 10: unit {unit} in", result.decisions())
+    assert re.search(f"line pool: decisions .* replication 0, decision 10: unit {unit} in", result.decisions())
     assert "Left out 'gaussian:0,1 bandit'" in result.notes[0]
 
 
@@ -101,9 +102,9 @@ def test_a_baseline_runs_nothing_that_it_names(path, tmp_path, monkeypatch, old,
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "format 3"),
+        ('"version": 3', '"version": 4', "format 4"),
         ("ace-baseline", "other", "not a baseline"),
-        ("]}]}", "", "damaged"),
+        ("]}],", "", "damaged"),
         ('"error":[', '"error":[1,', "damaged"),
         ('"arms":"', '"arms":"0', "damaged"),
     ],
@@ -189,10 +190,13 @@ def test_false_alarms_are_rare_and_a_planted_rise_is_caught(replications, rise, 
 
     def outcomes(scale, freedom):
         errors = rng.standard_t(freedom, replications).tolist()
-        return [StoredReplication([scale * error], [4.0], [int(abs(error) < 2)]) for error in errors]
+        return [
+            StoredReplication([scale * error], [4.0], [int(abs(error) < 2)], arms=str(rng.integers(2)))
+            for error in errors
+        ]
 
     def worse():
-        pairings = [Pairing(f"t{k}", 0, (), outcomes(1, k), outcomes(rise, k)) for k in (3, 5, 10, 100)]
+        pairings = [Pairing(f"t{k}", 0, "ab", outcomes(1, k), outcomes(rise, k)) for k in (3, 5, 10, 100)]
         return any(record["verdict"] == "worse" for record in compare(pairings, 0.1, 0.05, 0.95))
 
     assert least <= sum(worse() for _ in range(trials)) <= most
