@@ -11,6 +11,9 @@ from typing import Any
 
 from ace_py.errors import AceError
 
+Missing = Sequence[float | str] | Mapping[str, Sequence[float | str]]
+"""The codes for a missing value: in every column, or in each column that is named."""
+
 
 def confirmed(confirm: Any, problem: str | None) -> None:
     """Refuses a step that cannot be undone and has this `problem`, unless the caller confirms it."""
@@ -64,6 +67,29 @@ def names(setting: str, values: Any) -> tuple[str, ...]:
         if not text or keys.count(key) > 1:
             raise AceError(f"{setting} has {f'{text!r} twice' if text else 'an empty name'}.")
     return texts
+
+
+def missing(given: Any) -> Missing:
+    def code(value: Any) -> float | str:
+        if isinstance(value, str):
+            try:
+                value = float(value)
+            except ValueError:
+                return str(value.strip())
+        return float(number("A code in missing", value, lowest=-inf))
+
+    def codes(values: Any) -> list[float | str]:
+        return list(map(code, values if isinstance(values, Iterable) and not isinstance(values, str) else [values]))
+
+    if isinstance(given, Mapping) and given:
+        return dict(zip(names("missing", given), map(codes, given.values()), strict=True))
+    return tuple(codes(given))
+
+
+def codes_in(missing: Missing | None, column: str) -> Sequence[float | str]:
+    if isinstance(missing, Mapping):
+        return next((codes for name, codes in missing.items() if name.casefold() == column.casefold()), ())
+    return missing or ()
 
 
 def labelled(values: Any) -> Any:

@@ -131,7 +131,7 @@ def takes(detail: str, family: Outcome, secondary: Any) -> bool:
     )
 
 
-def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str], missing: Sequence[float]) -> None:
+def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str], missing: checks.Missing | None) -> None:
     """`taken` gives the job of each column that has another. Counts may share an exposure."""
     jobs = {column.casefold(): job for column, job in taken.items()}
     for endpoint in endpoints:
@@ -142,19 +142,24 @@ def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str], mis
                 "compared, in the outcome's own unit. Give --horizon, or horizon=."
             )
         for level in family.levels:
-            if _is_number(level) and float(level) in missing:
+            codes = {str(code).casefold() for code in checks.codes_in(missing, endpoint.name)}
+            if str(float(level) if _is_number(level) else level).casefold() in codes:
                 raise AceError(
                     f"{level} is both a level of {endpoint.name!r} and a code for a missing value, so results at that "
                     "level would be lost. Take it out of levels, or out of missing."
                 )
         for own, column in zip(family.columns, endpoint.columns, strict=True):
-            if own in family.flags and _NO_EVENT.search(column.removesuffix(f"{endpoint.name}_event")):
+            if (
+                own in family.flags
+                and "=" not in column
+                and _NO_EVENT.search(column.removesuffix(f"{endpoint.name}_event"))
+            ):
                 raise AceError(
                     f"The name {column!r} says that 1 is no event, but an event's column is 1 where the event came. "
-                    "Give a column with its 0s and 1s swapped. If it is coded the right way already, rename it."
+                    f"Say which value marks the event, as in event='{column}=0'."
                 )
             job = f"the {own}" if own != family.columns[0] else "an outcome"
-            other = jobs.get(column.casefold())
+            other = jobs.get(column.partition("=")[0].casefold())
             if other and not (own in family.optional and other in (job, "a covariate")):
                 raise AceError(f"The column {column!r} cannot be both {other} and {job}.")
             if own not in family.flags:

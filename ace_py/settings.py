@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from ace_py import limits
+from ace_py import checks, limits
 from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace, as_allocator
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
@@ -29,6 +29,10 @@ Condition = Callable[["Settings"], str | None]
 """Gives the reason why a setting could have no effect in a design, or else None."""
 
 MODELS: dict[str, Callable[[], Model]] = {"joint": JointGP, "paper": SeparateGP, "linear": LinearModel}
+
+
+class Unstated(str):
+    """A default that nobody chose, so that a table may call it into question."""
 
 
 def _always(design: "Settings") -> str | None:
@@ -169,7 +173,8 @@ class Settings:
     )
     arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
     outcome_type: str | Outcome = _setting(
-        "The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in.", default="continuous"
+        "The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in.",
+        default=Unstated("continuous"),
     )
     outcome: str = _setting("The column that holds the outcome.", default="outcome")
     levels: Sequence[str] | None = _setting(
@@ -182,7 +187,8 @@ class Settings:
         "The time up to which times to an event are compared.", _detail("horizon", "a time to an event"), truth=True
     )
     event: str | None = _setting(
-        "The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.",
+        "The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event. "
+        "For another coding, add the value that marks the event, as in status=Dead.",
         _detail("event", "a time to an event"),
     )
     exposure: str | None = _setting(
@@ -248,8 +254,10 @@ class Settings:
         _has_looks,
         example="0.5,0.75",
     )
-    missing: Sequence[float] | None = _setting(
-        "Numbers that stand for a missing value, such as -99 and 999.", example="-99,999"
+    missing: checks.Missing | None = _setting(
+        "Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. "
+        "If the list is empty, every number is real.",
+        written=Sequence[float],
     )
 
     @cached_property

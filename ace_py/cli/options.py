@@ -50,15 +50,29 @@ def _reader(example: str, item: type = float, form: str = "list") -> Callable[..
         try:
             if form == "list":
                 return tuple(map(item, parts)) if texts else None
-            return {key.strip(): item(value.strip()) for key, value in (part.rsplit("=", 1) for part in parts)} or None
+            return {key.strip(): item(value.strip()) for key, value in (part.split("=", 1) for part in parts)} or None
         except ValueError:
             raise click.BadParameter(f"give values with commas between them, as in {example}.") from None
 
     return read
 
 
+def _codes(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """A callback that reads `-99,UNK`, or `age=-99,UNK` once for each column."""
+    by_column: dict[str, list[str]] = {}
+    for column, _, codes in (text.rpartition("=") for text in texts):
+        by_column.setdefault(column.strip(), []).extend(filter(str.strip, codes.split(",")))
+    if ("" in by_column and len(by_column) > 1) or any("=" in text.partition("=")[2] or ";" in text for text in texts):
+        raise click.BadParameter("give codes for all columns, as in -99,999, or repeat it for each, as in age=-99,UNK.")
+    return by_column.get("", by_column) if texts else None
+
+
 missing_option = click.option(
-    "--missing", metavar="-99,999", multiple=True, callback=_reader("-99,999"), help="Codes for a missing value."
+    "--missing",
+    metavar="[COLUMN=]-99,UNK",
+    multiple=True,
+    callback=_codes,
+    help=SETTINGS["missing"].metadata["meaning"],
 )
 real_option = click.option(
     "--real",
@@ -204,6 +218,8 @@ def _option(name: str) -> click.Option:
     text = setting.metadata["meaning"] + ("" if default is None else f"  [default: {default}]")
     if name == "outcome_type":
         return click.Option(flags, type=click.Choice(list(OUTCOMES)), help=text)
+    if name == "missing":
+        return click.Option(flags, metavar="[COLUMN=]-99,UNK", multiple=True, callback=_codes, help=text)
     if form == "one":
         return click.Option(flags, type=item, help=text)
     example = setting.metadata.get("example", "A,B")

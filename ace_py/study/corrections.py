@@ -17,7 +17,7 @@ from ace_py.study.intake import (
     check_whole_clusters,
 )
 from ace_py.study.results import corrected, fields_of
-from ace_py.tables.cells import as_key, as_number, as_text
+from ace_py.tables.cells import as_key, as_text
 from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
 from ace_py.tables.table import Table, as_table, is_table
 
@@ -63,9 +63,6 @@ def _amend_results(state: State, id: Any, outcome: Any, arm: Any, reason: Any, r
     """`outcome` is the primary outcome's value, or else {column: value} for any of the outcomes' columns."""
     design = state.design
     given = outcome if isinstance(outcome, Mapping) else {design.outcome: outcome} if as_text(outcome) else {}
-    for text in map(as_text, given.values()):
-        if as_number(text, ".") in (design.missing or ()):
-            raise AceError(f"{text} is a code for a missing value in this study. Give the right outcome.")
     table = as_table(Arguments(id=[id], arm=[arm]), missing=design.missing)
     (id,), (arm,) = table.ids("id"), read_arms(table, design)
     row = find_row(state, table, 0, "id", id)

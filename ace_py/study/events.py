@@ -63,6 +63,7 @@ class UnitsCame(Event):
 
     def apply(self, store: Store) -> None:
         self.adopt_covariates(store)
+        store.roster.integer_ids |= self.fields.get("integer_ids", False)
         self.place(store, Batch.of(self.entry, len(store.roster.schema.covariates)))
 
     def place(self, store: Store, batch: Batch) -> None:

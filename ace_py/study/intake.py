@@ -13,7 +13,7 @@ from ace_py.study.events import State
 from ace_py.study.journal import FileJournal
 from ace_py.study.store import Batch, Store
 from ace_py.tables.cells import MISSING, as_key, id_key
-from ace_py.tables.codes import check_no_unit_dominates, check_one_unit
+from ace_py.tables.codes import check_no_unit_dominates
 from ace_py.tables.covariates import level_key
 from ace_py.tables.roles import NEVER_COVARIATES, check_no_other_id, check_no_outcomes
 from ace_py.tables.schema import (
@@ -43,7 +43,11 @@ def take_population(state: State, table: Table) -> None:
     schema, batch = read_batch(state, table, optional=["cost"])
     schema.check_filled(table, batch.values)
     fields, data = batch.stored()
-    state.write("population", {"ids": labels(state, table)} | fields | state.roster.changes(schema), data)
+    state.write(
+        "population",
+        {"ids": labels(state, table)} | _id_type(state, table) | fields | state.roster.changes(schema),
+        data,
+    )
 
 
 def take_members(state: State, table: Table, kind: str) -> list[str]:
@@ -125,10 +129,6 @@ def read_batch(
         if unused := [name for name in table.names if as_key(name) not in used]:
             notify(f"The study's first table fixed its covariates, so these columns are ignored: {', '.join(unused)}.")
     extras = read_extras(table, design, ids, optional, roster.column)
-    if len(table) >= 3 or (roster.settled and state.data.wild):  # Odd values that come singly are wild at first.
-        for position, covariate in enumerate(schema.covariates):
-            if covariate.kind == "number":
-                check_one_unit(table, covariate.name, values[:, position], roster.column(position))
     if design.weights and len(extras.get("weight", ())):
         check_no_unit_dominates(table, design.weights, extras["weight"], roster.column("weight"))
     clusters = read_labels(table, design.cluster, "cluster") if design.cluster else None
@@ -199,7 +199,15 @@ def write_new_units(
         if old.kind != "unknown" and old.levels and (levels := grown.levels[len(old.levels) :]):
             notify(f"New in column {old.name!r}: the category {', '.join(map(repr, levels))}.")
     fields, data = batch.stored()
-    state.write(kind, {"ids": ids, "numbered": numbered} | fields | roster.changes(schema), data)
+    state.write(
+        kind, {"ids": ids, "numbered": numbered} | _id_type(state, table) | fields | roster.changes(schema), data
+    )
+
+
+def _id_type(state: State, table: Table) -> dict[str, bool]:
+    """Ids are stored as text. The study's first units show whether they are to come back as integers."""
+    is_first = not (state.roster.ids or state.roster.unlisted)
+    return {"integer_ids": True} if is_first and table.has_integer_ids(state.design.id) else {}
 
 
 def _check_unchanged(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,45 +10,56 @@ from ace_py import checks
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError, notify
 from ace_py.maths.linalg import Floats
+from ace_py.settings import Unstated
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
-from ace_py.tables.cells import MISSING, as_key, as_number
+from ace_py.tables.cells import EVENTS, MISSING, TRUTHS, as_key, as_number
 from ace_py.tables.codes import Known, read_numbers, read_text
-from ace_py.tables.roles import check_plain_outcomes, check_spelling, unread_columns
+from ace_py.tables.covariates import level_key
+from ace_py.tables.roles import check_no_exposure, check_not_censored, check_spelling, holds_values, unread_columns
 from ace_py.tables.table import Table
 
 Result = tuple[float, ...]
 """One outcome of one unit: a number for each column of its type."""
 
 OUTCOMES_TO_JUDGE_BY = 10_000
-_LEAST_ZEROS = 5
-"""Where this many are expected, the chance of seeing none is under 1%."""
+_LEAST_GAPS = 5
 
 
-def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -> list[Result | None]:
-    """Each row's result, by default for the primary outcome. It is None where the first column is empty."""
+def read_results(
+    state: State, table: Table, endpoint: Endpoint | None = None, own_units: bool = True
+) -> list[Result | None]:
+    """Each row's result, by default for the primary outcome. It is None where the first column is empty.
+
+    Other units than the study's own, as in a history, are never compared with those, so may differ in what they have.
+    """
     endpoint = endpoint or state.design.primary
     family, named = endpoint.family, named_columns(state)
     table.require(state.design.outcome, *state.design.endpoints)
     check_spelling(table, endpoint.name, named)
     if table.find(endpoint.name) is None:
         return [None] * len(table)
-    check_plain_outcomes(table, endpoint, named)
+    is_unstated = isinstance(state.design.outcome_type, Unstated) and endpoint is state.design.primary
+    if is_unstated:
+        check_not_censored(table, endpoint.name, named)
+    if is_unstated or (family.optional and not holds_values(table, endpoint.columns[1])):
+        check_no_exposure(table, endpoint.name, named)
     for column in endpoint.columns[1:]:
         check_spelling(table, column, named)
     values = np.column_stack([read_column(state, table, endpoint, place) for place in range(len(family.columns))])
     given = ~np.isnan(values[:, 0])
     for place, (own, column) in enumerate(zip(family.columns, endpoint.columns, strict=True)):
-        absent = table.find(column) is None
-        if absent and given.any() and (own not in family.optional or endpoint.required):
+        is_optional = own in family.optional and not (endpoint.required and own_units)
+        absent = np.isnan(values[:, place]).all() if is_optional else _source(table, column) is None
+        if absent and given.any() and not is_optional:
             raise AceError(
                 f"There is no column {column!r} in {table.source}, and the outcome {endpoint.name!r} needs its {own}. "
                 f"{family.advice} Add the column, or rename the one that holds it."
             )
-        earlier = _recorded(state, endpoint, place) if own in family.optional and given.any() else np.empty(0)
+        earlier = _recorded(state, endpoint, place) if is_optional and own_units and given.any() else np.empty(0)
         if len(earlier) and absent != (earlier[-1] == 0):
             raise AceError(
-                f"Unlike the earlier results, {table.source} has {'no' if absent else 'a'} column {column!r}, so the "
+                f"Unlike the earlier results, {table.source} has {'no ' if absent else ''}values of {column!r}, so the "
                 f"rates would not be comparable. Give the {own} of every unit, or of none."
             )
         if absent:
@@ -63,24 +73,60 @@ def read_results(state: State, table: Table, endpoint: Endpoint | None = None) -
     return [tuple(row) if known else None for row, known in zip(values.tolist(), given, strict=True)]
 
 
-def read_outcome(
-    table: Table, endpoint: Endpoint, place: int, missing: Sequence[float] | None, known: Known | None = None
-) -> Floats:
+def read_outcome(table: Table, endpoint: Endpoint, place: int, known: Known | None = None) -> Floats:
     """One of an outcome's columns as it is stored, with NaN where it is empty or absent."""
     family, column = endpoint.family, endpoint.columns[place]
-    if table.find(column) is None:
+    if (source := _source(table, column)) is None:
         return np.full(len(table), np.nan)
     if family.levels:
-        return read_levels(table, column, family.levels, missing)
-    truths = family.reads_truths or family.columns[place] in family.flags
-    return read_numbers(table, column, missing, known, truths=truths, advice=family.advice)
+        return read_levels(table, column, family.levels)
+    is_flag = family.columns[place] in family.flags
+    if table.find(column) is None:
+        return _read_marked(table, source, column.partition("=")[2])
+    if is_flag:
+        _check_labels(table, source)
+    return read_numbers(table, column, known, truths=family.reads_truths or is_flag, advice=family.advice)
+
+
+def _source(table: Table, column: str) -> str | None:
+    """The flag `status=Dead` is read from `status`, unless it has a column of its own, as in the study's export."""
+    return table.find(column, column.partition("=")[0])
+
+
+def _read_marked(table: Table, column: str, mark: str) -> Floats:
+    """1 where the column has this code or label, and 0 where it has its one other value."""
+    texts, wanted = read_text(table, column), level_key(mark)
+    flags, others = [], set()
+    for row, (text, code) in enumerate(zip(texts, table.unlabelled(column), strict=True)):
+        flags.append(np.nan if as_key(text) in MISSING else float(wanted in (level_key(text), level_key(code))))
+        others |= {level_key(text)} if flags[-1] == 0 else set()
+        if len(others) > 1:
+            problem = f"{mark!r} marks the event, so there can be one other value, but there are {sorted(others)}."
+            raise table.error(row, column, problem)
+    return np.array(flags)
+
+
+def _check_labels(table: Table, column: str) -> None:
+    """Where a flag's codes have labels, 1 is taken for the event only if they plainly say so."""
+    labels = {code: as_key(label) for code, label in table.labels.get(column, {}).items()}
+    agree = {code == str(EVENTS[label]) for code, label in labels.items() if label in EVENTS}
+    says_yes_or_no = column in table.categorical and set(map(as_key, set(table.text(column)))) <= {"", *TRUTHS}
+    if labels and agree != {True} and not says_yes_or_no:
+        listed = ", ".join(f"{code} = {label}" for code, label in table.labels[column].items())
+        raise AceError(
+            f"Column {column!r} of {table.source} is labelled {listed}, which does not show that 1 is the event. Give "
+            f"a plain column that is 1 for the event, or create the study with the value that marks it, as in "
+            f"event='{column}={min(labels, key=lambda code: -EVENTS.get(labels[code], 0.5))}'."
+        )
 
 
 def read_column(state: State, table: Table, endpoint: Endpoint, place: int) -> Floats:
-    return read_outcome(table, endpoint, place, state.design.missing, partial(_recorded, state, endpoint, place))
+    # Any time up to the horizon is an ordinary one.
+    expected = [0, endpoint.family.horizon] if not place and math.isfinite(endpoint.family.horizon) else []
+    return read_outcome(table, endpoint, place, lambda: np.append(expected, _recorded(state, endpoint, place)))
 
 
-def read_levels(table: Table, column: str, levels: Sequence[str], missing: Sequence[float] | None) -> Floats:
+def read_levels(table: Table, column: str, levels: Sequence[str]) -> Floats:
     """Each cell's position among the levels. Letter case does not count, and 2.0 is 2."""
 
     def key(text: str) -> str | float:
@@ -95,7 +141,7 @@ def read_levels(table: Table, column: str, levels: Sequence[str], missing: Seque
             f"Column {column!r} of {table.source} has its categories in another order than the outcome's levels: "
             f"{', '.join(levels)}. If those are wrong, create the study again. If not, give the column as text."
         )
-    texts = read_text(table, column, missing)
+    texts = read_text(table, column)
     for text in dict.fromkeys(texts):
         if key(text) not in places:
             listed = ", ".join(map(repr, levels))
@@ -161,11 +207,8 @@ def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[d
 
 
 def lacks_zeros(told: Floats, untold: int) -> bool:
-    """Whether these counts of events call for zeros, have none, and leave enough units untold to account for that."""
-    ones, twos = (np.count_nonzero(told == count) for count in (1, 2))
-    unseen = ones * (ones - 1) / (2 * twos + 2)  # Chao's (1987) lower bound, with its correction for bias.
-    enough = max(_LEAST_ZEROS, len(told) / 10, min(unseen / 4, len(told)))
-    return bool(told.all() and unseen >= _LEAST_ZEROS and untold >= enough)
+    """Whether these counts go down to 1 but never to 0, while many units have none."""
+    return bool(told.min() == 1 and untold >= max(_LEAST_GAPS, len(told) / 10))
 
 
 def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[str], seen: dict[str, Result]) -> None:
@@ -206,6 +249,8 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
             if endpoint.family.columns[place] in endpoint.family.optional and not old[place]:
                 raise AceError(f"This study's results have no {endpoint.columns[place]}, so one unit cannot have it.")
             values[:, place] = read_column(state, table, endpoint, place)
+            if np.isnan(values[0, place]):
+                raise AceError(f"That {endpoint.columns[place]} is a code for a missing value. Give the right one.")
             check_cells(table, endpoint, values, place)
         found[name] = old, tuple(values[0].tolist())
     return found

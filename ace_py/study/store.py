@@ -60,6 +60,8 @@ class Roster:
         """Whether a first table has fixed which columns are the covariates."""
         self.numbered = True
         """Whether every id in the pool, or of an arrival, is a row number that we gave."""
+        self.integer_ids = False
+        """Whether the first ids were given as integers."""
         self.ids: list[str] = []
         self.unlisted = 0
         """The study's units that are not here, when a call works from a saved summary."""

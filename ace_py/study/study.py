@@ -29,6 +29,7 @@ from ace_py.study.history import HistoryReceipt, add_history
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
 from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
+from ace_py.tables.cells import as_integers
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table, as_table, is_table
 from ace_py.wording import function
@@ -171,7 +172,9 @@ class Study:
         if is_table(n):
             raise AceError(f"n is a number of units. To assign a table, use {function('ask')}(arrivals=table).")
         table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
-        return _frame_about(table, self.run(commands.ask, n, table, key, confirm))
+        columns = self.run(commands.ask, n, table, key, confirm)
+        # A bandit that numbers its own units was given no ids, and must not read its whole journal to learn that.
+        return self._about(table, columns) if self.design.chooses or table is not None else _frame(columns)
 
     def tell(self, outcomes: TableLike, *, real: Real = None) -> Receipt:
         """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
@@ -322,7 +325,7 @@ class Study:
     def unit_effects(self, units: TableLike = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
         """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""
         table = None if units is None else self._table(units, "the units", real)
-        return _frame_about(table, self.read(queries.unit_effects, table, level))
+        return self._about(table, self.read(queries.unit_effects, table, level))
 
     def draws(self, count: int, units: TableLike = None, *, seed: int = 0, real: Real = None) -> Floats:
         """`count` joint posterior draws of each arm's expected outcome: an array of (draws, units, arms).
@@ -335,7 +338,7 @@ class Study:
     def policy(self, units: TableLike = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
         """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""
         table = None if units is None else self._table(units, "the units", real)
-        return _frame_about(table, self.read(queries.policy, table, better))
+        return self._about(table, self.read(queries.policy, table, better))
 
     def hyperparameters(self) -> dict[str, Any]:
         """Those behind the model's estimate, by name and in the data's units.
@@ -353,13 +356,13 @@ class Study:
 
         table = None if units is None else self._table(units, "the units", real)
         ids, matrix = self.read(numbers.covariance, table)
-        index = pd.MultiIndex.from_product([ids, self.design.arms], names=["id", "arm"])
+        index = pd.MultiIndex.from_product([self.read(_as_given, ids), self.design.arms], names=["id", "arm"])
         return pd.DataFrame(matrix, index, index)
 
     def scores(self) -> "DataFrame":
         """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""
         ids, columns = self.read(queries.scores)
-        return _frame(columns, ids)
+        return _frame(columns, self.read(_as_given, ids))
 
     def status(self, width: float | None = None, level: float = 0.95) -> Status:
         """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`."""
@@ -367,16 +370,22 @@ class Study:
 
     def pending(self) -> "DataFrame":
         """The units whose outcomes are awaited, as `ask` gave them, with the time and the key of that call."""
-        return _frame(self.read(queries.pending))
+        return self._about(None, self.read(queries.pending))
 
     def data(self) -> "DataFrame":
         """A row for each enrolled unit: its id, arm, outcomes, standing and covariates."""
-        return _frame(self.read(queries.analysis_data))
+        return self._about(None, self.read(queries.analysis_data))
 
     def log(self) -> "DataFrame":
         """A row for each entry of the journal."""
+        import pandas as pd
+
         kind = object if any(endpoint.in_words for endpoint in self.design.endpoints.values()) else float
-        return _frame(self.read(queries.log_rows)).astype({"outcome": kind, "previous_outcome": kind})
+        rows = self.read(queries.log_rows)
+        ids = self.read(_as_given, [row["id"] for row in rows])
+        frame = _frame(rows)
+        frame["id"] = pd.Series(ids, dtype="Int64" if int in map(type, ids) else object)
+        return frame.astype({"outcome": kind, "previous_outcome": kind})
 
     def verify(self) -> Verification:
         """Replay the journal, checking each draw and recomputing each decision."""
@@ -402,13 +411,13 @@ class Study:
     def covariates(self) -> "DataFrame":
         """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
         with self._session() as state:
-            return _frame(state.roster.schema.decode(state.roster.all_values()), state.roster.ids)
+            return _frame(state.roster.schema.decode(state.roster.all_values()), _as_given(state, state.roster.ids))
 
     def population(self) -> "DataFrame":
         """The covariates of the units that the estimate is about, indexed by id."""
         with self._session() as state:
             ids, values = queries.population(state)
-            return _frame(state.roster.schema.decode(values), ids)
+            return _frame(state.roster.schema.decode(values), _as_given(state, ids))
 
     def at(self, entry: int) -> "Study":
         """A copy in memory of the study as it stood after this `entry` of the log."""
@@ -431,10 +440,10 @@ class Study:
             return state.position
 
     @property
-    def ids(self) -> list[str]:
+    def ids(self) -> list[Any]:
         """Every unit's id, in the order of the engine's rows."""
         with self._session() as state:
-            return list(state.roster.ids)
+            return list(_as_given(state, state.roster.ids))
 
     @property
     def engine(self) -> Engine:
@@ -507,6 +516,19 @@ class Study:
         with working(f"Reading {source}"):
             return as_table(data, source, real, self.design.missing)
 
+    def _about(self, table: Table | None, columns: Mapping[str, Any]) -> "DataFrame":
+        """Rows about a table's units keep its index and its type of id, so that pandas pairs each with its own unit."""
+        if table is None:
+            return _frame({**columns, "id": self.read(_as_given, columns["id"])})
+        frame = _frame(
+            {**columns, "id": as_integers(columns["id"])} if table.has_integer_ids(self.design.id) else columns
+        )
+        if table.index is not None and len(table):
+            frame.index = table.index.repeat(len(frame) // len(table))
+            # pandas cannot merge or sort on a name that is both a column's and the index's.
+            frame.index.names = [None if name in frame.columns else name for name in frame.index.names]
+        return frame
+
     def _attach(self, journal: Journal, design: Design) -> None:
         added = (entry.fields for entry in journal.entries if entry.kind == "add_arm")
         self._first_design, self.design = design, reduce(with_new_arm, added, design)
@@ -521,21 +543,18 @@ def _attached(journal: Journal, design: Design) -> Study:
     return study
 
 
-def _frame_about(table: Table | None, columns: Mapping[str, Any]) -> "DataFrame":
-    """Rows about a table's units keep its index, so that pandas pairs each with its own unit."""
-    frame = _frame(columns)
-    if table is not None and table.index is not None and len(table):
-        frame.index = table.index.repeat(len(frame) // len(table))
-        # pandas cannot merge or sort on a name that is both a column's and the index's.
-        frame.index.names = [None if name in frame.columns else name for name in frame.index.names]
-    return frame
+def _as_given(state: State, ids: Sequence[str | None]) -> Sequence[Any]:
+    return as_integers(ids) if state.roster.integer_ids else ids
 
 
 @working("Making the table")
-def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: list[str] | None = None) -> "DataFrame":
+def _frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]], ids: Sequence[Any] | None = None) -> "DataFrame":
     import pandas as pd
 
-    frame = pd.DataFrame(data, index=None if ids is None else pd.Index(ids, dtype=object, name="id"))
+    frame = pd.DataFrame(
+        data,
+        index=None if ids is None else pd.Index(ids, dtype=None if int in map(type, ids[:1]) else object, name="id"),
+    )
     # reticulate cannot turn pandas' own type for text, which Arrow may hold, into R's.
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.StringDtype):

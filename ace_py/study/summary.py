@@ -205,7 +205,7 @@ def _may_hold_a_code(table: Table | None, design: Design) -> bool:
     if table is None or table.find(design.outcome) is None or design.family.reads_truths:
         return False
     numbers = table.plain_numbers(design.outcome)
-    return numbers is None or bool(is_code(numbers).any())
+    return numbers is None or bool((is_code(numbers) | np.isin(numbers, table.codes(design.outcome))).any())
 
 
 def _last_entry(database: Connection) -> tuple[int, str]:

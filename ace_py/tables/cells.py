@@ -5,6 +5,7 @@ import math
 import re
 import string
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -16,6 +17,12 @@ MISSING = frozenset(
 )
 """What stands for a missing number. In ids and categories only the empty cell does."""
 TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
+EVENTS = (
+    TRUTHS
+    | dict.fromkeys(("censored", "censor", "alive", "no event"), 0)
+    | dict.fromkeys(("event", "dead", "died", "death", "deceased", "failed", "failure"), 1)
+)
+"""The words that plainly say whether a time ended in its event."""
 
 _GAP_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _INVISIBLE = "\ufeff\u200b\u200e\u200f"
@@ -29,6 +36,7 @@ _NUMBER = {
     for mark, grouping in _GROUPING.items()
 }
 
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_NUMBER = re.compile(r"-?\d+([.,]0+)?|\d(\.\d+)?e\+\d\d")
 
 
@@ -105,7 +113,8 @@ ERROR = Notation(
     "is not a number, but a spreadsheet's error. Mend its formula, or leave the cell empty.",
 )
 QUANTITY = Notation(
-    r"\d[\d.,]* ?[a-z°µμ][a-z/²2]*", "looks like a number with a unit of measure. Give the number alone."
+    r"-?\d[\d.,]* ?([a-z°μ]+[23]?|mm hg|([a-z°μ×*].*|10[e^*]?\d+ ?)?/ ?[a-zμ].*|[x×*] ?10.*)",  # noqa: RUF001
+    "looks like a number with a unit of measure. Give the number alone.",
 )
 
 
@@ -115,6 +124,13 @@ def notation_of(cell: Any) -> Notation | None:
     key = as_key(cell)
     notations = (TIME, PERCENTAGE, MONEY, PAIR, BOUND, DEBIT, ERROR, QUANTITY)
     return next((notation for notation in notations if re.fullmatch(notation.pattern, key)), None)
+
+
+def as_integers(ids: Sequence[str | None]) -> Sequence[str | int | None]:
+    """The ids as integers, if each is one as Python writes it."""
+    if all(id is None or _INTEGER.fullmatch(id) for id in ids):
+        return [None if id is None else int(id) for id in ids]
+    return ids
 
 
 def id_key(id: str) -> str:

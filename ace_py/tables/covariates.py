@@ -69,15 +69,15 @@ class Covariate:
         if self.kind == "unknown":
             return self._first_read(table)
         if self.kind == "number":
-            return self, read_numbers(table, self.name, table.missing, known, advice=_DECLARE)
-        return self._read_levels(table, read_text(table, self.name, table.missing))
+            return self, read_numbers(table, self.name, known, advice=_DECLARE)
+        return self._read_levels(table, read_text(table, self.name))
 
     def _first_read(self, table: Table) -> tuple["Covariate", Floats]:
         declared = table.require(self.name) in table.categorical
         plain = None if declared else table.plain_numbers(self.name)
-        if plain is not None and not (np.isnan(plain) | np.isin(plain, table.missing)).all():
+        if plain is not None and not (np.isnan(plain) | np.isin(plain, table.codes(self.name))).all():
             return Covariate(self.name, "number").read(table)
-        texts = read_text(table, self.name, table.missing)
+        texts = read_text(table, self.name)
         kind = "category" if declared else _infer_kind(table, self.name, texts)
         if kind == "number":
             return Covariate(self.name, kind).read(table)
@@ -91,7 +91,7 @@ class Covariate:
         keys = {text: level_key(text) for text in set(texts)}
         levels = list(self.levels)
         order = table.ordered.get(table.require(self.name), ()) if self.kind == "category" else ()
-        ranked = [(text, level_key(text)) for text in order if as_number(text, ".") not in table.missing]
+        ranked = [(text, level_key(text)) for text in order if not table.is_code(self.name, text)]
         # The rest are sorted, so that the order of the rows does not matter.
         for text, key in (*ranked, *sorted(keys.items(), key=lambda item: item[::-1])):
             if key not in codes:
@@ -154,9 +154,6 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
     varied = len(counts) > _FEW_VALUES or len(counts) == total
     if varied and mostly(keys := written_as(QUANTITY)):
         raise refuse(keys, f"{QUANTITY.problem} {_DECLARE}")
-    if len(counts) > _FEW_VALUES and len(counts) > 0.8 * total:
-        problem = "looks like a name or a second id, as nearly every row differs. Leave it out of the covariates."
-        raise refuse(counts, f"{problem} {_DECLARE}")
     return "category"
 
 

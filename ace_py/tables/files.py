@@ -69,6 +69,8 @@ def read_table(
         raise AceError(f"{path} is in a format that ACE does not read. {_UNREAD[ending]}")
     try:
         limits.check_limit(path.stat().st_size, limits.FILE_BYTES, f"bytes in {path}")
+        if not path.stat().st_size and path.is_file():
+            raise AceError(f"{path} is empty.")
         if ending in FORMATS:
             return read_typed(path, decimal)
         if ending in _WORKBOOKS:
@@ -137,7 +139,7 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
 def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
     """Whether every further line of a cell has the shape of a whole row."""
     lines = cell.splitlines()[1:]
-    return bool(lines) and all(line.count(delimiter) >= len(cells) - 1 for line in lines if line)
+    return bool(lines) and all(line.count(delimiter) == len(cells) - 1 for line in lines if line)
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
@@ -203,10 +205,14 @@ def _header_position(head: Sequence[Row], known: set[str]) -> int:
     usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     width = max((i + 1 for keys in rows if len(keys) == usual_length for i, key in enumerate(keys) if key), default=1)
     # A first column of row names has no heading.
-    full = next((position for position, keys in enumerate(rows) if len(keys) >= width and all(keys[1:width])), 0)
-    for position, keys in enumerate(rows):
+    is_full = {line: len(keys) >= width and all(keys[1:width]) for (line, _), keys in zip(head, rows, strict=True)}
+    full = next((position for position, whole in enumerate(is_full.values()) if whole), 0)
+    for position, (line, keys) in enumerate(zip(is_full, rows, strict=True)):
         # Below a row that could be the header, ID may be a value, such as Idaho.
-        if not known.isdisjoint(keys if position <= full else keys[:1]):
+        in_body = (is_full.get(line - 1) and is_full.get(line - 2)) or any(
+            as_number(key, ".") is not None for key in keys
+        )
+        if not known.isdisjoint(keys if position <= full else () if in_body else keys[:1]):
             return position
     return full if all(as_number(key, ".") is None for key in rows[full]) else 0
 
@@ -231,6 +237,12 @@ def _grid(rows: Iterator[Row], known: set[str], path: Path, dtype: Any) -> tuple
     for line, cells in chain(below, islice(rows, limits.UNITS + 1)):
         if cells == header:
             continue
+        if dtype is object and _filled(cells[width:]):  # A sheet has no delimiter that could be at fault.
+            column = next(at for at, cell in enumerate(cells, 1) if at > width and as_text(cell))
+            raise AceError(
+                f"In {path}, line {line}: column {column} has a value, but no name in the header on line "
+                f"{header_line}. Name the column, or clear it."
+            )
         if len(cells) < width or (len(cells) > width and _filled(cells[width:])):
             raise AceError(
                 f"In {path}, line {line}: found {len(cells)} cells, but the header on line {header_line} has {width}. "

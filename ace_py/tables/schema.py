@@ -157,12 +157,13 @@ def extra_columns(design: Design) -> dict[str, str]:
 
 def reserved_columns(design: Design) -> list[str]:
     """Those to which the design gives a job other than that of a covariate."""
-    return [design.id, *design.outcome_columns, *extra_columns(design).values()]
+    coded = [column.partition("=")[0] for column in design.outcome_columns]
+    return [design.id, *design.outcome_columns, *coded, *extra_columns(design).values()]
 
 
 def read_labels(table: Table, column: str, what: str) -> list[str]:
     """A column that puts every unit in a stratum or a cluster."""
-    texts = read_text(table, table.require(column), table.missing)
+    texts = read_text(table, table.require(column))
     if "" in texts:
         raise table.error(texts.index(""), column, f"this unit has no {what}, and every unit needs one.")
     return texts
@@ -199,7 +200,7 @@ def read_extras(
     for extra, column in extra_columns(design).items():
         if extra not in EXTRAS or (extra in optional and table.find(column) is None):
             continue
-        extras[extra] = values = read_numbers(table, column, design.missing, known and partial(known, extra))
+        extras[extra] = values = read_numbers(table, column, known and partial(known, extra))
         valid, allowed = _VALID[extra]
         for row in np.flatnonzero(~valid(values))[:1]:  # type: ignore[no-untyped-call]
             unit = f" of unit {ids[row]!r}" if ids else ""

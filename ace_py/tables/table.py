@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,10 @@ class Table:
         """The categories, lowest first, of each column whose own type orders them."""
         self.index = index
         """The rows' labels in pandas, which an answer about these rows keeps."""
-        self.missing: Sequence[float] = ()
-        """The codes that stand for a missing covariate."""
+        self.missing: checks.Missing = {}
+        """The design's codes for a missing value. By default no column's are declared."""
+        self.labels: Mapping[str, Mapping[str, str]] = {}
+        """For each column that has them, the labels of its codes."""
         self.real: Sequence[float] = ()
         """Values that look like such codes, but that the user has confirmed."""
         self._columns = columns
@@ -78,7 +81,29 @@ class Table:
             raise AceError(f"There is no column {names[0]!r} in {self.source}. Its columns are: {present}.")
         return found
 
+    def codes(self, name: str) -> list[float]:
+        """The numbers that stand for a missing value in this column."""
+        return [code for code in checks.codes_in(self.missing, name) if not isinstance(code, str)]
+
+    def is_code(self, name: str, text: str) -> bool:
+        return as_number(text, ".") in self.codes(name) or as_key(text) in self._words(name)
+
+    def _words(self, name: str) -> set[str]:
+        return {as_key(code) for code in checks.codes_in(self.missing, name) if isinstance(code, str)}
+
+    def is_declared(self, name: str) -> bool:
+        """Whether the user has said just what codes this column has, so that none is guessed."""
+        return self.missing == () or (isinstance(self.missing, Mapping) and as_key(name) in map(as_key, self.missing))
+
     def cells(self, name: str) -> Column:
+        """A word that is declared as a code is left empty."""
+        column, labels, words = self._stored(name), self.labels.get(self.require(name), {}), self._words(name)
+        if not words or (column.dtype.kind in "fiu" and not labels):
+            return column
+        gaps = {cell for cell in set(column.tolist()) if as_key(labels.get(as_text(cell), cell)) in words}
+        return np.where([cell in gaps for cell in column.tolist()], "", column.astype(object))
+
+    def _stored(self, name: str) -> Column:
         column = self._columns[self.names.index(self.require(name))]
         return column.astype(object) if column.dtype.kind == "T" else column
 
@@ -87,7 +112,11 @@ class Table:
         return AceError(f"In {self.source}, {place}, column {name!r}: {problem}")
 
     def text(self, name: str) -> list[str]:
-        """A missing cell is the empty string."""
+        """A missing cell is the empty string, and a labelled code is its label."""
+        texts, labels = self.unlabelled(name), self.labels.get(self.require(name))
+        return [labels.get(text, text) for text in texts] if labels else texts
+
+    def unlabelled(self, name: str) -> list[str]:
         cells = self.cells(name).tolist()
         with suppress(TypeError):
             if (joined := "".join(cells)).isascii() and "'" not in joined:
@@ -95,15 +124,25 @@ class Table:
         return list(map(as_text, cells))
 
     def ids(self, name: str) -> list[str]:
-        cells = self.cells(name)
+        cells = self._stored(name)
         if cells.dtype.kind in "fO":
             for row, cell in enumerate(cells.tolist()):
                 if isinstance(cell, float) and not math.isnan(cell) and (cell % 1 or abs(cell) >= _EXACT_INTEGERS):
                     raise self.error(row, name, f"the id {cell!r} is not an exact whole number. Give ids as text.")
         ids = self.text(name)
         if "" in ids:
-            raise self.error(ids.index(""), name, "the id is empty.")
+            problem = "a code for a missing value" if as_text(cells[ids.index("")]) else "empty"
+            raise self.error(ids.index(""), name, f"the id is {problem}.")
         return ids
+
+    def has_integer_ids(self, name: str) -> bool:
+        """Whether there is such a column, and it holds numbers and not text."""
+        own = self.find(name)
+        return (
+            own is not None
+            and own not in self.labels
+            and all(isinstance(cell, Real) for cell in self.cells(name)[:1].tolist())
+        )
 
     def numbers(self, name: str, *, truths: bool = False, advice: str = "") -> Floats:
         """Finite numbers, and NaN where missing. With `truths`, yes and true are 1, and no and false are 0."""
@@ -189,6 +228,11 @@ class Table:
 
 def _not_a_number(cell: Any, advice: str) -> str:
     notation = notation_of(cell)
+    if (word := as_text(cell))[:1].isalpha() and notation is None:
+        return (
+            "is not a number. If it marks a missing value, leave the cell empty, or create the study with "
+            f"--missing {word}, or missing=[{word!r}]. {advice}"
+        )
     if notation is None or notation is QUANTITY:  # 5l is a slip, and 3a a stage.
         return f"is not a number. {advice}"
     # The last of 0, 1, 2 and >2 may well be a category.
@@ -199,15 +243,13 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Table | Mapping) or _columns_of_frame(data) is not None
 
 
-def as_table(data: Any, source: str = "the table", real: Any = None, missing: Sequence[float] | None = None) -> Table:
+def as_table(data: Any, source: str = "the table", real: Any = None, missing: checks.Missing | None = None) -> Table:
     """A `Table` of a data frame or a dictionary of columns. `source` names it in messages."""
     table = copy(data) if isinstance(data, Table) else _new_table(data, source)
     if real is not None:
         table.real = [checks.number("A value in real", value, lowest=-math.inf) for value in np.ravel(real).tolist()]
     if missing is not None:
         table.missing = missing
-    for value in set(table.real) & set(table.missing):
-        raise AceError(f"{value:.12g} cannot be real, since the study declares it as a code for a missing value.")
     return table
 
 
@@ -217,7 +259,7 @@ def _new_table(data: Any, source: str) -> Table:
         raise AceError(
             f"Give {source} as a data frame, a dict of columns or ace.read_table(path), not {type(data).__name__}."
         )
-    names, given = [as_text(name) for name, _ in items], [values for _, values in items]
+    names, given = [as_text(name) for name, _ in items], [_from_arrow(values) for _, values in items]
     columns = list(map(_as_column, given))
     nested = any(isinstance(values, Mapping | set) for values in given)
     if nested or any(column.shape != (len(columns[0]),) for column in columns):
@@ -238,11 +280,18 @@ def _columns_of_frame(data: Any) -> list[tuple[Any, Any]] | None:
     if hasattr(data, "get_columns"):
         return [(column.name, column) for column in data.get_columns()]
     if hasattr(data, "to_pydict"):
-        return list(data.to_pydict().items())
+        return list(zip(data.column_names, data.columns, strict=True))
     if _index(data) is None or not hasattr(data, "columns"):
         return None
     levels = [name for name in data.index.names if name is not None and name not in data.columns]
     return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)]
+
+
+def _from_arrow(values: Any) -> Any:
+    """An Arrow column in pandas' types, which keep its categories, their order and its precision."""
+    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype") and hasattr(values, "index"):
+        return type(values)(_from_arrow(values.array.__arrow_array__()), index=values.index)
+    return values.to_pandas(integer_object_nulls=True).values if hasattr(values, "to_pylist") else values
 
 
 def _index(data: Any) -> Any:
@@ -278,11 +327,19 @@ def _is_ordered(dtype: Any) -> bool:
     return bool(getattr(dtype, "ordered", type(dtype).__name__ == "Enum")) and hasattr(dtype, "categories")
 
 
+def as_typed(single: NDArray[np.float32]) -> Floats:
+    """Single precision holds 0.7 as 0.699999988. The shortest decimal that gives the same bits is what was typed."""
+    distinct, position = np.unique(single, return_inverse=True)
+    return np.where(distinct == distinct.round(), distinct, distinct.astype(str).astype(float))[position]
+
+
 def _as_column(values: Any) -> Column:
     """Numbers stay numbers. Anything else becomes objects, with None or NaN for each kind of missing value."""
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), None, _as_column(values.data))  # type: ignore[call-overload,no-any-return]
     dtype = getattr(values, "dtype", None)
+    if str(dtype).lower() == "float32":
+        return as_typed(np.atleast_1d(np.asarray(values, np.float32)))
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return np.atleast_1d(np.asarray(values))
     if hasattr(values, "isna"):

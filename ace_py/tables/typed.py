@@ -1,5 +1,7 @@
 """Stata, SPSS and Parquet files, whose columns have types, and the value labels of the first two."""
 
+from base64 import b64decode
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,27 +33,27 @@ class LabelledTable(Table):
         **options: Any,
     ) -> None:
         super().__init__(names, columns, source, categorical=categorical, **options)
-        self._labels = {
-            name: {as_text(code): as_text(label) for code, label in coded.items() if as_text(code) and as_text(label)}
-            for name, coded in labels.items()
-        }
-        for name, coded in self._labels.items():
-            if (used := set(super().text(name)) - {""}) and used <= coded.keys():
+        self.labels = {name: _distinct(coded) for name, coded in labels.items()}
+        for name, coded in self.labels.items():
+            if (used := set(self.unlabelled(name)) - {""}) and used <= coded.keys():
                 self.categorical = [*self.categorical, name]
-
-    def text(self, name: str) -> list[str]:
-        coded = self._labels.get(self.require(name), {})
-        return [coded.get(text, text) for text in super().text(name)]
 
     def numbers(self, name: str, *, truths: bool = False, **options: Any) -> Floats:
         """Labels that are themselves numbers, or yes and no, count for more than their codes: 1 yes, 2 no."""
-        if (own := self.require(name)) in self._labels and own in self.categorical:
+        if (own := self.require(name)) in self.labels and own in self.categorical:
             texts = self.text(name)
             meant = {text: TRUTHS.get(as_key(text)) if truths else None for text in set(texts) - {""}}
             meant_numbers = {text: as_number(text, ".") if truth is None else truth for text, truth in meant.items()}
             if None not in meant_numbers.values():
                 return np.array([meant_numbers.get(text, np.nan) for text in texts], float)
         return super().numbers(name, truths=truths, **options)
+
+
+def _distinct(coded: Mapping[Any, str]) -> dict[str, str]:
+    """Codes that share a label are still different, as two villages called Newton are."""
+    labels = {as_text(code): as_text(label) for code, label in coded.items() if as_text(code) and as_text(label)}
+    uses = Counter(map(as_key, labels.values()))
+    return {code: label if uses[as_key(label)] == 1 else f"{label} ({code})" for code, label in labels.items()}
 
 
 def read_typed(path: Path, decimal: str | None) -> Table:
@@ -65,8 +67,10 @@ def read_typed(path: Path, decimal: str | None) -> Table:
         frame, labels = read(path)
     except AceError:
         raise
+    except StopIteration:  # pandas' answer to a Stata file with no observations
+        raise AceError(f"{path} is empty: it has no rows.") from None
     except Exception as error:  # These libraries meet a broken file with errors of many types.
-        raise AceError(f"Cannot read {path} as {kind} file: {error}") from None
+        raise AceError(f"Cannot read {path}. It is damaged, cut short or not {kind} file: {error}") from None
     plain = as_table(frame, str(path))
     columns = [plain.cells(name) for name in plain.names]
     types: dict[str, Any] = {"categorical": plain.categorical, "ordered": plain.ordered}
@@ -92,6 +96,8 @@ def _spss(path: Path) -> tuple[Any, Labels]:
 
 
 def _parquet(path: Path) -> tuple[Any, Labels]:
+    from pandas import CategoricalDtype
+    from pyarrow import ipc, py_buffer, types
     from pyarrow.parquet import ParquetFile
 
     with path.open("rb") as file:
@@ -99,9 +105,11 @@ def _parquet(path: Path) -> tuple[Any, Labels]:
         _check_size(stored.metadata.num_rows, stored.metadata.num_columns, path)
         frame = stored.read().to_pandas(integer_object_nulls=True)
     # pyarrow restores categories that are text, but not those that are numbers, such as sites 1 to 5.
-    described = (stored.schema_arrow.pandas_metadata or {}).get("columns", ())
-    names = {column["name"] for column in described if column["pandas_type"] == "categorical"}
-    return frame.astype({name: "category" for name in frame if name in names}), {}
+    written = (stored.metadata.metadata or {}).get(b"ARROW:schema")
+    for field in ipc.read_schema(py_buffer(b64decode(written))) if written else ():
+        if types.is_dictionary(field.type) and field.name in frame:
+            frame[field.name] = frame[field.name].astype(CategoricalDtype(ordered=field.type.ordered))
+    return frame, {}
 
 
 def _check_size(rows: int, columns: int, path: Path) -> None:

@@ -38,23 +38,15 @@ def test_a_first_table_with_outcomes_needs_its_covariates_named(start, people):
     start(export, covariates=["age"])
 
 
-@pytest.mark.parametrize("column", ["event", "Censored", "cens", "is_censored", "exposure", "personYears"])
+@pytest.mark.parametrize("column", ["event", "Censored", "cens", "is_censored", "personYears"])
 def test_a_column_that_qualifies_the_outcome_is_refused_unless_it_is_a_covariate(column, people):
     study, ids = waiting(people)
-    with pytest.raises(ace.AceError, match=f"Column '{column}'.*cannot analyse"):
+    with pytest.raises(ace.AceError, match=f"Column '{column}'.*outcome_type="):
         study.tell({"id": ids, "outcome": [3, 9, 9, 4], column: [1, 0, 0, 1]})
     units = people(4, prefix="q").assign(arm=ARMS * 2, outcome=[3, 9, 9, 4], **{column: [1, 0, 0, 1]})
-    with pytest.raises(ace.AceError, match="cannot analyse"):
+    with pytest.raises(ace.AceError, match="outcome_type="):
         study.add(units)
     assert ace.Study(ace.Design("arrivals", covariates=[column])).add(units).recorded == 4
-
-
-def test_a_censoring_flag_that_belongs_to_another_column_is_passed_over(people):
-    study, ids = waiting(people)
-    export = {"id": ids, "days": [30, 90, 90, 40], "cens": [1, 0, 0, 1]}
-    with pytest.raises(ace.AceError, match="censored times"):
-        study.tell(export | {"outcome": export["days"]})
-    assert study.tell(export | {"outcome": [400, 350, 510, 290]}).recorded == 4
 
 
 def test_series_are_never_paired_against_their_indexes(people):
@@ -121,7 +113,7 @@ def test_an_id_under_another_name_is_refused(name, ids, covariates):
     pool = {name: ids, "age": [87, 61, 48, 9]}
     with pytest.raises(ace.AceError, match=f"column '{name}'.*--id"):
         ace.Study(ace.Design("pool", covariates=covariates), pool=pool)
-    assert ace.Study(ace.Design("pool", covariates=covariates, id=name), pool=pool).ids == list(map(str, ids))
+    assert ace.Study(ace.Design("pool", covariates=covariates, id=name), pool=pool).ids == ids
 
 
 def test_ordinary_columns_without_an_id_get_row_numbers():

@@ -280,3 +280,16 @@ def test_exported_text_is_no_formula_and_comes_back_the_same(text):
     _, (cell, number) = csv.reader(io.StringIO(stream.getvalue(), newline=""))
     assert cell[0] not in "=+@-" or (cell[1:].isdigit() and cell[0] == "-")
     assert (as_text(cell), number) == (text, "-1.5")
+
+
+def test_a_sheet_with_a_ragged_header_names_the_column(tmp_path):
+    (tmp_path / "units.xlsx").write_bytes(workbook(Data=[["id", "age"], ["a", 30, "x"], ["b", 40, "y"]]))
+    with pytest.raises(ace.AceError, match="line 2: column 3 has a value, but no name in the header on line 1"):
+        ace.read_table(tmp_path / "units.xlsx")
+
+
+@pytest.mark.parametrize("rows", ["AK,3\nID,5\nOH,4\n", "AK,Alaska\nHI,Hawaii\nID,Idaho\n"])
+def test_idaho_is_not_taken_for_the_header(rows, tmp_path):
+    (tmp_path / "units.csv").write_text("state,x\n" + rows)
+    table = ace.read_table(tmp_path / "units.csv")
+    assert (table.names, len(table)) == (["state", "x"], 3)

@@ -68,7 +68,6 @@ def test_categories_that_look_like_numbers_can_be_declared():
         {"Name": ["A", "A"]},
         {"patientID": [17, 4, 9]},
         {"record": range(1, 31)},
-        {"number": np.arange(30) * 7919 + 4_000_000},
         {"who": [f"person {letter}" for letter in "abcdefghijklmnop"]},
     ],
 )

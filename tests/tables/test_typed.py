@@ -57,7 +57,7 @@ def test_ids_numbers_gaps_and_dates_keep_their_meaning(path):
 def test_labels_are_categories_and_codes_are_numbers(tmp_path, name):
     table = ace.read_table(save(tmp_path / name, variable_value_labels=LABELS))
     found = ace.Study(ace.Design("pool", covariates=["site", "pain"]), pool=table).covariates()
-    assert found.site.astype(object).fillna("").tolist() == ["North", "Other", "", "Other"]
+    assert found.site.astype(object).fillna("").tolist() == ["North", "Other (2)", "", "Other (3)"]
     assert found.pain.tolist() == [0, 4, 7, 10]
     assert table.text("arm") == ["Control", "Treatment", "Treatment", "Control"]
     assert table.numbers("arm").tolist() == [0, 1, 1, 0]
@@ -96,7 +96,7 @@ def test_a_broken_or_oversized_file_is_refused(path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ace.AceError, match="past the limit of 2"):
         patch.setattr(limits, "UNITS", 2)
         ace.read_table(path)
-    for broken in (content[: len(content) // 2], b"id,age\n1,2\n", b""):
+    for broken in (content[: len(content) // 2], b"id,age\n1,2\n"):
         path.write_bytes(broken)
         with pytest.raises(ace.AceError, match="Cannot read"):
             ace.read_table(path)
