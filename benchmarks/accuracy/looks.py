@@ -21,6 +21,7 @@ FIVE = {"interims": (0.2, 0.4, 0.6, 0.8)}
 CELLS = {
     "the default design": (FIVE, 0.0),
     "the same, with an effect": (FIVE, 0.7),
+    "stopped for futility when advised": ({"method": "random"}, 0.6),
     "closed after a near miss": ({"method": "random"}, 0.0),
     "blocks within strata": ({"method": "blocks", "strata": ["site"]}, 0.0),
     "clusters": ({"method": "random", "cluster": "school"}, 0.0),
@@ -73,13 +74,16 @@ def replication(cell, index):
                 continue
             if cell == "closed after a near miss" and looks[-1].z > NEAR_MISS and not looks[-1].ends_study:
                 looks.append(take_look(design, data, looks, closed=True))
-            if looks[-1].ends_study:
+            if looks[-1].ends_study or (
+                cell == "stopped for futility when advised" and looks[-1].decision == "futility"
+            ):
                 break
         (plain,) = estimates(design, data, estimator="aipw")
         allowed = after_looks(design, data, looks, plain, design.contrast_matrix[0])
     return {
         "efficacy": float(looks[-1].decision == "efficacy"),
         "covers": float(allowed.lower <= effect <= allowed.upper),
+        "too low": float(allowed.upper < effect),
         "size": looks[-1].n,
         "plain": plain.value,
         "allowed": allowed.value,
@@ -90,17 +94,18 @@ def section(run=on_all_cores):
     """`run(replication, cell)` gives a cell's results."""
     rows = []
     for cell, (_, effect) in CELLS.items():
-        efficacy, covers, size, *values = columns(run(replication, cell)).values()
-        figures = share(efficacy), share(covers), f"{size.mean():.0f}", *(f"{np.median(each):.3f}" for each in values)
+        efficacy, covers, too_low, size, *values = columns(run(replication, cell)).values()
+        figures = *map(share, (efficacy, covers, too_low)), f"{size.mean():.0f}"
+        figures += tuple(f"{np.median(each):.3f}" for each in values)
         rows.append((cell, len(_design(cell).interims) + 1, effect, f"{len(size):,}", *figures))
+    shares = ["Efficacy shown", "Coverage", "Upper limit under the truth"]
     medians = ["Median plain estimate", "Median allowing for the looks"]
     return (
         f"Each study has a budget of {BUDGET} units, which arrive in batches of {BATCH} with two covariates. One "
         "covariate explains half of the outcome's variance, and every unit has the same effect. Five looks are equally "
-        "spaced, and three fall after 60, 80 and 100 units. Advice to stop for futility is ignored, which is the worst "
-        "case for the level. Shares are given with their Monte Carlo errors.\n\n"
-        f"The last four rows assign by a fair coin or by blocks. A near miss is a z above {NEAR_MISS} at any look. "
+        "spaced, and three fall after 60, 80 and 100 units. Except in one row, advice to stop for futility is ignored, "
+        "which is the worst case for the level. Shares are given with their Monte Carlo errors.\n\n"
+        f"The last five rows assign by a fair coin or by blocks. A near miss is a z above {NEAR_MISS} at any look. "
         "Clusters have 1 to 7 members. Times are censored at each look, where a third of the budget can be under "
-        "follow-up.\n\n"
-        + table(["Study", "Looks", "Effect", "Studies", "Efficacy shown", "Coverage", "Mean size", *medians], rows)
+        "follow-up.\n\n" + table(["Study", "Looks", "Effect", "Studies", *shares, "Mean size", *medians], rows)
     )
