@@ -150,6 +150,8 @@ def _answered(case: Case, name: str, state: State, estimator: str, question: Que
     if data.family.pooled and estimator == ("aipw" if design.cluster else "model"):
         case.add(f"{name}'s pseudo-outcomes", _pseudo_part, question)
     part = _pseudo_part(question) if data.family.pooled and plain else _PARTS[estimator](question)
+    if of_clusters:  # A cluster trial refuses them.
+        del part["ours"]["unit effects' intervals"]
     family = (design.family.on_scale(question.effects[0].scale) or design.family) if of_clusters else data.family
     return part | {
         "contrasts": matrix,
