@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ace_py.errors import AceError
+from ace_py.wording import option
 
 Missing = Sequence[float | str] | Mapping[str, Sequence[float | str]]
 """The codes for a missing value: in every column, or in each column that is named."""
@@ -20,7 +21,7 @@ def confirmed(confirm: Any, problem: str | None) -> None:
     if confirm not in (True, False):
         raise AceError(f"confirm must be true or false, not {confirm!r}.")
     if problem and not confirm:
-        raise AceError(f"{problem} To go ahead all the same, give --confirm, or confirm=True.")
+        raise AceError(f"{problem} To go ahead all the same, give {option('confirm', True)}.")
 
 
 def one_of(setting: str, value: Any, choices: Iterable[str]) -> str:

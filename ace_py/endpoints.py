@@ -12,6 +12,7 @@ from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.limits import MAGNITUDE
 from ace_py.outcomes import OUTCOMES, Outcome
+from ace_py.wording import option
 
 MOST_LEVELS, MOST_SECONDARY = 200, 100
 DETAILS = ("levels", "horizon", "event", "exposure")
@@ -139,7 +140,7 @@ def check_endpoints(endpoints: Sequence[Endpoint], taken: Mapping[str, str], mis
         if "horizon" in family.settings and not np.isfinite(family.horizon):
             raise AceError(
                 f"The time-to-event outcome {endpoint.name!r} needs a horizon: the time up to which the arms are "
-                "compared, in the outcome's own unit. Give --horizon, or horizon=."
+                f"compared, in the outcome's own unit. Give {option('horizon')}."
             )
         for level in family.levels:
             codes = {str(code).casefold() for code in checks.codes_in(missing, endpoint.name)}

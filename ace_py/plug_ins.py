@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.errors import AceError
+from ace_py.wording import function
 
 PLUG_INS = ("method", "model", "propensity", "outcome_type", "estimand")
 """The settings that may be a user's own function or object."""
@@ -65,7 +66,7 @@ class AbsentPlugIn:
     def __call__(self, *arguments: Any) -> Any:
         raise AceError(
             f"This study's {self._setting} is the plug-in {self.__name__!r}. "
-            f"Pass it again: Study.open(path, {self._setting}=...)."
+            f"Pass it again: {function('Study.open')}(path, {self._setting}=...)."
         )
 
     def __getattr__(self, name: str) -> Any:

@@ -24,6 +24,7 @@ from ace_py.tables.codes import read_numbers
 from ace_py.tables.covariates import level_key
 from ace_py.tables.schema import Schema, numbered, read_extras, read_labels
 from ace_py.tables.table import as_table
+from ace_py.wording import function
 
 
 def built_in() -> dict[str, Problem]:
@@ -35,7 +36,8 @@ def as_problem(problem: Any) -> AnyProblem:
         return named_problem(problem)
     if not isinstance(problem, Problem | TableProblem):
         kind = type(problem).__name__
-        raise AceError(f"A problem is a name, an ace.Problem or what ace.table_problem gives, not a {kind}.")
+        makers = " or ".join(map(function, ["ace.Problem", "ace.table_problem"]))
+        raise AceError(f"A problem is a name, or what {makers} gives, not a {kind}.")
     return problem
 
 
@@ -48,7 +50,7 @@ def named_problem(name: str) -> AnyProblem:
         return problems[checks.one_of("problem", name, problems)]
     problem = load_object(f"{name}:problem" if name.endswith(".py") else name)
     if not isinstance(problem, Problem | TableProblem):
-        raise AceError(f"{name} is a {type(problem).__name__}, not an ace.Problem.")
+        raise AceError(f"{name} is a {type(problem).__name__}, not an {function('ace.Problem')}.")
     return problem
 
 

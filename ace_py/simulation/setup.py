@@ -10,6 +10,7 @@ from ace_py.outcomes import CONTINUOUS, outcome_named
 from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem
 from ace_py.tables.cells import as_key
+from ace_py.wording import function
 
 
 def design_for(problem: AnyProblem, scenario: str, /, **settings: Any) -> Design:
@@ -95,13 +96,13 @@ def _unseen(
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(
         ("id", "missing", "outcome", "event", "exposure", "secondary"),
-        "A simulation reads no table (ace.table_problem does)",
+        f"A simulation reads no table ({function('ace.table_problem')} does)",
     )
     bandit, plugged = design.traits.counts_regret, design.has_own_method
     named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
     named |= {"model"} if measures else set()  # A metric rests on the model and the estimand.
     if not isinstance(problem, TableProblem):
-        unnamed = f"The problem {problem.name!r} has no named columns, as one from ace.table_problem has"
+        unnamed = f"The problem {problem.name!r} has no named columns, as one from {function('ace.table_problem')} has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost", "strata", "cluster"), unnamed)
     if not (keeps_regret or plugged or bandit or design.traits.counts_total_effect):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
@@ -149,8 +150,8 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
             continue
         if isinstance(column, str) and as_key(column) != as_key(named.get(setting, "")):
             raise AceError(
-                f"The problem {problem.name!r} has no {setting} column {column!r}. "
-                f"A table's is named when its problem is made: ace.table_problem(..., {setting}={column!r})."
+                f"The problem {problem.name!r} has no {setting} column {column!r}. A table's is named when its "
+                f"problem is made: {function('ace.table_problem')}(..., {setting}={column!r})."
             )
     if isinstance(problem, TableProblem):
         if design.cluster and design.chooses:

@@ -26,6 +26,7 @@ from ace_py.tables.schema import (
     stratum_positions,
 )
 from ace_py.tables.table import Table, as_table
+from ace_py.wording import option
 
 
 def take_pool(state: State, table: Table) -> int:
@@ -175,7 +176,7 @@ def take_outsiders(state: State, table: Table, ids: list[str]) -> None:
         if state.expects_covariates and not schema.covariates:
             raise AceError(
                 f"A study's first table fixes its covariates, and there are no covariates in {table.source}. Give "
-                "them, or create the study with none (--covariates '', or covariates=[])."
+                f"them, or create the study with none ({option('covariates', [])})."
             )
         write_new_units(state, table, "outside", ids, schema, batch, numbered=False)
 

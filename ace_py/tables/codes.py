@@ -7,6 +7,7 @@ import numpy as np
 from ace_py.maths.linalg import Bools, Floats
 from ace_py.tables.cells import as_number
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 Known = Callable[[], Floats]
 """A column's values that the study already has, oldest first. They are fetched only to judge a code."""
@@ -39,8 +40,8 @@ def read_numbers(
                 int(np.argmax(values == code)),
                 name,
                 f"{code:.12g} looks like a code for a missing value{beside}. If it is one, leave the cell empty, or "
-                f"create the study with --missing {code:.12g}, or missing=[{code:.12g}]. If it is real, confirm it "
-                f"with --real {code:.12g}, or real=[{code:.12g}]. A study with --missing '', or missing=[], takes "
+                f"create the study with {option('missing', [code])}. If it is real, confirm it "
+                f"with {option('real', [code])}. With {option('missing', [])}, a study takes "
                 "every number as real.",
             )
     return values
@@ -74,8 +75,8 @@ def _gaps(table: Table, name: str, values: Floats, known: Known | None) -> Bools
                 name,
                 f"{code:.12g} is a code for a missing value, but could be real here, as the column's other values are "
                 f"{span(others)}. If it is missing, leave the cell empty, or create the study with each column's own "
-                f"codes: --missing {name}={code:.12g}, or missing={{{name!r}: [{code:.12g}]}}. If it is real, confirm "
-                f"it with --real {code:.12g}, or real=[{code:.12g}].",
+                f"codes: {option('missing', {name: [code]})}. If it is real, confirm "
+                f"it with {option('real', [code])}.",
             )
         elif code in table.real and not table.is_declared(name):
             problem = "cannot be real here, since it is a code for a missing value. Leave the cell empty."
@@ -94,7 +95,7 @@ def check_no_unit_dominates(table: Table, name: str, weights: Floats, stored: Fl
             row,
             name,
             f"this unit would hold {top / (top + others.sum()):.0%} of all the weight, as the others are "
-            f"{span(others)}. Correct it, or confirm it with --real {top:.12g}, or real=[{top:.12g}].",
+            f"{span(others)}. Correct it, or confirm it with {option('real', [top])}.",
         )
 
 

@@ -26,10 +26,10 @@ from ace_py.tables.cells import (
 )
 from ace_py.tables.codes import Known, read_numbers, read_text, span
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 Kind = Literal["number", "boolean", "category", "unknown"]
 
-_DECLARE = "If the column holds categories, declare it when the study is created: --categorical, or categorical=."
 _BOOLEAN_CODES = {**TRUTHS, "0": 0, "n": 0, "f": 0, "1": 1, "y": 1, "t": 1}
 # Digits among signs, currencies and the letters that are typed for 0 and 1: a number, mistyped or formatted.
 _NEARLY_NUMBER = re.compile(r"(?=.*\d)[-+(]?[$€£¥]? ?-?\d[\dol.,' ]*[%$€£?*)]?")
@@ -69,7 +69,7 @@ class Covariate:
         if self.kind == "unknown":
             return self._first_read(table)
         if self.kind == "number":
-            return self, read_numbers(table, self.name, known, advice=_DECLARE)
+            return self, read_numbers(table, self.name, known, advice=_declare())
         return self._read_levels(table, read_text(table, self.name))
 
     def _first_read(self, table: Table) -> tuple["Covariate", Floats]:
@@ -153,10 +153,14 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
         return "number"
     varied = len(counts) > _FEW_VALUES or len(counts) == total
     if varied and mostly(keys := written_as(QUANTITY)):
-        raise refuse(keys, f"{QUANTITY.problem} {_DECLARE}")
+        raise refuse(keys, f"{QUANTITY.problem} {_declare()}")
     return "category"
 
 
 def _sample(texts: list[str], size: int = 10_000) -> list[str]:
     filled = [text for text in texts if text]
     return filled[:: 1 + len(filled) // size]
+
+
+def _declare() -> str:
+    return f"If the column holds categories, declare it when the study is created: {option('categorical')}."

@@ -19,6 +19,7 @@ from ace_py.progress import working
 from ace_py.tables.cells import as_key, as_number, as_text
 from ace_py.tables.table import Table
 from ace_py.tables.typed import FORMATS, read_typed
+from ace_py.wording import option
 
 Row = tuple[int, Sequence[Any]]
 """A line number and its cells."""
@@ -127,7 +128,7 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
             line = reader.line_num + 1
     except UnicodeError:
         raise AceError(
-            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"{path} is not {encoding} text. Name its encoding, such as cp1252 or utf-16, with {option('encoding')}."
         ) from None
     except LookupError:
         raise AceError(f"There is no text encoding named {encoding!r}.") from None
@@ -184,7 +185,9 @@ def _sheet_name(book: Any, wanted: str | None, path: Path) -> str:
         names = list(filter(has_content, names)) or names[:1]
     if wanted is None and len(names) == 1:
         return names[0]
-    raise AceError(f"Choose a sheet of {path} with --sheet. It has: {', '.join(map(repr, names or sheets)) or 'none'}.")
+    raise AceError(
+        f"Choose a sheet of {path} with {option('sheet')}. It has: {', '.join(map(repr, names or sheets)) or 'none'}."
+    )
 
 
 def _filled(cells: Iterable[Any]) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from ace_py.errors import AceError
 from ace_py.tables.cells import EVENTS, MISSING, TRUTHS, as_key, as_number, notation_of
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 NEVER_COVARIATES = frozenset({"outcome", "arm", "probability", "propensity", "weights", "cost"})
 """`weight` is absent, since it is usually a body's. A column that the design names for weights is left out anyway."""
@@ -30,8 +31,8 @@ def default_covariates(table: Table, taken: Collection[str]) -> list[str]:
         if _identifies(table, name):
             raise AceError(
                 f"Column {name!r} of {table.source} looks like a name or a second id, so it cannot be a covariate by "
-                "default. Remove it, make it the id (--id, or id=), or list the covariates (--covariates, or "
-                "covariates=)."
+                f"default. Remove it, make it the id ({option('id')}), or list the covariates "
+                f"({option('covariates')})."
             )
     return names
 
@@ -42,7 +43,7 @@ def check_no_outcomes(table: Table, outcomes: Collection[str], taken: Collection
     if names and any(holds_values(table, name) for name in ("outcome", *outcomes)):
         raise AceError(
             f"There are outcomes in {table.source}, so its other columns may have been measured after treatment: "
-            f"{', '.join(names[:30])}. Create the study with the covariates named (--covariates, or covariates=), and "
+            f"{', '.join(names[:30])}. Create the study with the covariates named ({option('covariates')}), and "
             "name only those that were known before treatment."
         )
 
@@ -57,8 +58,8 @@ def check_no_other_id(table: Table, taken: Collection[str]) -> None:
         if _identifies(table, name) or _numbers_rows_otherwise(table, name):
             raise AceError(
                 f"There is no id column in {table.source}, and column {name!r} looks like a name or a second id. Make "
-                f"it the id: rename it, or create the study with --id {name!r}, or id={name!r}. If it is a covariate, "
-                "list the covariates (--covariates, or covariates=)."
+                f"it the id: rename it, or create the study with {option('id', name)}. If it is a covariate, "
+                f"list the covariates ({option('covariates')})."
             )
 
 

@@ -17,6 +17,7 @@ from ace_py.tables.codes import read_numbers, read_text
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.roles import default_covariates
 from ace_py.tables.table import Table, as_table
+from ace_py.wording import option
 
 Key = TypeVar("Key")
 
@@ -76,7 +77,7 @@ class Schema:
             if len(column) and (covariate.kind == "unknown" or np.isnan(column).all()):
                 raise AceError(
                     f"Column {covariate.name!r} of {table.source} has no values. Fill it in, or leave it out of the "
-                    "covariates (--covariates, or covariates=). If it holds a workbook's formulas, open the workbook "
+                    f"covariates ({option('covariates')}). If it holds a workbook's formulas, open the workbook "
                     "and save it, so that they are calculated."
                 )
 

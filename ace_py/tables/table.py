@@ -15,6 +15,7 @@ from ace_py import checks, limits
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.tables.cells import BOUND, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
+from ace_py.wording import function, option
 
 Column = NDArray[Any]
 _ROWS_FOR_DECIMAL_MARK = 1000
@@ -223,7 +224,9 @@ class Table:
             return readings[mark]
         if usual and not mark:
             return readings[self._usual_decimal]
-        raise ValueError(f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with --decimal.")
+        raise ValueError(
+            f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with {option('decimal')}."
+        )
 
 
 def _not_a_number(cell: Any, advice: str) -> str:
@@ -231,7 +234,7 @@ def _not_a_number(cell: Any, advice: str) -> str:
     if (word := as_text(cell))[:1].isalpha() and notation is None:
         return (
             "is not a number. If it marks a missing value, leave the cell empty, or create the study with "
-            f"--missing {word}, or missing=[{word!r}]. {advice}"
+            f"{option('missing', [word])}. {advice}"
         )
     if notation is None or notation is QUANTITY:  # 5l is a slip, and 3a a stage.
         return f"is not a number. {advice}"
@@ -256,9 +259,8 @@ def as_table(data: Any, source: str = "the table", real: Any = None, missing: ch
 def _new_table(data: Any, source: str) -> Table:
     items = list(data.items()) if isinstance(data, Mapping) else _columns_of_frame(data)
     if items is None:
-        raise AceError(
-            f"Give {source} as a data frame, a dict of columns or ace.read_table(path), not {type(data).__name__}."
-        )
+        forms = f"a data frame, a dict of columns or {function('ace.read_table')}(path)"
+        raise AceError(f"Give {source} as {forms}, not {type(data).__name__}.")
     names, given = [as_text(name) for name, _ in items], [_from_arrow(values) for _, values in items]
     columns = list(map(_as_column, given))
     nested = any(isinstance(values, Mapping | set) for values in given)

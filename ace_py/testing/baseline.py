@@ -27,6 +27,7 @@ from ace_py.simulation.workers import Execution, Failure, run_all
 from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
 from ace_py.testing.studies import STUDIES, Answers, answers_of
 from ace_py.version import __version__
+from ace_py.wording import option
 
 
 @dataclass(frozen=True, init=False)
@@ -307,6 +308,6 @@ def _check_destination(path: Path, overwrite: bool, execution: Execution) -> Non
         raise AceError("The file to resume from must not be the baseline itself.")
     if path.exists():
         if not overwrite:
-            raise AceError(f"{path} already exists. To replace a baseline, use --overwrite, or overwrite=True.")
+            raise AceError(f"{path} already exists. To replace a baseline, use {option('overwrite', True)}.")
         if path.is_dir() or path.stat().st_size:
             read_baseline(path)  # Only a baseline is ever replaced.

@@ -39,6 +39,7 @@ from ace_py.testing.baseline_file import DECISIONS, TRUTH, Baseline, Recorded, r
 from ace_py.testing.comparison import BETTER, FIGURES, NO_WORSE, OVERALL, UNDECIDED, WORSE, compare
 from ace_py.testing.moved import Pairing, moved_in_study, movement
 from ace_py.testing.studies import STUDIES
+from ace_py.wording import option
 
 MARGIN, COVERAGE_MARGIN = 0.1, 0.05
 EXACT_REPLICATIONS = 1
@@ -266,7 +267,7 @@ def _metrics(stored: Baseline, named: Any) -> tuple[Metrics, list[str]]:
         raise AceError("metrics is empty. Leave it out to judge by all that the baseline holds.")
     for name, record in metric_records(metrics).items():
         if name not in (*FIGURES, *stored.metrics):
-            raise AceError(f"The baseline does not hold {name!r}. Record one that does: --metrics, or metrics=.")
+            raise AceError(f"The baseline does not hold {name!r}. Record one that does: {option('metrics')}.")
         if record and (differs := difference(stored.metrics[name] or record, record)):
             raise AceError(f"The baseline's metric {name!r} is {differs}. Pass it as it was, or record a new baseline.")
     return metrics, []
@@ -307,7 +308,7 @@ def _problem(case: Recorded, own: list[AnyProblem]) -> AnyProblem:
     for problem in own:
         if problem.name == case.problem:
             return problem
-    raise AceError(f"The baseline holds your own problem {case.problem!r}. Pass it again: --problem, or problems=.")
+    raise AceError(f"The baseline holds your own problem {case.problem!r}. Pass it again, as when it was recorded.")
 
 
 def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def test_a_cell_that_is_not_available_is_missing(read):
 
 def test_one_of_several_sheets_must_be_named(read):
     content = workbook(notes=[["Read me"]], units=SHEET)
-    with pytest.raises(ace.AceError, match=r"--sheet\. It has: 'notes', 'units'"):
+    with pytest.raises(ace.AceError, match=r"--sheet, or sheet=\. It has: 'notes', 'units'"):
         read(content, "units.xlsx")
     assert_clean(read(content, "units.xlsx", sheet="units"))
 
