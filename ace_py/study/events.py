@@ -120,6 +120,10 @@ class UnitEvent(Event):
     def endpoint(self, store: Store) -> Endpoint:
         return store.design.endpoints[self.fields.get("name", store.design.outcome)]
 
+    def observed_arm(self, store: Store) -> int | None:
+        """None for a unit that the study assigned, whose arm no later entry can change."""
+        return None if self.fields["row"] in store.data.probabilities else int(self.fields["arm"])
+
     def values(self, store: Store) -> list[float]:
         return [self.fields[column] for column in self.endpoint(store).family.columns]
 
@@ -173,7 +177,7 @@ class Assigned(UnitEvent):
 
 class OutcomeCame(UnitEvent):
     def apply(self, store: Store) -> None:
-        store.data.record(self.fields["row"], self.values(store), self.fields["arm"])
+        store.data.record(self.fields["row"], self.values(store), self.observed_arm(store))
 
 
 class Added(UnitEvent):
@@ -199,7 +203,7 @@ class Amended(Measured):
     def apply(self, store: Store) -> None:
         if "name" in self.fields:
             return super().apply(store)
-        store.data.amend(self.fields["row"], self.values(store), self.fields["arm"])
+        store.data.amend(self.fields["row"], self.values(store), self.observed_arm(store))
 
 
 class Withdrawn(UnitEvent):

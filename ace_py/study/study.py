@@ -54,7 +54,7 @@ class Study:
         design: How the study chooses, assigns and estimates.
         pool: A table of the units to choose among, where the scenario chooses.
         population: A table of the units that the estimate is about. By default, the pool or the arrivals.
-        seed: Fixes every random draw, so that whoever knows it can foresee the arms. Without one, a study in a file
+        seed: Fixes every random draw, so that whoever knows it can foresee the arms. Without one, the study
             takes each draw from the operating system as it is made.
         path: A new file to hold the study.
         categorical: Covariates whose categories look like numbers.
@@ -91,7 +91,7 @@ class Study:
             raise AceError("Planned looks are about the enrolled units, so give interims or a population, not both.")
         if not design.chooses and pool is not None:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
-        concealed = seed is None and path is not None
+        concealed = seed is None
         seed = secrets.randbits(128) if seed is None else checks.whole_number(seed, "seed", 0)
         declared = checks.names("categorical", [categorical] if isinstance(categorical, str) else categorical)
         if design.covariates is not None:

@@ -67,7 +67,7 @@ def verify(journal: Journal, design: Design) -> Verification:
 
 def _replay(state: State, journal: Journal, design: Design) -> Verification:
     checksum = journal.entries[-1].checksum
-    absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in (design.method, design.model, design.propensity))
+    absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in design.values.values())
     decisions = recomputed = 0
     joint = range(0)
     problem: str | None
@@ -76,6 +76,11 @@ def _replay(state: State, journal: Journal, design: Design) -> Verification:
             state.catch_up(entry.number)
             if not _score_follows(state):
                 problem = "its prognostic score is not the one that the history gives."
+                return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
+        if entry.kind in ("tell", "update", "amend"):
+            state.catch_up(entry.number - 1)
+            if problem := _check_result(state, entry):
+                problem = f"unit {entry.fields['id']!r} {problem}"
                 return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
         if entry.kind != "assign":
             continue
@@ -111,6 +116,17 @@ def _score_follows(state: State) -> bool:
     return bool(np.allclose(logged(x), history.score(x), 0, SCORE_TOLERANCE))
 
 
+def _check_result(state: State, entry: Entry) -> str | None:
+    data, row = state.data, entry.fields["row"]
+    if state.roster.ids[row : row + 1] != [entry.fields["id"]] or row not in data.enrolled:
+        return f"is not an enrolled unit in row {row}."
+    if entry.kind == "tell" and not np.isnan(data.values[row, 0]):
+        return "already had an outcome."
+    if row in data.probabilities and (arm := entry.fields.get("arm", data.arm[row])) != data.arm[row]:
+        return f"has an outcome under {state.arm_name(arm)!r}, but was assigned to {state.arm_name(data.arm[row])!r}."
+    return None
+
+
 def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None:
     """`first` is the decision that began the joint draw, if this one is part of one."""
     logged = Assigned(entry).decision
@@ -135,11 +151,11 @@ def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None
             return f"does not follow its cluster, which is under {state.arm_name(data.arm[leader])!r}."
         return None
     design, open_arms = state.design, np.flatnonzero(data.open_arms).tolist()
-    if design.method == "cohort":
+    if "slot" in entry.fields:
         ratio = (open_design(design, data) if data.changed_course else design).ratio or [1] * len(open_arms)
-        drawn = open_arms[int(arm_of_slot(np.array(ratio), entry.fields.get("slot", 0), seed, first))]
-    elif design.method == "blocks":
-        drawn = open_arms[draw_arm(seed, step, entry.fields.get("conditional", chances[open_arms]))]
+        drawn = open_arms[int(arm_of_slot(np.array(ratio), entry.fields["slot"], seed, first))]
+    elif "conditional" in entry.fields:
+        drawn = open_arms[draw_arm(seed, step, entry.fields["conditional"])]
     elif design.has_own_method and entry.fields.get("own_draw"):
         return None  # A plug-in drew the arm in its own way, so only running it again can check that.
     else:
@@ -168,7 +184,7 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return "was decided with hyperparameters that do not belong to the outcomes known then."
     if proposal.arm is not None:
         return _check_joint(state, entries, proposals)
-    if entry.fields.keys() & {"together", "own_draw"}:
+    if entry.fields.keys() & {"together", "own_draw", "slot", "conditional"}:
         return _NOT_JOINT
     if "plan" in proposal.record:
         return "comes without the plan that the design makes."
@@ -180,12 +196,14 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return None
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:
         return f"has the probabilities {logged.probabilities}, but the design gives {again.probabilities}."
+    if again.part != logged.part:
+        return f"is logged in part {logged.part} of its arm, but the seed draws part {again.part}."
     return None
 
 
 def _takes_plan(state: State, plan: list[list[int]]) -> bool:
     """Puts a logged plan in force, if it is the design's or if outcomes without noise let rounding make another."""
-    if not (state.design.chooses and state.design.method == "ace"):
+    if not state.design.chooses:
         return False
     own = state.engine.repeatable_proposals(None, len(plan))[0]
     if own.ranking is None or len(own.record.get("plan", ())) != len(plan):

@@ -30,13 +30,16 @@ def test_two_copies_choose_different_units(path, people, results, scenario):
     assert ace.Study.open(path).verify().recomputed == 19
 
 
-def test_a_given_seed_and_a_study_in_memory_repeat(path):
+def test_a_given_seed_repeats(path):
     design = ace.Design("bandit", better="higher")
     first, second = copies(path, design, seed=3)
     assert first.ask(40).equals(second.ask(40))
-    study = ace.Study(design)
-    again = ace.Study(design, seed=study.seed)
-    assert study.ask(40).equals(again.ask(40))
+
+
+def test_the_text_of_a_study_in_memory_foretells_no_draw():
+    study = ace.Study(ace.Design("bandit", better="higher"))
+    copy = ace.Study.load(study.dump())
+    assert list(copy.ask(80).arm) != list(study.ask(80).arm) and study.verify()
 
 
 def test_a_concealed_draw_is_checked(path):
