@@ -28,20 +28,35 @@ space_filling <- function(x, taken, pool) {
   ifelse(nearest > 0, sqrt(nearest) * rowSums((nearest / squared)^power)^(-1 / (2 * power)), 0)
 }
 
+# The chances that mend the ratio if an arm is more than one unit from its target, and else NULL.
+catching_up <- function(arm, share) {
+  counts <- tabulate(arm, length(share))
+  if (any(abs(counts - sum(counts) * share) > 1 + 1e-9)) favouring(-(counts + 0.5) / share)
+}
+
+# `ace` under a ratio balances the model's prior covariance. The last row of `x` is the newcomer, and `alike` says which
+# rows are in its stratum.
+kernel_balance <- function(prior, x, arm, alike, share) {
+  n <- nrow(x)
+  k <- total(Map(function(k, coupling) k * mean(diag(coupling)), prior$kernels(x, x), prior$couplings))
+  centres <- seq(1, n, ceiling(n / 32))
+  level <- rowMeans(k[, centres, drop = FALSE])
+  centred <- k - outer(level, level, `+`) + mean(level[centres])
+  w <- centred[n, ] / max(mean(diag(centred)), 1e-6 * mean(diag(k))) * (1 + alike) + alike / 2
+  departure <- drop(w[-n] %*% sweep(diag(length(share))[arm, , drop = FALSE], 2, share))
+  given_or(catching_up(arm[alike[-n]], share), favouring(-(2 * departure + w[n] * (1 - share)) / share))
+}
+
 # Pocock and Simon's rule. The last row of `x` is the newcomer, and `factor` names each column's covariate.
 minimisation <- function(x, factor, arm, ratio, keeps_ratio) {
-  counts <- tabulate(arm, length(ratio))
   share <- proportions(ratio)
-  if (keeps_ratio && any(abs(counts - sum(counts) * share) > 1 + 1e-9)) {
-    return(favouring(-(counts + 0.5) / share))
-  }
   centred <- sweep(x, 2, colMeans(x, na.rm = TRUE))
   level <- sign(centred) * (abs(centred) > each_row(0.4307 * sqrt(colMeans(centred^2, na.rm = TRUE)), x))
   level[is.na(level)] <- 2
   differs <- t(level[-nrow(x), , drop = FALSE]) != level[nrow(x), ]
   shared <- if (ncol(x) && length(arm)) colSums(rowsum(differs + 0, factor) == 0) else rep(1, length(arm))
   totals <- vapply(seq_along(ratio), function(a) sum(shared[arm == a]), 0)
-  favouring(-(totals + max(length(unique(factor)), 1) / 2) / share)
+  given_or(if (keeps_ratio) catching_up(arm, share), favouring(-(totals + max(length(unique(factor)), 1) / 2) / share))
 }
 
 # The columns of `x` and the flags of their gaps, each scaled as it is among the units `basis`.

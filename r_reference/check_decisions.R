@@ -54,10 +54,17 @@ check_scores <- function(part) {
   shortfall <- function() {
     least <- if (ncol(scores) > 1) least_chances(part, part$decision + 1, ncol(scores)) else 0
     expected <- (1 - sum(least)) * apply(scores, 1, max) + drop(scores %*% least)
+    if (!is.null(part$ratio)) expected <- drop(scores %*% (proportions(part$ratio) / colMeans(scores)))
     (max(expected) - expected[part$chosen]) / max(abs(max(expected)), 1e-300)
   }
   # Where rounding could reorder the best arms, any of them may be the one that the study favoured.
   chances <- function() {
+    if (!is.null(part$ratio)) {
+      x <- rbind(part$earlier$x, part$x[part$chosen, ])
+      alike <- c(part$earlier$stratum == part$stratum, TRUE)
+      q <- kernel_balance(process$prior, x, part$earlier$arm, alike, proportions(part$ratio))
+      return(coin(q, part, part$decision + 1))
+    }
     own <- scores[part$chosen, ]
     close <- max(own) - own <= (lost + .Machine$double.eps * sum(condition)) * max(abs(scores)) + 1e-9 * abs(max(own))
     theirs <- close & part$ours$chances >= max(part$ours$chances) - 1e-12

@@ -61,19 +61,17 @@ fit_checks <- function(part, model) {
   delayedAssign("swept", swept_terms(model))
   delayedAssign("local", curvature(model))
   # The study counts the terms at its last sweep, which came before its last maximisation.
+  inexact <- joint && (is.null(model$mattering) || !is.null(model$sample$sites))
   tuned <- function() {
-    if (!joint) {
-      return(separate_count(model))
-    }
-    then <- replace(model, names(part$last_sweep), part$last_sweep)
-    sum(pinned_down(model, local)[local$free]) + swept_terms(then)$mattering
+    terms <- if (joint) given_or(model$mattering, swept$mattering)
+    if (joint) sum(pinned_down(model, local)[local$free]) + terms else separate_count(model)
   }
   asked_for(
     part,
     "log posterior" = checked(log_posterior(model$point, model), length(model$sample$y)),
     "fit's shortfall" = absolutely(if (joint) promised_rise(model, local) else separate_shortfall(model), 0.02),
     "one more sweep" = absolutely(swept$v), "terms that matter" = checked(swept$mattering, 1),
-    "effective hyperparameters" = absolutely(tuned() + !is.null(model$score), 0.5 * (joint && is.null(part$last_sweep)))
+    "effective hyperparameters" = absolutely(tuned() + !is.null(model$score), 0.5 * inexact)
   )
 }
 
