@@ -39,9 +39,11 @@ class Logistic:
             logit = terms @ coefficients
             return float(np.logaddexp(0, logit).sum() - treated @ logit + 0.5 * penalty @ coefficients**2)
 
+        from scipy.special import expit
+
         coefficients = np.zeros(terms.shape[1])
         for _ in range(50):
-            chance = _expit(terms @ coefficients)
+            chance = expit(terms @ coefficients)
             precision = (terms.T * (chance * (1 - chance))) @ terms + np.diag(penalty)
             step = solve_positive(precision, terms.T @ (treated - chance) - penalty * coefficients)
             if np.abs(step).max() < 1e-10:
@@ -54,7 +56,9 @@ class Logistic:
 
     def __call__(self, x: Floats, coefficients: Floats | None = None) -> Floats:
         """The chance of the second arm, under the fitted coefficients or others."""
-        return _expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients))
+        from scipy.special import expit
+
+        return expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Coefficients from the normal approximation to their posterior: (count, terms)."""
@@ -65,10 +69,6 @@ class Logistic:
 def _logistic_terms(x: Floats) -> Floats:
     first, second = np.triu_indices(x.shape[1] if x.shape[1] <= MOST_COLUMNS_WITH_PRODUCTS else 0)
     return np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second]])
-
-
-def _expit(logit: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * logit)
 
 
 class Weighting:

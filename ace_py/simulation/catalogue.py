@@ -88,7 +88,7 @@ def table_problem(
     events: Sequence[str] | None = None,
     exposures: Sequence[str] | None = None,
     id: str = "id",
-    missing: Sequence[float] | None = None,
+    missing: checks.Missing | None = None,
     real: Sequence[float] | None = None,
     name: str = "table",
 ) -> TableProblem:
@@ -110,7 +110,7 @@ def table_problem(
         events: For times, each arm's column that is 1 for an event and 0 for a censored time.
         exposures: For counts, each arm's column of exposures, if they have any.
         id: The column of ids.
-        missing: Numbers that stand for a missing value.
+        missing: Codes for a missing value, as in `Design`.
         real: Numbers that only look like such codes.
         name: What messages and baselines call it.
     """
@@ -122,8 +122,10 @@ def table_problem(
     named = {setting: column for setting, column in named.items() if column is not None}
     # The observed scenario reads every kind of column.
     settings: dict[str, Any] = {"covariates": covariates, "outcome_type": outcome_type, "id": id, **named}
-    design = Design("observed", missing=missing, levels=levels, horizon=horizon, **settings)
-    table = as_table(data, real=real, missing=design.missing)
+    design = Design("observed", levels=levels, horizon=horizon, **settings)
+    table = as_table(data, real=real, missing=None if missing is None else checks.missing(missing))
+    for column in table.missing if isinstance(table.missing, dict) else ():
+        table.require(column)
 
     family = design.family
     low, high = family.bounds
@@ -144,12 +146,12 @@ def table_problem(
         values = np.ones((len(table), len(family.columns)))
         for place, column in enumerate(endpoint.columns):
             table.require(column)
-            values[:, place] = read_outcome(table, endpoint, place, design.missing)
+            values[:, place] = read_outcome(table, endpoint, place)
             check_cells(table, endpoint, values, place)
         return values
 
     def columns(names: Sequence[str], invalid: Callable[[Floats], Any], wanted: str) -> Floats:
-        values = np.column_stack([read_numbers(table, name, design.missing) for name in names])
+        values = np.column_stack([read_numbers(table, name) for name in names])
         for row, column in np.argwhere(np.isnan(values) | invalid(values))[:1]:
             raise table.error(row, names[column], f"every unit needs {wanted} here. {family.advice}".strip())
         return values

@@ -83,9 +83,11 @@ def read_outcome(table: Table, endpoint: Endpoint, place: int, known: Known | No
     is_flag = family.columns[place] in family.flags
     if table.find(column) is None:
         return _read_marked(table, source, column.partition("=")[2])
-    if is_flag:
-        _check_labels(table, source)
-    return read_numbers(table, column, known, truths=family.reads_truths or is_flag, advice=family.advice)
+    if not is_flag:
+        return read_numbers(table, column, known, truths=family.reads_truths, advice=family.advice)
+    _check_labels(table, source)
+    advice = f"If the column has its own words, create the study with the event's, as in event='{column}=Dead'."
+    return read_numbers(table, column, known, truths=True, advice=advice)
 
 
 def _source(table: Table, column: str) -> str | None:

@@ -182,7 +182,8 @@ as_table <- function(data, name, taken = NULL) {
     names = as.list(names(columns)), columns = unname(lapply(columns, encode_column, name)),
     categorical = as.list(names(columns)[vapply(columns, is.factor, NA)]), source = paste0("`", name, "`"),
     ordered = each(function(column) if (is.ordered(column)) as.list(levels(column))),
-    labels = each(value_labels), problems = each(unit_problem), taken = several(taken)
+    labels = each(value_labels), problems = each(unit_problem), taken = several(taken),
+    from_stata = as.list(names(each(function(column) attr(column, "format.stata"))))
   ))
 }
 

@@ -81,7 +81,8 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
   checked("ace_py:table_problem", list(
     data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
-    outcome_type = outcome_type, id = id, name = name, missing = several(missing), real = several(real),
+    outcome_type = outcome_type, id = id, name = name, missing = as_setting(missing, "missing"),
+    real = several(real),
     cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events,
     exposures = exposures
   ))

@@ -18,6 +18,7 @@
 #' @param levels An ordinal outcome's levels, the lowest first.
 #' @param horizon The time up to which times to an event are compared.
 #' @param event The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.
+#'   For another coding, add the value that marks the event, as in status=Dead.
 #' @param exposure The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.
 #' @param secondary Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
 #'   named vector.
@@ -42,7 +43,8 @@
 #' @param strata Columns of categories. The ratio is kept within each combination of them.
 #' @param cluster The column that names each unit's cluster, which is assigned whole.
 #' @param interims The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.
-#' @param missing Numbers that stand for a missing value, such as -99 and 999.
+#' @param missing Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+#'   list is empty, every number is real.
 #' @name ace_settings
 NULL
 

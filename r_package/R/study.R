@@ -119,7 +119,7 @@ as_settings <- function(settings, data = NULL) {
 as_setting <- function(value, name) {
   switch(setting_shapes[[name]],
     names = as_names(value, name),
-    list = if (name == "ratio") by_name(value, name) else several(value),
+    list = if (name %in% c("ratio", "missing") && !is.null(names(value))) by_name(value, name) else several(value),
     pairs = by_name(value, name),
     value
   )

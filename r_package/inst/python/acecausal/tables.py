@@ -8,7 +8,7 @@ from ace_py import AceError
 from ace_py.maths.linalg import Floats
 from ace_py.tables.files import read_table
 from ace_py.tables.roles import check_no_other_id
-from ace_py.tables.table import Column, Table
+from ace_py.tables.table import Column, Table, as_typed
 from ace_py.tables.typed import LabelledTable
 from acecausal.results import Columns
 
@@ -36,11 +36,13 @@ def table(
     labels: dict[str, Any],
     problems: dict[str, str],
     taken: list[str] | None,
+    from_stata: list[str],
     **types: Any,
 ) -> Table:
     """Numbers come as arrays with NaN for missing, and all else as text with "" for missing."""
     coded = {name: dict(zip(own["codes"], own["labels"], strict=True)) for name, own in dict(labels).items()}
-    frame = _Frame(names, list(map(_column, columns)), source, coded, **types)
+    cells = [_column(values, name in from_stata) for name, values in zip(names, columns, strict=True)]
+    frame = _Frame(names, cells, source, coded, **types)
     frame.problems = dict(problems)
     if taken is not None:
         check_no_other_id(frame, taken)
@@ -64,7 +66,9 @@ def read(path: str, id: str = "id", **options: Any) -> Columns:
     found = read_table(path, id=id, **options)
     columns = Columns()
     for name in found.names:
-        if name in found.categorical and name != found.find(id):
+        # A flag keeps even a single label, which may say that 0 is the event.
+        is_flag = name in found.labels and set(found.unlabelled(name)) <= {"", "0", "1"}
+        if (is_flag or name in found.categorical) and name != found.find(id):
             levels = found.ordered.get(name)
             columns[name] = pd.Series(pd.Categorical([text or None for text in found.text(name)], levels, bool(levels)))
             continue
@@ -75,7 +79,13 @@ def read(path: str, id: str = "id", **options: Any) -> Columns:
     return columns
 
 
-def _column(values: Any) -> Column:
+def _column(values: Any, from_stata: bool) -> Column:
+    """haven widens Stata's floats, and does not say which columns they were."""
+    if from_stata and isinstance(values, np.ndarray):
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32)
+        if np.array_equal(single, values, equal_nan=True):
+            return as_typed(single)
     if isinstance(values, dict):
         values = integer64(values["bits"])
     return values.copy() if isinstance(values, np.ndarray) else np.array(values, dtype=object, ndmin=1)
