@@ -12,7 +12,7 @@ import pandas as pd
 
 import ace_py as ace
 from ace_py.study.crosscheck import case_of
-from ace_py.study.crosscheck.case import Case, run_reference
+from ace_py.study.crosscheck.case import ReferenceCase, run_reference
 
 DISAGREES = 3
 """The exit status when R objects, which no crash has."""
@@ -126,7 +126,8 @@ def study_of(
             study.close_arm(closes, "harm")
         if design.interims and start in (20, 40):
             study.interim()
-        batch = study.ask(count) if design.chooses else study.ask(arrivals=people[start : start + count])
+        wanted = {"n": count} if design.chooses else {"arrivals": people[start : start + count]}
+        batch = study.ask(**wanted, confirm=bool(design.interims))
         units = people.loc[batch.id.astype(int)]
         told = results(units, batch.arm.to_numpy() if design.assigns else np.resize(design.arms, count))
         if start < n:
@@ -143,7 +144,7 @@ def first_disagreement(agreed: set[str]) -> str | None:
         parts = study_of(**arguments).read(case_of).parts
         digests = {key: hashlib.sha256(pickle.dumps(part)).hexdigest() for key, part in parts.items()}
         new = {key: part for key, part in parts.items() if digests[key] not in agreed}
-        for row in run_reference(Case(new)) if new else []:
+        for row in run_reference(ReferenceCase(new)) if new else []:
             if not row["agrees"]:
                 return f"{name}, {row['quantity']}"
         agreed |= set(digests.values())

@@ -41,7 +41,7 @@ write.csv(validate_case(folders[2]), file.path(folders[2], "found.csv"), row.nam
 
 
 @dataclass
-class Case:
+class ReferenceCase:
     """What R is to compute, by name; and the reason for each thing that it is not."""
 
     parts: dict[str, Part] = field(default_factory=dict)
@@ -91,7 +91,7 @@ def _as_r(value: Any, numbers: IO[bytes]) -> str:
 
 
 @working("Checking in R")
-def run_reference(case: Case) -> list[dict[str, Any]]:
+def run_reference(case: ReferenceCase) -> list[dict[str, Any]]:
     """A row for each quantity: its `difference` from R's, the `tolerance`, whether it `agrees`, and a `note`."""
     rscript = shutil.which("Rscript") or shutil.which("Rscript", path=Path(sys.executable).parent)
     if rscript is None:

@@ -13,7 +13,7 @@ from ace_py.maths.linalg import Ints
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.separate import SeparateGP
 from ace_py.sources import comparable_rows
-from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, SOME, Case, Part, check_size, some
+from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, SOME, Part, ReferenceCase, check_size, some
 from ace_py.study.crosscheck.models import model_of, propensity_of, weighting_of
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry
@@ -25,7 +25,7 @@ _CHANGES = ("add", "amend", "correct", "exclude", "close_arm", "add_arm", "histo
 """Entries past which a rule's chances no longer follow from the list of decisions alone."""
 
 
-def add_decisions(case: Case, state: State) -> None:
+def add_decisions(case: ReferenceCase, state: State) -> None:
     design, data = state.design, state.data
     entries = [entry for entry in state.journal.entries[: state.position] if entry.kind == "assign"]
     if design.assigns and entries:
@@ -81,7 +81,7 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
     }
 
 
-def _add_rules(case: Case, state: State, by_model: bool) -> int:
+def _add_rules(case: ReferenceCase, state: State, by_model: bool) -> int:
     """The warm-up and, unless decisions are `by_model`, the method's own chances. It gives the number checked."""
     past = State(state.journal, state.first_design)
     entries = list(takewhile(lambda entry: entry.kind not in _CHANGES, state.journal.entries[: state.position]))
@@ -139,7 +139,7 @@ def _rule_of(source: State | Engine) -> Part:
     return settings | {"method": design.method_name, "ratio": ratio, "floor": floor, "assigns": design.assigns}
 
 
-def _add_choices(case: Case, state: State, entries: list[Entry]) -> int:
+def _add_choices(case: ReferenceCase, state: State, entries: list[Entry]) -> int:
     """Some of these decisions, each at the state and the hyperparameters that it had. It gives the number checked."""
     starts = np.linspace(len(entries) - RUN, 0, RUNS if len(state.data.completed) <= MOST_IN_DETAIL else 1).astype(int)
     past, checked = State(state.journal, state.first_design), 0

@@ -32,7 +32,7 @@ from ace_py.outcomes import (
     TimeToEvent,
 )
 from ace_py.sources import sources_of, with_contrasts
-from ace_py.study.crosscheck.case import SOME, Case, Part, check_size, some
+from ace_py.study.crosscheck.case import SOME, Part, ReferenceCase, check_size, some
 from ace_py.study.crosscheck.models import fit_figures, fitted_part, sites_of, weighting_of
 from ace_py.study.estimates import (
     MOST_NUMBERS,
@@ -75,7 +75,7 @@ class _Witness(Estimator):
         return effects
 
 
-def add_estimates(case: Case, state: State) -> None:
+def add_estimates(case: ReferenceCase, state: State) -> None:
     design, data = state.design, state.data
     for place, outcome in enumerate(design.endpoints):
         view = about(state, outcome)
@@ -102,7 +102,7 @@ def add_estimates(case: Case, state: State) -> None:
     case.unchecked["draws and policies"] = "R checks the posterior from which they come."
 
 
-def _add_answers(case: Case, label: str, state: State, estimator: str, scale: str) -> None:
+def _add_answers(case: ReferenceCase, label: str, state: State, estimator: str, scale: str) -> None:
     """A part for each view of the data that the estimator is given, with the answers that the study itself gives."""
     design, family, witness = state.design, state.design.family, _Witness(ESTIMATORS[estimator])
     if not (design.traits.counts_regret and estimator == "aipw" and not state.data.x.shape[1]):  # That needs no matrix.
@@ -140,7 +140,7 @@ def _add_answers(case: Case, label: str, state: State, estimator: str, scale: st
         case.add(name, dict, part)
 
 
-def _answered(case: Case, name: str, state: State, estimator: str, question: Question) -> Part:
+def _answered(case: ReferenceCase, name: str, state: State, estimator: str, question: Question) -> Part:
     """The estimator's part. Responses that were made for it get a part of their own in the `case`."""
     design, data, matrix = state.design, question.data, question.contrasts.matrix
     of_clusters = design.cluster and not ESTIMATORS[estimator].counts_clusters

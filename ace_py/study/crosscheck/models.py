@@ -37,7 +37,7 @@ def model_of(model: Model, parameters: Parameters, process: Process, scaling: Sc
         found["score"] = {"column": sum(scaling.columns[0]), "centre": centre, "slope": slope}
     if type(model) is JointGP and model.kernel is JointGP().kernel:
         terms = Terms.read(parameters["terms"])
-        found |= {name: parameters[name] for name in ("point", "centre", "scale")}
+        found |= {name: parameters.get(name) for name in ("point", "centre", "scale", "mattering")}
         found |= {"terms": {"columns": terms.columns + 1, "v": terms.variances}}
         found |= {} if model.medians is None else {"medians": model.medians}
         return found | {"arms": sample.arms, "constant": sample.likelihood.mean_variance, "fitted_means": False}
