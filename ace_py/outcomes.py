@@ -279,7 +279,7 @@ class Ordinal(Pairwise):
 
     name = "ordinal"
     settings = ("levels",)
-    advice = "If its levels are words, list them, as in secondary={'pain': 'ordinal:none:mild:severe'}."
+    advice = "If its levels are words, list them, as in the type 'ordinal:none:mild:severe'."
     in_points = True
     mean_name = "The chance of having the higher level of a pair"
     effect_name = "difference between the chances that a unit lies above and below one of the other arm"

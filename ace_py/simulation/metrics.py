@@ -101,7 +101,7 @@ def named_metrics(metrics: Any) -> dict[str, Metric | None]:
         listed = [] if metrics is None else list(metrics) if isinstance(metrics, list | tuple | set) else [metrics]
         names = [plug_in_name(each) if callable(each) else checks.one_of("metric", each, known) for each in listed]
         if len(set(names)) < len(names):
-            raise AceError("Two metrics have the same name. Name functions in a dictionary: metrics={'mine': f}.")
+            raise AceError("Two metrics have the same name. Give each function a name of its own, in a dictionary.")
         metrics = {name: each if callable(each) else known[name] for name, each in zip(names, listed, strict=True)}
     for name, metric in metrics.items():
         if name in known and metric is known[name]:

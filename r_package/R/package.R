@@ -20,7 +20,8 @@
 #' A function `method(posterior, context)` goes wherever a method's name does. It scores the m candidates, and returns
 #' a matrix with a column for each of the K arms, or one score for each candidate. The highest is taken.
 #'
-#' `posterior` is a list, in the outcome's units:
+#' `posterior` is an environment, whose parts are in the outcome's units. Each is computed when it is first used, so use
+#' them before the function returns:
 #'
 #' | Name | Shape | Holds |
 #' |---|---|---|
@@ -32,7 +33,7 @@
 #' | `effect_covariance_squared()` | m, K | the mean squared covariance with the units' own effects |
 #' | `x` | m, columns | the covariates, as the model sees them |
 #' | `covariance_with(candidate, arm)` | m, K | the covariance of each expected outcome with that one |
-#' | `after(candidate, arm, outcome = NULL)` | | this list as if that candidate had been run in that arm |
+#' | `after(candidate, arm, outcome = NULL)` | | the posterior as if that candidate had been run in that arm |
 #' | `process$x`, `process$arm` | n, columns; n | the covariates and the arms of the n units so far |
 #' | `target$x`, `target$weights` | P, columns; P | the covariates and the weights of the population of P |
 #' | `target$contrasts` | contrasts, K | each contrast's coefficients |

@@ -82,8 +82,23 @@ without_single_dimension <- function(value) {
   if (is.function(value)) {
     return(function(...) without_single_dimension(decode(value(...))))
   }
+  if (identical(names(value), c(".names", ".read"))) {
+    return(read_on_use(value$.names, without_single_dimension(value$.read)))
+  }
   if (is.list(value)) value[] <- lapply(value, without_single_dimension)
   if (length(dim(value)) == 1) c(value) else value
+}
+
+read_on_use <- function(names, read, parent = emptyenv()) {
+  parts <- new.env(parent = parent)
+  lapply(names, function(name) delayedAssign(name, read(name), assign.env = parts))
+  structure(parts, class = c("ace_posterior", "environment"))
+}
+
+# As with a list, the caller's own variables are seen too.
+#' @export
+with.ace_posterior <- function(data, expr, ...) {
+  eval(substitute(expr), read_on_use(names(data), function(name) data[[name]], parent.frame()))
 }
 
 # Text tells Python that the function failed.

@@ -19,6 +19,8 @@
 #' @param margin,coverage_margin The relative rise in error or regret, and the fall in coverage, to tolerate.
 #' @param level The level at which all the intervals hold together.
 #' @param coins A number above 0 gives the method other random numbers, which shows how much is chance.
+#' @param exact Whether to fail if any decision, estimate, width or truth has moved, beyond rounding. The result then
+#'   has a row for each thing that moved.
 #' @param name The case's name.
 #' @inheritParams ace_simulate
 #' @return A data frame, or for `ace_case()` a case. That of `ace_regress()` has a `verdict` for each comparison;
@@ -46,12 +48,12 @@ ace_baseline <- function(path, suite = "quick", problems = NULL, method = NULL, 
 ace_regress <- function(path, method = NULL, model = NULL, problems = NULL, ..., scenarios = NULL, margin = NULL,
                         coverage_margin = NULL, level = 0.95, coins = 0, jobs = NULL, scheduler = NULL, resume = NULL,
                         progress = NULL, estimator = NULL, metrics = NULL, batch = NULL, delay = NULL, dropout = NULL,
-                        drift = NULL) {
+                        drift = NULL, exact = FALSE) {
   arguments <- list(
     path = as_path(path), method = as_method(method, substitute(method)), model = model,
     problems = as_problems(problems), scenarios = several(scenarios), margin = margin,
     coverage_margin = coverage_margin, level = level, coins = coins, estimator = estimator, metrics = metrics,
-    batch = batch, delay = delay, dropout = dropout, drift = drift
+    batch = batch, delay = delay, dropout = dropout, drift = drift, exact = exact
   )
   run("regress", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
 }
@@ -61,7 +63,8 @@ ace_regress <- function(path, method = NULL, model = NULL, problems = NULL, ...,
 ace_assert_no_regression <- function(path, ...) {
   result <- ace_regress(path, ...)
   if (!ace_details(result)$passed) {
-    refuse("Worse than the baseline ", path, ".\n", ace_details(result)$report)
+    headline <- if (ace_details(result)$verdict == "worse") "Worse than" else "Changed from"
+    refuse(headline, " the baseline ", path, ".\n", ace_details(result)$report)
   }
   invisible(result)
 }

@@ -25,7 +25,7 @@
 #' @param propensity The chance of the second arm: a column's name, a fitted model such as a [glm()], or a function
 #'   of a data frame of covariates. By default it is estimated.
 #' @param id The column of ids. Without one, row names serve, but arrivals to a study with a `path` need ids or
-#'   row names that are text. Ids come back as text.
+#'   row names that are text. Ids that are numbers come back as numbers, and any others as text.
 #' @param contrasts Comparisons such as `"b - a"`, or a named list of named coefficients. By default, each arm
 #'   against the first.
 #' @param estimand `"ate"` by default; one that weights units by their propensity, such as `"atte"` or `"ato"`; or a

@@ -49,7 +49,8 @@ ace_regress(
   batch = NULL,
   delay = NULL,
   dropout = NULL,
-  drift = NULL
+  drift = NULL,
+  exact = FALSE
 )
 
 ace_assert_no_regression(path, ...)
@@ -104,6 +105,9 @@ the rise at each time from 0 to 1.}
 \item{level}{The level at which all the intervals hold together.}
 
 \item{coins}{A number above 0 gives the method other random numbers, which shows how much is chance.}
+
+\item{exact}{Whether to fail if any decision, estimate, width or truth has moved, beyond rounding. The result then
+has a row for each thing that moved.}
 
 \item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}.}
 

@@ -8,7 +8,8 @@ A function \code{method(posterior, context)} goes wherever a method's name does.
 a matrix with a column for each of the K arms, or one score for each candidate. The highest is taken.
 }
 \details{
-\code{posterior} is a list, in the outcome's units:\tabular{lll}{
+\code{posterior} is an environment, whose parts are in the outcome's units. Each is computed when it is first used, so use
+them before the function returns:\tabular{lll}{
    Name \tab Shape \tab Holds \cr
    \code{mean}, \code{variance} \tab m, K \tab the posterior of each expected outcome \cr
    \code{noise} \tab m, K \tab the variance of an outcome about its expectation \cr
@@ -18,7 +19,7 @@ a matrix with a column for each of the K arms, or one score for each candidate. 
    \code{effect_covariance_squared()} \tab m, K \tab the mean squared covariance with the units' own effects \cr
    \code{x} \tab m, columns \tab the covariates, as the model sees them \cr
    \code{covariance_with(candidate, arm)} \tab m, K \tab the covariance of each expected outcome with that one \cr
-   \code{after(candidate, arm, outcome = NULL)} \tab  \tab this list as if that candidate had been run in that arm \cr
+   \code{after(candidate, arm, outcome = NULL)} \tab  \tab the posterior as if that candidate had been run in that arm \cr
    \code{process$x}, \code{process$arm} \tab n, columns; n \tab the covariates and the arms of the n units so far \cr
    \code{target$x}, \code{target$weights} \tab P, columns; P \tab the covariates and the weights of the population of P \cr
    \code{target$contrasts} \tab contrasts, K \tab each contrast's coefficients \cr

@@ -96,9 +96,10 @@ list of their covariates and their outcomes.}
 \item{cost}{A column of each unit's cost.}
 
 \item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
-row names that are text. Ids come back as text.}
+row names that are text. Ids that are numbers come back as numbers, and any others as text.}
 
-\item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
+\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+list is empty, every number is real.}
 
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}

@@ -25,7 +25,8 @@ bandit.}
 
 \item{horizon}{The time up to which times to an event are compared.}
 
-\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.}
+\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.
+For another coding, add the value that marks the event, as in status=Dead.}
 
 \item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.}
 
@@ -73,7 +74,8 @@ estimated.}
 
 \item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
 
-\item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
+\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+list is empty, every number is real.}
 }
 \description{
 \code{\link[=ace_study]{ace_study()}}, \code{\link[=ace_plan]{ace_plan()}}, \code{\link[=ace_simulate]{ace_simulate()}} and \code{\link[=ace_regress]{ace_regress()}} take these. A setting that is left out has its

@@ -83,7 +83,8 @@ function that turns propensities into weights.}
 
 \item{horizon}{The time up to which times to an event are compared.}
 
-\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.}
+\item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.
+For another coding, add the value that marks the event, as in status=Dead.}
 
 \item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.}
 
@@ -100,7 +101,7 @@ function that turns propensities into weights.}
 of a data frame of covariates. By default it is estimated.}
 
 \item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
-row names that are text. Ids come back as text.}
+row names that are text. Ids that are numbers come back as numbers, and any others as text.}
 
 \item{weights}{A column that multiplies the estimand's weights.}
 
@@ -133,7 +134,8 @@ against the first.}
 
 \item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
 
-\item{missing}{Numbers that stand for a missing value, such as -99 and 999.}
+\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+list is empty, every number is real.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
 

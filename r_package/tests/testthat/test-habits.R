@@ -6,11 +6,11 @@ test_that("vcov, nobs, fitted, residuals, glance and augment agree with the stud
   expect_equal(glance(study)[c("nobs", "width")], data.frame(nobs = 30L, width = effect$upper - effect$lower))
   units <- augment(study)
   expect_equal(units$.fitted + units$.resid, units$outcome)
-  expect_equal(unname(residuals(study)[units$id]), units$.resid)
+  expect_equal(unname(residuals(study)[as.character(units$id)]), units$.resid)
   expect_lt(sd(residuals(study)), 0.25)
   both <- augment(study, units[c("age", "site")])
   own <- ifelse(units$arm == "control", both$.fitted_control, both$.fitted_treatment)
-  expect_equal(unname(fitted(study)[units$id]), own)
+  expect_equal(unname(fitted(study)[as.character(units$id)]), own)
 })
 
 test_that("R's methods honour an argument or say that they do not", {
@@ -103,7 +103,7 @@ test_that("a problem takes a tibble with factors, and its functions get it back"
 })
 
 test_that("errors name R's arguments", {
-  expect_refusal(ace_study("pool", transform(people(), age = c(999, age[-1]))), "with missing=c\\(999\\)")
+  expect_refusal(ace_study("pool", transform(people(), age = c(999, age[-1]))), "with missing = 999[.]")
 })
 
 test_that("a stored study with no seed has none", {

@@ -48,7 +48,7 @@ test_that("one file gives the same assignments from R, the command line and Pyth
   asked <- advance(study, 2)
   in_python <- "import sys, ace_py; print(ace_py.Study.open(sys.argv[1]).ask(10).to_csv(index=False))"
   for (command in list(c("-m", "ace_py", "ask", path, "-n", "10"), c("-c", in_python, path))) {
-    batch <- utils::read.csv(text = run_python(command), colClasses = c(id = "character"))
+    batch <- utils::read.csv(text = run_python(command))
     ace_tell(study, respond(batch))
     asked <- rbind(asked, batch)
   }

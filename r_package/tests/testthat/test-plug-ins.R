@@ -101,7 +101,7 @@ members <- function(module, class) {
 test_that("an acquisition in R sees all that one in Python does", {
   seen <- NULL
   study <- finished(method = function(posterior, context) {
-    seen <<- c(posterior, context, list(
+    seen <<- c(as.list(posterior), context, list(
       with_third = posterior$covariance_with(3, 2), after_third = posterior$after(3, 2)$variance,
       before_first = tryCatch(posterior$covariance_with(0, 1), error = conditionMessage)
     ))
@@ -131,4 +131,10 @@ test_that("a metric in R sees all that one in Python does", {
   expect_identical(seen$design$scenario, "pool")
   expect_identical(lengths(seen$data), c(x = 48L, arm = 24L, probability = 24L, outcome = 24L))
   expect_equal(found$treated, 0.5, tolerance = 0.5)
+})
+
+test_that("an acquisition in R may use with(), and still sees its own variables", {
+  power <- 2
+  by_with <- function(posterior, context) with(posterior, target_covariance[, , 1]^power / (variance + noise))
+  expect_equal(ace_scores(finished(method = by_with)), ace_scores(finished()))
 })

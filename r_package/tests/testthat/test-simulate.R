@@ -71,6 +71,11 @@ test_that("a regression check passes an unchanged method, and fails one that bre
   case <- ace_case(wave(), n = 15)
   expect_identical(ace_baseline(path, "none", case, replications = 3, jobs = 1)$replications, 3L)
   expect_output(print(ace_assert_no_regression(path, problems = case, jobs = 1)), "No decision changed")
+  expect_identical(nrow(ace_assert_no_regression(path, problems = case, exact = TRUE, jobs = 1)), 0L)
+  moved <- ace_regress(path, "alc", problems = case, exact = TRUE, jobs = 1)
+  expect_in("decisions", moved$what)
+  expect_false(ace_details(moved)$passed)
+  expect_refusal(ace_assert_no_regression(path, "alc", problems = case, exact = TRUE, jobs = 1), "Changed from")
   calls <- 0
   brittle <- function(posterior, context) if ((calls <<- calls + 1) == 1) stop("oh") else posterior$variance
   expect_warning(

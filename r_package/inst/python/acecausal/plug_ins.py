@@ -15,6 +15,9 @@ from ace_py.maths.posterior import Posterior
 from acecausal.calls import Abandoned, from_r
 from acecausal.results import Columns, parts, to_r
 
+_AS_THEY_ARE = ["x", "mean", "variance", "arm_covariance", "target_covariance", "target_variance", "rounding"]
+_AS_THEY_ARE += ["effect_covariance_squared"]
+
 
 @dataclass(frozen=True)
 class Function:
@@ -130,10 +133,7 @@ def _units(data: Data) -> dict[str, Any]:
 
 
 def _moments(posterior: Posterior) -> dict[str, Any]:
-    names = ("x", "mean", "variance", "arm_covariance", "target_covariance", "target_variance", "rounding")
-    moments = {name: getattr(posterior, name) for name in names}
-    # R recycles down the columns, so it would add one noise for each arm to the wrong cells.
-    moments["noise"] = np.broadcast_to(posterior.noise, moments["mean"].shape).copy()
+    """Each is read only when R uses it, since what a score reads decides whether it can be planned ahead."""
 
     def after(candidate: float, arm: float, outcome: float | None = None) -> dict[str, Any]:
         return _moments(posterior.after(*_place(posterior, candidate, arm), outcome))
@@ -141,18 +141,24 @@ def _moments(posterior: Posterior) -> dict[str, Any]:
     def covariance_with(candidate: float, arm: float) -> Floats:
         return posterior.covariance_with(*_place(posterior, candidate, arm))
 
-    return moments | {
-        "process": {"x": posterior.process.x, "arm": posterior.process.arm + 1},
-        "target": parts(posterior.target),
-        "effect_covariance_squared": posterior.effect_covariance_squared,
-        "covariance_with": covariance_with,
-        "after": after,
+    readers = {
+        # R recycles down the columns, so it would add one noise for each arm to the wrong cells.
+        "noise": lambda: np.broadcast_to(posterior.noise, posterior.variance.shape).copy(),
+        "process": lambda: {"x": posterior.process.x, "arm": posterior.process.arm + 1},
+        "target": lambda: parts(posterior.target),
+        "covariance_with": lambda: covariance_with,
+        "after": lambda: after,
     }
+
+    def read(name: str) -> Any:
+        return readers[name]() if name in readers else getattr(posterior, name)
+
+    return {".names": [*_AS_THEY_ARE, *readers], ".read": read}
 
 
 def _place(posterior: Posterior, candidate: float, arm: float) -> tuple[int, int]:
     """R counts from 1."""
-    candidates, arms = posterior.mean.shape
+    candidates, arms = posterior.variance.shape
     candidate = checks.number("candidate", from_r(candidate), candidates, lowest=1, whole=True)
     return candidate - 1, checks.number("arm", from_r(arm), arms, lowest=1, whole=True) - 1
 

@@ -36,7 +36,7 @@ def tabulate(result: Tabular) -> dict[str, Any]:
             text = [result.supposition, *result.conclusions()]
         case Regression():
             details = {"passed": result.passed, "verdict": result.verdict, "report": repr(result)}
-            details |= {"changes": Columns.of(result.changes), "notes": result.notes}
+            details |= {"changes": Columns.of(result.changes), "moved": Columns.of(result.moved), "notes": result.notes}
             text = [result.decisions(), *result.notes, result.conclusion()]
         case Conformance():
             details = {"passed": result.passed}

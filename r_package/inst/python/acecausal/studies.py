@@ -10,6 +10,7 @@ from ace_py.study.commands import Receipt
 from ace_py.study.crosscheck import case
 from ace_py.study.events import State
 from ace_py.study.study import Study
+from ace_py.tables.cells import as_integers
 from ace_py.tables.table import Table, as_table
 from acecausal.results import Columns, parts, record
 from acecausal.wording import in_r
@@ -73,7 +74,7 @@ def verify(study: Study) -> dict[str, Any]:
 
 def enrolled(study: Study) -> Columns:
     """The enrolled units, in their order."""
-    return Columns(study.read(queries.enrolled))
+    return _about(study, None, study.read(queries.enrolled))
 
 
 def hyperparameters(study: Study) -> dict[str, Any]:
@@ -90,11 +91,12 @@ def vcov(study: Study, estimator: str | None = None) -> dict[str, Any]:
 
 
 def arm_means(study: Study, units: Table | None = None, level: float = 0.95, real: Any = None) -> Columns:
-    return Columns(study.read(numbers.arm_means, _table(study, units, real), level))
+    table = _table(study, units, real)
+    return _about(study, table, study.read(numbers.arm_means, table, level))
 
 
 def fitted_values(study: Study) -> Columns:
-    return Columns(study.read(numbers.fitted_values))
+    return _about(study, None, study.read(numbers.fitted_values))
 
 
 def write_case(study: Study, folder: str) -> dict[str, str]:
@@ -150,7 +152,19 @@ def _ask(
     confirm: bool = False,
 ) -> Columns:
     """`Study.ask` without pandas, which would cost more than the decision."""
-    return Columns(study.run(commands.ask, n, _table(study, arrivals, real), key, confirm))
+    table = _table(study, arrivals, real)
+    columns = study.run(commands.ask, n, table, key, confirm)
+    # A bandit that numbers its own units was given no ids, and must not read its whole journal to learn that.
+    return _about(study, table, columns) if study.design.chooses or table is not None else Columns(columns)
+
+
+def _about(study: Study, table: Table | None, columns: dict[str, Any]) -> Columns:
+    """Ids come back as integers if the `table`, or else the study, was given them as numbers."""
+    if table is None:
+        numeric = study.read(lambda state: state.roster.integer_ids)
+    else:
+        numeric = table.has_integer_ids(study.design.id)
+    return Columns(columns | {"id": as_integers(columns["id"])} if numeric else columns)
 
 
 def _handle(study: Study) -> dict[str, Any]:
