@@ -11,7 +11,7 @@ least_chances <- function(design, t, arms) {
 # The biased coin: each arm gets its floor, and the rest is shared by how far the rule's chances `q` exceed that.
 coin <- function(q, design, t) {
   least <- least_chances(design, t, length(q))
-  above <- pmax(q - least, 0)
+  above <- pmax(c(q) - least, 0)
   least + (1 - sum(least)) * above / max(sum(above), 1e-300)
 }
 

@@ -104,7 +104,7 @@ bandit_chances <- function(design, belief, t, told = 1) {
     exploration = {
       p <- chance_highest(belief, given_or(design$alpha, 1))
       others <- vapply(seq_along(p), function(a) sum(p[-a]), 0)
-      if (sum(p * others) > 0) proportions(p * others) else p
+      structure(if (sum(p * others) > 0) proportions(p * others) else p, divisor = sum(p * others))
     },
     ucb = favouring(belief$mean + given_or(design$alpha, stats::qnorm(1 - 1 / (t + 1))) * belief$sd * sqrt(told)),
     "epsilon-greedy" = design$epsilon / length(belief$mean) + (1 - design$epsilon) * favouring(belief$mean),

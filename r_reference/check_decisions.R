@@ -31,7 +31,7 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
     process_scores(part$method, process, part$later, part$pending, part$x, target_of(part), e, bonus, part$sign)
   }
   cost <- outer(given_or(part$unit_cost, numeric(nrow(found))), given_or(part$arm_cost, numeric(ncol(found))), `+`)
-  if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- given_or(part$cost, cost + 1)
+  if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- cost + 1
   by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
   # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
   lost <- if (part$method %in% c("ace", "imse")) {
@@ -40,57 +40,67 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
   structure(by_arm(found) / by_arm(cost), lost = sum(lost))
 }
 
+# How far the chosen unit's expected score falls short of the best, as a share of that.
+choice_shortfall <- function(part, scores) {
+  least <- if (ncol(scores) > 1) least_chances(part, part$decision + 1, ncol(scores)) else 0
+  expected <- if (is.null(part$ratio)) {
+    (1 - sum(least)) * apply(scores, 1, max) + scores %*% least
+  } else {
+    scores %*% (proportions(part$ratio) / colMeans(scores))
+  }
+  (max(expected) - expected[part$chosen]) / max(abs(max(expected)), 1e-300)
+}
+
+# The chosen unit's chances before the floor. If `rounding` could reorder its best arms, the study may favour any.
+chosen_chances <- function(part, process, own, rounding) {
+  if (!is.null(part$ratio)) {
+    x <- rbind(part$earlier$x, part$x[part$chosen, ])
+    alike <- c(part$earlier$stratum == part$stratum, TRUE)
+    return(kernel_balance(process$prior, x, part$earlier$arm, alike, proportions(part$ratio)))
+  }
+  close <- max(own) - own <= rounding + 1e-9 * abs(max(own))
+  tied <- max(own) - own <= 1e-12 * abs(max(own))
+  theirs <- close & part$ours$chances >= max(part$ours$chances) - 1e-12
+  if (any(theirs) && any(tied != close)) proportions(theirs) else favouring(own)
+}
+
 check_scores <- function(part) {
   process <- if (!is.null(part$model)) fit_of(part$model)$process
   condition <- if (!is.null(process)) condition_of(process)
+  t <- part$decision + 1
   if (part$method %in% c("thompson", "exploration", "epsilon-greedy", "ucb") && isTRUE(part$assigns == 1)) {
     belief <- process_beliefs(with_later(process, part$later), part$x, part$sign)
-    t <- part$decision + 1
-    chances <- coin(bandit_chances(part, belief, t, part$told / (part$told + part$awaited)), part, t)
-    return(structure(list(chances = absolutely(chances, chance_tolerance(part, belief))), condition = condition))
+    q <- bandit_chances(part, belief, t, part$told / (part$told + part$awaited))
+    # With over two arms, the study makes 2,000 draws. A share of those has a standard error of at most 0.011.
+    return(structure(chance_checks(part, list(q), t, 0.05 * (length(q) > 2)), condition = condition))
   }
   scores <- candidate_scores(part, process)
   lost <- attr(scores, "lost")
-  shortfall <- function() {
-    least <- if (ncol(scores) > 1) least_chances(part, part$decision + 1, ncol(scores)) else 0
-    expected <- (1 - sum(least)) * apply(scores, 1, max) + drop(scores %*% least)
-    if (!is.null(part$ratio)) expected <- drop(scores %*% (proportions(part$ratio) / colMeans(scores)))
-    (max(expected) - expected[part$chosen]) / max(abs(max(expected)), 1e-300)
-  }
-  # Where rounding could reorder the best arms, any of them may be the one that the study favoured.
-  chances <- function() {
-    if (!is.null(part$ratio)) {
-      x <- rbind(part$earlier$x, part$x[part$chosen, ])
-      alike <- c(part$earlier$stratum == part$stratum, TRUE)
-      q <- kernel_balance(process$prior, x, part$earlier$arm, alike, proportions(part$ratio))
-      return(coin(q, part, part$decision + 1))
-    }
-    own <- scores[part$chosen, ]
-    close <- max(own) - own <= (lost + .Machine$double.eps * sum(condition)) * max(abs(scores)) + 1e-9 * abs(max(own))
-    theirs <- close & part$ours$chances >= max(part$ours$chances) - 1e-12
-    tied <- max(own) - own <= 1e-12 * abs(max(own))
-    coin(proportions(if (any(theirs) && any(tied != close)) theirs else favouring(own)), part, part$decision + 1)
-  }
+  rounding <- (lost + .Machine$double.eps * sum(condition)) * max(abs(scores))
   structure(condition = condition, asked_for(
     part,
-    "next decision" = checked(scores, 0, lost), scores = checked(scores, 0, lost),
+    "next decision" = checked(scores, 0, lost),
     "chosen unit's scores" = checked(scores[part$chosen, ], max(abs(scores)), lost),
-    choice = absolutely(shortfall(), lost), chances = absolutely(chances()),
+    choice = absolutely(choice_shortfall(part, scores), lost),
+    chances = absolutely(coin(chosen_chances(part, process, scores[part$chosen, ], rounding), part, t)),
     "plan's shortfall" = absolutely(plan_shortfall(part, process), 1e-4)
   ))
 }
 
-# The study finds Thompson's chances on a grid, or from 2,000 draws, unless there are two normal beliefs.
-chance_tolerance <- function(part, belief) {
-  rough <- if (is.null(belief$covariance)) c(1e-3, 5e-3) else c(0.05, 0.25)
-  sum(rough[part$method == c("thompson", "exploration")]) * (length(belief$mean) > 2 || !is.null(belief$counts))
+# `q` lists a rule's chances at the decisions `t`. `error` is that of the study's approximation to Thompson's chances,
+# which exploration sampling magnifies when it divides by the sum of p (1 - p).
+chance_checks <- function(design, q, t, error) {
+  list(chances = list(
+    value = do.call(rbind, Map(coin, q, list(design), t)),
+    scale = vapply(q, function(own) 1 / given_or(attr(own, "divisor"), 1), 0)^(error > 0),
+    tolerance = error * design$method %in% c("thompson", "exploration")
+  ))
 }
 
 check_chances <- function(part) {
   ratio <- given_or(part$ratio, rep(1, part$arms))
   earlier <- function(i) which(seq_along(part$arm) < i & part$left >= i)
   rows <- function(own) part$x[own, , drop = FALSE]
-  belief <- NULL
   bandit <- function(i) {
     seen <- which(part$told < i)
     seen <- seen[order(part$order[seen])]
@@ -99,7 +109,7 @@ check_chances <- function(part) {
     if (min(told) < 2) {
       return(favouring(-pmin(counts, 2)))
     }
-    belief <<- if (length(part$x)) {
+    belief <- if (length(part$x)) {
       lapply(linear_beliefs(rows(seen), part$arm[seen], part$sign * part$y[seen], rows(i)), drop)
     } else {
       arm_beliefs(part$arm[seen], part$y[seen], part$sign, part$binary == 1, part$plain == 1)
@@ -118,19 +128,19 @@ check_chances <- function(part) {
     )
   }
   # These two rules carry a state from unit to unit, so each works through a whole run of units at once.
-  found <- matrix(0, length(part$arm), part$arms)
+  q <- list()
   if (part$method == "blocks") {
-    for (own in split(seq_along(part$arm), part$stratum)) found[own, ] <- block_chances(part$arm[own], ratio)
+    for (own in split(seq_along(part$arm), part$stratum)) q[own] <- asplit(block_chances(part$arm[own], ratio), 1)
   } else if (part$method == "matching-on-the-fly") {
     for (run in split(part$which, findInterval(part$which - 1, sort(part$left)))) {
       own <- c(earlier(max(run)), max(run))
-      found[run, ] <- matching_chances(rows(own), part$arm[own])[match(run, own), ]
+      q[run] <- asplit(matching_chances(rows(own), part$arm[own]), 1)[match(run, own)]
     }
   } else {
-    for (i in part$which) found[i, ] <- one(i)
+    q[part$which] <- lapply(part$which, one)
   }
-  chances <- vapply(part$which, function(i) coin(found[i, ], part, i), numeric(part$arms))
-  list(chances = absolutely(t(chances), chance_tolerance(part, belief)))
+  # The study finds Thompson's chances on a grid, unless there are two normal beliefs.
+  chance_checks(part, q[part$which], part$which, 1e-3 * (part$arms > 2 || part$binary == 1 && length(part$x) == 0))
 }
 
 # One contrast's tests at the planned looks, and its estimate now.

@@ -58,20 +58,23 @@ fit_of <- function(model) {
 
 fit_checks <- function(part, model) {
   joint <- !is.null(model$point)
+  # A binary outcome's sites move once more after the study's last step, so its fit is found less exactly.
+  binary <- !is.null(model$sample$sites)
   delayedAssign("swept", swept_terms(model))
   delayedAssign("local", curvature(model))
-  # The study counts the terms at its last sweep, which came before its last maximisation.
-  inexact <- joint && (is.null(model$mattering) || !is.null(model$sample$sites))
-  tuned <- function() {
-    terms <- if (joint) given_or(model$mattering, swept$mattering)
-    if (joint) sum(pinned_down(model, local)[local$free]) + terms else separate_count(model)
-  }
+  # The terms count as they did at the study's last sweep, which came before its last maximisation.
+  joint_count <- function() sum(pinned_down(model, local)[local$free], given_or(model$mattering, swept$mattering))
   asked_for(
     part,
     "log posterior" = checked(log_posterior(model$point, model), length(model$sample$y)),
-    "fit's shortfall" = absolutely(if (joint) promised_rise(model, local) else separate_shortfall(model), 0.02),
+    "fit's shortfall" = absolutely(
+      if (joint) promised_rise(model, local) else separate_shortfall(model), if (binary) 0.1 else 0.02
+    ),
     "one more sweep" = absolutely(swept$v), "terms that matter" = checked(swept$mattering, 1),
-    "effective hyperparameters" = absolutely(tuned() + !is.null(model$score), 0.5 * inexact)
+    "effective hyperparameters" = absolutely(
+      sum(if (joint) joint_count() else separate_count(model), !is.null(model$score)),
+      if (joint && is.null(model$mattering)) 0.5 else 0.1 * binary
+    )
   )
 }
 

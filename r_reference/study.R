@@ -35,12 +35,11 @@ asked_for <- function(part, ...) {
 
 given_or <- function(value, otherwise) if (is.null(value)) otherwise else value
 
-largest_gap <- function(ours, value) {
-  if (length(ours) != length(value)) {
-    return(NA_real_)
-  }
-  same <- is.na(ours) & is.na(value) | (ours == value) %in% TRUE
-  max(0, abs(ours - value)[!same])
+# The scale may be one number, or one for each value.
+largest_gap <- function(ours, check) {
+  value <- c(check$value)
+  same <- function() is.na(ours) & is.na(value) | (ours == value) %in% TRUE
+  if (length(ours) == length(value)) max(0, (abs(ours - value) / check$scale)[!same()]) else NA_real_
 }
 
 # The tolerance is 1e-8, plus what a solve can lose: the machine's precision times the condition number.
@@ -49,7 +48,7 @@ compare_part <- function(name, part) {
   theirs <- tryCatch(get(paste0("check_", chartr(" -", "__", part$kind)))(part), error = failed)
   rounding <- 1e-8 + .Machine$double.eps * sum(attr(theirs, "condition"))
   checks <- lapply(names(part$ours), function(quantity) given_or(theirs[[quantity]], absolutely(NULL)))
-  difference <- mapply(function(ours, check) largest_gap(c(ours), c(check$value)) / check$scale, part$ours, checks)
+  difference <- mapply(largest_gap, lapply(part$ours, c), checks)
   tolerance <- rounding + vapply(checks, function(check) sum(check$tolerance), 0)
   agrees <- (difference <= tolerance) %in% TRUE
   data.frame(quantity = paste0(sub(" #[0-9]+$", "", name), ": ", names(part$ours)), difference, tolerance, agrees)
