@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from os.path import commonprefix
+from difflib import SequenceMatcher
 
 import numpy as np
 
@@ -65,14 +65,17 @@ def check_no_other_id(table: Table, taken: Collection[str]) -> None:
 
 def check_not_censored(table: Table, outcome: str, taken: Collection[str]) -> None:
     """For an outcome whose type was not given. Censored times that are taken as they stand give a wrong effect."""
+    numbers = table.plain_numbers(outcome)
+    if numbers is not None and (numbers[~np.isin(numbers, table.codes(outcome))] < 0).any():
+        return
     for name in _other_columns(table, taken):
         if _CENSORING.fullmatch(_words(name).removeprefix(f"{_words(outcome)} ")):
             values = _values(table, name)
             if 0 < len(values) <= 2 and all(key in EVENTS or as_number(key, ".") in (0, 1, 2) for key in values):
                 raise AceError(
                     f"Column {name!r} of {table.source} suggests that some values of {outcome!r} are censored times. "
-                    "If so, create the study with outcome_type='time-to-event', a horizon, and the value that marks "
-                    f"an event, as in event='{name}=1'. If not, remove the column, or create the study with "
+                    f"If so, create the study with outcome_type='time-to-event', a horizon, and event={name!r} (or "
+                    f"event='{name}=0', if 0 is the event). If not, remove the column, or create the study with "
                     "outcome_type='continuous'."
                 )
 
@@ -95,30 +98,19 @@ def unread_columns(table: Table, taken: Collection[str]) -> list[str]:
 
 
 def check_spelling(table: Table, wanted: str, taken: Collection[str]) -> None:
-    """A table may lack the `wanted` column, but not have it under a misspelt name."""
+    """A table may lack the `wanted` column, but not have it under a misspelt name.
+
+    First letters and digits tell real measures apart: height and weight, cd4_week2 and cd4_week4.
+    """
     for name in () if table.find(wanted) else _other_columns(table, taken):
-        if _is_slip(_words(name).replace(" ", ""), _words(wanted).replace(" ", "")) and holds_values(table, name):
+        one, other = (_words(each).replace(" ", "") for each in (name, wanted))
+        alike = one[:1] == other[:1] and re.findall(r"\d", one) == re.findall(r"\d", other)
+        is_slip = sorted(one) == sorted(other) or SequenceMatcher(None, one, other).ratio() > 0.85
+        if one and alike and is_slip and holds_values(table, name):
             raise AceError(
                 f"There is no column {wanted!r} in {table.source}, but there is {name!r}, which the study does not "
                 f"read. If they are the same, rename it {wanted!r}. If not, remove it."
             )
-
-
-def _is_slip(one: str, other: str) -> bool:
-    """Whether names differ by two letters swapped, or one dropped, added or changed.
-
-    Short names, first letters and digits tell real measures apart: sbp and dbp, height and weight, cd4 and cd8.
-    """
-    if one == other:
-        return bool(one)
-    start, longest = len(commonprefix([one, other])), max(len(one), len(other))  # noqa: RUF071
-    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
-    short, long = sorted((name[start : len(name) - end] for name in (one, other)), key=len)
-    if longest < 4 or not (short + long).isalpha():
-        return False
-    if len(long) == 2:
-        return short == long[::-1]
-    return len(long) == 1 and start > 0 and (not short or longest >= 6)
 
 
 def _other_columns(table: Table, taken: Collection[str]) -> list[str]:

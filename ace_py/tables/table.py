@@ -1,6 +1,7 @@
 """Named columns from a file, a data frame or a dictionary, read strictly: each refusal names its cell."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -48,19 +49,33 @@ class Table:
         """The rows' labels in pandas, which an answer about these rows keeps."""
         self.missing: checks.Missing = {}
         """The design's codes for a missing value. By default no column's are declared."""
-        self.labels: Mapping[str, Mapping[str, str]] = {}
+        self.labels: dict[str, Mapping[str, str]] = {}
         """For each column that has them, the labels of its codes."""
         self.real: Sequence[float] = ()
         """Values that look like such codes, but that the user has confirmed."""
         self._columns = columns
         self._keys = [as_key(name) for name in names]
         self._lines = lines
-        self._decimal = decimal
+        self.given_decimal = decimal
         self._usual_decimal = usual_decimal
         limits.check_limit(len(self), limits.UNITS, f"rows in {source}")
 
     def __len__(self) -> int:
         return len(self._columns[0]) if self._columns else 0
+
+    def set_labels(self, labels: Mapping[str, Mapping[Any, str]]) -> None:
+        """A coded column gives its labels as text and its codes as numbers. With no code unlabelled, it is categorical.
+
+        Codes that share a label are still different, as two villages called Newton are.
+        """
+        for name, given in labels.items():
+            own = {as_text(code): as_text(label) for code, label in given.items() if as_text(code) and as_text(label)}
+            uses = Counter(map(as_key, own.values()))
+            self.labels[name] = {
+                code: f"{text} ({code})" if uses[as_key(text)] > 1 else text for code, text in own.items()
+            }
+            if (used := set(self.unlabelled(name)) - {""}) and used <= own.keys():
+                self.categorical = [*self.categorical, name]
 
     def find(self, *names: str) -> str | None:
         """This table's spelling of the first of `names` that it has."""
@@ -147,6 +162,12 @@ class Table:
 
     def numbers(self, name: str, *, truths: bool = False, advice: str = "") -> Floats:
         """Finite numbers, and NaN where missing. With `truths`, yes and true are 1, and no and false are 0."""
+        if (own := self.require(name)) in self.labels and own in self.categorical:
+            # Labels that are themselves numbers, or yes and no, count for more than their codes: 1 yes, 2 no.
+            texts, words = self.text(name), TRUTHS if truths else {}
+            meant = {text: words.get(as_key(text), as_number(text, ".")) for text in set(texts) - {""}}
+            if None not in meant.values():
+                return np.array(list(map(meant.get, texts)), float)
         values = self.plain_numbers(name)
         if values is None:
             values = self._spelled_numbers(name, truths, advice)
@@ -174,8 +195,8 @@ class Table:
     @cached_property
     def decimal(self) -> str | None:
         """The decimal mark, if it was given or the table's numbers agree on one."""
-        if self._decimal:
-            return self._decimal
+        if self.given_decimal:
+            return self.given_decimal
         marks: set[str] = set()
         for column in self._columns:
             for cell in column[:_ROWS_FOR_DECIMAL_MARK].tolist():
@@ -214,13 +235,13 @@ class Table:
         readings = {mark: value for mark in ".," if (value := as_number(text, mark)) is not None}
         if not readings:
             raise LookupError(text)
-        if self._decimal and self._decimal not in readings:
-            raise ValueError(f"is not a number with the decimal mark {self._decimal!r}.")
+        if self.given_decimal and self.given_decimal not in readings:
+            raise ValueError(f"is not a number with the decimal mark {self.given_decimal!r}.")
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
         # As in 1,234. The table's other numbers decide, unless they would turn its usual decimal mark into thousands.
         mark, usual = self.decimal, self._usual_decimal in text
-        if mark and (self._decimal or mark in text or not usual):
+        if mark and (self.given_decimal or mark in text or not usual):
             return readings[mark]
         if usual and not mark:
             return readings[self._usual_decimal]

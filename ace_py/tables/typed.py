@@ -1,59 +1,17 @@
 """Stata, SPSS and Parquet files, whose columns have types, and the value labels of the first two."""
 
 from base64 import b64decode
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ace_py import limits
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
-from ace_py.tables.cells import TRUTHS, as_key, as_number, as_text
-from ace_py.tables.table import Column, Table, as_table
+from ace_py.tables.table import Table, as_table
 
 Labels = Mapping[str, Mapping[Any, str]]
 """For each column that has them, the labels of its codes."""
-
-
-class LabelledTable(Table):
-    """A coded column gives its labels as text and its codes as numbers. With no code unlabelled, it is categorical."""
-
-    def __init__(
-        self,
-        names: Sequence[str],
-        columns: Sequence[Column],
-        source: str,
-        labels: Labels,
-        *,
-        categorical: Sequence[str] = (),
-        **options: Any,
-    ) -> None:
-        super().__init__(names, columns, source, categorical=categorical, **options)
-        self.labels = {name: _distinct(coded) for name, coded in labels.items()}
-        for name, coded in self.labels.items():
-            if (used := set(self.unlabelled(name)) - {""}) and used <= coded.keys():
-                self.categorical = [*self.categorical, name]
-
-    def numbers(self, name: str, *, truths: bool = False, **options: Any) -> Floats:
-        """Labels that are themselves numbers, or yes and no, count for more than their codes: 1 yes, 2 no."""
-        if (own := self.require(name)) in self.labels and own in self.categorical:
-            texts = self.text(name)
-            meant = {text: TRUTHS.get(as_key(text)) if truths else None for text in set(texts) - {""}}
-            meant_numbers = {text: as_number(text, ".") if truth is None else truth for text, truth in meant.items()}
-            if None not in meant_numbers.values():
-                return np.array([meant_numbers.get(text, np.nan) for text in texts], float)
-        return super().numbers(name, truths=truths, **options)
-
-
-def _distinct(coded: Mapping[Any, str]) -> dict[str, str]:
-    """Codes that share a label are still different, as two villages called Newton are."""
-    labels = {as_text(code): as_text(label) for code, label in coded.items() if as_text(code) and as_text(label)}
-    uses = Counter(map(as_key, labels.values()))
-    return {code: label if uses[as_key(label)] == 1 else f"{label} ({code})" for code, label in labels.items()}
 
 
 def read_typed(path: Path, decimal: str | None) -> Table:
@@ -71,10 +29,10 @@ def read_typed(path: Path, decimal: str | None) -> Table:
         raise AceError(f"{path} is empty: it has no rows.") from None
     except Exception as error:  # These libraries meet a broken file with errors of many types.
         raise AceError(f"Cannot read {path}. It is damaged, cut short or not {kind} file: {error}") from None
-    plain = as_table(frame, str(path))
-    columns = [plain.cells(name) for name in plain.names]
-    types: dict[str, Any] = {"categorical": plain.categorical, "ordered": plain.ordered}
-    return LabelledTable(plain.names, columns, plain.source, labels, decimal=decimal, **types)
+    table = as_table(frame, str(path))
+    table.given_decimal = decimal
+    table.set_labels(labels)
+    return table
 
 
 def _stata(path: Path) -> tuple[Any, Labels]:

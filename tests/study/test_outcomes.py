@@ -32,7 +32,7 @@ def asked(n=4, **settings):
         (COUNT | {"exposure": "years"}, {"outcome": [1, 2]}, "no column 'years'"),
         (PAIN, {"outcome": ["Mild", "awful"]}, "row 2, column 'outcome': 'awful' is not one of"),
         ({"secondary": {"falls": "count"}}, {"outcome": [1, 2], "falls": [0, -3]}, "row 2, column 'falls'"),
-        ({"secondary": {"os": "continuous"}}, {"os": [1, 2], "os_event": [0, 1]}, "event='os_event'"),
+        ({"outcome": "os"}, {"os": [1, 2], "os_event": [0, 1]}, "event='os_event'"),
         (PAIN, {"outcome": pd.Categorical(["none", "mild"], ["mild", "none", "severe"], True)}, "another order"),
         *(
             ({"secondary": {"pain_score": "continuous"}}, {"outcome": [1, 2], name: [0, 3]}, f"there is '{name}'")
@@ -58,7 +58,7 @@ def test_a_bad_table_is_refused_by_name_and_nothing_is_recorded(settings, column
     [
         ({}, {"outcome": [-1.5, 2], "died": [1, 0]}),
         ({}, {"outcome": [30, 9], "status": ["done", "queried"]}),
-        ({"outcome": "weight"}, {"weight": [70, 81], "died": [1, 0]}),
+        ({"outcome": "weight", "outcome_type": "continuous"}, {"weight": [70, 81], "died": [1, 0]}),
         ({"outcome_type": "binary"}, {"outcome": [1, 0], "died": [1, 0]}),
         ({"secondary": {"died": "binary"}}, {"outcome": [30, 9], "died": [1, 0]}),
     ],
@@ -237,9 +237,7 @@ def test_a_live_a_reopened_and_a_simulated_study_decide_alike(name):
             means = [engine._cache.at(np.arange(60), True)[0].mean for engine in engines]
             np.testing.assert_allclose(means[:2], means[1:], atol=1e-6)
         batch, decisions = live.ask(2), simulated.decide_all(None, 2)
-        assert [(str(each.row), design.arms[each.arm]) for each in decisions] == list(
-            zip(batch.id, batch.arm, strict=True)
-        )
+        assert [(each.row, design.arms[each.arm]) for each in decisions] == list(zip(batch.id, batch.arm, strict=True))
         for row, arm, _, _ in decisions:
             values = result(x[row, 0] + 0.5 * arm + 0.3 * rng.standard_normal(), rng.uniform(0.2, 1))
             live.tell({"id": [row]} | {column: [value] for column, value in values.items()})

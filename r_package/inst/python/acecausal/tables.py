@@ -9,13 +9,12 @@ from ace_py.maths.linalg import Floats
 from ace_py.tables.files import read_table
 from ace_py.tables.roles import check_no_other_id
 from ace_py.tables.table import Column, Table, as_typed
-from ace_py.tables.typed import LabelledTable
 from acecausal.results import Columns
 
 _MISSING_INTEGER64 = -(2**63)
 
 
-class _Frame(LabelledTable):
+class _Frame(Table):
     """A column with a unit of measure is refused only if it is used, so that an export may hold one."""
 
     problems: dict[str, str]
@@ -42,7 +41,8 @@ def table(
     """Numbers come as arrays with NaN for missing, and all else as text with "" for missing."""
     coded = {name: dict(zip(own["codes"], own["labels"], strict=True)) for name, own in dict(labels).items()}
     cells = [_column(values, name in from_stata) for name, values in zip(names, columns, strict=True)]
-    frame = _Frame(names, cells, source, coded, **types)
+    frame = _Frame(names, cells, source, **types)
+    frame.set_labels(coded)
     frame.problems = dict(problems)
     if taken is not None:
         check_no_other_id(frame, taken)
