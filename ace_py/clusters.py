@@ -39,7 +39,7 @@ class ClusterView:
         self.place = np.full(members.size, -1)
         """Each member's cluster, as a row of `data`."""
         self.place[self._rows] = place
-        self.data = Data(clusters.x.shape[1], members.arms, CONTINUOUS, screens=False)
+        self.data = Data(clusters.x.shape[1], members.arms, CONTINUOUS)
         self.data.append(clusters)
         if members.population is not None:
             self.data.set_population(as_clusters(members.population)[0])
@@ -62,7 +62,7 @@ def outcomes_by_cluster(data: Data, rows: list[int], weight: Floats, population:
     kept = np.array(rows, np.intp)[weight > 0]
     clusters, place = as_clusters(replace(data.units(kept), weight=weight[weight > 0]))
     means = cluster_means(data.response(kept)[:, None], place, weight[weight > 0])
-    found = Data(clusters.x.shape[1], data.arms, CONTINUOUS, screens=False)
+    found = Data(clusters.x.shape[1], data.arms, CONTINUOUS)
     found.append(clusters)
     found.set_population(as_clusters(population)[0])
     places = dict(zip(data.cluster[kept].tolist(), place.tolist(), strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ace_py.maths.linalg import Bools, Floats, Ints
 from ace_py.maths.prognosis import Score
-from ace_py.maths.scaling import fences
+from ace_py.maths.scaling import Compression
 from ace_py.outcomes import Outcome, PseudoOutcome
 
 UNKNOWN_ARM = -1
@@ -66,13 +66,13 @@ class Data:
     """The one store of a study's units and enrolments. Units are row numbers, and arms are 0 to `arms` - 1.
 
     Arrays indexed by row may be longer than `size`: they double when full, so that an arrival costs O(1). The caller
-    has already checked ids, ranges and repeats. With `screens`, wild covariate values count as missing.
+    has already checked ids, ranges and repeats.
     """
 
-    def __init__(self, columns: int, arms: int, family: Outcome, screens: bool = True) -> None:
+    def __init__(self, columns: int, arms: int, family: Outcome) -> None:
         self.arms, self.family, self.size = arms, family, 0
         self.x: Floats = np.empty((0, columns))
-        """A wild value is missing here, so that no model sees it. If there is a `score`, it is the last column."""
+        """If there is a `score`, it is the last column."""
         self.score: Score | None = None
         """The prognostic score that a history has taught."""
         self.factors: Ints | None = None
@@ -149,22 +149,20 @@ class Data:
         """And when it closed."""
         self.before_last_change = 0
         """In a view of the open arms, the units that were assigned while other arms were open too."""
+        self.locked = False
+        """Whether the study is closed, which ends every unit's follow-up."""
         self.step = 0
         """The number of decisions made."""
         self.seeds: dict[int, int] = {}
         """By number, the seed of each decision that had one of its own."""
         self.added = 0
         """The number of units that were run outside the design."""
-        self.wild: dict[tuple[int, int], float] = {}
-        """The wild values, by row and column."""
-        self.rescreenings = 0
-        """How often earlier units' covariates have changed: by a correction, a score, or being found wild."""
+        self.recodings = 0
+        """How often earlier units' covariates have changed, by a correction or a score."""
         self.changes: list[Change] = []
         self.rewritten = 0
         """The last revision that altered what was already known. Whatever was cached before it is void."""
-        self._screens, self._screen_at = screens, 1.0
-        self._fences = np.array([[-np.inf], [np.inf]])
-        self._wild_in_population: set[tuple[int, float]] = set()
+        self._compression: tuple[int, Compression | None] = 0, None
         self.last_source = SINGLES
 
     @property
@@ -254,11 +252,9 @@ class Data:
         return self.free[: self.size] & ~np.isin(self.cluster[: self.size], list(self.leaders))
 
     def as_given(self) -> Units:
-        """Every unit, with its wild values and without its score."""
+        """Every unit, without its score."""
         units = self.units(slice(self.size))
         x = units.x[:, : self.columns].copy()
-        for cell, value in self.wild.items():
-            x[cell] = value
         return replace(units, x=x, factors=None if self.factors is None else self.factors[: self.columns])
 
     def as_first_given(self) -> tuple[Units, list[Units]]:
@@ -283,20 +279,24 @@ class Data:
         """The units that an estimate is about."""
         return self.units(self.population_rows()) if self.population is None else self.population
 
-    def screened(self, x: Floats) -> Floats:
-        """Units to predict for, with their scores, and the study's own wild values missing. Other extremes are kept."""
-        wild = {(column, value) for (_, column), value in self.wild.items()} | self._wild_in_population
-        x = x.copy() if wild else x
-        for column, value in wild:
-            x[x[:, column] == value, column] = np.nan
-        return self._scored(x)
+    def scored(self, x: Floats) -> Floats:
+        """The columns of `self.x`, from covariates that may already have a score beside them."""
+        x = x[:, : self.columns]
+        return x if self.score is None else np.column_stack([x, self.score(x)])
+
+    def compressed(self, x: Floats) -> Floats:
+        """For running sums, which need a fixed transform. It is found again as the units double, which voids them."""
+        size, compression = self._compression
+        if compression is None:
+            self._compression = size, (compression := Compression.of(self.x[:size]))
+        return compression(x)
 
     def append(self, units: Units, member: bool = True) -> Ints:
         """Arrivals or more of the pool; or, with `member=False`, units from outside the design. Returns their rows."""
         start, self.size = self.size, self.size + len(units)
         self._set_factors(units.factors)
         columns = {
-            "x": self._scored(units.x),
+            "x": self.scored(units.x),
             "propensity": np.nan if units.propensity is None else units.propensity,
             "weight": 1.0 if units.weight is None else units.weight,
             "cost": float(member) if units.cost is None else units.cost,
@@ -319,18 +319,15 @@ class Data:
         if self.size > start:
             self.arrived = range(start, self.size) if member else self.arrived
             self.changes.append(Change("append", start, self.size))
-            # Values are judged afresh as the units grow by a quarter, or when one passes a fence.
-            x = units.x[:, : self.columns]
-            if self.size >= self._screen_at or ((x < self._fences[0]) | (x > self._fences[1])).any():
-                self._screen(start)
+            if self.size >= 2 * self._compression[0] and self.columns:
+                self._compression, self.rewritten = (self.size, None), self.revision
         return np.arange(start, self.size)
 
     def recode(self, x: Floats) -> None:
         """Every unit's covariates in other columns, as when a category gains a level. A score of the old ones goes."""
         self.x, self.score = np.zeros((len(self.free), x.shape[1])), None
-        self.x[: self.size], self.wild = x, {}
-        self._screen(0)
-        self._rewrite(Change("recode", 0))
+        self.x[: self.size] = x
+        self._recoded(Change("recode", 0))
 
     def set_score(self, score: Score | None) -> None:
         """Gives every unit, now and later, the score as one more covariate, in place of any that it had."""
@@ -339,18 +336,12 @@ class Data:
             self.x, self.score = np.column_stack([self.x, score(self.x)]), score
         self._set_factors(self.factors)
         if self.population is not None:
-            self.population = replace(self.population, x=self._scored(self.population.x))
-        self.rescreenings += 1
-        self._rewrite(Change("set_score", 0, values=score))
+            self.population = replace(self.population, x=self.scored(self.population.x))
+        self._recoded(Change("set_score", 0, values=score))
 
     def set_population(self, units: Units) -> None:
         """The units that estimates are about."""
-        units = replace(units, x=units.x[:, : self.columns])
-        low, high = fences(units.x) if self._screens else (-np.inf, np.inf)
-        wild = (units.x < low) | (units.x > high)
-        self._wild_in_population = {(column, units.x[row, column]) for row, column in np.argwhere(wild).tolist()}
-        x = np.where(wild, np.nan, units.x) if self._wild_in_population else units.x
-        self.population = replace(units, x=self._scored(x))
+        self.population = replace(units, x=self.scored(units.x))
         self._rewrite(Change("set_population", 0))
 
     def enrol(self, row: int, arm: int, probabilities: Floats | None, part: int = 0) -> None:
@@ -414,6 +405,8 @@ class Data:
         self.outcome_counts[self.arm[row]] -= 1
         self._set_arm(row, arm)
         self.outcome_counts[self.arm[row]] += 1
+        if self.family.is_open(self.values[row].tolist()):
+            self.told[None].append(row)
         self.values[row] = values
         self.first_values.pop(row, None)
         self._rewrite(Change("amend", row, int(self.arm[row]), values))
@@ -421,12 +414,9 @@ class Data:
     def correct(self, row: int, unit: Units) -> None:
         """One unit's right covariates. Once it is enrolled, it stays in the stratum in which it was assigned."""
         self.corrected.append((row, self.as_given().take(np.array([row]))))
-        self.wild = {cell: value for cell, value in self.wild.items() if cell[0] != row}
-        unit = replace(unit, x=self._scored(unit.x))
+        unit = replace(unit, x=self.scored(unit.x))
         self.units(slice(self.size)).put(row, replace(unit, stratum=None) if row in self.enrolled else unit)
-        self._screen(self.size)
-        self.rescreenings += 1
-        self._rewrite(Change("correct", row))
+        self._recoded(Change("correct", row))
 
     def withdraw(self, row: int) -> None:
         self.withdrawn.add(row)
@@ -458,7 +448,16 @@ class Data:
         """Which of `STAGES` an enrolled unit is in."""
         if row in self.excluded or row in self.withdrawn:
             return "excluded" if row in self.excluded else "withdrawn"
-        return "pending" if row in self.pending else "completed"
+        return "pending" if row in self.pending or self._is_followed(row, self.family.horizon) else "completed"
+
+    def in_follow_up(self, horizon: float | None = None) -> list[int]:
+        """The rows that were censored before the horizon, and whose follow-up nobody has said is over."""
+        horizon = self.family.horizon if horizon is None else min(horizon, self.family.horizon)
+        return [row for row in self.completed if self._is_followed(row, horizon)] if horizon < np.inf else []
+
+    def _is_followed(self, row: int, horizon: float) -> bool:
+        ended = self.locked or row in self.withdrawn or self.source[row] != OWN
+        return not ended and self.family.is_open(self.values[row]) and bool(self.values[row, 0] < horizon)
 
     def _note_dropped(self, kind: str, row: int, values: Values, arm: int | None) -> None:
         self.values[row], self.arm[row] = values, self.arm[row] if arm is None else arm
@@ -508,11 +507,6 @@ class Data:
         self.arm_counts[arm] += 1
         self.arm[row] = arm
 
-    def _scored(self, x: Floats) -> Floats:
-        """The columns of `self.x`, from covariates that may already have a score beside them."""
-        x = x[:, : self.columns]
-        return x if self.score is None else np.column_stack([x, self.score(x)])
-
     def _set_factors(self, factors: Ints | None) -> None:
         self.factors = None if factors is None else factors[: self.columns]
         if self.factors is not None and self.score is not None:
@@ -522,19 +516,6 @@ class Data:
         self.changes.append(change)
         self.rewritten = self.revision
 
-    def _screen(self, earlier: int) -> None:
-        """Judges every value. If the verdict changes for any of the `earlier` rows, caches are void."""
-        x, before = self.x[: self.size, : self.columns], self.wild.keys()
-        self._screen_at = 1.25 * self.size
-        if not self._screens:
-            return
-        for cell, value in self.wild.items():
-            x[cell] = value
-        self._fences = fences(x)
-        cells = np.flatnonzero((x < self._fences[0]) | (x > self._fences[1]))
-        self.wild = {divmod(cell, x.shape[1]): float(x.flat[cell]) for cell in cells.tolist()}
-        x.flat[cells] = np.nan
-        if self.score is not None and (rows := [row for row, _ in before | self.wild.keys()]):
-            self.x[rows] = self._scored(x[rows])
-        if before != {cell for cell in self.wild if cell[0] < earlier}:
-            self.rescreenings, self.rewritten = self.rescreenings + 1, self.revision
+    def _recoded(self, change: Change) -> None:
+        self.recodings, self._compression = self.recodings + 1, (self._compression[0], None)
+        self._rewrite(change)

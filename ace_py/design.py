@@ -88,8 +88,7 @@ class Design(Settings):
 
     def new_data(self, columns: int) -> Data:
         """An empty store for units with so many columns of covariates."""
-        # Fixed lengthscales have no scale that a wild value could upset.
-        return Data(columns, len(self.arms), self.family, screens=not self.outcome_model.is_fixed)
+        return Data(columns, len(self.arms), self.family)
 
     def unused(self) -> dict[str, str]:
         """Each setting that can have no effect in this design, with the reason."""

@@ -1,4 +1,4 @@
-"""The exceptions that refusals of bad input raise, and the one warning."""
+"""The exceptions that refusals of bad input raise, and the warnings that go with a result."""
 
 import sys
 import traceback
@@ -11,14 +11,36 @@ class AceError(ValueError):
 
 
 class AceWarning(UserWarning):
-    """Something that the user should know, although the call succeeded."""
+    """Something that the user should know, although the call succeeded. Among a result's `notes`, it limits that."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and str(other) == str(self)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+class UnevenLoss(AceWarning):
+    """Clearly more outcomes are missing in one arm than in another."""
+
+
+class UntoldOutcomes(AceWarning):
+    """An outcome seems to have been told only for the units that had an event."""
+
+
+class ConfoundedArms(AceWarning):
+    """The estimator takes the arms to hold the same kinds of unit, and the design did not make them so."""
+
+
+class LateEnrolment(AceWarning):
+    """Units were enrolled after a final look that did not show efficacy."""
 
 
 class WorkerLost(AceError):
     """A worker could not finish a task, for a reason that the task could not catch."""
 
 
-def notify(message: str) -> None:
+def notify(message: str | AceWarning) -> None:
     """Warns at the line that called into ACE, so that Python shows the user's own code."""
     modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
     ours = takewhile(lambda name: name.partition(".")[0] in (__package__, "contextlib", "functools"), modules)

@@ -1,7 +1,5 @@
 """How units that were run outside the design enter a decision or an estimate: only contrasts within a source count."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ace_py.data import Data
@@ -10,15 +8,6 @@ from ace_py.maths.prior import Model, Sample
 from ace_py.maths.scaling import Scaling
 from ace_py.maths.scored import with_score
 from ace_py.maths.sources import cell_counts, comparable, linked_arms, source_levels
-
-STRAY = 20
-"""A source whose largest arm has over this many times the units of its next is of one arm, with a few strays."""
-PERIOD, MOST_PERIODS = 6, 20
-"""A period has at least this many units for each arm."""
-DRIFT = 1.36
-"""The 5% point of the largest excursion of a Brownian bridge."""
-TIED = 0.3
-"""The bias, in standard errors of an arm's mean, from which a drift in a risk is worth its levels."""
 
 
 def comparable_rows(data: Data, rows: list[int]) -> list[int]:
@@ -79,62 +68,12 @@ def comparable_counts(data: Data) -> Ints:
     return np.bincount(data.arm[comparable_rows(data, data.completed)], minlength=data.arms)
 
 
-def with_contrasts(data: Data, rows: list[int]) -> list[int]:
-    """`comparable_rows`, for an estimate."""
-    if not data.added:
-        return rows
-    kept = comparable(sources_of(data, rows), data.arm[rows], data.arms)
-    return list(np.array(rows, np.intp)[kept].tolist())
-
-
-def evenly_contrasted(data: Data, rows: list[int], most: float) -> list[int]:
-    """`with_contrasts`, where an added source's largest arm has at most `most` times the units of its next.
-
-    Elsewhere outcomes may follow the covariates differently, and a model would take that, in one arm, for an effect.
-    """
-    if not data.added:
-        return rows
-    source, arm, kept = sources_of(data, rows), data.arm[rows], np.ones(len(rows), bool)
-    for number, counts in enumerate(cell_counts(source, arm, data.arms)[1:], 1):
-        if counts.max() > STRAY * (second := np.sort(counts)[-2]):
-            kept[source == number] = False
-            continue
-        (largest,) = np.nonzero((source == number) & (arm == counts.argmax()))
-        allowed = min(int(most * second), len(largest))
-        kept[largest] = False
-        kept[largest[np.arange(allowed) * len(largest) // max(allowed, 1)]] = True
-    return list(np.array(rows, np.intp)[kept].tolist())
-
-
-def by_period(data: Data, rows: list[int], sample: Sample, residuals: Floats) -> Sample | None:
-    """The sample with a level for each period, if the standardised `residuals` drift over the study's assignments.
-
-    Late outcomes or an adaptive design can tie the arms to time, and a drift would then pass for an effect.
-    """
-    step = {row: place for place, row in enumerate(data.probabilities)}
-    own = np.array([place for _, place in sorted((step[row], place) for place, row in enumerate(rows) if row in step)])
-    periods = min(len(own) // (PERIOD * data.arms), MOST_PERIODS)
-    if periods < 2:
-        return None
-    # A cumulative sum shows a step as well as a trend.
-    centred = residuals[own] - residuals[own].mean()
-    if np.abs(centred.cumsum()).max() <= DRIFT * np.sqrt(centred @ centred):
-        return None
-    source = np.zeros(len(rows), np.intp) if sample.source is None else sample.source.copy()
-    back, added = np.arange(len(own))[::-1] * periods // len(own), source.max()
-    source[own] = np.where(back, added + back, 0)
-    levels = source_levels(source, sample.arm, sample.y, data.arms)[source]
-    levels -= levels[own].mean()  # A ratio or a risk depends on the level, which must be that of the whole study.
-    if sample.likelihood.conjugate:
-        return replace(sample, y=sample.y - levels, source=source)
-    # No level can be taken off a 0 or a 1. So periods count only where they move the arms apart.
-    arm = sample.arm[own]
-    counts = np.maximum(np.bincount(arm, minlength=data.arms), 1)
-    if np.ptp(np.bincount(arm, levels[own], data.arms) / counts) <= TIED * sample.y[own].std() / counts.min() ** 0.5:
-        return None
-    back = (back - back[np.abs(levels[own]).argmin()]) % periods
-    source[own] = np.where(back, added + back, 0)
-    return replace(sample, source=source)
+def times_of(data: Data, rows: list[int] | Ints) -> Floats:
+    """How far through these rows' assignments each came, from 0 to 1, or NaN if the study did not assign it."""
+    assigned, time = np.fromiter(data.probabilities, np.intp), np.full(data.size, np.nan)
+    assigned = assigned[np.isin(assigned, rows)]
+    time[assigned] = (np.arange(len(assigned)) + 0.5) / max(len(assigned), 1)
+    return time[rows]
 
 
 def model_for(data: Data, model: Model, scaling: Scaling) -> Model:

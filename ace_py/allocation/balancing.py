@@ -106,14 +106,18 @@ class Minimisation(ArmRule):
             rows = earlier_rows(data)
             rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
             totals = marginal_totals(
-                data.x[rows][:, columns], factors, data.arm[rows[:-1]], np.ones(len(rows) - 1), data.arms
+                data.compressed(data.x[rows])[:, columns],
+                factors,
+                data.arm[rows[:-1]],
+                np.ones(len(rows) - 1),
+                data.arms,
             )
             count = len(columns) if factors is None else len(set(factors))
             return keep_ratio(request, row, totals + max(count, 1) / 2)
         earlier = np.array([each for each in data.enrolled if each not in data.dropped], np.intp)
         weights = balance_weights(data, earlier)
         earlier, weights = earlier[weights > 0], weights[weights > 0]
-        x = data.x[np.append(earlier, row)][:, columns]
+        x = data.compressed(data.x[np.append(earlier, row)])[:, columns]
         return favour(-marginal_totals(x, factors, data.arm[earlier], weights, data.arms))
 
 
@@ -121,7 +125,8 @@ class Atkinson(ArmRule):
     """Atkinson's D_A-optimal biased coin."""
 
     def probabilities(self, request: Request, row: int) -> Floats:
-        return atkinson_probabilities(request.memo(_Information).moments(request.data), request.data.x[row])
+        data = request.data
+        return atkinson_probabilities(request.memo(_Information).moments(data), data.compressed(data.x[[row]])[0])
 
 
 class MatchingOnTheFly(ArmRule):
@@ -152,7 +157,9 @@ class _Information:
 
     def moments(self, data: Data) -> Moments:
         rows, self._revision = _enrolled_since(data, self._revision), data.revision
-        self._moments = (self._moments or Moments.empty(data.x.shape[1], data.arms)).plus(data.x[rows], data.arm[rows])
+        self._moments = (self._moments or Moments.empty(data.x.shape[1], data.arms)).plus(
+            data.compressed(data.x[rows]), data.arm[rows]
+        )
         return self._moments
 
 
@@ -179,8 +186,9 @@ class _Reservoir:
     def _search(self, data: Data, row: int) -> tuple[int, Moments, int | None]:
         """The row, the sums with it, and its match. The answer is kept, since enrolling the row needs it again."""
         if self._searched is None or self._searched[0] != row:
-            moments = (self._moments or Moments.empty(data.x.shape[1])).plus(data.x[row : row + 1])
-            index = nearest_match(moments, data.x[self._unmatched], data.x[row])
+            x = data.compressed(data.x[[*self._unmatched, row]])
+            moments = (self._moments or Moments.empty(data.x.shape[1])).plus(x[-1:])
+            index = nearest_match(moments, x[:-1], x[-1])
             self._searched = row, moments, None if index is None else self._unmatched[index]
         return self._searched
 

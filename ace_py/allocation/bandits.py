@@ -110,7 +110,7 @@ class Bandit(ArmRule):
         sums = request.memo(RunningSums)
         if not data.x.shape[1]:
             return arm_posterior(sums.means(data), data.family, request.model).turned(sign)
-        fit, x = sums.linear_fit(data), data.x[row : row + 1]
+        fit, x = sums.linear_fit(data), data.compressed(data.x[row : row + 1])
         return Normal(sign * fit.mean(x), fit.sd(x))
 
 
@@ -145,7 +145,7 @@ class RunningSums:
         rows, outcomes = self._new_outcomes(data)
         if rows or self._fit is None:
             earlier = self._moments or Moments.empty(data.x.shape[1] + 1, data.arms)
-            self._moments = with_outcomes(earlier, data.x[rows], data.arm[rows], outcomes)
+            self._moments = with_outcomes(earlier, data.compressed(data.x[rows]), data.arm[rows], outcomes)
             self._fit = LinearFit(self._moments)
         return self._fit
 

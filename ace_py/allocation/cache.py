@@ -147,7 +147,7 @@ class PosteriorCache:
             wait = patience * design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
             if len(rows) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
                 return
-        scaling = Scaling.of(data.x[: data.size], self._model.standardises)
+        scaling = self._model.scaling(data.x[: data.size])
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
         parameters = model_for(data, self._model, scaling).fit(sample_of(data, self._model, scaling, rows), previous)
@@ -183,7 +183,7 @@ class PosteriorCache:
     def _build(self) -> _Conditioned:
         fit, data, model = self.fit, self._data, self._model
         everyone = data.x[: data.size]
-        scaling = Scaling.of(everyone, model.standardises) if fit is None else Scaling(**fit["scaling"])
+        scaling = model.scaling(everyone) if fit is None else Scaling(**fit["scaling"])
         known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
         # Stand-ins are found together at a refit, and then one at a time, so that the earlier ones stay as they are.
         absorbed = self._absorbed()
@@ -239,4 +239,4 @@ class PosteriorCache:
         data = self._data
         values = [data.first_values.get(row, data.values[row]) for row in rows] if data.updates else data.values[rows]
         used = np.column_stack([rows, data.arm[rows], values]).astype("<f8")
-        return f"{data.x.shape[1]}:{data.rescreenings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"
+        return f"{data.x.shape[1]}:{data.recodings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

@@ -268,7 +268,7 @@ def estimate(
     study = Study.open(path)
     if test:
         found = study.randomisation_test(draws, jobs=jobs, progress=True)
-        return print_table([asdict(found)], as_json)
+        return print_table([{key: cell for key, cell in asdict(found).items() if as_json or key != "notes"}], as_json)
     effects: Sequence[Effect]
     if arm_values:
         effects = study.read(queries.arm_values, level)

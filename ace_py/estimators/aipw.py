@@ -14,10 +14,9 @@ from ace_py.allocation.coin import with_floor
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
 from ace_py.estimators.efficient import EfficientAipw
-from ace_py.estimators.follow_up import FollowUp
-from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.sequence import critical_value, sequence_effects
 from ace_py.maths.beliefs import Normal
 from ace_py.maths.linalg import Bools, Floats, Ints, blocks, one_thread
@@ -25,11 +24,12 @@ from ace_py.maths.linear import LinearFit, Moments, with_outcomes
 from ace_py.outcomes import Outcome
 
 _EPOCH_GROWTH = 0.15
+_PERIODS = 20
 
 
 @dataclass(frozen=True)
 class AssignmentLog:
-    """What was logged: `arms` and `outcomes` (units,), every arm's probability, and any weights in the estimand."""
+    """What was logged: `arms` and `outcomes` (units,), every arm's probability, and any weights of the units."""
 
     arms: Ints
     outcomes: Floats
@@ -48,8 +48,7 @@ class AssignmentLog:
     @cached_property
     def scored(self) -> Bools:
         """(units, 1). Until every arm has an outcome there is no prediction, so those units only start the model."""
-        scored = (self.earlier > 0).all(axis=1, keepdims=True)
-        return np.asarray(scored if self.weights is None else scored & (self.weights[:, None] > 0))
+        return np.asarray((self.earlier > 0).all(axis=1, keepdims=True))
 
     @cached_property
     def importance(self) -> Floats:
@@ -63,6 +62,17 @@ class AssignmentLog:
     def scores(self, predictions: Floats) -> Floats:
         """m + 1{arm} (y - m) / e: unbiased for each arm's outcome, whatever m was predicted from earlier units."""
         return predictions + self.residuals(predictions) / self.probabilities
+
+
+def waiting_weights(arm: Ints, awaited: Bools, arms: int) -> Floats:
+    """Weights under which every arm has reported alike in each period, so that a late arm and a drift make no effect.
+
+    If r is the share of a period's units in an arm that are no longer awaited, a unit's weight is min r over its own r.
+    """
+    cell = np.arange(len(arm)) * _PERIODS // len(arm) * arms + arm
+    came, given = (np.bincount(cell, each, _PERIODS * arms).reshape(-1, arms) + 0.25 for each in (~awaited, None))
+    shares = came / given
+    return np.asarray((shares.min(axis=1, keepdims=True) / shares).ravel()[cell])
 
 
 def earlier_means(log: AssignmentLog) -> Floats:
@@ -140,36 +150,30 @@ def contrast_variance(
 class AipwScores:
     """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
 
-    def __init__(self, design: Design, data: Data, due: int | None = None) -> None:
-        """Only the first `due` units count: by default, those whose outcomes are due under every arm."""
+    def __init__(self, design: Design, data: Data) -> None:
         self._design = design
         if reason := not_randomised(design):
             raise AceError(reason)
-        follow_up = FollowUp(data)
-        assigned = follow_up.rows[: follow_up.due if due is None else due]
-        # A unit with a wild covariate cannot be predicted, and its one residual could outweigh all the others.
-        # Leaving it out biases no comparison, since its covariates were fixed before its coin was tossed.
-        predictable = ~np.isin(assigned, [row for row, _ in data.wild])
-        (self._steps,) = np.nonzero(data.is_completed[assigned] & predictable)
-        rows = assigned[self._steps]
+        assigned = randomised_rows(data)
+        (self._steps,) = np.nonzero(known := data.is_completed[assigned])
+        rows = assigned[known]
         chances = np.reshape([data.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
         # Measured from the first outcome, so that rounding cannot pass for variation.
         response = data.response(rows)
         self._origin = response[:1]
-        weights = None
-        if len(rows) and (design.estimand != "ate" or design.weights is not None):
-            weights = known_weights(design, data.units(rows))
+        awaited, weights = np.isin(assigned, list(data.pending)), None
+        if awaited.any():
+            weights = waiting_weights(data.arm[assigned], awaited, data.arms)[known]
         self._log = log = AssignmentLog(data.arm[rows], response - self._origin, chances, weights)
         self.n, self.left_out = len(rows), len(data.completed) - len(rows)
-        self.population = f"the {self.n} randomised units with outcomes{weights_label(design)}"
-        if not log.scored.any() or (weights is not None and not (log.scored & log.taken).any(axis=0).all()):
-            counted = log.scored & log.taken if log.scored.any() else log.taken[:-1]
-            arm = design.arms[int(counted.sum(axis=0).argmin())]
+        self.population = f"the {self.n} randomised units with outcomes"
+        if not log.scored.any():
+            arm = design.arms[int(log.taken[:-1].sum(axis=0).argmin())]
             raise AceError(
                 f"The arm {arm!r} has too few outcomes from randomised units. "
                 "The first in each arm start the outcome model, and the estimate comes from those that follow."
             )
-        self._x = data.x[rows]
+        self._x = data.compressed(data.x[rows])
         self._epochs = []
         self._predictions = earlier_means(log)
         if self._x.shape[1]:
@@ -238,8 +242,11 @@ class AipwScores:
             weights.append(np.sqrt(with_floor(chances, design.floor_at(step))))
         epoch_of = np.repeat(np.arange(len(weights)), [epoch.stop - epoch.start for epoch, _ in self._epochs])
         # These weights sum to 1 only on average, so without centring the result would depend on the outcome's origin.
-        centre = self._scores[start:].mean(axis=0)
-        value, *by_unit = contextual_average(self._scores[start:] - centre, np.array(weights), epoch_of)
+        importance = self._log.importance[start:] / self._log.importance[start:].mean()
+        centre = (importance * self._scores[start:]).mean(axis=0)
+        centred = importance * (self._scores[start:] - centre)
+        value, weight, influence = contextual_average(centred, np.array(weights), epoch_of)
+        by_unit = importance * weight, influence
         return Average(centre + value, *(np.pad(part, ((start, 0), (0, 0))) for part in by_unit))
 
     def _named(

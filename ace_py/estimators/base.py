@@ -11,6 +11,7 @@ import numpy as np
 from ace_py import checks
 from ace_py.data import Data
 from ace_py.design import Design
+from ace_py.errors import AceWarning
 from ace_py.maths.linalg import Floats
 from ace_py.outcomes import Outcome
 
@@ -48,6 +49,7 @@ class Effect:
         df: The interval's degrees of freedom, or NaN if it is not Student's.
         outcome: The name of the outcome.
         p_holm: For a secondary outcome, the p-value after Holm's adjustment over all of them.
+        notes: Whatever limits the result, such as uneven losses. Each was also given as a warning.
     """
 
     contrast: str
@@ -66,6 +68,7 @@ class Effect:
     df: float = np.nan
     outcome: str = "outcome"
     p_holm: float = np.nan
+    notes: tuple[AceWarning, ...] = ()
 
     def __str__(self) -> str:
         name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
@@ -73,7 +76,7 @@ class Effect:
         return (
             f"{name}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
             f"{self.estimand} over {self.population}, from {self.n} outcomes"
-        )
+        ) + "".join(f"\nNote: {note}" for note in self.notes)
 
 
 class Contrasts(NamedTuple):
@@ -97,6 +100,8 @@ class Estimator(ABC):
     name: str
     about_enrolled = True
     """Whether its estimate is about the units with outcomes, and not the study's population."""
+    needs_alike_arms = False
+    """Whether it is biased where the design gives the arms different kinds of unit."""
     counts_clusters = False
     """Whether it allows for `data.cluster` itself. If not, a cluster trial gives it one row for each cluster."""
 

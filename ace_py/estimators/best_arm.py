@@ -39,7 +39,7 @@ def expected_outcomes(design: Design, data: Data, x: Floats) -> Floats:
     _check_bandit(design, data)
     if data.x.shape[1] == 0:
         return np.repeat(_about_outcomes(design, data).mean, len(x), axis=0)
-    return design.family.bounded(RunningSums().linear_fit(data).mean(data.screened(x)))
+    return design.family.bounded(RunningSums().linear_fit(data).mean(data.compressed(data.scored(x))))
 
 
 def arm_beliefs(design: Design, data: Data, level: float = 0.95) -> ArmBeliefs:

@@ -9,8 +9,8 @@ from ace_py.clusters import outcomes_by_cluster
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator
-from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.propensity import known_weights, weights_label
 
 
@@ -44,7 +44,7 @@ def cluster_effects(
     estimator: Estimator, design: Design, data: Data, contrasts: Contrasts, level: float
 ) -> list[Effect]:
     """The `estimator`'s effects from the clusters' means, described in terms of their members."""
-    rows = compared_rows(data, design.arms)
+    rows = compared_rows(design, data)
     clusters = by_cluster(design, data, rows)
     if reason := estimator.unavailable(*clusters):
         raise AceError(f"A cluster trial gives an estimator the clusters' means, weighted by their sizes. {reason}")

@@ -46,7 +46,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
     rng, points, weights = generator(checks.whole_number(seed, "seed", 0), 0, "draws"), *model.weighted_population()
     if x is not None:
         rows, own = representatives(points, weights, POPULATION_POINTS)
-        points, weights = np.vstack([model.scaling(data.screened(x)), points[rows]]), np.append(np.zeros(size), own)
+        points, weights = np.vstack([model.scaling(data.scored(x)), points[rows]]), np.append(np.zeros(size), own)
     # Units with the same covariates have the same expected outcomes.
     points, place = np.unique(points, axis=0, return_inverse=True)
     weights, place = np.bincount(place.ravel(), weights).astype(float), place.ravel()[:size]

@@ -14,9 +14,9 @@ import numpy as np
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, intervals, kept, t_quantile
 from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms
-from ace_py.estimators.follow_up import FollowUp
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.scales import score_limits
@@ -30,17 +30,6 @@ from ace_py.sources import levels_of
 LEAST_OUTCOMES = 2
 ArmMeans = dict[int, tuple[float, Floats, float, float]]
 """For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
-
-
-def randomised_rows(data: Data, due: int | None = None) -> Ints:
-    """The first `due` units that the study assigned: by default, those whose outcomes are due under every arm.
-
-    A unit with a wild covariate cannot be predicted, and its one residual could outweigh all the others. Leaving it
-    out biases no comparison, since its covariates were fixed before its coin was tossed.
-    """
-    follow_up = FollowUp(data)
-    rows = follow_up.rows[: follow_up.due if due is None else due]
-    return rows[~np.isin(rows, [*(row for row, _ in data.wild), *data.excluded])]
 
 
 def clusters_of(data: Data, rows: Ints) -> Ints | None:
@@ -77,7 +66,7 @@ class Predictions(NamedTuple):
             means[used] = (found + (data.response(fitted) - inference.sample.y)[:, None])[place[rows[used]]]
             if not used.all():
                 means[~used] = model.arm_means(data.x[rows[~used]])
-                if data.source[rows].any():  # The model leaves out some of a lopsided period, and answers for another.
+                if data.source[rows].any():  # The model answers for one period.
                     levels = levels_of(data, rows[data.is_completed[rows]].tolist())
                     means[~used] += levels[data.source[rows[~used]], None]
         tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
@@ -92,11 +81,10 @@ class EfficientAipw:
         design: Design,
         data: Data,
         among: Bools | None = None,
-        due: int | None = None,
         predictions: Predictions | None = None,
     ) -> None:
         self._design, self._data, self._given = design, data, predictions
-        self._randomised = rows = randomised_rows(data, due)
+        self._randomised = rows = randomised_rows(data)
         self._rows = rows = rows if among is None else rows[among[rows]]
         self._known = data.is_completed[rows]
         self.n = int(self._known.sum())
@@ -179,7 +167,9 @@ class EfficientAipw:
         periods = data.source[rows, None] == np.unique(data.source[rows])[1:]
         timing = np.where(known[:, None], np.column_stack([np.flatnonzero(used), periods]), np.nan)
         gaps = np.isnan(data.x[rows])
-        offered = candidate_terms(np.column_stack([data.x[rows], gaps, timing, data.cost[rows], weight]))
+        offered = candidate_terms(
+            np.column_stack([data.compressed(data.x[rows]), gaps, timing, data.cost[rows], weight])
+        )
         cluster = None if self._cluster is None else self._cluster[used]
         with one_thread():
             terms = selected_terms(offered, seen, residual, weight, cluster)

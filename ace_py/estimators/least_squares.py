@@ -9,21 +9,27 @@ from ace_py.allocation.acquisitions import FOR_PRECISION
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import awaits, compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
 from ace_py.estimators.clustered import check_clusters
-from ace_py.estimators.follow_up import compared_rows
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.scaling import Scaling
-from ace_py.sources import sources_of, with_contrasts
+from ace_py.maths.sources import waves
+from ace_py.sources import sources_of, times_of
+
+UNITS_PER_WAVE, MOST_WAVES = 20, 6
 
 
 @dataclass
 class LeastSquares(Estimator):
-    """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source and stratum has a level."""
+    """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source and stratum has a level.
+
+    While outcomes are awaited, the newest units may have them in one arm alone, so there is a trend over time too.
+    """
 
     name: str
     adjusts: bool
-    counts_clusters = True
+    counts_clusters = needs_alike_arms = True
 
     def unavailable(self, design: Design, data: Data) -> str | None:
         if design.estimand == "ate" and design.weights is None:
@@ -32,13 +38,16 @@ class LeastSquares(Estimator):
         return f"The {self.name!r} estimator counts every unit alike, so it cannot honour {given}."
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        rows = with_contrasts(data, compared_rows(data, design.arms))
+        rows = compared_rows(design, data)
         counts, source = np.bincount(data.arm[rows], minlength=len(design.arms)), sources_of(data, rows)
         x = data.x[rows] if self.adjusts else np.empty((len(rows), 0))
         limits.check_limit(len(np.unique(data.stratum[rows])), limits.COLUMNS, "strata for least squares")
         sources, strata = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
         # The strata are centred, so that an arm's coefficient is its mean over them all, as a ratio needs.
-        x = np.column_stack([Scaling.of(x)(x), sources, strata - strata.mean(axis=0)])
+        independent = len(set(data.cluster[rows].tolist())) if design.cluster else len(rows)
+        count = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if awaits(data) else 0
+        trend = waves(times_of(data, rows), count)
+        x = np.column_stack([Scaling.of(x, beyond=np.inf)(x), sources, strata - strata.mean(axis=0), trend])
         cluster = data.cluster[rows] if design.cluster else None
         if design.cluster:
             check_clusters(design, data, rows)
@@ -64,7 +73,7 @@ class LeastSquares(Estimator):
             level=level,
             n=len(rows),
             left_out=len(data.completed) - len(rows),
-            population=f"the {len(rows)} units with outcomes{within}",
+            population=f"the {len(rows)} units with outcomes{within}{', allowing for a trend' * bool(count)}",
         )
 
 

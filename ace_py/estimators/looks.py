@@ -1,12 +1,13 @@
 """Planned looks: what each one decides, and intervals that allow for them, from estimates and information alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ace_py.errors import AceWarning
 from ace_py.maths.boundaries import ALPHA, efficacy_bounds, futility_bounds, root, stagewise_tail
 
 LEAST_STEP = 0.002
@@ -70,6 +71,7 @@ class Interim:
         futility_bound: The z below which stopping for futility is advised.
         alpha_spent: The one-sided error that this look and those before it have used.
         comparisons: Each contrast's own test and decision.
+        notes: Whatever limits the look, as in an `Effect`.
     """
 
     look: int
@@ -83,6 +85,7 @@ class Interim:
     futility_bound: float
     alpha_spent: float
     comparisons: tuple[Comparison, ...]
+    notes: tuple[AceWarning, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, look: int, final: bool, information: float, spent: float, tests: Sequence[Comparison]) -> "Interim":
@@ -107,7 +110,7 @@ class Interim:
         return (
             f"Look {self.look}{' (final)' * self.final}, with {self.n} outcomes and {self.information:.0%} of the "
             f"information: {tests}{goes_on}"
-        )
+        ) + "".join(f"\nNote: {note}" for note in self.notes)
 
     def _described(self, test: Comparison) -> str:
         if test.look < self.look:

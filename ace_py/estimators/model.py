@@ -1,5 +1,6 @@
 """Estimates from the Gaussian process, refitted to all the outcomes. Nothing here changes the study."""
 
+from dataclasses import replace
 from weakref import proxy
 
 import numpy as np
@@ -8,18 +9,17 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.data import Data
 from ace_py.design import Design
+from ace_py.estimators.analysed import compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, kept, t_quantile
 from ace_py.estimators.clustered import refuse_clusters
-from ace_py.estimators.follow_up import compared_rows
 from ace_py.estimators.propensity import Weighting, weights_label
 from ace_py.maths.inference import Inference
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.low_rank import EXACT_UP_TO, LowRankInference
 from ace_py.maths.process import Target
-from ace_py.maths.scaling import Scaling, representatives
-from ace_py.sources import by_period, evenly_contrasted, model_for, sample_of, with_contrasts
+from ace_py.maths.scaling import representatives
+from ace_py.sources import model_for, sample_of, times_of
 
-MOST_LOPSIDED = 3
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
 WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
@@ -34,21 +34,15 @@ class FittedModel:
         low_rank = model.has_low_rank and not design.cluster
         most = limits.LOW_RANK if low_rank else limits.ENROLLED
         limits.check_limit(len(data.completed), most, "outcomes for a Gaussian process")
-        rows = compared_rows(data, design.arms)
-        # Without a level of its own, a source must be even. Fixed hyperparameters serve to check R's numbers.
-        even = design.assigns and not (model.levels_sources or model.is_fixed)
-        self._rows = evenly_contrasted(data, rows, 1 if even else MOST_LOPSIDED)
-        self.scaling = Scaling.of(data.x[: data.size], model.standardises)
-        scored = model_for(data, model, self.scaling)
-        infer = LowRankInference if low_rank and len(self._rows) > EXACT_UP_TO else Inference
-        with one_thread(len(self._rows)):
-            self.inference = infer(scored, sample_of(data, model, self.scaling, self._rows))
-            if model.levels_sources and data.probabilities:
-                (mean, sd), sample = self.inference.leave_one_out(), self.inference.sample
-                if periods := by_period(data, self._rows, sample, (sample.y - mean) / np.maximum(sd, 1e-300)):
-                    self.inference = infer(scored, periods)
-        fitted = with_contrasts(data, rows)
-        self._weighting = Weighting(design, data.x[fitted], data.arm[fitted])
+        self._rows = rows = compared_rows(design, data)
+        self.scaling = model.scaling(data.x[: data.size])
+        sample = sample_of(data, model, self.scaling, rows)
+        if model.levels_sources and data.probabilities:
+            sample = replace(sample, time=times_of(data, rows))
+        infer = LowRankInference if low_rank and len(rows) > EXACT_UP_TO else Inference
+        with one_thread(len(rows)):
+            self.inference = infer(model_for(data, model, self.scaling), sample)
+        self._weighting = Weighting(design, data.x[rows], data.arm[rows])
         self._population = data.population_units()
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
@@ -85,14 +79,14 @@ class FittedModel:
         refuse_clusters(self._design, "An interval for a single unit")
         contrasts = self._design.contrast_matrix if contrasts is None else contrasts
         with one_thread(len(self._rows)):
-            value, variance, df = self.inference.unit_effects(self.scaling(self._data.screened(x)), contrasts)
+            value, variance, df = self.inference.unit_effects(self.scaling(self._data.scored(x)), contrasts)
         return intervals(value, variance, t_quantile(df, checks.level(level)), contrasts, self._design.family)
 
     def covariance(self, x: Floats) -> Floats:
         """The posterior covariance of the expected outcomes, with each unit's arms side by side: (m K, m K)."""
         refuse_clusters(self._design, "The posterior covariance")
         process, arms = self.inference.process, self._data.arms
-        points = process.prior.embed(self.scaling(self._data.screened(x)))
+        points = process.prior.embed(self.scaling(self._data.scored(x)))
         prior = process.prior.cross(points.repeat(arms, axis=0), np.tile(np.arange(arms), len(x)), points)
         whitened = process.whitened_cross(points).transpose(0, 2, 1).reshape(len(process), len(x) * arms)
         gain = np.ones(1) if process.likelihood.conjugate else process.linearised(points).gain.T.ravel()
@@ -102,7 +96,7 @@ class FittedModel:
 
     def arm_means(self, x: Floats) -> Floats:
         """Each arm's expected outcome: (m, K)."""
-        return self.inference.process.mean(self.scaling(self._data.screened(x))).T
+        return self.inference.process.mean(self.scaling(self._data.scored(x))).T
 
     def leave_one_out(self) -> tuple[Ints, Floats, Floats]:
         """The rows with outcomes, and each outcome's mean and standard deviation as predicted from the others."""

@@ -9,7 +9,6 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.looks import LEAST_STEP, Interim, Moment, Statistic, allow_for_looks, compare, tests_of
 from ace_py.estimators.registry import estimates
 from ace_py.maths.boundaries import ALPHA, spent
@@ -31,16 +30,13 @@ def information_reached(design: Design, data: Data, contrast: Floats | None = No
 
 
 def _counted(data: Data) -> list[int]:
-    return [
-        row for row in (data.completed if data.changed_course else analysed_rows(data)) if row in data.probabilities
-    ]
+    return [row for row in data.completed if row in data.probabilities]
 
 
 def take_look(
     design: Design,
     data: Data,
     earlier: Sequence[Interim],
-    closed: bool = False,
     corrected: bool = False,
     withdrawn: int = 0,
 ) -> Interim:
@@ -54,7 +50,7 @@ def take_look(
             "Looks must be planned when the study is made, with interims, budget and better. "
             "To look at this study at any time, use the estimator 'sequence'."
         )
-    time, moment = _now(design, data, earlier, closed, withdrawn)
+    time, moment = _now(design, data, earlier, withdrawn)
     if earlier:
         last = earlier[-1]
         grown = information_reached(design, data) >= last.information + LEAST_STEP
@@ -88,7 +84,7 @@ def _statistic(design: Design, data: Data, effect: Effect, contrast: Floats, sig
     return Statistic(effect.contrast, sign * effect.value, effect.se, effect.df, effect.n, information)
 
 
-def _now(design: Design, data: Data, earlier: Sequence[Interim], closed: bool, withdrawn: int) -> tuple[float, Moment]:
+def _now(design: Design, data: Data, earlier: Sequence[Interim], withdrawn: int) -> tuple[float, Moment]:
     """The study's information, and the moment of a look that was taken now.
 
     To end after a near miss and spend all the error would raise the level. So a final look that follows another
@@ -99,7 +95,7 @@ def _now(design: Design, data: Data, earlier: Sequence[Interim], closed: bool, w
     exhausted = design.chooses and not data.free.any()
     unenrolled = 0.0 if exhausted else max(1 - len(data.probabilities) / design.budget, 0.0)
     followed_all = not data.pending and time + LEAST_STEP > seen
-    final = bool(closed or time > 1 - LEAST_STEP or (followed_all and not unenrolled))
+    final = bool(data.locked or time > 1 - LEAST_STEP or (followed_all and not unenrolled))
     if not (final and earlier):
         return time, Moment(len(earlier) + 1, 1.0 if final else time, final)
     time = max(time, earlier[-1].information + LEAST_STEP)
@@ -122,7 +118,6 @@ def after_looks(
     looks: Sequence[Interim],
     effect: Effect,
     contrast: Floats,
-    closed: bool = False,
     withdrawn: int = 0,
 ) -> Effect | None:
     """The `effect` with an interval and a p-value that allow for the `looks`, or None if they did not monitor it.
@@ -137,7 +132,7 @@ def after_looks(
     earlier, sign, count = tests_of(planned[0], looks), design.sign * planned[1], len(design.contrasts)
     statistic, moment = (
         _statistic(design, data, effect, contrast, sign),
-        _now(design, data, looks, closed, withdrawn)[1],
+        _now(design, data, looks, withdrawn)[1],
     )
     if not data.open_arms[contrast != 0].all():  # It had no later test, so it spends no later error.
         moment = Moment(moment.look, min(statistic.information, moment.spending_time), False)

@@ -9,8 +9,8 @@ import numpy as np
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
-from ace_py.estimators.follow_up import compared_rows
 from ace_py.maths.linalg import Bools, Floats
 from ace_py.maths.scaling import Scaling
 from ace_py.plug_ins import plug_in_name
@@ -51,7 +51,7 @@ class OwnEstimator(Estimator):
         )
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        analysed = compared_rows(data, design.arms)
+        analysed = compared_rows(design, data)
         # The function knows nothing of sources, whose levels differ, so it is given one alone.
         everyone, effects = np.array(analysed)[sources_of(data, analysed) == 0], []
         for name, contrast in zip(*contrasts, strict=True):

@@ -15,9 +15,9 @@ import numpy as np
 from ace_py.data import SINGLES, Data
 from ace_py.design import Design, one_against_the_rest
 from ace_py.errors import AceError
-from ace_py.estimators.ascertainment import check_ascertainment
+from ace_py.estimators.analysed import awaits
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, kept, p_values, t_quantile
-from ace_py.estimators.follow_up import analysed_rows
+from ace_py.estimators.follow_up import check_times
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.propensity import Weighting
 from ace_py.estimators.scales import Scale
@@ -47,9 +47,9 @@ def pseudo_effects(
     design: Design, data: Data, estimator: Estimator, run: Run, contrasts: Contrasts, level: float, scale: Scale
 ) -> list[Effect]:
     """`run` applies the `estimator` to one view."""
-    # Sources, strata and clusters need least squares, and the textbook's formulas have none of them.
+    # Sources, strata, clusters and a trend need least squares, and the textbook's formulas have none of them.
     plain = estimator.name == "difference" and not (
-        design.cluster or design.strata or np.ptp(data.source[data.completed] if data.completed else 0)
+        design.cluster or design.strata or awaits(data) or np.ptp(data.source[data.completed] if data.completed else 0)
     )
     own = design.family.on_scale(scale.name)
     family = own or design.family
@@ -92,7 +92,7 @@ def pseudo_effects(
 
 def check_follow_up(design: Design, data: Data, family: Outcome, contrasts: Floats) -> None:
     """Raises unless every source's values in the compared arms allow an estimate of this type."""
-    check_ascertainment(design, data, family.horizon)
+    check_times(design, data, family.horizon)
     groups, compared = data.groups() if family.pooled else {}, np.flatnonzero(contrasts.any(axis=0))
     for source, rows in groups.items():
         if source == SINGLES and len(groups) > 1:
@@ -145,7 +145,7 @@ def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: 
 
     That count is at most n / 3, as normal errors would make it.
     """
-    rows, family = analysed_rows(data), cast(PseudoOutcome, data.family)
+    rows, family = data.completed, cast(PseudoOutcome, data.family)
     value, influence = family.linearised(data.values[rows], data.arm[rows], np.ones(len(rows)))
     means = np.bincount(data.arm[rows], value, data.arms) / np.bincount(data.arm[rows], minlength=data.arms).clip(1)
     terms = (contrasts.matrix[:, data.arm[rows]] * influence) ** 2
@@ -159,7 +159,7 @@ def _unadjusted(effects: list[Effect], data: Data, contrasts: Contrasts, level: 
 
 def _cox(data: Data, contrast: Floats) -> Cox | None:
     """Of the two arms that it compares, unadjusted, if they have outcomes."""
-    rows = [row for row in analysed_rows(data) if contrast[data.arm[row]]]
+    rows = [row for row in data.completed if contrast[data.arm[row]]]
     time, event = data.values[rows].T
     return Cox(time, event, contrast[data.arm[rows]] > 0, np.ones(len(rows))) if rows else None
 

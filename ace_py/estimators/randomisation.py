@@ -15,10 +15,10 @@ from ace_py.allocation.coin import TIE, draw_arm, generator
 from ace_py.allocation.engine import Engine
 from ace_py.data import Change, Data
 from ace_py.design import Design
-from ace_py.errors import AceError
+from ace_py.errors import AceError, AceWarning
 from ace_py.estimators.aipw import AipwScores, aipw_of
-from ace_py.estimators.efficient import EfficientAipw, Predictions, randomised_rows
-from ace_py.estimators.follow_up import FollowUp
+from ace_py.estimators.analysed import randomised_rows
+from ace_py.estimators.efficient import EfficientAipw, Predictions
 from ace_py.estimators.propensity import known_weights
 from ace_py.limits import MOST_JOBS
 from ace_py.maths.linalg import Floats, Ints
@@ -47,10 +47,11 @@ class RandomisationTest:
     draws: int
     """The replays that were made."""
     exact: bool
-    """False if other coins might have led to other units (in a pool) or to other waits for the outcomes."""
+    """False if other coins might have led to other units (in a pool), another look or other losses."""
     n: int
     population: str
     left_out: int
+    notes: tuple[AceWarning, ...] = ()
 
 
 def randomisation_test(
@@ -69,18 +70,13 @@ def randomisation_test(
     """
     most = DRAWS if draws is None else checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
     jobs = None if jobs is None else checks.number("jobs", jobs, MOST_JOBS, lowest=1, whole=True)
-    found, follow_up = aipw_of(design, data), FollowUp(data)
-    if follow_up.losses_depend_on_arm:
-        raise AceError(
-            "Clearly more outcomes are missing in one arm than in another, so other coins would have given other "
-            "outcomes, and the design cannot be run again. Tell the missing outcomes first."
-        )
+    found = aipw_of(design, data)
     blind = _with_made_up_arms(data)
     predictions = None if design.traits.counts_regret else _blind_predictions(design, data, blind)
-    statistic = partial(_statistic, design, follow_up.due, predictions)
+    statistic = partial(_statistic, design, predictions)
     observed = statistic(data)
     bet = _Bet.of(design, data, blind, predictions) if draws is None else None
-    exact = not (design.chooses or follow_up.depends_on_arm)
+    exact = not design.chooses
     units = found.n, found.population, found.left_out
     if bet and (p_value := bet.p_value(data, seed)) <= PLAIN:
         return RandomisationTest(p_value, observed, 0, exact, *units)
@@ -219,12 +215,12 @@ def _repeats(design: Design, data: Data, seed: int) -> bool:
     return bool(np.allclose(list(data.probabilities.values()), list(again.values()), 0, 1e-6))
 
 
-def _statistic(design: Design, due: int, predictions: Predictions | None, data: Data) -> float:
+def _statistic(design: Design, predictions: Predictions | None, data: Data) -> float:
     try:
         if predictions is None:
-            effects = AipwScores(design, data, due).effects(0.95)
+            effects = AipwScores(design, data).effects(0.95)
         else:
-            effects = EfficientAipw(design, data, due=due, predictions=predictions).effects(0.95)
+            effects = EfficientAipw(design, data, predictions=predictions).effects(0.95)
     except AceError:  # These coins left an arm nearly empty, which is no evidence of an effect.
         return 0.0
     return max(abs(effect.value / effect.se) for effect in effects)

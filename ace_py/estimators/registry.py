@@ -10,6 +10,7 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import Aipw, ConfidenceSequence
+from ace_py.estimators.analysed import analysed_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.clustered import cluster_effects
 from ace_py.estimators.concurrent import concurrent_effects
@@ -21,7 +22,6 @@ from ace_py.estimators.pseudo import pseudo_effects
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import restricted
 from ace_py.maths.linalg import Bools
-from ace_py.sources import with_contrasts
 
 ESTIMATORS: dict[str, Estimator] = {
     estimator.name: estimator
@@ -90,5 +90,5 @@ def units_needed(design: Design, data: Data, now: float, wanted: float) -> int |
     """
     if now > wanted * _MOST_NARROWING:
         return None
-    more = max(math.ceil(len(with_contrasts(data, data.completed)) * ((now / wanted) ** 2 - 1)), 0)
+    more = max(math.ceil(len(analysed_rows(design, data)) * ((now / wanted) ** 2 - 1)), 0)
     return more if not design.chooses or more <= data.free.sum() + len(data.pending) else None

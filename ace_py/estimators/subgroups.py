@@ -9,7 +9,6 @@ import numpy as np
 from ace_py.data import Data
 from ace_py.errors import AceError, notify
 from ace_py.estimators.base import Effect
-from ace_py.estimators.follow_up import analysed_rows
 from ace_py.estimators.scales import SCALES
 from ace_py.maths.linalg import Bools
 
@@ -28,7 +27,7 @@ def restricted(data: Data, among: Bools) -> Data:
     """A view of the data, to be read only, as if the study had met only the units `among` a mask of its rows."""
     if data.family.pooled:
         data.response([])  # The view shares the pseudo-outcomes of the whole.
-    view, rows = copy(data), [row for row in analysed_rows(data) if among[row]]
+    view, rows = copy(data), [row for row in data.completed if among[row]]
     view.completed, view.pending, view.dropped = rows, {}, set()
     view.is_completed = np.isin(np.arange(len(data.arm)), rows)
     view.probabilities = {row: chances for row, chances in data.probabilities.items() if view.is_completed[row]}

@@ -7,7 +7,7 @@ weighted by one shared vector of relevances, + the additive terms of `terms.py`.
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from ace_py.maths.linalg import Floats, Ints, blocks, cholesky, invert_factor, w
 from ace_py.maths.optimise import Derivatives, Optimum, minimise
 from ace_py.maths.prior import Model, Parameters, Prior, Sample
 from ace_py.maths.process import Process
-from ace_py.maths.sources import same_source
+from ace_py.maths.sources import same_source, waves
 from ace_py.maths.terms import NO_TERMS, Terms, TermSearch
 
 SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
@@ -27,6 +27,8 @@ SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
 Medians = tuple[float, ...] | None
 SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
 ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
+DRIFT_MEDIAN, DRIFT_SPREAD = 0.25, 1.0
+"""Of the drift, as a multiple of the noise."""
 PRIOR_DF = 4
 """Each prior is Student's t, whose tails let clear evidence overrule it: outcomes without noise, for one."""
 LEAST_NOISE = 1e-4
@@ -42,19 +44,20 @@ def default_medians(columns: int) -> tuple[float, ...]:
 
 
 class Layout:
-    """The hyperparameters for K arms and d columns, with their priors."""
+    """The hyperparameters for K arms and d columns, with their priors. The last is the drift, if the level `drifts`."""
 
-    def __init__(self, arms: int, columns: int, likelihood: Likelihood, medians: Medians = None) -> None:
+    def __init__(
+        self, arms: int, columns: int, likelihood: Likelihood, medians: Medians = None, drifts: bool = False
+    ) -> None:
         self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
-        self.relevance = slice(7 + 2 * arms, None)
+        self.relevance, self.drift = slice(7 + 2 * arms, 7 + 2 * arms + columns), slice(7 + 2 * arms + columns, None)
         self.constant = likelihood.mean_variance
         """The variance of the overall mean, and of a mean effect."""
         medians = default_medians(columns) if medians is None else medians
-        self.centre: Floats = np.concatenate([np.log(medians), np.zeros(2 * arms + columns)])
-        self.spread: Floats = np.array(
-            [*SPREADS, *[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms, *[RELEVANCE_SPREAD] * columns]
-        )
+        self.centre: Floats = np.log([*medians, *[1.0] * (2 * arms + columns), *[DRIFT_MEDIAN] * drifts])
+        by_arm = [*[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms]
+        self.spread: Floats = np.array([*SPREADS, *by_arm, *[RELEVANCE_SPREAD] * columns, *[DRIFT_SPREAD] * drifts])
         self.lower, self.upper = self.centre - 8 * self.spread, self.centre + 5 * self.spread
         self.lower[NOISE] = np.log(LEAST_NOISE)
 
@@ -96,6 +99,11 @@ class JointPrior(Prior):
         self.couplings[0], self.couplings[1] = scale**2, coded @ coded.T * (scale**2 / 2)
         self.mean, self._noise_share = np.full(layout.arms, centre), np.exp(point[NOISE])
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
+        self._drift = scale * float(np.exp(point[NOISE] + point[layout.drift]).sum())
+
+    @property
+    def drift(self) -> float:
+        return self._drift
 
     def has_slight_noise(self) -> bool:
         return bool(self._noise_share < SLIGHT_NOISE)
@@ -199,8 +207,7 @@ class JointGP(Model):
             own, others = rows[source[rows] == 0], rows[source[rows] > 0]
             rows = np.concatenate([own, _evenly(others, max(len(own), ADDED_LIMIT))])
         rows = _evenly(rows, FIT_LIMIT if previous is None else WARM_LIMIT)
-        y, source = (sample.y[rows] - centre) / scale, None if source is None else source[rows]
-        standard = Sample(sample.x[rows], sample.arm[rows], y, sample.arms, sample.likelihood, source)
+        standard = replace(sample, y=(sample.y - centre) / scale).take(rows)
         likelihood = JointLikelihood(standard, self.kernel, self.medians)
         layout = likelihood.layout
         if previous is None:
@@ -225,7 +232,7 @@ class JointGP(Model):
         }
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
-        layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, self.medians)
+        layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, self.medians, sample.time is not None)
         point, terms = np.array(parameters["point"]), Terms.read(parameters["terms"])
         return JointPrior(layout, point, self.kernel, terms, parameters["centre"], parameters["scale"])
 
@@ -268,7 +275,7 @@ class JointLikelihood:
 
     def __init__(self, sample: Sample, kernel: RadialKernel, medians: Medians = None) -> None:
         self.sample, self.kernel = sample, kernel
-        self.layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, medians)
+        self.layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, medians, sample.time is not None)
         if sample.likelihood.conjugate:
             # The variance of a log variance is (kurtosis - 1) / n, not the normal's 2 / n. Under heavy tails the
             # likelihood overstates the evidence that the arms' spreads differ, and the quieter arm would be starved.
@@ -277,7 +284,11 @@ class JointLikelihood:
             )
         self._in_arm = np.eye(sample.arms)[sample.arm]
         self._y, self._columns = sample.y, sample.x.T.copy()
-        self._levels = self.layout.constant * (1.0 if sample.source is None else 1.0 + 2 * same_source(sample.source))
+        self._levels: Floats | float = self.layout.constant
+        if sample.source is not None:
+            slopes = sample.shifts(0.0)
+            self._levels = self.layout.constant * (1.0 + 2 * same_source(sample.source)) + slopes @ slopes.T
+        self._walk = None if sample.time is None else waves(sample.time) @ waves(sample.time).T
         self._site_noise: Floats | None = None
         self.additive: Floats = np.zeros((2, 1, 1))
         """The terms' kernels between the units, in the shared and the effect surface."""
@@ -296,6 +307,8 @@ class JointLikelihood:
         loadings = (vectors[:, 1:] * np.sqrt(sizes[1:]))[sample.arm].T
         coupling = loadings.T @ loadings
         rest = shared + coupling * effect + (self._levels - layout.constant)
+        if self._walk is not None:
+            rest += prior.drift**2 * self._walk
         rest.reshape(-1)[:: len(rest) + 1] += prior.noise[sample.arm] if self._site_noise is None else self._site_noise
         self.additive = search.kernels()
         for _ in range(sweeps):
@@ -328,6 +341,8 @@ class JointLikelihood:
         covariance += inner * prior.linear[0]
         covariance += self._levels
         covariance += self.additive[0]
+        if self._walk is not None:
+            covariance += prior.drift**2 * self._walk
         noise = prior.noise[arm] if self._site_noise is None else self._site_noise
         covariance.reshape(-1)[:: n + 1] += noise
         factor = cholesky(covariance)
@@ -361,6 +376,10 @@ class JointLikelihood:
                 traces[layout.arm_noise], moved[layout.arm_noise] = by_arm @ inverse.diagonal(), by_arm * alpha
                 traces[NOISE], moved[NOISE] = traces[layout.arm_noise].sum(), 2 * noise * alpha
 
+            if self._walk is not None:  # The drift is a multiple of the noise, so both move it.
+                places, walk = [NOISE, layout.drift.start], 2 * prior.drift**2 * self._walk
+                traces[places] += walk.ravel().dot(inverse.ravel())
+                moved[places] += walk @ alpha
             # dB[a, b]/d pi_c = (u_a + u_b)/2 with u_a = pi_c - [a = c]. The pi sum to one, and so the u to zero.
             u = prior.pi - in_arm
             traces[layout.coding] = np.einsum("ij,ij->i", inverse, effect) @ u

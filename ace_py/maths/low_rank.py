@@ -112,7 +112,7 @@ class LowRankPrior(Prior):
 
 
 class LowRankFit:
-    """A sample's regression on the features, and on a level for each source. `process` holds its posterior."""
+    """A sample's regression on the features, the sources' levels and its shifts. `process` holds its posterior."""
 
     def __init__(self, prior: Prior, sample: Sample) -> None:
         self.projection = projection = Projection(prior, sample.x)
@@ -124,7 +124,10 @@ class LowRankFit:
         variance = prior.between_arms(prior.embed(some)).mean(axis=2).diagonal()
         noise = prior.noise + projection.left_out(some).mean(axis=2).diagonal() + 1e-9 * variance
         levels = np.sqrt(2 * variance.mean()) * np.eye(len(self._sources))
-        self._loadings = np.array([block_diag(each, levels) for each in projection.loadings])
+        self._shifts = sample.shifts(prior.drift)
+        self._loadings = np.array(
+            [block_diag(each, levels, np.eye(self._shifts.shape[1])) for each in projection.loadings]
+        )
         self.means = base = prior.mean_at(prior.embed(sample.x))
         """Each arm's latent mean at each outcome, at the level of its source: (K, n)."""
         self.y, self.noise, likelihood = sample.y, noise[sample.arm], sample.likelihood
@@ -176,7 +179,7 @@ class LowRankFit:
 
     def _design(self, rows: Ints | slice) -> Floats:
         features = self._features[rows, : self.projection.size]
-        return np.hstack([features, self._source[rows, None] == self._sources], dtype=float)
+        return np.hstack([features, self._source[rows, None] == self._sources, self._shifts[rows]], dtype=float)
 
     def _solve(self, y: Floats) -> tuple[Floats, Floats]:
         """For each arm, the features' posterior weights, and a root of their covariance."""

@@ -9,6 +9,8 @@ import numpy as np
 
 from ace_py.maths.likelihoods import GAUSSIAN, Likelihood, Probit
 from ace_py.maths.linalg import Floats, Ints, blocks
+from ace_py.maths.scaling import FAR, NEAR, Scaling
+from ace_py.maths.sources import waves
 
 Parameters = dict[str, Any]
 """A model's fitted values, as plain JSON."""
@@ -29,6 +31,11 @@ class Prior(ABC):
     """Whether each B_j selects arm j alone. Most covariances are then zero, and need no work."""
     absorbed = 0
     """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
+
+    @property
+    def drift(self) -> float:
+        """The standard deviation of the slowest wave in the outcomes' level, over the time of a study."""
+        return float(0.5 * np.sqrt(self.noise.mean()))
 
     def embed(self, x: Floats) -> Floats:
         """Whatever the kernels need of each row, worked out once. The other methods take embedded rows."""
@@ -96,6 +103,24 @@ class Sample:
     likelihood: Likelihood = GAUSSIAN
     source: Ints | None = None
     """(n,). The units of each source but 0 share an unknown level, which the posterior allows for."""
+    time: Floats | None = None
+    """(n,). How far through the study each unit was assigned, from 0 to 1, or NaN if the study did not assign it."""
+
+    def take(self, rows: Ints) -> "Sample":
+        source, time = (None if each is None else each[rows] for each in (self.source, self.time))
+        return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time)
+
+    def shifts(self, drift: float) -> Floats:
+        """Features (n, q) with standard normal coefficients, for what moves outcomes in every arm but is no prediction.
+
+        They are a random walk over the study's time, and the slopes by which added units differ from its own.
+        """
+        parts = [self.x[:, :0] if self.time is None else drift * waves(self.time)]
+        if self.source is not None:
+            added = (self.source > 0) & (True if self.time is None else np.isnan(self.time))
+            scale = self.likelihood.centre_and_scale(self.y)[1] / max(self.x.shape[1], 1) ** 0.5
+            parts.append(scale * added[:, None] * self.x)
+        return np.hstack(parts)
 
     @property
     def binary(self) -> bool:
@@ -112,7 +137,7 @@ class Model(ABC):
     standardises: ClassVar[bool] = True
     """Whether it wants covariates on a common scale, or in their own units."""
     levels_sources: ClassVar[bool] = True
-    """Whether each source of added units has a level of its own."""
+    """Whether each source of added units has a level of its own, and the level may drift."""
     has_running_sums: ClassVar[bool] = False
     """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
     has_low_rank: ClassVar[bool] = False
@@ -137,6 +162,10 @@ class Model(ABC):
     def is_fixed(self) -> bool:
         """Whether the hyperparameters are given, and never fitted."""
         return False
+
+    def scaling(self, x: Floats) -> Scaling:
+        """For units like `x`. Covariates in their own units stay as other software has them, unless they are slips."""
+        return Scaling.of(x, self.standardises, np.inf if self.is_fixed else NEAR if self.standardises else FAR)
 
     def refuses(self, likelihood: Likelihood) -> str | None:
         """Why it cannot model outcomes of this likelihood, if it cannot."""

@@ -77,6 +77,9 @@ class Process:
         if sample.source is not None:
             # A source's level is noise that its units share, so no prediction carries it.
             covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
+        if sample.source is not None or sample.time is not None:
+            shifts = sample.shifts(prior.drift)
+            covariance += shifts @ shifts.T
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
         self._factor = _factor_with_noise(covariance, self.noise)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.linalg import Bools, Floats, Ints, cholesky, invert_factor, one_thread, slices
-from ace_py.maths.scaling import fences
+from ace_py.maths.linalg import Floats, Ints, cholesky, invert_factor, one_thread, slices
+from ace_py.maths.scaling import Compression
 
 ROUNDS, NEW_COLUMNS, NEW_PAIRS, PAIRED = 3, 10, 6, 8
 """Each round refines at most so many columns, and so many pairs with one of the `PAIRED` that matter most."""
@@ -76,14 +76,14 @@ class History:
 
     @classmethod
     def of(cls, x: Floats, y: Floats, arm: Ints | None = None, table: Ints | None = None) -> "History":
-        """With wild values missing, and each table's responses in its own standard deviations within arms."""
+        """With far values drawn in, and each table's responses in its own standard deviations within arms."""
         arm, table = (np.zeros(len(y), np.intp) if codes is None else codes for codes in (arm, table))
         group = np.unique(table * (arm.max() + 1) + arm, return_inverse=True)[1]
-        kept = ordinary(y, group)
-        x, y, group, table = x[kept], within(y[kept], group[kept]), group[kept], table[kept]
+        y = within(compressed(y, group), group)
         spread = np.sqrt(np.bincount(table, y * y) / np.bincount(table).clip(1))[table]
-        low, high = fences(x)
-        return cls(np.where((x < low) | (x > high), np.nan, x), y / np.where(spread > 0, spread, 1.0), group)
+        # The ramps must be in the covariates' own units, so they are only cut short.
+        ends = Compression.of(x)(np.array([np.fmin.reduce(x), np.fmax.reduce(x)]))
+        return cls(np.clip(x, *ends), y / np.where(spread > 0, spread, 1.0), group)
 
     @cached_property
     def score(self) -> Score | None:
@@ -113,13 +113,12 @@ def _ramps(values: Floats, low: Floats, high: Floats) -> Floats:
     return np.clip((values - low[:, None]) / (high - low)[:, None], 0.0, 1.0)
 
 
-def ordinary(values: Floats, group: Ints) -> Bools:
-    """Those that are not wild within their groups."""
-    kept = np.ones(len(values), bool)
+def compressed(values: Floats, group: Ints) -> Floats:
+    """Within each group."""
+    values = values.copy()
     for own in (group == each for each in np.unique(group)):
-        low, high = fences(values[own, None])[:, 0]
-        kept[own] = (low <= values[own]) & (values[own] <= high)
-    return kept
+        values[own] = Compression.of(values[own, None])(values[own, None])[:, 0]
+    return values
 
 
 def within(values: Floats, group: Ints) -> Floats:

@@ -1,63 +1,57 @@
-"""From covariates in their own units, with gaps and wild values, to the points that a model sees."""
+"""From covariates in their own units, with gaps and far values, to the points that a model sees."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ace_py.maths.linalg import BLOCK, Floats, Ints
 
-LEAST_TO_JUDGE = 5
-"""Values in a column, below which none can be called wild."""
+NEAR, FAR = 3.0, 30.0
+"""Robust standard deviations. Few normal values lie beyond the first, and few values but slips beyond the second."""
+_NORMAL_IQR = 1.349
 _SAMPLE = 10_000
 
 
-def fences(x: Floats) -> Floats:
-    """For each column, the bounds (2, columns) beyond which a value is wild, as a weight typed in grams is.
+class Compression(NamedTuple):
+    """Draws in the values beyond `low` and `high`, so that one weight in grams cannot set a column's scale.
 
-    A wild value is one of the outermost 2% (or two), and lies beyond a gap: at least 3 times as far from the median as
-    the furthest ordinary value, or up to 10 times where the ordinary tail is long. Under 100 values, whose furthest
-    says less, the gap must be wider still. So a skewed column is left whole.
+    A value that lies z times `spread` beyond comes back to log(1 + log(1 + z)) times, so the order is kept.
     """
-    if len(x) <= 2 * _SAMPLE:
-        return _exact_fences(x)
-    bounds = _exact_fences(x[:: len(x) // _SAMPLE])  # A sample clears most columns without their being sorted.
-    for column in np.unique(np.flatnonzero((x < bounds[0]) | (x > bounds[1])) % max(x.shape[1], 1)):
-        bounds[:, [column]] = _exact_fences(x[:, [column]])
-    return bounds
 
+    low: Floats
+    high: Floats
+    spread: Floats
 
-def _exact_fences(x: Floats) -> Floats:
-    bounds, width = np.empty((2, x.shape[1])), max(BLOCK // max(len(x), 1), 1)
-    for start in range(0, x.shape[1], width):
-        ordered = np.sort(x[:, start : start + width].T)
-        counts = np.count_nonzero(~np.isnan(ordered), axis=1)
-        for count in set(counts.tolist()):
-            (alike,) = np.nonzero(counts == count)
-            known = ordered[alike, :count]
-            bounds[:, start + alike] = -_upper_fence(-known[:, ::-1]), _upper_fence(known)
-    return bounds
+    @classmethod
+    def of(cls, x: Floats, beyond: float = NEAR) -> "Compression":
+        """From the quartiles of each column's distinct values, which leave a rare flag or a sparse count as it is."""
+        ordered = np.sort(x[:: max(len(x) // _SAMPLE, 1)].T)
+        distinct = ~np.isnan(ordered)
+        distinct[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
+        counts, values = distinct.sum(axis=1), np.append(ordered[distinct], 0.0)
+        places = counts.cumsum() - counts + np.outer([0.25, 0.5, 0.75], np.maximum(counts - 1, 0))
+        lower, median, upper = np.interp(places, np.arange(len(values)), values)
+        spread = np.where(upper > lower, (upper - lower) / _NORMAL_IQR, 1.0)
+        reach = np.minimum(np.where(upper > lower, beyond * spread, np.inf), np.finfo(float).max / 2)  # As JSON allows.
+        return cls(median - reach, median + reach, spread)
 
-
-def _upper_fence(ordered: Floats) -> Floats:
-    """Of sorted rows (columns, n)."""
-    columns, n = ordered.shape
-    if n < LEAST_TO_JUDGE:
-        return np.full(columns, np.inf)
-    outer = max(n // 50, 2 if n >= 10 else 1)
-    least, lower, median, upper = ordered[:, [outer, n // 4, n // 2, n - 1 - n // 4]].T[:, :, None]
-    edges = ordered[:, n - 1 - outer :]
-    reach = np.maximum(edges - median, (edges - least) / 2)
-    times = np.clip(1 + reach / np.maximum(upper - lower, reach / 9 + 1e-300), 3, 10) * max(100 / n, 1) ** 0.5
-    candidates = np.where(reach > 0, median + times * reach, np.inf)
-    # The first edge whose next value lies beyond its fence, or else the largest value.
-    gap = np.column_stack([edges[:, 1:] > candidates[:, :-1], np.ones(columns, bool)])
-    return np.asarray(candidates[np.arange(columns), gap.argmax(axis=1)])
+    def __call__(self, x: Floats) -> Floats:
+        """A copy is made only if a value moves."""
+        far = (x < self.low) | (x > self.high)
+        if not far.any():
+            return x
+        x, column = x.copy(), np.nonzero(far)[1]
+        edge, spread = np.clip(x[far], self.low[column], self.high[column]), self.spread[column]
+        excess = (x[far] - edge) / spread
+        x[far] = edge + np.sign(excess) * spread * np.log1p(np.log1p(np.abs(excess)))
+        return x
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """One value for each column: a gap takes `fill`, then x becomes (x - centre) / scale.
+    """One value for each column: x is compressed, a gap takes `fill`, and then x becomes (x - centre) / scale.
 
     A column of scale 0 is dropped. Each column that is `flagged` adds another, which says where the gaps were.
     """
@@ -66,17 +60,22 @@ class Scaling:
     centre: list[float]
     scale: list[float]
     flagged: list[int]
+    compression: list[list[float]]
+    """The fields of a `Compression`."""
 
     @classmethod
-    def of(cls, x: Floats, standardise: bool = True) -> "Scaling":
-        width = max(BLOCK // max(len(x), 1), 1)
+    def of(cls, x: Floats, standardise: bool = True, beyond: float = NEAR) -> "Scaling":
+        """Values are compressed `beyond` so many robust standard deviations."""
+        compression, width = Compression.of(x, beyond), max(BLOCK // max(len(x), 1), 1)
+        x = compression(x)
         parts = [_summaries(x[:, start : start + width].T.copy()) for start in range(0, x.shape[1], width)]
         known, mean, spread = np.hstack([np.empty((3, 0)), *parts])
         centre, scale = (mean, spread) if standardise else (np.zeros_like(mean), np.ones_like(mean))
-        return cls(mean.tolist(), centre.tolist(), scale.tolist(), np.flatnonzero(known % max(len(x), 1)).tolist())
+        flagged = np.flatnonzero(known % max(len(x), 1)).tolist()
+        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, np.array(compression).tolist())
 
-    def settings(self) -> dict[str, object]:
-        return {"fill": self.fill, "centre": self.centre, "scale": self.scale, "flagged": self.flagged}
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def columns(self) -> tuple[list[bool], list[int]]:
@@ -87,18 +86,18 @@ class Scaling:
         return np.where(np.isnan(x), self.fill, x)
 
     def __call__(self, x: Floats) -> Floats:
-        kept, fill, centre, scale = self._arrays
-        scaled = x[:, kept]
+        kept, fill, centre, scale, compression = self._arrays
+        scaled = compression(x[:, kept])
         np.copyto(scaled, fill, where=np.isnan(scaled))
         scaled -= centre
         scaled /= scale
         return np.hstack([scaled, 2.0 * np.isnan(x[:, self.flagged])]) if self.flagged else scaled
 
     @cached_property
-    def _arrays(self) -> tuple[Ints, Floats, Floats, Floats]:
+    def _arrays(self) -> tuple[Ints, Floats, Floats, Floats, Compression]:
         kept = np.flatnonzero(self.scale)
-        fill, centre, scale = np.array([self.fill, self.centre, self.scale])[:, kept]
-        return kept, fill, centre, scale
+        fill, centre, scale, *compression = np.array([self.fill, self.centre, self.scale, *self.compression])[:, kept]
+        return kept, fill, centre, scale, Compression(*compression)
 
 
 def _summaries(columns: Floats) -> Floats:

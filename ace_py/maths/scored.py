@@ -59,6 +59,10 @@ class ScoredPrior(Prior):
         self.couplings = np.concatenate([np.ones_like(prior.couplings[:1]), prior.couplings])
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
 
+    @property
+    def drift(self) -> float:
+        return self.rest.drift
+
     def has_slight_noise(self) -> bool:
         return self.rest.has_slight_noise()
 

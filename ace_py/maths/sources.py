@@ -1,4 +1,4 @@
-"""Units from several sources, such as a trial, its pilot and older controls, each at a level of its own.
+"""Levels that every arm shares: one for each source of units, such as a trial or its pilot, and a drift over time.
 
 Source 0 is the reference. Arrays are (units,), and sources and arms are numbered from 0.
 """
@@ -43,3 +43,12 @@ def same_source(source: Ints) -> Bools:
     """The pairs that share a level other than the reference's: (units, units)."""
     shared: Bools = (source[:, None] == source) & (source > 0)
     return shared
+
+
+def waves(time: Floats, count: int = 16) -> Floats:
+    """cos(k pi t) / k for k = 1 to `count`, or 0 where t is NaN: (units, count).
+
+    With standard normal coefficients they sum to a random walk about its own mean (its Karhunen-Loeve expansion).
+    """
+    k = np.arange(1, count + 1)
+    return np.nan_to_num(np.cos(np.pi * k * time[:, None]) / k)

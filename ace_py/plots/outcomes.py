@@ -5,13 +5,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import analysed_rows
 from ace_py.maths.linalg import Floats
 from ace_py.maths.survival import KaplanMeier
 from ace_py.outcomes import Outcome
 from ace_py.periods import among_open_arms
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import GREY, colours, legend, name_rows, percent, plain, prepared
-from ace_py.sources import with_contrasts
 from ace_py.study.estimates import about
 from ace_py.study.study import Study
 
@@ -77,7 +77,7 @@ def _by_arm(
     design, data = among_open_arms(state.design, state.data)
     if setting not in design.family.settings:
         raise AceError(f"The outcome {design.outcome!r} is {design.family.name}, not {kind}.")
-    rows = np.array(with_contrasts(data, data.completed), np.intp)
+    rows = np.array(analysed_rows(design, data), np.intp)
     if not len(rows):
         raise AceError(f"No value of {design.outcome!r} is known yet.")
     values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in np.unique(data.arm[rows])}

@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 from matplotlib.axes import Axes
 
-from ace_py.data import UNKNOWN_ARM, Data
+from ace_py.data import UNKNOWN_ARM
 from ace_py.errors import AceError
+from ace_py.estimators.analysed import analysed_rows
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,
@@ -90,7 +91,7 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
     """Enrolment, allocation, follow-up and analysis, by arm; or, if `blind`, with the arms pooled."""
     found = Findings.of(study)
     design, data = found.design, found.data
-    own = [row for row in data.enrolled if not data.source[row]]
+    own, analysed = [row for row in data.enrolled if not data.source[row]], set(analysed_rows(design, data))
     if blind or len(design.arms) > MOST_ARMS:
         groups = [("All arms", own)]
     else:
@@ -130,25 +131,20 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
         reasons = {"Still available": free, "Withdrawn or excluded": total - len(own) - free - elsewhere}
         box(0.79, 0.83, _count("Not enrolled", total - len(own)), *_some(reasons | {"Run outside": elsewhere}))
     if data.added:
-        box(0.17, 0.83, "Run outside the design,", _count("not shown below", data.added))
+        counts = _count("not shown below", data.added), _count("analysed", len(analysed.difference(own)))
+        box(0.17, 0.83, "Run outside the design,", *counts)
     box(0.5, 0.70, _count("Randomised" if design.assigns else "Enrolled", len(own)), clusters(own))
     for place, (label, rows) in enumerate(groups):
-        x, fates = (place + 0.5) / len(groups), _fates(data, rows)
+        counted = [row for row in rows if row in analysed]
+        x, fates = (place + 0.5) / len(groups), Counter(map(data.stage, rows))
         line([0.5, x, x], [0.63, 0.63, 0.08])
         box(x, 0.52, label, _count("Allocated" if design.assigns else "Observed", len(rows)), clusters(rows))
-        kept = _some({"with an outcome": fates["withdrawn with an outcome"]})
-        box(x, 0.30, _count("Awaited", fates["pending"]), _count("Withdrawn", fates["withdrawn"]), *kept)
-        missing = len(rows) - fates["analysed"] - fates["excluded"]
-        analysed = _count("Analysed", fates["analysed"]), clusters([row for row in rows if data.is_completed[row]])
-        box(x, 0.08, *analysed, _count("No outcome", missing), _count("Excluded", fates["excluded"]))
+        known = Counter(map(data.stage, counted))
+        followed, kept = _some({"in follow-up": known["pending"]}), _some({"with an outcome": known["withdrawn"]})
+        box(x, 0.30, _count("Awaited", fates["pending"]), *followed, _count("Withdrawn", fates["withdrawn"]), *kept)
+        rest = _count("No outcome", len(rows) - len(counted) - fates["excluded"]), _count("Excluded", fates["excluded"])
+        box(x, 0.08, _count("Analysed", len(counted)), clusters(counted), *rest)
     return ax
-
-
-def _fates(data: Data, rows: list[int]) -> Counter[str]:
-    fates = Counter(map(data.stage, rows))
-    fates["analysed"] = int(data.is_completed[rows].sum())
-    fates["withdrawn with an outcome"] = fates["analysed"] - fates["completed"]
-    return fates
 
 
 def _count(name: str, count: int) -> str:

@@ -14,7 +14,8 @@ from ace_py.estimators.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.study.estimates import about, cautions, effects_by, secondary_effects, since_last_look
+from ace_py.study.estimates import about, effects_by, secondary_effects, since_last_look
+from ace_py.study.notes import notes_on
 
 _PLOTS = {
     "levels": ("Shares at each level", plots.level_shares),
@@ -107,7 +108,7 @@ def outcomes(found: Findings) -> dict[str, Any]:
         "secondary_pictures": pictures(others),
         "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
         "pooled": any(each.family.pooled for each in (primary, *others)),
-        "cautions": dict.fromkeys(text for name in design.endpoints for text in cautions(about(found.state, name))),
+        "notes": dict.fromkeys(note for name in design.endpoints for note in notes_on(about(found.state, name))),
         "horizons": {
             each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
         },

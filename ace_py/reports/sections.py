@@ -184,7 +184,6 @@ def _methods(found: Findings) -> Section:
         "estimated_propensity": design.estimates_propensity,
         "history": summary(found.state),
         "scored": found.data.score is not None,
-        "wild": len({row for row, _ in found.data.wild}),
         "pool": int(found.data.member[: found.data.size].sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},
     }

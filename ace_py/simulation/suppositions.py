@@ -18,8 +18,7 @@ from ace_py.maths.likelihoods import Likelihood
 from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root
 from ace_py.maths.ordinal import above_less_below
 from ace_py.maths.prior import Prior, guessed_prior
-from ace_py.maths.prognosis import Score, ordinary, within
-from ace_py.maths.scaling import Scaling
+from ace_py.maths.prognosis import Score, compressed, within
 from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
 from ace_py.simulation.problems import TableProblem, World, by_arm
 from ace_py.tables.covariates import level_key
@@ -108,7 +107,7 @@ def stated(
     if share and shape is not None:
         shapes = shapes + shape[:, None]
     elif share:
-        x = Scaling.of(units.x, design.outcome_model.standardises)(units.x)
+        x = design.outcome_model.scaling(units.x)(units.x)
         if not np.ptp(x[weights > 0], axis=0).any():
             raise AceError(f"explained is {share:g}, but no covariate varies in the pool. Leave it out.")
         prior = guessed_prior(design.outcome_model, x, len(means), design.family.likelihood)
@@ -167,17 +166,14 @@ def historical(
             "A history shows what the covariates explain, and never the effect. State effect, not explained."
         )
     arm, y = earlier.arm.astype(np.intp), earlier.response
-    squares, kept = within(y, arm) ** 2, ordinary(y, arm)
-    if not kept.all():
-        example = "" if design.family.pooled else f", such as {y[~kept][0]:g}"
-        notify(f"The history has outcomes far beyond the rest{example}. They count as noise, so correct any slips.")
+    squares = within(y, arm) ** 2
     signal, left, error = 0.0, 1.0, 0.0  # The first two are shares of the history's variance.
     if share and score is not None:
         # The score is in the history's standard deviations. A pool that is narrower has less to explain. What the
-        # score cannot see in the pool is noise there, and so are the wild outcomes that it left out.
+        # score cannot see in the pool is noise there, and so is what was compressed of far outcomes.
         scores = np.column_stack([units.x[:, -1], score(_filled(units.x[:, :-1], x))])
         seen, whole = _variance(scores[None], weights)[0].clip(max=share)
-        learned_on = np.mean(within(y[kept], arm[kept]) ** 2) / squares.mean()
+        learned_on = np.mean(within(compressed(y, arm), arm) ** 2) / squares.mean()
         signal, left = learned_on * seen, 1 - learned_on * (share - max(whole - seen, 0))
     if figures["noise"] is None and figures["rate"] is None and not design.family.pooled:
         if not squares.any() or not (design.family.free_noise or (arm == 0).any()):

@@ -31,6 +31,7 @@ from ace_py.study.intake import (
 from ace_py.study.results import Result, fields_of, is_later, read_results, secondary_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key, as_text, id_key
+from ace_py.tables.codes import read_numbers
 from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table
 
@@ -257,12 +258,7 @@ def enrolment(state: State, row: int) -> Enrolment | None:
 
 
 def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
-    def still_open(key: tuple[int, str]) -> bool:
-        known = state.roster.rows[ids[key[0]]] in state.data.secondary.get(key[1], {})
-        return known and state.design.endpoints[key[1]].family.is_open(results[key])
-
-    for position, name in sorted(results, key=still_open):
-        result = results[position, name]
+    for (position, name), result in results.items():
         fields = fields_of(state.design.endpoints[name], result)
         state.write_event("measure", state.roster.rows[ids[position]], name=name, **fields)
 
@@ -306,10 +302,7 @@ def tell(state: State, table: Table) -> Receipt:
         if is_news:
             new[row] = Enrolment(arm, outcome=outcome)
         recorded += is_news or position in measured
-    # Censored updates go last, which shows `check_ascertainment` that the table held more than events.
-    updates = (row for row in new if not math.isnan(state.data.values[row, 0]))
-    still_open = {row for row in updates if design.family.is_open(new[row].outcome or ())}
-    for row, result in sorted(new.items(), key=lambda item: item[0] in still_open):
+    for row, result in new.items():
         kind = "tell" if math.isnan(state.data.values[row, 0]) else "update"
         state.write_event(kind, row, arm=result.arm, **fields_of(design.primary, result.outcome))
     _write_secondary(state, ids, secondary)
@@ -342,17 +335,37 @@ def add(state: State, table: Table) -> Receipt:
             check_arm(state, table, position, id, arm, known)
             if is_later(table, position, id, primary, outcome, known.outcome):
                 later.append((id, arm, outcome))
+    _check_chances(state.design, table, [arm for _, arm, _ in results])
     take_outsiders(state, table, ids)
     check_room(state, len(new), awaited=False)
     check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
     source = SINGLES if len(new) == 1 else state.data.last_source + 1
     for id, arm, outcome in new:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
-    for id, arm, outcome in sorted(later, key=lambda each: primary.family.is_open(each[2])):
+    for id, arm, outcome in later:
         state.write_event("update", state.roster.rows[id], arm=arm, **fields_of(primary, outcome))
     _write_secondary(state, ids, secondary)
     recorded = len({id for id, _, _ in new + later} | {ids[position] for position, _ in secondary})
     return _receipt(recorded, len(ids) - recorded, 0)
+
+
+def _check_chances(design: Design, table: Table, arms: list[int | None]) -> None:
+    """Added units are compared as they stand, so their chances must be alike. In an export, covariates set them."""
+    column = table.find("probability")
+    if column is None or (table.find("analysed") and table.find("enrolled")) or column in (design.covariates or ()):
+        return
+    chances = read_numbers(table, column, design.missing).round(2)
+    # A single unit joins all those that came singly, so it must have had the same chance as any of them.
+    usual = {arms[0]: round(1 / len(design.arms), 2)} if len(table) == 1 else {}
+    for position, (arm, chance) in enumerate(zip(arms, chances.tolist(), strict=True)):
+        if not math.isnan(chance) and usual.setdefault(arm, chance) != chance:
+            raise table.error(
+                position,
+                column,
+                "the units had unequal chances of their arms, so whatever set those chances could pass for an effect. "
+                "Add the units that had the same chances as a table of their own, since each table has its own level. "
+                "If the chances followed only the study's covariates, remove the column.",
+            )
 
 
 def _receipt(recorded: int, unchanged: int, empty: int) -> Receipt:

@@ -1,15 +1,17 @@
 """Changes of course: closing an arm, adding one, taking a planned look, and locking the study."""
 
+from dataclasses import replace
 from typing import Any
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
-from ace_py.estimators.ascertainment import check_ascertainment
+from ace_py.estimators.follow_up import check_times
 from ace_py.estimators.looks import Interim
 from ace_py.estimators.monitoring import take_look
 from ace_py.periods import open_design, with_new_arm
 from ace_py.study.estimates import about, since_last_look
 from ace_py.study.events import Looked, State
+from ace_py.study.notes import announced
 from ace_py.tables.cells import MISSING, as_key, as_text
 from ace_py.wording import option
 
@@ -60,17 +62,16 @@ def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
 
 
 def close(state: State, reason: Any, confirm: Any = False) -> None:
-    if state.closed:
+    if state.data.locked:
         return notify("Nothing changed: the study was already closed.")
-    for name in state.design.endpoints:  # Once the study is locked, the times could never be put right.
+    awaited = []
+    for name in state.design.endpoints:
         view = about(state, name)
-        check_ascertainment(view.design, view.data)
-    awaited = {name: len(about(state, name).data.pending) for name in state.design.endpoints}
-    listed = " and ".join(f"{count} for {name!r}" for name, count in awaited.items() if count)
-    checks.confirmed(
-        confirm,
-        listed and f"Results are still awaited ({listed}), and a closed study takes none. Tell them first.",
-    )
+        check_times(view.design, view.data)  # Once the study is locked, the times could never be put right.
+        counts = {"for": len(view.data.pending), "in follow-up for": len(view.data.in_follow_up())}
+        awaited += [f"{count} {words} {name!r}" for words, count in counts.items() if count]
+    problem = f"Results are still awaited ({' and '.join(awaited)}), and a closed study takes none. Tell them first."
+    checks.confirmed(confirm, problem if awaited else None)
     state.write("close", {"reason": as_text(reason)})
 
 
@@ -86,7 +87,7 @@ def _check_arms_can_change(state: State) -> None:
 
 def interim(state: State, confirm: Any = False) -> Interim:
     told, corrected, withdrawn = since_last_look(state)
-    look = take_look(state.design, state.data, state.looks, state.closed, corrected, withdrawn)
+    look = replace(take_look(state.design, state.data, state.looks, corrected, withdrawn), notes=announced(state))
     if look in state.looks:
         if told and look.ends_study:
             doubt = " It also uses the corrections made since, so check that it bears the look out." * corrected

@@ -1,32 +1,29 @@
 """A study's estimates: of each outcome, within subgroups, and allowing for its planned looks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from math import isfinite, nan
-from typing import Any, NamedTuple
+from math import nan
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
 from ace_py.estimators.aipw import not_randomised
-from ace_py.estimators.ascertainment import without_a_time
-from ace_py.estimators.base import Contrasts, Effect
-from ace_py.estimators.follow_up import uneven_losses
+from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.least_squares import why_confounded
 from ace_py.estimators.monitoring import after_looks
 from ace_py.estimators.pseudo import holm, secondary_view
-from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
+from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimates, estimator_named
 from ace_py.estimators.scales import scale_named
 from ace_py.estimators.subgroups import SubgroupEffect, subgroup_effects
 from ace_py.maths.linalg import Bools
-from ace_py.periods import among_open_arms
 from ace_py.study.events import State
-from ace_py.study.results import lacks_zeros
+from ace_py.study.notes import notes_on
 from ace_py.wording import function
 
 MODEL_BESIDE_A_BANDIT = 1000
@@ -35,14 +32,15 @@ MODEL_BESIDE_A_BANDIT = 1000
 MOST_NUMBERS = 10
 """A column of numbers with more values than this is a measurement, and not a set of groups."""
 
-_LEAST_SQUARES = ("difference", "ancova")
+_UNADJUSTED = ", with no allowance for the planned looks"
+AnyEffect = TypeVar("AnyEffect", bound=Effect)
 
 
 def estimate(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
 ) -> Effect:
-    effect = _of_contrast(view := _with_warnings(state, outcome, estimator), contrast, level, estimator, scale)
-    return effect if view is state else _with_holm(state, [effect], estimator)[0]
+    effect = _of_contrast(view := about(state, outcome), contrast, level, estimator, scale)
+    return _announced([effect] if view is state else _with_holm(state, [effect], estimator))[0]
 
 
 def _of_contrast(state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None) -> Effect:
@@ -65,57 +63,20 @@ def _of_contrast(state: State, contrast: Any, level: float, estimator: AnyEstima
 
 def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[Effect]:
     """`effects_by` for the named outcome, with the warnings that go with its estimates."""
-    return effects_by(_with_warnings(state, outcome, arguments.get("estimator")), **arguments)
+    return _announced(effects_by(about(state, outcome), **arguments))
 
 
-def _with_warnings(state: State, outcome: Any, estimator: AnyEstimator) -> State:
-    """The study `about` this outcome, once the user has been warned of anything that may bias its estimates."""
-    view = about(state, outcome)
-    _warn(view)
-    if estimator in _LEAST_SQUARES and (reason := why_confounded(state.design, state.data)):
-        notify(f"{reason}, so the estimator {estimator!r} may be biased. The default estimator allows for that.")
-    return view
+def _announced(effects: list[AnyEffect]) -> list[AnyEffect]:
+    """Warns once of each of their notes."""
+    for note in dict.fromkeys(note for effect in effects for note in effect.notes):
+        notify(note)
+    return effects
 
 
-def _warn(state: State) -> None:
-    for text in cautions(state):
-        notify(text)
-
-
-def cautions(state: State) -> Iterator[str]:
-    """What a reader of this outcome's estimates must be told."""
-    yield from uneven_losses(*among_open_arms(state.design, state.data))
-    yield from _only_events_told(state)
-    if not state.looks:
-        return
-    last = state.looks[-1]
-    if (
-        last.final
-        and not all(each.settled for each in last.comparisons)
-        and (more := state.data.step - state.looked_at[-1])
-    ):
-        yield (
-            f"The final look did not show efficacy, and units were enrolled after it: {more}. The intervals and "
-            "p-values do not allow for that choice, so they cannot overturn the look."
-        )
-
-
-def _only_events_told(state: State) -> Iterator[str]:
-    """The signs that an outcome has been told only for the units that had an event."""
-    design, data = state.design, state.data
-    if not (data.completed and (isfinite(design.family.horizon) or design.family.counts_events)):
-        return
-    untold = len(without_a_time(data))
-    if isfinite(design.family.horizon) and untold:
-        yield (
-            f"{untold} enrolled units have no time for {design.outcome!r} yet. If only events are told, "
-            "survival looks too short. Tell each with its time so far, or until it was withdrawn, and an event of 0."
-        )
-    if design.family.counts_events and lacks_zeros(data.values[data.completed, 0], untold):
-        yield (
-            f"No {design.outcome!r} told so far is 0, and {untold} enrolled units have none. If those had no events, "
-            "the estimate is wrong, since it leaves them out. Tell each of them with a 0."
-        )
+def unmonitored(state: State, effects: list[AnyEffect], estimator: Estimator | None = None) -> list[AnyEffect]:
+    """With the study's notes, for effects that no planned look tested."""
+    notes, words = notes_on(state, estimator), _UNADJUSTED * bool(state.looks)
+    return [replace(effect, notes=notes, population=effect.population + words) for effect in effects]
 
 
 def _with_holm(state: State, effects: list[Effect], estimator: AnyEstimator) -> list[Effect]:
@@ -152,14 +113,15 @@ def effects_by(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    return allowing_for_looks(state, estimates(state.design, state.data, level, chosen, contrasts, scale), contrasts)
+    effects, notes = estimates(state.design, state.data, level, chosen, contrasts, scale), notes_on(state, chosen)
+    return [replace(effect, notes=notes) for effect in allowing_for_looks(state, effects, contrasts)]
 
 
 def contrast_within(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
 ) -> list[SubgroupEffect]:
     """`effects_within` for one contrast of the named outcome, with the warnings that go with its estimates."""
-    return effects_within(_with_warnings(state, outcome, estimator), by, level, estimator, scale, [contrast])
+    return _announced(effects_within(about(state, outcome), by, level, estimator, scale, [contrast]))
 
 
 def effects_within(
@@ -176,7 +138,8 @@ def effects_within(
     if reason := chosen.unavailable(design, data):
         raise AceError(reason)
     scale = scale_named(scale, design).name
-    return subgroup_effects(*subgroups(state, by), partial(estimates, design, data, level, chosen, contrasts, scale))
+    within = partial(estimates, design, data, level, chosen, contrasts, scale)
+    return unmonitored(state, subgroup_effects(*subgroups(state, by), within), chosen)
 
 
 def all_effects(
@@ -188,31 +151,30 @@ def all_effects(
     outcome: Any = None,
 ) -> list[Effect]:
     """Of the named outcome. With no outcome, scale or subgroups named, the secondary outcomes follow the primary."""
-    view = _with_warnings(state, outcome, estimator)
-    biased = _LEAST_SQUARES if why_confounded(state.design, state.data) else ()
-    effects = _by_each_estimator(view, level, estimator, scale, by, biased)
+    view = about(state, outcome)
+    effects = _by_each_estimator(view, level, estimator, scale, by)
     if by is not None or (view is state and (outcome is not None or scale is not None)):
-        return effects
+        return _announced(effects)
     if view is not state:
-        return _with_holm(state, effects, estimator)
+        return _announced(_with_holm(state, effects, estimator))
     others, reasons = secondary_effects(state, partial(effects_by, level=level, estimator=estimator))
     for name, reason in reasons.items():
         notify(f"There is no estimate for {name!r}. {reason}")
-    for name in dict.fromkeys(effect.outcome for effect in others):
-        _warn(about(state, name))
-    return effects + others
+    return _announced(effects + others)
 
 
 def _by_each_estimator(
-    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None, biased: tuple[str, ...]
+    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None
 ) -> list[Effect]:
-    """By the named estimator; or else by the default, and then by each other one that applies and is not `biased`."""
+    """By the named estimator; or else by the default, and then by each other one that applies and is not biased."""
     if by is not None:
         return list(effects_within(state, by, level, estimator, scale))
     effects = effects_by(state, level, estimator, scale=scale)
     if estimator is not None:
         return effects
-    design, skipped = state.design, {effects[0].estimator, *biased}
+    design, skipped = state.design, {effects[0].estimator}
+    if why_confounded(design, state.data):
+        skipped |= {name for name, each in ESTIMATORS.items() if each.needs_alike_arms}
     if len(state.data.completed) > MODEL_BESIDE_A_BANDIT:
         skipped.add("model")
     for name in design.traits.estimators:
@@ -295,7 +257,7 @@ def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> l
         return effects
     rows, withdrawn = dict(zip(*Contrasts.of(state.design, contrasts), strict=True)), since_last_look(state).withdrawn
     return [
-        after_looks(state.design, state.data, state.looks, effect, rows[effect.contrast], state.closed, withdrawn)
-        or replace(effect, population=f"{effect.population}, with no allowance for the planned looks")
+        after_looks(state.design, state.data, state.looks, effect, rows[effect.contrast], withdrawn)
+        or replace(effect, population=effect.population + _UNADJUSTED)
         for effect in effects
     ]

@@ -266,7 +266,7 @@ class ArmAdded(Event):
 
 class Closed(Event):
     def apply(self, store: Store) -> None:
-        store.closed = True
+        store.data.locked = True
 
     def log_row(self, store: Store) -> dict[str, Any]:
         return {"reason": self.fields["reason"] or None}
@@ -282,7 +282,7 @@ class Looked(Event):
         def finite(items: list[tuple[str, Any]]) -> dict[str, Any]:
             return {name: None if isinstance(v, float) and not np.isfinite(v) else v for name, v in items}
 
-        return asdict(look, dict_factory=finite)
+        return {name: value for name, value in asdict(look, dict_factory=finite).items() if name != "notes"}
 
     @property
     def look(self) -> Interim:
@@ -373,7 +373,7 @@ class State(Store):
 
     def write(self, kind: str, fields: dict[str, Any], data: bytes = b"") -> None:
         """The only way to change a study."""
-        if self.closed and kind != "look":  # The final analysis follows the lock.
+        if self.data.locked and kind != "look":  # The final analysis follows the lock.
             raise AceError("The study is closed, so nothing in it can change. It can still be read and analysed.")
         self.unsettled = True
         self.journal.append(kind, fields | {"by": author()}, data)

@@ -1,7 +1,6 @@
 """Giving a study earlier units, which teach it how outcomes depend on covariates and nothing about the effect."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -12,17 +11,12 @@ from ace_py.errors import AceError, notify
 from ace_py.maths.linalg import Bools, Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
-from ace_py.study.results import Result, read_results
+from ace_py.study.results import read_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key
 from ace_py.tables.history import EarlierUnits, possible_covariates
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table
-
-_OWN_UNITS_TO_JUDGE = 5
-_COINCIDENCE = 1e-9
-_TO_JUDGE_MOST, _TO_JUDGE_ORDER = 20, 50
-"""Distinct outcomes from which it is no coincidence that most are equal, or that all are in the same order."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +69,15 @@ def add_history(state: State, table: Table) -> HistoryReceipt:
         raise AceError(f"There are no outcomes in {table.source}, so there is nothing to learn from it.")
     empty = len(table) - len(rows)
     schema, values = _covariates(state, table).read(table)
-    rows = _once_each(state.design, table, values, rows)
+    rows = _not_own(state, table, schema, values, _once_each(state.design, table, values, rows))
     arm = _arm_codes(state.design, table)[rows]
     results, response = np.array([outcomes[row] for row in rows]), np.empty(len(rows))
     for own in arm == np.unique(arm)[:, None]:  # Each arm by itself, so that none is ever compared with another.
         response[own] = state.design.family.response(results[own], np.zeros(own.sum(), np.intp))
     new = EarlierUnits(schema, values[rows], response, arm)
-    _check_not_own(state, table, outcomes)
-    _check_not_alike(state, table, new, results[:, 0])
     fresh = np.ones(len(rows), bool)
     for earlier in state.history:
-        fresh &= not _same(new, earlier) and ~_alike(earlier.read_as(schema), earlier.response, new.values, response)
+        fresh &= not _same(new, earlier) and ~_repeated(new, earlier)
     if not fresh.any():
         notify("Nothing changed: the study already has this history.")
         return summary(state)
@@ -165,57 +157,41 @@ def _arm_codes(design: Design, table: Table) -> Floats:
     return np.array([by_text[text] for text in texts], float)
 
 
-def _check_not_own(state: State, table: Table, outcomes: list[Result | None]) -> None:
-    """A score that has seen the study's outcomes would take the effect for noise. Its units' earlier ones are safe."""
-    data, column = state.data, table.find(state.design.id, "id")
-    told = {state.roster.ids[row]: row for row in data.completed}
-    if column is None or not told:
-        return
-    cells = zip(table.text(column), outcomes, strict=True)
-    pairs = [(data.values[told[id], 0], outcome[0]) for id, outcome in cells if id in told and outcome is not None]
-    if len(pairs) >= _OWN_UNITS_TO_JUDGE and len({own for own, _ in pairs}) > 1 and _are_copies(pairs):
-        raise AceError(
-            f"{len(pairs)} of the study's own units are in {table.source}, with their outcomes. A history must not "
-            "include them. Remove those rows, or else the column of ids if the ids only coincide."
-        )
+def _not_own(state: State, table: Table, schema: Schema, values: Floats, rows: list[int]) -> list[int]:
+    """Without the rows that could be enrolled units. A score that had seen their outcomes would take in the effect.
 
-
-def _check_not_alike(state: State, table: Table, new: EarlierUnits, outcomes: Floats) -> None:
-    if not (rows := state.data.completed):
-        return
-    own, told = state.roster.all_values()[rows], state.data.values[rows, 0]
-    if count := np.count_nonzero(_alike(own, told, new.read_as(state.roster.schema), outcomes)):
-        raise AceError(
-            f"{count} rows of {table.source} are the study's own units, to judge by their covariates and outcomes. A "
-            "history must not include them. Remove those rows."
-        )
-
-
-def _alike(known_x: Floats, known_y: Floats, x: Floats, y: Floats) -> Bools:
-    """Whatever their ids, rows of `x` are known units if they have their covariates and outcomes beyond chance."""
+    Such a row has an enrolled unit's id, or covariates that the table has no more often than the enrolled units do.
+    """
+    if not (enrolled := list(state.data.enrolled)):
+        return rows
+    x = EarlierUnits(schema, values[rows], np.empty(0), np.empty(0)).read_as(state.roster.schema)
     shared = ~np.isnan(x).all(axis=0)
-    known, keys = ([row.tobytes() for row in np.nan_to_num(each[:, shared], nan=np.inf)] for each in (known_x, x))
-    seen: dict[bytes, set[float]] = {key: set() for key in known}
-    for key, outcome in zip(keys, y.tolist(), strict=True):
-        seen.get(key, set()).add(outcome)
-    # Covariates that come with several outcomes identify nobody.
-    units = {(key, outcome) for key, outcome in zip(known, known_y.tolist(), strict=True) if len(seen[key]) == 1}
-    counts = Counter(known_y.tolist())
-    chance = np.prod([counts[outcome] / len(known) for _, outcome in units])
-    if chance >= _COINCIDENCE or not _are_copies([(outcome, *seen[key]) for key, outcome in units]):
-        return np.zeros(len(x), bool)
-    return np.array([len(seen.get(key, ())) == 1 for key in keys])
+    keys, known = _keys(x[:, shared]), Counter(_keys(state.roster.all_values()[enrolled][:, shared]))
+    counts, own_ids = Counter(keys), {state.roster.ids[row] for row in enrolled}
+    ids = table.text(column) if (column := table.find(state.design.id, "id")) else [""] * len(table)
+    kept = [row for row, key in zip(rows, keys, strict=True) if counts[key] > known[key] and ids[row] not in own_ids]
+    if len(kept) < len(rows):
+        problem = (
+            f"{len(rows) - len(kept)} rows of {table.source} could be the study's own units, to judge by their ids or "
+            "covariates, and a unit's own outcome must not enter its score."
+        )
+        if not kept:
+            raise AceError(f"{problem} Use tell for their results, and give earlier ones before enrolment.")
+        notify(f"{problem} They are left out. If the ids only coincide, give the table again without them.")
+    return kept
 
 
-def _are_copies(pairs: Sequence[tuple[float, ...]]) -> bool:
-    """Whether two records of some units hold the same outcomes, though a few were amended or the scale is another."""
-    one, other = np.array(sorted(pairs)).T
-    distinct, equal = min(len(set(one)), len(set(other))), np.isclose(one, other)
-    return bool(
-        equal.mean() >= (0.9 if distinct >= _TO_JUDGE_MOST else 1)
-        or (distinct >= _OWN_UNITS_TO_JUDGE and abs(np.corrcoef(one, other)[0, 1]) > 1 - _COINCIDENCE)
-        or (distinct >= _TO_JUDGE_ORDER and (np.diff(other) >= 0).all())
-    )
+def _keys(values: Floats) -> list[bytes]:
+    """Equal for rows that agree to the seven digits that any file keeps."""
+    with np.errstate(over="ignore"):
+        return [row.tobytes() for row in np.nan_to_num(values, nan=np.inf).astype(np.float32)]
+
+
+def _repeated(new: EarlierUnits, earlier: EarlierUnits) -> Bools:
+    """The rows whose covariates and response stand just once in each table."""
+    keys, known = (_keys(np.column_stack([each.read_as(new.schema), each.response])) for each in (new, earlier))
+    here, there = Counter(keys), Counter(known)
+    return np.array([here[key] == there[key] == 1 for key in keys])
 
 
 def _same(one: EarlierUnits, other: EarlierUnits) -> bool:

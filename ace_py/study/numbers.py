@@ -8,7 +8,7 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.errors import AceError
-from ace_py.estimators.follow_up import check_concurrent
+from ace_py.estimators.analysed import check_concurrent
 from ace_py.estimators.model import FittedModel
 from ace_py.limits import check_limit
 from ace_py.maths.joint import JointPrior

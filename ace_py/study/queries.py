@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.errors import AceError, notify
+from ace_py.errors import AceError, AceWarning, notify
 from ace_py.estimators.aipw import aipw_of
+from ace_py.estimators.analysed import analysed_rows
 from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.estimators.draws import posterior_draws
@@ -17,8 +18,10 @@ from ace_py.estimators.pseudo import check_follow_up
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.maths.linalg import Floats
 from ace_py.periods import among_open_arms
+from ace_py.study.estimates import unmonitored
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
+from ace_py.study.notes import announced
 from ace_py.study.results import outcome_columns
 from ace_py.tables.cells import as_key
 from ace_py.tables.schema import extra_columns
@@ -28,16 +31,18 @@ from ace_py.wording import option
 Columns = dict[str, Any]
 
 
-def _check_follow_up(state: State) -> None:
+def _checked(state: State) -> tuple[AceWarning, ...]:
+    """Refuses outcomes that allow no answer, and warns of the notes that limit one."""
     design, data = among_open_arms(state.design, state.data)
     check_follow_up(design, data, design.family, design.contrast_matrix)
+    return announced(state)
 
 
 def arm_values(state: State, level: float) -> list[Effect]:
     if state.design.family.pairwise:
         raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
-    _check_follow_up(state)
-    return aipw_of(*among_open_arms(state.design, state.data)).arm_values(checks.level(level))
+    _checked(state)
+    return unmonitored(state, aipw_of(*among_open_arms(state.design, state.data)).arm_values(checks.level(level)))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:
@@ -47,14 +52,15 @@ def beliefs(state: State, level: float) -> ArmBeliefs:
 def randomisation(
     state: State, draws: int | None, jobs: int | None = None, progress: bool = False
 ) -> RandomisationTest:
-    _check_follow_up(state)
+    notes = _checked(state)
     found = randomisation_test(state.design, state.data, state.seed, draws, jobs, progress)
-    return replace(found, exact=False) if state.looks else found  # Other coins might have stopped it at another look.
+    # Other coins might have stopped it at another look, or have lost other outcomes.
+    return replace(found, exact=found.exact and not (state.looks or notes), notes=notes)
 
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:
     design, data = among_open_arms(state.design, state.data)
-    _check_follow_up(state)
+    _checked(state)
     analysis = FittedModel(design, data)
     ids, x = described(state, units)
     names = design.contrast_names
@@ -69,7 +75,7 @@ def unit_effects(state: State, units: Table | None, level: float) -> Columns:
 def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[list[str], Floats]:
     """Ids, and joint draws of their expected outcomes: (draws, units, arms)."""
     ids, x = described(state, units)
-    _check_follow_up(state)
+    _checked(state)
     return ids, posterior_draws(state.design, state.data, count, None if units is None else x, seed)
 
 
@@ -81,7 +87,7 @@ def policy(state: State, units: Table | None, better: str | None) -> Columns:
         )
     sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
     ids, x = described(state, units)
-    _check_follow_up(state)
+    _checked(state)
     means = expected_outcomes(design, data, x)
     return {
         "id": ids,
@@ -169,8 +175,8 @@ def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
 
 
 def pending(state: State) -> Columns:
-    """As `ask` gave them, with when that was and under which key."""
-    rows = [row for row in state.data.enrolled if row in state.data.pending]
+    """The units that are awaited or in follow-up, as `ask` gave them, with when that was and under which key."""
+    rows = [row for row in state.data.enrolled if state.data.stage(row) == "pending"]
     keys = {row: key for key, call in state.keys.items() for row in call["rows"]}
     times = _enrolled_at(state)
     return state.assignments(rows) | {"enrolled": [times[row] for row in rows], "key": [keys.get(row) for row in rows]}
@@ -188,7 +194,7 @@ def analysis_data(state: State) -> Columns:
     if not design.assigns:
         del columns["probability"]
     flags = {
-        "analysed": data.is_completed[rows],
+        "analysed": np.isin(rows, analysed_rows(design, data)),
         "withdrawn": np.isin(rows, list(data.withdrawn)),
         "excluded": np.isin(rows, list(data.excluded)),
         "added": data.source[rows] > 0,

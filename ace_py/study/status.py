@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress, islice
+from itertools import compress
 from math import isfinite
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ace_py import checks
 from ace_py.data import STAGES, UNKNOWN_ARM
 from ace_py.errors import AceError
 from ace_py.estimators.registry import units_needed
+from ace_py.maths.scaling import FAR, Compression
 from ace_py.periods import among_open_arms
 from ace_py.scenarios import SCENARIOS
 from ace_py.study.estimates import effects_by
@@ -52,25 +53,30 @@ class Status:
     note: str
     """Why `width` or `units_needed` is missing."""
     wild: str = ""
-    """The covariates' values that the models set aside, if there are any."""
+    """The covariates' values that lie far from the rest, if there are any."""
     history: str = ""
     """What earlier units have taught, if there are any."""
     excluded: int = 0
     outcomes: int = 0
-    """Those that count: of the completed units, and of any withdrawn unit that has one."""
+    """Those that count: of the completed units, of those in follow-up, and of any withdrawn unit that has one."""
     closed_arms: tuple[str, ...] = ()
     closed: bool = False
+    in_follow_up: int = 0
+    """The pending units that have a time so far, but neither an event nor a time that reaches the horizon."""
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
         available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
-        kept = f" ({self.outcomes - self.completed} with outcomes that count)" if self.outcomes > self.completed else ""
+        counted = self.outcomes - self.completed - self.in_follow_up
+        kept = f" ({counted} with outcomes that count)" if counted else ""
+        followed = f" ({self.in_follow_up} in follow-up)" if self.in_follow_up else ""
         excluded = f", {self.excluded} excluded" if self.excluded else ""
         shown = STAGES if self.excluded else STAGES[:-1]
         lines = [
             f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
             f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
-            f"{self.pending} pending, {self.completed} completed, {self.withdrawn} withdrawn{kept}{excluded}.",
+            f"{self.pending} pending{followed}, {self.completed} completed, "
+            f"{self.withdrawn} withdrawn{kept}{excluded}.",
             *(
                 f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items() if stage in shown)}"
                 for arm, counts in self.arms.items()
@@ -105,13 +111,14 @@ def status(state: State, target: float | None, level: float) -> Status:
         available=int(data.free.sum()),
         enrolled=len(data.enrolled),
         added=data.added,
-        pending=len(data.pending),
+        pending=sum(n for (_, stage), n in counts.items() if stage == "pending"),
+        in_follow_up=len(data.in_follow_up()),
         completed=sum(n for (_, stage), n in counts.items() if stage == "completed"),
         withdrawn=len(data.withdrawn - data.excluded),
         excluded=len(data.excluded),
         outcomes=len(data.completed),
         closed_arms=tuple(compress(design.arms, ~data.open_arms)),
-        closed=state.closed,
+        closed=data.locked,
         arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
         cost=_cost(state),
         level=level,
@@ -145,14 +152,12 @@ def has_covariates(state: State) -> bool:
 
 
 def wild_values(state: State) -> str:
-    wild, roster = state.data.wild, state.roster
+    x, roster = state.data.x[: state.data.size, : state.data.columns], state.roster
+    wild = np.argwhere(~np.isnan(x) & (Compression.of(x, FAR)(x) != x))
     names = roster.schema.column_names
-    cells = [
-        f"{names[column]} {value:.12g} (unit {roster.ids[row]})"
-        for (row, column), value in islice(wild.items(), _WILD_VALUES_NAMED)
-    ]
+    cells = [f"{names[at]} {x[row, at]:.12g} (unit {roster.ids[row]})" for row, at in wild[:_WILD_VALUES_NAMED]]
     more = f" and {len(wild) - len(cells)} more" if len(wild) > len(cells) else ""
-    return f"Far from the rest, so the models treat them as missing: {', '.join(cells)}{more}." if wild else ""
+    return f"Far from the rest, so check them: {', '.join(cells)}{more}." if cells else ""
 
 
 def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:

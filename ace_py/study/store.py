@@ -178,7 +178,6 @@ class Store:
         """The share of the history's variance that its score explains. None while the score is yet to be learned."""
         self.keys: dict[str, dict[str, Any]] = {}
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
-        self.closed = False
         self.looks: list[Interim] = []
         self.looked_at: list[int] = []
         """How many decisions had been made at each look."""

@@ -5,7 +5,6 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
@@ -286,7 +285,7 @@ class Study:
         follow the primary one, with Holm's adjustment. The design's `settings` cannot be changed here.
         """
         self._refuse_settings(settings)
-        return _frame(list(map(asdict, self.read(estimates.all_effects, level, estimator, scale, by, outcome))))
+        return _frame_of(self.read(estimates.all_effects, level, estimator, scale, by, outcome))
 
     def _refuse_settings(self, given: Iterable[str]) -> None:
         for name in given:
@@ -306,7 +305,7 @@ class Study:
 
     def arm_values(self, level: float = 0.95) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
-        return _frame(list(map(asdict, self.read(queries.arm_values, level))))
+        return _frame_of(self.read(queries.arm_values, level))
 
     def arm_beliefs(self, level: float = 0.95) -> ArmBeliefs:
         """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
@@ -545,6 +544,10 @@ def _attached(journal: Journal, design: Design) -> Study:
 
 def _as_given(state: State, ids: Sequence[str | None]) -> Sequence[Any]:
     return as_integers(ids) if state.roster.integer_ids else ids
+
+
+def _frame_of(effects: Sequence[Effect]) -> "DataFrame":
+    return _frame([vars(effect) | {"notes": " ".join(map(str, effect.notes))} for effect in effects])
 
 
 @working("Making the table")
