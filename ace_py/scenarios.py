@@ -48,7 +48,7 @@ class Scenario:
 
 
 _RANDOM: dict[str, Allocator] = {"random": CompleteRandomisation()}
-_FROM_A_POOL = FOR_PRECISION | {"space-filling": SPACE_FILLING} | _RANDOM
+_FROM_A_POOL: dict[str, Allocator] = FOR_PRECISION | {"space-filling": SPACE_FILLING} | _RANDOM
 _FOR_TRIALS = BALANCING | {"blocks": PermutedBlocks(), "cohort": Cohort()}
 _EVERY_ESTIMATOR = ("model", "aipw", "sequence", "difference", "ancova")
 

@@ -11,9 +11,10 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace, as_allocator
+from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
+from ace_py.allocation.planning import as_allocator
 from ace_py.allocation.ratio import AceInRatio
 from ace_py.endpoints import DETAILS, Endpoint, endpoints_of, takes
 from ace_py.maths.joint import JointGP

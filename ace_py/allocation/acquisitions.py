@@ -215,11 +215,6 @@ class Shortlist:
         return self._rows
 
 
-def as_allocator(method: Acquisition | Allocator) -> Allocator:
-    """A user's function may read anything in its context."""
-    return method if isinstance(method, Allocator) else Scoring(method, _EVERY_SCORE | {"c", "propensity"})
-
-
-FOR_PRECISION: dict[str, Allocator] = {"ace": Scoring(ace), "alc": Scoring(alc), "imse": Scoring(imse)}
+FOR_PRECISION = {"ace": Scoring(ace), "alc": Scoring(alc), "imse": Scoring(imse)}
 FOR_TOTAL_EFFECT: dict[str, Allocator] = {"ucb": Scoring(ucb, _EVERY_SCORE | {"c"}), "greedy": Scoring(greedy)}
 SPACE_FILLING = Scoring(space_filling, _EVERY_SCORE - {"warmup"}, fits=False)

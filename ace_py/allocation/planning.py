@@ -1,20 +1,23 @@
-"""The method `ace` in a pool: it plans the rest of the budget, or a batch, and takes its units from that plan.
+"""A score in a pool: it plans the rest of the budget, or a batch, and takes its units from that plan.
 
-One unit at a time, Eq. 9 takes units that later ones make redundant. A plan only narrows the choice of unit. The arm is
-still the best one for that unit at that moment, and the coin still comes last.
+One unit at a time, a score takes units that later ones make redundant. A plan only narrows the choice of unit. The arm
+is still the best one for that unit at that moment, and the coin still comes last.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
+from typing import Any, cast
 
 import numpy as np
 
-from ace_py.allocation.acquisitions import Scoring, Shortlist, ace
+from ace_py.allocation.acquisitions import FOR_PRECISION, Acquisition, Context, Scoring, Shortlist
 from ace_py.allocation.base import LEAST_OUTCOMES, Allocator, Proposal, Request
 from ace_py.maths.exchange import Choice, Exchange
-from ace_py.maths.linalg import Ints, one_thread
+from ace_py.maths.linalg import Floats, Ints, one_thread
+from ace_py.maths.posterior import Posterior
 from ace_py.maths.separate import SeparateGP
+from ace_py.plug_ins import plug_in_name
 
 LEAST_PLANNED, LEAST_UNDER_A_COIN, MOST_PLANNED = 3, 16, 200
 MOST_CELLS = 4_000_000
@@ -26,6 +29,21 @@ SPARE = 1.25
 RENEWED = 2 / 3
 """With no coin, a plan is made again when this share of it is left."""
 SWEEPS = 2
+_FORESEEN = frozenset({"variance", "target_covariance", "noise", "x", "target"})
+"""What an exchange knows of the posterior after the planned units. A score that reads more cannot be planned."""
+
+
+class _Foreseen:
+    """A posterior with some members replaced. It notes which others are `read`."""
+
+    def __init__(self, posterior: Posterior, read: set[str], **members: Floats) -> None:
+        vars(self).update(members, _posterior=posterior, _read=read)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # A copy asks for these before it has any members.
+            raise AttributeError(name)
+        self._read.add(name)
+        return getattr(self._posterior, name)
 
 
 @dataclass(frozen=True)
@@ -43,18 +61,55 @@ class Planning(Scoring):
         if len(places) <= ceil(len(data.plan) * (SPARE * upset if upset else RENEWED)):
             size = _size(request, rows, has_coin=upset > 0)
             if size > (len(places) if upset else 0):
+                alone, context = self._watched(request, rows)
+                if context is None:
+                    return [alone]
                 start = zip(places.tolist(), data.plan[kept, 1].tolist(), strict=True)
-                chosen = _exchanged(request, rows, size, [choice for choice in start if choice[1] < data.arms])
+                chosen = self._exchanged(
+                    request, rows, size, context, [choice for choice in start if choice[1] < data.arms]
+                )
                 record = {"plan": [[int(rows[place]), arm] for place, arm in chosen]}
                 return [self.best(request, rows, np.array(chosen)[:, 0])._replace(record=record)]
             if upset or not len(places):
                 return [self.best(request, rows)]
         return [self.best(request, rows, places)]
 
+    def _watched(self, request: Request, rows: Ints) -> tuple[Proposal, Context | None]:
+        """The proposal without a plan; and the score's context, if the score can be planned."""
+        read, contexts = set[str](), []
+
+        def watched(posterior: Posterior, context: Context) -> Floats:
+            contexts.append(context)
+            return self.acquisition(cast(Posterior, _Foreseen(posterior, read)), context)
+
+        watched.__name__ = plug_in_name(self.acquisition)
+        proposal = replace(self, acquisition=watched).best(request, rows)
+        return proposal, contexts[0] if read <= _FORESEEN and read & {"variance", "target_covariance"} else None
+
+    def _exchanged(
+        self, request: Request, rows: Ints, size: int, context: Context, start: list[Choice]
+    ) -> list[Choice]:
+        data = request.data
+
+        def score(variance: Floats, target_covariance: Floats) -> Floats:
+            seen = _Foreseen(posterior, set(), variance=variance, target_covariance=target_covariance)
+            return self._checked(self.acquisition(cast(Posterior, seen), context), len(rows), data.arms)
+
+        # Identical units tie, and the order of the pool must not choose among them.
+        preference = data.free[rows] * (1 + 1e-6 * request.rng().random((data.arms, len(rows))))
+        with one_thread(len(data.enrolled)):
+            request.posteriors.freshen()
+            posterior = request.posteriors.at(rows, True)[0]
+            exchange = Exchange(posterior, preference, size, score, start)
+            for _ in range(SWEEPS):
+                exchange.sweep()
+        return exchange.chosen
+
 
 def _can_plan(request: Request) -> bool:
     """Costs make a number of units no budget, the paper's model keeps its method, and a coin may upset too much."""
-    if request.settings["cost"] or request.settings["arm_costs"] or isinstance(request.model, SeparateGP):
+    costs = request.settings["cost"] or request.settings["arm_costs"]
+    if costs or not request.assigns or isinstance(request.model, SeparateGP):
         return False
     data = request.data
     return bool(request.floor * (data.arms - 1) <= 0.5 and data.outcome_counts.min() >= LEAST_OUTCOMES)
@@ -71,16 +126,9 @@ def _size(request: Request, rows: Ints, has_coin: bool) -> int:
     return max((size for size in (rest, request.count) if least <= size <= most), default=0)
 
 
-def _exchanged(request: Request, rows: Ints, size: int, start: list[Choice]) -> list[Choice]:
-    data = request.data
-    # Identical units tie, and the order of the pool must not choose among them.
-    preference = data.free[rows] * (1 + 1e-6 * request.rng().random((data.arms, len(rows))))
-    with one_thread(len(data.enrolled)):
-        request.posteriors.freshen()
-        exchange = Exchange(request.posteriors.at(rows, True)[0], preference, size, start)
-        for _ in range(SWEEPS):
-            exchange.sweep()
-    return exchange.chosen
+def as_allocator(method: Acquisition | Allocator) -> Allocator:
+    """A user's function may read anything in its context."""
+    return method if isinstance(method, Allocator) else Planning(method, Planning.takes | {"c", "propensity"})
 
 
-PLANNING: dict[str, Allocator] = {"ace": Planning(ace)}
+PLANNING: dict[str, Allocator] = {name: Planning(each.acquisition) for name, each in FOR_PRECISION.items()}

@@ -14,6 +14,7 @@ from ace_py.cli.options import (
     json_option,
     level_option,
     missing_option,
+    named_plug_in,
     plot_option,
     plug_in,
     print_table,
@@ -141,10 +142,14 @@ def _looks_like_file(name: str) -> bool:
 
 @design_options(but=["method"])
 @click.command()
-@click.argument("problem")
+@click.argument("problems", metavar="PROBLEM...", nargs=-1, required=True)
 @click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
 @click.option("--methods", callback=_plug_ins, help="Names or module:function.  [default: the scenario's, and random]")
-@click.option("-n", type=int, default=100, show_default=True, help="Units in each study.")
+@click.option("--models", callback=_plug_ins, help="Several models, to run each method with.")
+@click.option("-n", callback=_list_of(click.INT), help="Units in each study, or sizes such as 50,100.  [default: 100]")
+@click.option(
+    "--against", metavar="NAME", help="Print paired differences from this method, or from model=NAME or estimator=NAME."
+)
 @click.option("--replications", type=int, default=50, show_default=True)
 @click.option("--estimators", callback=_plug_ins, help="Such as model,aipw,difference,ancova, or module:name.")
 @click.option("--history", type=int, help="Earlier units, under the reference arm, for each study to learn from.")
@@ -158,45 +163,44 @@ def _looks_like_file(name: str) -> bool:
 @execution_options
 @problem_options
 @json_option
-def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path | None, **options: Any) -> None:
+def simulate(
+    problems: tuple[str, ...],
+    against: str | None,
+    as_json: bool,
+    estimate_propensity: bool,
+    plot: Path | None,
+    **options: Any,
+) -> None:
     """Compare methods in simulated studies.
 
-    PROBLEM is a built-in one such as franke, a table with an outcome column for each arm, or a Python file that
+    Each PROBLEM is a built-in one such as franke, a table with an outcome column for each arm, or a Python file that
     defines `problem` (or module:name). Arms without covariates are written gaussian:0,0.5,1 (add :2 for a standard
     deviation other than 1) or bernoulli:0.1,0.2.
     """
-    if plot and not scenario_named(options["scenario"]).counts_regret:
-        raise click.UsageError("--plot draws a bandit's simulation, so it needs --scenario bandit.")
     options = given(options)
-    [source] = take_problems([problem], options)
+    is_one = len(problems) == len(options.get("models", [0])) == len(options.get("n", [0])) == 1
+    if plot and not (is_one and scenario_named(options["scenario"]).counts_regret):
+        raise click.UsageError("--plot draws one problem, model and size of a bandit, so it needs --scenario bandit.")
+    kind, _, reference = (against or "").rpartition("=")
+    if kind not in ("", "method", "model", "estimator"):
+        raise click.UsageError("--against takes a method's name, model=NAME or estimator=NAME.")
+    sources = dict(zip(problems, take_problems(problems, options), strict=True))
     if estimate_propensity:
         options["propensity"] = None
     if "model" in options:
         options["model"] = plug_in(options["model"])
-    simulation = ace_py.simulate(source, progress=True, **options)
+    simulation = ace_py.simulate(sources, progress=True, **options)
     records = simulation.records()
+    if against:
+        records = [each | {"seed": simulation.seed} for each in simulation.differences(**{kind or "method": reference})]
     if not as_json:
         # What every row shares is said once, so that the table fits a terminal.
-        varied = (
-            "method",
-            "mean",
-            "bias",
-            "bias_se",
-            "rmse",
-            "rmse_se",
-            "coverage",
-            "coverage_se",
-            "mean_se",
-            "half_width",
-            "regret",
-            "regret_se",
-        )
+        varied = {"method", "mean", "bias", "rmse", "coverage", "half_width", "regret", "figure", "difference"}
+        varied |= set(simulation.runs[0].metrics)
         shared = {
             name: value
             for name, value in records[0].items()
-            if name not in varied
-            and name.removesuffix("_se") not in simulation.runs[0].metrics
-            and all(record.get(name) == value for record in records)
+            if name.removesuffix("_se") not in varied and all(record.get(name) == value for record in records)
         }
         say(
             ", ".join(
@@ -209,11 +213,13 @@ def simulate(problem: str, as_json: bool, estimate_propensity: bool, plot: Path 
             for record in records
         ]
     print_table(records, as_json)
+    for note in simulation.notes:
+        say(note)
     if plot:
         from ace_py.plots.simulations import bandit_figure
         from ace_py.plots.style import save
 
-        save(bandit_figure(simulation, source), plot)
+        save(bandit_figure(simulation, sources[problems[0]]), plot)
 
 
 CURVES = Path("ace-plan.png")
@@ -303,15 +309,17 @@ _TOTALS = ("mean", "mean_se", "rerun_mean", "rerun_mean_se")
     show_default=True,
     help="The folder for Figures 2 to 4.",
 )
+@click.option("--method", callback=named_plug_in, help="One more row in each table: a name or module:function.")
+@click.option("--model", callback=named_plug_in, help="The model for that row: joint or module:name.")
 @jobs_option
 @json_option
-def reproduce(replications: int, seed: int, figures: Path, jobs: int | None, as_json: bool) -> None:
+def reproduce(figures: Path, as_json: bool, **options: Any) -> None:
     """Rerun the paper's tables and figures, with its model and settings."""
     from ace_py.plots.paper import FIGURES
     from ace_py.plots.style import save
 
     figures.mkdir(parents=True, exist_ok=True)
-    reproduction = ace_py.reproduce(replications, seed, jobs, progress=True)
+    reproduction = ace_py.reproduce(progress=True, **options)
     records = reproduction.records()
     if as_json:
         print_table(records, as_json)
@@ -329,9 +337,11 @@ def reproduce(replications: int, seed: int, figures: Path, jobs: int | None, as_
 
 def _show(title: str, records: list[dict[str, Any]], figures: tuple[str, ...], scale: float) -> None:
     click.echo(title)
+    has_other_model = any(record["model"] != "paper" for record in records)
     print_table(
         [
             {"scenario": record["paper_scenario"], "estimand": record["estimand"], "method": record["method"]}
+            | ({"model": record["model"]} if has_other_model else {})
             | {name: round(scale * record[name], 2) if name in record else None for name in figures}
             | {"verdict": record.get("verdict")}
             for record in records

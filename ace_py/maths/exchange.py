@@ -1,11 +1,11 @@
-"""Several observations that together leave the estimand least uncertain, found by exchange (Fedorov, 1972).
+"""Several observations, each of which has the best score given the others, found by exchange (Fedorov, 1972).
 
 With S the chosen ones and P = (cov(S, S) + noise)^-1, it keeps B = P cov(S, candidates) and w = P cov(S, estimand).
 Leaving out member i adds B_i^2 / P_ii to each candidate's variance, and w_i B_i / P_ii to its covariance with the
 estimand. So trying every replacement for one member costs O(candidates), and making one costs O(S x candidates).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.linalg.blas import dger
@@ -18,16 +18,21 @@ LEAST_GAIN = 1e-3
 
 Choice = tuple[int, int]
 """A candidate and an arm."""
+Score = Callable[[Floats, Floats], Floats]
 
 
 class Exchange:
     """`size` different candidates of a posterior, each under an arm.
 
     `preference` (K, m) multiplies each choice's gain. It is 0 for one that is not allowed, and else near 1, to break
-    ties. The first members are those of `start`, and the rest are added one at a time by Eq. 9.
+    ties. The first members are those of `start`, and the rest are added one at a time by their `score`. That is
+    given the variances (m, K) and the covariances with the estimands (m, K, C) as they would then be.
     """
 
-    def __init__(self, posterior: Posterior, preference: Floats, size: int, start: Sequence[Choice] = ()) -> None:
+    def __init__(
+        self, posterior: Posterior, preference: Floats, size: int, score: Score, start: Sequence[Choice] = ()
+    ) -> None:
+        self._score = score
         self._posterior, self._preference, self._open = posterior, preference, preference.copy()
         count, contrasts = preference.size, len(posterior.target.contrasts)
         self._noise = np.broadcast_to(posterior.noise, preference.shape[::-1]).T.ravel()
@@ -56,7 +61,7 @@ class Exchange:
             target, variance = self._target + (self._w[place] / p)[:, None] * b, self._variance + b * b / p
             self._open[:, candidate] = self._preference[:, candidate]
             gains = self._gains(target, variance)
-            if gains[new := int(gains.argmax())] <= gains[old] * (1 + LEAST_GAIN):
+            if gains[new := int(gains.argmax())] <= gains[old] + LEAST_GAIN * abs(gains[old]):
                 self._open[:, candidate] = 0
                 continue
             self._target, self._variance = target, variance
@@ -65,9 +70,10 @@ class Exchange:
             self._add(place, new, len(self._chosen))
 
     def _gains(self, target: Floats, variance: Floats) -> Floats:
-        gains: Floats = (np.einsum("cn,cn->n", target, target) + 1e-200) / np.maximum(variance, self._noise)
-        gains *= self._open.ravel()
-        return gains
+        shape = self._open.shape
+        left = np.maximum(variance - self._noise, 0).reshape(shape)
+        scores = self._score(left.T, target.reshape(-1, *shape).T).T
+        return np.where(self._open > 0, scores + (np.abs(scores) + 1e-200) * (self._open - 1), -np.inf).ravel()
 
     def _add(self, place: int, choice: int, filled: int) -> None:
         """Only the first `filled` places are in use."""

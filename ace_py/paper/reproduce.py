@@ -2,19 +2,21 @@
 
 import csv
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
+from ace_py import checks
 from ace_py.allocation.coin import generator
 from ace_py.maths.linalg import Floats
 from ace_py.paper.franke import franke, paper_sizes
+from ace_py.scenarios import SCENARIOS
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.results import Run, Tabular, error_figures, mean_with_error
 from ace_py.simulation.setup import set_up
-from ace_py.simulation.simulate import resolve_seed, run_each
+from ace_py.simulation.simulate import name_of, resolve_seed, run_each
 from ace_py.simulation.workers import Execution
 
 PAPER_NAMES = {"arrivals": "1", "pool": "2A", "observed": "2B", "targeting": "3"}
@@ -29,6 +31,7 @@ PAPER: dict[tuple[str, str], dict[str, tuple[float, float] | None]] = {
 }
 """Bias and RMSE x 1000 in the paper's Tables 3 and 4. Its "ACE" in Scenario 1 was computed with `imse`."""
 
+YOURS = "yours"
 LEAST_FOR_A_VERDICT = 10
 """Replications. Fewer could agree with almost anything."""
 SHUFFLES = 10_000
@@ -37,7 +40,7 @@ SHUFFLES = 10_000
 @dataclass(frozen=True, repr=False)
 class Reproduction(Tabular):
     runs: dict[tuple[str, str, str], Run]
-    """By scenario, estimand and method."""
+    """By scenario, estimand and method, which is `YOURS` for a user's own."""
     seed: int
 
     def records(self) -> list[dict[str, Any]]:
@@ -45,7 +48,7 @@ class Reproduction(Tabular):
         rerun, results, records = rerun_figures(), rerun_results(), []
         for (scenario, estimand, method), run in self.runs.items():
             record = {"paper_scenario": PAPER_NAMES[scenario], **run.records()[0]}
-            if printed := PAPER[scenario, estimand][method]:
+            if printed := PAPER[scenario, estimand].get(method):
                 record |= {"paper_bias": round(printed[0] / 1000, 5), "paper_rmse": round(printed[1] / 1000, 5)}
             if theirs := rerun.get(cell := (PAPER_NAMES[scenario], record["estimand"], method)):
                 record |= {f"rerun_{name}": value for name, value in theirs.items()}
@@ -54,25 +57,43 @@ class Reproduction(Tabular):
         return records
 
 
-def reproduce(replications: int = 50, seed: int = 1, jobs: int | None = None, progress: bool = False) -> Reproduction:
+def reproduce(
+    replications: int = 50,
+    seed: int = 1,
+    jobs: int | None = None,
+    progress: bool = False,
+    *,
+    method: Any = None,
+    model: Any = None,
+) -> Reproduction:
     """Run every cell of the paper's Tables 3 and 4 and Figure 4.
 
     Each has so many `replications`, from this `seed`, in so many `jobs`, with a `progress` bar if asked.
+    Your own `method` or `model` is one more row of each table, on the same units. The other of the two is the paper's.
+    A method by name runs in the scenarios that have it. A plug-in aims at precision, so it is left out of Figure 4.
     """
-    execution, seed = Execution(jobs, progress=progress), resolve_seed(seed)
-    experiments = {
-        (scenario, estimand, method): Experiment(
-            franke(),
-            set_up(franke(), scenario, {"method": method, "estimand": estimand, "model": "paper", "floor": 0})[0],
-            paper_sizes(scenario, estimand)[0],
-            replications,
-            seed,
-            redraw_warmup=True,
+    execution, seed, experiments = Execution(jobs, progress=progress), resolve_seed(seed), {}
+    if isinstance(method, str):
+        method = checks.one_of("method", method, {name: None for each, _ in PAPER for name in SCENARIOS[each].methods})
+    for (scenario, estimand), methods in PAPER.items():
+        rows, traits = {name: (name, "paper") for name in methods}, SCENARIOS[scenario]
+        fits = method in traits.methods if isinstance(method, str) else method is None or not traits.seeks_outcomes
+        if fits and (method is not None or model is not None):
+            rows[YOURS] = list(methods)[-1] if method is None else method, "paper" if model is None else model
+        for name, row in rows.items():
+            settings = {"method": row[0], "model": row[1], "estimand": estimand, "floor": 0}
+            design, n = set_up(franke(), scenario, settings)[0], paper_sizes(scenario, estimand)[0]
+            # As in `simulate`, the study knows its size. The paper's model makes no use of that.
+            design = replace(design, budget=n)
+            experiments[scenario, estimand, name] = Experiment(
+                franke(), design, n, replications, seed, redraw_warmup=True
+            )
+    runs = dict(zip(experiments, run_each(list(experiments.values()), execution), strict=True))
+    for cell, run in runs.items():  # A design drops a model that it has no use for.
+        runs[cell] = replace(
+            run, labels={**run.labels, "model": name_of(model if cell[2] == YOURS and model else "paper")}
         )
-        for (scenario, estimand), methods in PAPER.items()
-        for method in methods
-    }
-    return Reproduction(dict(zip(experiments, run_each(list(experiments.values()), execution), strict=True)), seed)
+    return Reproduction(runs, seed)
 
 
 def verdict(ours: Floats, theirs: Floats, cells: int) -> str:

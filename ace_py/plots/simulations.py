@@ -34,6 +34,8 @@ def error_by_units(
     `lines` picks and labels pairs of method and estimator. By default, all are drawn.
     """
     first, paths = simulation.runs[0].design.contrast_names[0], dict[tuple[str, str], list[list[float]]]()
+    if len({(run.labels.get("problem"), run.labels.get("model")) for run in simulation.runs}) > 1:
+        raise AceError("This plot is of one problem and one model. Draw several from the simulation's summary.")
     for row in simulation.records():
         if row.get("contrast") == first:
             paths.setdefault((row["method"], row["estimator"]), []).append([row["n"], row["rmse"], row["rmse_se"]])

@@ -57,6 +57,8 @@ class Replication:
     """Each unit's expected loss against its best arm."""
     leads: Floats | None = None
     """For `Arms`: whether, as each unit arrived, the arm that looked best was best."""
+    planned: bool = False
+    """Whether any of its units were planned together."""
 
 
 Respond = Callable[[int, int], tuple[int, Values | None]]
@@ -191,7 +193,8 @@ def replicate(
     if (shifts := conditions.shifts(n)[:, None]).any():  # Arms that drift to a bound no longer differ.
         means = np.clip(means, *(bound - shifts for bound in design.family.bounds))
     gains = design.sign * means
-    return Replication(rows, arms, taken, total_effect(means, arms), gains.max(axis=1) - gains[np.arange(n), arms])
+    regret = gains.max(axis=1) - gains[np.arange(n), arms]
+    return Replication(rows, arms, taken, total_effect(means, arms), regret, planned=bool(len(data.plan)))
 
 
 def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Data:

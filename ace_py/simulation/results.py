@@ -1,16 +1,21 @@
 """Figures and curves over replications, each with its Monte Carlo standard error."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from itertools import product
 from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ace_py import checks
 from ace_py.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import Effect
 from ace_py.maths.linalg import Floats, Ints
+from ace_py.scenarios import scenario_named
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication
 from ace_py.simulation.metrics import detected
@@ -133,14 +138,21 @@ class Run:
     results: list[Replication | Failure]
     metrics: tuple[str, ...] = ()
     conditions: Conditions = IDEAL
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What its problem, model and method are called."""
+
+    @property
+    def _head(self) -> dict[str, Any]:
+        design = self.design
+        named = {"scenario": design.scenario, "estimand": design.estimand_name, "model": None, "method": None}
+        return {"problem": None, **named, **self.labels}
 
     @property
     def replications(self) -> list[Replication]:
         return [result for result in self.results if not isinstance(result, Failure)]
 
     def records(self) -> list[dict[str, Any]]:
-        design, done = self.design, self.replications
-        head = {"scenario": design.scenario, "estimand": design.estimand_name, "method": design.method_name}
+        design, done, head = self.design, self.replications, self._head
         tail = {"replications": len(done), "failed": len(self.results) - len(done)}
         unmeasured = dict.fromkeys(("bias", "rmse", "coverage"))
         if design.traits.counts_total_effect:
@@ -168,6 +180,25 @@ class Run:
             records += [head | row | regret | tail for row in figures]
         return records
 
+    def replication_records(self) -> list[dict[str, Any]]:
+        """A record for each replication, look, estimator and contrast. One that failed has only its `error`."""
+        records: list[dict[str, Any]] = []
+        for index, found in enumerate(self.results):
+            head = self._head | {"replication": index}
+            if isinstance(found, Failure):
+                records.append(head | {"error": found.message})
+                continue
+            for look, (place, contrast) in product(found.looks, enumerate(self.design.contrast_names)):
+                shared = {"contrast": contrast, "n": look.n, "total_effect": found.total_effect}
+                shared |= {"regret": float(found.regret[: look.n].sum())}
+                shared |= {name: values[place] for name, values in look.metrics.items()}
+                for name, effects in look.effects.items():
+                    truth = float(look.truth_of(name)[place])
+                    power = {"power": float(detected(effects[place], truth))} if "power" in self.metrics else {}
+                    records.append(head | vars(effects[place]) | {"estimator": name, "truth": truth} | shared | power)
+                records += [] if look.effects else [head | shared]
+        return records
+
     def curves(self) -> Curves:
         """Regret, each arm's share and the chance of picking the best arm, as the units go by."""
         return curves(self.replications, len(self.design.arms))
@@ -181,7 +212,7 @@ class Simulation(Tabular):
     seed: int
 
     def records(self) -> list[dict[str, Any]]:
-        """A record for each method, estimator and contrast."""
+        """A record for each problem, model, size, method, estimator and contrast."""
         used = [name for name in ("weights", "cost") if any(getattr(run.design, name) for run in self.runs)]
         return [
             {**record, **{name: getattr(run.design, name) for name in used}, "seed": self.seed}
@@ -189,11 +220,106 @@ class Simulation(Tabular):
             for record in run.records()
         ]
 
+    def replications(self) -> list[dict[str, Any]]:
+        """The same records for each single replication, with its estimate and its truth."""
+        return [record for run in self.runs for record in run.replication_records()]
+
+    def differences(
+        self, method: str | None = None, model: str | None = None, estimator: str | None = None
+    ) -> list[dict[str, Any]]:
+        """Each figure less that of a reference `method`, `model` or `estimator`: by default, the first method.
+
+        Both met the same units and noise, so `difference_se` is from the pairs of replications.
+        """
+        return differences(self.replications(), method, model, estimator)
+
+    @property
+    def notes(self) -> list[str]:
+        """Where methods did not meet on equal terms."""
+        notes = []
+        for one, other in product(self.runs, repeat=2):
+            alike = all(one.labels.get(name) == other.labels.get(name) for name in ("problem", "model"))
+            if alike and one.design.budget == other.design.budget and other.design.allocator.fits:
+                planned = [any(each.planned for each in run.replications) for run in (one, other)]
+                notes += [unequal_plans(one.labels["method"], other.labels["method"])] * (planned == [True, False])
+        return list(dict.fromkeys(notes))
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.notes])
+
     def failures(self) -> list[dict[str, Any]]:
         """A record for each replication that failed."""
         return [
-            {"method": run.design.method_name, "seed": self.seed, "replication": index, "error": result.message}
+            {
+                **run.labels,
+                "n": len(run.replications[0].rows),
+                "seed": self.seed,
+                "replication": index,
+                "error": result.message,
+            }
             for run in self.runs
             for index, result in enumerate(run.results)
             if isinstance(result, Failure)
         ]
+
+
+def unequal_plans(planned: str, other: str) -> str:
+    return (
+        f"The terms differ: {planned} planned its units together, and {other} did not. A score is planned only if it "
+        "reads variance or target_covariance, and nothing else that the planned units would change."
+    )
+
+
+_CELL = ("problem", "scenario", "model", "method", "estimator", "contrast", "n")
+_NO_FIGURES = {*_CELL, *(each.name for each in fields(Effect)), "replication", "truth", "regret", "total_effect"}
+
+
+def differences(
+    records: Sequence[Mapping[str, Any]],
+    method: str | None = None,
+    model: str | None = None,
+    estimator: str | None = None,
+) -> list[dict[str, Any]]:
+    """`Simulation.differences`, from records like those of `Simulation.replications`."""
+    cells: dict[tuple[Any, ...], dict[int, Mapping[str, Any]]] = {}
+    for record in (each for each in records if not each.get("error")):
+        cells.setdefault(tuple(map(record.get, _CELL)), {})[record["replication"]] = record
+    reference = {
+        name: checks.one_of(name, value, dict.fromkeys(filter(None, (each.get(name) for each in records))))
+        for name, value in {"method": method, "model": model, "estimator": estimator}.items()
+        if value is not None
+    } or {"method": records[0]["method"] if records else ""}
+    found = []
+    for key, own in cells.items():
+        cell = dict(zip(_CELL, key, strict=True))
+        other = cells.get(tuple((cell | reference).values()), own)
+        if other is not own and (shared := sorted(own.keys() & other.keys())):
+            ours, theirs = (_figures([side[index] for index in shared]) for side in (own, other))
+            found += [
+                cell
+                | {"against": ", ".join(reference.values()), "figure": name}
+                | mean_with_error("difference", values - theirs[name])
+                | {"replications": len(shared)}
+                for name, values in ours.items()
+            ]
+    if not found:
+        raise AceError("There is nothing to set against the reference. Simulate a second method, model or estimator.")
+    return found
+
+
+def _figures(records: list[Mapping[str, Any]]) -> dict[str, Floats]:
+    """For each figure, a value for each replication. Their mean is the figure, and their spread gives its error."""
+
+    def column(name: str) -> Floats:
+        return np.array([record[name] for record in records], dtype=float)
+
+    first, traits = records[0], scenario_named(records[0]["scenario"])
+    names = [name for name, value in first.items() if name not in _NO_FIGURES and isinstance(value, float)]
+    names += ["regret"] * traits.counts_regret + ["total_effect"] * traits.counts_total_effect
+    figures = {}
+    if first.get("estimator"):
+        value, truth, lower, upper = map(column, ("value", "truth", "lower", "upper"))
+        rmse = np.mean((value - truth) ** 2) ** 0.5
+        figures["rmse"] = rmse / 2 + (value - truth) ** 2 / (2 * rmse or 1)  # The delta method.
+        figures |= {"coverage": 1.0 * ((lower <= truth) & (truth <= upper)), "half_width": (upper - lower) / 2}
+    return figures | {name: column(name) for name in names}

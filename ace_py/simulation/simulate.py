@@ -2,33 +2,34 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from ace_py import checks
-from ace_py.allocation.acquisitions import Acquisition
-from ace_py.allocation.base import Allocator
 from ace_py.design import Design, known_settings, refusal
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
+from ace_py.plug_ins import plug_in_name
+from ace_py.scenarios import scenario_named
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments, saved_seed
 from ace_py.simulation.metrics import named_metrics
-from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Run, Simulation
 from ace_py.simulation.setup import designs_for
 from ace_py.simulation.workers import Execution
 
 
 def simulate(
-    problem: AnyProblem | str,
+    problem: Any,
     scenario: str,
     *,
-    methods: Sequence[str | Acquisition | Allocator | None] | str | Acquisition | Allocator = (None, "random"),
-    n: int = 100,
+    methods: Any = (None, "random"),
+    models: Any = None,
+    n: int | Sequence[int] = 100,
     replications: int = 50,
     estimators: Sequence[AnyEstimator] | AnyEstimator = (None,),
     looks: Sequence[int] = (),
@@ -42,46 +43,64 @@ def simulate(
     """Run each method on the same units and noise.
 
     Args:
-        problem: A built-in problem's name, a `Problem`, or what `table_problem` gives.
+        problem: A built-in problem's name, a `Problem`, or what `table_problem` gives; or several.
         scenario: As in `Design`.
         methods: Names or plug-ins. None is the scenario's default.
-        n: The units in each study.
+        models: Several models to run each method with, in place of `model`. These, the methods and the problems are
+            lists, or dictionaries that name their members.
+        n: The units in each study, or several sizes.
         replications: The studies for each method.
         estimators: Names, functions or `Estimator`s. None is the scenario's default.
         looks: Sizes below `n` at which to estimate as well.
         metrics: Any of "pehe", "unit_coverage", "policy_regret", "power", "regret" and your own functions.
-        batch: The units that are assigned at once.
+        history: How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
+        level: The intervals' coverage, 0.95 by default.
+        seed: By default one is drawn, and kept in the result.
+        redraw_warmup: Whether to draw an observed warm-up until each arm has three units, as the paper does.
+        settings: Those of `Design`. Each goes to the methods that take it, and is refused if none does.
+            `budget` is `n` unless it is given. Also the conditions and the execution below.
+
+    Conditions:
+        batch: The units that are assigned at once. By default, 1.
         delay: The further units that are enrolled before an outcome is known.
         dropout: The chance that a unit gives no outcome: one number, one for each arm, or a function of the
             covariates that gives (units,) or (units, arms).
         drift: How far every arm's expected outcome rises from the first unit to the last; or a function that gives
             the rise at each time from 0 to 1.
-        history: How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
-        level: The intervals' coverage, 0.95 by default.
-        seed: By default one is drawn, and kept in the result.
+
+    Execution:
         jobs: Local processes. By default, one for each core.
         scheduler: The address of a Dask scheduler, to run on its workers.
         client: An open Dask client, for the same.
         resume: A file that keeps finished replications, so that an interrupted run goes on.
         progress: Whether to show a progress bar.
-        redraw_warmup: Whether to draw an observed warm-up until each arm has three units, as the paper does.
-        settings: Those of `Design`. Each goes to the methods that take it, and is refused if none does.
-            `budget` is `n` unless it is given.
     """
-    problem, execution = as_problem(problem), Execution.taken_from(settings)
-    if history is not None:
-        problem = replace(problem, history=checks.whole_number(history, "history", 1))
+    execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
     seed, estimators, looks = resolve_seed(seed, execution.resume), several(estimators), several(looks)
-    if settings.get("budget") is None:
-        settings["budget"] = checks.whole_number(n, "n", 1)
-    metrics, conditions = named_metrics(metrics), Conditions(**take_conditions(settings))
-    designs = designs_for(problem, scenario, several(methods), settings, estimators, metrics)
-    together = all(runs_together(problem, design) for design in designs)
-    shared = (n, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
-    experiments = [
-        Experiment(problem, design, *shared, together=together, conditions=conditions, metrics=metrics)
-        for design in designs
-    ]
+    metrics, sizes = named_metrics(metrics), sorted({checks.whole_number(size, "n", 1) for size in several(n)})
+    if models is not None and "model" in settings:
+        raise AceError("Give model or models, not both.")
+    if looks and len(sizes) > 1:
+        raise AceError("looks stops one study at several sizes, so give it a single n.")
+    problems = labelled(problem, lambda each: each if isinstance(each, str) else as_problem(each).name)
+    by_model = labelled([settings.get("model", "joint")] if models is None else models)
+    by_method = labelled(methods, lambda each: name_of(each or next(iter(scenario_named(scenario).methods))))
+    experiments, labels = [], []
+    for (name, source), (model_name, model), size in product(problems.items(), by_model.items(), sizes):
+        source = as_problem(source)
+        source = source if history is None else replace(source, history=checks.whole_number(history, "history", 1))
+        given = settings | {"budget": size if settings.get("budget") is None else settings["budget"]}
+        given |= {} if models is None else {"model": model}
+        designs = designs_for(source, scenario, list(by_method.values()), given, estimators, metrics)
+        together = all(runs_together(source, design) for design in designs)
+        shared = (size, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
+        for method, design in zip(by_method, designs, strict=True):
+            experiments.append(
+                Experiment(source, design, *shared, together=together, conditions=conditions, metrics=metrics)
+            )
+            labels.append({"problem": name, "model": model_name, "method": method})
+    if not experiments:
+        raise AceError("There is nothing to simulate: the list of problems, models or sizes is empty.")
     if designs[0].traits.counts_total_effect and (looks or any(estimators)):
         raise refusal("looks" if looks else "estimators", "Targeting is judged by its total effect at the end")
     if not any(experiment.estimators for experiment in experiments):
@@ -91,7 +110,23 @@ def simulate(
         raise refusal("regret", "Targeting is judged by its total effect at the end")
     if redraw_warmup:
         _check_redrawing(experiments)
-    return Simulation(run_each(experiments, execution), seed)
+    runs = zip(run_each(experiments, execution), labels, strict=True)
+    return Simulation([replace(run, labels=own) for run, own in runs], seed)
+
+
+def name_of(choice: Any) -> str:
+    return choice.strip().casefold() if isinstance(choice, str) else plug_in_name(choice)
+
+
+def labelled(choices: Any, name: Callable[[Any], str] = name_of) -> dict[str, Any]:
+    """One, a list or a dictionary, by label. A name that comes again is numbered."""
+    if isinstance(choices, Mapping):
+        return {str(label): choice for label, choice in choices.items()}
+    names = list(map(name, choices := several(choices)))
+    counts = [names[: place + 1].count(each) for place, each in enumerate(names)]
+    return {
+        each + f" ({count})" * (count > 1): choice for each, count, choice in zip(names, counts, choices, strict=True)
+    }
 
 
 def _check_redrawing(experiments: Sequence[Experiment]) -> None:
@@ -110,7 +145,9 @@ def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Ru
     for experiment, results in zip(experiments, run_experiments(experiments, execution), strict=True):
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
-        runs.append(Run(experiment.design, results, tuple(experiment.metrics), experiment.conditions))
+        design = experiment.design
+        labels = {"problem": experiment.problem.name, "model": name_of(design.model), "method": design.method_name}
+        runs.append(Run(design, results, tuple(experiment.metrics), experiment.conditions, labels))
     return runs
 
 

@@ -44,9 +44,10 @@ class StoredReplication:
     """Those that were asked for, each averaged over the contrasts."""
     truth: list[float] = field(default_factory=list)
     """The population's effect. Versions 1 and 2 lack it."""
+    planned: bool = False
 
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value not in (None, "", [], {})}
+        return {name: value for name, value in vars(self).items() if value or isinstance(value, float)}
 
     def decisions(self) -> list[tuple[int, int]]:
         """Each unit and its arm."""
@@ -98,6 +99,7 @@ def _outcome(experiment: Experiment, index: int, replication: Replication) -> St
         "".join(ARM_MARKS[arm] for arm in replication.arms),
         metrics={name: _rounded(value) for name, value in metrics.items()},
         truth=list(map(_rounded, look.truth)),
+        planned=replication.planned,
     )
 
 

@@ -17,7 +17,7 @@ from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
 from ace_py.simulation.metrics import SHARES, Metrics, named_metrics
 from ace_py.simulation.problems import AnyProblem
-from ace_py.simulation.results import Tabular
+from ace_py.simulation.results import Tabular, unequal_plans
 from ace_py.simulation.setup import set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.workers import Execution, Failure
@@ -217,6 +217,14 @@ def regress(
         after = stored_replications(experiment, each)
         pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications[: len(after)], after))
         moved += pairings[-1].moved.values()
+        planned = [any(each.planned for each in side) for side in (case.replications, after)]
+        if (
+            stored.version > 2
+            and len(after) == len(case.replications)
+            and planned == [True, False]
+            and experiment.design.allocator.fits
+        ):
+            notes.append(f"In {case.name!r}: {unequal_plans(case.method, experiment.design.method_name)}")
         # A bound on the outcome can cut a drift short, and so change the effect.
         if not exact and "drift" not in conditions and (truth := pairings[-1].moved.get(TRUTH)):
             raise AceError(

@@ -153,7 +153,7 @@ def _simulated(problem: Any, scenario: str, **options: Any) -> Calls:
         units = _units(60)
         units |= {"y": units["level"], "y1": units["level"] + units["gain"], "m": units["e"], "m1": units["gain"]}
         problem = table_problem(units, ["y", "y1"], ["m", "m1"], covariates=_COVARIATES, weights="w")
-    result = simulate(problem, scenario, **{"n": 20, "replications": 2, "seed": 1, "jobs": 1} | options)
+    result = simulate(problem, scenario, n=20, replications=2, seed=1, jobs=1, **options)
     yield from {"records()": result.records(), "curves()": result.runs[0].curves()}.items()
 
 
@@ -162,6 +162,7 @@ def _planned(*tables: str, **options: Any) -> Calls:
     pool, past = ({name: _units(size, size)[name] for name in ("id", "age", "school")} for size in (120, 60))
     past |= {"arm": np.resize(_ABC[:2], 60), "outcome": _units(60, 60)["level"]}
     options = {"scenario": "arrivals", "method": "random", "estimator": "difference", "covariates": ["age"]} | options
+    options |= dict.fromkeys(tables, past)
     result = plan(
         pool,
         n=[24, 48],
@@ -170,7 +171,6 @@ def _planned(*tables: str, **options: Any) -> Calls:
         seed=1,
         jobs=1,
         width=1.0,
-        **dict.fromkeys(tables, past),
         **options,
     )
     yield from {"records()": result.records(), "needed()": result.needed(), "with_looks()": result.with_looks()}.items()
@@ -194,7 +194,7 @@ _AIPW, _SCORES, _LOOK = _do("estimates", estimator="aipw"), _do("scores"), _do("
 _VALUES, _BELIEFS, _TEST = _do("arm_values"), _do("arm_beliefs"), _do("randomisation_test", draws=9, jobs=1)
 _OF_UNITS = (_do("unit_effects"), _do("draws", count=2), _do("policy", better="higher"), _do("hyperparameters"))
 _HIGH, _BARE = dict[str, Any](better="higher"), dict[str, Any](better="higher", covariates=[])
-_LOOKS = dict[str, Any](better="higher", budget=60, interims=[0.33, 0.66])
+_LOOKS = dict[str, Any](budget=80, interims=[0.25, 0.75])
 _TWENTY = _do("enrol", batches=2, size=10)
 
 STUDIES: dict[str, Callable[[], Calls]] = {
@@ -250,7 +250,8 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         _LOOK,
         _do("estimate"),
         method="random",
-        **_LOOKS | {"budget": 80, "interims": [0.25, 0.75]},
+        **_HIGH,
+        **_LOOKS,
     ),
     "last look": _study(
         "arrivals",
@@ -262,7 +263,9 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         method="minimisation",
         ratio=[1, 2],
         outcome_type="binary",
-        **_LOOKS,
+        **_HIGH,
+        budget=60,
+        interims=[0.33, 0.66],
     ),
     "clusters": _study(
         "arrivals", _do("enrol", batches=3, size=21), _ALL, _RATIO, _TEST, cluster="school", method="cohort"
@@ -305,7 +308,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "pool of clusters": _study(
         "pool", _do("enrol", batches=3, size=4), _do("estimate"), cluster="school", method="minimisation", size=60
     ),
-    "futility": _study("arrivals", _TWENTY, _LOOK, _do("estimate"), method="blocks", **_LOOKS | {"better": "lower"}),
+    "futility": _study("arrivals", _TWENTY, _LOOK, _do("estimate"), method="blocks", better="lower", **_LOOKS),
     "rare events": _study(
         "arrivals",
         _SOME,

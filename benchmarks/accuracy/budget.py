@@ -5,24 +5,25 @@ from time import process_time
 import numpy as np
 
 import ace_py as ace
-from ace_py.allocation.acquisitions import ace as one_at_a_time
 from benchmarks.markdown import table
 
 TITLE = "Planning the budget"
 REPLICATIONS, UNITS, FLOORS = 120, 100, (0, 0.2)
 
 
-def _study(method, floor, seed):
+def _study(budget, floor, seed):
     """The error, whether the interval covers, and the CPU seconds."""
     start = process_time()
-    found = ace.simulate("franke", "pool", methods=method, n=UNITS, floor=floor, replications=1, seed=seed, jobs=1)
+    found = ace.simulate(
+        "franke", "pool", methods="ace", budget=budget, n=UNITS, floor=floor, replications=1, seed=seed, jobs=1
+    )
     record = found.records()[0]
     return record["bias"], record["coverage"], process_time() - start
 
 
 def section():
-    rows, methods = [], {"One at a time": one_at_a_time, "Planned": "ace"}
-    _study("ace", 0, 0)  # Imports are not timed.
+    rows, methods = [], {"One at a time": 1, "Planned": UNITS}  # A budget of 1 leaves nothing to plan.
+    _study(UNITS, 0, 0)  # Imports are not timed.
     for floor in FLOORS:
         # The methods take turns, so that a busy machine slows both alike.
         found = np.array([[_study(each, floor, seed) for each in methods.values()] for seed in range(REPLICATIONS)])

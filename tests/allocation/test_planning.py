@@ -33,10 +33,14 @@ def variance_after(posterior, choices):
     return posterior.target_variance.sum()
 
 
+def drop(posterior):
+    return lambda variance, covariance: (covariance**2).sum(axis=2) / (variance + posterior.noise)
+
+
 @pytest.mark.parametrize("settings", [{}, {"arms": ["a", "b", "c"]}, {"outcome_type": "binary"}])
 def test_no_single_replacement_improves_a_settled_plan(settings):
     now = posterior(size=28, **settings)
-    exchange = Exchange(now, np.ones(now.variance.T.shape), 4)
+    exchange = Exchange(now, np.ones(now.variance.T.shape), 4, drop(now))
     for _ in range(6):
         exchange.sweep()
     plan = exchange.chosen
@@ -51,7 +55,7 @@ def test_no_single_replacement_improves_a_settled_plan(settings):
 
 def test_exchange_leaves_less_variance_than_one_unit_at_a_time():
     now = posterior()
-    exchange = Exchange(now, np.ones(now.variance.T.shape), 30)
+    exchange = Exchange(now, np.ones(now.variance.T.shape), 30, drop(now))
     greedy = variance_after(now, exchange.chosen)
     exchange.sweep()
     assert variance_after(now, exchange.chosen) < greedy
