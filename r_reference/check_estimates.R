@@ -103,11 +103,12 @@ check_model <- function(part) {
     converged$sites <- probit_sites(process$covariance, converged$y)
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
+  beyond <- if (part$standardise == 0) Inf else if (is.null(part$model$point)) 30 else 3
   delayedAssign("here", linearised(process, part$some))
   found <- asked_for(
     part,
     weights = checked(everyone$weights),
-    "scaled covariates" = checked(standardised(part$x, part$standardise == 1)[part$rows, ]),
+    "scaled covariates" = checked(standardised(part$x, part$standardise == 1, beyond = beyond)[part$rows, ]),
     "posterior means" = checked(here$mean, spread),
     "posterior variances" = checked(arm_variances(process, part$some) * here$gain^2),
     "unit effects' intervals" = checked(unit_intervals()[, c("lower", "upper")], spread),
@@ -144,7 +145,7 @@ check_aipw <- function(part) {
 
 check_adaptive_aipw <- function(part) {
   contextual <- length(part[["x"]]) > 0
-  units <- if (contextual) contextual_scores(part) else plain_scores(part$arm, part$y, part[["e"]])
+  units <- if (contextual) contextual_scores(part) else plain_scores(part)
   binary <- part$binary == 1
   on_grid <- contextual && ncol(part$contrasts) > 2 && part$method %in% c("thompson", "exploration")
   spread <- stats::sd(part$y)
@@ -155,7 +156,9 @@ check_adaptive_aipw <- function(part) {
 }
 
 check_least_squares <- function(part) {
-  x <- cbind(standardised(part$x), part$levels)
+  # While outcomes are awaited, the arms' units may be of different times, so the regression follows any drift.
+  drift <- if (isTRUE(part$awaits == 1)) waves(part$order, min(round(length(unique(part$cluster)) / 20), 6))
+  x <- cbind(standardised(part$x), part$levels, drift)
   unseen <- part$binary / (tabulate(part$arm, ncol(part$contrasts)) + 2)^2
   effect_checks(part, scale = stats::sd(part$y), function(contrast) {
     found <- least_squares(x, part$arm, part$y, part$cluster, contrast)

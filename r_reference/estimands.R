@@ -19,7 +19,7 @@ propensities <- function(fitted, x) {
     return(rep(0.5, nrow(x)))
   }
   terms <- function(x) {
-    z <- standardised(x, basis = fitted$x)
+    z <- standardised(x, basis = fitted$x, beyond = 3)
     cbind(1, z, do.call(cbind, products_of(z, 6)))
   }
   design <- terms(fitted$x)

@@ -1,11 +1,24 @@
 # The two models' priors, and the fit of the default one. See docs/model.md.
 
+# A value that lies z robust standard deviations further than `beyond` of them from the median is brought back to
+# log(1 + log(1 + z)) further. The median and the spread are those of the distinct values of `basis`.
+compressed <- function(values, basis, beyond) {
+  distinct <- unique(stats::na.omit(basis[seq(1, length(basis), max(length(basis) %/% 10000, 1))]))
+  if (length(distinct) <= 2) {
+    return(values)
+  }
+  spread <- stats::IQR(distinct) / 1.349
+  away <- values - stats::median(distinct)
+  z <- pmax(abs(away) / spread - beyond, 0)
+  ifelse(z > 0, stats::median(distinct) + sign(away) * spread * (beyond + log1p(log1p(z))), values)
+}
+
 # A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
 # range, and any other by its standard deviation. Constant columns are dropped. All of this is judged among `basis`.
-standardised <- function(x, standardise = TRUE, basis = x) {
+standardised <- function(x, standardise = TRUE, basis = x, beyond = Inf) {
   columns <- lapply(seq_len(ncol(x)), function(j) {
-    known <- basis[!is.na(basis[, j]), j]
-    filled <- replace(x[, j], is.na(x[, j]), if (length(known)) mean(known) else 0)
+    known <- compressed(basis[!is.na(basis[, j]), j], basis[, j], beyond)
+    filled <- replace(compressed(x[, j], basis[, j], beyond), is.na(x[, j]), if (length(known)) mean(known) else 0)
     distinct <- length(unique(known))
     spread <- if (distinct == 2) diff(range(known)) / 2 else sqrt(mean((known - mean(known))^2))
     if (!standardise) filled else if (distinct > 1) (filled - mean(known)) / spread
@@ -39,22 +52,32 @@ model_prior <- function(model, times = 1) {
     return(prior)
   }
   score <- function(x) model$score$slope * (x[, model$score$column] - model$score$centre)
-  list(
-    kernels = function(x, y) c(prior$kernels(x, y), list(outer(score(x), score(y)))),
-    couplings = c(prior$couplings, list(prior$couplings[[1]] * 0 + 1)), mean = prior$mean, noise = prior$noise
-  )
+  replace(prior, c("kernels", "couplings"), list(
+    function(x, y) c(prior$kernels(x, y), list(outer(score(x), score(y)))),
+    c(prior$couplings, list(prior$couplings[[1]] * 0 + 1))
+  ))
 }
 
-hyperparameters_of <- function(point, arms) {
-  sizes <- c(alpha = 2, beta = 2, length = 2, sigma = 1, nu = arms, gamma = arms)
-  sizes["relevance"] <- length(point) - sum(sizes)
-  split(point, factor(rep(names(sizes), sizes), names(sizes)))
+# A model whose sample has an `order` of assignment has a drift, which is its last hyperparameter.
+hyperparameters_of <- function(model) {
+  sizes <- c(
+    alpha = 2, beta = 2, length = 2, sigma = 1, nu = model$arms, gamma = model$arms, relevance = 0,
+    tau = !is.null(model$sample$order)
+  )
+  sizes["relevance"] <- length(model$point) - sum(sizes)
+  split(model$point, factor(rep(names(sizes), sizes), names(sizes)))
+}
+
+# The first `count` cosines of each unit's time of assignment. They are 0 for a unit that the study did not assign.
+waves <- function(order, count) {
+  found <- cos(outer(pi * (order - 0.5) / sum(!is.na(order)), seq_len(count)))
+  replace(found, is.na(found), 0)
 }
 
 term_features <- function(z) cbind(0.45 * z, sweep(cos(outer(pi / 2 * (1 + tanh(0.6 * z)), 1:10)), 2, 1:10, `/`))
 
 joint_prior <- function(model, times = 1) {
-  h <- hyperparameters_of(model$point, model$arms)
+  h <- hyperparameters_of(model)
   if (!is.null(model$decides)) h$length <- h$length + log(1 - 0.4 / (1 + (exp(h$sigma) / 0.1)^2))
   surface <- function(s, x, y, u, v, squared) {
     term <- function(j, variance) variance * tcrossprod(term_features(x[, j]), term_features(y[, j]))
@@ -68,10 +91,17 @@ joint_prior <- function(model, times = 1) {
     squared <- Reduce(function(sum, j) sum + gaps(u, v, j)^2, seq_len(ncol(x)), matrix(0, nrow(x), nrow(y)))
     lapply(1:2, surface, x, y, u, v, squared)
   }
+  # What outcomes share beyond f: the added units' own slopes, and a random walk over the order of assignment.
+  further <- function(sample) {
+    slopes <- tcrossprod(sample$x * (sample$source > 0)) / max(ncol(sample$x), 1)
+    walk <- if (length(h$tau)) exp(2 * (h$sigma + h$tau)) * crossprod(t(waves(sample$order, 16)) / 1:16) else 0
+    model$scale^2 * (slopes + walk)
+  }
   coded <- sweep(diag(model$arms), 2, h$gamma + (1 - sum(h$gamma)) / model$arms)
   list(
     kernels = kernels, couplings = lapply(list(coded * 0 + 1, tcrossprod(coded) / 2), `*`, model$scale^2),
-    mean = function(x) matrix(model$centre, nrow(x), model$arms), noise = (model$scale * exp(h$sigma + h$nu))^2
+    mean = function(x) matrix(model$centre, nrow(x), model$arms), noise = (model$scale * exp(h$sigma + h$nu))^2,
+    further = further
   )
 }
 
@@ -79,14 +109,14 @@ joint_prior <- function(model, times = 1) {
 hyperprior <- function(model) {
   y <- (model$sample$y - model$centre) / model$scale
   h <- if (is.null(model$sample$sites)) 2 / max(mean(y^4) - 1, 2) else 1
-  sizes <- c(4, 2, 1, model$arms, model$arms, ncol(model$sample$x))
+  sizes <- c(4, 2, 1, model$arms, model$arms, ncol(model$sample$x), !is.null(model$sample$order))
   medians <- model$medians
   if (is.null(medians)) medians <- c(c(1.2, 1.1) / sqrt(max(ncol(model$sample$x), 2)), 0.3, 0.12, 1.3, 1.1, 0.6)
-  centre <- c(log(medians), numeric(sum(sizes) - 7))
-  free <- any(hyperparameters_of(model$point, model$arms)$nu != 0)
-  room <- rep(c(1, 0.7, 0.6, 0.3 * h * free, 0.45, 0.4), sizes)
+  centre <- c(log(medians), rep(c(0, log(0.25)), c(sum(sizes[4:6]), sizes[7])))
+  free <- any(hyperparameters_of(model)$nu != 0)
+  room <- rep(c(1, 0.7, 0.6, 0.3 * h * free, 0.45, 0.4, 1), sizes)
   list(
-    centre = centre, scale = rep(c(1, 0.7, 0.6, 0.3 * h, 0.45 * h, 0.4), sizes),
+    centre = centre, scale = rep(c(1, 0.7, 0.6, 0.3 * h, 0.45 * h, 0.4, 1), sizes),
     lower = replace(centre - 8 * room, 7, log(1e-4)), upper = centre + 5 * room
   )
 }
@@ -100,7 +130,8 @@ fitted_covariance <- function(point, model) {
   sample <- model$sample
   prior <- joint_prior(utils::modifyList(model, list(point = point, scale = 1)))
   noise <- if (is.null(sample$sites)) prior$noise[sample$arm] else sample$sites$noise
-  prior_covariance(prior, sample$x, sample$arm) + 2 * model$constant * same_source(sample$source) + diag(noise)
+  levels <- 2 * model$constant * same_source(sample$source)
+  prior_covariance(prior, sample$x, sample$arm) + levels + prior$further(sample) + diag(noise)
 }
 
 log_density <- function(y, factor) -sum(backsolve(factor, y, transpose = TRUE)^2) / 2 - sum(log(diag(factor)))

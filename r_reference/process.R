@@ -1,7 +1,8 @@
 # A Gaussian process over covariates and arms 1 to K, in base R. The equations are those of docs/model.md.
 #
 # A `prior` has `kernels(x, y)`, a list of matrices k_j; `couplings`, a list of K by K matrices B_j; and `mean(x)` and
-# `noise` for each arm. A `sample` has `x`, `arm`, `y` and `source`; a binary one also has its Gaussian `sites`.
+# `noise` for each arm. It may have `further(sample)`, a covariance of the outcomes that enters no prediction.
+# A `sample` has `x`, `arm`, `y` and `source`; a binary one also has its Gaussian `sites`.
 
 total <- function(parts) Reduce(`+`, parts)
 
@@ -20,6 +21,7 @@ conditioned <- function(prior, sample) {
   covariance <- prior_covariance(prior, sample$x, sample$arm)
   added <- sample$source > 0
   if (any(added)) covariance <- covariance + 2 * mean(diag(covariance)[added]) * same_source(sample$source)
+  if (!is.null(prior$further)) covariance <- covariance + prior$further(sample)
   seen <- if (is.null(sample$sites)) list(y = sample$y, noise = prior$noise[sample$arm]) else sample$sites
   list(
     prior = prior, x = sample$x, arm = sample$arm, covariance = covariance, noise = seen$noise,
