@@ -55,7 +55,7 @@ def check_fit(seed: int) -> Iterator[Check]:
     data = Engine.start(design, seed, units).data
     for row in range(n):
         data.include(row, row % len(arms), outcomes[row, row % len(arms)])
-    case = {"model": fitted_part(design, fitted_model(design, data))}
+    case = {"model": fitted_part(design, data, fitted_model(design, data))}
     yield Check(CLIMB, in_r("climb", case).item(), CLIMB_TOLERANCE, where=f"seed {seed}")
 
 

@@ -88,10 +88,8 @@ def study_of(
     **settings: Any,
 ) -> ace.Study:
     """With gaps, a category, pending units, and any loss of outcomes among those with a high dose."""
-    rng, design = (
-        np.random.default_rng(seed),
-        ace.Design(scenario, **{"covariates": ["age", "dose", "site"]} | settings),
-    )
+    settings.setdefault("covariates", ["age", "dose", "site"])
+    rng, design = np.random.default_rng(seed), ace.Design(scenario, **settings)
 
     def draw(size: int) -> pd.DataFrame:
         units = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(_THREE, size)})
@@ -111,7 +109,7 @@ def study_of(
             "ordinal": {"outcome": level},
             "time-to-event": {"outcome": time, "event": 1 * (rng.random(len(y)) < 0.7), "pain": level, "sleep": y},
         }
-        return units.assign(arm=arm, **columns[design.outcome_type])
+        return units.assign(arm=arm, **columns[str(design.outcome_type)])
 
     people = draw(n + 30)
     study = ace.Study(design, pool=people if design.chooses else None, seed=seed, path=path)

@@ -119,7 +119,7 @@ def ancova(
     # A unit with a column to itself is fitted exactly, and says nothing about the noise.
     share = np.divide(weights**2, 1 - leverage, out=np.zeros_like(weights), where=leverage < 1 - 1e-9)
     spread = share**2 @ (1 - 2 * leverage) + np.array([(((basis.T * row) @ basis) ** 2).sum() for row in share])
-    return origin + weights @ y, share @ residual**2, (weights**2).sum(axis=1) ** 2 / spread
+    return origin + weights @ y, share @ residual**2, (share @ (1 - leverage)) ** 2 / spread
 
 
 def _cluster_robust(basis: Floats, weights: Floats, residual: Floats, cluster: Ints) -> tuple[Floats, Floats]:

@@ -229,6 +229,7 @@ class JointGP(Model):
             "point": point.tolist(),
             "terms": search.terms.stored(),
             "tuned": tuned,
+            "mattering": search.expected,
         }
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:

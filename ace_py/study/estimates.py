@@ -246,11 +246,6 @@ def since_last_look(state: State) -> Since:
     )
 
 
-def stopped(state: State) -> bool:
-    """Whether the study has taken a look that AIPW must allow for."""
-    return bool(state.looks)
-
-
 def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> list[Effect]:
     """Only the monitored statistic is adjusted, and the others say so. `contrasts` are those that were estimated."""
     if not state.looks:

@@ -10,9 +10,9 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import aipw_of
+from ace_py.estimators.analysed import compared_rows, randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator
-from ace_py.estimators.efficient import clusters_of, randomised_model, randomised_rows
-from ace_py.estimators.follow_up import compared_rows
+from ace_py.estimators.efficient import clusters_of, randomised_model
 from ace_py.estimators.looks import tests_of
 from ace_py.estimators.model import fitted_model
 from ace_py.estimators.monitoring import information_reached
@@ -31,9 +31,9 @@ from ace_py.outcomes import (
     SurvivalAtHorizon,
     TimeToEvent,
 )
-from ace_py.sources import sources_of, with_contrasts
+from ace_py.sources import sources_of
 from ace_py.study.crosscheck.case import SOME, Part, ReferenceCase, check_size, some
-from ace_py.study.crosscheck.models import fit_figures, fitted_part, sites_of, weighting_of
+from ace_py.study.crosscheck.models import fit_figures, fitted_part, order_of, sites_of, weighting_of
 from ace_py.study.estimates import (
     MOST_NUMBERS,
     about,
@@ -144,7 +144,8 @@ def _answered(case: ReferenceCase, name: str, state: State, estimator: str, ques
     """The estimator's part. Responses that were made for it get a part of their own in the `case`."""
     design, data, matrix = state.design, question.data, question.contrasts.matrix
     of_clusters = design.cluster and not ESTIMATORS[estimator].counts_clusters
-    plain = estimator == "difference" and not (np.ptp(data.source[data.completed]) or design.cluster or design.strata)
+    levels = np.ptp(data.source[data.completed]) or design.cluster or design.strata or _awaits(data)
+    plain = estimator == "difference" and not levels
     if of_clusters and not design.family.pooled:
         case.add(f"{name}'s clusters", _clusters_part, state, data)
     if data.family.pooled and estimator == ("aipw" if design.cluster else "model"):
@@ -202,7 +203,7 @@ def model_part(question: Question) -> Part:
     design, data, (_, matrix), _ = question
     fitted = fitted_model(design, data)
     process, population = fitted.inference.process, data.population_units()
-    model, (everyone, few) = fitted_part(design, fitted), fitted.targets(matrix)
+    model, (everyone, few) = fitted_part(design, data, fitted), fitted.targets(matrix)
     rows = some(np.arange(len(population)))
     mean, covariance = process.predict(everyone.x[rows])
     units = fitted.unit_effects(population.x[rows], _LEVEL, matrix)
@@ -225,7 +226,7 @@ def model_part(question: Question) -> Part:
         "rows": fitted.leave_one_out()[0] + 1,
         "standardise": design.outcome_model.for_estimates().standardises,
         "everyone": {"x": everyone.x},
-        "weighting": weighting_of(design, data, population, with_contrasts(data, compared_rows(data, design.arms))),
+        "weighting": weighting_of(design, data, population, compared_rows(design, data)),
         "few": {"x": few.x, "weights": few.weights} if stand_ins else None,
         "some": everyone.x[rows],
         "weight_variance": spread,
@@ -260,7 +261,7 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
     chances = [data.probabilities[row][data.arm[row]] if design.has_own_method else 1 for row in rows.tolist()]
     return {
         "kind": "aipw",
-        "model": fitted_part(design, fitted),
+        "model": fitted_part(design, data, fitted),
         "tuned": fitted.inference.parameters.get("tuned"),
         "points": fitted.scaling(data.x[rows]),
         "place": place[rows],
@@ -268,7 +269,7 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
         "levels": data.response(told) - fitted.inference.sample.y,
         "weighting": weighting_of(design, data, data.units(rows), []),
         "units": {
-            "x": data.x[rows],
+            "x": data.compressed(data.x[rows]),
             "arm": data.arm[rows] + 1,
             "y": y,
             "cost": data.cost[rows],
@@ -282,19 +283,24 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
 def _bandit_inputs(design: Design, data: Data) -> Part:
     if data.x.shape[1] and design.has_own_method:
         raise AceError("The reference has no weights for a plug-in's bandit with covariates.")
-    assigned = np.array(list(data.probabilities))
-    (steps,) = np.nonzero(np.isin(assigned, randomised_rows(data)) & data.is_completed[assigned])
+    assigned = randomised_rows(data)
+    (steps,) = np.nonzero(data.is_completed[assigned])
     rows = assigned[steps]
     rule = {name: getattr(design, name) for name in ("alpha", "epsilon", "floor", "floor_decay", "sign")}
-    found = {"kind": "adaptive aipw", "e": [data.probabilities[row] for row in rows.tolist()], "decision": steps + 1}
+    found: Part = {
+        "kind": "adaptive aipw",
+        "e": [data.probabilities[row] for row in rows.tolist()],
+        "decision": steps + 1,
+    }
+    found["assigned"] = {"arm": data.arm[assigned] + 1, "awaited": np.isin(assigned, list(data.pending))}
     if data.x.shape[1]:
-        found |= rule | {"x": data.x[rows], "method": design.method_name}
+        found |= rule | {"x": data.compressed(data.x[rows]), "method": design.method_name}
     return found | _outcomes(data, rows)
 
 
 def _least_squares_part(adjusts: bool, question: Question) -> Part:
     design, data = question[:2]
-    rows = np.array(with_contrasts(data, compared_rows(data, design.arms)))
+    rows = np.array(compared_rows(design, data))
     sources, strata = (
         each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.stratum[rows])
     )
@@ -302,7 +308,12 @@ def _least_squares_part(adjusts: bool, question: Question) -> Part:
         data.x[rows] if adjusts else np.empty((len(rows), 0)),
         np.hstack([sources, strata - strata.mean(axis=0)]),
     )
-    return {"kind": "least squares", "x": x, "levels": levels, "cluster": _clusters(data, rows)} | _outcomes(data, rows)
+    found = {"kind": "least squares", "x": x, "levels": levels, "cluster": _clusters(data, rows)}
+    return found | _outcomes(data, rows) | {"order": order_of(data, rows), "awaits": _awaits(data)}
+
+
+def _awaits(data: Data) -> bool:
+    return any(row in data.probabilities for row in data.pending)
 
 
 def _pseudo_part(question: Question) -> Part:
@@ -328,7 +339,7 @@ def _pseudo_part(question: Question) -> Part:
 
 def _clusters_part(state: State, clusters: Data) -> Part:
     design, data = state.design, state.data
-    rows = compared_rows(data, design.arms)
+    rows = compared_rows(design, data)
     members = {"x": data.x[rows], "y": data.response(rows), "cluster": data.cluster[rows]}
     ours = {"covariates": clusters.x[: clusters.size], "outcomes": clusters.response(np.arange(clusters.size))}
     population = data.population_units()
@@ -369,7 +380,7 @@ def _looks_part(state: State, name: str) -> Part:
         "futility bounds": [test.futility_bound for test in tests],
         "decisions": [_DECISIONS[test.decision] for test in tests],
     }
-    final, unchecked = [state.looks[test.look - 1].final for test in tests], {}
+    final, unchecked = [state.looks[test.look - 1].final for test in tests], dict[str, str]()
     part = times | _plain(plain) | {"kind": "looks", "final": final, "ours": ours, "unchecked": unchecked}
     if data.changed_course or isinstance(design.family, TimeToEvent):
         unchecked["the looks' information"] = "R takes it as given for times to an event, and after an arm has closed."

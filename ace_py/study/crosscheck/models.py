@@ -11,6 +11,7 @@ from ace_py.estimators.model import FittedModel
 from ace_py.estimators.propensity import Weighting
 from ace_py.maths.inference import Inference
 from ace_py.maths.joint import JointGP, JointLikelihood, Medians
+from ace_py.maths.linalg import Ints
 from ace_py.maths.prior import Model, Parameters
 from ace_py.maths.process import Process
 from ace_py.maths.scaling import Scaling
@@ -19,10 +20,18 @@ from ace_py.maths.terms import Terms, TermSearch
 from ace_py.study.crosscheck.case import MOST_IN_DETAIL, Part
 
 
-def fitted_part(design: Design, fitted: FittedModel) -> Part:
+def fitted_part(design: Design, data: Data, fitted: FittedModel) -> Part:
     inference = fitted.inference
     model = model_of(design.outcome_model.for_estimates(), inference.parameters, inference.process, fitted.scaling)
+    if "point" in model and data.probabilities:
+        model["sample"]["order"] = order_of(data, fitted.leave_one_out()[0])
     return model | {"tuned": inference.tuned if inference.parameters else None}
+
+
+def order_of(data: Data, rows: Ints) -> list[float]:
+    """Each one's place among the study's assignments, or NaN if it has none."""
+    places = {row: place for place, row in enumerate(data.probabilities, 1)}
+    return [places.get(row, np.nan) for row in rows.tolist()]
 
 
 def model_of(model: Model, parameters: Parameters, process: Process, scaling: Scaling) -> Part:
