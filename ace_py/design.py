@@ -21,7 +21,7 @@ from ace_py.maths.separate import Hyperparameters, SeparateGP
 from ace_py.outcomes import OUTCOMES, outcome_named
 from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
 from ace_py.scenarios import SCENARIOS
-from ace_py.settings import MODELS, SETTINGS, Settings
+from ace_py.settings import MODELS, SETTINGS, Settings, Unstated
 
 MOST_ARMS = 50
 
@@ -83,12 +83,21 @@ class Design(Settings):
     def of_clusters(self) -> "Design":
         """The design of the study whose units are this one's clusters, with their mean responses as its outcomes."""
         plain = {"cluster": None, "outcome_type": "continuous", "estimand": "ate", "propensity": None}
-        unread = dict.fromkeys(("covariates", "secondary", "budget", "interims", *DETAILS))
+        unread = dict.fromkeys(("covariates", "missing", "secondary", "budget", "interims", *DETAILS))
         return self.taking(self.scenario, self.values | plain | unread | {"weights": "cluster size"})[0]
 
     def new_data(self, columns: int) -> Data:
         """An empty store for units with so many columns of covariates."""
         return Data(columns, len(self.arms), self.family)
+
+    def check_coded_columns(self, covariates: Sequence[str]) -> None:
+        """Refuses codes for a column that is never read, as when its name is misspelt."""
+        others = (self.weights, self.cost, self.cluster, self.propensity, "arm")
+        results = [column.partition("=")[0] for column in self.outcome_columns]
+        for name in self.missing if isinstance(self.missing, Mapping) else ():
+            checks.one_of(
+                "column in missing", name, [*covariates, *results, *(c for c in others if isinstance(c, str))]
+            )
 
     def unused(self) -> dict[str, str]:
         """Each setting that can have no effect in this design, with the reason."""
@@ -109,6 +118,7 @@ class Design(Settings):
             name: None for name, value in self._defaults().items() if name in unused and getattr(self, name) == value
         }
         values = {"scenario": self.scenario} | self.values | idle | self._plug_ins
+        values |= {name: None for name, value in values.items() if isinstance(value, Unstated)}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     @classmethod
@@ -148,8 +158,11 @@ class Design(Settings):
         object.__setattr__(self, name, value)
 
     def _resolve_outcomes(self) -> None:
+        if self.outcome_type is None:
+            self._set("outcome_type", SETTINGS["outcome_type"].default)
         family = outcome_named(self.outcome_type)
-        self._set("outcome_type", family.name if family in OUTCOMES.values() else family)
+        if not isinstance(self.outcome_type, Unstated):
+            self._set("outcome_type", family.name if family in OUTCOMES.values() else family)
         for name in ("outcome", *(name for name in DETAILS if getattr(self, name) is not None)):
             self._set(name, checked_detail(name, getattr(self, name)))
         if self.secondary is not None:
@@ -165,7 +178,7 @@ class Design(Settings):
         jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
         if "levels" in self.family.settings and self.levels is None:
             raise AceError("An ordinal outcome needs its levels, the lowest first. Give --levels, or levels=.")
-        check_endpoints(list(self.endpoints.values()), jobs, self.missing or ())
+        check_endpoints(list(self.endpoints.values()), jobs, self.missing)
         for name, endpoint in self.endpoints.items():
             family = endpoint.family
             if family.pooled and self.traits.seeks_outcomes:
@@ -252,8 +265,7 @@ class Design(Settings):
         if self.interims is not None:
             self._set("interims", checks.interims(self.interims))
         if self.missing is not None:
-            codes = np.ravel(self.missing).tolist()
-            self._set("missing", tuple(checks.number("A code in missing", code, lowest=-np.inf) for code in codes))
+            self._set("missing", checks.missing(self.missing))
         if self.arm_costs is not None:
             costs = checks.for_each_arm("arm_costs", self.arm_costs, self.arms)
             self._set("arm_costs", {arm: checks.number(f"The cost of {arm!r}", costs[arm]) for arm in costs})
@@ -270,6 +282,7 @@ class Design(Settings):
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
         if self.covariates is not None:
             self.outcome_model.for_columns(self.covariates)
+            self.check_coded_columns(self.covariates)
         if self.cluster and self.cluster.strip().casefold() in map(str.casefold, self.covariates or self.strata or ()):
             raise AceError(f"{self.cluster!r} names the cluster, so it cannot be a covariate or one of the strata too.")
         if self.cluster and self.outcome_model.is_fixed:

@@ -86,7 +86,7 @@ def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None)
         if same := len(arrivals) == len(ids) and set(given) == set(ids):
             # A code such as 999 was accepted once, even if it has been corrected since.
             former = [unit.values[0].tolist() for row, unit in state.roster.corrected if row in rows]
-            arrivals.real = [*arrivals.real, *(set().union(*former) - set(arrivals.missing))]
+            arrivals.real = [*arrivals.real, *set().union(*former)]
             write_new_units(state, arrivals, "arrivals", given, *read_batch(state, arrivals, given), column is None)
             rows = [state.roster.rows[id] for id in given]
     if not same:
@@ -383,7 +383,7 @@ def find_row(state: State, table: Table, position: int, column: str, id: str) ->
 
 
 def read_arms(table: Table, design: Design) -> list[int | None]:
-    codes: dict[str, int | None] = dict.fromkeys([*MISSING, *map(as_key, design.missing or ())])
+    codes: dict[str, int | None] = dict.fromkeys([*MISSING, *map(as_key, table.codes("arm"))])
     codes |= {as_key(arm): code for code, arm in enumerate(design.arms)}
     texts = table.text("arm")
     for position, text in enumerate(texts):

@@ -10,13 +10,13 @@ from ace_py.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.maths.linalg import Bools, Floats
 from ace_py.study.events import State
-from ace_py.study.intake import named_columns
 from ace_py.study.results import read_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key
-from ace_py.tables.history import EarlierUnits, possible_covariates
+from ace_py.tables.history import EarlierUnits
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def check_takes_history(design: Design, columns: int | None) -> None:
 def add_history(state: State, table: Table) -> HistoryReceipt:
     check_takes_history(state.design, len(state.roster.schema.covariates) if state.roster.settled else None)
     limits.check_limit(len(table) + sum(len(each.values) for each in state.history), limits.HISTORY, "units of history")
-    outcomes = read_results(state, table)
+    outcomes = read_results(state, table, own_units=False)
     rows = [row for row, outcome in enumerate(outcomes) if outcome is not None]
     if not rows:
         raise AceError(f"There are no outcomes in {table.source}, so there is nothing to learn from it.")
@@ -113,16 +113,17 @@ def _unmatched(state: State) -> list[str]:
 def _covariates(state: State, table: Table) -> Schema:
     """Those of the study's that the table has. Its other columns may date from after the outcome, and are not read."""
     design, roster = state.design, state.roster
-    if roster.settled or design.covariates is not None:
-        wanted = (roster.schema if roster.settled else Schema.of(table, design, state.categorical)).covariates
-    else:
-        taken = [name for name in named_columns(state) if name not in state.categorical]
-        wanted = possible_covariates(table, [*taken, *design.outcome_columns], state.categorical).covariates
+    if not roster.settled and design.covariates is None:
+        raise AceError(
+            f"The study does not know its covariates yet, and would keep every column of {table.source} for good. "
+            f"Create it with the covariates named ({option('covariates')}), or give the history after its first "
+            "units."
+        )
+    wanted = (roster.schema if roster.settled else Schema.of(table, design, state.categorical)).covariates
     lacking = ", ".join(each.name for each in wanted if table.find(each.name) is None)
     found = tuple(each for each in wanted if table.find(each.name) is not None)
     if not found:
-        problem = f"none of the study's covariates: {lacking}. Name its columns as the study does"
-        raise AceError(f"A history needs covariates, and {table.source} has {problem if lacking else 'none'}.")
+        raise AceError(f"There are none of the study's covariates in {table.source}: {lacking}. Name them alike.")
     if lacking:
         notify(f"The study must learn these covariates for itself, since they are not in {table.source}: {lacking}.")
     return Schema(found)

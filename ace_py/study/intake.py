@@ -196,6 +196,8 @@ def write_new_units(
     if not numbered:
         check_new_ids(table, table.require(state.design.id), given, ids, roster.known_as)
     schema.check_size(len(roster.ids) + len(ids))
+    if not roster.ids:
+        state.design.check_coded_columns([covariate.name for covariate in schema.covariates])
     for old, grown in zip(roster.schema.covariates, schema.covariates, strict=False):
         if old.kind != "unknown" and old.levels and (levels := grown.levels[len(old.levels) :]):
             notify(f"New in column {old.name!r}: the category {', '.join(map(repr, levels))}.")

@@ -208,16 +208,8 @@ def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[d
     return new, filled
 
 
-def lacks_zeros(told: Floats, untold: int) -> bool:
-    """Whether these counts go down to 1 but never to 0, while many units have none."""
-    return bool(told.min() == 1 and untold >= max(_LEAST_GAPS, len(told) / 10))
-
-
 def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[str], seen: dict[str, Result]) -> None:
-    """Refuses a secondary count that is left empty, beside the primary outcome, in place of 0.
-
-    A binary outcome may well be 1 for all who have it yet, so it gets only the caution that goes with its estimates.
-    """
+    """Refuses a secondary count that goes down to 1, and is often left empty where it seems to be 0."""
     if not (seen and endpoint.family.counts_events and endpoint.family.free_noise):
         return
     rows, earlier = state.roster.rows, state.data.secondary.get(endpoint.name, {})
@@ -225,7 +217,7 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
     empty = [at for at in finished if ids[at] not in seen and rows.get(ids[at]) not in earlier]
     told: dict[int | str, Result] = dict(earlier.items())
     told |= {rows.get(id, id): result for id, result in seen.items()}
-    if empty and lacks_zeros(np.array([result[0] for result in told.values()]), len(empty)):
+    if min(result[0] for result in told.values()) == 1 and len(empty) >= max(_LEAST_GAPS, len(told) / 10):
         raise table.error(
             empty[0],
             endpoint.name,

@@ -1,6 +1,6 @@
 """Tables of earlier units: read with columns of their own, and put into a study's columns whenever those change."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,6 @@ from ace_py.maths.linalg import Floats
 from ace_py.maths.prognosis import History
 from ace_py.tables.cells import as_key
 from ace_py.tables.covariates import Covariate
-from ace_py.tables.roles import default_covariates
 from ace_py.tables.schema import Schema
 from ace_py.tables.table import Table
 
@@ -41,19 +40,6 @@ def history_of(tables: Sequence[EarlierUnits], schema: Schema) -> History:
     source = np.repeat(np.arange(len(tables)), [len(each.values) for each in tables])
     x, y = np.concatenate([each.encoded(schema) for each in tables]), np.concatenate([each.response for each in tables])
     return History.of(x, y, np.concatenate([each.arm for each in tables]).astype(np.intp), source)
-
-
-def possible_covariates(table: Table, taken: Collection[str], categorical: Collection[str]) -> Schema:
-    """For a study whose covariates are not known yet: every column that could be one."""
-    kept, declared = [], set(map(as_key, categorical))
-    for name in table.names:
-        covariate = Covariate(name, "category" if as_key(name) in declared else "unknown")
-        try:
-            if default_covariates(table, [*taken, *(other for other in table.names if other != name)]):
-                kept.append(covariate.read(table)[0])
-        except AceError as reason:
-            notify(f"Column {name!r} is left out of the history. {reason}")
-    return Schema(tuple(kept))
 
 
 def _as(wanted: Covariate, given: Covariate, values: Floats) -> Floats:

@@ -31,7 +31,7 @@ EARLIER, NOW = people(500, 1, start=1000), people(40, 2)
 def run(history=None, path=None, batch=8, scenario="arrivals", at=0, **settings):
     """The true effect is 1. With a `path`, the study is reopened for every batch."""
     pool = NOW[["id", *NAMES]] if scenario == "pool" else None
-    study = ace.Study(ace.Design(scenario, **settings), pool=pool, seed=3, path=path)
+    study = ace.Study(ace.Design(scenario, covariates=NAMES, **settings), pool=pool, seed=3, path=path)
     for start in range(0, 32, batch):
         study = study if path is None else ace.Study.open(path)
         if history is not None and start == at:

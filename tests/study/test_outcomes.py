@@ -238,7 +238,7 @@ def test_a_live_a_reopened_and_a_simulated_study_decide_alike(name):
             np.testing.assert_allclose(means[:2], means[1:], atol=1e-6)
         batch, decisions = live.ask(2), simulated.decide_all(None, 2)
         assert [(each.row, design.arms[each.arm]) for each in decisions] == list(zip(batch.id, batch.arm, strict=True))
-        for row, arm, _, _ in decisions:
+        for row, arm, *_ in decisions:
             values = result(x[row, 0] + 0.5 * arm + 0.3 * rng.standard_normal(), rng.uniform(0.2, 1))
             live.tell({"id": [row]} | {column: [value] for column, value in values.items()})
             simulated.data.record(row, list(values.values()))
