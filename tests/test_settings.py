@@ -37,7 +37,7 @@ PROBES = {
     "alpha": 30,
     "epsilon": 0.9,
     "floor_decay": 1,
-    "missing": [2],
+    "missing": {"z": [2]},
     "interims": [0.5],
     "ratio": (1, 3),
     "strata": ["z"],
