@@ -2,17 +2,23 @@
 
 favouring <- function(scores) proportions(scores >= max(scores) - 1e-9 * abs(max(scores)))
 
-# Each arm's least probability at decision `t` of a `design`.
-least_chances <- function(design, t, arms) {
-  ratio <- given_or(design$ratio, rep(1, arms))
-  sum(design[["floor"]]) * t^-sum(design$floor_decay) * ratio / min(ratio)
+# A ratio is split into equal parts (Kuznetsova and Tymofyeyev, 2012). With no ratio, each arm is one part. This is the
+# number, among all the parts, of each unit's own. The study counts an arm's parts from 0.
+part_numbers <- function(ratio, arm, part) {
+  r <- least_whole(ratio)
+  c(0, cumsum(r))[arm] + given_or(part, 0) %% r[arm] + 1
 }
 
-# The biased coin: each arm gets its floor, and the rest is shared by how far the rule's chances `q` exceed that.
+floor_at <- function(design, t) sum(design[["floor"]]) * t^-sum(design$floor_decay)
+
+# The biased coin at decision `t`: each part gets its floor, and the rest is shared by how far the rule's chances `q`
+# exceed that. `q` may be of the parts or of the arms, and the result is of the arms.
 coin <- function(q, design, t) {
-  least <- least_chances(design, t, length(q))
-  above <- pmax(c(q) - least, 0)
-  least + (1 - sum(least)) * above / max(sum(above), 1e-300)
+  r <- least_whole(given_or(design$ratio, rep(1, length(q))))
+  if (length(q) == length(r)) q <- rep(c(q) / r, r)
+  least <- floor_at(design, t) / min(r)
+  above <- pmax(q - least, 0)
+  c(rowsum(least + (1 - sum(r) * least) * above / max(sum(above), 1e-300), rep(seq_along(r), r)))
 }
 
 # The minimum-energy criterion of the candidates `x`, given the units `taken`.
@@ -28,35 +34,35 @@ space_filling <- function(x, taken, pool) {
   ifelse(nearest > 0, sqrt(nearest) * rowSums((nearest / squared)^power)^(-1 / (2 * power)), 0)
 }
 
-# The chances that mend the ratio if an arm is more than one unit from its target, and else NULL.
-catching_up <- function(arm, share) {
-  counts <- tabulate(arm, length(share))
-  if (any(abs(counts - sum(counts) * share) > 1 + 1e-9)) favouring(-(counts + 0.5) / share)
+# Favours the part whose units have the least `weight`. If a part's count among the units `held` to the ratio is more
+# than 1 from the mean count, only the parts below that mean can be favoured.
+lightest <- function(weight, part, parts, held) {
+  excess <- tabulate(part[held], parts) - sum(held) / parts
+  allowed <- excess < 0 | all(abs(excess) <= 1)
+  favouring(ifelse(allowed, -vapply(seq_len(parts), function(s) sum(weight[part == s]), 0), -Inf))
 }
 
-# `ace` under a ratio balances the model's prior covariance. The last row of `x` is the newcomer, and `alike` says which
-# rows are in its stratum.
-kernel_balance <- function(prior, x, arm, alike, share) {
+# `ace` under a ratio weighs each earlier unit by the model's prior covariance with the newcomer, who is the last row of
+# `x`. `alike` says which of them are in its stratum.
+kernel_weights <- function(prior, x, alike) {
   n <- nrow(x)
   k <- total(Map(function(k, coupling) k * mean(diag(coupling)), prior$kernels(x, x), prior$couplings))
   centres <- seq(1, n, ceiling(n / 32))
   level <- rowMeans(k[, centres, drop = FALSE])
   centred <- k - outer(level, level, `+`) + mean(level[centres])
-  w <- centred[n, ] / max(mean(diag(centred)), 1e-6 * mean(diag(k))) * (1 + alike) + alike / 2
-  departure <- drop(w[-n] %*% sweep(diag(length(share))[arm, , drop = FALSE], 2, share))
-  given_or(catching_up(arm[alike[-n]], share), favouring(-(2 * departure + w[n] * (1 - share)) / share))
+  (centred[n, -n] / max(mean(diag(centred)), 1e-6 * mean(diag(k))) + 1 / 4) * (1 + alike)
 }
 
-# Pocock and Simon's rule. The last row of `x` is the newcomer, and `factor` names each column's covariate.
-minimisation <- function(x, factor, arm, ratio, keeps_ratio) {
-  share <- proportions(ratio)
+# Pocock and Simon's minimisation weighs it by the covariates whose level they share. `factor` is a column's covariate.
+shared_levels <- function(x, factor) {
+  if (ncol(x) == 0 || nrow(x) == 1) {
+    return(rep(1, nrow(x) - 1))
+  }
   centred <- sweep(x, 2, colMeans(x, na.rm = TRUE))
   level <- sign(centred) * (abs(centred) > each_row(0.4307 * sqrt(colMeans(centred^2, na.rm = TRUE)), x))
   level[is.na(level)] <- 2
   differs <- t(level[-nrow(x), , drop = FALSE]) != level[nrow(x), ]
-  shared <- if (ncol(x) && length(arm)) colSums(rowsum(differs + 0, factor) == 0) else rep(1, length(arm))
-  totals <- vapply(seq_along(ratio), function(a) sum(shared[arm == a]), 0)
-  given_or(if (keeps_ratio) catching_up(arm, share), favouring(-(totals + max(length(unique(factor)), 1) / 2) / share))
+  colSums(rowsum(differs + 0, factor) == 0)
 }
 
 # The columns of `x` and the flags of their gaps, each scaled as it is among the units `basis`.

@@ -34,7 +34,7 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
   if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- cost + 1
   by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
   # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
-  lost <- if (part$method %in% c("ace", "imse")) {
+  lost <- if (part$method %in% c("ace", "neyman", "imse")) {
     2 * .Machine$double.eps * max(process$covariance) * sqrt(length(process$y) / max(found) / min(process$noise))
   }
   structure(by_arm(found) / by_arm(cost), lost = sum(lost))
@@ -42,9 +42,9 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
 
 # How far the chosen unit's expected score falls short of the best, as a share of that.
 choice_shortfall <- function(part, scores) {
-  least <- if (ncol(scores) > 1) least_chances(part, part$decision + 1, ncol(scores)) else 0
+  least <- floor_at(part, part$decision + 1)
   expected <- if (is.null(part$ratio)) {
-    (1 - sum(least)) * apply(scores, 1, max) + scores %*% least
+    (1 - ncol(scores) * least) * apply(scores, 1, max) + least * rowSums(scores)
   } else {
     scores %*% (proportions(part$ratio) / colMeans(scores))
   }
@@ -54,9 +54,10 @@ choice_shortfall <- function(part, scores) {
 # The chosen unit's chances before the floor. If `rounding` could reorder its best arms, the study may favour any.
 chosen_chances <- function(part, process, own, rounding) {
   if (!is.null(part$ratio)) {
-    x <- rbind(part$earlier$x, part$x[part$chosen, ])
-    alike <- c(part$earlier$stratum == part$stratum, TRUE)
-    return(kernel_balance(process$prior, x, part$earlier$arm, alike, proportions(part$ratio)))
+    alike <- part$earlier$stratum == part$stratum
+    weight <- kernel_weights(process$prior, rbind(part$earlier$x, part$x[part$chosen, ]), alike)
+    own <- part_numbers(part$ratio, part$earlier$arm, part$earlier[["part"]])
+    return(lightest(weight, own, sum(least_whole(part$ratio)), alike))
   }
   close <- max(own) - own <= rounding + 1e-9 * abs(max(own))
   tied <- max(own) - own <= 1e-12 * abs(max(own))
@@ -99,12 +100,13 @@ chance_checks <- function(design, q, t, error) {
 
 check_chances <- function(part) {
   ratio <- given_or(part$ratio, rep(1, part$arms))
-  earlier <- function(i) which(seq_along(part$arm) < i & part$left >= i)
+  parts <- sum(least_whole(ratio))
+  own_part <- part_numbers(ratio, part$arm, part[["part"]])
   rows <- function(own) part$x[own, , drop = FALSE]
   bandit <- function(i) {
     seen <- which(part$told < i)
     seen <- seen[order(part$order[seen])]
-    counts <- tabulate(part$arm[earlier(i)], part$arms)
+    counts <- tabulate(part$arm[seq_along(part$arm) < i & part$left >= i], part$arms)
     told <- tabulate(part$arm[seen], part$arms)
     if (min(told) < 2) {
       return(favouring(-pmin(counts, 2)))
@@ -117,12 +119,14 @@ check_chances <- function(part) {
     bandit_chances(part, belief, i, told / counts)
   }
   one <- function(i) {
-    before <- earlier(i)
+    before <- seq_len(i - 1)
     alike <- before[part$stratum[before] == part$stratum[i]]
     switch(part$method,
-      "warm-up" = favouring(-(tabulate(part$arm[alike], part$arms) + 0.5) / ratio),
+      "warm-up" = favouring(-tabulate(own_part[alike], parts)),
       random = , uniform = , cohort = proportions(ratio),
-      minimisation = minimisation(rows(c(alike, i)), part$factor, part$arm[alike], ratio, !is.null(part$ratio)),
+      minimisation = lightest(
+        shared_levels(rows(c(alike, i)), part$factor), own_part[alike], parts, rep(!is.null(part$ratio), length(alike))
+      ),
       atkinson = atkinson(rows(before), part$arm[before], rows(i), part$arms),
       bandit(i)
     )
@@ -132,10 +136,7 @@ check_chances <- function(part) {
   if (part$method == "blocks") {
     for (own in split(seq_along(part$arm), part$stratum)) q[own] <- asplit(block_chances(part$arm[own], ratio), 1)
   } else if (part$method == "matching-on-the-fly") {
-    for (run in split(part$which, findInterval(part$which - 1, sort(part$left)))) {
-      own <- c(earlier(max(run)), max(run))
-      q[run] <- asplit(matching_chances(rows(own), part$arm[own]), 1)[match(run, own)]
-    }
+    q <- asplit(matching_chances(rows(seq_len(max(part$which))), part$arm[seq_len(max(part$which))]), 1)
   } else {
     q[part$which] <- lapply(part$which, one)
   }
