@@ -16,6 +16,7 @@ from ace_py.maths.linalg import Floats, Ints
 MOST_COLUMNS_WITH_PRODUCTS = 10
 UNITS_PER_TERM, MOST_TERMS = 8, 20
 MOST_LEVERAGE, RIDGE = 0.9, 0.5
+FEW_CLUSTERS = 8
 
 
 class Candidates(NamedTuple):
@@ -112,3 +113,14 @@ def calibrated(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cl
     effective = shares.sum() ** 2 / (shares**2).sum()
     df = effective * (1 - design.shape[1] / np.count_nonzero(totals(base, cluster)))
     return Correction(float(g @ residual), totals(g * left, cluster) * np.sqrt(plain_room) / room, max(float(df), 1.0))
+
+
+def within_range(mean: float, y: Floats, weight: Floats, cluster: Ints | None, bounds: tuple[float, float]) -> float:
+    """An arm's adjusted `mean`, kept inside the range of its clusters' means, since a few clusters extrapolate badly.
+
+    It may go half of the way from the plain mean to either end of the range, and nearly all of it with many clusters.
+    """
+    sums = totals(np.column_stack([weight * y, weight]), cluster)
+    own, plain = np.clip(sums[:, 0] / sums[:, 1], *bounds), weight @ y / weight.sum()
+    reach = 1 - FEW_CLUSTERS / 2 / max(len(own), FEW_CLUSTERS)
+    return float(plain + np.clip(mean - plain, reach * (own.min() - plain), reach * (own.max() - plain)))

@@ -16,7 +16,7 @@ from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, intervals, kept, t_quantile
-from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms
+from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms, within_range
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.estimators.scales import score_limits
@@ -29,7 +29,7 @@ from ace_py.sources import levels_of
 
 LEAST_OUTCOMES = 2
 ArmMeans = dict[int, tuple[float, Floats, float, float]]
-"""For each arm: its mean, the influences on it, their degrees of freedom, and the variance of unseen events."""
+"""For each arm: its mean, the influences on it, their degrees of freedom, and the least variance that it can have."""
 
 
 def clusters_of(data: Data, rows: Ints) -> Ints | None:
@@ -106,10 +106,10 @@ class EfficientAipw:
         """The mean outcome had everyone been given each arm."""
         arms, family = list(self._design.arms), self._design.family
         found = self._named("aipw", "mean", arms, np.eye(len(arms)), level, partial(t_quantile, level=level))
-        for arm, each in enumerate(found):
-            if family.counts_events and np.isfinite(each.se):  # With few events, a symmetric interval ends too low.
+        for arm, (each, least, most) in enumerate(zip(found, *family.contrast_bounds(np.eye(len(arms))), strict=True)):
+            if least == 0 and np.isfinite(each.se):  # With few events, a symmetric interval ends too near the bound.
                 z = t_quantile(np.array(each.df), level) * np.array([-1, 1])
-                lower, upper = score_limits(np.array(each.value), np.array(each.se), z, family.bounds[1]).tolist()
+                lower, upper = score_limits(np.array(each.value), np.array(each.se), z, most).tolist()
                 found[arm] = replace(each, lower=lower, upper=upper)
         return found
 
@@ -137,9 +137,9 @@ class EfficientAipw:
             fits = (self._arm_means[arm] for arm in arms.tolist())
             means, influences, dfs, least = map(np.array, zip(*fits, strict=True))
             c = contrast[arms]
-            parts = c**2 * np.maximum((influences**2).sum(axis=1), 2 * least)
+            parts = c**2 * np.maximum((influences**2).sum(axis=1) * self._varies, least)
             shares = parts / (parts.sum() + 1e-300) + 1e-30
-            variance = parts.sum() * self._predictions.optimism * self._varies
+            variance = parts.sum() * self._predictions.optimism
             df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
             found.append((c @ means, variance, df))
         return Estimate(*map(np.array, zip(*found, strict=True)))
@@ -174,11 +174,14 @@ class EfficientAipw:
         with one_thread():
             terms = selected_terms(offered, seen, residual, weight, cluster)
             corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
-        least = self._design.family.likelihood.least_variance(np.count_nonzero(seen, axis=0))
-        return {
-            arm: (weight @ means[:, arm] / len(rows) + value, influence, df, unseen)
-            for arm, (value, influence, df), unseen in zip(arms.tolist(), corrections, least, strict=True)
-        }
+        found, family = {}, self._design.family
+        for arm, own, (value, influence, df) in zip(arms.tolist(), seen.T > 0, corrections, strict=True):
+            mean = weight @ means[:, arm] / len(rows) + value
+            members = None if cluster is None else cluster[own]
+            held = within_range(mean, data.response(rows[own]), weight[own], members, family.bounds)
+            least = family.least_variance(data.values[rows[own]])
+            found[arm] = held, np.append(influence, mean - held), df, least  # What is cut off is one more error.
+        return found
 
     @cached_property
     def _cluster(self) -> Ints | None:

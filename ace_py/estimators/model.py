@@ -31,7 +31,7 @@ class FittedModel:
 
     def __init__(self, design: Design, data: Data) -> None:
         self._design, self._data, model = design, data, design.outcome_model.for_estimates()
-        low_rank = model.has_low_rank and not design.cluster
+        low_rank = model.has_low_rank
         most = limits.LOW_RANK if low_rank else limits.ENROLLED
         limits.check_limit(len(data.completed), most, "outcomes for a Gaussian process")
         self._rows = rows = compared_rows(design, data)

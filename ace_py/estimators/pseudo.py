@@ -58,7 +58,7 @@ def pseudo_effects(
 
     def estimate(family: Outcome, contrasts: Contrasts) -> list[Effect]:
         weighs = not isinstance(estimator, LeastSquares)
-        view = _view(design, data, family, weighs)
+        view = view_as(design, data, family, weighs)
         effects = run(estimator, *view, contrasts, level)
         return _unadjusted(effects, view[1], contrasts, level) if plain else effects
 
@@ -112,8 +112,9 @@ def holm(p: Sequence[float]) -> list[float]:
     return list(np.where(np.isnan(p), np.nan, np.minimum(adjusted, 1)).tolist())
 
 
-def _view(design: Design, data: Data, family: Outcome, weighs: bool) -> View:
-    weighs = weighs and not (design.assigns and design.estimand == "ate" and design.weights is None)
+def view_as(design: Design, data: Data, family: Outcome, weighs: bool) -> View:
+    """The study with this type's responses. If it `weighs`, pseudo-outcomes are about the estimand's population."""
+    weighs = weighs and family.pooled and not (design.assigns and design.estimand == "ate" and design.weights is None)
     if family == data.family and not weighs:
         return design, data
 

@@ -87,7 +87,7 @@ def _untold(design: Design, data: Data) -> Iterator[AceWarning]:
 
 def _late_enrolment(state: State) -> Iterator[AceWarning]:
     more = state.data.step - state.looked_at[-1] if state.looks else 0
-    if more and state.looks[-1].final and state.looks[-1].decision != "efficacy":
+    if more and state.looks[-1].final and not all(each.settled for each in state.looks[-1].comparisons):
         yield LateEnrolment(
             f"The final look did not show efficacy, and units were enrolled after it: {more}. The intervals and "
             "p-values do not allow for that choice, so they cannot overturn the look."

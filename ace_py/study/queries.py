@@ -14,7 +14,7 @@ from ace_py.estimators.base import Effect
 from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.estimators.draws import posterior_draws
 from ace_py.estimators.model import FittedModel
-from ace_py.estimators.pseudo import check_follow_up
+from ace_py.estimators.pseudo import check_follow_up, view_as
 from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
 from ace_py.maths.linalg import Floats
 from ace_py.periods import among_open_arms
@@ -42,7 +42,8 @@ def arm_values(state: State, level: float) -> list[Effect]:
     if state.design.family.pairwise:
         raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
     _checked(state)
-    return unmonitored(state, aipw_of(*among_open_arms(state.design, state.data)).arm_values(checks.level(level)))
+    design, data = view_as(*among_open_arms(state.design, state.data), state.design.family, weighs=True)
+    return unmonitored(state, aipw_of(design, data).arm_values(checks.level(level)))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:

@@ -297,7 +297,7 @@ class Study:
             )
 
     def interim(self, *, confirm: bool = False) -> Interim:
-        """Take and log a planned look, or the final one. Its `decision` is "continue", "efficacy" or "futility".
+        """Take and log a planned look, or the final one. It decides "continue", "efficacy", "futility" or "harm".
 
         More looks than were planned are refused unless you `confirm` them.
         """

@@ -21,6 +21,20 @@ def randomised(units, path=None, **settings):
     return study, batch[["id"]], (batch.arm == "treatment").to_numpy()
 
 
+@pytest.mark.parametrize("events_elsewhere", [0, 1])
+@pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
+def test_an_arm_of_50_with_no_events_may_have_a_rate_or_a_risk_of_seven_in_a_hundred(events_elsewhere):
+    study, ids, treated = randomised(100, outcome_type="count")
+    study.tell(ids.assign(outcome=events_elsewhere * ~treated * (ids.index % 3)))
+    rate = study.arm_values().iloc[1]
+    assert (rate.value, rate.lower, rate.upper) == pytest.approx((0, 0, 0.074), abs=0.015) and rate.lower < 1e-12
+    study, ids, treated = randomised(100, **TIMES)
+    event = events_elsewhere * ~treated * (ids.index % 4 == 0)
+    study.tell(ids.assign(outcome=np.where(event, (ids.index + 1) / 101, 1.0), event=event))
+    time = study.arm_values().iloc[1]
+    assert (time.value, time.lower, time.upper) == pytest.approx((1, 1 - 0.074, 1), abs=0.015)
+
+
 def events_in_control_alone(path=None):
     study, ids, treated = randomised(100, path, **TIMES)
     event = ~treated & (ids.index % 4 == 0)
