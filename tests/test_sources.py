@@ -123,8 +123,14 @@ def test_older_controls_with_another_slope_and_level_invent_no_effect(model, tre
         trial(older.assign(outcome=older.outcome + slope * older.x), model=model, method="random")[0]
         for slope in (0, -2)
     )
-    assert_allclose(other.unit_effects().value, same.unit_effects().value)
-    assert other.estimate().left_out == 300
+    effect = other.estimate()
+    if model == "joint" and treated:  # The table has a comparison of its own, so it counts.
+        assert effect.left_out == 0
+        assert abs(effect.value - same.estimate().value) < 0.2 * effect.se
+        assert np.abs(other.unit_effects().value - same.unit_effects().value).max() < 0.5 * effect.se
+    else:
+        assert_allclose(other.unit_effects().value, same.unit_effects().value)
+        assert effect.left_out == 300
 
 
 @pytest.mark.parametrize("withdrawn", [False, True])

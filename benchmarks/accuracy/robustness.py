@@ -57,7 +57,8 @@ def _people(rng, size):
 
 def _study(trouble, seed):
     """Each estimator's error, half-width and whether it covers; and whether the first has a note."""
-    rng, design = np.random.default_rng(seed), ace.Design(**{"scenario": "arrivals"} | trouble.settings)
+    rng = np.random.default_rng(seed)
+    design = ace.Design(**{"scenario": "arrivals"} | trouble.settings, covariates=["weight", "age", "crp"])
     (people, control), binary = _people(rng, POOL), design.outcome_type == "binary"
     effect = 0.0 if binary or trouble.drift else EFFECT
     natural = rng.random(POOL) < 1 / (1 + np.exp((75 - people["weight"]) / 12))

@@ -83,13 +83,13 @@ def test_outcomes_that_are_equally_late_are_all_used_and_the_test_is_exact():
     assert (test.n, test.left_out, test.exact) == (40, 0, True)
 
 
-def test_the_randomisation_test_refuses_losses_that_follow_the_arm():
+def test_the_randomisation_test_is_not_exact_with_losses_that_follow_the_arm():
     study = ace.Study(ace.Design("arrivals", method="random", covariates=[]), seed=1)
     batch = study.ask(120)
     kept = batch[(batch.arm == "control") | (batch.index % 2 == 0)]
     study.tell(kept.assign(outcome=np.sin(kept.index)))
-    with pytest.raises(ace.AceError, match="more outcomes are missing in one arm"):
-        study.randomisation_test(3)
+    with pytest.warns(ace.AceWarning, match="more outcomes are missing in one arm"):
+        assert not study.randomisation_test(3).exact
 
 
 def test_a_linear_bandits_chances_lie_between_0_and_1_and_keep_their_order():

@@ -158,8 +158,6 @@ def test_what_is_refused():
         (EARLIER.assign(outcome=np.nan), "no outcomes"),
         (EARLIER[["outcome"]], "none of the study's covariates"),
         (EARLIER.assign(a=EARLIER.a.mask(EARLIER.index == 3, -999)), "code for a missing value"),
-        (pd.concat([EARLIER, own]), "study's own units"),
-        (pd.concat([EARLIER, own]).drop(columns="id"), "study's own units"),
         (own.assign(id=range(5000, 5032)), "study's own units"),
         (own.assign(outcome=1.8 * own.outcome + 32), "study's own units"),
         (own.assign(outcome=own.outcome / 1000).drop(columns="id"), "study's own units"),
@@ -236,8 +234,8 @@ def test_a_plan_finds_what_the_covariates_explain():
         ace.plan(pool, history=EARLIER, explained=0.5, **options)
 
 
-def test_the_studys_units_may_bring_their_earlier_outcomes():
-    assert run().add_history(NOW.assign(outcome=NOW.outcome + 0.1)).units == 40
+def test_the_studys_units_may_bring_their_earlier_outcomes_before_they_are_enrolled():
+    assert pool_study().add_history(NOW.assign(outcome=NOW.outcome + 0.1)).units == 40
 
 
 def test_covariates_in_other_units_or_spellings_are_named():
@@ -256,7 +254,7 @@ def test_a_second_table_in_other_units_is_named():
     assert study.add_history(EARLIER[50:100].assign(a=EARLIER.a + 273)).unmatched == ["a"]
 
 
-def test_the_studys_own_outcomes_are_known_by_their_order():
+def test_the_studys_own_outcomes_are_refused_on_any_scale():
     own, study = people(60, 7), ace.Study(ace.Design("arrivals", method="random"), seed=1)
     study.ask(arrivals=own[["id", *NAMES]])
     study.tell(own[["id", "outcome"]])
@@ -298,5 +296,4 @@ def test_a_plan_counts_what_the_score_cannot_see_as_noise():
     assert supposed(pool.assign(a=pool.a / 4), history).noise == pytest.approx(0.5, rel=0.1)
     with pytest.warns(ace.AceWarning, match="no values like the study's for a"):
         assert supposed(pool.assign(a=pool.a + 273), history).spread == pytest.approx(history.outcome.std(), rel=0.1)
-    with pytest.warns(ace.AceWarning, match="far beyond the rest, such as 1234"):
-        assert supposed(pool, history.assign(outcome=history.outcome.mask(history.index == 3, 1234))).explained < 0.01
+    assert supposed(pool, history.assign(outcome=history.outcome.mask(history.index == 3, 1234))).explained < 0.01

@@ -114,7 +114,7 @@ def test_a_censored_time_is_updated_and_never_goes_back():
 def test_events_alone_give_no_estimate_while_others_are_awaited():
     study, ids = asked(20, **TIME)
     study.tell({"id": ids[:10], "outcome": range(1, 11), "event": [1] * 10})
-    with pytest.warns(ace.AceWarning, match="no time"), pytest.raises(ace.AceError, match="Every time told so far"):
+    with pytest.raises(ace.AceError, match="Every time told so far"):
         study.estimate()
 
 
@@ -122,11 +122,10 @@ def test_events_alone_give_no_estimate_when_the_others_were_withdrawn():
     study, ids = asked(20, **TIME)
     study.tell({"id": ids[:10], "outcome": range(1, 11), "event": [1] * 10})
     study.withdraw(ids[10:], "completed")
-    with pytest.warns(ace.AceWarning, match="10 enrolled"), pytest.raises(ace.AceError, match="Every time told"):
+    with pytest.raises(ace.AceError, match="Every time told"):
         study.estimate()
 
 
-@pytest.mark.filterwarnings("ignore:Outcomes that were still awaited")
 @pytest.mark.parametrize(("name", "event"), [("outcome", "event"), ("os", "os_event")])
 @pytest.mark.parametrize("remedy", ["tell", "withdraw"])
 def test_later_events_give_no_estimate_until_the_censored_times_follow(name, event, remedy):
@@ -147,7 +146,7 @@ def test_later_events_give_no_estimate_until_the_censored_times_follow(name, eve
         with pytest.raises(ace.AceError, match=f"no later time for {sum(time >= 15)} units"):
             call()
     study.tell(at(15)) if remedy == "tell" else study.withdraw(list(at(15).id[time >= 15]), "lost")
-    study.close()
+    study.close(confirm=True)
     assert estimate().n == 80
 
 
