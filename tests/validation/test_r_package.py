@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from ace_py.settings import SETTINGS
+from ace_py.wording import option
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "r_package"
-in_r = runpy.run_path(str(PACKAGE / "inst/python/acecausal/wording.py"))["in_r"]
+InR = runpy.run_path(str(PACKAGE / "inst/python/acecausal/wording.py"))["InR"]
 
 
 def test_r_has_every_setting_with_its_help():
@@ -22,26 +23,32 @@ def test_r_has_every_setting_with_its_help():
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("name", "value", "in_python", "in_r"),
     [
-        ("Use --id 'a b', or id='a b'.", "Use id='a b'."),
-        ("List them (--covariates, or covariates=).", "List them (covariates=)."),
-        ("None (--covariates '', or covariates=[]).", "None (covariates=character())."),
-        ("Use --missing -99, or missing=[-99]. If", "Use missing=c(-99). If"),
-        ("Use --overwrite, or overwrite=True.", "Use overwrite=TRUE."),
-        ("As in --encoding cp1252 or --encoding utf-16.", 'As in encoding = "cp1252" or encoding = "utf-16".'),
-        ("Pass it again: Study.open(path, method=...).", "Pass it again: ace_open(path, method=...)."),
-        ("The cell '--x' and the id a--b are kept.", "The cell '--x' and the id a--b are kept."),
+        ("arm_costs", None, "--arm-costs, or arm_costs=", "`arm_costs`"),
+        ("id", "a b", "--id 'a b', or id='a b'", 'id = "a b"'),
+        ("covariates", [], "--covariates '', or covariates=[]", "covariates = character()"),
+        ("missing", [-99.0], "--missing -99, or missing=[-99]", "missing = -99"),
+        ("real", [9.0, 9.5], "--real 9,9.5, or real=[9, 9.5]", "real = c(9, 9.5)"),
+        ("missing", {"age": [999.0]}, "--missing age=999, or missing={'age': [999]}", "missing = list(`age` = 999)"),
+        ("overwrite", True, "--overwrite, or overwrite=True", "overwrite = TRUE"),
     ],
 )
-def test_messages_are_put_in_rs_words(message, expected):
-    assert in_r(message) == expected
+def test_an_option_is_named_in_each_language(name, value, in_python, in_r):
+    assert option(name, value) == in_python
+    assert InR().option(name, value) == in_r
 
 
-def test_no_message_reaches_r_with_a_flag():
-    files = [path for path in (ROOT / "ace_py").rglob("*.py") if "cli" not in path.parts]
-    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    flagged = [text for text in texts if re.search(r"\s--[a-z]", text)]
-    assert flagged
-    assert [text for text in flagged if re.search(r"\s--[a-z]", in_r(text))] == []
+def test_no_message_outside_the_command_line_spells_a_flag():
+    """R would show it as it is."""
+    found = []
+    for path in (path for path in (ROOT / "ace_py").rglob("*.py") if "cli" not in path.parts):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        texts = [node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+        found += [
+            f"{path.name}:{node.lineno}"
+            for node in texts
+            if re.search(r"[\s(]--[a-z]", node.value) and node not in docstrings
+        ]
+    assert found == [], "Use ace_py.wording.option."

@@ -49,3 +49,12 @@ test_that("a long run shows its progress, and can be interrupted in an R functio
   child$wait(60000)
   expect_identical(child$get_result(), list(TRUE, TRUE, 2L))
 })
+
+test_that("a message names options as R does, and leaves the user's own text and Python's messages alone", {
+  typed <- "x --real 9, or real=[9] Study.open"
+  study <- ace_study("pool", people())
+  error <- expect_refusal(ace_withdraw(study, typed), "real")
+  expect_match(conditionMessage(error), typed, fixed = TRUE)
+  expect_refusal(ace_policy(finished()), "Give `better`[.]$")
+  expect_error(finished()$handle$policy(), "Give --better, or better=")
+})

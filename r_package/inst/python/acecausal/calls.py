@@ -10,7 +10,7 @@ import ace_py
 from ace_py import AceError, AceWarning
 from ace_py.wording import WORDING
 from acecausal.results import classes, to_r
-from acecausal.wording import InR, in_r
+from acecausal.wording import InR
 
 _EXACT_INTEGERS = 2**53
 
@@ -42,7 +42,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _condition(problem: object) -> dict[str, Any]:
-    return {"message": in_r(str(problem)), "class": classes(problem)}
+    return {"message": str(problem), "class": classes(problem)}
 
 
 def running() -> dict[str, Any]:

@@ -13,7 +13,6 @@ from ace_py.study.study import Study
 from ace_py.tables.cells import as_integers
 from ace_py.tables.table import Table, as_table
 from acecausal.results import Columns, parts, record
-from acecausal.wording import in_r
 
 
 def create(settings: dict[str, Any], **options: Any) -> dict[str, Any]:
@@ -136,7 +135,7 @@ def _events(design: Design) -> dict[str, str]:
 
 def _statement(result: Any) -> dict[str, Any]:
     tables = {"comparisons": Columns.of(list(map(parts, result.comparisons)))} if isinstance(result, Interim) else {}
-    return parts(result) | tables | {"text": in_r(str(result))}
+    return parts(result) | tables | {"text": str(result)}
 
 
 def _table(study: Study, table: Table | None, real: Any) -> Table | None:
