@@ -13,7 +13,8 @@
 #' @param outcome The name of a secondary outcome. By default, the primary one.
 #' @param by A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.
 #' @param units A data frame of covariates. By default, the study's population.
-#' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated.
+#' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated. Its `notes`
+#'   hold whatever limits an effect, and each is also a warning with a class of its own, such as `ace_uneven_loss`.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
 #' batch <- ace_ask(study, 20)

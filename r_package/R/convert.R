@@ -268,6 +268,9 @@ decode <- function(value) {
   if (!is.list(value)) {
     return(value)
   }
+  if (identical(names(value), c(".warning", "class"))) {
+    return(as_note(value$.warning, value$class))
+  }
   if (identical(names(value), ".columns")) list2DF(lapply(value$.columns, decode_column)) else lapply(value, decode)
 }
 

@@ -15,6 +15,7 @@
 #'   `residuals()` are the model's, for each of its outcomes under the unit's own arm, named by id. `as.data.frame()`
 #'   gives the enrolled units with their arms, outcomes and covariates, and `augment()` adds `.fitted` and `.resid`;
 #'   with `newdata` it adds each arm's expected outcome. `tidy()` and `glance()` give broom's data frames.
+#'   `tidy()` has a column of `notes` if anything limits the estimates.
 #'   For a ratio, `std.error` is that of its logarithm. `vcov()` is only for the primary outcome's differences.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50), seed = 1)
@@ -45,6 +46,7 @@ print.summary.ace_study <- function(x, digits = 4, ...) {
     several <- length(unique(x$estimates$outcome)) > 1
     shown <- x$estimates[c(if (several) "outcome", "contrast", "estimator", "value", "se", "lower", "upper", "n")]
     print(shown, digits = digits, row.names = FALSE)
+    writeLines(sprintf("Note: %s", setdiff(x$estimates$notes, "")))
   }
   invisible(x)
 }
@@ -172,7 +174,7 @@ tidy.ace_study <- function(x, conf.level = 0.95, # nolint: object_name_linter. b
   effects <- study_function(x, "effects", level = conf.level, estimator = estimator, scale = scale, outcome = outcome)
   columns <- c(
     term = "contrast", estimate = "value", std.error = "se", conf.low = "lower", conf.high = "upper",
-    p.value = "p_value"
+    p.value = "p_value", notes = if (any(nzchar(effects$notes))) "notes"
   )
   stats::setNames(effects[columns], names(columns))
 }

@@ -11,7 +11,7 @@
 #'
 #' @section Conditions:
 #' Errors have the class `ace_error`, and leave a study as it was. Warnings have the class `ace_warning`. One that has a
-#' type of its own in Python has that as a class too, so that `WorkerLost` is `ace_worker_lost`.
+#' type of its own in Python has that as a class too, so that `UnevenLoss` is `ace_uneven_loss`.
 #' @keywords internal
 "_PACKAGE"
 

@@ -103,12 +103,14 @@ python <- function(name, arguments = list(), keep = identity) {
   reply <- the$answer(request)
   if (isTRUE(reply$abandoned) && !is.null(the$signalled)) signalCondition(the$signalled)
   value <- if (is.null(reply$error)) keep(decode(reply$value))
-  for (note in reply$warnings) notify(note$message, class = note$class)
-  if (!is.null(reply$error)) refuse(reply$error$message, parent = the$failure, class = reply$error$class)
+  for (note in reply$warnings) warning(decode(note))
+  if (!is.null(reply$error)) refuse(reply$error$.error, parent = the$failure, class = reply$error$class)
   value
 }
 
-notify <- function(..., class = NULL) warning(warningCondition(paste0(...), class = c(unlist(class), "ace_warning")))
+as_note <- function(text, class = NULL) warningCondition(text, class = c(unlist(class), "ace_warning"))
+
+notify <- function(...) warning(as_note(paste0(...)))
 
 refuse <- function(..., parent = NULL, class = NULL) {
   stop(errorCondition(paste0(...), parent = parent, class = c(unlist(class), "ace_error")))

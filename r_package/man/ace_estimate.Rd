@@ -48,7 +48,8 @@ or a function: see \link{ace_plug_ins}.}
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
 }
 \value{
-A data frame with \code{value}, \code{se}, \code{lower} and \code{upper}, and columns that say what was estimated.
+A data frame with \code{value}, \code{se}, \code{lower} and \code{upper}, and columns that say what was estimated. Its \code{notes}
+hold whatever limits an effect, and each is also a warning with a class of its own, such as \code{ace_uneven_loss}.
 }
 \description{
 \code{ace_estimate()} gives one effect. \code{ace_estimates()} gives every contrast, by the default estimator and then by

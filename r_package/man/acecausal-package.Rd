@@ -28,7 +28,7 @@ one up, which needs the internet the first time. \code{\link[=ace_python]{ace_py
 \section{Conditions}{
 
 Errors have the class \code{ace_error}, and leave a study as it was. Warnings have the class \code{ace_warning}. One that has a
-type of its own in Python has that as a class too, so that \code{WorkerLost} is \code{ace_worker_lost}.
+type of its own in Python has that as a class too, so that \code{UnevenLoss} is \code{ace_uneven_loss}.
 }
 
 \author{

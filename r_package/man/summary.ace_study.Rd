@@ -87,6 +87,7 @@ expected outcome under each arm.}
 \code{residuals()} are the model's, for each of its outcomes under the unit's own arm, named by id. \code{as.data.frame()}
 gives the enrolled units with their arms, outcomes and covariates, and \code{augment()} adds \code{.fitted} and \code{.resid};
 with \code{newdata} it adds each arm's expected outcome. \code{tidy()} and \code{glance()} give broom's data frames.
+\code{tidy()} has a column of \code{notes} if anything limits the estimates.
 For a ratio, \code{std.error} is that of its logarithm. \code{vcov()} is only for the primary outcome's differences.
 }
 \description{

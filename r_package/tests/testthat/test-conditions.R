@@ -58,3 +58,32 @@ test_that("a message names options as R does, and leaves the user's own text and
   expect_refusal(ace_policy(finished()), "Give `better`[.]$")
   expect_error(finished()$handle$policy(), "Give --better, or better=")
 })
+
+test_that("a note is a warning of its own class, and stays with each result that it limits", {
+  study <- ace_study("pool", people(120), budget = 100, interims = 0.4, better = "higher", seed = 1)
+  batch <- respond(ace_ask(study, 100))
+  lost <- batch$id[batch$arm == "treatment"][1:30]
+  ace_tell(study, batch[!batch$id %in% lost, ])
+  ace_withdraw(study, lost)
+  noted <- function(code) {
+    note <- expect_warning(result <- code, class = "ace_uneven_loss")
+    expect_s3_class(note, c("ace_uneven_loss", "ace_warning", "warning", "condition"), exact = TRUE)
+    list(note = note, result = result)
+  }
+  for (answer in list(ace_estimate, ace_estimates, ace_arm_values, tidy, function(x) ace_randomisation_test(x, 9, 1))) {
+    found <- noted(answer(study))
+    expect_plain(found$result)
+    expect_match(found$result$notes, conditionMessage(found$note), fixed = TRUE)
+  }
+  expect_output(print(suppressWarnings(summary(study), classes = "ace_uneven_loss")), "Note: ")
+  look <- noted(ace_interim(study))
+  expect_identical(look$result$notes, list(as_note(conditionMessage(look$note), "ace_uneven_loss")))
+  expect_identical(ace_estimate(finished())$notes, "")
+})
+
+test_that("an error's class follows its type in Python", {
+  ace_python()
+  reticulate::py_run_string("def lose():\n  from ace_py.errors import WorkerLost\n  raise WorkerLost('gone')")
+  error <- tryCatch(python("__main__:lose"), error = identity)
+  expect_s3_class(error, c("ace_worker_lost", "ace_error", "error", "condition"), exact = TRUE)
+})

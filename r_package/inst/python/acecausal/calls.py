@@ -9,7 +9,7 @@ from typing import Any
 import ace_py
 from ace_py import AceError, AceWarning
 from ace_py.wording import WORDING
-from acecausal.results import classes, to_r
+from acecausal.results import to_r
 from acecausal.wording import InR
 
 _EXACT_INTEGERS = 2**53
@@ -32,17 +32,14 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         try:
             reply["value"] = to_r(from_r(request))
         except Abandoned:
-            reply |= {"abandoned": True, "error": {"message": "The call was interrupted inside one of your functions."}}
+            reply["abandoned"] = True
+            reply["error"] = to_r(AceError("The call was interrupted inside one of your functions."))
         except AceError as error:
-            reply["error"] = _condition(error)
+            reply["error"] = to_r(error)
         except Exception as error:
-            reply["error"] = {"message": f"{type(error).__name__}: {error}"}
-    reply["warnings"] = [_condition(warning.message) for warning in caught]
+            reply["error"] = to_r(AceError(f"{type(error).__name__}: {error}"))
+    reply["warnings"] = [to_r(warning.message) for warning in caught]
     return reply
-
-
-def _condition(problem: object) -> dict[str, Any]:
-    return {"message": str(problem), "class": classes(problem)}
 
 
 def running() -> dict[str, Any]:

@@ -18,7 +18,10 @@ class Columns(dict[str, Any]):
     @classmethod
     def of(cls, records: Sequence[Mapping[str, Any]]) -> "Columns":
         names = dict.fromkeys(name for record in records for name in record)
-        return cls({name: [record.get(name) for record in records] for name in names})
+        columns = cls({name: [record.get(name) for record in records] for name in names})
+        if "notes" in columns:
+            columns["notes"] = [" ".join(map(str, notes or ())) for notes in columns["notes"]]
+        return columns
 
 
 def parts(result: Any) -> dict[str, Any]:
@@ -39,6 +42,8 @@ def to_r(value: Any) -> Any:
     if hasattr(value, "to_numpy"):
         frame = value if value.index.name is None else value.reset_index(allow_duplicates=True)
         return to_r(Columns(frame.items()))
+    if isinstance(value, Exception):
+        return {".warning" if isinstance(value, Warning) else ".error": str(value), "class": classes(value)}
     if isinstance(value, dict):
         return {name: to_r(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
