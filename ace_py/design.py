@@ -22,6 +22,7 @@ from ace_py.outcomes import OUTCOMES, outcome_named
 from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
 from ace_py.scenarios import SCENARIOS
 from ace_py.settings import MODELS, SETTINGS, Settings, Unstated
+from ace_py.wording import option
 
 MOST_ARMS = 50
 
@@ -177,7 +178,7 @@ class Design(Settings):
         # A study of version 0.1.0 may have a covariate called outcome.
         jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
         if "levels" in self.family.settings and self.levels is None:
-            raise AceError("An ordinal outcome needs its levels, the lowest first. Give --levels, or levels=.")
+            raise AceError(f"An ordinal outcome needs its levels, the lowest first. Give {option('levels')}.")
         check_endpoints(list(self.endpoints.values()), jobs, self.missing)
         for name, endpoint in self.endpoints.items():
             family = endpoint.family

@@ -34,6 +34,7 @@ from ace_py.tables.cells import MISSING, as_key, as_text, id_key
 from ace_py.tables.codes import read_numbers
 from ace_py.tables.schema import extra_columns
 from ace_py.tables.table import Table
+from ace_py.wording import option
 
 Assignments = dict[str, list[Any]]
 ONE_SIDED = 20
@@ -146,7 +147,7 @@ def _anonymous_arrivals(state: State, n: int) -> list[str]:
         or extra_columns(design)
         or state.expects_covariates
     ):
-        raise AceError("This study assigns units as they arrive. Give their covariates with --arrivals, or arrivals=.")
+        raise AceError(f"This study assigns units as they arrive. Give their covariates with {option('arrivals')}.")
     check_room(state, n)
     ids = running_numbers(state, n)
     write_new_units(state, Table([], [], "the arrivals"), "arrivals", ids, schema, Batch(np.empty((n, 0)), {}), True)
