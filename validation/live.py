@@ -24,6 +24,8 @@ STUDIES: dict[str, dict[str, Any]] = {
     "planned": {"budget": 30, "floor": 0, "noise": 0.1},
     "planned under a coin": {"budget": 40, "n": 40},
     "binary": {"outcome_type": "binary", "n": 40},
+    "neyman": {"outcome_type": "binary", "method": "neyman", "budget": 30, "floor": 0},
+    "planned by variance": {"method": "alc", "budget": 20, "n": 20, "floor": 0},
     "rare events": {"scenario": "arrivals", "method": "random", "outcome_type": "binary", "n": 20},
     "known propensity": {"scenario": "observed", "estimand": "atte", "propensity": "chance"},
     "estimated propensity": {"scenario": "observed", "estimand": "ato", "cost": "price"},
@@ -87,13 +89,14 @@ def study_of(
     closes: str | None = None,
     **settings: Any,
 ) -> ace.Study:
-    """With gaps, a category, pending units, and any loss of outcomes among those with a high dose."""
+    """With gaps, a far value, a category, pending units, and any loss of outcomes among those with a high dose."""
     settings.setdefault("covariates", ["age", "dose", "site"])
     rng, design = np.random.default_rng(seed), ace.Design(scenario, **settings)
 
     def draw(size: int) -> pd.DataFrame:
         units = pd.DataFrame({"id": range(size), "dose": rng.random(size), "site": rng.choice(_THREE, size)})
         units["age"] = np.where(rng.random(size) < 0.1, np.nan, rng.uniform(20, 80, size) * unit)
+        units.loc[7, "age"] = 900 * unit
         units[["share", "chance", "price"]] = rng.uniform(0.3, 0.7, (size, 3))
         return units.assign(school=units.id // 2)
 
@@ -128,6 +131,9 @@ def study_of(
         batch = study.ask(**wanted, confirm=bool(design.interims))
         units = people.loc[batch.id.astype(int)]
         told = results(units, batch.arm.to_numpy() if design.assigns else np.resize(design.arms, count))
+        if start == 10 and lost:  # One of them leaves, and has no outcome.
+            study.withdraw(batch.id[:1], "moved")
+            told, units, count = told[1:], units[1:], count - 1
         if start < n:
             study.tell(told.drop(columns=people.columns[1:])[rng.random(count) >= lost * (units.dose > 0.5)])
     return study

@@ -1,6 +1,7 @@
 """The parts of a case that check the journal's decisions: each draw, each rule's chances, and choices by scores."""
 
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.bandits import Bandit, needs_gp
 from ace_py.allocation.cache import SCORING_POINTS, PosteriorCache
 from ace_py.allocation.engine import Engine
+from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Ints
 from ace_py.maths.scaling import Scaling
@@ -47,12 +49,7 @@ def add_decisions(case: ReferenceCase, state: State) -> None:
     if any("slot" in entry.fields for entry in entries):
         case.unchecked["a cohort's groups"] = "R checks the draw of their arms, and not how they were balanced."
     scores = isinstance(design.allocator, Scoring) and design.allocator.fits
-    if (
-        scores
-        and (design.chooses or not (design.ratio or design.strata))
-        and data.completed
-        and not data.changed_course
-    ):
+    if scores and (design.chooses or _rule_of(design)["ratio"] is None) and data.completed and not data.changed_course:
         rows = np.flatnonzero(data.free)
         case.add("scores", next_part, state.engine, some(rows if len(rows) else np.sort(data.completed)))
 
@@ -65,7 +62,7 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
     texts, first, chances = [], 0, np.zeros((len(fields), len(design.arms)))
     for step, each in enumerate(fields):
         first = step if step >= first + fields[first].get("together", 1) else first
-        texts.append(f"{int(fields[first].get('seed', hex(state.seed)), 16)}/{first}/arm")
+        texts.append(_text(state, fields[first], "arm"))
         chances[step, : len(each["probabilities"])] = each["probabilities"]
         if "conditional" in each:
             chances[step, chances[step] > 0] = each["conditional"]
@@ -83,60 +80,83 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
 
 def _add_rules(case: ReferenceCase, state: State, by_model: bool) -> int:
     """The warm-up and, unless decisions are `by_model`, the method's own chances. It gives the number checked."""
-    past = State(state.journal, state.first_design)
-    entries = list(takewhile(lambda entry: entry.kind not in _CHANGES, state.journal.entries[: state.position]))
-    decisions: list[Entry] = []
-    told: dict[int, tuple[int, int, float]] = {}
-    left: dict[int, int] = {}
-    warm = []
-    for entry in entries:
-        if entry.kind == "assign":
-            if entry.version != __version__ or len(decisions) == MOST_OUTCOMES:
-                break
-            warm.append(len(decisions) - len(left) < _warm_up(past))
-            decisions.append(entry)
-        elif entry.kind == "tell":
+    past, decisions, checked = State(state.journal, state.first_design), list[Entry](), 0
+    design, stride = past.design, min(state.data.step, MOST_OUTCOMES) // SOME + 1
+    follows = not (by_model or (isinstance(design.allocator, Bandit) and design.family.pooled))
+    told, left, which = dict[int, tuple[int, int, float]](), dict[int, int](), dict[str, list[int]]()
+    for entry in takewhile(lambda entry: entry.kind not in _CHANGES, state.journal.entries[: state.position]):
+        if entry.kind == "tell":
             told[entry.fields["row"]] = len(decisions), len(told), entry.fields["outcome"]
-        elif entry.kind == "withdraw" and entry.fields["row"] in state.data.enrolled.keys() - told.keys():
+        if entry.kind == "withdraw" and entry.fields["row"] not in told:
             left[entry.fields["row"]] = len(decisions)
-    if not (decisions and past.design.assigns):
-        return sum(warm)
-    past.catch_up(decisions[-1].number)
+        if entry.kind != "assign":
+            continue
+        if entry.version != __version__ or len(decisions) == MOST_OUTCOMES or not design.assigns:
+            break
+        past.catch_up(entry.number - 1)
+        decisions.append(entry)
+        method = "warm-up" if _warms_up(past) else design.method_name
+        if method == "warm-up" or (follows and not len(decisions) % stride):
+            # Decisions share a part while they see the covariates under one compression.
+            name, checked = f"{method} #{past.data.rewritten}", checked + 1
+            which.setdefault(name, []).append(len(decisions))
+            case.parts[name] = _chances_part(past, decisions, which[name], told, left) | {"method": method}
+    return checked
+
+
+def _chances_part(
+    past: State, decisions: list[Entry], which: list[int], told: dict[int, tuple[int, int, float]], left: dict[int, int]
+) -> Part:
+    """For each row, `told` has the decisions and outcomes before its outcome, and that; `left` has when it withdrew."""
     design, data, rows = past.design, past.data, [entry.fields["row"] for entry in decisions]
     when, order, y = np.array([told.get(row, (np.inf, np.inf, np.nan)) for row in rows]).T
-    part = _rule_of(past) | {
+    wanted = [decisions[number - 1].fields for number in which]
+    part = _rule_of(design) | {
         "kind": "chances",
         "arms": len(design.arms),
-        "x": data.x[rows],
+        "x": data.compressed(data.x[rows]),
         "factor": np.arange(data.x.shape[1]) if data.factors is None else data.factors,
         "stratum": data.stratum[rows],
         "arm": [entry.fields["arm"] + 1 for entry in decisions],
+        "part": [entry.fields.get("part", 0) for entry in decisions],
         "y": y,
         "told": when,
         "order": order,
         "left": [left.get(row, np.inf) for row in rows],
         "binary": not design.family.likelihood.conjugate,
         "plain": isinstance(design.outcome_model, SeparateGP),
+        "which": which,
+        "ours": {"chances": [each.get("conditional", each["probabilities"]) for each in wanted]},
     }
-    logged = np.array([entry.fields.get("conditional", entry.fields["probabilities"]) for entry in decisions])
-    follows = not by_model and not (isinstance(design.allocator, Bandit) and design.family.pooled)
-    steps = {"warm-up": some(np.flatnonzero(warm)), design.method_name: some(np.flatnonzero(~np.array(warm) & follows))}
-    for method, which in steps.items():
-        if len(which):
-            case.parts[method] = part | {"method": method, "which": which + 1, "ours": {"chances": logged[which]}}
-    return sum(map(len, steps.values()))
+    return _with_parts(part, past, wanted)
 
 
-def _warm_up(state: State) -> int:
-    return (state.design.warmup or 0) * ("warmup" in state.design.allocator.takes)
+def _with_parts(part: Part, state: State, decisions: list[dict[str, Any]]) -> Part:
+    """Under a ratio, a second draw gives the unit one of its arm's parts."""
+    if part["ratio"] is None or "floor" not in state.design.allocator.takes:
+        return part
+    ours = part["ours"] | {"parts": [each.get("part", 0) for each in decisions]}
+    return part | {"texts": " ".join(_text(state, each, "part") for each in decisions), "ours": ours}
 
 
-def _rule_of(source: State | Engine) -> Part:
-    design = source.design
-    settings = {name: getattr(design, name) for name in ("floor", "floor_decay", "alpha", "epsilon", "c", "sign")}
-    ratio = design.ratio or ([1] * len(design.arms) if design.strata else None)
-    floor = design.floor if design.assigns and "floor" in design.allocator.takes else 0
-    return settings | {"method": design.method_name, "ratio": ratio, "floor": floor, "assigns": design.assigns}
+def _text(state: State, decision: dict[str, Any], stream: str) -> str:
+    """What is hashed for a draw."""
+    return f"{int(decision.get('seed', hex(state.seed)), 16)}/{int(decision['step'])}/{stream}"
+
+
+def _warms_up(state: State) -> bool:
+    design, data = state.design, state.data
+    return design.warms_up and len(comparable_rows(data, data.completed)) + len(data.pending) < (design.warmup or 0)
+
+
+def _rule_of(design: Design) -> Part:
+    settings = {name: getattr(design, name) for name in ("floor_decay", "alpha", "epsilon", "c", "sign", "assigns")}
+    binary = design.method == "ace" and design.assigns and not (design.family.likelihood.conjugate or design.arm_costs)
+    return settings | {
+        "method": "ace" if design.method == "neyman" else design.method_name,
+        "ratio": design.ratio or ([1] * len(design.arms) if design.strata or binary else None),
+        "floor": design.floor if design.assigns and "floor" in design.allocator.takes else 0,
+    }
 
 
 def _add_choices(case: ReferenceCase, state: State, entries: list[Entry]) -> int:
@@ -149,8 +169,7 @@ def _add_choices(case: ReferenceCase, state: State, entries: list[Entry]) -> int
         past.catch_up(entry.number - 1)
         past.fit = entry.fields.get("fit", past.fit)
         ready = past.fit is not None or not past.design.allocator.fits
-        warm = len(past.data.completed) + len(past.data.pending) < _warm_up(past)
-        if ready and not warm and entry.version == __version__ and not past.data.changed_course:
+        if ready and not _warms_up(past) and entry.version == __version__ and not past.data.changed_course:
             if "plan" in entry.fields:
                 case.add(f"plans #{entry.fields['step'] + 1}", _plan_part, past, entry.fields["plan"])
             name = f"decisions #{entry.fields['step'] + 1}"
@@ -178,7 +197,7 @@ def _choice_part(past: State, entry: Entry) -> Part:
     if design.chooses:
         planned = data.plan[data.free[data.plan[:, 0]], 0]
         free = np.flatnonzero(data.free)
-        if design.ratio or design.strata:  # A unit's standing then depends on all the others.
+        if _rule_of(design)["ratio"]:  # A unit's standing then depends on all the others.
             check_size(len(free), what="free units")
             rows = free
         else:
@@ -186,10 +205,12 @@ def _choice_part(past: State, entry: Entry) -> Part:
     ours = {"chances": entry.fields["probabilities"], "choice": 0.0 if design.chooses else None}
     part = scores_part(engine, rows) | {"chosen": rows.searchsorted(row) + 1, "decision": data.step, "ours": ours}
     if part["ratio"] is not None:
-        earlier = [each for each in data.probabilities if each not in data.dropped]
-        x = Scaling(**entry.fields.get("fit", past.fit)["scaling"])(data.x[earlier])
-        own = {"x": x, "arm": data.arm[earlier] + 1, "stratum": data.stratum[earlier]}
-        return part | {"earlier": own, "stratum": data.stratum[row]}
+        assert past.fit is not None
+        earlier, x = list(data.probabilities), Scaling(**past.fit["scaling"])(data.x[list(data.probabilities)])
+        logged = [each.fields.get("part", 0) for each in past.journal.entries[: past.position] if each.kind == "assign"]
+        own = {"x": x, "arm": data.arm[earlier] + 1, "part": logged, "stratum": data.stratum[earlier]}
+        part |= {"earlier": own, "stratum": data.stratum[row], "arm": entry.fields["arm"] + 1}
+        return _with_parts(part, past, [entry.fields])
     # The engine updates its posterior from one decision to the next, as it did in the study. R builds its own afresh.
     proposal = engine.proposals(None if design.chooses else [row])[0]
     if proposal.ranking is not None and proposal.row == row:
@@ -208,7 +229,7 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
     check_size(len(data.completed))
     cache = PosteriorCache(design, engine.seed, data, engine.fit)
     posterior, _ = cache.at(rows, design.allocator.fits)
-    part = _rule_of(engine) | {
+    part = _rule_of(design) | {
         "kind": "scores",
         "x": posterior.x,
         "arm_cost": list(design.arm_costs.values()) if design.arm_costs else None,
@@ -221,6 +242,7 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
     if fit is None:
         raise AceError("The model has too few outcomes to be fitted.")
     scaling, population, pending = Scaling(**fit["scaling"]), data.population_units(), list(data.pending)
+    pending += [row for row in data.probabilities if row in data.dropped]
     first, told = len(process.sample.y), len(process.sample.y if process.completed is None else process.completed)
     fitted, later = comparable_rows(data, data.completed[: fit["count"]]), data.completed[first:told]
     target = {"x": scaling(population.x), "contrasts": design.contrast_matrix}
@@ -239,7 +261,7 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         "weighting": weighting_of(design, data, population, fitted),
         "e": None if design.assigns else propensity_of(design, data, data.units(rows), fitted),
         "raw": None if design.assigns else data.x[rows],
-        "step": len(data.completed) + len(pending),
+        "step": len(data.completed) + len(data.pending),
         "told": data.outcome_counts,
-        "awaited": np.bincount(data.arm[pending], minlength=data.arms) if design.assigns else None,
+        "awaited": np.bincount(data.arm[list(data.pending)], minlength=data.arms) if design.assigns else None,
     }
