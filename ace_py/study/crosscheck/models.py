@@ -29,8 +29,9 @@ def fitted_part(design: Design, data: Data, fitted: FittedModel) -> Part:
 
 
 def order_of(data: Data, rows: Ints) -> list[float]:
-    """Each one's place among the study's assignments, or NaN if it has none."""
-    places = {row: place for place, row in enumerate(data.probabilities, 1)}
+    """Each one's rank among them in the order of assignment, or NaN if the study did not assign it."""
+    among = set(rows.tolist())
+    places = {row: place for place, row in enumerate(filter(among.__contains__, data.probabilities), 1)}
     return [places.get(row, np.nan) for row in rows.tolist()]
 
 
