@@ -115,7 +115,7 @@ def calibrated(terms: Floats, seen: Floats, residual: Floats, weight: Floats, cl
     return Correction(float(g @ residual), totals(g * left, cluster) * np.sqrt(plain_room) / room, max(float(df), 1.0))
 
 
-def within_range(mean: float, y: Floats, weight: Floats, cluster: Ints | None, bounds: tuple[float, float]) -> float:
+def within_range(mean: float, y: Floats, weight: Floats, cluster: Ints, bounds: tuple[float, float]) -> float:
     """An arm's adjusted `mean`, kept inside the range of its clusters' means, since a few clusters extrapolate badly.
 
     It may go half of the way from the plain mean to either end of the range, and nearly all of it with many clusters.

@@ -176,9 +176,9 @@ class EfficientAipw:
             corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
         found, family = {}, self._design.family
         for arm, own, (value, influence, df) in zip(arms.tolist(), seen.T > 0, corrections, strict=True):
-            mean = weight @ means[:, arm] / len(rows) + value
-            members = None if cluster is None else cluster[own]
-            held = within_range(mean, data.response(rows[own]), weight[own], members, family.bounds)
+            mean = held = weight @ means[:, arm] / len(rows) + value
+            if cluster is not None:
+                held = within_range(mean, data.response(rows[own]), weight[own], cluster[own], family.bounds)
             least = family.least_variance(data.values[rows[own]])
             found[arm] = held, np.append(influence, mean - held), df, least  # What is cut off is one more error.
         return found

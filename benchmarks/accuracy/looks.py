@@ -73,7 +73,8 @@ def replication(cell, index):
             except ace.AceError:  # An arm has too few clusters so far.
                 continue
             if cell == "closed after a near miss" and looks[-1].z > NEAR_MISS and not looks[-1].ends_study:
-                looks.append(take_look(design, data, looks, closed=True))
+                data.locked = True
+                looks.append(take_look(design, data, looks))
             if looks[-1].ends_study or (
                 cell == "stopped for futility when advised" and looks[-1].decision == "futility"
             ):

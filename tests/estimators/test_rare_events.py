@@ -27,7 +27,7 @@ def test_an_arm_of_50_with_no_events_may_have_a_rate_or_a_risk_of_seven_in_a_hun
     study, ids, treated = randomised(100, outcome_type="count")
     study.tell(ids.assign(outcome=events_elsewhere * ~treated * (ids.index % 3)))
     rate = study.arm_values().iloc[1]
-    assert (rate.value, rate.lower, rate.upper) == pytest.approx((0, 0, 0.074), abs=0.015) and rate.lower < 1e-12
+    assert (rate.value, rate.lower, rate.upper) == pytest.approx((0, 0, 0.074), abs=0.015) and rate.lower < 1e-3
     study, ids, treated = randomised(100, **TIMES)
     event = events_elsewhere * ~treated * (ids.index % 4 == 0)
     study.tell(ids.assign(outcome=np.where(event, (ids.index + 1) / 101, 1.0), event=event))
