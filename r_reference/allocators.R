@@ -12,14 +12,16 @@ part_numbers <- function(ratio, arm, part) {
 floor_at <- function(design, t) sum(design[["floor"]]) * t^-sum(design$floor_decay)
 
 # The biased coin at decision `t`: each part gets its floor, and the rest is shared by how far the rule's chances `q`
-# exceed that. `q` may be of the parts or of the arms, and the result is of the arms.
-coin <- function(q, design, t) {
+# exceed that. `q` may be of the parts or of the arms. The result lists each arm's parts' chances.
+part_chances <- function(q, design, t) {
   r <- least_whole(given_or(design$ratio, rep(1, length(q))))
   if (length(q) == length(r)) q <- rep(c(q) / r, r)
   least <- floor_at(design, t) / min(r)
   above <- pmax(q - least, 0)
-  c(rowsum(least + (1 - sum(r) * least) * above / max(sum(above), 1e-300), rep(seq_along(r), r)))
+  split(least + (1 - sum(r) * least) * above / max(sum(above), 1e-300), rep(seq_along(r), r))
 }
+
+coin <- function(q, design, t) vapply(part_chances(q, design, t), sum, 0)
 
 # The minimum-energy criterion of the candidates `x`, given the units `taken`.
 space_filling <- function(x, taken, pool) {

@@ -1,7 +1,7 @@
 # The checks of a study's decisions: whom it took, with which chances, and which arm it then drew.
 
 check_draws <- function(part) {
-  u <- uniform_draws(strsplit(part$texts, " ")[[1]])
+  u <- uniform_draws(part$texts)
   arms <- vapply(seq_along(u), function(i) {
     if (is.na(part$slot[i])) drawn_arm(part$chances[i, ], u[i]) else wheel_arm(part$ratio[i, ], part$slot[i], u[i])
   }, 0)
@@ -14,7 +14,7 @@ target_of <- function(part) {
 
 # How far the logged plan's drop in the estimand's variance is from that of R's own plan.
 plan_shortfall <- function(part, process) {
-  choices <- choices_of(process, part$later, part$pending, part$x, target_of(part))
+  choices <- choices_of(process, part$later, part$pending, part$x, target_of(part), part$method)
   numbered <- function(plan) plan$unit + (plan$arm - 1) * nrow(part$x)
   own <- planned(choices, numbered(part$start), length(part$plan$unit))
   abs(after_plan(choices, numbered(part$plan))$drop / after_plan(choices, own)$drop - 1)
@@ -34,7 +34,7 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
   if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- cost + 1
   by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
   # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
-  lost <- if (part$method %in% c("ace", "neyman", "imse")) {
+  lost <- if (part$method %in% c("ace", "imse")) {
     2 * .Machine$double.eps * max(process$covariance) * sqrt(length(process$y) / max(found) / min(process$noise))
   }
   structure(by_arm(found) / by_arm(cost), lost = sum(lost))
@@ -73,29 +73,35 @@ check_scores <- function(part) {
     belief <- process_beliefs(with_later(process, part$later), part$x, part$sign)
     q <- bandit_chances(part, belief, t, part$told / (part$told + part$awaited))
     # With over two arms, the study makes 2,000 draws. A share of those has a standard error of at most 0.011.
-    return(structure(chance_checks(part, list(q), t, 0.05 * (length(q) > 2)), condition = condition))
+    return(structure(chance_checks(part, list(q), t, part[["arm"]], 0.05 * (length(q) > 2)), condition = condition))
   }
   scores <- candidate_scores(part, process)
   lost <- attr(scores, "lost")
   rounding <- (lost + .Machine$double.eps * sum(condition)) * max(abs(scores))
-  structure(condition = condition, asked_for(
+  found <- asked_for(
     part,
     "next decision" = checked(scores, 0, lost),
     "chosen unit's scores" = checked(scores[part$chosen, ], max(abs(scores)), lost),
     choice = absolutely(choice_shortfall(part, scores), lost),
-    chances = absolutely(coin(chosen_chances(part, process, scores[part$chosen, ], rounding), part, t)),
     "plan's shortfall" = absolutely(plan_shortfall(part, process), 1e-4)
-  ))
+  )
+  delayedAssign("q", chosen_chances(part, process, scores[part$chosen, ], rounding))
+  structure(c(found, chance_checks(part, list(q), t, part[["arm"]])), condition = condition)
 }
 
 # `q` lists a rule's chances at the decisions `t`. `error` is that of the study's approximation to Thompson's chances,
 # which exploration sampling magnifies when it divides by the sum of p (1 - p).
-chance_checks <- function(design, q, t, error) {
-  list(chances = list(
-    value = do.call(rbind, Map(coin, q, list(design), t)),
-    scale = vapply(q, function(own) 1 / given_or(attr(own, "divisor"), 1), 0)^(error > 0),
-    tolerance = error * design$method %in% c("thompson", "exploration")
-  ))
+chance_checks <- function(design, q, t, arm, error = 0) {
+  drawn_part <- function(q, t, arm, u) drawn_arm(proportions(part_chances(q, design, t)[[arm]]), u) - 1
+  asked_for(
+    design,
+    chances = list(
+      value = do.call(rbind, Map(coin, q, list(design), t)),
+      scale = vapply(q, function(own) 1 / given_or(attr(own, "divisor"), 1), 0)^(error > 0),
+      tolerance = error * design$method %in% c("thompson", "exploration")
+    ),
+    parts = absolutely(mapply(drawn_part, q, t, arm, uniform_draws(design$texts)))
+  )
 }
 
 check_chances <- function(part) {
@@ -141,7 +147,8 @@ check_chances <- function(part) {
     q[part$which] <- lapply(part$which, one)
   }
   # The study finds Thompson's chances on a grid, unless there are two normal beliefs.
-  chance_checks(part, q[part$which], part$which, 1e-3 * (part$arms > 2 || part$binary == 1 && length(part$x) == 0))
+  on_grid <- part$arms > 2 || part$binary == 1 && length(part$x) == 0
+  chance_checks(part, q[part$which], part$which, part$arm[part$which], 1e-3 * on_grid)
 }
 
 # One contrast's tests at the planned looks, and its estimate now.

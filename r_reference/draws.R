@@ -49,9 +49,9 @@ sha256 <- function(texts) {
   state
 }
 
-# Each decision's number in [0, 1): the first 53 bits of the digest of its text, SEED/STEP/arm.
+# Each decision's number in [0, 1): the first 53 bits of the digest of its text, SEED/STEP/arm. Spaces part the texts.
 uniform_draws <- function(texts) {
-  digest <- sha256(texts)
+  digest <- sha256(strsplit(texts, " ")[[1]])
   (digest[, 1] * 2^21 + digest[, 2] %/% 2^11) / 2^53
 }
 

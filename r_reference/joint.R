@@ -70,7 +70,8 @@ hyperparameters_of <- function(model) {
 
 # The first `count` cosines of each unit's time of assignment. They are 0 for a unit that the study did not assign.
 waves <- function(order, count) {
-  found <- cos(outer(pi * (order - 0.5) / sum(!is.na(order)), seq_len(count)))
+  places <- sort(unique(order))
+  found <- cos(outer(pi * (match(order, places) - 0.5) / length(places), seq_len(count)))
   replace(found, is.na(found), 0)
 }
 

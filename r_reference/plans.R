@@ -2,10 +2,10 @@
 # are numbered down the candidates, one arm after another.
 
 # The choices' posterior covariance with each other and with each contrast's estimand, and their outcomes' noise.
-choices_of <- function(process, later, pending, x, target) {
+choices_of <- function(process, later, pending, x, target, method) {
   gain <- linearised(process, target$x)$gain * target$weights
   process <- with_later(process, later)
-  noise <- c(linearised(process, x)$noise)
+  here <- linearised(process, x)
   process <- with_pending(process, pending)
   seen <- do.call(cbind, whitened_cross(process, x))
   unit <- rep(seq_len(nrow(x)), ncol(gain))
@@ -17,20 +17,25 @@ choices_of <- function(process, later, pending, x, target) {
     with_target(process$prior, x, arm, target$x, u) - crossprod(seen, known)
   })
   list(
-    unit = unit, with_estimands = with_estimands,
-    covariance = prior_covariance(process$prior, x, arm) - crossprod(seen) + diag(noise)
+    method = method, unit = unit, slope = c(here$gain), with_estimands = with_estimands,
+    covariance = prior_covariance(process$prior, x, arm) - crossprod(seen) + diag(c(here$noise))
   )
 }
 
-# The drop in the estimands' variance that the choices `plan` give together, and each further choice's gain by Eq. 9.
+# The drop in the estimands' variance that the choices `plan` give together, and each further choice's score.
 after_plan <- function(choices, plan) {
-  if (length(plan) == 0) {
-    return(list(drop = 0, gains = rowSums(choices$with_estimands^2) / diag(choices$covariance)))
+  whitened <- function(v) {
+    own <- v[plan, , drop = FALSE]
+    if (length(plan)) backsolve(chol(choices$covariance[plan, plan]), own, transpose = TRUE) else own
   }
-  whitened <- function(v) backsolve(chol(choices$covariance[plan, plan]), v[plan, , drop = FALSE], transpose = TRUE)
   seen <- whitened(choices$covariance)
   learned <- whitened(choices$with_estimands)
-  gains <- rowSums((choices$with_estimands - crossprod(seen, learned))^2) / (diag(choices$covariance) - colSums(seen^2))
+  variance <- diag(choices$covariance) - colSums(seen^2)
+  gains <- switch(choices$method,
+    ace = rowSums((choices$with_estimands - crossprod(seen, learned))^2) / variance,
+    alc = choices$slope^2 * variance,
+    stop("No plan is made for the method ", choices$method)
+  )
   list(drop = sum(learned^2), gains = replace(gains, choices$unit %in% choices$unit[plan], -Inf))
 }
 

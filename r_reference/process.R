@@ -178,7 +178,6 @@ process_scores <- function(method, process, later, pending, x, target, e, bonus,
   benefit <- sign * (here$mean[, 2] - here$mean[, 1])
   switch(method,
     alc = here$gain^2 * spread,
-    neyman = ,
     ace = summed(function(u) {
       u <- u * target$weights
       seen <- whiten(process, with_target(process$prior, process$x, process$arm, target$x, u))
