@@ -31,6 +31,8 @@ STUDIES: dict[str, dict[str, Any]] = {
     "estimated propensity": {"scenario": "observed", "estimand": "ato", "cost": "price"},
     "matching weights": {"scenario": "observed", "estimand": "matching", "propensity": "chance", "method": "alc"},
     "truncated": {"scenario": "observed", "estimand": "truncated", "trim": 0.35, "propensity": "chance", "n": 20},
+    "observed levels": {"scenario": "observed", "outcome_type": "ordinal", "levels": range(4)},
+    "weighted counts": {"outcome_type": "count", "weights": "share"},
     "upper bound": {"scenario": "targeting", "better": "lower", "propensity": "chance", "c": 1},
     "greedy": {"scenario": "targeting", "better": "higher", "method": "greedy", "n": 20},
     "paper": {"model": "paper", "floor": 0, "covariates": ["age", "dose"]},

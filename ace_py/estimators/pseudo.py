@@ -18,7 +18,6 @@ from ace_py.errors import AceError
 from ace_py.estimators.analysed import awaits
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, kept, p_values, t_quantile
 from ace_py.estimators.follow_up import check_times
-from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.propensity import Weighting
 from ace_py.estimators.scales import Scale
 from ace_py.maths.boundaries import root
@@ -57,7 +56,7 @@ def pseudo_effects(
         check_follow_up(design, data, family, contrasts.matrix)
 
     def estimate(family: Outcome, contrasts: Contrasts) -> list[Effect]:
-        weighs = not isinstance(estimator, LeastSquares)
+        weighs = not estimator.needs_alike_arms
         view = view_as(design, data, family, weighs)
         effects = run(estimator, *view, contrasts, level)
         return _unadjusted(effects, view[1], contrasts, level) if plain else effects

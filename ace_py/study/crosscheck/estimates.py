@@ -66,7 +66,7 @@ class _Witness(Estimator):
 
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.name = estimator, estimator.name
-        self.counts_clusters = estimator.counts_clusters
+        self.counts_clusters, self.needs_alike_arms = estimator.counts_clusters, estimator.needs_alike_arms
         self.asked: dict[tuple[str, ...], list[tuple[Design, Data, Contrasts]]] = {}
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
@@ -265,6 +265,8 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
         "tuned": fitted.inference.parameters.get("tuned"),
         "points": fitted.scaling(data.x[rows]),
         "place": place[rows],
+        "estimate": _PSEUDO_OUTCOMES.get(type(data.family)),
+        "horizon": data.family.horizon,
         "fitted_cluster": _clusters(data, told),
         "levels": data.response(told) - fitted.inference.sample.y,
         "weighting": weighting_of(design, data, data.units(rows), []),
@@ -272,6 +274,7 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
             "x": data.compressed(data.x[rows]),
             "arm": data.arm[rows] + 1,
             "y": y,
+            "values": data.values[rows],
             "cost": data.cost[rows],
             "cluster": _clusters(data, rows),
             "chance": chances,
