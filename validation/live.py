@@ -64,7 +64,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "times in clusters": {"scenario": "arrivals", "outcome_type": "time-to-event", "horizon": 2, "cluster": "school"},
     "counts": {"method": "atkinson", "outcome_type": "count"},
     "levels": {"scenario": "arrivals", "method": "matching-on-the-fly", "outcome_type": "ordinal", "levels": range(4)},
-    "cohort": {"scenario": "arrivals", "method": "cohort", "ratio": (1, 2)},
+    "cohort": {"scenario": "arrivals", "method": "cohort", "ratio": (1, 2), "strata": ["site"]},
     "clusters": {"scenario": "arrivals", "cluster": "school"},
     "closed arm": {"scenario": "arrivals", "method": "random", "arms": _THREE, "closes": "c"},
     "thompson": _BANDIT | {"arms": _THREE, "alpha": 1.5},

@@ -59,22 +59,24 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
     design, data, fields = state.design, state.data, [entry.fields for entry in entries]
     if any("own_draw" in each for each in fields):
         raise AceError("The plug-in drew the arms in its own way.")
-    texts, first, chances = [], 0, np.zeros((len(fields), len(design.arms)))
+    firsts, first, chances = [], 0, np.zeros((len(fields), len(design.arms)))
     for step, each in enumerate(fields):
         first = step if step >= first + fields[first].get("together", 1) else first
-        texts.append(_text(state, fields[first], "arm"))
+        firsts.append(first)
         chances[step, : len(each["probabilities"])] = each["probabilities"]
         if "conditional" in each:
             chances[step, chances[step] > 0] = each["conditional"]
-    rows = [each["row"] for each in fields]
+    rows, dealt = [each["row"] for each in fields], "slot" in fields[0] and len(fields) == data.step
     return {
         "kind": "draws",
-        "texts": " ".join(texts),
+        "texts": " ".join(_text(state, fields[first], "arm") for first in firsts),
         "chances": chances,
         "slot": [each.get("slot", np.nan) for each in fields],
         "ratio": (chances > 0) * np.array(design.ratio or 1),
         "cluster": data.cluster[rows] if design.cluster else rows,
-        "ours": {"arms": [each["arm"] + 1 for each in fields]},
+        "cohort": firsts,
+        "stratum": data.stratum[rows],
+        "ours": {"arms": [each["arm"] + 1 for each in fields], "slots' unevenness": 0.0 if dealt else None},
     }
 
 

@@ -10,7 +10,7 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import aipw_of
-from ace_py.estimators.analysed import compared_rows, randomised_rows
+from ace_py.estimators.analysed import analysed_rows, compared_rows, randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.efficient import clusters_of, randomised_model
 from ace_py.estimators.looks import tests_of
@@ -48,6 +48,7 @@ from ace_py.version import __version__
 
 MOST_HISTORY = 20_000
 _LEVEL = 0.95
+_EVENTS = {"assign": 1, "tell": 2, "update": 2, "amend": 2, "exclude": 3, "reinstate": 4}
 _DECISIONS = {"continue": 0, "efficacy": 1, "futility": -1, "harm": -2}
 _SUBGROUPS = "R checks AIPW's by one covariate, for a continuous or binary outcome with the same arms throughout."
 
@@ -96,7 +97,9 @@ def add_estimates(case: ReferenceCase, state: State) -> None:
         case.add("history", _history_part, state)
     plug_ins = [name for name in ("estimand", "propensity") if not isinstance(getattr(design, name), str | None)]
     case.unchecked |= {f"the plug-in {name}": "R takes its results as given." for name in plug_ins}
-    case.unchecked["which units count"] = "R takes them, and their covariates as columns of numbers, from the study."
+    case.add("units analysed", _units_part, state)
+    if data.x.shape[1]:
+        case.unchecked["the coding of covariates"] = "R takes them from the study, as columns of numbers."
     if data.probabilities:
         case.unchecked["the randomisation test"] = "It replays the design, which R does not."
     case.unchecked["draws and policies"] = "R checks the posterior from which they come."
@@ -204,7 +207,7 @@ def model_part(question: Question) -> Part:
     fitted = fitted_model(design, data)
     process, population = fitted.inference.process, data.population_units()
     model, (everyone, few) = fitted_part(design, data, fitted), fitted.targets(matrix)
-    rows = some(np.arange(len(population)))
+    rows, told = some(np.arange(len(population))), fitted.leave_one_out()[0]
     mean, covariance = process.predict(everyone.x[rows])
     units = fitted.unit_effects(population.x[rows], _LEVEL, matrix)
     fit, unchecked = fit_figures(fitted.inference, model)
@@ -212,7 +215,6 @@ def model_part(question: Question) -> Part:
     stand_ins = len(few.x) < np.count_nonzero(everyone.weights)
     given = {
         "the variance from estimating the propensity": spread.any(),
-        "the levels of sources and periods": process.sample.source is not None,
         "the points that stand for a large population": stand_ins,
     }
     return {
@@ -223,16 +225,18 @@ def model_part(question: Question) -> Part:
             for place, (weight, prior) in enumerate(process.prior.variations())
         },
         "x": data.x[: data.size],
-        "rows": fitted.leave_one_out()[0] + 1,
+        "rows": told + 1,
         "standardise": design.outcome_model.for_estimates().standardises,
         "everyone": {"x": everyone.x},
         "weighting": weighting_of(design, data, population, compared_rows(design, data)),
         "few": {"x": few.x, "weights": few.weights} if stand_ins else None,
         "some": everyone.x[rows],
+        "responses": data.response(told),
         "weight_variance": spread,
         "unchecked": unchecked | {name: "R takes this as given." for name, applies in given.items() if applies},
         "ours": {
             "scaled covariates": process.x,
+            "outcomes less their sources' levels": process.sample.y,
             "weights": everyone.weights,
             **fit,
             "posterior means": mean.T,
@@ -320,7 +324,7 @@ def _awaits(data: Data) -> bool:
 
 
 def _pseudo_part(question: Question) -> Part:
-    data, family = question.data, question.data.family
+    design, data, family = question.design, question.data, question.data.family
     if type(family) not in _PSEUDO_OUTCOMES:
         raise AceError("The reference has no pseudo-outcomes of this kind.")
     groups = [rows for rows in data.groups().values() if np.ptp(data.arm[rows])]
@@ -333,11 +337,28 @@ def _pseudo_part(question: Question) -> Part:
         "served": getattr(family, "contrast", ()) or [-1] + [1] * (data.arms - 1),
         "values": data.values[rows],
         "arm": data.arm[rows] + 1,
-        "weight": data.balance[rows] if weighted and data.balance is not None else np.ones(len(rows)),
+        "weighting": weighting_of(design, data, data.units(rows), data.completed) if weighted else None,
+        "assigns": design.assigns,
         "group": np.repeat(np.arange(len(groups)), list(map(len, groups))),
-        "unchecked": {"the weights in pseudo-outcomes": "R takes them as given."} if weighted else {},
         "ours": {"values": data.response(rows)},
     }
+
+
+def _units_part(state: State) -> Part:
+    """Each unit's arm and outcome as the estimators have them, beside the journal's entries about it."""
+    design, data = state.design, state.data
+    if data.added or data.changed_course:
+        raise AceError("Where units were added or the arms changed, R takes from the study which units count.")
+    entries = state.journal.entries[: state.position]
+    facts = [
+        (_EVENTS[each.kind], each.fields) for each in entries if each.kind in _EVENTS and "name" not in each.fields
+    ]
+    table = [(event, own["row"], own.get("arm", np.nan), own.get("outcome", np.nan)) for event, own in facts]
+    event, row, arm, outcome = np.array(table, float).T
+    rows, ours = analysed_rows(design, data), np.full((2, data.size), np.nan)
+    ours[:, rows] = data.arm[rows] + 1, data.values[rows, 0]
+    found = {"event": event, "row": row + 1, "arm": arm + 1, "outcome": outcome, "size": data.size}
+    return found | {"kind": "units", "ours": {"arms": ours[0], "outcomes": ours[1]}}
 
 
 def _clusters_part(state: State, clusters: Data) -> Part:
