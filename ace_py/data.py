@@ -91,6 +91,8 @@ class Data:
         """The latest plan of the units to come: each one's row, and the arm that it was planned under."""
         self.together: dict[int, int] = {}
         """For each decision that began a joint draw, how many decisions it made."""
+        self.own_rule = False
+        """Whether any arm was favoured that no built-in score would have, so that the arms may hold unlike units."""
         self.member: Bools = np.empty(0, bool)
         """In the pool, or arrived. Units added from outside the design are not."""
         self.source: Ints = np.empty(0, np.intp)

@@ -215,6 +215,15 @@ class Shortlist:
         return self._rows
 
 
+def departs(request: Request, proposal: Proposal) -> bool:
+    """Whether a plug-in gives no chance to any arm that one of our scores favours. Ours keep the arms alike."""
+    if proposal.ranking is None:
+        return True
+    rows = request.memo(Shortlist).rows(request) if request.candidates is None else request.candidates
+    scores = (each._for_the_money(request, rows)[1][rows.searchsorted(proposal.row)] for each in FOR_PRECISION.values())
+    return not any(proposal.probabilities[each.argmax()] for each in scores)
+
+
 FOR_PRECISION = {"ace": Scoring(ace), "alc": Scoring(alc), "imse": Scoring(imse)}
 FOR_TOTAL_EFFECT: dict[str, Allocator] = {"ucb": Scoring(ucb, _EVERY_SCORE | {"c"}), "greedy": Scoring(greedy)}
 SPACE_FILLING = Scoring(space_filling, _EVERY_SCORE - {"warmup"}, fits=False)

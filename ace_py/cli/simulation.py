@@ -1,6 +1,7 @@
 """The commands that simulate: `ace simulate`, `ace plan` and `ace reproduce`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from ace_py.simulation.problems import AnyProblem
 from ace_py.tables.files import read_table
 
 _LISTS = {
-    "outcomes": "each arm's outcome column, the reference first.",
+    "outcomes": "each arm's outcome column, the reference first; or one, with --effect or --arm.",
     "means": "each arm's mean, so that noise is drawn afresh.",
     "events": "for times, each arm's column that is 1 for an event.",
     "exposures": "for counts, each arm's column of exposures.",
@@ -43,6 +44,8 @@ _LISTS = {
 _SINGLES = {
     "outcome_type": f"one of {', '.join(OUTCOMES)}.",
     "id": "the id column.",
+    "effect": "what treatment adds to one column of outcomes, as a number or a column.",
+    "arm": "the arm that each unit had, where there is one column of outcomes.",
     "propensity": "the column of true propensities.",
     "weights": "the column of the estimand's weights.",
     "cost": "the column of costs.",
@@ -117,7 +120,10 @@ def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProb
     typed = [name for name in table | reading if source(name) != ParameterSource.DEFAULT]
     if typed and not any(is_table):
         raise AceError(f"--{typed[0].replace('_', '-')} is for a table, and no problem here is a table's file.")
-    details = {name: options.pop(name) for name in ("levels", "horizon") if name in options and any(is_table)}
+    with suppress(KeyError, ValueError):  # An effect that is no number names a column.
+        table["effect"] = float(table["effect"])
+    shared = ["levels", "horizon", *["arms"] * ("arm" in table)]
+    details = {name: options.pop(name) for name in shared if name in options and any(is_table)}
     problems: list[AnyProblem] = []
     for name, tabular in zip(names, is_table, strict=True):
         if tabular:

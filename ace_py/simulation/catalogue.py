@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.design import Design
+from ace_py.allocation.coin import generator
+from ace_py.design import MOST_ARMS, Design
 from ace_py.endpoints import Endpoint
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
+from ace_py.limits import MAGNITUDE
+from ace_py.maths.linalg import Floats, Ints
+from ace_py.maths.scaling import Scaling
 from ace_py.paper.franke import franke
 from ace_py.simulation.problems import FAMILIES, AnyProblem, Problem, TableProblem, written_arms
 from ace_py.study.results import check_cells, read_outcome
@@ -73,9 +76,12 @@ def load_object(reference: str) -> Any:
 
 def table_problem(
     data: Any,
-    outcomes: Sequence[str],
+    outcomes: Sequence[str] | str,
     means: Sequence[str] | None = None,
     *,
+    effect: float | str | None = None,
+    arm: str | None = None,
+    arms: Sequence[Any] | None = None,
     covariates: Sequence[str] | None = None,
     categorical: Collection[str] = (),
     propensity: str | None = None,
@@ -96,7 +102,11 @@ def table_problem(
 
     Args:
         data: The table.
-        outcomes: Each arm's column of outcomes, the reference first.
+        outcomes: Each arm's column of outcomes, the reference first; or the one column of real data, with `effect`
+            or `arm`.
+        effect: What treatment would add to each unit's continuous outcome: a number, or a column.
+        arm: The column of the arm that each unit had. Under another, it takes the outcome of that arm's nearest unit.
+        arms: That column's values, the reference first. By default they are sorted.
         means: Each arm's column of expected outcomes. With them, every replication draws its noise afresh.
         covariates: By default, all the columns that have no other job.
         categorical: Covariates whose categories look like numbers.
@@ -114,10 +124,14 @@ def table_problem(
         real: Numbers that only look like such codes.
         name: What messages and baselines call it.
     """
-    outcomes = checks.names("outcomes", outcomes)
+    outcomes = checks.names("outcomes", [outcomes] if isinstance(outcomes, str) else outcomes)
     means = None if means is None else checks.names("means", means)
-    if len(outcomes) < 2 or (means is not None and len(means) != len(outcomes)):
-        raise AceError("Name an outcome column for each of two or more arms, and as many columns of means, if any.")
+    if (len(outcomes) == 1) != (effect is not None) + (arm is not None) or not outcomes:
+        raise AceError("Name an outcome column for each of two or more arms; or one column, and either effect or arm.")
+    if means is not None and not 1 < len(means) == len(outcomes):
+        raise AceError("means needs a column of outcomes and a column of means for each of two or more arms.")
+    if arms is not None and arm is None:
+        raise AceError("arms orders the values of the column arm, so name that too.")
     named = {"propensity": propensity, "weights": weights, "cost": cost}
     named = {setting: column for setting, column in named.items() if column is not None}
     # The observed scenario reads every kind of column.
@@ -131,6 +145,8 @@ def table_problem(
     low, high = family.bounds
     if family.pooled and means is not None:
         raise AceError(f"A table's {family.name} outcomes are used as they stand, so means would have no effect.")
+    if effect is not None and (family.pooled or not family.free_noise):
+        raise AceError(f"An effect cannot be added to a {family.name} outcome. Name the column of arms in its place.")
     others: list[str] = []
     for column, given in (("event", events), ("exposure", exposures)):
         if given is not None and column not in family.columns:
@@ -157,22 +173,37 @@ def table_problem(
         return values
 
     bounded = f"a mean from {low:g} to {high:g}" if np.isfinite(high) else "a number"
-    schema = Schema.of(table, design, categorical, [*outcomes, *others, *(means or ()), *filter(None, [cluster])])
+    results_of = [*outcomes, *others, *(means or ()), *(each for each in (arm, effect) if isinstance(each, str))]
+    schema = Schema.of(table, design, categorical, [*results_of, *filter(None, [cluster])])
     names = tuple(covariate.name for covariate in schema.covariates)
-    if leaked := set(map(as_key, names)) & set(map(as_key, [*outcomes, *others, *(means or ())])):
-        raise AceError(f"{min(leaked)!r} holds outcomes or their means, so it cannot be a covariate too.")
+    if leaked := set(map(as_key, names)) & set(map(as_key, results_of)):
+        raise AceError(
+            f"{min(leaked)!r} holds outcomes or their means, arms or effects, so it cannot be a covariate too."
+        )
     schema, values = schema.read(table)
     schema.check_filled(table, values)
     clusters = None
     if cluster is not None:
         named["cluster"], clusters = cluster, numbered(map(level_key, read_labels(table, cluster, "cluster")), {})
-    return TableProblem(
-        replace(schema.units(values, read_extras(table, design)), factors=None, cluster=clusters),
+    units = replace(schema.units(values, read_extras(table, design)), factors=None, cluster=clusters)
+    y = (
         np.stack(list(map(results, range(len(outcomes)))), axis=1)
         if family.pooled
-        else columns(outcomes, family.invalid, "a number"),
+        else columns(outcomes, family.invalid, "a number")
+    )
+    labels = tuple(design.arms) if len(outcomes) <= 2 else outcomes
+    if isinstance(effect, str):
+        y = y + [0, 1] * columns([effect], np.isinf, "an effect")
+    elif effect is not None:
+        y = y + np.array([0, checks.number("effect", effect, MAGNITUDE, lowest=-MAGNITUDE)])
+    elif arm is not None:
+        labels, donors = _nearest_in_arms(units.x, read_labels(table, arm, "arm"), arms)
+        y = y[donors, 0]
+    return TableProblem(
+        units,
+        y,
         None if means is None else columns(means, lambda values: (values < low) | (values > high), bounded),
-        tuple(design.arms) if len(outcomes) == 2 else outcomes,
+        labels,
         design.outcome_type,
         name,
         names,
@@ -181,6 +212,22 @@ def table_problem(
         levels=design.levels,
         horizon=design.horizon,
     )
+
+
+def _nearest_in_arms(x: Floats, had: Sequence[str], arms: Sequence[Any] | None) -> tuple[tuple[str, ...], Ints]:
+    """The arms, and each unit's nearest in each of them: (units, K). In its own arm that is itself."""
+    from scipy.spatial import KDTree
+
+    found, keys = sorted({level_key(text): text for text in had}.values()), list(map(level_key, had))
+    names = checks.names("arms", found if arms is None else arms)
+    if not 2 <= len(found) <= MOST_ARMS or set(map(level_key, names)) != set(keys):
+        raise AceError(
+            f"The column of arms must hold 2 to {MOST_ARMS} values, just those of arms: {', '.join(found[:MOST_ARMS])}."
+        )
+    # The last column breaks ties, or alike units would all share one outcome.
+    x = np.column_stack([Scaling.of(x, True)(x), 1e-6 * generator(0, 0, "donors").random(len(x))])
+    members = (np.flatnonzero([key == level_key(name) for key in keys]) for name in names)
+    return names, np.column_stack([rows[KDTree(x[rows]).query(x)[1]] for rows in members])
 
 
 # The built-in problems beside the paper's. Covariates are independent standard normals, and the pool is the population.

@@ -59,6 +59,8 @@ class Replication:
     """For `Arms`: whether, as each unit arrived, the arm that looked best was best."""
     planned: bool = False
     """Whether any of its units were planned together."""
+    own_rule: bool = False
+    """`Data.own_rule`, if an estimator here rests on the randomisation."""
 
 
 Respond = Callable[[int, int], tuple[int, Values | None]]
@@ -194,7 +196,8 @@ def replicate(
         means = np.clip(means, *(bound - shifts for bound in design.family.bounds))
     gains = design.sign * means
     regret = gains.max(axis=1) - gains[np.arange(n), arms]
-    return Replication(rows, arms, taken, total_effect(means, arms), regret, planned=bool(len(data.plan)))
+    own_rule = data.own_rule and bool(taken[-1].truths) and not design.traits.counts_regret
+    return Replication(rows, arms, taken, total_effect(means, arms), regret, None, bool(len(data.plan)), own_rule)
 
 
 def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Data:

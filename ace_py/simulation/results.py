@@ -236,7 +236,7 @@ class Simulation(Tabular):
     @property
     def notes(self) -> list[str]:
         """Where methods did not meet on equal terms."""
-        notes = []
+        notes = [note for run in self.runs for note in unequal_weights(run.labels["method"], run.results)]
         for one, other in product(self.runs, repeat=2):
             alike = all(one.labels.get(name) == other.labels.get(name) for name in ("problem", "model"))
             if alike and one.design.budget == other.design.budget and other.design.allocator.fits:
@@ -261,6 +261,14 @@ class Simulation(Tabular):
             for index, result in enumerate(run.results)
             if isinstance(result, Failure)
         ]
+
+
+def unequal_weights(method: str, results: Sequence[Replication | Failure]) -> list[str]:
+    note = (
+        f"The terms differ: {method} favoured arms that no built-in score would have. So AIPW weights its units by "
+        "their logged chances, which costs precision, and least squares may be biased."
+    )
+    return [note] * any(isinstance(each, Replication) and each.own_rule for each in results)
 
 
 def unequal_plans(planned: str, other: str) -> str:

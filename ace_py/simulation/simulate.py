@@ -18,6 +18,7 @@ from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments, saved_seed
 from ace_py.simulation.metrics import named_metrics
+from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Run, Simulation
 from ace_py.simulation.setup import designs_for
 from ace_py.simulation.workers import Execution
@@ -82,6 +83,10 @@ def simulate(
         raise AceError("Give model or models, not both.")
     if looks and len(sizes) > 1:
         raise AceError("looks stops one study at several sizes, so give it a single n.")
+    members = (
+        problem.values() if isinstance(problem, Mapping) else problem if isinstance(problem, list | tuple) else [0]
+    )
+    problem = problem if all(isinstance(each, str | AnyProblem) for each in members) else [problem]
     problems = labelled(problem, lambda each: each if isinstance(each, str) else as_problem(each).name)
     by_model = labelled([settings.get("model", "joint")] if models is None else models)
     by_method = labelled(methods, lambda each: name_of(each or next(iter(scenario_named(scenario).methods))))

@@ -158,6 +158,7 @@ class Assigned(UnitEvent):
         self.restore_seed(store)
         if "plan" in self.fields:
             store.data.set_plan(self.fields["plan"])
+        store.data.own_rule |= "own_rule" in self.fields
         if "together" in self.fields:
             store.data.together[self.fields["step"]] = self.fields["together"]
         row, arm, probabilities, _, part = self.decision

@@ -17,7 +17,7 @@ from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments
 from ace_py.simulation.metrics import SHARES, Metrics, named_metrics
 from ace_py.simulation.problems import AnyProblem
-from ace_py.simulation.results import Tabular, unequal_plans
+from ace_py.simulation.results import Tabular, unequal_plans, unequal_weights
 from ace_py.simulation.setup import set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.workers import Execution, Failure
@@ -217,6 +217,7 @@ def regress(
         after = stored_replications(experiment, each)
         pairings.append(Pairing(case.name, case.seed, experiment.design.arms, case.replications[: len(after)], after))
         moved += pairings[-1].moved.values()
+        notes += [f"In {case.name!r}: {note}" for note in unequal_weights(experiment.design.method_name, each)]
         planned = [any(each.planned for each in side) for side in (case.replications, after)]
         if (
             stored.version > 2
