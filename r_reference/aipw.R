@@ -91,8 +91,29 @@ rows_of <- function(units, rows) {
   lapply(units, function(column) if (is.matrix(column)) column[rows, , drop = FALSE] else column[rows])
 }
 
-# The estimator, as a function of the arms' coefficients.
-efficient_aipw <- function(units, tuned, binary) {
+# The least variance of an arm's mean, which allows for events that were not seen among its units `own`.
+unseen_variance <- function(own, outcome) {
+  followed <- function() max(sum(own$values[, 2] == 1 | own$values[, 1] >= outcome$horizon), 1)
+  surviving <- function() arm_estimates$survival(own$values, own$weight * 0 + 1, outcome$horizon)
+  switch(outcome$kind,
+    risk = 2 / (length(own$y) + 2)^2,
+    rate = 1 / sum(ifelse(own$values[, 2] > 0, own$values[, 2], 1))^2,
+    survival = 1 / followed()^2,
+    "restricted mean" = (outcome$horizon * surviving() / followed())^2,
+    0
+  )
+}
+
+# In a cluster trial, an arm's `mean` may go only part of the way from its plain mean to its outermost clusters' means.
+within_clusters <- function(mean, own, allowed) {
+  plain <- stats::weighted.mean(own$y, own$weight)
+  clusters <- rowsum(own$weight * own$y, own$cluster) / rowsum(own$weight, own$cluster)
+  ends <- plain + (1 - 4 / max(length(clusters), 8)) * (pmin(pmax(range(clusters), allowed[1]), allowed[2]) - plain)
+  min(max(mean, ends[1]), ends[2])
+}
+
+# The estimator, as a function of the arms' coefficients. `outcome` has its `kind`, its `range` and any `horizon`.
+efficient_aipw <- function(units, tuned, outcome, clustered) {
   kept <- units$weight > 0
   u <- rows_of(units, kept)
   known <- !is.na(u$y)
@@ -104,8 +125,10 @@ efficient_aipw <- function(units, tuned, binary) {
   terms <- candidate_terms(cbind(u$x, is.na(u$x), timing, u$cost, weight))
   terms <- selected_terms(terms, seen[, arms], residual, weight, u$cluster)
   by_arm <- sapply(arms, function(a) calibrated(terms, weight * seen[, a], residual, weight, u$cluster))
-  means <- colMeans(weight * u$means)[arms] + by_arm["value", ]
-  variances <- pmax(by_arm["variance", ], 2 * binary / (colSums(seen[, arms] > 0) + 2)^2)
+  own <- lapply(arms, function(a) rows_of(u, seen[, a] > 0))
+  unbounded <- colMeans(weight * u$means)[arms] + by_arm["value", ]
+  means <- if (clustered) mapply(within_clusters, unbounded, own, list(outcome$range)) else unbounded
+  variances <- pmax(by_arm["variance", ] + (means - unbounded)^2, vapply(own, unseen_variance, 0, outcome))
   function(contrast) {
     parts <- contrast[arms]^2 * variances
     list(

@@ -26,8 +26,12 @@ effect_checks <- function(part, find, scale, tolerance = 0, wilson = FALSE) {
     found <- find(c(arm))
     interval <- as_interval(found, part$range)
     if (wilson) {
-      limits <- mean_at_score(stats::qt(0.975, found$df) * c(-1, 1), interval[, "value"], interval[, "se"], part$family)
-      interval[, c("lower", "upper")] <- limits
+      # A restricted mean is taken as a risk, as a share of the horizon.
+      family <- if (part$family == "count") "count" else "binary"
+      most <- if (family == "count") 1 else part$range[2]
+      z <- stats::qt(0.975, found$df) * c(-1, 1)
+      shares <- interval[1, c("value", "se")] / most
+      interval[, c("lower", "upper")] <- most * mean_at_score(z, shares[1], shares[2], family)
     }
     interval
   }
@@ -103,7 +107,7 @@ check_model <- function(part) {
     converged$sites <- probit_sites(process$covariance, converged$y)
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
-  beyond <- if (part$standardise == 0) Inf else if (is.null(part$model$point)) 30 else 3
+  beyond <- if (is.null(part$model$tuned)) Inf else if (is.null(part$model$point)) 30 else 3
   delayedAssign("here", linearised(process, part$some))
   found <- asked_for(
     part,
@@ -126,7 +130,10 @@ check_aipw <- function(part) {
   units$means <- linearised(process, part$points)$mean + period_levels(units)
   used <- part$place > 0
   units$means[used, ] <- (held_out_means(process, part$fitted_cluster) + part$levels)[part$place[used], ]
-  among <- function(rows) efficient_aipw(rows_of(units, rows), sum(part$tuned), process$binary)
+  outcome <- list(
+    kind = if (process$binary) "risk" else given_or(part$estimate, "mean"), horizon = part$horizon, range = part$range
+  )
+  among <- function(rows) efficient_aipw(rows_of(units, rows), sum(part$tuned), outcome, anyDuplicated(units$cluster))
   find <- among(TRUE)
   spread <- stats::sd(units$y, na.rm = TRUE)
   subgroups <- function() {
@@ -138,7 +145,7 @@ check_aipw <- function(part) {
     c(interval_checks(do.call(rbind, found), spread), list(interaction = absolutely(interaction)))
   }
   structure(condition = condition_of(process), c(
-    effect_checks(part, find, spread, wilson = isTRUE(part$family %in% c("binary", "count"))),
+    effect_checks(part, find, spread, wilson = isTRUE(part$family %in% c("binary", "count", "time-to-event"))),
     sequence_checks(part, find, spread), asked_for(part, "subgroups," = subgroups())
   ))
 }

@@ -94,7 +94,8 @@ joint_prior <- function(model, times = 1) {
   }
   # What outcomes share beyond f: the added units' own slopes, and a random walk over the order of assignment.
   further <- function(sample) {
-    slopes <- tcrossprod(sample$x * (sample$source > 0)) / max(ncol(sample$x), 1)
+    added <- sample$source > 0 & is.na(given_or(sample$order, NA))
+    slopes <- tcrossprod(sample$x * added) / max(ncol(sample$x), 1)
     walk <- if (length(h$tau)) exp(2 * (h$sigma + h$tau)) * crossprod(t(waves(sample$order, 16)) / 1:16) else 0
     model$scale^2 * (slopes + walk)
   }
