@@ -5,7 +5,17 @@ check_draws <- function(part) {
   arms <- vapply(seq_along(u), function(i) {
     if (is.na(part$slot[i])) drawn_arm(part$chances[i, ], u[i]) else wheel_arm(part$ratio[i, ], part$slot[i], u[i])
   }, 0)
-  list(arms = absolutely(arms[match(part$cluster, part$cluster)]))
+  # A cohort's slots must hold equally many clusters, to within one, and so must they in each of its strata.
+  unevenness <- function() {
+    dealt <- which(!is.na(part$slot) & !duplicated(part$cluster))
+    groups <- c(split(dealt, part$cohort[dealt]), split(dealt, paste(part$cohort, part$stratum)[dealt]))
+    counts <- lapply(groups, function(own) tabulate(part$slot[own] + 1, sum(least_whole(part$ratio[own[1], ]))))
+    max(0, vapply(counts, function(own) diff(range(own)), 0) - 1)
+  }
+  asked_for(
+    part,
+    arms = absolutely(arms[match(part$cluster, part$cluster)]), "slots' unevenness" = absolutely(unevenness())
+  )
 }
 
 target_of <- function(part) {

@@ -107,12 +107,17 @@ check_model <- function(part) {
     converged$sites <- probit_sites(process$covariance, converged$y)
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
+  levelled <- function() {
+    units <- list(y = part$responses, arm = process$arm, period = part$model$sample$source)
+    if (process$binary) units$y else units$y - period_levels(units)
+  }
   beyond <- if (is.null(part$model$tuned)) Inf else if (is.null(part$model$point)) 30 else 3
   delayedAssign("here", linearised(process, part$some))
   found <- asked_for(
     part,
     weights = checked(everyone$weights),
     "scaled covariates" = checked(standardised(part$x, part$standardise == 1, beyond = beyond)[part$rows, ]),
+    "outcomes less their sources' levels" = checked(levelled(), spread),
     "posterior means" = checked(here$mean, spread),
     "posterior variances" = checked(arm_variances(process, part$some) * here$gain^2),
     "unit effects' intervals" = checked(unit_intervals()[, c("lower", "upper")], spread),
@@ -175,7 +180,7 @@ check_least_squares <- function(part) {
 }
 
 check_pseudo_outcomes <- function(part) {
-  weight <- given_or(part[["weight"]], study_weights(part$weighting))
+  weight <- pseudo_weights(part$weighting, part$arm, part$assigns == 1)
   if (isTRUE(part$family == "time-to-event")) part$values[, 1] <- tied_times(part$values[, 1], part$horizon)
   found <- lapply(split(seq_along(part$arm), part$group), function(own) {
     values <- part$values[own, , drop = FALSE]

@@ -45,11 +45,24 @@ products_of <- function(z, most) {
   lapply(seq_len(ncol(z) * (ncol(z) <= most)), function(j) z[, j] * z[, j:ncol(z), drop = FALSE])
 }
 
-# The estimand's weights at known or estimated propensities, times the user's own.
+# The units' known propensities, or else their estimated ones. The average effect needs none.
+propensities_of <- function(weighting) {
+  unknown <- weighting$weight * NA
+  given_or(weighting[["e"]], if (is.null(weighting$x)) unknown else propensities(weighting$fitted, weighting$x))
+}
+
+# The estimand's weights, times the user's own.
 study_weights <- function(weighting) {
-  e <- weighting[["e"]]
-  if (is.null(e)) e <- if (is.null(weighting$x)) weighting$weight * NA else propensities(weighting$fitted, weighting$x)
-  proportions(estimand_weights(weighting$estimand, e, weighting$trim) * weighting$weight)
+  proportions(estimand_weights(weighting$estimand, propensities_of(weighting), weighting$trim) * weighting$weight)
+}
+
+# The weights of pseudo-outcomes. Where units chose their arms, they are divided by the chance of the unit's own.
+pseudo_weights <- function(weighting, arm, assigned) {
+  if (is.null(weighting)) {
+    return(arm * 0 + 1)
+  }
+  e <- propensities_of(weighting)
+  (study_weights(weighting) * length(arm) + 1e-6) / if (assigned) 1 else pmax(ifelse(arm == 2, e, 1 - e), 0.02)
 }
 
 effects <- function(means) means[, 2] - means[, 1]
