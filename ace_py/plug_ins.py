@@ -177,7 +177,7 @@ def _source(code: CodeType) -> list[str]:
     found: list[list[Any]] = []
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if code.co_firstlineno == min(each.lineno for each in (node, *node.decorator_list)):
+            if code.co_firstlineno == min([node.lineno, *(each.lineno for each in node.decorator_list)]):
                 found.append(node.body[bool(ast.get_docstring(node)) :])
         # Several lambdas may share a line. This one is the innermost whose body begins where one of its steps does.
         elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):

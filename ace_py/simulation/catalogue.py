@@ -193,7 +193,7 @@ def table_problem(
     )
     labels = tuple(design.arms) if len(outcomes) <= 2 else outcomes
     if isinstance(effect, str):
-        y = y + [0, 1] * columns([effect], np.isinf, "an effect")
+        y = y + np.arange(2) * columns([effect], np.isinf, "an effect")
     elif effect is not None:
         y = y + np.array([0, checks.number("effect", effect, MAGNITUDE, lowest=-MAGNITUDE)])
     elif arm is not None:

@@ -4,6 +4,7 @@ They use only the public names, so they hold across any change to the inside. Th
 decision is left to rounding.
 """
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, is_dataclass
 from functools import partial
@@ -12,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from ace_py.design import Design
+from ace_py.errors import AceWarning
 from ace_py.maths.joint import JointGP
+from ace_py.maths.kernels import rational_quadratic
 from ace_py.maths.prior import Sample
 from ace_py.maths.sampled import DrawsModel
 from ace_py.maths.separate import Hyperparameters, SeparateGP
@@ -31,6 +34,7 @@ _WORDS = ("id", "arm", "decision", "estimator", "contrast")
 _MOST_KEPT = 100
 """Of a longer column, such as a density, evenly spaced values are kept."""
 _COVARIATES = ["age", "dose", "site"]
+_NEW = {"id": ["new"], "age": [45], "dose": [1.2], "site": ["west"]}
 _ABC = ["control", "treatment", "other"]
 
 
@@ -112,8 +116,10 @@ def _do(name: str, **arguments: Any) -> Step:
 def _study(scenario: str, *steps: Step, size: int = 90, effect: float = 1, **settings: Any) -> Callable[[], Calls]:
     """The calls to make on a study with these settings, of a pool or stream of this `size`."""
 
+    settings.setdefault("covariates", _COVARIATES)
+
     def run() -> Calls:
-        script = _Script(Design(scenario, **{"covariates": _COVARIATES} | settings), size, effect)
+        script = _Script(Design(scenario, **settings), size, effect)
         for number, (name, arguments) in enumerate(steps):
             written = ", ".join(f"{key}={getattr(value, '__name__', value)}" for key, value in arguments.items())
             yield (
@@ -149,12 +155,16 @@ def _welch(units: Any) -> tuple[float, float]:
 
 
 def _simulated(problem: Any, scenario: str, **options: Any) -> Calls:
+    units = _units(60)
+    units |= {"y": units["level"], "y1": units["level"] + units["gain"], "m": units["e"], "m1": units["gain"]}
     if problem == "table":
-        units = _units(60)
-        units |= {"y": units["level"], "y1": units["level"] + units["gain"], "m": units["e"], "m1": units["gain"]}
         problem = table_problem(units, ["y", "y1"], ["m", "m1"], covariates=_COVARIATES, weights="w")
+    elif problem == "real":
+        problem = table_problem(units, "y", arm="site", covariates=["age"])
     result = simulate(problem, scenario, n=20, replications=2, seed=1, jobs=1, **options)
     yield from {"records()": result.records(), "curves()": result.runs[0].curves()}.items()
+    if len(result.runs) > 1:
+        yield "differences()", result.differences()
 
 
 def _planned(*tables: str, **options: Any) -> Calls:
@@ -184,14 +194,16 @@ def _worlds() -> Calls:
         yield name, {"truth": world.means, "outcomes": world.outcomes, "propensity": world.units.propensity}
 
 
-_SOME, _MORE, _LATE = (
-    _do("enrol", batches=4, size=6),
-    _do("enrol", batches=4, size=10),
-    _do("enrol", batches=5, size=8, late=7),
+_SOME, _MORE = _do("enrol", batches=3, size=8), _do("enrol", batches=4, size=10)
+_LATE, _SINGLY = _do("enrol", batches=5, size=8, late=7), _do("enrol", batches=4, size=1, late=1)
+_ONE, _ADDED = _do("estimate"), _do("earlier", count=20, call="add")
+_HISTORY, _TIMES = (
+    _do("earlier", count=60, call="add_history"),
+    dict[str, Any](outcome_type="time-to-event", horizon=1.5),
 )
 _ALL, _RATIO, _ODDS = _do("estimates"), _do("estimates", scale="ratio"), _do("estimates", scale="odds-ratio")
 _AIPW, _SCORES, _LOOK = _do("estimates", estimator="aipw"), _do("scores"), _do("interim")
-_VALUES, _BELIEFS, _TEST = _do("arm_values"), _do("arm_beliefs"), _do("randomisation_test", draws=9, jobs=1)
+_VALUES, _BELIEFS, _TEST = _do("arm_values"), _do("arm_beliefs"), _do("randomisation_test", draws=5, jobs=1)
 _OF_UNITS = (_do("unit_effects"), _do("draws", count=2), _do("policy", better="higher"), _do("hyperparameters"))
 _HIGH, _BARE = dict[str, Any](better="higher"), dict[str, Any](better="higher", covariates=[])
 _LOOKS = dict[str, Any](budget=80, interims=[0.25, 0.75])
@@ -215,8 +227,8 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "costs": _study("pool", _SOME, _SCORES, _ALL, cost="price", arm_costs={"control": 1, "treatment": 3}, size=40),
     "three arms": _study("pool", _LATE, _SCORES, _ALL, arms=_ABC, method="imse", size=50),
     "space filling": _study("pool", _SOME, _SCORES, method="space-filling", size=40),
-    "paper's model": _study("pool", _SOME, _SCORES, _do("estimate"), *_OF_UNITS, model="paper", method="alc", size=40),
-    "sampled model": _study("pool", _SOME, _do("estimate"), model=DrawsModel(_lines), size=40),
+    "paper's model": _study("pool", _SOME, _SCORES, _ONE, *_OF_UNITS, model="paper", method="alc", size=40),
+    "sampled model": _study("pool", _SOME, _ONE, model=DrawsModel(_lines), size=40),
     "ratio and strata": _study("pool", _SOME, _AIPW, method="ace", ratio=[1, 2], strata=["site"], size=50),
     "late and lost": _study(
         "arrivals", _LATE, _ALL, _do("lose", count=4), _SOME, _ALL, _do("estimates", by="site"), method="ace"
@@ -224,7 +236,9 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "binary": _study(
         "arrivals", _LATE, _ALL, _RATIO, _ODDS, _VALUES, _do("unit_effects"), outcome_type="binary", method="ace"
     ),
-    "binary pool": _study("pool", _SOME, _SCORES, _do("draws", count=2), outcome_type="binary", method="ace", size=40),
+    "binary pool": _study(
+        "pool", _SOME, _SINGLY, _SCORES, _do("draws", count=2), outcome_type="binary", method="imse", size=40
+    ),
     "count": _study("arrivals", _MORE, _ALL, _RATIO, _TEST, outcome_type="count", method="minimisation"),
     "ordinal": _study(
         "arrivals", _MORE, _ALL, _ODDS, outcome_type="ordinal", levels=["low", "mid", "high"], method="atkinson"
@@ -234,32 +248,21 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         _MORE,
         _ALL,
         *(_do("estimates", scale=scale) for scale in ("hazard-ratio", "survival")),
-        outcome_type="time-to-event",
-        horizon=1.5,
+        **_TIMES,
         method="blocks",
         strata=["site"],
     ),
     "secondary": _study(
         "arrivals", _MORE, _ALL, _TEST, secondary={"pain": "binary", "falls": "binary"}, method="matching-on-the-fly"
     ),
-    "looks": _study(
-        "arrivals",
-        _TWENTY,
-        _LOOK,
-        _MORE,
-        _LOOK,
-        _do("estimate"),
-        method="random",
-        **_HIGH,
-        **_LOOKS,
-    ),
+    "looks": _study("arrivals", _TWENTY, _LOOK, _MORE, _LOOK, _ONE, method="random", **_HIGH, **_LOOKS),
     "last look": _study(
         "arrivals",
         _TWENTY,
         _LOOK,
         _MORE,
         _LOOK,
-        _do("estimate"),
+        _ONE,
         method="minimisation",
         ratio=[1, 2],
         outcome_type="binary",
@@ -270,8 +273,17 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "clusters": _study(
         "arrivals", _do("enrol", batches=3, size=21), _ALL, _RATIO, _TEST, cluster="school", method="cohort"
     ),
-    "history": _study("arrivals", _do("earlier", count=60, call="add_history"), _SOME, _ALL, method="ace"),
-    "added units": _study("pool", _do("earlier", count=20, call="add"), _SOME, _ALL, size=40),
+    "history": _study("arrivals", _HISTORY, _SOME, _ALL, method="ace", warmup=0),
+    "earlier units": _study("arrivals", _HISTORY, _ADDED, _SOME, method="minimisation"),
+    "ratio": _study("arrivals", _do("earlier", count=3, call="add"), _SOME, method="ace", ratio=[2, 1]),
+    "own kernel": _study(
+        "pool", _SOME, _SINGLY, _ONE, model=SeparateGP(mean=lambda x: x[:, 0] / 9, kernel=rational_quadratic), size=40
+    ),
+    "looks at times": _study("arrivals", _TWENTY, _LOOK, _ONE, method="random", **_HIGH, **_LOOKS, **_TIMES),
+    "few events": _study(
+        "arrivals", _TWENTY, _do("estimates", scale="hazard-ratio"), effect=40, method="blocks", covariates=[], **_TIMES
+    ),
+    "added units": _study("pool", _ADDED, _SOME, _ALL, _do("draws", count=2, units=_NEW), size=40),
     "changed arms": _study(
         "arrivals",
         _TWENTY,
@@ -286,7 +298,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         "arrivals",
         _do("earlier", count=2010, call="add"),
         _do("enrol", batches=1, size=4),
-        _do("estimate"),
+        _ONE,
         _do("unit_effects"),
         covariates=["age"],
         method="ace",
@@ -295,7 +307,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "fixed model": _study(
         "pool",
         _SOME,
-        _do("estimate"),
+        _ONE,
         _do("covariance"),
         covariates=["age"],
         model=SeparateGP(dict.fromkeys(_ABC[:2], Hyperparameters(5, 2, [15], 0.4))),
@@ -306,18 +318,11 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         "pool", _do("enrol", batches=2, size=12), _AIPW, method="cohort", arms=_ABC, ratio=[1, 2, 1], size=40
     ),
     "pool of clusters": _study(
-        "pool", _do("enrol", batches=3, size=4), _do("estimate"), cluster="school", method="minimisation", size=60
+        "pool", _do("enrol", batches=3, size=4), _ONE, cluster="school", method="minimisation", size=60
     ),
-    "futility": _study("arrivals", _TWENTY, _LOOK, _do("estimate"), method="blocks", better="lower", **_LOOKS),
+    "futility": _study("arrivals", _TWENTY, _LOOK, _ONE, method="blocks", better="lower", effect=2, **_LOOKS),
     "rare events": _study(
-        "arrivals",
-        _SOME,
-        _RATIO,
-        _ODDS,
-        _do("randomisation_test", draws=9, jobs=1),
-        outcome_type="binary",
-        method="random",
-        ratio=[1, 2],
+        "arrivals", _SOME, _RATIO, _ODDS, _TEST, outcome_type="binary", method="random", ratio=[1, 2]
     ),
     "no replays": _study(
         "arrivals",
@@ -328,19 +333,10 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         method="random",
     ),
     "log-rank": _study(
-        "arrivals",
-        _MORE,
-        _do("estimate", scale="hazard-ratio", estimator="difference"),
-        outcome_type="time-to-event",
-        horizon=1.5,
-        method="random",
+        "arrivals", _MORE, _do("estimate", scale="hazard-ratio", estimator="difference"), **_TIMES, method="random"
     ),
-    "large pool": _study(
-        "pool", _do("enrol", batches=2, size=10), _do("estimate"), covariates=["age", "site"], size=1100
-    ),
-    "observed times": _study(
-        "observed", _MORE, _do("estimate"), outcome_type="time-to-event", horizon=1.5, method="random"
-    ),
+    "large pool": _study("pool", _do("enrol", batches=2, size=10), _ONE, covariates=["age", "site"], size=1100),
+    "observed times": _study("observed", _MORE, _ONE, **_TIMES, method="random"),
     "observed": _study("observed", _MORE, _SCORES, _ALL, estimand="atte", size=60),
     **{
         estimand: _study("observed", _SOME, _SCORES, _ALL, estimand=estimand, propensity="e", method=method, size=40)
@@ -363,7 +359,9 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     ),
     "binary bandit": _study("bandit", _LATE, _ALL, _RATIO, _BELIEFS, _TEST, outcome_type="binary", **_BARE),
     **{
-        method: _study("bandit", _LATE, _AIPW, _BELIEFS, method=method, arms=_ABC, **_BARE)
+        method: _study(
+            "bandit", _LATE, _do("lose", count=2), _SINGLY, _AIPW, _BELIEFS, method=method, arms=_ABC, **_BARE
+        )
         for method in ("thompson", "ucb", "epsilon-greedy", "exploration", "uniform")
     },
     "problems": _worlds,
@@ -381,8 +379,11 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         metrics=["pehe", "unit_coverage", "policy_regret", "power", "regret"],
     ),
     "simulated table": partial(_simulated, "table", "pool", methods="random", history=30),
+    "simulated real data": partial(_simulated, "real", "arrivals", methods="random", estimators="difference"),
     "simulated warm-up": partial(_simulated, "linear", "targeting", methods="greedy", redraw_warmup=True, **_HIGH),
-    "simulated bandit": partial(_simulated, "bernoulli:0.3,0.6", "bandit", methods=["thompson", "ucb"], floor=0),
+    "simulated bandit": partial(
+        _simulated, ["bernoulli:0.3,0.6", "gaussian:0,1"], "bandit", methods=["thompson", "ucb"], floor=0
+    ),
     "plan": partial(_planned, effect=1, noise=1, explained=0.4, dropout=0.1, interims=[0.5], estimator="aipw"),
     "plan from a pilot": partial(_planned, "pilot", effect=1, scenario="pool"),
     "plan from a history": partial(_planned, "history", effect=1),
@@ -395,10 +396,10 @@ STUDIES: dict[str, Callable[[], Calls]] = {
 
 
 def answers_of(name: str) -> Answers:
-    """Runs one of `STUDIES`."""
-    return {
-        f"{call}: {column}": values for call, answer in STUDIES[name]() for column, values in _columns(answer, "value")
-    }
+    """Runs one of `STUDIES`. Its notes are about no study of the user's."""
+    with warnings.catch_warnings(action="ignore", category=AceWarning):
+        calls = list(STUDIES[name]())
+    return {f"{call}: {column}": values for call, answer in calls for column, values in _columns(answer, "value")}
 
 
 def _columns(answer: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
