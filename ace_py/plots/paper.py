@@ -36,7 +36,8 @@ def treated_units(run: Run, seed: int) -> Floats:
     """The covariates of those in the first replication that finished."""
     chosen = run.replications[0]
     index = next(index for index, result in enumerate(run.results) if result is chosen)
-    return world_for(franke(), run.design, len(chosen.rows), seed, index).units.x[chosen.rows[chosen.arms == 1]]
+    x = world_for(franke(), run.design, len(chosen.rows), seed, index).units.x
+    return x.take(chosen.rows[chosen.arms == 1], axis=0)
 
 
 def points_over_propensity(panels: dict[str, Floats]) -> Figure:

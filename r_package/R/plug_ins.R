@@ -4,6 +4,7 @@ callback <- function(f, name, kind = "Function", columns = NULL, before = identi
   if (!is.function(f) || inherits(f, "python.builtin.object")) {
     return(f)
   }
+  force(before)
   call <- switch(kind,
     Random = function(seed, first) with_own_seed(seed, after(f(before(first)))),
     Acquisition = function(seed, note_draw, ...) with_own_seed(seed, f(...), note_draw),

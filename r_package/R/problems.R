@@ -18,7 +18,9 @@
 #' @param arms,names The arms' names.
 #' @param name What to call the problem in messages.
 #' @param data A data frame.
-#' @param outcomes The columns of outcomes, one for each arm.
+#' @param outcomes The columns of outcomes, one for each arm; or the one column of real data, with `effect` or `arm`.
+#' @param effect What treatment would add to each unit's continuous outcome: a number, or a column.
+#' @param arm The column of the arm that each unit had. Under another, it takes the outcome of that arm's nearest unit.
 #' @param events For times to an event, each arm's column that is 1 for the event and 0 for censoring.
 #' @param exposures For counts, each arm's column of exposures.
 #' @param censoring The chance that follow-up ends before the horizon, or one for each arm.
@@ -70,21 +72,21 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
                               missing = NULL, real = NULL, cluster = NULL, levels = NULL, horizon = NULL,
-                              events = NULL, exposures = NULL) {
+                              events = NULL, exposures = NULL, effect = NULL, arm = NULL) {
   by_outcome <- function(own, name) as_names(if (is.character(own)) in_order(own, names(outcomes), name) else own, name)
   means <- by_outcome(means, "means")
   events <- by_outcome(events, "events")
   exposures <- by_outcome(exposures, "exposures")
   outcomes <- as_names(outcomes, "outcomes")
-  taken <- unlist(c(outcomes, means, propensity, weights, cost, id, cluster, events, exposures))
+  taken <- unlist(c(outcomes, means, propensity, weights, cost, id, cluster, events, exposures, arm))
+  if (is.character(effect)) taken <- c(taken, effect)
   covariates <- expand_dot(covariates, data, taken)
   checked("ace_py:table_problem", list(
     data = as_table(data, "data"), outcomes = outcomes, means = means, covariates = as_names(covariates, "covariates"),
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
     outcome_type = outcome_type, id = id, name = name, missing = as_setting(missing, "missing"),
-    real = several(real),
-    cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events,
-    exposures = exposures
+    real = several(real), cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events,
+    exposures = exposures, effect = effect, arm = arm
   ))
 }
 

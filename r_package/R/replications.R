@@ -57,12 +57,18 @@ stack_rows <- function(tables) {
 #' functions follow the rows that they are given, after [rbind()], dplyr's verbs, [saveRDS()] or a parallel worker.
 #' Columns that you add or change come along.
 #'
-#' @param simulation Any such rows.
+#' `ace_differences()` sets each row against a reference `method`, `model` or `estimator`, by default the first method.
+#' Both met the same units and noise, so the difference's error is from the pairs of studies.
+#'
+#' @param simulation Any such rows. For `ace_differences()` they must share a seed.
+#' @param method,model,estimator The reference, by its name in the table.
 #' @return A data frame. `ace_replications()` has a row for each study behind each row, and one that failed has its
-#'   `error`. `ace_curves()` has the regret and each arm's share as the `units` go by.
+#'   `error`. `ace_curves()` has the regret and each arm's share as the `units` go by. `ace_differences()` has a row for
+#'   each `figure` of each other row, with its `difference` and `difference_se`.
 #' @examples
 #' found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
 #' ace_replications(found[found$method == "ace", ])[c("method", "value", "truth")]
+#' ace_differences(found, method = "random")
 #'
 #' bandits <- ace_simulate("gaussian:0,1", "bandit", replications = 20, jobs = 1)
 #' tail(ace_curves(bandits), 2)
@@ -74,4 +80,21 @@ ace_replications <- function(simulation) unnest(simulation, "replications")
 ace_curves <- function(simulation) {
   # The estimators, contrasts and looks of one study share its curves.
   `row.names<-`(unique(unnest(simulation, "curves", c("estimator", "contrast", "n"))), NULL)
+}
+
+#' @rdname ace_replications
+#' @export
+ace_differences <- function(simulation, method = NULL, model = NULL, estimator = NULL) {
+  if (length(unique(columns(simulation, "seed")$seed)) != 1) {
+    refuse("Studies are paired only if they share a seed, so give the rows of one seed.")
+  }
+  cell <- c("problem", "scenario", "model", "method", "estimator", "contrast", "n")
+  own <- unique(unlist(lapply(studies(simulation), function(each) names(each$replications))))
+  rows <- ace_replications(simulation)[own]
+  if (anyDuplicated(rows[intersect(c(cell, "replication"), own)])) {
+    refuse("Some rows have the same ", toString(cell), ". Give each a `method` of its own, or take them in groups.")
+  }
+  python("acecausal.simulations:differences", list(
+    rows = as_table(rows, "simulation"), method = method, model = model, estimator = estimator
+  ))
 }

@@ -38,7 +38,8 @@ whole <- function(result) {
 #' What a result holds beside its table
 #'
 #' @param result The whole data frame that a simulation, a plan or a check gave.
-#' @return A list. A simulation has its `failures`. A plan has the units `needed`, its `supposition`, and with
+#' @return A list. A simulation has its `failures`, and `notes` where its methods did not meet on equal terms.
+#'   A plan has the units `needed`, its `supposition`, and with
 #'   `interims` its sizes `with_looks`. A regression check has `passed`, the `verdict`, the `changes` of decisions,
 #'   `notes` and the whole `report` as text. A plug-in's check has `passed`.
 #' @examples

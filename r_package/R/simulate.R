@@ -3,11 +3,14 @@
 #' `ace_simulate()` runs each method on the same units and noise. `ace_reproduce()` runs the experiments of Song, Mak
 #' and Wu (2023). A run can be interrupted.
 #'
-#' @param problem The name of a built-in problem, such as `"franke"`, or one from [ace_problem()].
+#' @param problem The name of a built-in problem, such as `"franke"`, or one from [ace_problem()]; or several,
+#'   in a vector or a list. Its names, if it has any, label them in the table.
 #' @param scenario As in [ace_study()].
 #' @param methods Methods' names, or a list of names and functions: see [ace_plug_ins]. By default, the scenario's own
 #'   method and `"random"`.
-#' @param n The number of units in each study.
+#' @param n The number of units in each study, or several sizes.
+#' @param models Several models to run each method with, in place of `model`. They may have names, as the problems may.
+#' @param method,model For `ace_reproduce()`, your own, which is one more row of each of the paper's tables.
 #' @param replications The number of studies for each method.
 #' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`. With
 #'   `propensity = NULL` the studies estimate the propensity, and are not told the problem's own.
@@ -29,9 +32,9 @@
 #' @param scheduler The address of a Dask scheduler, to run on several machines.
 #' @param resume A file that keeps finished replications, so that an interrupted run goes on where it stopped.
 #' @param progress Whether to show a progress bar. By default the option `acecausal.progress`, or else `TRUE`.
-#' @return A data frame. That of `ace_simulate()` has a row for each method, estimator, contrast and look, with `bias`,
-#'   `rmse`, `coverage` and their Monte Carlo errors. The list column `studies` holds what [ace_replications()] and
-#'   the plots need, and `tidy()` leaves it out.
+#' @return A data frame. That of `ace_simulate()` has a row for each problem, model, size, method, estimator and
+#'   contrast, with `bias`, `rmse`, `coverage` and their Monte Carlo errors. The list column `studies` holds what
+#'   [ace_replications()], [ace_differences()] and the plots need, and `tidy()` leaves it out.
 #' @seealso [plot.ace_study()] for plots of these results.
 #' @examples
 #' found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
@@ -40,12 +43,14 @@
 ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replications = 50, ..., estimators = NULL,
                          looks = NULL, redraw_warmup = FALSE, seed = NULL, jobs = NULL, scheduler = NULL,
                          resume = NULL, progress = NULL, level = NULL, metrics = NULL, batch = NULL, delay = NULL,
-                         dropout = NULL, drift = NULL, history = NULL) {
+                         dropout = NULL, drift = NULL, history = NULL, models = NULL) {
+  problems <- if (inherits(problem, "ace_recipe")) list(problem) else problem
   arguments <- list(
-    problem = problem, scenario = scenario, methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
+    problem = as_choices(problem, "problem"), scenario = scenario, models = as_choices(models, "models"),
+    methods = if (!is.null(methods)) as_methods(methods, substitute(methods)),
     n = n, replications = replications, estimators = estimators, looks = several(looks),
     redraw_warmup = redraw_warmup, level = level, seed = run_seed(seed, resume), metrics = metrics, batch = batch,
-    delay = delay, dropout = callback(dropout, "dropout", before = c(attr(problem, "decode"), identity)[[1]]),
+    delay = delay, dropout = callback(dropout, "dropout", before = shared_decoding(problems)),
     drift = drift, history = history
   )
   run("simulate", c(arguments, simulated_settings(...)), jobs, scheduler, resume, progress)
@@ -53,8 +58,21 @@ ace_simulate <- function(problem, scenario, methods = NULL, n = 100, replication
 
 #' @rdname ace_simulate
 #' @export
-ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = NULL) {
-  run("reproduce", list(replications = replications, seed = as_seed(seed)), jobs, NULL, NULL, progress)
+ace_reproduce <- function(replications = 50, seed = 1, jobs = NULL, progress = NULL, method = NULL, model = NULL) {
+  method <- as_method(method, substitute(method))
+  arguments <- list(replications = replications, seed = as_seed(seed), method = method, model = model)
+  run("reproduce", arguments, jobs, NULL, NULL, progress)
+}
+
+as_choices <- function(choices, name) if (inherits(choices, "ace_recipe")) choices else by_name(choices, name)
+
+# A function of the covariates gets them as the problem's own functions do. Only one problem can say how that is.
+shared_decoding <- function(problems) {
+  decode <- Filter(length, lapply(problems, attr, "decode"))
+  if (length(decode) && length(problems) > 1) {
+    refuse("A function as `dropout` reads one problem's covariates. Simulate each problem alone, and bind the rows.")
+  }
+  c(decode, identity)[[1]]
 }
 
 simulated_settings <- function(...) {

@@ -109,11 +109,12 @@ the rise at each time from 0 to 1.}
 \item{exact}{Whether to fail if any decision, estimate, width or truth has moved, beyond rounding. The result then
 has a row for each thing that moved.}
 
-\item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}.}
+\item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}; or several,
+in a vector or a list. Its names, if it has any, label them in the table.}
 
 \item{scenario}{As in \code{\link[=ace_study]{ace_study()}}.}
 
-\item{n}{The number of units in each study.}
+\item{n}{The number of units in each study, or several sizes.}
 
 \item{name}{The case's name.}
 }

@@ -10,7 +10,8 @@ ace_details(result)
 \item{result}{The whole data frame that a simulation, a plan or a check gave.}
 }
 \value{
-A list. A simulation has its \code{failures}. A plan has the units \code{needed}, its \code{supposition}, and with
+A list. A simulation has its \code{failures}, and \code{notes} where its methods did not meet on equal terms.
+A plan has the units \code{needed}, its \code{supposition}, and with
 \code{interims} its sizes \code{with_looks}. A regression check has \code{passed}, the \code{verdict}, the \code{changes} of decisions,
 \code{notes} and the whole \code{report} as text. A plug-in's check has \code{passed}.
 }

@@ -42,7 +42,9 @@ ace_table_problem(
   levels = NULL,
   horizon = NULL,
   events = NULL,
-  exposures = NULL
+  exposures = NULL,
+  effect = NULL,
+  arm = NULL
 )
 
 ace_gaussian_arms(means, sd = 1, names = base::names(means))
@@ -87,7 +89,7 @@ list of their covariates and their outcomes.}
 
 \item{data}{A data frame.}
 
-\item{outcomes}{The columns of outcomes, one for each arm.}
+\item{outcomes}{The columns of outcomes, one for each arm; or the one column of real data, with \code{effect} or \code{arm}.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
 
@@ -109,6 +111,10 @@ far from the rest of its column is refused until it is declared in \code{missing
 \item{events}{For times to an event, each arm's column that is 1 for the event and 0 for censoring.}
 
 \item{exposures}{For counts, each arm's column of exposures.}
+
+\item{effect}{What treatment would add to each unit's continuous outcome: a number, or a column.}
+
+\item{arm}{The column of the arm that each unit had. Under another, it takes the outcome of that arm's nearest unit.}
 
 \item{sd}{One standard deviation, or one for each arm.}
 

@@ -3,27 +3,38 @@
 \name{ace_replications}
 \alias{ace_replications}
 \alias{ace_curves}
+\alias{ace_differences}
 \title{The single studies behind a simulation's rows}
 \usage{
 ace_replications(simulation)
 
 ace_curves(simulation)
+
+ace_differences(simulation, method = NULL, model = NULL, estimator = NULL)
 }
 \arguments{
-\item{simulation}{Any such rows.}
+\item{simulation}{Any such rows. For \code{ace_differences()} they must share a seed.}
+
+\item{method, model, estimator}{The reference, by its name in the table.}
 }
 \value{
 A data frame. \code{ace_replications()} has a row for each study behind each row, and one that failed has its
-\code{error}. \code{ace_curves()} has the regret and each arm's share as the \code{units} go by.
+\code{error}. \code{ace_curves()} has the regret and each arm's share as the \code{units} go by. \code{ace_differences()} has a row for
+each \code{figure} of each other row, with its \code{difference} and \code{difference_se}.
 }
 \description{
 Each row of what \code{\link[=ace_simulate]{ace_simulate()}} or \code{\link[=ace_reproduce]{ace_reproduce()}} gives holds its own studies, in the column \code{studies}. So these
 functions follow the rows that they are given, after \code{\link[=rbind]{rbind()}}, dplyr's verbs, \code{\link[=saveRDS]{saveRDS()}} or a parallel worker.
 Columns that you add or change come along.
 }
+\details{
+\code{ace_differences()} sets each row against a reference \code{method}, \code{model} or \code{estimator}, by default the first method.
+Both met the same units and noise, so the difference's error is from the pairs of studies.
+}
 \examples{
 found <- ace_simulate("franke", "pool", c("ace", "random"), n = 20, replications = 2, jobs = 1)
 ace_replications(found[found$method == "ace", ])[c("method", "value", "truth")]
+ace_differences(found, method = "random")
 
 bandits <- ace_simulate("gaussian:0,1", "bandit", replications = 20, jobs = 1)
 tail(ace_curves(bandits), 2)

@@ -26,20 +26,29 @@ ace_simulate(
   delay = NULL,
   dropout = NULL,
   drift = NULL,
-  history = NULL
+  history = NULL,
+  models = NULL
 )
 
-ace_reproduce(replications = 50, seed = 1, jobs = NULL, progress = NULL)
+ace_reproduce(
+  replications = 50,
+  seed = 1,
+  jobs = NULL,
+  progress = NULL,
+  method = NULL,
+  model = NULL
+)
 }
 \arguments{
-\item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}.}
+\item{problem}{The name of a built-in problem, such as \code{"franke"}, or one from \code{\link[=ace_problem]{ace_problem()}}; or several,
+in a vector or a list. Its names, if it has any, label them in the table.}
 
 \item{scenario}{As in \code{\link[=ace_study]{ace_study()}}.}
 
 \item{methods}{Methods' names, or a list of names and functions: see \link{ace_plug_ins}. By default, the scenario's own
 method and \code{"random"}.}
 
-\item{n}{The number of units in each study.}
+\item{n}{The number of units in each study, or several sizes.}
 
 \item{replications}{The number of studies for each method.}
 
@@ -78,11 +87,15 @@ covariates.}
 the rise at each time from 0 to 1.}
 
 \item{history}{How many earlier units each study is given, as by \code{\link[=ace_add_history]{ace_add_history()}}.}
+
+\item{models}{Several models to run each method with, in place of \code{model}. They may have names, as the problems may.}
+
+\item{method, model}{For \code{ace_reproduce()}, your own, which is one more row of each of the paper's tables.}
 }
 \value{
-A data frame. That of \code{ace_simulate()} has a row for each method, estimator, contrast and look, with \code{bias},
-\code{rmse}, \code{coverage} and their Monte Carlo errors. The list column \code{studies} holds what \code{\link[=ace_replications]{ace_replications()}} and
-the plots need, and \code{tidy()} leaves it out.
+A data frame. That of \code{ace_simulate()} has a row for each problem, model, size, method, estimator and
+contrast, with \code{bias}, \code{rmse}, \code{coverage} and their Monte Carlo errors. The list column \code{studies} holds what
+\code{\link[=ace_replications]{ace_replications()}}, \code{\link[=ace_differences]{ace_differences()}} and the plots need, and \code{tidy()} leaves it out.
 }
 \description{
 \code{ace_simulate()} runs each method on the same units and noise. \code{ace_reproduce()} runs the experiments of Song, Mak

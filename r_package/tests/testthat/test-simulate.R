@@ -95,3 +95,50 @@ test_that("a plan's effects are matched to the arms by name", {
   expect_identical(plan(c(c = 2, b = 0.5)), plan(c(0.5, 2)))
   expect_refusal(plan(c(b = 1)), "names of `effect` must be b, c")
 })
+
+test_that("several problems, models and sizes make one table, with Python's paired differences", {
+  arguments <- list(methods = c("ace", "random"), n = c(20, 24), replications = 3, seed = 1, jobs = 1, metrics = "pehe")
+  problems <- list(surface = "franke", wave = wave())
+  found <- do.call(ace_simulate, c(list(problems, "pool", models = c(ours = "joint", theirs = "paper")), arguments))
+  cells <- expand.grid(
+    method = c("ace", "random"), n = c(20L, 24L), model = c("ours", "theirs"), problem = names(problems),
+    stringsAsFactors = FALSE, KEEP.OUT.ATTRS = FALSE
+  )
+  expect_identical(tidy(found)[names(cells)], cells)
+  gaps <- ace_differences(found, method = "random")
+  for (figure in c("rmse", "pehe")) {
+    expect_equal(gaps$difference[gaps$figure == figure], -diff(found[[figure]])[c(TRUE, FALSE)])
+  }
+  part <- found[found$problem == "surface" & found$model == "ours", ]
+  part$mine <- 1:4 / 2
+  in_python <- do.call(reticulate::import("ace_py")$simulate, c("franke", "pool", encode_arguments(arguments)))
+  expect_equal(ace_differences(part)$difference_se, vapply(in_python$differences(), `[[`, 0, "difference_se"))
+  expect_refusal(ace_differences(rbind(part, part)), "Some rows have the same")
+  expect_refusal(ace_differences(transform(part, seed = 1:4)), "share a seed")
+  expect_refusal(ace_simulate(problems, "pool", dropout = function(x) 0.1), "one problem's covariates")
+})
+
+test_that("Eq. 9 in R is planned as the built-in one is", {
+  copy <- function(posterior, context) posterior$target_covariance[, , 1]^2 / (posterior$variance + posterior$noise)
+  found <- ace_simulate("franke", "pool", list("ace", copy), 30, 2, floor = 0, seed = 1, jobs = 1)
+  expect_equal(found$rmse[2], found$rmse[1])
+  expect_length(ace_details(found)$notes, 0)
+})
+
+test_that("the paper's tables take a method of one's own, and its figures are drawn from the rows", {
+  found <- ace_reproduce(1, jobs = 1, method = "space-filling")
+  expect_in("2A", found$paper_scenario[found$method == "space-filling"])
+  expect_equal(ace_replications(found[found$estimand == "total_effect", ])$total_effect, tail(found$mean, 3))
+  withr::local_pdf(NULL)
+  for (which in c("total_effects", "treated_points")) expect_silent(plot(found, which))
+  expect_refusal(plot(found[1, ], "treated_points"), "ATTE")
+})
+
+test_that("real data with one outcome for each unit are a problem", {
+  real <- transform(people(), y = age / 10 + 2 * id %% 2, group = c("b", "a"), gain = 3)
+  truth <- function(...) {
+    ace_simulate(ace_table_problem(real, ~y, covariates = ~age, ...), "pool", "random", 20, 1, jobs = 1)$truth
+  }
+  expect_equal(c(truth(effect = 1.5), truth(effect = "gain")), c(1.5, 3))
+  expect_equal(abs(truth(arm = "group")), 2, tolerance = 0.1)
+})

@@ -141,7 +141,7 @@ def _moments(posterior: Posterior) -> dict[str, Any]:
     def covariance_with(candidate: float, arm: float) -> Floats:
         return posterior.covariance_with(*_place(posterior, candidate, arm))
 
-    readers = {
+    readers: dict[str, Callable[[], Any]] = {
         # R recycles down the columns, so it would add one noise for each arm to the wrong cells.
         "noise": lambda: np.broadcast_to(posterior.noise, posterior.variance.shape).copy(),
         "process": lambda: {"x": posterior.process.x, "arm": posterior.process.arm + 1},

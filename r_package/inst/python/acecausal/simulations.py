@@ -3,9 +3,10 @@
 from typing import Any
 
 from ace_py.paper.reproduce import Reproduction
+from ace_py.simulation import results
 from ace_py.simulation.plan import Plan
 from ace_py.simulation.results import Run, Simulation, Tabular
-from ace_py.simulation.workers import Failure
+from ace_py.tables.table import Table
 from ace_py.testing.conformance import Conformance
 from ace_py.testing.regress import Regression
 from acecausal.results import Columns, classes, parts
@@ -21,8 +22,8 @@ def tabulate(result: Tabular) -> dict[str, Any]:
     text, studies = [], None
     match result:
         case Simulation():
-            details = {"failures": Columns.of(result.failures())}
-            studies = _studies(result.runs, records)
+            details = {"failures": Columns.of(result.failures()), "notes": result.notes}
+            text, studies = result.notes, _studies(result.runs, records)
         case Reproduction():
             from ace_py.plots.paper import treated_units  # matplotlib is slow to load.
 
@@ -44,40 +45,39 @@ def tabulate(result: Tabular) -> dict[str, Any]:
     return {"table": Columns.of(records), "class": kind, "studies": studies, "details": details, "text": text}
 
 
+def differences(rows: Table, **reference: Any) -> Columns:
+    """`rows` are R's copy of the records of replications, in which a figure that a record lacks is missing."""
+    columns = {name: rows.cells(name).tolist() for name in rows.names}
+    columns |= {name: list(map(int, columns[name])) for name in ("n", "replication")}
+    records = [
+        {name: cell for name, cell in zip(columns, cells, strict=True) if cell == cell and cell != ""}
+        for cells in zip(*columns.values(), strict=True)
+    ]
+    return Columns.of(results.differences(records, **reference))
+
+
 def _studies(runs: list[Run], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """What lies behind each of the `records`, which are those of the `runs` in turn."""
     studies = []
     for run in runs:
-        curves = _curves(run)
-        studies += [{"replications": _replications(run, record), "curves": curves} for record in run.records()]
+        curves, singles = _curves(run), run.replication_records()
+        for record in run.records():
+            # One that failed belongs to every row, and a row that names no contrast has the first.
+            cell = {"contrast": run.design.contrast_names[0]} | record
+            keys = [key for key in ("estimator", "contrast", "n") if key in cell]
+            own = [each for each in singles if all(each.get(key, cell[key]) == cell[key] for key in keys)]
+            studies.append({"replications": Columns.of(own), "curves": curves})
     return [
         own | {"figures": [name for name in record if name not in _LABELS]}
         for own, record in zip(studies, records, strict=True)
     ]
 
 
-def _replications(run: Run, record: dict[str, Any]) -> Columns:
-    rows: list[dict[str, Any]] = []
-    contrast = run.design.contrast_names.index(record["contrast"]) if "contrast" in record else 0
-    for index, found in enumerate(run.results):
-        row = {"method": run.design.method_name, "replication": index}
-        if isinstance(found, Failure):
-            rows.append(row | {"error": found.message})
-            continue
-        row |= {"total_effect": found.total_effect, "regret": found.regret[: record["n"]].sum()}
-        for look in (look for look in found.looks if look.n == record["n"]):
-            if estimator := record.get("estimator"):
-                row |= parts(look.effects[estimator][contrast]) | {"truth": look.truth_of(estimator)[contrast]}
-            row |= {name: values[contrast] for name, values in look.metrics.items()}
-        rows.append(row | {"n": record["n"]})
-    return Columns.of(rows)
-
-
 def _curves(run: Run) -> Columns:
     found = parts(run.curves())
     found["regret_lower"], found["regret_upper"] = found.pop("regret_band")
     found |= {f"share_{arm}": share for arm, share in zip(run.design.arms, found.pop("shares").T, strict=True)}
-    head = {"method": run.design.method_name, "n": int(found["units"][-1])}
+    head = {**run.labels, "n": int(found["units"][-1])}
     return Columns(
         {name: [value] * len(found["units"]) for name, value in head.items()}
         | {name: values for name, values in found.items() if values is not None}
