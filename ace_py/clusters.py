@@ -51,7 +51,8 @@ class ClusterView:
         members, data = self._members, self.data
         for row in list(members.leaders.values())[self._seen :]:
             if row in members.probabilities:
-                data.enrol(int(self.place[row]), int(members.arm[row]), members.probabilities[row])
+                arm, part = int(members.arm[row]), members.parts.get(row, 0)
+                data.enrol(int(self.place[row]), arm, members.probabilities[row], part)
         self._seen, data.step, data.seeds = len(members.leaders), members.step, {members.step: seed}
         data.free[:] = False
         data.free[self.place[members.unassigned_members()]] = True

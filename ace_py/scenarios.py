@@ -53,6 +53,11 @@ _FOR_TRIALS = BALANCING | {"blocks": PermutedBlocks(), "cohort": Cohort()}
 _EVERY_ESTIMATOR = ("model", "aipw", "sequence", "difference", "ancova")
 
 
+def _with_neyman(methods: dict[str, Allocator]) -> dict[str, Allocator]:
+    """`ace` balances the arms where the outcome is binary. Under this name it follows Eq. 9 there too."""
+    return methods | {"neyman": methods["ace"]}
+
+
 def _no_costs(name: str) -> dict[str, str]:
     return dict.fromkeys(("cost", "arm_costs"), f"Costs buy precision, which the {name!r} scenario does not aim at")
 
@@ -60,8 +65,8 @@ def _no_costs(name: str) -> dict[str, str]:
 SCENARIOS = {
     scenario.name: scenario
     for scenario in (
-        Scenario("arrivals", False, True, FOR_PRECISION | _RANDOM | _FOR_TRIALS, _EVERY_ESTIMATOR),
-        Scenario("pool", True, True, _FROM_A_POOL | PLANNING | _FOR_TRIALS, _EVERY_ESTIMATOR),
+        Scenario("arrivals", False, True, _with_neyman(FOR_PRECISION | _RANDOM | _FOR_TRIALS), _EVERY_ESTIMATOR),
+        Scenario("pool", True, True, _with_neyman(_FROM_A_POOL | PLANNING | _FOR_TRIALS), _EVERY_ESTIMATOR),
         Scenario("observed", True, False, _FROM_A_POOL, ("model",)),
         Scenario(
             "targeting",

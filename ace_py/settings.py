@@ -131,7 +131,7 @@ def _kept_by(name: str, methods: str) -> Condition:
 
 
 def _arm_costs_matter(design: "Settings") -> str | None:
-    if isinstance(design.allocator, AceInRatio):
+    if (design.ratio or design.strata) and "cost" in design.allocator.takes:
         return "With a ratio or strata the arms' shares are fixed"
     blind = design.allocator is SPACE_FILLING and not design.assigns and design.estimates_propensity
     alike = "Without a known propensity or a cost column, space filling expects all units to cost the same"
@@ -295,7 +295,9 @@ class Settings:
     def allocator(self) -> Allocator:
         """The method, whether it was named or plugged in."""
         assert self.method is not None
-        if self.method == "ace" and (self.ratio or self.strata) and not _is_trial(self):
+        # Where the noise follows the mean, Eq. 9 gives each kind of unit to the arm in which it is less certain.
+        sets_arms_apart = not (self.family.free_noise or self.arm_costs or self.cluster)
+        if self.method == "ace" and (self.ratio or self.strata or sets_arms_apart) and not _is_trial(self):
             return AceInRatio(ace, counts_pending=self.chooses)
         return self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
 
@@ -366,10 +368,6 @@ class Settings:
         """The least probability of any arm at a decision, counted from 0."""
         assert self.floor is not None and self.floor_decay is not None
         return float(self.floor * (step + 1) ** -self.floor_decay)
-
-    def floors_at(self, step: int) -> float | Floats:
-        """Each arm's least probability. Under a ratio, the smallest arm has the floor and the rest their multiples."""
-        return self.floor_at(step) * (1.0 if self.ratio is None else np.array(self.ratio) / min(self.ratio))
 
     @property
     def parts(self) -> float:

@@ -1,9 +1,9 @@
-"""The designs that a trialist would use. They balance covariates, pending units included, and ignore outcomes."""
+"""The designs that a trialist would use. They balance every assigned unit's covariates, and ignore outcomes."""
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
-from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_rows, keep_ratio
+from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_rows, keep_ratio, parts_of
 from ace_py.allocation.coin import favour
 from ace_py.data import Data
 from ace_py.maths.linalg import Floats, Ints
@@ -105,16 +105,11 @@ class Minimisation(ArmRule):
         if request.keeps_ratio:
             rows = earlier_rows(data)
             rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
-            totals = marginal_totals(
-                data.compressed(data.x[rows])[:, columns],
-                factors,
-                data.arm[rows[:-1]],
-                np.ones(len(rows) - 1),
-                data.arms,
-            )
-            count = len(columns) if factors is None else len(set(factors))
-            return keep_ratio(request, row, totals + max(count, 1) / 2)
-        earlier = np.array([each for each in data.enrolled if each not in data.dropped], np.intp)
+            parts, x = parts_of(request, rows[:-1]), data.x[rows][:, columns]
+            return keep_ratio(request, row, marginal_totals(x, factors, parts, np.ones(len(parts)), request.parts))
+        earlier = np.array(
+            [each for each in data.enrolled if not (data.source[each] and each in data.dropped)], np.intp
+        )
         weights = balance_weights(data, earlier)
         earlier, weights = earlier[weights > 0], weights[weights > 0]
         x = data.compressed(data.x[np.append(earlier, row)])[:, columns]
@@ -145,7 +140,7 @@ class MatchingOnTheFly(ArmRule):
 def _enrolled_since(data: Data, revision: int) -> list[int]:
     """The design's own units."""
     rows = data.rows_since(revision, "enrol") if revision else data.enrolled
-    return [row for row in rows if row not in data.dropped and not data.source[row]]
+    return [row for row in rows if not data.source[row]]
 
 
 class _Information:

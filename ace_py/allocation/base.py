@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ace_py.allocation.coin import TIE, favour, generator, near_best, uniform
+from ace_py.allocation.coin import TIE, by_arm, favour, generator, near_best, uniform
 from ace_py.data import Data
 from ace_py.errors import AceError
 from ace_py.maths.linalg import Floats, Ints
 from ace_py.maths.posterior import Posterior
 from ace_py.maths.prior import Model
 from ace_py.maths.process import Process
-from ace_py.sources import comparable_rows, own_counts
+from ace_py.sources import comparable_rows
 
 Memo = TypeVar("Memo")
 
@@ -57,7 +57,7 @@ class Proposal(NamedTuple):
     """A unit to enrol, by its `row` in the data, and each arm's `probabilities` before the floor.
 
     An allocator that draws the arms of several units together also gives each one's `arm`, counted from 0.
-    `ranking` and `record` serve the built-in methods.
+    `ranking` and `record` serve the built-in methods, which under a ratio give a probability for each of its parts.
     """
 
     row: int
@@ -122,6 +122,11 @@ class Request:
         return np.asarray(ratio / ratio.sum())
 
     @property
+    def parts(self) -> int:
+        """The ratio's sum."""
+        return int(self.ratio.sum())
+
+    @property
     def keeps_ratio(self) -> bool:
         return bool(self.settings["ratio"] or self.settings["strata"])
 
@@ -142,22 +147,32 @@ class Request:
 
 
 def earlier_rows(data: Data) -> Ints:
-    """The units that the study assigned, and that still count towards its ratio."""
-    rows = np.fromiter(data.probabilities, np.intp)
-    return rows[~np.isin(rows, list(data.dropped))] if data.dropped else rows
+    """Every unit that the study assigned. Withdrawals may depend on the arm, so they must not steer later arms."""
+    return np.fromiter(data.probabilities, np.intp)
+
+
+def parts_of(request: Request, rows: Ints) -> Ints:
+    """Each assigned row's part of the ratio. At 1:2 the first arm has part 0, and the second has parts 1 and 2."""
+    data, ratio = request.data, request.ratio
+    arms, within = data.arm[rows], np.array([data.parts.get(row, 0) for row in rows.tolist()], np.intp)
+    return np.asarray((ratio.cumsum() - ratio)[arms] + within % ratio[arms])  # Closing an arm may reduce the ratio.
 
 
 RATIO_BAND = 1.0
-"""The units by which an arm may stray from its share of a stratum before only the counts matter."""
+"""The units by which a part may stray from its share of a stratum before only those behind are favoured."""
 
 
 def keep_ratio(request: Request, row: int, cost: Floats | None = None) -> Floats:
-    """Favours the arm with the least `cost` for its share; or, once the stratum has strayed, the furthest behind."""
-    data, shares, rows = request.data, request.shares, earlier_rows(request.data)
-    counts = np.bincount(data.arm[rows[data.stratum[rows] == data.stratum[row]]], minlength=data.arms)
-    if cost is None or np.abs(counts - counts.sum() * shares).max() > RATIO_BAND + TIE:
-        return favour(-(counts + 0.5) / shares)  # Sainte-Lague's divisors.
-    return favour(-cost / shares)
+    """Favours the ratio's part with the least `cost`, or else count. A stratum that strays must first catch up.
+
+    The parts are treated alike, so every place in a sequence has the ratio's chances (Kuznetsova and Tymofyeyev, 2012).
+    """
+    data, rows = request.data, earlier_rows(request.data)
+    counts = np.bincount(parts_of(request, rows[data.stratum[rows] == data.stratum[row]]), minlength=request.parts)
+    if cost is None:
+        return favour(-counts)
+    strayed = np.abs(counts - counts.mean()).max() > RATIO_BAND + TIE
+    return favour(np.where(strayed & (counts >= counts.mean()), -np.inf, -cost))
 
 
 class Allocator(ABC):
@@ -174,6 +189,8 @@ class Allocator(ABC):
     """Whether the posterior should count pending units as seen."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
+    rule: str | None = None
+    """How a report describes it, where the method's name would mislead."""
     arms: int | None = None
     """The number of arms that it needs, if only one will do."""
 
@@ -222,7 +239,7 @@ class ArmRule(Allocator):
 
     @abstractmethod
     def probabilities(self, request: Request, row: int) -> Floats:
-        """Each arm's probability for this unit, before the floor."""
+        """The probability of each arm for this unit, or of each part of the ratio, before the floor."""
 
     def propose(self, request: Request) -> Sequence[Proposal]:
         row = self.choose(request) if request.rows is None else request.rows[0]
@@ -236,7 +253,8 @@ class ArmRule(Allocator):
     def scores(self, request: Request, rows: Ints) -> Floats:
         if not request.assigns:
             return np.ones(len(rows))
-        return np.reshape([self.probabilities(request, row) for row in rows], (len(rows), request.data.arms))
+        chances = [by_arm(self.probabilities(request, row), request.ratio) for row in rows]
+        return np.reshape(chances, (len(rows), request.data.arms))
 
 
 class CompleteRandomisation(ArmRule):
@@ -258,7 +276,7 @@ class WarmUp(ArmRule):
         return bool(size) and not request.assigns and data.outcome_counts.min() < LEAST_OUTCOMES
 
     def probabilities(self, request: Request, row: int) -> Floats:
-        return keep_ratio(request, row) if request.keeps_ratio else favour(-own_counts(request.data))
+        return keep_ratio(request, row)
 
     def choose(self, request: Request) -> int:
         """Once it has overrun, it looks where the missing arm is known to be likely."""

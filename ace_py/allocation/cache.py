@@ -10,7 +10,6 @@ from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.coin import draw_arm
 from ace_py.data import UNKNOWN_ARM, Data
 from ace_py.design import Design
-from ace_py.errors import AceError
 from ace_py.estimators.propensity import Weighting
 from ace_py.maths.linalg import Floats, Ints, one_thread
 from ace_py.maths.low_rank import EXACT_UP_TO, LowRankFit
@@ -104,7 +103,7 @@ class PosteriorCache:
         if kept is None or (
             has_news and (levels or self._absorbed() != kept.absorbed or (kept.absorbed and data.family.pooled))
         ):
-            kept, enrolled, has_news = self._build(), list(data.pending), False
+            kept, enrolled, has_news = self._build(), self._unseen(), False
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
         else:
@@ -115,18 +114,25 @@ class PosteriorCache:
         if completed and self._is_next_in_line(kept, enrolled, completed):
             kept.settled, restates = kept.settled + len(completed), True
         elif completed:
-            enrolled = list(data.pending)
+            enrolled = self._unseen()
             if len(kept.process) > kept.settled:
                 (kept.posterior or kept.process).rewind(kept.settled)
             self._condition(kept, completed, self.fit is not None)
             kept.settled = len(kept.process)
         if enrolled and self._design.allocator.counts_pending:
             self._condition(kept, enrolled, False)
-        kept.pending = list(data.pending) if self._design.allocator.counts_pending else []
+        kept.pending = self._unseen() if self._design.allocator.counts_pending else []
         if restates:
             (kept.posterior or kept.process).restate(data.response(data.completed))
         kept.revision, kept.size, self._kept = data.revision, data.size, kept
         return kept
+
+    def _unseen(self) -> list[int]:
+        """The pending rows, and the assigned ones that were lost. To make up for those would set the arms apart."""
+        data = self._data
+        if not (data.dropped and self._design.assigns and self._design.allocator.counts_pending):
+            return list(data.pending)
+        return [row for row in data.probabilities if not data.is_completed[row]]
 
     def _is_next_in_line(self, kept: _Conditioned, enrolled: list[int], completed: list[int]) -> bool:
         """Whether these are the first pending observations, and their outcomes change no covariance."""
@@ -224,13 +230,9 @@ class PosteriorCache:
 
     def _target(self, kept: _Conditioned) -> Target:
         design, population = self._design, self._data.population_units()
-        try:
-            weights = kept.weighting.weights(population)
-        except AceError:
-            if not design.estimates_propensity and (design.chooses or self._data.population is not None):
-                raise
-            # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
-            weights = np.full(len(population), 1 / len(population))
+        # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
+        is_early = design.estimates_propensity or not (design.chooses or self._data.population is not None)
+        weights = kept.weighting.weights(population, else_equal=is_early)
         x = kept.scaling(population.x)
         rows, weights = representatives(x, weights, SCORING_POINTS * (1 + kept.process.prior.has_slight_noise()))
         return Target(x[rows], weights, design.contrast_matrix)

@@ -47,9 +47,19 @@ def favour(scores: Floats | Ints) -> Floats:
     return shares
 
 
-def with_floor(probabilities: Floats, floor: float | Floats) -> Floats:
+def with_floor(probabilities: Floats, floor: float) -> Floats:
     """Lift every arm (the last axis) to at least `floor`, and take the cost from the rest in proportion."""
     excess = np.maximum(probabilities - floor, 0.0)
-    spare = max(1 - (floor.sum() if isinstance(floor, np.ndarray) else floor * probabilities.shape[-1]), 0.0)
+    spare = max(1 - floor * probabilities.shape[-1], 0.0)
     lifted: Floats = floor + excess * (spare / np.maximum(excess.sum(axis=-1, keepdims=True), 1e-300))
     return lifted
+
+
+def by_part(probabilities: Floats, ratio: Ints) -> Floats:
+    """The chance of each of the ratio's equal parts, from that of each part or of each arm."""
+    return np.repeat(probabilities / ratio, ratio) if len(probabilities) == len(ratio) else probabilities
+
+
+def by_arm(probabilities: Floats, ratio: Ints) -> Floats:
+    """The chance of each arm, from that of each part or of each arm."""
+    return np.add.reduceat(by_part(probabilities, ratio), ratio.cumsum() - ratio)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ace_py.allocation.base import Proposal, Request, WarmUp, checked_proposals
 from ace_py.allocation.cache import Fit, PosteriorCache
-from ace_py.allocation.coin import draw_arm, with_floor
+from ace_py.allocation.coin import by_arm, by_part, draw_arm, with_floor
 from ace_py.clusters import ClusterView
 from ace_py.data import UNKNOWN_ARM, Data, Units
 from ace_py.design import Design
@@ -107,8 +107,16 @@ class Engine:
             return Decision(proposal.row, UNKNOWN_ARM, None, step)
         if proposal.arm is not None:
             return Decision(proposal.row, proposal.arm, proposal.probabilities, step)
-        probabilities = with_floor(proposal.probabilities, self.design.floors_at(step))
-        return Decision(proposal.row, draw_arm(self._next_seed(), step, probabilities), probabilities, step)
+        seed, floor = self._next_seed(), self.design.floor_at(step)
+        if self.design.ratio is None:
+            probabilities = with_floor(proposal.probabilities, floor)
+            return Decision(proposal.row, draw_arm(seed, step, probabilities), probabilities, step)
+        ratio = np.array(self.design.ratio)
+        parts = with_floor(by_part(proposal.probabilities, ratio), floor / ratio.min())
+        probabilities = by_arm(parts, ratio)
+        arm = draw_arm(seed, step, probabilities)
+        part = draw_arm(seed, step, np.split(parts, ratio.cumsum())[arm] / probabilities[arm], "part")
+        return Decision(proposal.row, arm, probabilities, step, part)
 
     def propose(self, row: int | None = None) -> Decision:
         """The next decision, for the arrival in `row` or else from the pool. It enrols nobody."""
@@ -138,7 +146,7 @@ class Engine:
             for proposal in proposals:
                 decisions.append(decision := self.draw(proposal))
                 if store is None:
-                    data.enrol(decision.row, decision.arm, decision.probabilities)
+                    data.enrol(decision.row, decision.arm, decision.probabilities, decision.part)
                 else:
                     own = {"own_draw": True} if proposal.arm is not None and self.design.has_own_method else {}
                     store(decision, {**own, **proposal.record, **(joint if proposal is first else {})})

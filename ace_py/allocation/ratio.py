@@ -6,28 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py.allocation.acquisitions import Scoring, Shortlist
-from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio
+from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio, parts_of
 from ace_py.allocation.coin import TIE, near_best
 from ace_py.maths.linalg import Floats, one_thread
 
 _CENTRES = 32
 """Units whose mean stands for everyone's."""
 _COUNT_WEIGHT = 0.25
-"""What a unit too many in a stratum's arm costs, against one unit's covariates."""
+"""What a unit too many in a part costs, against one unit's covariates."""
 
 
 @dataclass(frozen=True)
 class AceInRatio(Scoring):
     """Eq. 9 would undo any ratio but its own, so it only chooses the unit.
 
-    The favoured arm is the one that adds least to the model's variance of the imbalance, sum_a z_a' K z_a / p_a. Here
-    z_a is each unit's indicator of arm a less that arm's share p_a, and K is the centred covariance, which counts twice
-    within a stratum.
+    The favoured part of the ratio is the one that adds least to the model's variance of the imbalance, the sum of
+    z' K z over the parts. Here z is each unit's indicator of a part, and K is the centred covariance, which counts
+    twice within a stratum.
     """
 
     takes: frozenset[str] = frozenset({"floor", "warmup", "cost", "ratio", "strata"})
     counts_pending: bool = True
     """Only the choice of a unit needs them, since the arm follows from the prior."""
+    rule = "a biased coin that kept the arms in ratio, and balanced on the model's covariance between units"
 
     def propose(self, request: Request) -> Sequence[Proposal]:
         if request.rows is not None:
@@ -41,7 +42,7 @@ class AceInRatio(Scoring):
         return [Proposal(row, self._favoured(request, row), Ranking(posterior, rows, expected, np.zeros(1)))]
 
     def _favoured(self, request: Request, row: int) -> Floats:
-        data, shares = request.data, request.shares
+        data = request.data
         rows = np.append(earlier_rows(data), row)
         with one_thread(len(rows)):
             process, x = request.posteriors.process(rows)
@@ -54,6 +55,7 @@ class AceInRatio(Scoring):
         # Units that are all alike have no spread, and then only the counts decide.
         spread = max((own - 2 * level).mean() + level[centres].mean(), 1e-6 * own.mean())
         same = data.stratum[rows] == data.stratum[row]
-        weights = centred / spread * (1 + same) + 2 * _COUNT_WEIGHT * same
-        imbalance = weights[:-1] @ ((data.arm[rows[:-1], None] == np.arange(data.arms)) - shares)
-        return keep_ratio(request, row, 2 * imbalance + weights[-1] * (1 - shares))
+        weights = (centred / spread + _COUNT_WEIGHT) * (1 + same)
+        return keep_ratio(
+            request, row, np.bincount(parts_of(request, rows[:-1]), weights[:-1], request.parts).astype(float)
+        )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py import limits
-from ace_py.allocation.acquisitions import FOR_PRECISION
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
@@ -90,7 +89,7 @@ def why_confounded(design: Design, data: Data) -> str | None:
     if design.cost and design.arm_costs:
         return "Each unit's chance of an arm depended on its cost"
     # Neyman allocation at each unit's own covariates: the arm whose risk is nearer one half there gets more units.
-    scores = design.method in FOR_PRECISION and not (design.ratio or design.strata or design.cluster)
+    scores = design.allocator.fits and "ratio" not in design.allocator.takes and not design.cluster
     informed = (data.completed_after[data.completed] < data.step).any()
     if scores and informed and data.columns and not design.family.free_noise:
         return "With a binary outcome, each unit's chance of an arm depended on its predicted risks"

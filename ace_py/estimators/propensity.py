@@ -103,13 +103,15 @@ class Weighting:
             )
         return chance
 
-    def weights(self, population: Units) -> Floats:
-        """Table 2's weights times the user's own, summing to 1."""
+    def weights(self, population: Units, else_equal: bool = False) -> Floats:
+        """Table 2's weights times the user's own, summing to 1. If all are zero they are refused, or `else_equal`."""
         estimand = self.design.estimand_name
         weights = self._weights(
             population, np.ones(len(population)) if estimand == "ate" else self.propensity(population)
         )
         if not weights.any():
+            if else_equal:
+                return np.full(len(population), 1 / len(population))
             own = f" and the column {self.design.weights!r}" if self.design.weights else ""
             raise AceError(f"The weights of the estimand {estimand!r}{own} are zero for every unit of the population.")
         return weights

@@ -21,11 +21,15 @@ def upgrade(entry: Stored, earlier: Sequence[Stored]) -> tuple[str, dict[str, An
     if not entry.version.startswith(("0.0.", "0.1.", "0.2.")):
         return None
     kind, fields = entry.kind, entry.fields
-    if kind == "create" and "concealed" not in fields:
+    if kind == "create":
         # Format 1 had one seed, which foretold every draw. Its past draws keep that seed, and later ones get their own.
-        return kind, fields | {"concealed": True}
-    if kind == "assign" and "seed" not in fields and earlier[0].fields["concealed"]:
-        return kind, fields | {"seed": earlier[0].fields["seed"]}
+        return kind, {"concealed": True} | fields | {"design": _design(fields["design"])}
+    if kind == "assign":
+        created = earlier[0].fields
+        seed = {"seed": created["seed"]} if created["concealed"] and "seed" not in fields else {}
+        # Format 2 did not divide an arm into parts. Parts count modulo their number, so this spreads them.
+        part = {"part": fields["step"]} if created["design"].get("ratio") else {}
+        return (kind, fields | seed | part) if seed or part else None
     if kind == "add" and "source" not in fields:
         # In format 1, a run of added units was one source. Sources 0 and 1 are the design and single units.
         last = next((each.fields["source"] for each in reversed(earlier) if each.kind == "add"), 1)
@@ -46,3 +50,11 @@ def _comparisons(look: dict[str, Any], contrasts: Sequence[str]) -> list[dict[st
     best["spending_time"] = 1.0 if spent_all else look["information"]
     other = {"z": None, "decision": "futility" if look["final"] or look["decision"] == "futility" else "continue"}
     return [best if name == look["contrast"] else best | other | {"contrast": name} for name in contrasts]
+
+
+def _design(design: dict[str, Any]) -> dict[str, Any]:
+    """With a binary outcome, which a plug-in type may be, `ace` was the rule that is now called `neyman`."""
+    kind = design.get("outcome_type")
+    free = design["scenario"] in ("arrivals", "pool") and not (any(map(design.get, ("ratio", "strata", "cluster"))))
+    renamed = design["method"] == "ace" and free and (kind == "binary" or isinstance(kind, dict))
+    return design | {"method": "neyman"} if renamed else design
