@@ -150,7 +150,7 @@ check_aipw <- function(part) {
     c(interval_checks(do.call(rbind, found), spread), list(interaction = absolutely(interaction)))
   }
   structure(condition = condition_of(process), c(
-    effect_checks(part, find, spread, wilson = isTRUE(part$family %in% c("binary", "count", "time-to-event"))),
+    effect_checks(part, find, spread, wilson = outcome$kind %in% c("risk", "rate", "restricted mean", "survival")),
     sequence_checks(part, find, spread), asked_for(part, "subgroups," = subgroups())
   ))
 }
