@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ace_py.allocation.acquisitions import departs
 from ace_py.allocation.base import Proposal, Request, WarmUp, checked_proposals
 from ace_py.allocation.cache import Fit, PosteriorCache
 from ace_py.allocation.coin import by_arm, by_part, draw_arm, with_floor
@@ -90,7 +91,12 @@ class Engine:
         request, allocator = self._request(rows, count, self._cache), self.design.allocator
         if "warmup" in allocator.takes and _WARM_UP.is_needed(request):
             return _WARM_UP.propose(request)
-        return checked_proposals(allocator, request) if allocator is self.design.method else allocator.propose(request)
+        first, *rest = (
+            checked_proposals(allocator, request) if allocator is self.design.method else allocator.propose(request)
+        )
+        if self.design.has_own_method and request.assigns and not self.data.own_rule and departs(request, first):
+            first = first._replace(record={**first.record, "own_rule": True})
+        return [first, *rest]
 
     def repeatable_proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
         """`proposals`, but a plan or a close call is made on a posterior built afresh, as it is in a reopened study."""
@@ -139,6 +145,7 @@ class Engine:
             proposals = propose(None if rows is None else rows[len(decisions) :], goal - len(done))
             first = proposals[0]
             joint = {}
+            data.own_rule |= "own_rule" in first.record
             if "plan" in first.record:
                 data.set_plan(first.record["plan"])
             if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:

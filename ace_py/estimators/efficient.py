@@ -95,7 +95,7 @@ class EfficientAipw:
         if len(rows) and (design.estimand != "ate" or design.weights is not None):
             self._weight = known_weights(design, data.units(rows))
         self._seen = 1.0 * (data.arm[rows, None] == np.arange(data.arms)) * self._known[:, None]
-        if design.has_own_method and len(rows):  # A plug-in may follow anything, so each toss's own chance counts.
+        if data.own_rule and len(rows):  # It may follow anything, so each toss's own chance counts.
             self._seen /= np.array([data.probabilities[row][data.arm[row]] for row in rows.tolist()])[:, None]
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:

@@ -84,7 +84,7 @@ def why_confounded(design: Design, data: Data) -> str | None:
         return None
     if design.traits.counts_regret:
         return "A bandit's arms follow its earlier outcomes"
-    if design.has_own_method:
+    if data.own_rule:
         return "A plug-in method may give the arms different kinds of unit"
     if design.cost and design.arm_costs:
         return "Each unit's chance of an arm depended on its cost"

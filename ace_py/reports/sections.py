@@ -30,6 +30,7 @@ MOST_LOG_ROWS = 10_000
 def sections(found: Findings, individuals: bool) -> dict[str, Any]:
     return {
         "design": found.design,
+        "own_rule": found.data.own_rule,
         "level": f"{100 * found.level:g}%",
         "version": __version__,
         "result": _result(found),

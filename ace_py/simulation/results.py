@@ -242,6 +242,11 @@ class Simulation(Tabular):
             if alike and one.design.budget == other.design.budget and other.design.allocator.fits:
                 planned = [any(each.planned for each in run.replications) for run in (one, other)]
                 notes += [unequal_plans(one.labels["method"], other.labels["method"])] * (planned == [True, False])
+                if one.design.allocator.fits and "ratio" in one.design.allocator.takes - other.design.allocator.takes:
+                    notes.append(
+                        f"The terms differ: {one.labels['method']} kept the arms balanced, and "
+                        f"{other.labels['method']} gave each unit its best-scoring arm, as neyman does by Eq. 9."
+                    )
         return list(dict.fromkeys(notes))
 
     def __repr__(self) -> str:

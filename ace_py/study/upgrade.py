@@ -29,7 +29,8 @@ def upgrade(entry: Stored, earlier: Sequence[Stored]) -> tuple[str, dict[str, An
         seed = {"seed": created["seed"]} if created["concealed"] and "seed" not in fields else {}
         # Format 2 did not divide an arm into parts. Parts count modulo their number, so this spreads them.
         part = {"part": fields["step"]} if created["design"].get("ratio") else {}
-        return (kind, fields | seed | part) if seed or part else None
+        own = {"own_rule": True} if isinstance(created["design"]["method"], dict) else {}  # Nothing says otherwise.
+        return (kind, fields | seed | part | own) if seed or part or own else None
     if kind == "add" and "source" not in fields:
         # In format 1, a run of added units was one source. Sources 0 and 1 are the design and single units.
         last = next((each.fields["source"] for each in reversed(earlier) if each.kind == "add"), 1)

@@ -239,6 +239,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "binary pool": _study(
         "pool", _SOME, _SINGLY, _SCORES, _do("draws", count=2), outcome_type="binary", method="imse", size=40
     ),
+    "neyman": _study("arrivals", _SOME, outcome_type="binary", method="neyman"),
     "count": _study("arrivals", _MORE, _ALL, _RATIO, _TEST, outcome_type="count", method="minimisation"),
     "ordinal": _study(
         "arrivals", _MORE, _ALL, _ODDS, outcome_type="ordinal", levels=["low", "mid", "high"], method="atkinson"

@@ -262,7 +262,7 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
     known, told = data.is_completed[rows], fitted.leave_one_out()[0]
     y, place = np.full(len(rows), np.nan), np.zeros(data.size)
     y[known], place[told] = data.response(rows[known]), np.arange(len(told)) + 1
-    chances = [data.probabilities[row][data.arm[row]] if design.has_own_method else 1 for row in rows.tolist()]
+    chances = [data.probabilities[row][data.arm[row]] if data.own_rule else 1 for row in rows.tolist()]
     return {
         "kind": "aipw",
         "model": fitted_part(design, data, fitted),
