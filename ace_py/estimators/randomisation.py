@@ -182,7 +182,7 @@ def replay(design: Design, data: Data, seed: int, own_coins: bool = False) -> Da
                 if again.step in data.planned_at:
                     engine.freshen()
                 engine.decide_all(order[again.step : again.step + data.together.get(again.step, 1)])
-        elif kind in ("withdraw", "forfeit", "exclude", "reinstate"):
+        elif kind in ("withdraw", "exclude", "reinstate"):
             getattr(again, kind)(row)
         elif kind == "correct":
             again.correct(row, corrections.pop(0))

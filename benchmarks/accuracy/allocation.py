@@ -52,6 +52,33 @@ def _in_sites(seed, method):
     return [stray, surest, np.mean(np.square(gaps)), *_covered(design, data, ("model", "aipw", "difference"), 1)[::3]]
 
 
+def _in_small_strata(seed, method):
+    rng = np.random.default_rng([seed, 2])
+    site, x = np.concatenate([rng.permutation(30) for _ in range(4)]), rng.normal(size=120)
+    y = x + 1.5 * (np.arange(120) < 30) + rng.normal(size=120)
+    design = ace.Design("arrivals", method=method, ratio=(1, 2), strata=["site"])
+    engine = Engine.start(design, seed, Units(x[:, None], stratum=site))
+    for decision in engine.decide_all(range(120)):
+        engine.data.record(decision.row, y[decision.row])
+    return [
+        *engine.data.arm[:120].reshape(4, 30).mean(axis=1),
+        *_covered(design, engine.data, ("aipw", "ancova"), 0)[::3],
+    ]
+
+
+def small_strata():
+    rows = [
+        [method, *(f"{share:.1%}" for share in _each(_in_small_strata, STRATIFIED, method).mean(axis=0))]
+        for method in ("ace", "minimisation")
+    ]
+    return (
+        f"Each of {STRATIFIED} studies assigns four arrivals in each of 30 strata, two to treatment for each control. "
+        "No arm has any effect, but the outcome of a stratum's first unit is higher by 1.5 times the noise. The table "
+        "gives the share treated at each place in a stratum, and the coverage of 95% intervals.\n\n"
+        + table(["Method", "First", "Second", "Third", "Fourth", "AIPW", "ANCOVA"], rows)
+    )
+
+
 def stratified():
     rows = []
     for method in ("ace", "minimisation", "blocks"):
@@ -146,4 +173,4 @@ def clusters():
 
 
 def section():
-    return "\n\n".join([stratified(), cohorts(), clusters()])
+    return "\n\n".join([stratified(), small_strata(), cohorts(), clusters()])

@@ -82,7 +82,7 @@ def test_a_corrected_covariate_changes_the_estimate_and_no_past_assignment(path,
 
 
 def test_a_replay_knows_each_covariate_as_it_was_at_the_time(people):
-    study, everyone = ace.Study(ace.Design("arrivals", method="atkinson")), people(30)
+    study, everyone = ace.Study(ace.Design("arrivals", method="atkinson"), seed=1), people(30)
     for start in (0, 10, 20):
         study.ask(arrivals=everyone[start : start + 10])
         study.amend("p1", covariates={"age": 20 + 2 * start, "smoker": start == 10}, reason="typo")
