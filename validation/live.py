@@ -61,9 +61,16 @@ STUDIES: dict[str, dict[str, Any]] = {
         "horizon": 2,
         "secondary": {"pain": "ordinal", "sleep": "continuous"},
     },
+    "times, all told": {"outcome_type": "time-to-event", "horizon": 4, "pending": 0, "lost": 0},
     "times in clusters": {"scenario": "arrivals", "outcome_type": "time-to-event", "horizon": 2, "cluster": "school"},
-    "counts": {"method": "atkinson", "outcome_type": "count"},
-    "levels": {"scenario": "arrivals", "method": "matching-on-the-fly", "outcome_type": "ordinal", "levels": range(4)},
+    "counts": {"method": "atkinson", "outcome_type": "count", "pending": 0, "lost": 0},
+    "levels": {
+        "scenario": "arrivals",
+        "method": "matching-on-the-fly",
+        "pending": 0,
+        "outcome_type": "ordinal",
+        "levels": range(4),
+    },
     "cohort": {"scenario": "arrivals", "method": "cohort", "ratio": (1, 2), "strata": ["site"]},
     "clusters": {"scenario": "arrivals", "cluster": "school"},
     "closed arm": {"scenario": "arrivals", "method": "random", "arms": _THREE, "closes": "c"},
@@ -71,7 +78,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "binary bandit": _BANDIT | {"better": "lower", "outcome_type": "binary", "method": "exploration", "alpha": 0.7},
     "binary ucb": _BANDIT | {"outcome_type": "binary", "method": "ucb", "arms": _THREE, "n": 60},
     "ucb": _BANDIT | {"method": "ucb", "arms": _THREE, "noise": 2, "n": 60},
-    "epsilon-greedy": _BANDIT | {"method": "epsilon-greedy", "epsilon": 0.5},
+    "epsilon-greedy": _BANDIT | {"method": "epsilon-greedy", "epsilon": 0.5, "pending": 0},
     "contextual bandit": _BANDIT | {"covariates": ["age", "dose"]},
     "linear bandit": _BANDIT | {"covariates": ["age", "dose"], "model": "linear"},
 }
@@ -89,6 +96,7 @@ def study_of(
     path: Path | None = None,
     history: int = 0,
     closes: str | None = None,
+    pending: int = 3,
     **settings: Any,
 ) -> ace.Study:
     """With gaps, a far value, a category, pending units, and any loss of outcomes among those with a high dose."""
@@ -123,8 +131,8 @@ def study_of(
     if added:
         pilot = draw(added).assign(id=range(-added, 0), school=range(-added, 0))
         study.add(results(pilot, np.resize(design.arms, added), 1.0))
-    for start in range(0, n + 1, 10):
-        count = 10 if start < n else 3
+    for start in range(0, n + pending, 10):
+        count = 10 if start < n else pending
         if closes and start == n - 10:
             study.close_arm(closes, "harm")
         if design.interims and start in (20, 40):

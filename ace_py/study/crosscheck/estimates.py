@@ -252,7 +252,7 @@ def _aipw_part(question: Question) -> Part:
     answers = aipw_of(design, data)
     sequence = _figures(answers.sequence(_LEVEL, contrasts))
     ours = {"confidence sequence": sequence["interval"], "confidence sequence's p-value": sequence["p-value"]}
-    if not data.family.pairwise:
+    if not data.family.pairwise and question.effects[0].scale == "difference":
         ours |= _figures(answers.arm_values(_LEVEL), "arm values, ")
     return (_bandit_inputs if design.traits.counts_regret else _efficient_inputs)(design, data) | {"ours": ours}
 
