@@ -105,7 +105,7 @@ class Minimisation(ArmRule):
         if request.keeps_ratio:
             rows = earlier_rows(data)
             rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
-            parts, x = parts_of(request, rows[:-1]), data.x[rows][:, columns]
+            parts, x = parts_of(request, rows[:-1]), data.compressed(data.x[rows])[:, columns]
             return keep_ratio(request, row, marginal_totals(x, factors, parts, np.ones(len(parts)), request.parts))
         earlier = np.array(
             [each for each in data.enrolled if not (data.source[each] and each in data.dropped)], np.intp
