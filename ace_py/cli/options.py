@@ -67,13 +67,8 @@ def _codes(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return by_column.get("", by_column) if texts else None
 
 
-missing_option = click.option(
-    "--missing",
-    metavar="[COLUMN=]-99,UNK",
-    multiple=True,
-    callback=_codes,
-    help=SETTINGS["missing"].metadata["meaning"],
-)
+_MISSING: dict[str, Any] = {"metavar": "[COLUMN=]-99,UNK", "multiple": True, "callback": _codes}
+missing_option = click.option("--missing", help=SETTINGS["missing"].metadata["meaning"], **_MISSING)
 real_option = click.option(
     "--real",
     metavar="999",
@@ -221,7 +216,7 @@ def _option(name: str) -> click.Option:
     if name == "outcome_type":
         return click.Option(flags, type=click.Choice(list(OUTCOMES)), help=text)
     if name == "missing":
-        return click.Option(flags, metavar="[COLUMN=]-99,UNK", multiple=True, callback=_codes, help=text)
+        return click.Option(flags, help=text, **_MISSING)
     if form == "one":
         return click.Option(flags, type=item, help=text)
     example = setting.metadata.get("example", "A,B")

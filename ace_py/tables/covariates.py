@@ -34,6 +34,7 @@ _BOOLEAN_CODES = {**TRUTHS, "0": 0, "n": 0, "f": 0, "1": 1, "y": 1, "t": 1}
 # Digits among signs, currencies and the letters that are typed for 0 and 1: a number, mistyped or formatted.
 _NEARLY_NUMBER = re.compile(r"(?=.*\d)[-+(]?[$€£¥]? ?-?\d[\dol.,' ]*[%$€£?*)]?")
 _RANGE = re.compile(r"[\d.,]+ ?(-|\N{EN DASH}|to) ?<?[\d.,]+")
+_TOP_BAND = re.compile(r"\d+\+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.00?")
 _FEW_VALUES = 12
 
@@ -139,6 +140,9 @@ def _infer_kind(table: Table, name: str, texts: list[str]) -> Kind:
         row = next(row for row, text in enumerate(texts) if as_key(text) in keys)
         return table.error(row, name, f"{texts[row]!r} {problem}")
 
+    whole, tops = [int(key) for key in counts if key.isdecimal()], [key for key in counts if _TOP_BAND.fullmatch(key)]
+    if len(tops) == 1 and len(whole) == len(counts) - 1 < _FEW_VALUES and max(whole, default=0) < int(tops[0][:-1]):
+        return "category"  # As in 0, 1, 2 and 3+.
     if mostly(numbers):
         return "number"
     for notation in (TIME, PERCENTAGE, MONEY, PAIR):

@@ -192,18 +192,26 @@ class Table:
         except (TypeError, ValueError, OverflowError):
             return None
 
-    @cached_property
+    @property
     def decimal(self) -> str | None:
         """The decimal mark, if it was given or the table's numbers agree on one."""
-        if self.given_decimal:
-            return self.given_decimal
+        return self.given_decimal or (min(self._marks) if len(self._marks) == 1 else None)
+
+    @cached_property
+    def _has_fractions(self) -> bool:
+        """In a frame's own columns of numbers, which were therefore read with the right mark."""
+        numbers = (column[:_ROWS_FOR_DECIMAL_MARK] for column in self._columns if column.dtype.kind == "f")
+        return any((column > np.floor(column)).any() for column in numbers)
+
+    @cached_property
+    def _marks(self) -> set[str]:
         marks: set[str] = set()
         for column in self._columns:
             for cell in column[:_ROWS_FOR_DECIMAL_MARK].tolist():
                 if isinstance(cell, str) and ("." in cell or "," in cell):
                     readable = [mark for mark in ".," if as_number(cell.strip(), mark) is not None]
                     marks.update(readable if len(readable) == 1 else ())
-        return marks.pop() if len(marks) == 1 else None
+        return marks
 
     def _spelled_numbers(self, name: str, truths: bool, advice: str) -> Floats:
         cells = self.cells(name).tolist()
@@ -237,6 +245,9 @@ class Table:
             raise LookupError(text)
         if self.given_decimal and self.given_decimal not in readings:
             raise ValueError(f"is not a number with the decimal mark {self.given_decimal!r}.")
+        is_foreign = self._usual_decimal not in readings and not self.given_decimal
+        if is_foreign and (self._usual_decimal in self._marks or self._has_fractions):  # 14,15 may be a list.
+            raise ValueError(f"has another decimal mark than other numbers. Mend it, or give {option('decimal')}.")
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
         # As in 1,234. The table's other numbers decide, unless they would turn its usual decimal mark into thousands.

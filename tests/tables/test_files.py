@@ -293,3 +293,11 @@ def test_idaho_is_not_taken_for_the_header(rows, tmp_path):
     (tmp_path / "units.csv").write_text("state,x\n" + rows)
     table = ace.read_table(tmp_path / "units.csv")
     assert (table.names, len(table)) == (["state", "x"], 3)
+
+
+def test_a_comma_beside_decimal_points_is_not_taken_for_one(tmp_path):
+    (tmp_path / "units.csv").write_text('id,age,source\na,0.5,"14,15"\nb,1.5,3\n')
+    frame = {"id": ["a", "b"], "age": np.array([0.5, 1.5]), "source": ["14,15", "3"]}
+    for pool in (frame, ace.read_table(tmp_path / "units.csv")):
+        with pytest.raises(ace.AceError, match="'14,15' has another decimal mark"):
+            ace.Study(ace.Design("pool"), pool=pool)

@@ -124,6 +124,7 @@ def test_a_code_saved_with_a_decimal_point_is_the_same_category():
         (["12 EUR", "15 EUR", "12 EUR"], "money"),
         (["120/80", "135/85", "120/80"], "but two"),
         (["Jan-24", "Feb-24", "Jan-24"], "a date"),
+        (["1970 Q1", "1970 Q2"], "a date"),
         (["March 2024", "March 2024"], "a date"),
         ([f"{day}Feb2024" for day in range(1, 29)], "a date"),
         (["78%", "81%"], "percentage"),
@@ -138,7 +139,15 @@ def test_a_written_quantity_is_refused_with_its_own_remedy(cells, cause):
 
 @pytest.mark.parametrize(
     "cells",
-    [["<30", "30-50", ">50"], ["<5", ">=5"], ["0", "1-4", ">4"], ["Jan", "May"], ["ICU 1", "ICU 2"], ["0/1", "1/1"]],
+    [
+        ["0", "1", "2", "3+"],
+        ["<30", "30-50", ">50"],
+        ["<5", ">=5"],
+        ["0", "1-4", ">4"],
+        ["Jan", "May"],
+        ["ICU 1", "ICU 2"],
+        ["0/1", "1/1"],
+    ],
 )
 def test_bands_and_labels_are_categories(cells):
     assert kinds({"x": cells * 3}) == {"x": "category"}
