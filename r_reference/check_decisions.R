@@ -81,7 +81,8 @@ check_scores <- function(part) {
   t <- part$decision + 1
   if (part$method %in% c("thompson", "exploration", "epsilon-greedy", "ucb") && isTRUE(part$assigns == 1)) {
     belief <- process_beliefs(with_later(process, part$later), part$x, part$sign)
-    q <- bandit_chances(part, belief, t, part$told / (part$told + part$awaited))
+    told <- tabulate(c(process$arm, part$later$arm), length(belief$mean))
+    q <- bandit_chances(part, belief, t, told / (told + part$awaited))
     # With over two arms, the study makes 2,000 draws. A share of those has a standard error of at most 0.011.
     return(structure(chance_checks(part, list(q), t, part[["arm"]], 0.05 * (length(q) > 2)), condition = condition))
   }
