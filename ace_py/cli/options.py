@@ -104,7 +104,7 @@ def _checked(context: click.Context, parameter: click.Parameter, path: Path | No
 Rows = Sequence[Mapping[str, Any]]
 
 
-def confirm_option(step: str) -> Any:
+def confirm_option(step: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option("--confirm", is_flag=True, help=f"Go ahead even if {step}.")
 
 

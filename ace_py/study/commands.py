@@ -119,7 +119,7 @@ def _note_one_arm(state: State) -> None:
     if counts.min() < LEAST_OUTCOMES and counts.max() >= ONE_SIDED * (counts.min() + 1):
         notify(
             f"Units are still chosen at random, since {counts.max()} of the {counts.sum()} outcomes are under "
-            f"{design.arms[counts.argmax()]!r}, and an effect can be learned only from both arms. In the "
+            f"{design.arms[int(counts.argmax())]!r}, and an effect can be learned only from both arms. In the "
             f"{design.scenario!r} scenario each unit takes its own arm. If you decide who is treated, use the scenario "
             f"{'bandit' if design.traits.seeks_outcomes else 'pool'!r}, which assigns the arms."
         )

@@ -160,7 +160,7 @@ def test_ids_and_categories_stay_as_typed(tmp_path, path):
 
 def later_format(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
 
 
 def other_database(path):
@@ -172,7 +172,7 @@ def other_database(path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (later_format, "is in format 3.*Upgrade"),
+        (later_format, "is in format 4.*Upgrade"),
         (lambda path: path.write_bytes(path.read_bytes()[:8192]), "damaged or cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:-10]), "damaged or cut short"),
         (lambda path: path.write_bytes(path.read_bytes().replace(b'"step":3', b'"step":4')), "entry 6 does not match"),
