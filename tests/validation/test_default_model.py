@@ -28,6 +28,14 @@ live = pytest.mark.live_r
 
 @live
 @pytest.mark.parametrize("name", STUDIES)
+def test_each_kind_of_study_agrees_with_r(name):
+    checks = list(check_study(study_of(**STUDIES[name])))
+    assert any(check.quantity.startswith("model") for check in checks)
+    assert disagreements(checks) == []
+
+
+@live
+@pytest.mark.parametrize("name", ["pool", "binary", "estimated propensity", "paper", "counts", "clusters", "thompson"])
 @settings(max_examples=2, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 2**32 - 1),
@@ -74,7 +82,7 @@ FAULTS = {
     "aipw: estimate": own_outcome_in_the_prediction,
     "aipw: standard error": lambda patch: patch.setattr(calibration, "MOST_LEVERAGE", 0.0),
     "history: prognostic score": changed(prognosis, "_ramps", lambda ramps: ramps**1.001),
-    "difference: values": changed(survival.KaplanMeier, "_influence", lambda influence: influence * 0.999),
+    "model's pseudo-outcomes: values": changed(survival.KaplanMeier, "_influence", lambda influence: influence * 0.999),
     "ancova: interval": changed(least_squares, "t_quantile", lambda quantile: quantile * 0 + 1.96),
     "model: risks at converged sites": changed(
         likelihoods, "expectation_propagation", lambda sites: (sites[0], sites[1] * 1.2)
@@ -85,7 +93,7 @@ FAULTS = {
 NEEDS = {
     "model: risks at converged sites": {"outcome_type": "binary"},
     "history: prognostic score": {"history": 400},
-    "difference: values": {"outcome_type": "time-to-event", "horizon": 2},
+    "model's pseudo-outcomes: values": {"outcome_type": "time-to-event", "horizon": 2},
 }
 
 
