@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from math import nan
 from pathlib import Path
@@ -50,7 +51,7 @@ class ReferenceCase:
     def add(self, name: str, make: Callable[..., Part], *arguments: Any) -> None:
         """Parts whose names differ only after a # share their rows."""
         with self.noting(name.partition(" #")[0]):
-            self.parts[name] = make(*arguments)
+            self.parts[name] = deepcopy(make(*arguments))  # A replay goes on changing its arrays.
             self.unchecked |= self.parts[name].pop("unchecked", {})
 
     @contextmanager

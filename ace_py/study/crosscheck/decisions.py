@@ -264,6 +264,5 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         "e": None if design.assigns else propensity_of(design, data, data.units(rows), fitted),
         "raw": None if design.assigns else data.x[rows],
         "step": len(data.completed) + len(data.pending),
-        "told": data.outcome_counts,
         "awaited": np.bincount(data.arm[list(data.pending)], minlength=data.arms) if design.assigns else None,
     }
