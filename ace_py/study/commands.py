@@ -355,7 +355,7 @@ def _check_chances(design: Design, table: Table, arms: list[int | None]) -> None
     column = table.find("probability")
     if column is None or (table.find("analysed") and table.find("enrolled")) or column in (design.covariates or ()):
         return
-    chances = read_numbers(table, column, design.missing).round(2)
+    chances = read_numbers(table, column).round(2)
     # A single unit joins all those that came singly, so it must have had the same chance as any of them.
     usual = {arms[0]: round(1 / len(design.arms), 2)} if len(table) == 1 else {}
     for position, (arm, chance) in enumerate(zip(arms, chances.tolist(), strict=True)):

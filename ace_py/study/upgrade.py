@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ace_py.maths.boundaries import ALPHA
+from ace_py.outcomes import CONTINUOUS, outcome_named
+from ace_py.scenarios import SCENARIOS
 
 
 class Stored(Protocol):
@@ -55,7 +57,9 @@ def _comparisons(look: dict[str, Any], contrasts: Sequence[str]) -> list[dict[st
 
 def _design(design: dict[str, Any]) -> dict[str, Any]:
     """With a binary outcome, which a plug-in type may be, `ace` was the rule that is now called `neyman`."""
-    kind = design.get("outcome_type")
-    free = design["scenario"] in ("arrivals", "pool") and not (any(map(design.get, ("ratio", "strata", "cluster"))))
-    renamed = design["method"] == "ace" and free and (kind == "binary" or isinstance(kind, dict))
+    kind = design.get("outcome_type", CONTINUOUS.name)
+    free = "neyman" in SCENARIOS[design["scenario"]].methods and not any(
+        map(design.get, ("ratio", "strata", "cluster"))
+    )
+    renamed = design["method"] == "ace" and free and (isinstance(kind, dict) or not outcome_named(kind).free_noise)
     return design | {"method": "neyman"} if renamed else design
