@@ -46,7 +46,7 @@ def _steps(name, scenario, method, n, batch, index, effect=None):
     engine = Engine.start(design, index, world.units if design.chooses else world.units.take(slice(0)))
     for start in range(0, n, batch):
         rows = None if design.chooses else engine.data.append(world.units.take(slice(start, start + batch))).tolist()
-        for row, arm, _, _ in engine.decide_all(rows, batch):
+        for row, arm, *_ in engine.decide_all(rows, batch):
             engine.data.record(
                 row, world.outcomes[row, arm] if effect is None else world.outcomes[row, 0] + effect * arm
             )

@@ -25,7 +25,7 @@ def run(settings, columns, n=40, effect=1.0, seed=0, outcome=lambda y: y):
     y = x.sum(axis=1) + rng.normal(size=n)
     engine = Engine.start(ace.Design(**settings), seed, Units(x))
     for step in range(n):
-        row, arm, _, _ = engine.decide(None if engine.design.chooses else step)
+        row, arm, *_ = engine.decide(None if engine.design.chooses else step)
         engine.data.record(row, outcome(y[row] + effect * arm))
     return engine
 
