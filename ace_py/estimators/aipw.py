@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.allocation.bandits import Tuning, policy_of
-from ace_py.allocation.coin import with_floor
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
@@ -18,8 +16,7 @@ from ace_py.estimators.analysed import randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
 from ace_py.estimators.efficient import EfficientAipw
 from ace_py.estimators.sequence import critical_value, sequence_effects
-from ace_py.maths.beliefs import Normal
-from ace_py.maths.linalg import Bools, Floats, Ints, blocks, one_thread
+from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
 from ace_py.maths.linear import LinearFit, Moments, with_outcomes
 from ace_py.outcomes import Outcome
 
@@ -70,15 +67,11 @@ def waiting_weights(arm: Ints, awaited: Bools, arms: int) -> Floats:
     If r is the share of a period's units in an arm that are no longer awaited, a unit's weight is min r over its own r.
     """
     cell = np.arange(len(arm)) * _PERIODS // len(arm) * arms + arm
-    came, given = (np.bincount(cell, each, _PERIODS * arms).reshape(-1, arms) + 0.25 for each in (~awaited, None))
-    shares = came / given
+    came, given = (np.bincount(cell, each, _PERIODS * arms).reshape(-1, arms) for each in (~awaited, None))
+    shares = np.ones(given.shape)
+    for period in range(_PERIODS):  # An arm that was seldom drawn is taken to go on as before.
+        shares[period] = (came[period] + shares[period - 1] / 4) / (given[period] + 1 / 4)
     return np.asarray((shares.min(axis=1, keepdims=True) / shares).ravel()[cell])
-
-
-def earlier_means(log: AssignmentLog) -> Floats:
-    """Predictions without covariates: each arm's mean over the earlier units."""
-    by_arm = log.taken * log.outcomes[:, None]
-    return np.asarray((by_arm.cumsum(axis=0) - by_arm) / np.maximum(log.earlier, 1))
 
 
 def earlier_fits(log: AssignmentLog, x: Floats) -> list[tuple[slice, LinearFit]]:
@@ -103,23 +96,11 @@ class Average(NamedTuple):
 def weighted_average(scores: Floats, weights: Floats) -> Average:
     """Hadad, Hirshberg, Zhan, Wager and Athey (2021): Q = sum h G / sum h, with influence h (G - Q) / sum h.
 
-    Each h must be known before its unit arrives. h = sqrt(e) gives every unit the same variance.
+    Each h must be known before its unit arrives.
     """
     weight = weights / weights.sum(axis=0)
     value = (weight * scores).sum(axis=0)
     return Average(value, weight, weight * (scores - value))
-
-
-def contextual_average(scores: Floats, weights: Floats, epoch: Ints) -> Average:
-    """Zhan, Hadad, Hirshberg and Athey (2021): Q = sum_t B_t, with B_t = G_t h_t(x_t) / sum_s h_s(x_t).
-
-    `weights` (epochs, units, arms) holds each epoch's h at every unit's covariates, and `epoch` each unit's own epoch.
-    Unit t has influence B_t - sum_s B_s h_t(x_s) / sum_r h_r(x_s).
-    """
-    shares = weights / np.tensordot(np.bincount(epoch, minlength=len(weights)), weights, 1)
-    weight = shares[epoch, np.arange(len(epoch))]
-    terms = weight * scores
-    return Average(terms.sum(axis=0), weight, terms - (shares * terms).sum(axis=1)[epoch])
 
 
 def contrast_variance(
@@ -155,8 +136,7 @@ class AipwScores:
         if reason := not_randomised(design):
             raise AceError(reason)
         assigned = randomised_rows(data)
-        (self._steps,) = np.nonzero(known := data.is_completed[assigned])
-        rows = assigned[known]
+        rows = assigned[known := data.is_completed[assigned]]
         chances = np.reshape([data.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
         # Measured from the first outcome, so that rounding cannot pass for variation.
         response = data.response(rows)
@@ -173,14 +153,12 @@ class AipwScores:
                 f"The arm {arm!r} has too few outcomes from randomised units. "
                 "The first in each arm start the outcome model, and the estimate comes from those that follow."
             )
-        self._x = data.compressed(data.x[rows])
-        self._epochs = []
-        self._predictions = earlier_means(log)
-        if self._x.shape[1]:
-            with one_thread():
-                self._epochs = earlier_fits(log, self._x)
-                for epoch, fit in self._epochs:
-                    self._predictions[epoch] = fit.mean(self._x[epoch])
+        # With time among the covariates, a drift does not leave a rare arm's prediction stale.
+        x, self._predictions = np.column_stack([data.compressed(data.x[rows]), np.flatnonzero(known)]), 0.0 * log.taken
+        with one_thread():
+            self._epochs = earlier_fits(log, x)
+            for epoch, fit in self._epochs:
+                self._predictions[epoch] = fit.mean(x[epoch])
         self._scores = log.scores(self._predictions)
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
@@ -195,59 +173,34 @@ class AipwScores:
 
     def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """For each contrast, an interval that covers at every look at once, however many there are."""
-        design, log, found, dfs, worth = self._design, self._log, [], [], []
-        names, matrix = contrasts or Contrasts.of(design)
-        for contrast in matrix[:, None]:
-            # A unit's variance, against one that was randomised equally.
-            inflation = (1 / log.probabilities) @ contrast.T**2 / (len(design.arms) * (contrast**2).sum())
-            # All arms share the weights, so that the contrast is one martingale. They may not depend on covariates.
-            weights = log.importance * (1.0 if self._epochs else inflation**-0.5)
-            average = weighted_average(self._scores, weights)
-            variance, df = contrast_variance(average, log, self._predictions, contrast, design.family)
-            dfs.append(df)
-            worth.append((weights**2 * inflation).sum(axis=0))
-            critical = critical_value(worth[-1], df, level)
-            value = contrast @ average.value + contrast.sum().round(9) * self._origin  # A ratio needs arms' own means.
-            found.append(intervals(value, variance, critical, contrast, design.family))
-        effects = self._named(
-            "sequence", design.estimand_name, names, Intervals(*np.hstack(found)), np.hstack(dfs), level
-        )
-        return sequence_effects(effects, np.hstack(worth))
+        design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
+        # A unit's variance, against one that was randomised equally.
+        inflation = (1 / self._log.probabilities) @ matrix.T**2 / (len(design.arms) * (matrix**2).sum(axis=1))
+        worth, (value, variance, df) = (self._weights**2 * inflation).sum(axis=0), self._linear(matrix)
+        found = intervals(value, variance, critical_value(worth, df, level), matrix, design.family)
+        return sequence_effects(self._named("sequence", design.estimand_name, names, found, df, level), worth)
 
     def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:
         """With their degrees of freedom."""
-        log, family = self._log, self._design.family
-        total = contrasts.sum(axis=1).round(9)
-        if self._epochs:
-            average = self._contextual_average()
-        else:
-            # Hadad and others' constant allocation needs no horizon, so an estimate can be made at any time.
-            average = weighted_average(self._scores, log.importance * log.probabilities**0.5)
-        variance, df = contrast_variance(average, log, self._predictions, contrasts, family)
-        value = contrasts @ average.value + self._origin * total
-        return intervals(value, variance, t_quantile(df, level), contrasts, family), df
+        value, variance, df = self._linear(contrasts)
+        return intervals(value, variance, t_quantile(df, level), contrasts, self._design.family), df
 
-    def _contextual_average(self) -> Average:
-        """The weights are sqrt(e), with e the policy's probabilities on the linear model as each epoch began.
+    def _linear(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+        average = weighted_average(self._scores, self._weights)
+        variance, df = contrast_variance(average, self._log, self._predictions, contrasts, self._design.family)
+        return contrasts @ average.value + self._origin * contrasts.sum(axis=1).round(9), variance, df
 
-        Any weights fixed beforehand are valid, so that model also stands in for a GP.
+    @cached_property
+    def _weights(self) -> Floats:
+        """(units, 1). The arms share them, so that a drift cancels, and they give every unit about the same variance.
+
+        They must not depend on a unit's own covariates, so an epoch takes the mean of the one before.
         """
-        design, start = self._design, self._epochs[0][0].start
-        policy, weights = policy_of(design.allocator), []
-        parts = [self._x[start:][rows] for rows in blocks(self.n - start, 8 * len(design.arms))]
-        for epoch, fit in self._epochs:
-            step = int(self._steps[epoch.start])
-            tuning = Tuning(design.alpha, design.epsilon, step)
-            chances = np.concatenate([policy(Normal(design.sign * fit.mean(x), fit.sd(x)), tuning) for x in parts])
-            weights.append(np.sqrt(with_floor(chances, design.floor_at(step))))
-        epoch_of = np.repeat(np.arange(len(weights)), [epoch.stop - epoch.start for epoch, _ in self._epochs])
-        # These weights sum to 1 only on average, so without centring the result would depend on the outcome's origin.
-        importance = self._log.importance[start:] / self._log.importance[start:].mean()
-        centre = (importance * self._scores[start:]).mean(axis=0)
-        centred = importance * (self._scores[start:] - centre)
-        value, weight, influence = contextual_average(centred, np.array(weights), epoch_of)
-        by_unit = importance * weight, influence
-        return Average(centre + value, *(np.pad(part, ((start, 0), (0, 0))) for part in by_unit))
+        own = (1 / self._log.probabilities).mean(axis=1, keepdims=True) / len(self._design.arms)
+        inflation, last = own.copy(), slice(self._epochs[0][0].start)
+        for epoch, _ in self._epochs:
+            inflation[epoch], last = own[last].mean(), epoch
+        return np.asarray(self._log.importance / np.sqrt(inflation))
 
     def _named(
         self, estimator: str, estimand: str, names: list[str], found: Intervals, df: Floats, level: float

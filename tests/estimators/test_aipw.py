@@ -32,20 +32,6 @@ def test_values_and_separate_contrasts_agree_with_banditsci(name, power):
     assert_allclose(np.c_[value[1:] - value[0], np.hypot(se[1:], se[0])], R[f"contrasts_{name}"], atol=1e-10)
 
 
-def test_contextual_values_agree_with_banditsci():
-    value = aipw.contextual_average(SCORES, R["policies"] ** 0.5, R["epoch"]).value
-    assert_allclose(value, R["arms_contextual_stablevar"][:, 0], atol=1e-10)
-    assert_allclose(value[1:] - value[0], R["contrasts_contextual_stablevar"][:, 0], atol=1e-10)
-
-
-def test_contextual_error_is_the_plain_one_when_context_changes_nothing():
-    # banditsCI's contextual standard error lacks this property, so its non-contextual one is the reference.
-    units = len(SCORES)
-    weights = np.repeat(np.sqrt(CHANCES)[:, None], units, axis=1)
-    average = aipw.contextual_average(SCORES, weights, np.arange(units))
-    assert_allclose(np.c_[average.value, standard_errors(average)], R["arms_non_contextual_stablevar"], atol=1e-10)
-
-
 def test_scores_are_unbiased_over_every_path_of_an_adaptive_design():
     potential = np.random.default_rng(0).normal(size=(5, 2))
     expected = np.zeros((5, 2))
@@ -54,7 +40,7 @@ def test_scores_are_unbiased_over_every_path_of_an_adaptive_design():
         outcomes = potential[np.arange(5), arms]
         second = np.r_[0.5, np.where(outcomes[:-1] > 0, 0.9, 0.3)]
         log = aipw.AssignmentLog(arms, outcomes, np.c_[1 - second, second])
-        scores = log.scores(aipw.earlier_means(log))
+        scores = log.scores(np.r_[0, outcomes[:-1]][:, None] * [1, 2])
         expected += log.probabilities[np.arange(5), arms].prod() * scores
     assert_allclose(expected[1:], potential[1:])
 
@@ -90,3 +76,16 @@ def test_a_bandits_ratio_is_of_the_arms_own_means(estimator):
         batch = study.ask(20)
         study.tell(batch.assign(outcome=100 + 20 * (batch.arm == "treatment") + rng.normal(size=20)))
     assert study.estimate(estimator=estimator, scale="ratio").value == pytest.approx(1.2, abs=0.02)
+
+
+@pytest.mark.parametrize("covariates", [[], ["x"]])
+def test_a_drift_is_no_effect_in_a_bandit(covariates):
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        study = ace.Study(ace.Design("bandit", better="higher", model="linear", covariates=covariates), seed=seed)
+        for week in range(10):
+            batch = study.ask(arrivals={"id": 20 * week + np.arange(20), "x": rng.normal(size=20)})
+            study.tell(batch.assign(outcome=week + (batch.arm == "treatment") + rng.normal(0, 0.5, 20)))
+        errors.append(study.estimate().value - 1)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.3
