@@ -138,9 +138,11 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
 
 
 def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
-    """Whether every further line of a cell has the shape of a whole row."""
-    lines = cell.splitlines()[1:]
-    return bool(lines) and all(line.count(delimiter) == len(cells) - 1 for line in lines if line)
+    """Whether every further line of a cell has the shape of a whole row, and is not a line of prose."""
+    lines = [line for line in cell.splitlines()[1:] if line]
+    if len(lines) == 1 and f"{delimiter} " in lines[0] and not cell.endswith(("\n", "\r")):
+        return False
+    return bool(lines) and all(line.count(delimiter) == len(cells) - 1 for line in lines)
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:

@@ -301,3 +301,8 @@ def test_a_comma_beside_decimal_points_is_not_taken_for_one(tmp_path):
     for pool in (frame, ace.read_table(tmp_path / "units.csv")):
         with pytest.raises(ace.AceError, match="'14,15' has another decimal mark"):
             ace.Study(ace.Design("pool"), pool=pool)
+
+
+def test_prose_over_two_lines_is_one_cell(tmp_path):
+    (tmp_path / "units.csv").write_text('id,note\na,"Includes:\nwheat, rye"\nb,none\n')
+    assert ace.read_table(tmp_path / "units.csv").text("note") == ["Includes:\nwheat, rye", "none"]
