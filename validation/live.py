@@ -21,6 +21,9 @@ _BANDIT = {"scenario": "bandit", "better": "higher", "covariates": []}
 STUDIES: dict[str, dict[str, Any]] = {
     "pool": {"lost": 0.3},
     "arrivals": {"scenario": "arrivals", "n": 90, "lost": 0.7, "arms": _THREE},
+    "in pairs": {"step": 2, "pending": 2},
+    "in pairs, some late": {"step": 2, "pending": 2, "lost": 0.6, "method": "imse"},
+    "binary, in pairs": {"step": 2, "pending": 2, "outcome_type": "binary", "method": "neyman"},
     "planned": {"budget": 30, "floor": 0, "noise": 0.1},
     "planned under a coin": {"budget": 40, "n": 40},
     "binary": {"outcome_type": "binary", "n": 40},
@@ -33,7 +36,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "truncated": {"scenario": "observed", "estimand": "truncated", "trim": 0.35, "propensity": "chance", "n": 20},
     "observed levels": {"scenario": "observed", "outcome_type": "ordinal", "levels": range(4)},
     "weighted counts": {"outcome_type": "count", "weights": "share"},
-    "upper bound": {"scenario": "targeting", "better": "lower", "propensity": "chance", "c": 1},
+    "upper bound": {"scenario": "targeting", "better": "lower", "propensity": "chance", "c": 2},
     "greedy": {"scenario": "targeting", "better": "higher", "method": "greedy", "n": 20},
     "paper": {"model": "paper", "floor": 0, "covariates": ["age", "dose"]},
     "costs": {"weights": "share", "cost": "price", "arm_costs": {"control": 1, "treatment": 3}, "method": "imse"},
@@ -97,6 +100,7 @@ def study_of(
     history: int = 0,
     closes: str | None = None,
     pending: int = 3,
+    step: int = 10,
     **settings: Any,
 ) -> ace.Study:
     """With gaps, a far value, a category, pending units, and any loss of outcomes among those with a high dose."""
@@ -115,7 +119,10 @@ def study_of(
         level, time = np.digitize(y, [-0.5, 0.5, 1.5]), np.ceil(rng.exponential(3 + np.abs(y)))
         columns = {
             "continuous": {"outcome": (y + 2) * unit},
-            "planned": {"budget": 30, "floor": 0, "noise": 0.1},
+            "in pairs": {"step": 2, "pending": 2},
+    "in pairs, some late": {"step": 2, "pending": 2, "lost": 0.6, "method": "imse"},
+    "binary, in pairs": {"step": 2, "pending": 2, "outcome_type": "binary", "method": "neyman"},
+    "planned": {"budget": 30, "floor": 0, "noise": 0.1},
             "planned under a coin": {"budget": 40, "n": 40},
             "binary": {"outcome": 1.0 * (y > 0.5)},
             "count": {"outcome": rng.poisson(level), "exposure": units.price},
@@ -131,8 +138,8 @@ def study_of(
     if added:
         pilot = draw(added).assign(id=range(-added, 0), school=range(-added, 0))
         study.add(results(pilot, np.resize(design.arms, added), 1.0))
-    for start in range(0, n + pending, 10):
-        count = 10 if start < n else pending
+    for start in range(0, n + pending, step):
+        count = step if start < n else pending
         if closes and start == n - 10:
             study.close_arm(closes, "harm")
         if design.interims and start in (20, 40):
