@@ -108,7 +108,7 @@ def add_estimates(case: ReferenceCase, state: State) -> None:
 def _add_answers(case: ReferenceCase, label: str, state: State, estimator: str, scale: str) -> None:
     """A part for each view of the data that the estimator is given, with the answers that the study itself gives."""
     design, family, witness = state.design, state.design.family, _Witness(ESTIMATORS[estimator])
-    if not (design.traits.counts_regret and estimator == "aipw" and not state.data.x.shape[1]):  # That needs no matrix.
+    if not (design.traits.counts_regret and estimator == "aipw"):  # That needs no large matrix.
         check_size(len(state.data.completed))
     estimates(design, state.data, estimator=witness, scale=scale)
     answers, ratios = estimates(design, state.data, estimator=estimator, scale=scale), []
@@ -288,21 +288,16 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
 
 
 def _bandit_inputs(design: Design, data: Data) -> Part:
-    if data.x.shape[1] and design.has_own_method:
-        raise AceError("The reference has no weights for a plug-in's bandit with covariates.")
     assigned = randomised_rows(data)
     (steps,) = np.nonzero(data.is_completed[assigned])
     rows = assigned[steps]
-    rule = {name: getattr(design, name) for name in ("alpha", "epsilon", "floor", "floor_decay", "sign")}
-    found: Part = {
+    return _outcomes(data, rows) | {
         "kind": "adaptive aipw",
         "e": [data.probabilities[row] for row in rows.tolist()],
+        "x": data.compressed(data.x[rows]),
         "decision": steps + 1,
+        "assigned": {"arm": data.arm[assigned] + 1, "awaited": np.isin(assigned, list(data.pending))},
     }
-    found["assigned"] = {"arm": data.arm[assigned] + 1, "awaited": np.isin(assigned, list(data.pending))}
-    if data.x.shape[1]:
-        found |= rule | {"x": data.compressed(data.x[rows]), "method": design.method_name}
-    return found | _outcomes(data, rows)
 
 
 def _least_squares_part(adjusts: bool, question: Question) -> Part:
