@@ -144,9 +144,10 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
         raise AceError(
             f"The outcomes of the problem {problem.name!r} are not {design.family.name}, so outcome_type cannot be."
         )
+    defaults = problem.defaults(design.scenario, design.estimand_name)
     for setting in ("weights", "cost", "propensity", "cluster"):
         column = getattr(design, setting)
-        if setting == "propensity" and column == KNOWN_PROPENSITY and setting in problem.defaults("pool", "ate"):
+        if setting == "propensity" and column == KNOWN_PROPENSITY and setting in defaults:
             continue
         if isinstance(column, str) and as_key(column) != as_key(named.get(setting, "")):
             raise AceError(

@@ -340,7 +340,8 @@ def _check_same_truth(
     before = set_up(problem, case.scenario, {**then, **others})[0] if defining else design
     differing = [name for name in defining if getattr(before, name) != getattr(design, name)]
     # A problem with no propensity of its own takes the design's for the true one.
-    if "propensity" in changes and design.estimand != "ate" and "propensity" not in problem.defaults("pool", "ate"):
+    known = "propensity" in problem.defaults(case.scenario, design.estimand_name)
+    if "propensity" in changes and design.estimand != "ate" and not known:
         differing.append("propensity")
     if differing:
         raise AceError(

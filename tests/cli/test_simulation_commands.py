@@ -140,7 +140,7 @@ def test_own_problems_tables_and_plug_ins_are_passed_again():
         ("mine pool", "widest"),
         ("table pool", "widest"),
     ]
-    assert "--problem" in run("regress b.json --method mine:widest", 2).stderr
+    assert "own problem 'mine'" in run("regress b.json --method mine:widest", 2).stderr
     assert "'widest'" in run(f"regress b.json {own}", 2).stderr
     assert run(f"regress b.json {own} --method mine:widest").stdout.startswith("No decision changed in 4")
 

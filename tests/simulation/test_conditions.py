@@ -147,7 +147,7 @@ def test_looking_ahead_gives_the_forecast_drop_and_changes_nothing(outcome_type)
         return drop
 
     problem = "binary" if outcome_type == "binary" else SLOPE
-    own, ours = simulated("pool", problem, methods=[checked, "ace"], n=12).runs
+    own, ours = simulated("pool", problem, methods=[checked, "neyman"], n=12).runs
     assert np.array_equal(own.replications[0].rows, ours.replications[0].rows)
 
 
@@ -158,7 +158,7 @@ def worst(study):
 def test_a_baseline_keeps_its_conditions_estimator_and_metrics(tmp_path):
     path, own = tmp_path / "b.json", {"problems": SLOPE, "jobs": 1}
     case = ace.Case(SLOPE, "arrivals", 24, batch=6, dropout=0.1)
-    ace.baseline(path, "none", problems=case, estimator=welch, metrics=["pehe", "power", worst], replications=3, jobs=1)
+    ace.baseline(path, "none", problems=case, estimator=welch, metrics=["pehe", "power", worst], replications=8, jobs=1)
     same = ace.regress(path, estimator=welch, **own)
     assert [row["figure"] for row in same.records()] == ["rmse", "coverage", "pehe", "power"]
     assert (same.verdict, same.changes, "'worst'" in same.notes[0]) == ("no worse", [], True)
