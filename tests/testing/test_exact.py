@@ -147,8 +147,8 @@ def test_an_older_baseline_opens_whole(tmp_path, version):
         "regret",
         "pehe",
     }
-    assert ace.regress(path, exact=True, scenarios="bandit", metrics="rmse", jobs=1).passed
+    assert ace.regress(path, exact=True, scenarios="arrivals", metrics="rmse", jobs=1).passed
     stored["cases"][1]["replications"][2]["error"][0] *= 1.1
     path.write_text(json.dumps(stored))
-    (moved,) = ace.regress(path, exact=True, scenarios="bandit", metrics="rmse", jobs=1).moved
+    (moved,) = ace.regress(path, exact=True, scenarios="arrivals", metrics="rmse", jobs=1).moved
     assert (moved["what"], moved["first"]) == ("estimates", "replication 2")
