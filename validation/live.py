@@ -38,7 +38,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "weighted counts": {"outcome_type": "count", "weights": "share"},
     "upper bound": {"scenario": "targeting", "better": "lower", "propensity": "chance", "c": 2},
     "greedy": {"scenario": "targeting", "better": "higher", "method": "greedy", "n": 20},
-    "paper": {"model": "paper", "floor": 0, "covariates": ["age", "dose"]},
+    "paper": {"model": "paper", "floor": 0, "covariates": ["age", "dose", "share"]},
     "costs": {"weights": "share", "cost": "price", "arm_costs": {"control": 1, "treatment": 3}, "method": "imse"},
     "space filling": {"method": "space-filling", "n": 20},
     "ratio": {"strata": ["site"], "ratio": (1, 2)},
