@@ -156,15 +156,9 @@ check_aipw <- function(part) {
 }
 
 check_adaptive_aipw <- function(part) {
-  contextual <- length(part[["x"]]) > 0
-  units <- if (contextual) contextual_scores(part) else plain_scores(part)
-  binary <- part$binary == 1
-  on_grid <- contextual && ncol(part$contrasts) > 2 && part$method %in% c("thompson", "exploration")
-  spread <- stats::sd(part$y)
-  c(
-    effect_checks(part, function(contrast) adaptive_aipw(units, contrast, binary), spread, 5e-3 * on_grid),
-    sequence_checks(part, function(contrast) adaptive_sequence(units, contrast, binary, contextual), spread)
-  )
+  units <- scored_units(part)
+  find <- function(contrast) adaptive_aipw(units, contrast, part$binary == 1)
+  c(effect_checks(part, find, stats::sd(part$y)), sequence_checks(part, find, stats::sd(part$y)))
 }
 
 check_least_squares <- function(part) {
