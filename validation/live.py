@@ -44,6 +44,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "ratio": {"strata": ["site"], "ratio": (1, 2)},
     "arrivals in a ratio": {"scenario": "arrivals", "ratio": (1, 2), "n": 40},
     "added": {"scenario": "arrivals", "added": 12},
+    "added late": {"scenario": "arrivals", "added": 12, "step": 2, "pending": 2},
     "history": {"history": 400},
     "looks": {"scenario": "arrivals", "budget": 60, "interims": (0.3, 0.6), "better": "higher", "n": 40, "noise": 1},
     "no effect shown": {
