@@ -102,6 +102,10 @@ class JointPrior(Prior):
         self._drift = scale * float(np.exp(point[NOISE] + point[layout.drift]).sum())
 
     @property
+    def scale(self) -> float:
+        return float(np.sqrt(self.couplings[0, 0, 0]))
+
+    @property
     def drift(self) -> float:
         return self._drift
 
@@ -287,7 +291,7 @@ class JointLikelihood:
         self._y, self._columns = sample.y, sample.x.T.copy()
         self._levels: Floats | float = self.layout.constant
         if sample.source is not None:
-            slopes = sample.shifts(0.0)
+            slopes = sample.shifts(0.0, 1.0)
             self._levels = self.layout.constant * (1.0 + 2 * same_source(sample.source)) + slopes @ slopes.T
         self._walk = None if sample.time is None else waves(sample.time) @ waves(sample.time).T
         self._site_noise: Floats | None = None

@@ -124,7 +124,7 @@ class LowRankFit:
         variance = prior.between_arms(prior.embed(some)).mean(axis=2).diagonal()
         noise = prior.noise + projection.left_out(some).mean(axis=2).diagonal() + 1e-9 * variance
         levels = np.sqrt(2 * variance.mean()) * np.eye(len(self._sources))
-        self._shifts = sample.shifts(prior.drift)
+        self._shifts = sample.shifts(prior.drift, prior.scale)
         self._loadings = np.array(
             [block_diag(each, levels, np.eye(self._shifts.shape[1])) for each in projection.loadings]
         )

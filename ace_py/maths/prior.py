@@ -33,6 +33,11 @@ class Prior(ABC):
     """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
 
     @property
+    def scale(self) -> float:
+        """The outcomes' unit. It is fixed at the fit, so that a posterior which is built again is the same."""
+        return float(np.sqrt(self.noise.mean()))
+
+    @property
     def drift(self) -> float:
         """The standard deviation of the slowest wave in the outcomes' level, over the time of a study."""
         return float(0.5 * np.sqrt(self.noise.mean()))
@@ -110,7 +115,7 @@ class Sample:
         source, time = (None if each is None else each[rows] for each in (self.source, self.time))
         return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time)
 
-    def shifts(self, drift: float) -> Floats:
+    def shifts(self, drift: float, scale: float) -> Floats:
         """Features (n, q) with standard normal coefficients, for what moves outcomes in every arm but is no prediction.
 
         They are a random walk over the study's time, and the slopes by which added units differ from its own.
@@ -118,8 +123,7 @@ class Sample:
         parts = [self.x[:, :0] if self.time is None else drift * waves(self.time)]
         if self.source is not None:
             added = (self.source > 0) & (True if self.time is None else np.isnan(self.time))
-            scale = self.likelihood.centre_and_scale(self.y)[1] / max(self.x.shape[1], 1) ** 0.5
-            parts.append(scale * added[:, None] * self.x)
+            parts.append(scale / max(self.x.shape[1], 1) ** 0.5 * added[:, None] * self.x)
         return np.hstack(parts)
 
     @property

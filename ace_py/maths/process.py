@@ -78,7 +78,7 @@ class Process:
             # A source's level is noise that its units share, so no prediction carries it.
             covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
         if sample.source is not None or sample.time is not None:
-            shifts = sample.shifts(prior.drift)
+            shifts = sample.shifts(prior.drift, prior.scale)
             covariance += shifts @ shifts.T
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.

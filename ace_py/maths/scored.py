@@ -60,6 +60,10 @@ class ScoredPrior(Prior):
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
 
     @property
+    def scale(self) -> float:
+        return self.rest.scale
+
+    @property
     def drift(self) -> float:
         return self.rest.drift
 
