@@ -17,9 +17,12 @@ def randomised_rows(data: Data) -> Ints:
     return rows[~np.isin(rows, list(data.excluded))]
 
 
-def awaits(data: Data) -> bool:
-    """Whether a randomised unit's outcome is yet to come."""
-    return not data.probabilities.keys().isdisjoint(data.pending)
+def lags(data: Data) -> bool:
+    """Whether an arm still awaits a unit from after its own last outcome, and from before another arm's."""
+    rows = np.fromiter(data.probabilities, np.intp)
+    place, arm, known = np.arange(len(rows)), data.arm[rows], data.is_completed[rows]
+    last = np.array([place[known & (arm == each)].max(initial=-1) for each in range(data.arms)])
+    return bool((np.isin(rows, list(data.pending)) & (last[arm] < place) & (place < last.max())).any())
 
 
 def analysed_rows(design: Design, data: Data) -> list[int]:

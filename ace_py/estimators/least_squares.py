@@ -8,7 +8,7 @@ from ace_py import limits
 from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.analysed import awaits, compared_rows
+from ace_py.estimators.analysed import compared_rows, lags
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
 from ace_py.estimators.clustered import check_clusters
 from ace_py.maths.linalg import Floats, Ints
@@ -23,7 +23,7 @@ UNITS_PER_WAVE, MOST_WAVES = 20, 6
 class LeastSquares(Estimator):
     """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source and stratum has a level.
 
-    While outcomes are awaited, the newest units may have them in one arm alone, so there is a trend over time too.
+    While an arm lags, the newest units have outcomes in the others alone, so there is a trend over time too.
     """
 
     name: str
@@ -44,7 +44,7 @@ class LeastSquares(Estimator):
         sources, strata = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
         # The strata are centred, so that an arm's coefficient is its mean over them all, as a ratio needs.
         independent = len(set(data.cluster[rows].tolist())) if design.cluster else len(rows)
-        count = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if awaits(data) else 0
+        count = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if lags(data) else 0
         trend = waves(times_of(data, rows), count)
         x = np.column_stack([Scaling.of(x, beyond=np.inf)(x), sources, strata - strata.mean(axis=0), trend])
         cluster = data.cluster[rows] if design.cluster else None

@@ -15,7 +15,7 @@ import numpy as np
 from ace_py.data import SINGLES, Data
 from ace_py.design import Design, one_against_the_rest
 from ace_py.errors import AceError
-from ace_py.estimators.analysed import awaits
+from ace_py.estimators.analysed import lags
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, kept, p_values, t_quantile
 from ace_py.estimators.follow_up import check_times
 from ace_py.estimators.propensity import Weighting
@@ -48,7 +48,7 @@ def pseudo_effects(
     """`run` applies the `estimator` to one view."""
     # Sources, strata, clusters and a trend need least squares, and the textbook's formulas have none of them.
     plain = estimator.name == "difference" and not (
-        design.cluster or design.strata or awaits(data) or np.ptp(data.source[data.completed] if data.completed else 0)
+        design.cluster or design.strata or lags(data) or np.ptp(data.source[data.completed] if data.completed else 0)
     )
     own = design.family.on_scale(scale.name)
     family = own or design.family
