@@ -323,6 +323,9 @@ def _pseudo_part(question: Question) -> Part:
     if type(family) not in _PSEUDO_OUTCOMES:
         raise AceError("The reference has no pseudo-outcomes of this kind.")
     groups = [rows for rows in data.groups().values() if np.ptp(data.arm[rows])]
+    by_arm = [{str(arm): data.values[own[data.arm[own] == arm]] for arm in set(data.arm[own])} for own in groups]
+    if family.logged and any(map(family.unready, by_arm[1:])):
+        raise AceError("A small added source has no finite ratio of its own.")
     rows = np.concatenate(groups)
     weighted = data.balance is not None and not isinstance(family, TimeToEvent)
     return {
