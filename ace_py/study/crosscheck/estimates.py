@@ -10,7 +10,7 @@ from ace_py.data import Data
 from ace_py.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.aipw import aipw_of
-from ace_py.estimators.analysed import analysed_rows, compared_rows, randomised_rows
+from ace_py.estimators.analysed import analysed_rows, compared_rows, lags, randomised_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.efficient import clusters_of, randomised_model
 from ace_py.estimators.looks import tests_of
@@ -147,7 +147,7 @@ def _answered(case: ReferenceCase, name: str, state: State, estimator: str, ques
     """The estimator's part. Responses that were made for it get a part of their own in the `case`."""
     design, data, matrix = state.design, question.data, question.contrasts.matrix
     of_clusters = design.cluster and not ESTIMATORS[estimator].counts_clusters
-    levels = np.ptp(data.source[data.completed]) or design.cluster or design.strata or _awaits(data)
+    levels = np.ptp(data.source[data.completed]) or design.cluster or design.strata or lags(data)
     plain = estimator == "difference" and not levels
     if of_clusters and not design.family.pooled:
         case.add(f"{name}'s clusters", _clusters_part, state, data)
@@ -310,12 +310,9 @@ def _least_squares_part(adjusts: bool, question: Question) -> Part:
         data.x[rows] if adjusts else np.empty((len(rows), 0)),
         np.hstack([sources, strata - strata.mean(axis=0)]),
     )
+    unchecked = {"whether an arm lags": "R takes it as given."} if data.pending else {}
     found = {"kind": "least squares", "x": x, "levels": levels, "cluster": _clusters(data, rows)}
-    return found | _outcomes(data, rows) | {"order": order_of(data, rows), "awaits": _awaits(data)}
-
-
-def _awaits(data: Data) -> bool:
-    return any(row in data.probabilities for row in data.pending)
+    return found | _outcomes(data, rows) | {"order": order_of(data, rows), "awaits": lags(data), "unchecked": unchecked}
 
 
 def _pseudo_part(question: Question) -> Part:
