@@ -15,7 +15,7 @@
 #'   table's column.
 #' @param population The covariates of the units that the effect is about. By default, the pool's or the arrivals'.
 #' @param pool_size The number of units in each pool. 500 by default.
-#' @param arms,names The arms' names.
+#' @param arms,names The arms' names. For a table they are the values of the column `arm`, the reference first.
 #' @param name What to call the problem in messages.
 #' @param data A data frame.
 #' @param outcomes The columns of outcomes, one for each arm; or the one column of real data, with `effect` or `arm`.
@@ -72,7 +72,7 @@ ace_problem <- function(covariates, means, noise = 0, propensity = NULL, populat
 ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, categorical = NULL, propensity = NULL,
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
                               missing = NULL, real = NULL, cluster = NULL, levels = NULL, horizon = NULL,
-                              events = NULL, exposures = NULL, effect = NULL, arm = NULL) {
+                              events = NULL, exposures = NULL, effect = NULL, arm = NULL, arms = NULL) {
   by_outcome <- function(own, name) as_names(if (is.character(own)) in_order(own, names(outcomes), name) else own, name)
   means <- by_outcome(means, "means")
   events <- by_outcome(events, "events")
@@ -86,7 +86,7 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
     categorical = as_names(categorical, "categorical"), propensity = propensity, weights = weights, cost = cost,
     outcome_type = outcome_type, id = id, name = name, missing = as_setting(missing, "missing"),
     real = several(real), cluster = cluster, levels = as_names(levels, "levels"), horizon = horizon, events = events,
-    exposures = exposures, effect = effect, arm = arm
+    exposures = exposures, effect = effect, arm = arm, arms = several(as_arms(arms))
   ))
 }
 

@@ -44,7 +44,8 @@ ace_table_problem(
   events = NULL,
   exposures = NULL,
   effect = NULL,
-  arm = NULL
+  arm = NULL,
+  arms = NULL
 )
 
 ace_gaussian_arms(means, sd = 1, names = base::names(means))
@@ -69,7 +70,7 @@ table's column.}
 
 \item{pool_size}{The number of units in each pool. 500 by default.}
 
-\item{arms, names}{The arms' names.}
+\item{arms, names}{The arms' names. For a table they are the values of the column \code{arm}, the reference first.}
 
 \item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
 \code{"continuous"}.}

@@ -30,8 +30,8 @@ test_that("R's methods honour an argument or say that they do not", {
 
 test_that("R's methods warn of units with no time, as ace_estimate() does", {
   study <- ace_study("pool", people(), outcome_type = "time-to-event", horizon = 9, seed = 1)
-  ace_tell(study, data.frame(id = ace_ask(study, 30)$id[1:28], outcome = 1:28, event = 0:1))
-  expect_match(capture_warnings(tidy(study, estimator = "difference")), "2 enrolled units have no time", all = FALSE)
+  ace_tell(study, data.frame(id = ace_ask(study, 30)$id[c(1:10, 21:30)], outcome = 1:20, event = 0:1))
+  expect_warning(tidy(study, estimator = "difference"), "10 enrolled units have no time", class = "ace_untold_outcomes")
 })
 
 test_that("predict gives each arm's mean, and their difference is the effect", {

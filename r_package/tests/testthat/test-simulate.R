@@ -140,5 +140,5 @@ test_that("real data with one outcome for each unit are a problem", {
     ace_simulate(ace_table_problem(real, ~y, covariates = ~age, ...), "pool", "random", 20, 1, jobs = 1)$truth
   }
   expect_equal(c(truth(effect = 1.5), truth(effect = "gain")), c(1.5, 3))
-  expect_equal(abs(truth(arm = "group")), 2, tolerance = 0.1)
+  expect_equal(truth(arm = "group", arms = c("b", "a")), -2, tolerance = 0.1)
 })
