@@ -40,12 +40,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ace_py.allocation.base import Allocator, Proposal
-    from ace_py.design import Design
+    from ace_py.design.design import Design
     from ace_py.estimators.base import Effect, Estimator
-    from ace_py.estimators.looks import Interim
-    from ace_py.maths.joint import JointGP
-    from ace_py.maths.sampled import DrawsModel
-    from ace_py.maths.separate import Hyperparameters, SeparateGP
+    from ace_py.inference.looks import Interim
+    from ace_py.models.joint import JointGP
+    from ace_py.models.sampled import DrawsModel
+    from ace_py.models.separate import Hyperparameters, SeparateGP
     from ace_py.outcomes import Outcome
     from ace_py.paper.reproduce import reproduce
     from ace_py.reports.page import report
@@ -61,17 +61,17 @@ if TYPE_CHECKING:
 else:
     # Public names load on first use, so that a command pays only for the libraries that it needs.
     _HOMES = {
-        "Design": "design",
+        "Design": "design.design",
         "Effect": "estimators.base",
         "Estimator": "estimators.base",
-        "Interim": "estimators.looks",
+        "Interim": "inference.looks",
         "Allocator": "allocation.base",
         "Proposal": "allocation.base",
         "Outcome": "outcomes",
-        "Hyperparameters": "maths.separate",
-        "SeparateGP": "maths.separate",
-        "DrawsModel": "maths.sampled",
-        "JointGP": "maths.joint",
+        "Hyperparameters": "models.separate",
+        "SeparateGP": "models.separate",
+        "DrawsModel": "models.sampled",
+        "JointGP": "models.joint",
         "Study": "study.study",
         "read_table": "tables.files",
         "Problem": "simulation.problems",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ace_py import checks
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.paper.scripts import Covariates, Logit, OutcomeModel, Script, number, numbers
 from ace_py.simulation.results import error_figures
 

@@ -1,6 +1,7 @@
 """Shorthand for tests that drive an engine directly."""
 
-from ace_py.estimators import randomisation, registry
+from ace_py.estimators import registry
+from ace_py.inference import randomisation
 
 
 def estimates(engine, level=0.95, estimator=None):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.maths.scaling import FAR, Compression
+from ace_py.gp.scaling import FAR, Compression
 
 
 def run(scenario, typo_at, times, n=80, **settings):

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.design.settings import SETTINGS
 from ace_py.estimators.registry import ESTIMATORS
-from ace_py.scenarios import SCENARIOS
-from ace_py.settings import SETTINGS
 
 PROBES = {
     "covariates": ["z"],

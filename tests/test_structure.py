@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import COMMANDS, main
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.outcomes import OUTCOMES
-from ace_py.scenarios import SCENARIOS
 
 ROOT = Path(ace.__file__).parents[1]
 TREES = {

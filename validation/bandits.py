@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from validation import session
 from validation.checks import AGREEMENT, Check
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ace_py.maths.linalg import Ints
+from ace_py.gp.linalg import Ints
 from validation import session
 from validation.checks import Check, compare
 from validation.runs import Fit

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from ace_py.estimators.model import fitted_model
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.study.crosscheck import case_of
 from ace_py.study.crosscheck.case import write_case
 from ace_py.study.crosscheck.models import fitted_part

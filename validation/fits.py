@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ace_py.maths.prior import Parameters, Sample
-from ace_py.maths.process import Process
-from ace_py.maths.separate import SeparateGP
+from ace_py.gp.prior import Parameters, Sample
+from ace_py.gp.process import Process
+from ace_py.models.separate import SeparateGP
 from validation.checks import COLD_FITS, LIKELIHOOD_SLACK, WARM_FITS, Check, compare
 from validation.replay import snapshot_of
 from validation.runs import Fit, Run

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
-from ace_py.maths.process import WEIGHTS
+from ace_py.gp.linalg import Floats
+from ace_py.gp.process import WEIGHTS
 from ace_py.paper.franke import franke, paper_sizes
 from validation import session
 from validation.runs import Case, Run

@@ -8,14 +8,14 @@ import numpy as np
 
 from ace_py.allocation.cache import SCORING_POINTS
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import Weighting
+from ace_py.gp.linalg import Ints
+from ace_py.gp.scaling import Scaling
 from ace_py.limits import check_limit
-from ace_py.maths.linalg import Ints
-from ace_py.maths.scaling import Scaling
-from ace_py.maths.separate import SeparateGP
+from ace_py.models.separate import SeparateGP
 from ace_py.tables.schema import encode_units
 from ace_py.tables.table import Table
 from validation.checks import COLD_FITS, Check

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.design import Design
-from ace_py.maths import boundaries
-from ace_py.maths.linalg import Floats
+from ace_py.design.design import Design
+from ace_py.gp.linalg import Floats
+from ace_py.inference import boundaries
 from ace_py.study.study import Study
 from validation import session
 from validation.checks import AGREEMENT, Check

@@ -8,10 +8,10 @@ import numpy as np
 
 from ace_py.allocation.coin import TIE
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.maths.linalg import Floats
-from ace_py.maths.prior import Parameters, Prior, Sample
-from ace_py.maths.separate import SeparateGP
+from ace_py.data.data import Units
+from ace_py.gp.linalg import Floats
+from ace_py.gp.prior import Parameters, Prior, Sample
+from ace_py.models.separate import SeparateGP
 from ace_py.paper.franke import franke_means
 from ace_py.paper.scripts import NEVER
 from ace_py.simulation.loop import total_effect

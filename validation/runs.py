@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.separate import Hyperparameters
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.models.separate import Hyperparameters
 
 
 @dataclass(frozen=True)

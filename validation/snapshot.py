@@ -8,13 +8,13 @@ import numpy as np
 
 from ace_py.allocation.acquisitions import Acquisition
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.prior import Sample
-from ace_py.maths.separate import SeparateGP
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.prior import Sample
+from ace_py.models.separate import SeparateGP
 from ace_py.simulation.problems import KNOWN_PROPENSITY
 from validation.runs import Fit
 

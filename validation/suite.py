@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
 from validation.bandits import check_bandits
 from validation.checks import Check
 from validation.fits import check_fits

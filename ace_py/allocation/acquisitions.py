@@ -13,8 +13,8 @@ import numpy as np
 from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import TIE, favour, generator, near_best
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats, Ints, blocks, one_thread
-from ace_py.maths.posterior import Posterior
+from ace_py.gp.linalg import Floats, Ints, blocks, one_thread
+from ace_py.gp.posterior import Posterior
 from ace_py.plug_ins import plug_in_name
 
 

@@ -5,10 +5,10 @@ from scipy.linalg.lapack import dpstrf, dtrtrs
 
 from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_rows, keep_ratio, parts_of
 from ace_py.allocation.coin import favour
-from ace_py.data import Data
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.linear import Moments
-from ace_py.sources import balance_weights
+from ace_py.data.data import Data
+from ace_py.data.sources import balance_weights
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.models.linear import Moments
 
 _NORMAL_TERCILE = 0.4307
 _RIDGE = 1e-3  # Keeps Atkinson's information matrix invertible while units are fewer than covariates.

@@ -7,14 +7,14 @@ from statistics import NormalDist
 import numpy as np
 
 from ace_py.allocation.base import Allocator, ArmRule, CompleteRandomisation, Request
-from ace_py.data import OWN, Data
-from ace_py.maths.beliefs import ArmPosterior, Beta, JointNormal, Normal, RunningMeans
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.linear import LinearFit, Moments, with_outcomes
-from ace_py.maths.prior import Model
-from ace_py.maths.separate import SeparateGP
+from ace_py.data.data import OWN, Data
+from ace_py.data.sources import comparable_counts, comparable_rows, levels_of, own_counts
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.prior import Model
+from ace_py.models.beliefs import ArmPosterior, Beta, JointNormal, Normal, RunningMeans
+from ace_py.models.linear import LinearFit, Moments, with_outcomes
+from ace_py.models.separate import SeparateGP
 from ace_py.outcomes import Outcome
-from ace_py.sources import comparable_counts, comparable_rows, levels_of, own_counts
 
 WARM_OUTCOMES = 2
 """Outcomes that every arm needs before a policy is followed: the fewest that give a variance."""

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ace_py.allocation.coin import TIE, by_arm, favour, generator, near_best, uniform
-from ace_py.data import Data
+from ace_py.data.data import Data
+from ace_py.data.sources import comparable_rows
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.posterior import Posterior
-from ace_py.maths.prior import Model
-from ace_py.maths.process import Process
-from ace_py.sources import comparable_rows
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.posterior import Posterior
+from ace_py.gp.prior import Model
+from ace_py.gp.process import Process
 
 Memo = TypeVar("Memo")
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ace_py.allocation.base import ArmRule, Proposal, Request
 from ace_py.allocation.coin import draw_arm
-from ace_py.data import Data
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.data.data import Data
+from ace_py.gp.linalg import Floats, Ints
 
 
 def block_rounds(ratio: Ints) -> tuple[int, ...]:

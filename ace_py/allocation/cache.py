@@ -8,16 +8,16 @@ import numpy as np
 
 from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.coin import draw_arm
-from ace_py.data import UNKNOWN_ARM, Data
-from ace_py.design import Design
+from ace_py.data.data import UNKNOWN_ARM, Data
+from ace_py.data.sources import comparable_rows, model_for, sample_of
+from ace_py.design.design import Design
 from ace_py.estimators.propensity import Weighting
-from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.low_rank import EXACT_UP_TO, LowRankFit
-from ace_py.maths.posterior import Posterior
-from ace_py.maths.prior import guessed_prior
-from ace_py.maths.process import Process, Target
-from ace_py.maths.scaling import Scaling, representatives
-from ace_py.sources import comparable_rows, model_for, sample_of
+from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.gp.low_rank import EXACT_UP_TO, LowRankFit
+from ace_py.gp.posterior import Posterior
+from ace_py.gp.prior import guessed_prior
+from ace_py.gp.process import Process, Target
+from ace_py.gp.scaling import Scaling, representatives
 
 Fit = dict[str, Any]
 """Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""

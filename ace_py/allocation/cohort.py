@@ -10,9 +10,9 @@ import numpy as np
 
 from ace_py.allocation.base import Allocator, Proposal, Request
 from ace_py.allocation.coin import TIE, generator, uniform
-from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.process import Process
-from ace_py.maths.scaling import Scaling
+from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.gp.process import Process
+from ace_py.gp.scaling import Scaling
 
 PART = 512
 """A larger batch is balanced in parts of at most this many units, so that its cost is linear."""

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ace_py.maths.linalg import Bools, Floats, Ints
+from ace_py.gp.linalg import Bools, Floats, Ints
 
 TIE = 1e-9
 """Scores this close, relative to their size, are tied, so that rounding never makes a decision."""

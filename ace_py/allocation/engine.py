@@ -11,12 +11,12 @@ from ace_py.allocation.acquisitions import departs
 from ace_py.allocation.base import Proposal, Request, WarmUp, checked_proposals
 from ace_py.allocation.cache import Fit, PosteriorCache
 from ace_py.allocation.coin import by_arm, by_part, draw_arm, with_floor
-from ace_py.clusters import ClusterView
-from ace_py.data import UNKNOWN_ARM, Data, Units
-from ace_py.design import Design
+from ace_py.data.clusters import ClusterView
+from ace_py.data.data import UNKNOWN_ARM, Data, Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import check_weights
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.gp.linalg import Floats, Ints
 
 ARRIVALS_AT_ONCE = 256
 """Each decision updates the posterior at every unit that shares it, so a whole large batch would be slow."""

@@ -7,10 +7,10 @@ import numpy as np
 from ace_py.allocation.base import Proposal
 from ace_py.allocation.cache import Fit
 from ace_py.allocation.engine import Decision, Engine
-from ace_py.data import Data
-from ace_py.design import Design
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.periods import Concurrent, open_design
+from ace_py.data.data import Data
+from ace_py.design.arms import Concurrent, open_design
+from ace_py.design.design import Design
+from ace_py.gp.linalg import Floats, Ints
 
 
 class OpenArmsEngine(Engine):

@@ -13,10 +13,10 @@ import numpy as np
 
 from ace_py.allocation.acquisitions import FOR_PRECISION, Acquisition, Context, Scoring, Shortlist
 from ace_py.allocation.base import LEAST_OUTCOMES, Allocator, Proposal, Request
-from ace_py.maths.exchange import Choice, Exchange
-from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.posterior import Posterior
-from ace_py.maths.separate import SeparateGP
+from ace_py.gp.exchange import Choice, Exchange
+from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.gp.posterior import Posterior
+from ace_py.models.separate import SeparateGP
 from ace_py.plug_ins import plug_in_name
 
 LEAST_PLANNED, LEAST_UNDER_A_COIN, MOST_PLANNED = 3, 16, 200

@@ -8,7 +8,7 @@ import numpy as np
 from ace_py.allocation.acquisitions import Scoring, Shortlist
 from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio, parts_of
 from ace_py.allocation.coin import TIE, near_best
-from ace_py.maths.linalg import Floats, one_thread
+from ace_py.gp.linalg import Floats, one_thread
 
 _CENTRES = 32
 """Units whose mean stands for everyone's."""

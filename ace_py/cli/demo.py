@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from ace_py.cli.options import plot_option, print_table
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.simulation.catalogue import table_problem
 from ace_py.simulation.loop import Replication
 from ace_py.simulation.results import Simulation

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import click
 
+from ace_py.design.settings import SETTINGS, shape_of
 from ace_py.outcomes import OUTCOMES
 from ace_py.progress import working
-from ace_py.settings import SETTINGS, shape_of
 from ace_py.tables.export import write_csv
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -25,10 +25,10 @@ from ace_py.cli.options import (
     take_reading,
     together,
 )
+from ace_py.design.scenarios import scenario_named
 from ace_py.errors import AceError
 from ace_py.outcomes import OUTCOMES
 from ace_py.progress import working
-from ace_py.scenarios import scenario_named
 from ace_py.simulation.catalogue import load_object, named_problem, table_problem
 from ace_py.simulation.problems import AnyProblem
 from ace_py.tables.files import read_table

@@ -25,13 +25,13 @@ from ace_py.cli.options import (
     study_argument,
     take_reading,
 )
-from ace_py.design import Design
+from ace_py.design.design import Design
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.randomisation import DRAWS
 from ace_py.estimators.registry import ESTIMATORS
-from ace_py.estimators.scales import SCALES
-from ace_py.scenarios import SCENARIOS
+from ace_py.inference.randomisation import DRAWS
+from ace_py.inference.scales import SCALES
 from ace_py.study import commands, estimates, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.history import HistoryReceipt

@@ -1,253 +1,216 @@
-"""Augmented inverse-probability weighting as an estimator, and a bandit's scores from its logged probabilities.
+"""AIPW for studies that aim at precision: the model's leave-one-out predictions, corrected by calibrated residuals.
 
-Arrays are (units, arms), with the units in the order of assignment.
+mean_a = sum_i w_i m_a(x_i) + sum_i g_ia (y_i - m_a(x_i)). The first sum is over all the randomised units, and the
+second over those seen in arm a. The weights g follow the long-run chance of being seen there, and not one toss's.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.data.sources import levels_of
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import randomised_rows
-from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
-from ace_py.estimators.efficient import EfficientAipw
-from ace_py.estimators.sequence import critical_value, sequence_effects
-from ace_py.maths.linalg import Bools, Floats, Ints, one_thread
-from ace_py.maths.linear import LinearFit, Moments, with_outcomes
-from ace_py.outcomes import Outcome
+from ace_py.estimators.base import Contrasts, Effect, intervals, kept, t_quantile
+from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms, within_range
+from ace_py.estimators.model import FittedModel, fitted_model
+from ace_py.estimators.propensity import known_weights, weights_label
+from ace_py.gp.inference import MOST_TUNED, Estimate, totals
+from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
+from ace_py.inference.scales import score_limits
+from ace_py.inference.sequence import critical_value, sequence_effects
+from ace_py.inference.subgroups import restricted
+from ace_py.models.sampled import DrawsModel
 
-_EPOCH_GROWTH = 0.15
-_PERIODS = 20
-
-
-@dataclass(frozen=True)
-class AssignmentLog:
-    """What was logged: `arms` and `outcomes` (units,), every arm's probability, and any weights of the units."""
-
-    arms: Ints
-    outcomes: Floats
-    probabilities: Floats
-    weights: Floats | None = None
-
-    @cached_property
-    def taken(self) -> Bools:
-        return np.asarray(self.arms[:, None] == np.arange(self.probabilities.shape[1]))
-
-    @cached_property
-    def earlier(self) -> Ints:
-        """Each arm's count before each unit."""
-        return np.asarray(self.taken.cumsum(axis=0) - self.taken)
-
-    @cached_property
-    def scored(self) -> Bools:
-        """(units, 1). Until every arm has an outcome there is no prediction, so those units only start the model."""
-        return np.asarray((self.earlier > 0).all(axis=1, keepdims=True))
-
-    @cached_property
-    def importance(self) -> Floats:
-        """(units, 1): each scored unit's weight, scaled so that they sum to the effective number of units."""
-        weights = self.scored * (1.0 if self.weights is None else self.weights[:, None] / self.weights.max())
-        return np.asarray(weights * weights.sum() / (weights**2).sum())
-
-    def residuals(self, predictions: Floats) -> Floats:
-        return np.asarray(self.taken * (self.outcomes[:, None] - predictions))
-
-    def scores(self, predictions: Floats) -> Floats:
-        """m + 1{arm} (y - m) / e: unbiased for each arm's outcome, whatever m was predicted from earlier units."""
-        return predictions + self.residuals(predictions) / self.probabilities
+LEAST_OUTCOMES = 2
+ArmMeans = dict[int, tuple[float, Floats, float, float]]
+"""For each arm: its mean, the influences on it, their degrees of freedom, and the least variance that it can have."""
 
 
-def waiting_weights(arm: Ints, awaited: Bools, arms: int) -> Floats:
-    """Weights under which every arm has reported alike in each period, so that a late arm and a drift make no effect.
-
-    If r is the share of a period's units in an arm that are no longer awaited, a unit's weight is min r over its own r.
-    """
-    cell = np.arange(len(arm)) * _PERIODS // len(arm) * arms + arm
-    came, given = (np.bincount(cell, each, _PERIODS * arms).reshape(-1, arms) for each in (~awaited, None))
-    shares = np.ones(given.shape)
-    for period in range(_PERIODS):  # An arm that was seldom drawn is taken to go on as before.
-        shares[period] = (came[period] + shares[period - 1] / 4) / (given[period] + 1 / 4)
-    return np.asarray((shares.min(axis=1, keepdims=True) / shares).ravel()[cell])
+def clusters_of(data: Data, rows: Ints) -> Ints | None:
+    """The cluster of each row, numbered from 0; or None where units are assigned one by one."""
+    return np.unique(data.cluster[rows], return_inverse=True)[1] if data.leaders and len(rows) else None
 
 
-def earlier_fits(log: AssignmentLog, x: Floats) -> list[tuple[slice, LinearFit]]:
-    """The scored units of one study in epochs of growing length, each with a linear model of all the units before."""
-    moments, epochs = Moments.empty(x.shape[1] + 1, log.probabilities.shape[1]), []
-    epoch = slice(0, int(log.scored.argmax()))
-    while epoch.stop < len(x):
-        moments = with_outcomes(moments, x[epoch], log.arms[epoch], log.outcomes[epoch])
-        epoch = slice(epoch.stop, min(epoch.stop + max(int(_EPOCH_GROWTH * epoch.stop), 2), len(x)))
-        epochs.append((epoch, LinearFit(moments)))
-    return epochs
+def randomised_model(design: Design, data: Data) -> FittedModel:
+    """The model of the randomised units alone, so that no added outcome moves the estimate."""
+    if isinstance(design.outcome_model, DrawsModel):  # It could leave a unit out only by sampling again.
+        design = design.with_method(design.method, model="joint")
+    randomised = np.isin(np.arange(data.size), list(data.probabilities))
+    if randomised[data.completed].all():
+        return fitted_model(design, data)
+    return FittedModel(design, restricted(data, randomised))
 
 
-class Average(NamedTuple):
-    """Each arm's `value` (arms,), with each unit's `weight` in it and its `influence` on it."""
+class Predictions(NamedTuple):
+    """Each arm's expected outcome (units, arms), none of which rests on the unit's own outcome."""
 
-    value: Floats
-    weight: Floats
-    influence: Floats
+    means: Floats
+    optimism: float = 1.0
+    """How much the residuals' variance understates a new unit's, since they also tuned the hyperparameters."""
 
-
-def weighted_average(scores: Floats, weights: Floats) -> Average:
-    """Hadad, Hirshberg, Zhan, Wager and Athey (2021): Q = sum h G / sum h, with influence h (G - Q) / sum h.
-
-    Each h must be known before its unit arrives.
-    """
-    weight = weights / weights.sum(axis=0)
-    value = (weight * scores).sum(axis=0)
-    return Average(value, weight, weight * (scores - value))
-
-
-def contrast_variance(
-    average: Average,
-    log: AssignmentLog,
-    predictions: Floats,
-    contrasts: Floats,
-    family: Outcome,
-) -> tuple[Floats, Floats]:
-    """The variance and Satterthwaite's degrees of freedom of each of `contrasts` (C, arms).
-
-    It is the sum of squared influences, except that each arm's noise counts for at least what its probabilities lead
-    one to expect. The plain sum is too small when an arm was seldom drawn, or had no event.
-    """
-    squares = log.scored * log.residuals(predictions) ** 2
-    count = (log.scored & log.taken).sum(axis=0)
-    noise = family.cautious_variance(squares, count)
-    exposure = average.weight**2 / log.probabilities
-    expected, seen = noise * exposure.sum(axis=0), (exposure * squares / log.probabilities).sum(axis=0)
-    variance = ((average.influence @ contrasts.T) ** 2).sum(axis=0) + np.maximum(expected - seen, 0) @ contrasts.T**2
-    parts = np.maximum(expected, seen)
-    parts = (parts / (parts.max() + 1e-300) + 1e-30) * contrasts**2
-    terms = log.taken * log.importance**2  # A few heavy units leave few degrees of freedom.
-    effective = terms.sum(axis=0) ** 2 / np.maximum((terms**2).sum(axis=0), 1e-300)
-    return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(effective, 1)).sum(axis=1)
+    @classmethod
+    def of(cls, design: Design, data: Data, rows: Ints) -> "Predictions":
+        model = randomised_model(design, data)
+        fitted, inference = model.leave_one_out()[0], model.inference
+        means, place = np.empty((len(rows), data.arms)), np.full(data.size, -1)
+        place[fitted] = np.arange(len(fitted))
+        used = place[rows] >= 0
+        with one_thread(len(fitted)):
+            found = inference.held_out(clusters_of(data, fitted))
+            means[used] = (found + (data.response(fitted) - inference.sample.y)[:, None])[place[rows[used]]]
+            if not used.all():
+                means[~used] = model.arm_means(data.x[rows[~used]])
+                if data.source[rows].any():  # The model answers for one period.
+                    levels = levels_of(data, rows[data.is_completed[rows]].tolist())
+                    means[~used] += levels[data.source[rows[~used]], None]
+        tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
+        return cls(means, 1 / (1 - tuned))
 
 
-class AipwScores:
-    """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
+class EfficientAipw:
+    """The randomised units, or those of them `among` a subgroup (a mask of the data's rows)."""
 
-    def __init__(self, design: Design, data: Data) -> None:
-        self._design = design
-        if reason := not_randomised(design):
-            raise AceError(reason)
-        assigned = randomised_rows(data)
-        rows = assigned[known := data.is_completed[assigned]]
-        chances = np.reshape([data.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
-        # Measured from the first outcome, so that rounding cannot pass for variation.
-        response = data.response(rows)
-        self._origin = response[:1]
-        awaited, weights = np.isin(assigned, list(data.pending)), None
-        if awaited.any():
-            weights = waiting_weights(data.arm[assigned], awaited, data.arms)[known]
-        self._log = log = AssignmentLog(data.arm[rows], response - self._origin, chances, weights)
-        self.n, self.left_out = len(rows), len(data.completed) - len(rows)
-        self.population = f"the {self.n} randomised units with outcomes"
-        if not log.scored.any():
-            arm = design.arms[int(log.taken[:-1].sum(axis=0).argmin())]
-            raise AceError(
-                f"The arm {arm!r} has too few outcomes from randomised units. "
-                "The first in each arm start the outcome model, and the estimate comes from those that follow."
-            )
-        # With time among the covariates, a drift does not leave a rare arm's prediction stale.
-        x, self._predictions = np.column_stack([data.compressed(data.x[rows]), np.flatnonzero(known)]), 0.0 * log.taken
-        with one_thread():
-            self._epochs = earlier_fits(log, x)
-            for epoch, fit in self._epochs:
-                self._predictions[epoch] = fit.mean(x[epoch])
-        self._scores = log.scores(self._predictions)
+    def __init__(
+        self,
+        design: Design,
+        data: Data,
+        among: Bools | None = None,
+        predictions: Predictions | None = None,
+    ) -> None:
+        self._design, self._data, self._given = design, data, predictions
+        self._randomised = rows = randomised_rows(data)
+        self._rows = rows = rows if among is None else rows[among[rows]]
+        self._known = data.is_completed[rows]
+        self.n = int(self._known.sum())
+        self.left_out = (len(data.completed) if among is None else int(among[data.completed].sum())) - self.n
+        whom = f"the {len(rows)} randomised units{' with outcomes' * (self.n == len(rows))}"
+        self.population = whom + weights_label(design)
+        self._weight = np.ones(len(rows))
+        if len(rows) and (design.estimand != "ate" or design.weights is not None):
+            self._weight = known_weights(design, data.units(rows))
+        self._seen = 1.0 * (data.arm[rows, None] == np.arange(data.arms)) * self._known[:, None]
+        if data.own_rule and len(rows):  # It may follow anything, so each toss's own chance counts.
+            self._seen /= np.array([data.probabilities[row][data.arm[row]] for row in rows.tolist()])[:, None]
 
     def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
-        """Each contrast by adaptively weighted AIPW."""
         names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand_name, names, *self.intervals(matrix, level), level)
+        return self._named("aipw", self._design.estimand_name, names, matrix, level, partial(t_quantile, level=level))
 
     def arm_values(self, level: float) -> list[Effect]:
         """The mean outcome had everyone been given each arm."""
-        arms = list(self._design.arms)
-        return self._named("aipw", "mean", arms, *self.intervals(np.eye(len(arms)), level), level)
+        arms, family = list(self._design.arms), self._design.family
+        found = self._named("aipw", "mean", arms, np.eye(len(arms)), level, partial(t_quantile, level=level))
+        for arm, (each, least, most) in enumerate(zip(found, *family.contrast_bounds(np.eye(len(arms))), strict=True)):
+            if least == 0 and np.isfinite(each.se):  # With few events, a symmetric interval ends too near the bound.
+                z = t_quantile(np.array(each.df), level) * np.array([-1, 1])
+                lower, upper = score_limits(np.array(each.value), np.array(each.se), z, most).tolist()
+                found[arm] = replace(each, lower=lower, upper=upper)
+        return found
 
     def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
         """For each contrast, an interval that covers at every look at once, however many there are."""
-        design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
-        # A unit's variance, against one that was randomised equally.
-        inflation = (1 / self._log.probabilities) @ matrix.T**2 / (len(design.arms) * (matrix**2).sum(axis=1))
-        worth, (value, variance, df) = (self._weights**2 * inflation).sum(axis=0), self._linear(matrix)
-        found = intervals(value, variance, critical_value(worth, df, level), matrix, design.family)
-        return sequence_effects(self._named("sequence", design.estimand_name, names, found, df, level), worth)
+        names, matrix = contrasts or Contrasts.of(self._design)
+        information = np.full(len(names), float(self.n))
+        critical = partial(critical_value, information, level=level)
+        effects = self._named("sequence", self._design.estimand_name, names, matrix, level, critical)
+        return sequence_effects(effects, information)
 
-    def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:
-        """With their degrees of freedom."""
-        value, variance, df = self._linear(contrasts)
-        return intervals(value, variance, t_quantile(df, level), contrasts, self._design.family), df
+    def check_outcomes(self, contrasts: Floats) -> None:
+        """Refuses if an arm that they compare has too few."""
+        for arm in np.flatnonzero(contrasts.any(axis=0) & (self._counts < LEAST_OUTCOMES))[:1]:
+            raise AceError(
+                f"The arm {self._design.arms[arm]!r} has too few outcomes from randomised units. "
+                f"It needs {LEAST_OUTCOMES}, and has {self._counts[arm]}."
+            )
 
-    def _linear(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
-        average = weighted_average(self._scores, self._weights)
-        variance, df = contrast_variance(average, self._log, self._predictions, contrasts, self._design.family)
-        return contrasts @ average.value + self._origin * contrasts.sum(axis=1).round(9), variance, df
+    def linear(self, contrasts: Floats) -> Estimate:
+        self.check_outcomes(contrasts)
+        found = []
+        for contrast in contrasts:
+            (arms,) = np.nonzero(contrast)
+            fits = (self._arm_means[arm] for arm in arms.tolist())
+            means, influences, dfs, least = map(np.array, zip(*fits, strict=True))
+            c = contrast[arms]
+            parts = c**2 * np.maximum((influences**2).sum(axis=1) * self._varies, least)
+            shares = parts / (parts.sum() + 1e-300) + 1e-30
+            variance = parts.sum() * self._predictions.optimism
+            df = shares.sum() ** 2 / (shares**2 / dfs).sum()  # Welch and Satterthwaite
+            found.append((c @ means, variance, df))
+        return Estimate(*map(np.array, zip(*found, strict=True)))
 
     @cached_property
-    def _weights(self) -> Floats:
-        """(units, 1). The arms share them, so that a drift cancels, and they give every unit about the same variance.
+    def _counts(self) -> Ints:
+        """Each arm's units, or clusters, that have an outcome and a weight."""
+        return np.asarray(np.count_nonzero(totals(self._seen * (self._weight > 0)[:, None], self._cluster), axis=0))
 
-        They must not depend on a unit's own covariates, so an epoch takes the mean of the one before.
-        """
-        own = (1 / self._log.probabilities).mean(axis=1, keepdims=True) / len(self._design.arms)
-        inflation, last = own.copy(), slice(self._epochs[0][0].start)
-        for epoch, _ in self._epochs:
-            inflation[epoch], last = own[last].mean(), epoch
-        return np.asarray(self._log.importance / np.sqrt(inflation))
+    @cached_property
+    def _arm_means(self) -> ArmMeans:
+        """The whole study's serve every contrast, scale and level."""
+        if self._given or len(self._rows) < len(self._randomised):
+            return self._corrected()
+        return kept(self._design, self._data, EfficientAipw, self._corrected, len(self._rows))
+
+    def _corrected(self) -> ArmMeans:
+        used, arms = self._weight > 0, np.flatnonzero(self._counts >= LEAST_OUTCOMES)
+        data, rows, known = self._data, self._rows[used], self._known[used]
+        means, seen, weight = self._predictions.means[used], self._seen[used][:, arms], self._weight[used]
+        weight = weight / weight.mean()
+        residual = np.zeros(len(rows))
+        residual[known] = data.response(rows[known]) - means[known, data.arm[rows[known]]]
+        # The newest units often lack outcomes. So the arms are made alike in time, and are not projected beyond it.
+        periods = data.source[rows, None] == np.unique(data.source[rows])[1:]
+        timing = np.where(known[:, None], np.column_stack([np.flatnonzero(used), periods]), np.nan)
+        gaps = np.isnan(data.x[rows])
+        offered = candidate_terms(
+            np.column_stack([data.compressed(data.x[rows]), gaps, timing, data.cost[rows], weight])
+        )
+        cluster = None if self._cluster is None else self._cluster[used]
+        with one_thread():
+            terms = selected_terms(offered, seen, residual, weight, cluster)
+            corrections = [calibrated(terms, each, residual, weight, cluster) for each in seen.T]
+        found, family = {}, self._design.family
+        for arm, own, (value, influence, df) in zip(arms.tolist(), seen.T > 0, corrections, strict=True):
+            mean = held = weight @ means[:, arm] / len(rows) + value
+            if cluster is not None:
+                held = within_range(mean, data.response(rows[own]), weight[own], cluster[own], family.bounds)
+            least = family.least_variance(data.values[rows[own]])
+            found[arm] = held, np.append(influence, mean - held), df, least  # What is cut off is one more error.
+        return found
+
+    @cached_property
+    def _cluster(self) -> Ints | None:
+        return clusters_of(self._data, self._rows)
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        """Those of all the randomised units are made once, for every subgroup."""
+        if self._given:
+            return self._given
+        design, data, rows = self._design, self._data, self._randomised
+        everyone = kept(design, data, Predictions, partial(Predictions.of, design, data, rows), len(rows))
+        return everyone._replace(means=everyone.means[np.isin(rows, self._rows)])
+
+    @cached_property
+    def _varies(self) -> bool:
+        """Equal outcomes leave residuals of rounding alone, which must not pass for knowledge of the noise."""
+        return not self._design.family.free_noise or bool(np.ptp(self._data.response(self._rows[self._known])))
 
     def _named(
-        self, estimator: str, estimand: str, names: list[str], found: Intervals, df: Floats, level: float
+        self,
+        estimator: str,
+        estimand: str,
+        names: list[str],
+        matrix: Floats,
+        level: float,
+        critical: Callable[[Floats], Floats],
     ) -> list[Effect]:
+        value, variance, df = self.linear(matrix)
         units = {"n": self.n, "population": self.population, "left_out": self.left_out}
+        found = intervals(value, variance, critical(df), matrix, self._design.family)
         return found.effects(names, df, estimand=estimand, estimator=estimator, level=level, **units)
-
-
-def not_randomised(design: Design) -> str | None:
-    """Why the logged probabilities cannot support inference, if they cannot."""
-    if not design.assigns:
-        return f"The {design.scenario!r} scenario only observes the arms, so none was randomised."
-    if design.floor == 0:
-        return (
-            "With floor=0 a unit's arm can be certain, so the logged probabilities cannot support inference. "
-            "The estimators 'model' and 'difference' do not use them, but may be biased."
-        )
-    return None
-
-
-def aipw_of(design: Design, data: Data) -> AipwScores | EfficientAipw:
-    """A bandit's arms follow its outcomes, so it keeps each toss's own probability."""
-    if reason := not_randomised(design):
-        raise AceError(reason)
-    return AipwScores(design, data) if design.traits.counts_regret else EfficientAipw(design, data)
-
-
-class Aipw(Estimator):
-    """For one look, at a size fixed beforehand."""
-
-    name = "aipw"
-    counts_clusters = True
-
-    def unavailable(self, design: Design, data: Data) -> str | None:
-        return not_randomised(design)
-
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        return self.answer(aipw_of(design, data), contrasts, level)
-
-    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
-        return scores.effects(level, contrasts)
-
-
-class ConfidenceSequence(Aipw):
-    """For any number of looks."""
-
-    name = "sequence"
-
-    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
-        return scores.sequence(level, contrasts)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.data.sources import sources_of
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Ints
-from ace_py.maths.sources import cell_counts, comparable, linked_arms
-from ace_py.sources import sources_of
+from ace_py.gp.levels import cell_counts, comparable, linked_arms
+from ace_py.gp.linalg import Ints
 
 
 def randomised_rows(data: Data) -> Ints:

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.design.design import Design
 from ace_py.errors import AceWarning
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.outcomes import Outcome
 
 Result = TypeVar("Result")

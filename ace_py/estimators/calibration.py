@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.maths.inference import totals
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.gp.inference import totals
+from ace_py.gp.linalg import Floats, Ints
 
 MOST_COLUMNS_WITH_PRODUCTS = 10
 UNITS_PER_TERM, MOST_TERMS = 8, 20

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.clusters import outcomes_by_cluster
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.clusters import outcomes_by_cluster
+from ace_py.data.data import Data
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.design.arms import for_contrast
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Contrasts, Effect
-from ace_py.periods import for_contrast
 
 
 def concurrent_effects(

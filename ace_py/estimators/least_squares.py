@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py import limits
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.data.sources import sources_of, times_of
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import compared_rows, lags
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
 from ace_py.estimators.clustered import check_clusters
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.scaling import Scaling
-from ace_py.maths.sources import waves
-from ace_py.sources import sources_of, times_of
+from ace_py.gp.levels import waves
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.scaling import Scaling
 
 UNITS_PER_WAVE, MOST_WAVES = 20, 6
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.data.sources import model_for, sample_of, times_of
+from ace_py.design.design import Design
 from ace_py.estimators.analysed import compared_rows
 from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, kept, t_quantile
 from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.propensity import Weighting, weights_label
-from ace_py.maths.inference import Inference
-from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.low_rank import EXACT_UP_TO, LowRankInference
-from ace_py.maths.process import Target
-from ace_py.maths.scaling import representatives
-from ace_py.sources import model_for, sample_of, times_of
+from ace_py.gp.inference import Inference
+from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.gp.low_rank import EXACT_UP_TO, LowRankInference
+from ace_py.gp.process import Target
+from ace_py.gp.scaling import representatives
 
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.data import Data, Units
-from ace_py.design import Design, second_arm_class
+from ace_py.data.data import Data, Units
+from ace_py.design.design import Design, second_arm_class
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats, Ints, cholesky, solve_positive, unwhiten
-from ace_py.maths.process import WEIGHTS
-from ace_py.maths.scaling import Scaling
+from ace_py.gp.linalg import Floats, Ints, cholesky, solve_positive, unwhiten
+from ace_py.gp.process import WEIGHTS
+from ace_py.gp.scaling import Scaling
 from ace_py.plug_ins import plug_in_name
 
 MOST_COLUMNS_WITH_PRODUCTS = 6

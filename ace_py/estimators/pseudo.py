@@ -12,19 +12,19 @@ from typing import Any, cast
 
 import numpy as np
 
-from ace_py.data import SINGLES, Data
-from ace_py.design import Design, one_against_the_rest
+from ace_py.data.data import SINGLES, Data
+from ace_py.design.design import Design, one_against_the_rest
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import lags
 from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, kept, p_values, t_quantile
-from ace_py.estimators.follow_up import check_times
 from ace_py.estimators.propensity import Weighting
-from ace_py.estimators.scales import Scale
-from ace_py.maths.boundaries import root
-from ace_py.maths.inference import LEAST_DF
-from ace_py.maths.linalg import Floats
-from ace_py.maths.survival import Cox
+from ace_py.gp.inference import LEAST_DF
+from ace_py.gp.linalg import Floats
+from ace_py.inference.boundaries import root
+from ace_py.inference.follow_up import check_times
+from ace_py.inference.scales import Scale
 from ace_py.outcomes import Outcome, Pairwise, PseudoOutcome
+from ace_py.outcomes.survival import Cox
 
 View = tuple[Design, Data]
 Run = Callable[[Estimator, Design, Data, Contrasts, float], list[Effect]]

@@ -6,22 +6,22 @@ from functools import partial
 from typing import Any
 
 from ace_py import checks
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import Aipw, ConfidenceSequence
+from ace_py.estimators.aipw import EfficientAipw
 from ace_py.estimators.analysed import analysed_rows
+from ace_py.estimators.bandit import Aipw, ConfidenceSequence
 from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.clustered import cluster_effects
 from ace_py.estimators.concurrent import concurrent_effects
-from ace_py.estimators.efficient import EfficientAipw
+from ace_py.estimators.function import EstimatorFunction, OwnEstimator
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
-from ace_py.estimators.own import EstimatorFunction, OwnEstimator
 from ace_py.estimators.pseudo import pseudo_effects
-from ace_py.estimators.scales import scale_named
-from ace_py.estimators.subgroups import restricted
-from ace_py.maths.linalg import Bools
+from ace_py.gp.linalg import Bools
+from ace_py.inference.scales import scale_named
+from ace_py.inference.subgroups import restricted
 
 ESTIMATORS: dict[str, Estimator] = {
     estimator.name: estimator

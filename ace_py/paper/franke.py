@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.design import Design
-from ace_py.maths.linalg import Floats
-from ace_py.scenarios import scenario_named
+from ace_py.design.design import Design
+from ace_py.design.scenarios import scenario_named
+from ace_py.gp.linalg import Floats
 from ace_py.simulation.problems import Problem, World
 
 

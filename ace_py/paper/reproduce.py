@@ -10,9 +10,9 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.allocation.coin import generator
-from ace_py.maths.linalg import Floats
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.gp.linalg import Floats
 from ace_py.paper.franke import franke, paper_sizes
-from ace_py.scenarios import SCENARIOS
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.results import Run, Tabular, error_figures, mean_with_error
 from ace_py.simulation.setup import set_up

@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
-from ace_py.data import UNKNOWN_ARM, Units
-from ace_py.design import Design
+from ace_py.data.data import UNKNOWN_ARM, Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import Floats, one_thread
-from ace_py.maths.process import WEIGHTS
+from ace_py.gp.linalg import Floats, one_thread
+from ace_py.gp.process import WEIGHTS
 from ace_py.progress import progress_bar
 from ace_py.simulation.experiment import MOST_REPLICATIONS
 from ace_py.simulation.loop import advance, redrawn_warmup, start, total_effect

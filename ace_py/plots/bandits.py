@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ace_py import checks
-from ace_py.data import UNKNOWN_ARM
+from ace_py.data.data import UNKNOWN_ARM
 from ace_py.errors import AceError
-from ace_py.estimators.best_arm import ArmBeliefs, expected_outcomes
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.inference.best_arm import ArmBeliefs, expected_outcomes
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import colours, legend, name_rows, percent, plain, prepared
 from ace_py.simulation.results import CURVE_POINTS, Run, Simulation

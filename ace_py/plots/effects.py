@@ -6,8 +6,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ace_py import checks
 from ace_py.errors import AceError
-from ace_py.estimators.scales import SCALES
-from ace_py.maths.beliefs import Normal
+from ace_py.inference.scales import SCALES
+from ace_py.models.beliefs import Normal
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,

@@ -11,12 +11,12 @@ import numpy as np
 from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs
 from ace_py.estimators.clustered import refuse_clusters
 from ace_py.estimators.model import FittedModel, fitted_model
 from ace_py.estimators.pseudo import check_follow_up
-from ace_py.estimators.subgroups import SubgroupEffect
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs
+from ace_py.inference.subgroups import SubgroupEffect
 from ace_py.progress import working
 from ace_py.study import estimates, queries
 from ace_py.study.events import State

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from ace_py.design.arms import among_open_arms
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import analysed_rows
-from ace_py.maths.linalg import Floats
-from ace_py.maths.survival import KaplanMeier
+from ace_py.gp.linalg import Floats
 from ace_py.outcomes import Outcome
-from ace_py.periods import among_open_arms
+from ace_py.outcomes.survival import KaplanMeier
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import GREY, colours, legend, name_rows, percent, plain, prepared
 from ace_py.study.estimates import about

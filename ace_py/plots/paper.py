@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.paper.franke import franke, franke_means, franke_propensity
 from ace_py.paper.reproduce import Reproduction
 from ace_py.simulation.loop import world_for

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from matplotlib.axes import Axes
 
-from ace_py.data import UNKNOWN_ARM
+from ace_py.data.data import UNKNOWN_ARM
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import analysed_rows
 from ace_py.plots.findings import Findings

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ace_py.errors import AceError
-from ace_py.estimators.best_arm import arm_beliefs
+from ace_py.inference.best_arm import arm_beliefs
 from ace_py.plots import bandits
 from ace_py.plots.style import BLUE, GREY, INK, ORANGE, SIZE, colours, legend, name_rows, percent, plain, prepared
 from ace_py.progress import working

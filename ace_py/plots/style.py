@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ace_py.design import Design
-from ace_py.maths.linalg import Floats
+from ace_py.design.design import Design
+from ace_py.gp.linalg import Floats
 from ace_py.progress import working
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.export import write_whole

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from ace_py import plots
-from ace_py.endpoints import Endpoint
+from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.scales import SCALES
+from ace_py.inference.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture

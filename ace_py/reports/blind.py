@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.data import STAGES
+from ace_py.data.data import STAGES
 from ace_py.plots.findings import Findings, traits
 from ace_py.plots.people import consort
 from ace_py.reports.pictures import FLOW_ROWS, picture

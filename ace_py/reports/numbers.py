@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import floor, inf, isfinite, log10
 
 from ace_py.estimators.base import Effect
-from ace_py.estimators.scales import SCALES
+from ace_py.inference.scales import SCALES
 
 NONE = "\N{EN DASH}"
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ace_py import plots
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import aipw_of
+from ace_py.estimators.bandit import aipw_of
 from ace_py.estimators.base import Effect
 from ace_py.plots.findings import SHOWN_STAGES, Findings
 from ace_py.plots.people import MOST_TRAITS

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from ace_py.allocation.bandits import WARM_OUTCOMES, Tuning, arm_posterior, highest, policy_of, thompson, warm_up
 from ace_py.allocation.coin import generator, with_floor
-from ace_py.data import Data, Units
-from ace_py.design import Design
+from ace_py.data.data import Data, Units
+from ace_py.design.design import Design
 from ace_py.estimators.registry import AnyEstimator, estimator_named
-from ace_py.maths.beliefs import RunningMeans
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
+from ace_py.models.beliefs import RunningMeans
 from ace_py.simulation.loop import Look, Replication, look_at
 from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import AnyProblem, Arms, World

@@ -13,12 +13,12 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.allocation.coin import generator
-from ace_py.design import MOST_ARMS, Design
-from ace_py.endpoints import Endpoint
+from ace_py.design.design import MOST_ARMS, Design
+from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.scaling import Scaling
 from ace_py.limits import MAGNITUDE
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.scaling import Scaling
 from ace_py.paper.franke import franke
 from ace_py.simulation.problems import FAMILIES, AnyProblem, Problem, TableProblem, written_arms
 from ace_py.study.results import check_cells, read_outcome

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.plug_ins import record_of
 
 Dropout = float | Sequence[float] | Mapping[str, float] | Callable[[Floats], Floats]

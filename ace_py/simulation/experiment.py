@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.errors import AceError, WorkerLost, notify
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named

@@ -9,14 +9,14 @@ import numpy as np
 
 from ace_py.allocation.coin import generator
 from ace_py.allocation.engine import Engine
-from ace_py.data import Data, Units, Values
-from ace_py.design import Design
+from ace_py.data.data import Data, Units, Values
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Estimator
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
-from ace_py.maths.linalg import Floats, Ints, one_thread
-from ace_py.maths.prognosis import Score
+from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.models.prognosis import Score
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.metrics import Finished, Metrics, measure
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem, World

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect, Intervals
-from ace_py.estimators.best_arm import expected_outcomes
 from ace_py.estimators.model import fitted_model
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
+from ace_py.inference.best_arm import expected_outcomes
 from ace_py.plug_ins import plug_in_name
 
 

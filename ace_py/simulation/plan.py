@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
-from ace_py.clusters import as_clusters
-from ace_py.design import Design
+from ace_py.data.clusters import as_clusters
+from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
-from ace_py.maths.boundaries import ALPHA, relative_sizes
-from ace_py.maths.linalg import Floats, one_thread
+from ace_py.gp.linalg import Floats, one_thread
+from ace_py.inference.boundaries import ALPHA, relative_sizes
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook

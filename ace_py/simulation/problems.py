@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import Units
-from ace_py.design import Design
-from ace_py.endpoints import Endpoint
+from ace_py.data.data import Units
+from ace_py.design.design import Design
+from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
+from ace_py.gp.linalg import Floats, Ints
 from ace_py.limits import HISTORY, MAGNITUDE
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.prognosis import History, Score
+from ace_py.models.prognosis import History, Score
 from ace_py.outcomes import Outcome, outcome_named
 from ace_py.tables.cells import as_key
 

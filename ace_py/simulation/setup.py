@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ace_py.design import Design, known_settings, refusal
+from ace_py.design.design import Design, known_settings, refusal
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.outcomes import CONTINUOUS, outcome_named

@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 from ace_py import checks
-from ace_py.design import Design, known_settings, refusal
+from ace_py.design.design import Design, known_settings, refusal
+from ace_py.design.scenarios import scenario_named
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.plug_ins import plug_in_name
-from ace_py.scenarios import scenario_named
 from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.conditions import Conditions, take_conditions

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.data import Data, Units
-from ace_py.design import Design
+from ace_py.data.data import Data, Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
-from ace_py.estimators.draws import latent_draws
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.pseudo import check_follow_up
-from ace_py.maths.likelihoods import Likelihood
-from ace_py.maths.linalg import Floats, Ints, cholesky, symmetric_root
-from ace_py.maths.ordinal import above_less_below
-from ace_py.maths.prior import Prior, guessed_prior
-from ace_py.maths.prognosis import Score, compressed, within
+from ace_py.gp.likelihoods import Likelihood
+from ace_py.gp.linalg import Floats, Ints, cholesky, symmetric_root
+from ace_py.gp.prior import Prior, guessed_prior
+from ace_py.inference.draws import latent_draws
+from ace_py.models.prognosis import Score, compressed, within
 from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
+from ace_py.outcomes.ordinal import above_less_below
 from ace_py.simulation.problems import TableProblem, World, by_arm
 from ace_py.tables.covariates import level_key
 from ace_py.tables.history import EarlierUnits

@@ -11,8 +11,8 @@ import numpy as np
 from ace_py import checks, limits
 from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.engine import Decision
-from ace_py.data import OWN, SINGLES, UNKNOWN_ARM
-from ace_py.design import Design
+from ace_py.data.data import OWN, SINGLES, UNKNOWN_ARM
+from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
 from ace_py.progress import working

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from ace_py import checks
+from ace_py.design.arms import open_design, with_new_arm
 from ace_py.errors import AceError, notify
-from ace_py.estimators.follow_up import check_times
-from ace_py.estimators.looks import Interim
-from ace_py.estimators.monitoring import take_look
-from ace_py.periods import open_design, with_new_arm
+from ace_py.inference.follow_up import check_times
+from ace_py.inference.looks import Interim
+from ace_py.inference.monitoring import take_look
 from ace_py.study.estimates import about, since_last_look
 from ace_py.study.events import Looked, State
 from ace_py.study.notes import announced

@@ -13,15 +13,15 @@ import numpy as np
 
 from ace_py import checks
 from ace_py.errors import AceError, notify
-from ace_py.estimators.aipw import not_randomised
+from ace_py.estimators.bandit import not_randomised
 from ace_py.estimators.base import Contrasts, Effect, Estimator
 from ace_py.estimators.least_squares import why_confounded
-from ace_py.estimators.monitoring import after_looks
 from ace_py.estimators.pseudo import holm, secondary_view
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimates, estimator_named
-from ace_py.estimators.scales import scale_named
-from ace_py.estimators.subgroups import SubgroupEffect, subgroup_effects
-from ace_py.maths.linalg import Bools
+from ace_py.gp.linalg import Bools
+from ace_py.inference.monitoring import after_looks
+from ace_py.inference.scales import scale_named
+from ace_py.inference.subgroups import SubgroupEffect, subgroup_effects
 from ace_py.study.events import State
 from ace_py.study.notes import notes_on
 from ace_py.wording import function

@@ -13,11 +13,11 @@ import numpy as np
 
 from ace_py.allocation.engine import Decision, Engine
 from ace_py.allocation.open_arms import OpenArmsEngine
-from ace_py.design import Design
-from ace_py.endpoints import Endpoint
+from ace_py.design.design import Design
+from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
-from ace_py.estimators.looks import Comparison, Interim
-from ace_py.maths.prognosis import Score
+from ace_py.inference.looks import Comparison, Interim
+from ace_py.models.prognosis import Score
 from ace_py.study.journal import Entry, Journal
 from ace_py.study.store import Batch, Store
 from ace_py.tables.cells import as_text

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from ace_py import limits
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
-from ace_py.maths.linalg import Bools, Floats
+from ace_py.gp.linalg import Bools, Floats
 from ace_py.study.events import State
 from ace_py.study.results import read_results
 from ace_py.study.store import Batch

@@ -5,12 +5,12 @@ from math import isfinite
 
 import numpy as np
 
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.design.design import Design
 from ace_py.errors import AceWarning, ConfoundedArms, LateEnrolment, UnevenLoss, UntoldOutcomes, notify
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
-from ace_py.maths.inference import totals
+from ace_py.gp.inference import totals
 from ace_py.study.events import State
 
 CLEAR = 3.0

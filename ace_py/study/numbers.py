@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
+from ace_py.design.arms import among_open_arms
 from ace_py.errors import AceError
 from ace_py.estimators.analysed import check_concurrent
 from ace_py.estimators.model import FittedModel
+from ace_py.gp.linalg import Floats
 from ace_py.limits import check_limit
-from ace_py.maths.joint import JointPrior
-from ace_py.maths.linalg import Floats
-from ace_py.maths.prognosis import SCORE_NAME
-from ace_py.maths.scored import ScoredPrior
-from ace_py.maths.separate import IS_MISSING, Hyperparameters, SeparateGP
-from ace_py.periods import among_open_arms
+from ace_py.models.joint import JointPrior
+from ace_py.models.prognosis import SCORE_NAME
+from ace_py.models.scored import ScoredPrior
+from ace_py.models.separate import IS_MISSING, Hyperparameters, SeparateGP
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
 from ace_py.study.queries import Columns, described

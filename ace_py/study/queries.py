@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
+from ace_py.design.arms import among_open_arms
 from ace_py.errors import AceError, AceWarning, notify
-from ace_py.estimators.aipw import aipw_of
 from ace_py.estimators.analysed import analysed_rows
+from ace_py.estimators.bandit import aipw_of
 from ace_py.estimators.base import Effect
-from ace_py.estimators.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
-from ace_py.estimators.draws import posterior_draws
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.pseudo import check_follow_up, view_as
-from ace_py.estimators.randomisation import RandomisationTest, randomisation_test
-from ace_py.maths.linalg import Floats
-from ace_py.periods import among_open_arms
+from ace_py.gp.linalg import Floats
+from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
+from ace_py.inference.draws import posterior_draws
+from ace_py.inference.randomisation import RandomisationTest, randomisation_test
 from ace_py.study.estimates import unmonitored
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.endpoints import Endpoint
+from ace_py.design.endpoints import Endpoint
+from ace_py.design.settings import Unstated
 from ace_py.errors import AceError, notify
-from ace_py.maths.linalg import Floats
-from ace_py.settings import Unstated
+from ace_py.gp.linalg import Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
 from ace_py.tables.cells import EVENTS, MISSING, TRUTHS, as_key, as_number

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ace_py import checks
-from ace_py.data import STAGES, UNKNOWN_ARM
+from ace_py.data.data import STAGES, UNKNOWN_ARM
+from ace_py.design.arms import among_open_arms
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.errors import AceError
 from ace_py.estimators.registry import units_needed
-from ace_py.maths.scaling import FAR, Compression
-from ace_py.periods import among_open_arms
-from ace_py.scenarios import SCENARIOS
+from ace_py.gp.scaling import FAR, Compression
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
 from ace_py.study.history import summary

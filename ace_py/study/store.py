@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ace_py.allocation.cache import Fit
-from ace_py.data import UNKNOWN_ARM, Units
-from ace_py.design import Design
-from ace_py.estimators.looks import Interim
-from ace_py.maths.linalg import Floats
-from ace_py.periods import with_new_arm
+from ace_py.data.data import UNKNOWN_ARM, Units
+from ace_py.design.arms import with_new_arm
+from ace_py.design.design import Design
+from ace_py.gp.linalg import Floats
+from ace_py.inference.looks import Interim
 from ace_py.study.journal import Entry
 from ace_py.tables.cells import id_key
 from ace_py.tables.covariates import level_key

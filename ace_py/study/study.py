@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from ace_py import checks
 from ace_py.allocation.engine import Engine
-from ace_py.design import Design
+from ace_py.design.arms import with_new_arm
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
-from ace_py.estimators.best_arm import ArmBeliefs
-from ace_py.estimators.looks import Interim
-from ace_py.estimators.randomisation import RandomisationTest
 from ace_py.estimators.registry import AnyEstimator
-from ace_py.maths.linalg import Floats
-from ace_py.periods import with_new_arm
+from ace_py.gp.linalg import Floats
+from ace_py.inference.best_arm import ArmBeliefs
+from ace_py.inference.looks import Interim
+from ace_py.inference.randomisation import RandomisationTest
 from ace_py.progress import working
 from ace_py.study import commands, corrections, course, estimates, numbers, queries, summary
 from ace_py.study.commands import Receipt

@@ -16,9 +16,9 @@ import numpy as np
 
 from ace_py import limits
 from ace_py.allocation.bandits import RunningSums
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.beliefs import RunningMeans
+from ace_py.models.beliefs import RunningMeans
 from ace_py.study import commands
 from ace_py.study.events import State, event_of
 from ace_py.study.journal import Entry, FileJournal, Journal, entries_at, execute

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ace_py.maths.boundaries import ALPHA
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.inference.boundaries import ALPHA
 from ace_py.outcomes import CONTINUOUS, outcome_named
-from ace_py.scenarios import SCENARIOS
 
 
 class Stored(Protocol):

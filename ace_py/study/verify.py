@@ -8,8 +8,8 @@ import numpy as np
 from ace_py.allocation.base import Proposal
 from ace_py.allocation.cohort import arm_of_slot
 from ace_py.allocation.coin import draw_arm
-from ace_py.design import Design
-from ace_py.periods import open_design
+from ace_py.design.arms import open_design
+from ace_py.design.design import Design
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.progress import working
 from ace_py.study import summary

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ace_py.maths.linalg import Bools, Floats
+from ace_py.gp.linalg import Bools, Floats
 from ace_py.tables.cells import as_number
 from ace_py.tables.table import Table
 from ace_py.wording import option

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ace_py import limits
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.tables.cells import (
     BOUND,
     MISSING,

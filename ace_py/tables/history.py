@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py.errors import AceError, notify
-from ace_py.maths.linalg import Floats
-from ace_py.maths.prognosis import History
+from ace_py.gp.linalg import Floats
+from ace_py.models.prognosis import History
 from ace_py.tables.cells import as_key
 from ace_py.tables.covariates import Covariate
 from ace_py.tables.schema import Schema

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ace_py import limits
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats, Ints
+from ace_py.gp.linalg import Floats, Ints
 from ace_py.tables.cells import as_key, as_number
 from ace_py.tables.codes import read_numbers, read_text
 from ace_py.tables.covariates import Covariate

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ace_py import checks, limits
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.tables.cells import BOUND, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
 from ace_py.wording import function, option
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from ace_py import checks
 from ace_py.allocation.coin import uniform
-from ace_py.design import Design, known_settings, refusal
+from ace_py.design.design import Design, known_settings, refusal
+from ace_py.design.scenarios import SCENARIOS, scenario_named
 from ace_py.errors import AceError
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.plug_ins import plug_in_name, record_of
-from ace_py.scenarios import SCENARIOS, scenario_named
 from ace_py.simulation.catalogue import as_problem, built_in
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import MOST_REPLICATIONS, Experiment, refuse_if_all_failed, run_experiments

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.simulation.metrics import SHARES
 from ace_py.testing.baseline_file import DECISIONS, ESTIMATES, StoredReplication
 from ace_py.testing.moved import Pairing

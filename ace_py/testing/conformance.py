@@ -11,13 +11,13 @@ from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
 from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import estimates, estimator_named
-from ace_py.maths.joint import JointGP
-from ace_py.maths.kernels import RadialKernel
-from ace_py.maths.linalg import Floats, one_thread
-from ace_py.maths.posterior import Posterior
-from ace_py.maths.prior import Model, Prior, Sample
-from ace_py.maths.process import Process, Target
-from ace_py.maths.sampled import DrawsModel
+from ace_py.gp.kernels import RadialKernel
+from ace_py.gp.linalg import Floats, one_thread
+from ace_py.gp.posterior import Posterior
+from ace_py.gp.prior import Model, Prior, Sample
+from ace_py.gp.process import Process, Target
+from ace_py.models.joint import JointGP
+from ace_py.models.sampled import DrawsModel
 from ace_py.simulation.results import Tabular
 from ace_py.testing.method_invariants import (
     COMPLETED,

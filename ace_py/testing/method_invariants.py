@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from ace_py.allocation.acquisitions import Context
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.design import Design
+from ace_py.data.data import Units
+from ace_py.design.design import Design
 from ace_py.estimators.base import Estimator
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.posterior import Posterior
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.posterior import Posterior
 from ace_py.simulation.loop import advance
 
 POOL, COMPLETED = 60, 24

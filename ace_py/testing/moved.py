@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.maths.linalg import Bools, Floats
+from ace_py.gp.linalg import Bools, Floats
 from ace_py.simulation.workers import Failure
 from ace_py.testing.baseline_file import DECISIONS, ESTIMATES, TRUTH, WIDTHS, StoredReplication
 from ace_py.testing.studies import Answers

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ace_py import checks
-from ace_py.design import Design
+from ace_py.design.design import Design
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.design.settings import SETTINGS
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
-from ace_py.scenarios import SCENARIOS
-from ace_py.settings import SETTINGS
 from ace_py.simulation.catalogue import as_problem, named_problem
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.design import Design
+from ace_py.design.design import Design
 from ace_py.errors import AceWarning
-from ace_py.maths.joint import JointGP
-from ace_py.maths.kernels import rational_quadratic
-from ace_py.maths.prior import Sample
-from ace_py.maths.sampled import DrawsModel
-from ace_py.maths.separate import Hyperparameters, SeparateGP
+from ace_py.gp.kernels import rational_quadratic
+from ace_py.gp.prior import Sample
+from ace_py.models.joint import JointGP
+from ace_py.models.sampled import DrawsModel
+from ace_py.models.separate import Hyperparameters, SeparateGP
 from ace_py.simulation.catalogue import built_in, table_problem
 from ace_py.simulation.plan import plan
 from ace_py.simulation.simulate import simulate

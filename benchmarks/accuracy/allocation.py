@@ -7,7 +7,7 @@ from joblib import Parallel, delayed
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
+from ace_py.data.data import Units
 from ace_py.estimators.registry import estimates
 from benchmarks.markdown import table
 from benchmarks.real_data import ihdp

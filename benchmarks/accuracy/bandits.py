@@ -3,7 +3,7 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.estimators.aipw import AipwScores
+from ace_py.estimators.bandit import AipwScores
 from ace_py.simulation.bandits import play
 from ace_py.simulation.problems import Arms
 from ace_py.simulation.setup import design_for

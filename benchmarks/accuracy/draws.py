@@ -3,7 +3,7 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.estimators.draws import posterior_draws
+from ace_py.inference.draws import posterior_draws
 from benchmarks.markdown import table
 
 TITLE = "Posterior draws"

@@ -8,7 +8,7 @@ import numpy as np
 
 import ace_py as ace
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
 from ace_py.simulation.loop import advance, start, world_for
 from ace_py.simulation.setup import design_for
 from benchmarks.hard_problems import KEPT_ASIDE, KINDS, hard_problems

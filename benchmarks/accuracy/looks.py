@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 
 import ace_py as ace
-from ace_py.data import Units
-from ace_py.estimators.monitoring import after_looks, take_look
+from ace_py.data.data import Units
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
+from ace_py.inference.monitoring import after_looks, take_look
 from ace_py.simulation.loop import advance, start
 from benchmarks.markdown import table
 from benchmarks.replications import columns, on_all_cores, share

@@ -3,10 +3,10 @@
 import numpy as np
 
 import ace_py as ace
-from ace_py.maths.inference import Inference
-from ace_py.maths.low_rank import LowRankInference
-from ace_py.maths.prior import Sample
-from ace_py.maths.process import Target
+from ace_py.gp.inference import Inference
+from ace_py.gp.low_rank import LowRankInference
+from ace_py.gp.prior import Sample
+from ace_py.gp.process import Target
 from benchmarks.markdown import table
 
 TITLE = "Long studies"

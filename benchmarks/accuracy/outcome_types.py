@@ -7,9 +7,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import ace_py as ace
-from ace_py.data import Units
+from ace_py.data.data import Units
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
 from benchmarks.markdown import table
 
 TITLE = "Times, counts and ordered levels"

@@ -6,10 +6,10 @@ import numpy as np
 
 from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import aipw_of
-from ace_py.estimators.randomisation import randomisation_test
+from ace_py.estimators.bandit import aipw_of
 from ace_py.estimators.registry import estimates
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
+from ace_py.inference.randomisation import randomisation_test
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import world_for
 from ace_py.simulation.setup import design_for

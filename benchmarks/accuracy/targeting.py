@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import ace_py as ace
-from ace_py.maths.prior import Sample
-from ace_py.maths.scaling import Scaling
+from ace_py.gp.prior import Sample
+from ace_py.gp.scaling import Scaling
 from ace_py.simulation.catalogue import as_problem
 from benchmarks.markdown import mean_and_error, table
 

@@ -9,9 +9,9 @@ from time import process_time, sleep
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ace_py.maths.kriging import LENGTHSCALE_BOUNDS
-from ace_py.maths.prior import Sample
-from ace_py.maths.separate import SeparateGP
+from ace_py.gp.prior import Sample
+from ace_py.models.kriging import LENGTHSCALE_BOUNDS
+from ace_py.models.separate import SeparateGP
 from benchmarks.markdown import table
 from benchmarks.r_peer import r_numbers
 from validation.fits import log_likelihood

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from ace_py.estimators.randomisation import DRAWS, LEAST_AS_EXTREME
+from ace_py.inference.randomisation import DRAWS, LEAST_AS_EXTREME
 from benchmarks.markdown import table
 from benchmarks.r_peer import ROOT
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import ace_py as ace
 from ace_py.estimators.registry import estimates
-from ace_py.maths import linalg
+from ace_py.gp import linalg
 from benchmarks.engines import outcome, running_engine
 from benchmarks.markdown import table
 from benchmarks.timing import least_seconds

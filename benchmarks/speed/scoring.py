@@ -6,10 +6,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ace_py.allocation import acquisitions
-from ace_py.maths.joint import JointGP
-from ace_py.maths.posterior import Posterior
-from ace_py.maths.prior import Sample
-from ace_py.maths.process import Process, Target
+from ace_py.gp.posterior import Posterior
+from ace_py.gp.prior import Sample
+from ace_py.gp.process import Process, Target
+from ace_py.models.joint import JointGP
 from benchmarks.engines import outcome
 from benchmarks.markdown import table
 from benchmarks.timing import least_seconds

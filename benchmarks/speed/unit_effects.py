@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import ace_py as ace
-from ace_py.maths.linalg import one_thread
+from ace_py.gp.linalg import one_thread
 from benchmarks.markdown import mean_and_error, table
 from benchmarks.real_data import ihdp, read
 

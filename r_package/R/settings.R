@@ -1,4 +1,4 @@
-# Written by tools/settings.py from ace_py/settings.py. Do not edit by hand.
+# Written by tools/settings.py from ace_py/design/settings.py. Do not edit by hand.
 
 #' The settings of a design
 #'

@@ -1,12 +1,12 @@
-"""Writes R/settings.R from the declarations in `ace_py.settings`. `make docs-r` runs it."""
+"""Writes R/settings.R from the declarations in `ace_py.design.settings`. `make docs-r` runs it."""
 
 import textwrap
 from pathlib import Path
 
-from ace_py.settings import SETTINGS, shape_of
+from ace_py.design.settings import SETTINGS, shape_of
 
 TARGET = Path(__file__).parents[1] / "R" / "settings.R"
-HEAD = """# Written by tools/settings.py from ace_py/settings.py. Do not edit by hand.
+HEAD = """# Written by tools/settings.py from ace_py/design/settings.py. Do not edit by hand.
 
 #' The settings of a design
 #'

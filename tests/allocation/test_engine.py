@@ -8,10 +8,10 @@ import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.allocation.coin import draw_arm, uniform, with_floor
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
+from ace_py.data.data import Units
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators import model
 from ace_py.estimators.registry import units_needed
-from ace_py.scenarios import SCENARIOS
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import replicate
 from ace_py.simulation.setup import design_for, set_up

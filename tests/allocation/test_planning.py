@@ -8,9 +8,9 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.estimators.randomisation import replay
-from ace_py.maths.exchange import LEAST_GAIN, Exchange
+from ace_py.data.data import Units
+from ace_py.gp.exchange import LEAST_GAIN, Exchange
+from ace_py.inference.randomisation import replay
 from ace_py.paper.franke import franke_means
 
 X = np.random.default_rng(0).random((120, 2))

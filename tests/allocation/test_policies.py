@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ace_py.allocation.bandits import BANDITS, Tuning, epsilon_greedy, exploration, policy_of, thompson, ucb
-from ace_py.maths.beliefs import Beta, JointNormal, Normal, RunningMeans
+from ace_py.models.beliefs import Beta, JointNormal, Normal, RunningMeans
 
 POLICIES = list(map(policy_of, BANDITS.values()))
 PLAIN = Tuning(None, 0.1, 100)

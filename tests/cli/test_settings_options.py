@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.settings import SETTINGS
+from ace_py.design.settings import SETTINGS
 
 
 @pytest.mark.parametrize("command", ["init", "plan", "simulate", "regress"])

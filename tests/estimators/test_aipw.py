@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ace_py as ace
-from ace_py.estimators import aipw, sequence
+from ace_py.estimators import bandit as aipw
+from ace_py.inference import sequence
 
 R = {
     name: np.array(value) for name, value in json.loads(Path(__file__).with_name("banditsci.json").read_text()).items()

@@ -141,7 +141,7 @@ def test_the_papers_model_takes_a_mean_and_a_kernel():
 def test_the_likelihood_under_another_kernel_has_the_gradient_that_it_states():
     from scipy.optimize import approx_fprime
 
-    from ace_py.maths.kriging import ProfileLikelihood
+    from ace_py.models.kriging import ProfileLikelihood
 
     likelihood, point = ProfileLikelihood(X[:20], np.sin(X[:20, 0]), gaussian), np.array([0.2, 0.5, -2])
     numerical = approx_fprime(point, lambda at: likelihood(at)[0], 1e-7)

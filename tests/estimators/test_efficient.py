@@ -9,10 +9,10 @@ from scipy import stats
 import ace_py as ace
 from ace_py.cli import main
 from ace_py.estimators import calibration
-from ace_py.estimators.subgroups import interaction_p_value
-from ace_py.maths.inference import Inference
-from ace_py.maths.prior import Sample
-from ace_py.maths.process import Process
+from ace_py.gp.inference import Inference
+from ace_py.gp.prior import Sample
+from ace_py.gp.process import Process
+from ace_py.inference.subgroups import interaction_p_value
 
 USELESS = ace.SeparateGP(
     {arm: ace.Hyperparameters(0, variance, [1e-6, 1e-6], 1) for arm, variance in (("control", 1), ("treatment", 2))}

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 import ace_py as ace
 from ace_py.allocation.coin import draw_arm
 from ace_py.allocation.engine import Engine
-from ace_py.data import Units
-from ace_py.estimators import randomisation
-from ace_py.estimators.aipw import AipwScores
+from ace_py.data.data import Units
+from ace_py.estimators.bandit import AipwScores
+from ace_py.inference import randomisation
 from tests.helpers import estimates, randomisation_test, replay
 
 BANDIT = {"scenario": "bandit", "better": "higher"}

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.data import Units
+from ace_py.data.data import Units
 from ace_py.estimators.registry import estimates
 
 TIMES = {"outcome_type": "time-to-event", "horizon": 1}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ace_py import AceError, mirror
-from ace_py.maths.separate import SeparateGP
+from ace_py.models.separate import SeparateGP
 
 X_TEST = np.random.default_rng(0).random((30, 2))
 EFFECTS = 1 + 2 * X_TEST[:, 0]

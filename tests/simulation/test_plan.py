@@ -10,9 +10,9 @@ from scipy import stats
 import ace_py as ace
 from ace_py import plots
 from ace_py.cli import main
-from ace_py.estimators.draws import latent_draws
-from ace_py.maths.prior import Sample
-from ace_py.maths.process import Process
+from ace_py.gp.prior import Sample
+from ace_py.gp.process import Process
+from ace_py.inference.draws import latent_draws
 from ace_py.simulation.plan import PLAIN
 
 RNG = np.random.default_rng(0)

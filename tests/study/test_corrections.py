@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.estimators.randomisation import replay
+from ace_py.inference.randomisation import replay
 from tests.study.test_journal import FORMAT_1
 
 pytestmark = pytest.mark.filterwarnings("ignore::ace_py.AceWarning")

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.estimators.randomisation import replay
-from ace_py.maths.prognosis import History
+from ace_py.inference.randomisation import replay
+from ace_py.models.prognosis import History
 
 pytestmark = pytest.mark.filterwarnings("ignore:New in column")
 

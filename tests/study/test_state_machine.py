@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import ace_py as ace
-from ace_py.scenarios import SCENARIOS
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.study import summary
 
 IDS = [f"p{number}" for number in range(24)]

@@ -6,8 +6,8 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT
-from ace_py.maths.kernels import rational_quadratic
-from ace_py.scenarios import SCENARIOS
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.gp.kernels import rational_quadratic
 
 OURS = [(name, "observed") for name in (*FOR_PRECISION, "space-filling")]
 OURS += [*((name, "targeting") for name in FOR_TOTAL_EFFECT), ("ace", "pool")]

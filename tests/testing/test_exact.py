@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import ace_py as ace
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators.registry import ESTIMATORS
-from ace_py.estimators.scales import SCALES
-from ace_py.maths.process import WEIGHTS
+from ace_py.gp.process import WEIGHTS
+from ace_py.inference.scales import SCALES
 from ace_py.outcomes import OUTCOMES
-from ace_py.scenarios import SCENARIOS
 from ace_py.testing import studies
 from ace_py.testing.baseline_file import StoredReplication
 from ace_py.testing.comparison import compare
@@ -62,7 +62,7 @@ def planted(folder, file, old, new, *arguments):
 
 
 def test_a_truth_that_moves_with_the_bug_is_refused(quick, tmp_path):
-    bug = ("maths/process.py", '"atte": lambda e, trim: e', '"atte": lambda e, trim: 1 - e')
+    bug = ("gp/process.py", '"atte": lambda e, trim: e', '"atte": lambda e, trim: 1 - e')
     done = planted(tmp_path / "a", *bug, quick[0], "--scenarios", "observed")
     assert done.returncode == 2 and "The true effect in 'rough observed atte' has moved" in done.stderr
     done = planted(tmp_path / "b", *bug, quick[0], "--scenarios", "observed", "--exact")
@@ -83,8 +83,8 @@ BUGS = {
         "np.divide(weights**2, 1 + 0 * leverage,",
         "widths",
     ),
-    "one step of the optimiser": ("maths/optimise.py", "range(MOST_STEPS)", "range(1)", "estimates"),
-    "no allowance for tuning": ("maths/inference.py", "variance * (1 + tuned) / (1 - tuned)", "variance", "widths"),
+    "one step of the optimiser": ("gp/optimise.py", "range(MOST_STEPS)", "range(1)", "estimates"),
+    "no allowance for tuning": ("gp/inference.py", "variance * (1 + tuned) / (1 - tuned)", "variance", "widths"),
     "no nugget in Eq. 9": (
         "allocation/acquisitions.py",
         "/ (posterior.variance + posterior.noise)",

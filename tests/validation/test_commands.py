@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import ace_py as ace
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Scoring
-from ace_py.scenarios import SCENARIOS
+from ace_py.design.scenarios import SCENARIOS
 from validation import session
 from validation.__main__ import main
 

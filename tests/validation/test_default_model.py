@@ -17,7 +17,9 @@ import ace_py as ace
 from ace_py.allocation import acquisitions
 from ace_py.cli import main
 from ace_py.estimators import calibration, least_squares
-from ace_py.maths import inference, joint, likelihoods, prognosis, survival
+from ace_py.gp import inference, likelihoods
+from ace_py.models import joint, prognosis
+from ace_py.outcomes import survival
 from validation.checks import CLIMB, disagreements
 from validation.default_model import check_fit, check_study
 from validation.live import STUDIES, study_of

@@ -7,8 +7,9 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation import acquisitions, engine
-from ace_py.maths import joint, process
-from ace_py.maths.posterior import Posterior
+from ace_py.gp import process
+from ace_py.gp.posterior import Posterior
+from ace_py.models import joint
 from ace_py.study.crosscheck import case_of
 from validation.checks import disagreements
 from validation.default_model import check_study
@@ -57,7 +58,7 @@ def test_half_of_the_covariance_update_is_caught(monkeypatch, scenario):
 
 @live
 def test_a_fit_that_stops_after_one_step_is_caught(monkeypatch):
-    monkeypatch.setattr("ace_py.maths.optimise.MOST_STEPS", 1)
+    monkeypatch.setattr("ace_py.gp.optimise.MOST_STEPS", 1)
     assert "model: fit's shortfall" in found(noise=0.1)
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ace_py.maths import beliefs
-from ace_py.maths.posterior import Posterior
+from ace_py.gp.posterior import Posterior
+from ace_py.models import beliefs
 from validation import session
 from validation.bandits import check_bandits
 from validation.checks import by_quantity, disagreements

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ace_py.settings import SETTINGS
+from ace_py.design.settings import SETTINGS
 from ace_py.wording import option
 
 ROOT = Path(__file__).parents[2]

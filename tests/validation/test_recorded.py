@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from ace_py.allocation import acquisitions
 from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.engine import Engine
-from ace_py.data import Data
-from ace_py.maths import kriging, separate
-from ace_py.maths.optimise import Optimum
-from ace_py.scenarios import SCENARIOS
+from ace_py.data.data import Data
+from ace_py.design.scenarios import SCENARIOS
+from ace_py.gp.optimise import Optimum
+from ace_py.models import kriging, separate
 from validation.checks import COLD_FITS, WARM_FITS, Check, by_quantity, compare, disagreements
 from validation.fits import check_fits
 from validation.oracles import FUNCTIONS, Recorded

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators.registry import ESTIMATORS
-from ace_py.scenarios import SCENARIOS
 
 
 def test_no_estimator_or_method_lacks_a_row_and_no_row_is_empty():

@@ -16,8 +16,8 @@ from typing import IO, Any
 import numpy as np
 
 from ace_py.errors import AceError
+from ace_py.gp.linalg import Ints
 from ace_py.limits import check_limit
-from ace_py.maths.linalg import Ints
 from ace_py.progress import working
 
 Part = dict[str, Any]

@@ -9,12 +9,12 @@ from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.bandits import Bandit, needs_gp
 from ace_py.allocation.cache import SCORING_POINTS, PosteriorCache
 from ace_py.allocation.engine import Engine
-from ace_py.design import Design
+from ace_py.data.sources import comparable_rows
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.maths.linalg import Ints
-from ace_py.maths.scaling import Scaling
-from ace_py.maths.separate import SeparateGP
-from ace_py.sources import comparable_rows
+from ace_py.gp.linalg import Ints
+from ace_py.gp.scaling import Scaling
+from ace_py.models.separate import SeparateGP
 from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, SOME, Part, ReferenceCase, check_size, some
 from ace_py.study.crosscheck.models import model_of, propensity_of, weighting_of
 from ace_py.study.events import Assigned, State

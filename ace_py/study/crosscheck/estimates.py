@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.data import Data
-from ace_py.design import Design
+from ace_py.data.data import Data
+from ace_py.data.sources import sources_of
+from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.aipw import aipw_of
+from ace_py.estimators.aipw import clusters_of, randomised_model
 from ace_py.estimators.analysed import analysed_rows, compared_rows, lags, randomised_rows
+from ace_py.estimators.bandit import aipw_of
 from ace_py.estimators.base import Contrasts, Effect, Estimator
-from ace_py.estimators.efficient import clusters_of, randomised_model
-from ace_py.estimators.looks import tests_of
 from ace_py.estimators.model import fitted_model
-from ace_py.estimators.monitoring import information_reached
 from ace_py.estimators.registry import ESTIMATORS, estimates
-from ace_py.estimators.scales import SCALES
-from ace_py.maths.linalg import Floats, Ints
-from ace_py.maths.process import Process
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.process import Process
+from ace_py.inference.looks import tests_of
+from ace_py.inference.monitoring import information_reached
+from ace_py.inference.scales import SCALES
 from ace_py.outcomes import (
     Binary,
     Count,
@@ -31,7 +32,6 @@ from ace_py.outcomes import (
     SurvivalAtHorizon,
     TimeToEvent,
 )
-from ace_py.sources import sources_of
 from ace_py.study.crosscheck.case import SOME, Part, ReferenceCase, check_size, some
 from ace_py.study.crosscheck.models import fit_figures, fitted_part, order_of, sites_of, weighting_of
 from ace_py.study.estimates import (

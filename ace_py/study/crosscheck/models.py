@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ace_py.data import Data, Units
-from ace_py.design import Design
+from ace_py.data.data import Data, Units
+from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.model import FittedModel
 from ace_py.estimators.propensity import Weighting
-from ace_py.maths.inference import Inference
-from ace_py.maths.joint import JointGP, JointLikelihood, Medians
-from ace_py.maths.linalg import Ints
-from ace_py.maths.prior import Model, Parameters
-from ace_py.maths.process import Process
-from ace_py.maths.scaling import Scaling
-from ace_py.maths.separate import SeparateGP
-from ace_py.maths.terms import Terms, TermSearch
+from ace_py.gp.inference import Inference
+from ace_py.gp.linalg import Ints
+from ace_py.gp.prior import Model, Parameters
+from ace_py.gp.process import Process
+from ace_py.gp.scaling import Scaling
+from ace_py.models.joint import JointGP, JointLikelihood, Medians
+from ace_py.models.separate import SeparateGP
+from ace_py.models.terms import Terms, TermSearch
 from ace_py.study.crosscheck.case import MOST_IN_DETAIL, Part
 
 

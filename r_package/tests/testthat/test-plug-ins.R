@@ -109,7 +109,7 @@ test_that("an acquisition in R sees all that one in Python does", {
   })
   ace_scores(study)
   altering <- c("condition", "condition_on_candidate", "restate", "rewind")
-  wanted <- c(members("maths.posterior", "Posterior"), members("allocation.acquisitions", "Context"))
+  wanted <- c(members("gp.posterior", "Posterior"), members("allocation.acquisitions", "Context"))
   expect_in(setdiff(wanted, c(altering, "rng", "make_rng")), names(seen))
   expect_identical(tabulate(seen$process$arm), tabulate(ace_data(study)$arm))
   expect_identical(dim(seen$process$x), c(30L, ncol(seen$x)))

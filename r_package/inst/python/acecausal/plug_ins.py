@@ -8,10 +8,10 @@ import numpy as np
 
 from ace_py import AceError, checks
 from ace_py.allocation.acquisitions import Context
-from ace_py.data import Data
+from ace_py.data.data import Data
 from ace_py.estimators.base import Intervals
-from ace_py.maths.linalg import Floats
-from ace_py.maths.posterior import Posterior
+from ace_py.gp.linalg import Floats
+from ace_py.gp.posterior import Posterior
 from acecausal.calls import Abandoned, from_r
 from acecausal.results import Columns, parts, to_r
 

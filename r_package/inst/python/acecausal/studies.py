@@ -3,8 +3,8 @@
 from dataclasses import is_dataclass
 from typing import Any
 
-from ace_py.design import Design
-from ace_py.estimators.looks import Interim
+from ace_py.design.design import Design
+from ace_py.inference.looks import Interim
 from ace_py.study import commands, crosscheck, estimates, numbers, queries
 from ace_py.study.commands import Receipt
 from ace_py.study.crosscheck import case

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import AceError
-from ace_py.maths.linalg import Floats
+from ace_py.gp.linalg import Floats
 from ace_py.tables.files import read_table
 from ace_py.tables.roles import check_no_other_id
 from ace_py.tables.table import Column, Table, as_typed

@@ -1,0 +1,1 @@
+"""What a study is: its scenario, arms, outcomes and settings."""

@@ -1,0 +1,1 @@
+"""Gaussian processes: kernels, likelihoods, posteriors and the optimiser."""

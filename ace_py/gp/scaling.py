@@ -1,0 +1,142 @@
+"""From covariates in their own units, with gaps and far values, to the points that a model sees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ace_py.gp.linalg import BLOCK, Floats, Ints
+
+NEAR, FAR = 3.0, 30.0
+"""Robust standard deviations. Few normal values lie beyond the first, and few values but slips beyond the second."""
+_NORMAL_IQR = 1.349
+_SAMPLE = 10_000
+
+
+class Compression(NamedTuple):
+    """Draws in the values beyond `low` and `high`, so that one weight in grams cannot set a column's scale.
+
+    A value that lies z times `spread` beyond comes back to log(1 + log(1 + z)) times, so the order is kept.
+    """
+
+    low: Floats
+    high: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, x: Floats, beyond: float = NEAR) -> "Compression":
+        """From the quartiles of each column's distinct values, which leave a rare flag or a sparse count as it is."""
+        ordered = np.sort(x[:: max(len(x) // _SAMPLE, 1)].T)
+        distinct = ~np.isnan(ordered)
+        distinct[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
+        counts, values = distinct.sum(axis=1), np.append(ordered[distinct], 0.0)
+        places = counts.cumsum() - counts + np.outer([0.25, 0.5, 0.75], np.maximum(counts - 1, 0))
+        lower, median, upper = np.interp(places, np.arange(len(values)), values)
+        spread = np.where(upper > lower, (upper - lower) / _NORMAL_IQR, 1.0)
+        reach = np.minimum(np.where(upper > lower, beyond * spread, np.inf), np.finfo(float).max / 2)  # As JSON allows.
+        return cls(median - reach, median + reach, spread)
+
+    def __call__(self, x: Floats) -> Floats:
+        """A copy is made only if a value moves."""
+        far = (x < self.low) | (x > self.high)
+        if not far.any():
+            return x
+        x, column = x.copy(), np.nonzero(far)[1]
+        edge, spread = np.clip(x[far], self.low[column], self.high[column]), self.spread[column]
+        excess = (x[far] - edge) / spread
+        x[far] = edge + np.sign(excess) * spread * np.log1p(np.log1p(np.abs(excess)))
+        return x
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """One value for each column: x is compressed, a gap takes `fill`, and then x becomes (x - centre) / scale.
+
+    A column of scale 0 is dropped. Each column that is `flagged` adds another, which says where the gaps were.
+    """
+
+    fill: list[float]
+    centre: list[float]
+    scale: list[float]
+    flagged: list[int]
+    compression: list[list[float]]
+    """The fields of a `Compression`."""
+
+    @classmethod
+    def of(cls, x: Floats, standardise: bool = True, beyond: float = NEAR) -> "Scaling":
+        """Values are compressed `beyond` so many robust standard deviations."""
+        compression, width = Compression.of(x, beyond), max(BLOCK // max(len(x), 1), 1)
+        x = compression(x)
+        parts = [_summaries(x[:, start : start + width].T.copy()) for start in range(0, x.shape[1], width)]
+        known, mean, spread = np.hstack([np.empty((3, 0)), *parts])
+        centre, scale = (mean, spread) if standardise else (np.zeros_like(mean), np.ones_like(mean))
+        flagged = np.flatnonzero(known % max(len(x), 1)).tolist()
+        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, np.array(compression).tolist())
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def columns(self) -> tuple[list[bool], list[int]]:
+        """Equal for two scalings whose results have the same columns."""
+        return [scale > 0 for scale in self.scale], self.flagged
+
+    def impute(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self.fill, x)
+
+    def __call__(self, x: Floats) -> Floats:
+        kept, fill, centre, scale, compression = self._arrays
+        scaled = compression(x[:, kept])
+        np.copyto(scaled, fill, where=np.isnan(scaled))
+        scaled -= centre
+        scaled /= scale
+        return np.hstack([scaled, 2.0 * np.isnan(x[:, self.flagged])]) if self.flagged else scaled
+
+    @cached_property
+    def _arrays(self) -> tuple[Ints, Floats, Floats, Floats, Compression]:
+        kept = np.flatnonzero(self.scale)
+        fill, centre, scale, *compression = np.array([self.fill, self.centre, self.scale, *self.compression])[:, kept]
+        return kept, fill, centre, scale, Compression(*compression)
+
+
+def _summaries(columns: Floats) -> Floats:
+    """The count, mean and spread of the known values in each row: (3, rows). The rows are overwritten."""
+    gaps = np.isnan(columns)
+    known = columns.shape[1] - gaps.sum(axis=1)
+    low, high = np.fmin.reduce(columns, axis=1, initial=np.inf), np.fmax.reduce(columns, axis=1, initial=-np.inf)
+    # Dividing a rare indicator by its standard deviation would put its few units far from everybody.
+    two_valued = ~((columns > low[:, None]) & (columns < high[:, None])).any(axis=1)
+    columns[gaps] = 0
+    mean = columns.sum(axis=1) / np.maximum(known, 1)
+    columns -= mean[:, None]
+    columns[gaps] = 0
+    deviation = np.sqrt(np.square(columns, out=columns).sum(axis=1) / np.maximum(known, 1))
+    return np.array([known, mean, np.where(two_valued, np.maximum(high - low, 0) / 2, deviation)])
+
+
+DRAWS_PER_CELL = 16
+
+
+def representatives(x: Floats, weights: Floats, count: int) -> tuple[Ints, Floats]:
+    """At most `count` rows (a power of two) and their weights. A small population stands for itself.
+
+    It is a stratified sample: the population is halved again and again along its widest column, into cells of equal
+    weight, and one unit stands for each cell.
+    """
+    rows = np.flatnonzero(weights)
+    if len(rows) <= count:
+        return rows, weights[rows]
+    # Sorting along an oblique line first makes the draws even, and independent of the order of the rows.
+    rows = rows[np.argsort(x[rows] @ np.sqrt(np.arange(2.0, x.shape[1] + 2)) if x.shape[1] else rows)]
+    draws = count * DRAWS_PER_CELL
+    cumulative = np.cumsum(weights[rows])
+    cells = rows[np.searchsorted(cumulative, (np.arange(draws) + 0.5) * (cumulative[-1] / draws))][None]
+    while x.shape[1] and len(cells) < count:
+        widest = x[cells[:, :: cells.shape[1] // DRAWS_PER_CELL // 2]].var(axis=1).argmax(axis=1)
+        order = np.argsort(x[cells, widest[:, None]], axis=1, kind="stable")
+        cells = np.take_along_axis(cells, order, axis=1).reshape(2 * len(cells), -1)
+    # Moving through the positions in a cell, not always taking its middle, keeps the population's spread.
+    position = np.arange(count) * 7 % DRAWS_PER_CELL
+    chosen, repeats = np.unique(cells.reshape(count, -1)[np.arange(count), position], return_counts=True)
+    return chosen, repeats / count

@@ -1,0 +1,1 @@
+"""From arm means to answers: scales, intervals, multiplicity, looks and tests."""

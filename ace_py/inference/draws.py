@@ -1,0 +1,128 @@
+"""Joint posterior draws of every arm's expected outcome, as wide as the model's intervals.
+
+The process is drawn exactly at some anchor units, and at the others given the anchors, so memory is linear in the
+units. That gives the draws their dependence. Their widths then come from the intervals, which also allow for the
+model's having been fitted: first each unit's effect is scaled to its own, and then the population's.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ace_py import checks, limits
+from ace_py.allocation.coin import generator
+from ace_py.data.data import Data
+from ace_py.design.design import Design
+from ace_py.errors import AceError
+from ace_py.estimators.base import t_quantile
+from ace_py.estimators.clustered import refuse_clusters
+from ace_py.estimators.model import fitted_model
+from ace_py.estimators.registry import estimates
+from ace_py.gp.linalg import Floats, Ints, one_thread, slices
+from ace_py.gp.process import Process
+from ace_py.gp.scaling import representatives
+
+MOST_NUMBERS = 200_000_000
+"""Draws x units x arms, at 8 bytes each."""
+LEAST_DRAWS = 1000
+"""So many are made however few are kept, to measure their spread."""
+ANCHOR_VALUES = 1000
+"""Anchors x arms."""
+POPULATION_POINTS = 2048
+"""Where other units are drawn, a larger population is stood for by this many."""
+_CLIPPINGS = 5
+_AT_ONCE = 500_000
+_MATCHED_LEVEL = 0.95
+_TOO_EARLY = "There are no draws until the outcomes show how much they vary."
+
+
+def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = None, seed: int = 0) -> Floats:
+    """(count, units, arms), for the units with covariates `x`, or else for the population."""
+    refuse_clusters(design, "Posterior draws")
+    count, arms = checks.whole_number(count, "count", 1), len(design.arms)
+    size = len(data.population_units() if x is None else x)
+    limits.check_limit(count * size * arms, MOST_NUMBERS, "numbers in the draws (draws x units x arms)")
+    model, total = fitted_model(design, data), max(count, LEAST_DRAWS)
+    rng, points, weights = generator(checks.whole_number(seed, "seed", 0), 0, "draws"), *model.weighted_population()
+    if x is not None:
+        rows, own = representatives(points, weights, POPULATION_POINTS)
+        points, weights = np.vstack([model.scaling(data.scored(x)), points[rows]]), np.append(np.zeros(size), own)
+    # Units with the same covariates have the same expected outcomes.
+    points, place = np.unique(points, axis=0, return_inverse=True)
+    weights, place = np.bincount(place.ravel(), weights).astype(float), place.ravel()[:size]
+    # Coordinates: the average of the arms, and then each arm's effect against the first.
+    basis = np.vstack([np.full(arms, 1 / arms), np.eye(arms)[1:] - np.eye(arms)[0]])
+    kept, averages = np.empty((len(points), arms, count)), np.zeros((arms, total))
+    with one_thread(len(data.completed)):
+        value, variance, df = model.inference.unit_effects(points, basis)
+        if not np.isfinite(variance).all():
+            raise AceError(_TOO_EARLY)
+        spread = np.sqrt(variance) * t_quantile(df, _MATCHED_LEVEL) / t_quantile(np.array(np.inf), _MATCHED_LEVEL)
+        shares, processes = zip(*model.inference.mixture, strict=True)
+        counts, order = rng.multinomial(total, shares), rng.permutation(total)
+        step = max(_AT_ONCE // (arms * max(total, len(data.completed))), 1)
+        blocks = list(slices(len(points), step))
+        streams = [
+            latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
+        ]
+        for block, *parts in zip(blocks, *streams, strict=True):
+            latent = np.concatenate(parts, axis=2)[..., order]
+            draws = basis @ model.inference.process.likelihood.inverse_link(latent)
+            draws -= draws.mean(axis=2, keepdims=True)
+            draws *= (spread[block] / draws.std(axis=2).clip(1e-300))[..., None]
+            draws += value[block, :, None]
+            kept[block] = draws[..., :count]
+            averages += np.tensordot(weights[block], draws, 1)
+    # The population's effect keeps its rank among the draws, and takes that quantile of the interval's t.
+    against_first = [(arm, design.arms[0]) for arm in design.arms[1:]]
+    effects = estimates(design, data, estimator="model", contrasts=against_first)
+    value, se, df = np.array([(effect.value, effect.se, effect.df) for effect in effects]).T[..., None]
+    if not np.isfinite(se).all():
+        raise AceError(_TOO_EARLY)
+    quantiles = (averages[1:].argsort(axis=1).argsort(axis=1) + 0.5) / total
+    wanted = value + se * t_quantile(df, 2 * quantiles - 1)
+    least, most = (bound[:, None] for bound in design.family.contrast_bounds(basis[1:]))
+    for _ in range(_CLIPPINGS if np.isfinite(most).all() else 1):  # What a bound cuts off goes to the other units.
+        kept[:, 1:] += wanted[:, :count] - np.tensordot(weights, kept, 1)[1:]
+        np.clip(kept[:, 1:], least, most, out=kept[:, 1:])
+    return _as_arms(kept, place, basis, design.family.bounds)
+
+
+def _as_arms(kept: Floats, place: Ints, basis: Floats, bounds: tuple[float, float]) -> Floats:
+    """Where an arm would pass a bound, all the unit's arms move together, so that its effects are kept."""
+    (low, high), inverse = bounds, np.linalg.inv(basis)
+    result = np.empty((kept.shape[2], len(place), len(basis)))
+    for draw, coordinates in zip(result, kept.transpose(2, 0, 1), strict=True):
+        np.matmul(coordinates[place], inverse.T, out=draw)
+        if np.isfinite(bounds).any():
+            draw += (np.maximum(low - draw.min(axis=1), 0) - np.maximum(draw.max(axis=1) - high, 0))[:, None]
+    return np.clip(result, low, high, out=result)
+
+
+def latent_draws(
+    process: Process, x: Floats, blocks: list[slice], count: int, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Each block's draws (rows, K, count). What the anchors leave is independent between units."""
+    prior, arms = process.prior, len(process.prior.mean)
+    anchors = prior.embed(x[np.sort(rng.permutation(len(x))[: ANCHOR_VALUES // arms])])
+    size = arms * len(anchors)
+    explained = process.whitened_cross(anchors).reshape(len(process), size)
+    each, arm = np.tile(anchors, (arms, 1)), np.repeat(np.arange(arms), len(anchors))
+
+    def covariance(points: Floats, whitened: Floats) -> Floats:
+        """Of the anchors with every arm at these points, after the outcomes: (anchors x K, K x m)."""
+        return np.asarray(prior.cross(each, arm, points).reshape(size, -1) - explained.T @ whitened)
+
+    values, vectors = np.linalg.eigh(covariance(anchors, explained))
+    real = values > 1e-12 * size * prior.between_arms(anchors).max()  # The rest is rounding.
+    whitener, normal = vectors[:, real] / np.sqrt(values[real]), rng.standard_normal((real.sum(), count))
+    for rows in blocks:
+        points = prior.embed(x[rows])
+        whitened = process.whitened_cross(points)
+        mean = prior.mean_at(points) + np.tensordot(process.residual, whitened, 1)
+        loadings = covariance(points, whitened.reshape(len(process), arms * len(points))).T @ whitener
+        shared = (loadings @ normal).reshape(arms, len(points), count) + mean[..., None]
+        known = np.concatenate([whitened.T, loadings.reshape(arms, len(points), -1).swapaxes(0, 1)], axis=2)
+        left, axes = np.linalg.eigh(prior.between_arms(points).T - known @ known.swapaxes(1, 2))
+        own = (axes * np.sqrt(np.maximum(left, 0))[:, None]) @ rng.standard_normal((len(points), arms, count))
+        yield shared.swapaxes(0, 1) + own

@@ -1,1 +1,0 @@
-"""Models, posteriors and linear algebra, on NumPy and SciPy alone."""

@@ -1,0 +1,1 @@
+"""Models of the outcomes, each of which gives a prior."""
