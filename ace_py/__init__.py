@@ -10,6 +10,8 @@ __all__ = [
     "AceError",
     "AceWarning",
     "Allocator",
+    "AnalysisSet",
+    "ArmMeans",
     "Case",
     "Design",
     "DrawsModel",
@@ -40,8 +42,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ace_py.allocation.base import Allocator, Proposal
+    from ace_py.data.analysis_set import AnalysisSet
     from ace_py.design.design import Design
-    from ace_py.estimators.base import Effect, Estimator
+    from ace_py.estimators.base import ArmMeans, Estimator
+    from ace_py.inference.effects import Effect
     from ace_py.inference.looks import Interim
     from ace_py.models.joint import JointGP
     from ace_py.models.sampled import DrawsModel
@@ -62,7 +66,9 @@ else:
     # Public names load on first use, so that a command pays only for the libraries that it needs.
     _HOMES = {
         "Design": "design.design",
-        "Effect": "estimators.base",
+        "Effect": "inference.effects",
+        "AnalysisSet": "data.analysis_set",
+        "ArmMeans": "estimators.base",
         "Estimator": "estimators.base",
         "Interim": "inference.looks",
         "Allocator": "allocation.base",

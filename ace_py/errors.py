@@ -10,6 +10,22 @@ class AceError(ValueError):
     """Bad input. The message names the cause, and the study is left as it was."""
 
 
+class NoAnswer(AceError):
+    """The request is sound, but this study cannot answer it. A report gives the reason in the answer's place."""
+
+
+class TooFewOutcomes(NoAnswer):
+    """There will be an answer once more outcomes have come."""
+
+
+class StaleFollowUp(NoAnswer):
+    """Events are known from later than the other units' times."""
+
+
+class Unavailable(NoAnswer):
+    """The design or the type of outcome allows no such answer."""
+
+
 class AceWarning(UserWarning):
     """Something that the user should know, although the call succeeded. Among a result's `notes`, it limits that."""
 
@@ -34,6 +50,10 @@ class ConfoundedArms(AceWarning):
 
 class LateEnrolment(AceWarning):
     """Units were enrolled after a final look that did not show efficacy."""
+
+
+class LimitExceeded(NoAnswer):
+    """Something is past a stated limit of size."""
 
 
 class WorkerLost(AceError):

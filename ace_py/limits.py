@@ -1,6 +1,6 @@
 """The sizes past which input is refused at once, rather than exhausting time or memory."""
 
-from ace_py.errors import AceError
+from ace_py.errors import LimitExceeded
 
 FILE_BYTES = 2_000_000_000
 UNITS = 5_000_000
@@ -22,4 +22,4 @@ MAGNITUDE = 1e50
 
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise AceError(f"Too many {what}: {count:,} is past the limit of {limit:,}.")
+        raise LimitExceeded(f"Too many {what}: {count:,} is past the limit of {limit:,}.")

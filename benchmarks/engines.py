@@ -3,7 +3,7 @@
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 
 
 def outcome(x, arm):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from validation import session
 from validation.checks import AGREEMENT, Check
@@ -23,7 +23,7 @@ def check_bandit(method: str, arms: int, alpha: float, n: int) -> Iterator[Check
     design = Design("bandit", method=method, model="paper", arms=names, better="higher", alpha=alpha, floor=0)
     engine = Engine.start(design, 0, Units(np.empty((0, 0))))
     for row, arm in enumerate(theirs["arm"].astype(int)):
-        engine.data.append(Units(np.empty((1, 0))))
+        engine.data.units.append(Units(np.empty((1, 0))))
         ours, where = engine.propose(row), f"{arms} arms, alpha {alpha}, unit {row}"
         if row >= 2 * arms and method == "ucb":
             yield Check("bandit, UCB's arms", float(ours.arm != arm), 0.0, where=where)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.analysis_set import analysis_set
+from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
 from ace_py.estimators.model import fitted_model
 from ace_py.gp.linalg import Floats
@@ -54,8 +55,8 @@ def check_fit(seed: int) -> Iterator[Check]:
     units, outcomes = made_up(rng, design, n, int(rng.integers(1, 7)))
     data = Engine.start(design, seed, units).data
     for row in range(n):
-        data.include(row, row % len(arms), outcomes[row, row % len(arms)])
-    case = {"model": fitted_part(design, data, fitted_model(design, data))}
+        data.add(row, row % len(arms), outcomes[row, row % len(arms)], OWN)
+    case = {"model": fitted_part(design, data, fitted_model(analysis_set(design, data)))}
     yield Check(CLIMB, in_r("climb", case).item(), CLIMB_TOLERANCE, where=f"seed {seed}")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ace_py.allocation.cache import SCORING_POINTS
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import Weighting
@@ -37,7 +37,7 @@ def engine_of_table(table: Table, arm: str, outcome: str, arms: Sequence[str] | 
     for row in told:
         if labels[row] not in design.arms:
             raise table.error(row, arm, f"{labels[row]!r} is not one of the arms {', '.join(design.arms)}.")
-        engine.data.include(row, design.arms.index(labels[row]), outcomes[row])
+        engine.data.add(row, design.arms.index(labels[row]), outcomes[row], OWN)
     return engine
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ace_py.allocation.coin import TIE
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import OWN, Units
 from ace_py.gp.linalg import Floats
 from ace_py.gp.prior import Parameters, Prior, Sample
 from ace_py.models.separate import SeparateGP
@@ -80,14 +80,14 @@ def check_choices(run: Run) -> Iterator[Check]:
     known = start.units if design.chooses else start.units.take(slice(len(start.rows)))
     engine = Engine.start(design, case.seed, known, start.population)
     for row, arm, outcome in zip(start.rows, start.arms, start.outcomes, strict=True):
-        engine.data.include(row, arm, outcome)
+        engine.data.add(row, arm, outcome, OWN)
     for step in steps:
         assert step.choice is not None
         size, scores = step.size, step.choice.scores
         row, arm = int(run.rows[size]), int(run.arms[size])
         if models[size] != models.get(size - 1):
             engine.fit = None
-        arrival = None if design.chooses else int(engine.data.append(start.units.take(slice(row, row + 1)))[0])
+        arrival = None if design.chooses else int(engine.data.units.append(start.units.take(slice(row, row + 1)))[0])
         ours = engine.propose(arrival)
         check = Check(CHOICES, 0.0, 0.0, step.condition, f"{case.name}, {size} units")
         if ours.row != row or (design.assigns and ours.arm != arm):
@@ -96,5 +96,4 @@ def check_choices(run: Run) -> Iterator[Check]:
             check = replace(check, quantity=TIES, tolerance=TIE) if loss <= TIE else check
             check = replace(check, difference=loss)
         yield check
-        engine.data.enrol(row, arm, ours.probabilities)
-        engine.data.record(row, run.outcomes[size])
+        engine.data.record(engine.data.enrol(row, arm, ours.probabilities), run.outcomes[size])

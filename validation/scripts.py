@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 
 from ace_py import mirror
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.paper.franke import franke_means
 from validation import session

@@ -8,12 +8,11 @@ import numpy as np
 
 from ace_py.allocation.acquisitions import Acquisition
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
-from ace_py.estimators.base import Effect
-from ace_py.estimators.registry import estimates
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.prior import Sample
+from ace_py.inference.effects import Effect, estimates
 from ace_py.models.separate import SeparateGP
 from ace_py.simulation.problems import KNOWN_PROPENSITY
 from validation.runs import Fit
@@ -50,7 +49,7 @@ class Snapshot:
     def engine(self, scenario: str, **settings: Any) -> Engine:
         engine = Engine.start(paper_design(scenario, **self.settings, **settings), 0, self.units, self.population)
         for row, arm, outcome in zip(self.rows, self.arms, self.outcomes, strict=True):
-            engine.data.include(row, arm, outcome)
+            engine.data.add(row, arm, outcome, OWN)
         return engine
 
     def scores(self, fits: Sequence[Fit], scenario: str, method: str | Acquisition, candidates: Ints) -> Floats:

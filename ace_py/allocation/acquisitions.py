@@ -157,7 +157,7 @@ class Scoring(Allocator):
     def _for_the_money(self, request: Request, rows: Ints) -> tuple[Posterior, Floats]:
         """Scores over costs: (m, K) where the study assigns, else (m, 1)."""
         data, settings = request.data, request.settings
-        with one_thread(len(data.enrolled)):
+        with one_thread(len(data.runs)):
             posterior, propensity = request.posteriors.at(rows, self.fits)
             context = Context(
                 propensity, len(data.completed) + len(data.pending), request.rng, settings["c"], request.sign
@@ -166,7 +166,7 @@ class Scoring(Allocator):
         cost = None
         if settings["cost"] or settings["arm_costs"]:
             cost = np.array(list(settings["arm_costs"].values())) if settings["arm_costs"] else np.zeros(data.arms)
-            cost = cost + (data.cost[rows, None] if settings["cost"] else 0.0)
+            cost = cost + (data.units.cost[rows, None] if settings["cost"] else 0.0)
         if request.assigns:
             scores = scores if scores.ndim == 2 else np.repeat(scores[:, None], data.arms, axis=1)
             return posterior, scores if cost is None else scores / cost
@@ -204,9 +204,9 @@ class Shortlist:
     def rows(self, request: Request) -> Ints:
         """They change only when the pool does, or when the number of used units passes a power of two."""
         data = request.data
-        capacity = max(256, 1 << (len(data.enrolled) + len(data.dropped)).bit_length())
-        if self._made_for != (capacity, data.size):
-            self._made_for, self._rows = (capacity, data.size), np.flatnonzero(data.member[: data.size])
+        capacity = max(256, 1 << (len(data.runs) + data.dropped).bit_length())
+        if self._made_for != (capacity, len(data.units)):
+            self._made_for, self._rows = (capacity, len(data.units)), np.flatnonzero(data.units.member)
             # Half as many again as can have been used, so that the list never runs out before the pool.
             room = max(CACHE_SIZE // (data.arms * capacity), capacity + capacity // 2)
             if len(self._rows) > room:

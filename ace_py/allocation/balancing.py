@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
-from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_rows, keep_ratio, parts_of
+from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_runs, keep_ratio, parts_of
 from ace_py.allocation.coin import favour
 from ace_py.data.data import Data
 from ace_py.data.sources import balance_weights
+from ace_py.data.tables import OWN
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.models.linear import Moments
 
@@ -97,23 +98,21 @@ class Minimisation(ArmRule):
 
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
-        columns, factors = np.arange(data.x.shape[1]), data.factors
-        if data.score is not None:  # It counts for as much as all the covariates together.
+        columns, factors = np.arange(data.x.shape[1]), data.units.factors
+        if data.units.score is not None:  # It counts for as much as all the covariates together.
             own = columns[:-1] if factors is None else factors[:-1]
             copies = np.arange(len(set(own)))
             columns, factors = np.append(columns[:-1], 0 * copies - 1), np.append(own, own.max() + 1 + copies)
         if request.keeps_ratio:
-            rows = earlier_rows(data)
-            rows = np.append(rows[data.stratum[rows] == data.stratum[row]], row)
-            parts, x = parts_of(request, rows[:-1]), data.compressed(data.x[rows])[:, columns]
-            return keep_ratio(request, row, marginal_totals(x, factors, parts, np.ones(len(parts)), request.parts))
-        earlier = np.array(
-            [each for each in data.enrolled if not (data.source[each] and each in data.dropped)], np.intp
-        )
-        weights = balance_weights(data, earlier)
-        earlier, weights = earlier[weights > 0], weights[weights > 0]
-        x = data.compressed(data.x[np.append(earlier, row)])[:, columns]
-        return favour(-marginal_totals(x, factors, data.arm[earlier], weights, data.arms))
+            runs = earlier_runs(data, row)
+            x = data.units.compression(data.x[np.append(data.runs.row[runs], row)])[:, columns]
+            totals = marginal_totals(x, factors, parts_of(request, runs), np.ones(len(runs)), request.parts)
+            return keep_ratio(request, row, totals)
+        (runs,) = np.nonzero((data.runs.source == OWN) | ~data.units.excluded[data.runs.row])
+        weights = balance_weights(data, runs)
+        runs, weights = runs[weights > 0], weights[weights > 0]
+        x = data.units.compression(data.x[np.append(data.runs.row[runs], row)])[:, columns]
+        return favour(-marginal_totals(x, factors, data.runs.arm[runs], weights, data.arms))
 
 
 class Atkinson(ArmRule):
@@ -121,7 +120,9 @@ class Atkinson(ArmRule):
 
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
-        return atkinson_probabilities(request.memo(_Information).moments(data), data.compressed(data.x[[row]])[0])
+        return atkinson_probabilities(
+            request.memo(_Information).moments(data), data.units.compression(data.x[[row]])[0]
+        )
 
 
 class MatchingOnTheFly(ArmRule):
@@ -134,54 +135,52 @@ class MatchingOnTheFly(ArmRule):
 
     def probabilities(self, request: Request, row: int) -> Floats:
         match = request.memo(_Reservoir).match(request.data, row)
-        return np.full(2, 0.5) if match is None else 1.0 * (np.arange(2) != request.data.arm[match])
+        return np.full(2, 0.5) if match is None else 1.0 * (np.arange(2) != request.data.runs.arm[match])
 
 
-def _enrolled_since(data: Data, revision: int) -> list[int]:
-    """The design's own units."""
-    rows = data.rows_since(revision, "enrol") if revision else data.enrolled
-    return [row for row in rows if not data.source[row]]
+def _own_runs(data: Data, start: int) -> Ints:
+    """The design's own, from this one on."""
+    return start + np.flatnonzero(data.runs.source[start:] == OWN)
 
 
 class _Information:
     """Running sums of the enrolled units' covariates, by arm."""
 
     def __init__(self) -> None:
-        self._revision = 0
+        self._seen = 0
         self._moments: Moments | None = None
 
     def moments(self, data: Data) -> Moments:
-        rows, self._revision = _enrolled_since(data, self._revision), data.revision
-        self._moments = (self._moments or Moments.empty(data.x.shape[1], data.arms)).plus(
-            data.compressed(data.x[rows]), data.arm[rows]
-        )
+        runs, self._seen = _own_runs(data, self._seen), len(data.runs)
+        earlier = self._moments or Moments.empty(data.x.shape[1], data.arms)
+        self._moments = earlier.plus(data.units.compression(data.x_of(runs)), data.runs.arm[runs])
         return self._moments
 
 
 class _Reservoir:
-    """The enrolled units that have no partner yet."""
+    """The runs that have no partner yet."""
 
     def __init__(self) -> None:
-        self._revision = 0
+        self._seen = 0
         self._unmatched: list[int] = []
         self._moments: Moments | None = None
         self._searched: tuple[int, Moments, int | None] | None = None
 
     def match(self, data: Data, newcomer: int) -> int | None:
-        for row in _enrolled_since(data, self._revision):
-            _, self._moments, match = self._search(data, row)
+        for run in _own_runs(data, self._seen).tolist():
+            _, self._moments, match = self._search(data, int(data.runs.row[run]))
             self._searched = None
-            if match is not None and data.arm[match] != data.arm[row]:
+            if match is not None and data.runs.arm[match] != data.runs.arm[run]:
                 self._unmatched.remove(match)
             else:
-                self._unmatched.append(row)
-        self._revision = data.revision
+                self._unmatched.append(run)
+        self._seen = len(data.runs)
         return self._search(data, newcomer)[2]
 
     def _search(self, data: Data, row: int) -> tuple[int, Moments, int | None]:
         """The row, the sums with it, and its match. The answer is kept, since enrolling the row needs it again."""
         if self._searched is None or self._searched[0] != row:
-            x = data.compressed(data.x[[*self._unmatched, row]])
+            x = data.units.compression(data.x[np.append(data.runs.row[self._unmatched], row)])
             moments = (self._moments or Moments.empty(data.x.shape[1])).plus(x[-1:])
             index = nearest_match(moments, x[:-1], x[-1])
             self._searched = row, moments, None if index is None else self._unmatched[index]

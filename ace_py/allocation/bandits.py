@@ -7,13 +7,13 @@ from statistics import NormalDist
 import numpy as np
 
 from ace_py.allocation.base import Allocator, ArmRule, CompleteRandomisation, Request
-from ace_py.data.data import OWN, Data
-from ace_py.data.sources import comparable_counts, comparable_rows, levels_of, own_counts
+from ace_py.data.data import Data
+from ace_py.data.sources import comparable_counts, comparable_runs, levels_of, own_counts
+from ace_py.data.tables import OWN
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.prior import Model
 from ace_py.models.beliefs import ArmPosterior, Beta, JointNormal, Normal, RunningMeans
 from ace_py.models.linear import LinearFit, Moments, with_outcomes
-from ace_py.models.separate import SeparateGP
 from ace_py.outcomes import Outcome
 
 WARM_OUTCOMES = 2
@@ -110,7 +110,7 @@ class Bandit(ArmRule):
         sums = request.memo(RunningSums)
         if not data.x.shape[1]:
             return arm_posterior(sums.means(data), data.family, request.model).turned(sign)
-        fit, x = sums.linear_fit(data), data.compressed(data.x[row : row + 1])
+        fit, x = sums.linear_fit(data), data.units.compression(data.x[row : row + 1])
         return Normal(sign * fit.mean(x), fit.sd(x))
 
 
@@ -121,46 +121,47 @@ def needs_gp(model: Model, columns: int) -> bool:
 
 def arm_posterior(means: RunningMeans, family: Outcome, model: Model) -> Normal | Beta:
     """Without covariates. The paper's model stands for the lecture's plain rule."""
-    return family.arm_posterior(means, plain=isinstance(model, SeparateGP))
+    return family.arm_posterior(means, plain=model.is_the_papers)
 
 
 class RunningSums:
     """Each arm's means, or else the linear model, at a constant cost for each outcome."""
 
-    def __init__(self, means: RunningMeans | None = None, revision: int = 0) -> None:
-        """It may start from `means` that hold the outcomes up to this `revision` of the data."""
-        self._revision, self._stage, self._levels = revision, -1, np.zeros(1)
+    def __init__(self, means: RunningMeans | None = None, seen: int = 0) -> None:
+        """It may start from `means` that hold the first so many outcomes."""
+        self._seen, self._stage, self._levels = seen, -1, np.zeros(1)
         self._means = means
         self._moments: Moments | None = None
         self._fit: LinearFit | None = None
 
     def means(self, data: Data) -> RunningMeans:
-        rows, outcomes = self._new_outcomes(data)
+        runs, outcomes = self._new_outcomes(data)
         self._means = self._means or RunningMeans(1, data.arms)
-        for row, outcome in zip(rows, outcomes, strict=True):
-            self._means.add(data.arm[row], outcome)
+        for run, outcome in zip(runs, outcomes, strict=True):
+            self._means.add(data.runs.arm[run], outcome)
         return self._means
 
     def linear_fit(self, data: Data) -> LinearFit:
-        rows, outcomes = self._new_outcomes(data)
-        if rows or self._fit is None:
+        runs, outcomes = self._new_outcomes(data)
+        if runs or self._fit is None:
             earlier = self._moments or Moments.empty(data.x.shape[1] + 1, data.arms)
-            self._moments = with_outcomes(earlier, data.compressed(data.x[rows]), data.arm[rows], outcomes)
+            self._moments = with_outcomes(
+                earlier, data.units.compression(data.x_of(runs)), data.runs.arm[runs], outcomes
+            )
             self._fit = LinearFit(self._moments)
         return self._fit
 
     def _new_outcomes(self, data: Data) -> tuple[list[int], Floats]:
         """At the design's level. The sums start again each time that its own outcomes double, and fix it better."""
-        rows = data.rows_since(self._revision, "record") if self._revision else data.completed
-        self._revision = data.revision
+        runs, self._seen = data.completed[self._seen :], len(data.completed)
         if not data.added:
-            return rows, data.response(rows)
-        (own,) = np.nonzero(data.source[data.completed] == OWN)
+            return runs, data.response(runs) if runs else np.empty(0)
+        (own,) = np.nonzero(data.runs.source[data.completed] == OWN)
         if (stage := len(own).bit_length()) != self._stage:
-            rows, self._stage, self._means, self._moments = comparable_rows(data, data.completed), stage, None, None
+            runs, self._stage, self._means, self._moments = comparable_runs(data, data.completed), stage, None, None
             later = {data.completed[place] for place in own[(1 << stage) // 2 :]}
-            self._levels = levels_of(data, [row for row in rows if row not in later])
-        return rows, data.response(rows) - self._levels[data.source[rows]]
+            self._levels = levels_of(data, [run for run in runs if run not in later])
+        return runs, data.response(runs) - self._levels[data.runs.source[runs]]
 
 
 def policy_of(allocator: Allocator) -> Policy:

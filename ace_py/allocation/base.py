@@ -11,7 +11,7 @@ import numpy as np
 
 from ace_py.allocation.coin import TIE, by_arm, favour, generator, near_best, uniform
 from ace_py.data.data import Data
-from ace_py.data.sources import comparable_rows
+from ace_py.data.sources import comparable_runs
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.posterior import Posterior
@@ -146,15 +146,18 @@ class Request:
         return int(uniform(self.seed, self.data.step, "unit") * count)
 
 
-def earlier_rows(data: Data) -> Ints:
-    """Every unit that the study assigned. Withdrawals may depend on the arm, so they must not steer later arms."""
-    return np.fromiter(data.probabilities, np.intp)
+def earlier_runs(data: Data, row: int | None = None) -> Ints:
+    """Every run that the study assigned, or those in this `row`'s stratum.
+
+    Withdrawals may depend on the arm, so they must not steer later arms.
+    """
+    runs, stratum = np.flatnonzero(data.runs.randomised), data.units.stratum
+    return runs if row is None else runs[stratum[data.runs.row[runs]] == stratum[row]]
 
 
-def parts_of(request: Request, rows: Ints) -> Ints:
-    """Each assigned row's part of the ratio. At 1:2 the first arm has part 0, and the second has parts 1 and 2."""
-    data, ratio = request.data, request.ratio
-    arms, within = data.arm[rows], np.array([data.parts.get(row, 0) for row in rows.tolist()], np.intp)
+def parts_of(request: Request, runs: Ints) -> Ints:
+    """Each assigned run's part of the ratio. At 1:2 the first arm has part 0, and the second has parts 1 and 2."""
+    ratio, arms, within = request.ratio, request.data.runs.arm[runs], request.data.runs.part[runs]
     return np.asarray((ratio.cumsum() - ratio)[arms] + within % ratio[arms])  # Closing an arm may reduce the ratio.
 
 
@@ -167,8 +170,7 @@ def keep_ratio(request: Request, row: int, cost: Floats | None = None) -> Floats
 
     The parts are treated alike, so every place in a sequence has the ratio's chances (Kuznetsova and Tymofyeyev, 2012).
     """
-    data, rows = request.data, earlier_rows(request.data)
-    counts = np.bincount(parts_of(request, rows[data.stratum[rows] == data.stratum[row]]), minlength=request.parts)
+    counts = np.bincount(parts_of(request, earlier_runs(request.data, row)), minlength=request.parts)
     if cost is None:
         return favour(-counts)
     strayed = np.abs(counts - counts.mean()).max() > RATIO_BAND + TIE
@@ -187,6 +189,8 @@ class Allocator(ABC):
     """Whether it consults a fitted model."""
     counts_pending = True
     """Whether the posterior should count pending units as seen."""
+    has_fixed_chances = False
+    """Whether every unit has the same chances, whatever came before."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     rule: str | None = None
@@ -214,7 +218,7 @@ def checked_proposals(allocator: Allocator, request: Request) -> list[Proposal]:
         raise refusal("return a list of one or more ace.Proposal")
     rows = [each.row for each in proposals]
     if request.rows is None:
-        free = all(isinstance(row, Integral) and 0 <= int(row) < data.size and data.free[row] for row in rows)
+        free = all(isinstance(row, Integral) and 0 <= int(row) < len(data.units) and data.free[row] for row in rows)
         if not free or not len(set(rows)) == len(rows) <= request.count:
             raise refusal("name at most request.count rows, each once, where request.data.free is true")
     else:
@@ -261,6 +265,7 @@ class CompleteRandomisation(ArmRule):
     """The ratio's chances, which by default are equal."""
 
     takes = frozenset({"ratio"})
+    has_fixed_chances = True
 
     def probabilities(self, request: Request, row: int) -> Floats:
         return request.shares
@@ -271,7 +276,7 @@ class WarmUp(ArmRule):
 
     def is_needed(self, request: Request) -> bool:
         data, size = request.data, request.settings["warmup"]
-        if size and len(comparable_rows(data, data.completed)) + len(data.pending) < size:
+        if size and len(comparable_runs(data, data.completed)) + len(data.pending) < size:
             return True
         return bool(size) and not request.assigns and data.outcome_counts.min() < LEAST_OUTCOMES
 
@@ -284,7 +289,7 @@ class WarmUp(ArmRule):
         if not isinstance(request.settings["propensity"], str) or len(data.completed) < request.settings["warmup"]:
             return super().choose(request)
         rows = np.flatnonzero(data.free)
-        chance = data.propensity[rows] if data.outcome_counts.argmin() else 1 - data.propensity[rows]
+        chance = data.units.propensity[rows] if data.outcome_counts.argmin() else 1 - data.units.propensity[rows]
         cumulative = np.cumsum(chance**2 + 1e-12)
         return int(rows[np.searchsorted(cumulative, uniform(request.seed, data.step, "unit") * cumulative[-1])])
 

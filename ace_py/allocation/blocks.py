@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
@@ -73,9 +72,9 @@ class _Strata:
 
     def filter_for(self, data: Data, newcomer: int, ratio: Ints) -> BlockFilter:
         def of(row: int) -> BlockFilter:
-            return self._filters.setdefault(int(data.stratum[row]), BlockFilter(ratio))
+            return self._filters.setdefault(int(data.units.stratum[row]), BlockFilter(ratio))
 
-        for row in islice(data.probabilities, max(self._seen, data.before_last_change), None):
-            of(row).see(data.arm[row])
-        self._seen = len(data.probabilities)
+        for run in (self._seen + np.flatnonzero(data.runs.step[self._seen :] >= data.decisions.period_began)).tolist():
+            of(data.runs.row[run]).see(data.runs.arm[run])
+        self._seen = len(data.runs)
         return of(newcomer)

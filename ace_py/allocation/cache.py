@@ -8,16 +8,18 @@ import numpy as np
 
 from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.coin import draw_arm
-from ace_py.data.data import UNKNOWN_ARM, Data
-from ace_py.data.sources import comparable_rows, model_for, sample_of
+from ace_py.data.data import Data, Revision
+from ace_py.data.sources import comparable_runs, sample_of
+from ace_py.data.tables import UNKNOWN_ARM
 from ace_py.design.design import Design
 from ace_py.estimators.propensity import Weighting
 from ace_py.gp.linalg import Floats, Ints, one_thread
 from ace_py.gp.low_rank import EXACT_UP_TO, LowRankFit
 from ace_py.gp.posterior import Posterior
-from ace_py.gp.prior import guessed_prior
+from ace_py.gp.prior import Model, guessed_prior
 from ace_py.gp.process import Process, Target
 from ace_py.gp.scaling import Scaling, representatives
+from ace_py.models.scored import with_score
 
 Fit = dict[str, Any]
 """Plain JSON: the model's `parameters`, the covariates' `scaling`, the `count` and `digest` of the outcomes used."""
@@ -36,9 +38,7 @@ class _Conditioned:
     process: Process
     scaling: Scaling
     weighting: Weighting
-    revision: int
-    size: int
-    """The number of units then."""
+    revision: Revision
     settled: int
     absorbed: int
     """The outcomes before those, which a low-rank posterior has taken in."""
@@ -47,7 +47,7 @@ class _Conditioned:
     """Where the posterior is kept."""
     propensity: Floats | None = None
     pending: list[int] = field(default_factory=list)
-    """The rows of the observations after `settled`."""
+    """The runs of the observations after `settled`."""
 
 
 class PosteriorCache:
@@ -64,7 +64,7 @@ class PosteriorCache:
             self._kept.posterior = None
         kept, design = self._current(fitted), self._design
         if kept.posterior is None:
-            units = self._data.units(rows)
+            units = self._data.units.take(rows)
             kept.rows, kept.posterior = rows, Posterior(kept.process, kept.scaling(units.x), self._target(kept))
             has_propensity = not design.assigns or design.propensity is not None
             kept.propensity = kept.weighting.propensity(units) if has_propensity else None
@@ -81,23 +81,22 @@ class PosteriorCache:
 
     def predict(self, row: int) -> tuple[Floats, Floats]:
         """The mean (K,) and covariance (K, K) of the arms' expected outcomes at one unit."""
-        with one_thread(len(self._data.enrolled)):
+        with one_thread(len(self._data.runs)):
             kept = self._current(fitted=True)
             mean, covariance = kept.process.predict(kept.scaling(self._data.x[[row]]))
         return mean[:, 0], covariance[:, :, 0]
 
     def _current(self, fitted: bool, patience: float = 1.0) -> _Conditioned:
         """Conditioned on every outcome, and on every pending unit as if its outcome were what is expected."""
-        data, kept = self._data, self._kept
-        if kept is not None and (kept.revision < data.rewritten or (kept.size < data.size and self.fit is None)):
+        data, now = self._data, self._data.revision
+        then = Revision() if self._kept is None else self._kept.revision
+        if then.rewrites != now.rewrites or (then.units < now.units and self.fit is None):
             self._kept = None
         if fitted:
             self._refit_if_due(patience)
         kept, self._kept = self._kept, None  # An error on the way then leaves nothing half updated.
-        completed = [] if kept is None else data.rows_since(kept.revision, "record")
-        has_news = (
-            kept is not None and self.fit is not None and bool(completed or data.rows_since(kept.revision, "update"))
-        )
+        completed = [] if kept is None else data.completed[then.completed :]
+        has_news = kept is not None and self.fit is not None and bool(completed or then.updates < now.updates)
         # The levels of added sources are found from all the responses at once.
         levels = data.added and (data.family.pooled or not data.family.likelihood.conjugate)
         if kept is None or (
@@ -107,8 +106,8 @@ class PosteriorCache:
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
         else:
-            enrolled = data.rows_since(kept.revision, "enrol")
-        if kept.size < data.size:
+            enrolled = list(range(then.runs, now.runs))
+        if kept.revision.units < now.units:
             kept.posterior = None  # The population has grown.
         restates = has_news and data.family.pooled
         if completed and self._is_next_in_line(kept, enrolled, completed):
@@ -124,15 +123,15 @@ class PosteriorCache:
         kept.pending = self._unseen() if self._design.allocator.counts_pending else []
         if restates:
             (kept.posterior or kept.process).restate(data.response(data.completed))
-        kept.revision, kept.size, self._kept = data.revision, data.size, kept
+        kept.revision, self._kept = now, kept
         return kept
 
     def _unseen(self) -> list[int]:
-        """The pending rows, and the assigned ones that were lost. To make up for those would set the arms apart."""
+        """The pending runs, and the assigned ones that were lost. To make up for those would set the arms apart."""
         data = self._data
         if not (data.dropped and self._design.assigns and self._design.allocator.counts_pending):
             return list(data.pending)
-        return [row for row in data.probabilities if not data.is_completed[row]]
+        return list(np.flatnonzero(data.runs.randomised & ~data.known()).tolist())
 
     def _is_next_in_line(self, kept: _Conditioned, enrolled: list[int], completed: list[int]) -> bool:
         """Whether these are the first pending observations, and their outcomes change no covariance."""
@@ -142,24 +141,24 @@ class PosteriorCache:
         return plain and self._design.assigns and bool(kept.pending) and in_order
 
     def _refit_if_due(self, patience: float) -> None:
-        design, data, fit, rows = self._design, self._data, self.fit, self._completed()
-        if fit is not None and self._kept is None and fit["digest"] != self._digest(rows[: fit["count"]]):
+        design, data, fit, runs = self._design, self._data, self.fit, self._completed()
+        if fit is not None and self._kept is None and fit["digest"] != self._digest(runs[: fit["count"]]):
             fit = self.fit = None
-        counts = np.bincount(data.arm[rows], minlength=data.arms) if data.added else data.outcome_counts
+        counts = np.bincount(data.runs.arm[runs], minlength=data.arms) if data.added else data.outcome_counts
         if counts.min() < LEAST_OUTCOMES and not self._model.is_fixed:
             return
-        if fit is not None and not (data.added and data.source[rows[fit["count"] :]].any()):
+        if fit is not None and not (data.added and data.runs.source[runs[fit["count"] :]].any()):
             assert design.refit_growth is not None
             wait = patience * design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
-            if len(rows) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
+            if len(runs) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
                 return
-        scaling = self._model.scaling(data.x[: data.size])
+        scaling = self._model.scaling(data.x)
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
-        parameters = model_for(data, self._model, scaling).fit(sample_of(data, self._model, scaling, rows), previous)
+        parameters = self._scored(scaling).fit(sample_of(data, self._model, scaling, runs), previous)
         self.fit = {
-            "count": len(rows),
-            "digest": self._digest(rows),
+            "count": len(runs),
+            "digest": self._digest(runs),
             "scaling": scaling.settings(),
             "parameters": parameters,
             **({"updates": data.updates} if data.updates else {}),
@@ -172,7 +171,7 @@ class PosteriorCache:
         if not (data.added and design.allocator.fits):
             return data.completed
         skews = design.assigns if self._model.levels_sources else self._has_own_units
-        return comparable_rows(data, data.completed) if skews else data.completed
+        return comparable_runs(data, data.completed) if skews else data.completed
 
     def _absorbed(self) -> int:
         """How many outcomes a low-rank posterior stands for. It takes them in by the block, and the rest one by one."""
@@ -184,11 +183,11 @@ class PosteriorCache:
 
     @property
     def _has_own_units(self) -> bool:
-        return len(self._data.enrolled) > self._data.added
+        return len(self._data.runs) > self._data.added
 
     def _build(self) -> _Conditioned:
         fit, data, model = self.fit, self._data, self._model
-        everyone = data.x[: data.size]
+        everyone = data.x
         scaling = model.scaling(everyone) if fit is None else Scaling(**fit["scaling"])
         known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
         # Stand-ins are found together at a refit, and then one at a time, so that the earlier ones stay as they are.
@@ -198,47 +197,52 @@ class PosteriorCache:
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
         else:
-            prior = model_for(data, model, scaling).prior(fit["parameters"], sample).for_decisions()
-        fitted = comparable_rows(data, known[:count])
-        weighting = Weighting(self._design, data.x[fitted], data.arm[fitted])
+            prior = self._scored(scaling).prior(fit["parameters"], sample).for_decisions()
+        fitted = comparable_runs(data, known[:count])
+        weighting = Weighting(self._design, data.x_of(fitted), data.runs.arm[fitted])
         process = LowRankFit(prior, sample).process if absorbed else Process(prior, sample)
         if later := known[together:]:
-            process.condition(scaling(data.x[later]), data.arm[later], data.response(later))
-        return _Conditioned(process, scaling, weighting, data.revision, data.size, len(process), absorbed)
+            process.condition(scaling(data.x_of(later)), data.runs.arm[later], data.response(later))
+        return _Conditioned(process, scaling, weighting, data.revision, len(process), absorbed)
 
-    def _condition(self, kept: _Conditioned, rows: list[int], with_outcomes: bool) -> None:
+    def _condition(self, kept: _Conditioned, runs: list[int], with_outcomes: bool) -> None:
         data, design = self._data, self._design
         if data.added and design.allocator.fits and design.assigns:
-            rows = [row for row in rows if not data.source[row]]  # Until there is a fit, added units have no level.
-            if not rows:
+            runs = [
+                run for run in runs if not data.runs.source[run]
+            ]  # Until there is a fit, added units have no level.
+            if not runs:
                 return
-        arm = data.arm[rows]
+        rows, arm = data.runs.row[runs], data.runs.arm[runs]
         if not with_outcomes and len(unknown := np.flatnonzero(arm == UNKNOWN_ARM)):
             # An arm that is yet to be observed is guessed by a seeded draw from the propensity.
-            guessed = np.array(rows)[unknown]
-            chances = kept.weighting.propensity(data.units(guessed))
+            guessed = rows[unknown]
+            chances = kept.weighting.propensity(data.units.take(guessed))
             arm[unknown] = [
                 draw_arm(self._seed, row, np.array([1 - e, e]), "guess")
                 for row, e in zip(guessed, chances, strict=True)
             ]
-        y = data.response(rows) if with_outcomes else None
-        if kept.posterior is not None and len(rows) == 1:
+        y = data.response(runs) if with_outcomes else None
+        if kept.posterior is not None and len(runs) == 1:
             index = int(kept.rows.searchsorted(rows[0]))
             if index < len(kept.rows) and kept.rows[index] == rows[0]:
                 return kept.posterior.condition_on_candidate(index, arm[0], None if y is None else y[0])
-        (kept.posterior or kept.process).condition(kept.scaling(data.x[rows]), arm, y)
+        (kept.posterior or kept.process).condition(kept.scaling(data.x_of(runs)), arm, y)
+
+    def _scored(self, scaling: Scaling) -> Model:
+        return with_score(self._model, scaling) if self._data.units.score else self._model
 
     def _target(self, kept: _Conditioned) -> Target:
-        design, population = self._design, self._data.population_units()
+        design, population = self._design, self._data.units.population()
         # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
-        is_early = design.estimates_propensity or not (design.chooses or self._data.population is not None)
+        is_early = design.estimates_propensity or not (design.chooses or self._data.units.given_population is not None)
         weights = kept.weighting.weights(population, else_equal=is_early)
         x = kept.scaling(population.x)
         rows, weights = representatives(x, weights, SCORING_POINTS * (1 + kept.process.prior.has_slight_noise()))
         return Target(x[rows], weights, design.contrast_matrix)
 
-    def _digest(self, rows: list[int]) -> str:
+    def _digest(self, runs: list[int]) -> str:
         data = self._data
-        values = [data.first_values.get(row, data.values[row]) for row in rows] if data.updates else data.values[rows]
-        used = np.column_stack([rows, data.arm[rows], values]).astype("<f8")
-        return f"{data.x.shape[1]}:{data.recodings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"
+        values = data.measurements.values[data.runs.settled[runs], : len(data.family.columns)]
+        used = np.column_stack([data.runs.row[runs], data.runs.arm[runs], values]).astype("<f8")
+        return f"{data.x.shape[1]}:{data.units.recodings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

@@ -97,12 +97,12 @@ class Cohort(Allocator):
         with one_thread():
             rows = self._choose(request) if request.rows is None else np.array(request.rows, np.intp)
             process, x = request.posteriors.process(rows)
-            rng, strata = request.rng(), np.unique(data.stratum[rows], return_inverse=True)[1]
+            rng, strata = request.rng(), np.unique(data.units.stratum[rows], return_inverse=True)[1]
             order = np.lexsort([rng.random(len(rows)), strata, rng.random(strata.max() + 1)[strata]])
             slots = np.empty(len(rows), np.intp)
             slots[order] = np.arange(len(rows)) % len(arms)
             for part in np.array_split(order, -(-len(rows) // PART)):
-                score = None if data.score is None else data.x[rows[part], -1]
+                score = None if data.units.score is None else data.x[rows[part], -1]
                 slots[part] = balanced_slots(second_moment(process, x[part], score), slots[part], strata[part], arms)
         drawn, shares = arm_of_slot(request.ratio, slots, request.seed, data.step).tolist(), request.shares
         return [

@@ -11,8 +11,9 @@ from ace_py.allocation.acquisitions import departs
 from ace_py.allocation.base import Proposal, Request, WarmUp, checked_proposals
 from ace_py.allocation.cache import Fit, PosteriorCache
 from ace_py.allocation.coin import by_arm, by_part, draw_arm, with_floor
-from ace_py.data.clusters import ClusterView
-from ace_py.data.data import UNKNOWN_ARM, Data, Units
+from ace_py.data.clusters import ClusterStudy
+from ace_py.data.data import Data
+from ace_py.data.tables import UNKNOWN_ARM, Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.propensity import check_weights
@@ -53,15 +54,15 @@ class Engine:
         self._cache = PosteriorCache(design, seed, data)
         self._memos: dict[Any, Any] = {}
         self._memos_from = 0
-        self._clusters: tuple[ClusterView, Engine, int] | None = None
+        self._clusters: tuple[ClusterStudy, Engine] | None = None
 
     @classmethod
     def start(cls, design: Design, seed: int, units: Units, population: Units | None = None) -> "Engine":
         """With new data that hold these units."""
         data = design.new_data(units.x.shape[1])
-        data.append(units)
+        data.units.append(units)
         if population is not None:
-            data.set_population(population)
+            data.units.set_population(population)
         check_weights(design, data)
         return cls(design, seed, data)
 
@@ -74,13 +75,17 @@ class Engine:
     def fit(self, fit: Fit | None) -> None:
         self._cache = PosteriorCache(self.design, self.seed, self.data, fit)
 
+    def current(self) -> "Engine":
+        """The engine whose data the allocator is given."""
+        return self
+
     def freshen(self) -> None:
         """Refits as a new plan does."""
         self._cache.freshen()
 
     def remember(self, make: Callable[[], Any], memo: Any) -> None:
         """Gives the allocator a saved `memo` of the data as they stand, in place of the result of `make`."""
-        self._memos, self._memos_from = {make: memo}, self.data.rewritten
+        self._memos, self._memos_from = {make: memo}, self.data.rewrites
 
     def proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
         """The allocator's next step towards assigning `rows`, or else choosing `count` units. It enrols nobody."""
@@ -94,7 +99,12 @@ class Engine:
         first, *rest = (
             checked_proposals(allocator, request) if allocator is self.design.method else allocator.propose(request)
         )
-        if self.design.has_own_method and request.assigns and not self.data.own_rule and departs(request, first):
+        if (
+            self.design.has_own_method
+            and request.assigns
+            and not self.data.decisions.own_rule
+            and departs(request, first)
+        ):
             first = first._replace(record={**first.record, "own_rule": True})
         return [first, *rest]
 
@@ -145,11 +155,11 @@ class Engine:
             proposals = propose(None if rows is None else rows[len(decisions) :], goal - len(done))
             first = proposals[0]
             joint = {}
-            data.own_rule |= "own_rule" in first.record
+            data.decisions.own_rule |= "own_rule" in first.record
             if "plan" in first.record:
-                data.set_plan(first.record["plan"])
+                data.decisions.plan = np.array(first.record["plan"])
             if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:
-                joint["together"] = data.together[data.step] = len(proposals)
+                joint["together"] = len(proposals)
             for proposal in proposals:
                 decisions.append(decision := self.draw(proposal))
                 if store is None:
@@ -163,37 +173,37 @@ class Engine:
         """The first of `rows`, or else all the pool's free units, whose clusters have an arm already."""
         data = self.data
         if rows is None:
-            rows = np.flatnonzero(data.free[: data.size] & ~data.unassigned_members()).tolist()
+            rows = np.flatnonzero(data.free & ~data.unassigned_members()).tolist()
         return [self._follower(row) for row in takewhile(lambda row: data.leader(row) is not None, rows)]
 
     def _follower(self, row: int) -> Proposal:
         data = self.data
-        leader = data.leaders[int(data.cluster[row])]
-        arm = int(data.arm[leader])
-        return Proposal(row, data.probabilities.get(leader, np.eye(data.arms)[arm]), arm=arm)
+        leader = data.leaders[int(data.units.cluster[row])]
+        arm, chances = int(data.runs.arm[leader]), data.runs.probability[leader]
+        return Proposal(row, np.eye(data.arms)[arm] if np.isnan(chances[0]) else chances, arm=arm)
 
     def _for_new_clusters(self, rows: Sequence[int] | None, count: int) -> list[Proposal]:
         """The method decides for whole clusters, and each one's first member carries the decision."""
-        data, (view, engine) = self.data, self._cluster_engine()
-        named = None if rows is None else [int(view.place[row]) for row in rows if data.leader(row) is None]
+        data, (clusters, engine) = self.data, self._cluster_engine()
+        named = None if rows is None else [int(clusters.place[row]) for row in rows if data.leader(row) is None]
         drawn = {each.row: each for each in engine.proposals(named and list(dict.fromkeys(named)), count)}
         if rows is None:
-            rows = np.flatnonzero(data.free[: data.size] & np.isin(view.place, list(drawn))).tolist()
+            rows = np.flatnonzero(data.free & np.isin(clusters.place, list(drawn))).tolist()
         if len(drawn) == 1:
             return [proposal._replace(row=rows[0], ranking=None) for proposal in drawn.values()]
-        members = takewhile(lambda row: view.place[row] in drawn or data.leader(row) is not None, rows)
+        members = takewhile(lambda row: clusters.place[row] in drawn or data.leader(row) is not None, rows)
         return [
-            drawn[place]._replace(row=row) if (place := int(view.place[row])) in drawn else self._follower(row)
+            drawn[place]._replace(row=row) if (place := int(clusters.place[row])) in drawn else self._follower(row)
             for row in members
         ]
 
-    def _cluster_engine(self) -> tuple[ClusterView, "Engine"]:
-        data, kept = self.data, self._clusters
-        if kept is None or kept[0].size != data.size or kept[2] != data.rewritten:
-            view = ClusterView(data)
-            kept = self._clusters = view, Engine(self.design.of_clusters, self.seed, view.data), data.rewritten
-        kept[0].catch_up(self._next_seed())
-        return kept[:2]
+    def _cluster_engine(self) -> tuple[ClusterStudy, "Engine"]:
+        data = self.data
+        if self._clusters is None or self._clusters[0].revision != (data.rewrites, len(data.units)):
+            clusters = ClusterStudy(data)
+            self._clusters = clusters, Engine(self.design.of_clusters, self.seed, clusters.data)
+        self._clusters[0].catch_up(self._next_seed())
+        return self._clusters
 
     def scores(self, rows: Ints | None = None) -> tuple[Ints, Floats]:
         """Rows (by default all that are free) and their scores: (m, K) where we assign, else (m,). Changes nothing.
@@ -202,29 +212,29 @@ class Engine:
         """
         rows = np.flatnonzero(self.data.free) if rows is None else rows
         if self.design.cluster:
-            view, engine = self._cluster_engine()
-            return rows, engine.scores(np.arange(view.data.size))[1][view.place[rows]]
+            clusters, engine = self._cluster_engine()
+            return rows, engine.scores(np.arange(len(clusters.data.units)))[1][clusters.place[rows]]
         request = self._request(None, 1, PosteriorCache(self.design, self.seed, self.data, self.fit))
         return rows, self.design.allocator.scores(request, rows)
 
     def _request(self, rows: Sequence[int] | None, count: int, cache: PosteriorCache) -> Request:
         design, data = self.design, self.data
-        if self._memos_from < data.rewritten:
-            self._memos, self._memos_from = {}, data.rewritten
+        if self._memos_from != data.rewrites:
+            self._memos, self._memos_from = {}, data.rewrites
         floor = design.floor_at(data.step) if design.assigns else 0.0
         candidates = None if rows is None else self._scored_with(rows[0])
         given = (design.values, design.outcome_model, design.assigns, floor, design.sign)
         return Request(data, rows, count, candidates, *given, self._next_seed(), self.seed, cache, self._memos)
 
     def _next_seed(self) -> int:
-        seeds, step = self.data.seeds, self.data.step
+        seeds, step = self.data.decisions.seeds, self.data.step
         return seeds.setdefault(step, secrets.randbits(128)) if self.concealed else seeds.get(step, self.seed)
 
     def _scored_with(self, row: int) -> Ints:
         """Units that arrived together share a posterior."""
         if self._named is not None:
-            return self._named[self._named < self.data.size]
-        arrived = self.data.arrived
+            return self._named[self._named < len(self.data.units)]
+        arrived = self.data.units.arrived
         if self.design.chooses or row not in arrived:
             return np.array([row])
         start = row - (row - arrived.start) % ARRIVALS_AT_ONCE

@@ -16,7 +16,6 @@ from ace_py.allocation.base import LEAST_OUTCOMES, Allocator, Proposal, Request
 from ace_py.gp.exchange import Choice, Exchange
 from ace_py.gp.linalg import Floats, Ints, one_thread
 from ace_py.gp.posterior import Posterior
-from ace_py.models.separate import SeparateGP
 from ace_py.plug_ins import plug_in_name
 
 LEAST_PLANNED, LEAST_UNDER_A_COIN, MOST_PLANNED = 3, 16, 200
@@ -54,17 +53,17 @@ class Planning(Scoring):
         if request.rows is not None or not _can_plan(request):
             return super().propose(request)
         data, rows = request.data, request.memo(Shortlist).rows(request)
-        places = np.minimum(rows.searchsorted(data.plan[:, 0]), len(rows) - 1)
-        kept = (rows[places] == data.plan[:, 0]) & data.free[rows[places]]
+        places = np.minimum(rows.searchsorted(data.decisions.plan[:, 0]), len(rows) - 1)
+        kept = (rows[places] == data.decisions.plan[:, 0]) & data.free[rows[places]]
         places, upset = places[kept], request.floor * (data.arms - 1)
         # With no coin, a plan is renewed as the model learns. With one, its end is left free to make up for the coin.
-        if len(places) <= ceil(len(data.plan) * (SPARE * upset if upset else RENEWED)):
+        if len(places) <= ceil(len(data.decisions.plan) * (SPARE * upset if upset else RENEWED)):
             size = _size(request, rows, has_coin=upset > 0)
             if size > (len(places) if upset else 0):
                 alone, context = self._watched(request, rows)
                 if context is None:
                     return [alone]
-                start = zip(places.tolist(), data.plan[kept, 1].tolist(), strict=True)
+                start = zip(places.tolist(), data.decisions.plan[kept, 1].tolist(), strict=True)
                 chosen = self._exchanged(
                     request, rows, size, context, [choice for choice in start if choice[1] < data.arms]
                 )
@@ -97,7 +96,7 @@ class Planning(Scoring):
 
         # Identical units tie, and the order of the pool must not choose among them.
         preference = data.free[rows] * (1 + 1e-6 * request.rng().random((data.arms, len(rows))))
-        with one_thread(len(data.enrolled)):
+        with one_thread(len(data.runs)):
             request.posteriors.freshen()
             posterior = request.posteriors.at(rows, True)[0]
             exchange = Exchange(posterior, preference, size, score, start)
@@ -109,7 +108,7 @@ class Planning(Scoring):
 def _can_plan(request: Request) -> bool:
     """Costs make a number of units no budget, the paper's model keeps its method, and a coin may upset too much."""
     costs = request.settings["cost"] or request.settings["arm_costs"]
-    if costs or not request.assigns or isinstance(request.model, SeparateGP):
+    if costs or not request.assigns or request.model.is_the_papers:
         return False
     data = request.data
     return bool(request.floor * (data.arms - 1) <= 0.5 and data.outcome_counts.min() >= LEAST_OUTCOMES)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py.allocation.acquisitions import Scoring, Shortlist
-from ace_py.allocation.base import Proposal, Ranking, Request, earlier_rows, keep_ratio, parts_of
+from ace_py.allocation.base import Proposal, Ranking, Request, earlier_runs, keep_ratio, parts_of
 from ace_py.allocation.coin import TIE, near_best
 from ace_py.gp.linalg import Floats, one_thread
 
@@ -43,7 +43,7 @@ class AceInRatio(Scoring):
 
     def _favoured(self, request: Request, row: int) -> Floats:
         data = request.data
-        rows = np.append(earlier_rows(data), row)
+        rows = np.append(data.runs.row[runs := earlier_runs(data)], row)
         with one_thread(len(rows)):
             process, x = request.posteriors.process(rows)
             points = process.prior.embed(x)
@@ -54,8 +54,6 @@ class AceInRatio(Scoring):
         centred = found[:, -1] - level - level[-1] + level[centres].mean()
         # Units that are all alike have no spread, and then only the counts decide.
         spread = max((own - 2 * level).mean() + level[centres].mean(), 1e-6 * own.mean())
-        same = data.stratum[rows] == data.stratum[row]
+        same = data.units.stratum[rows] == data.units.stratum[row]
         weights = (centred / spread + _COUNT_WEIGHT) * (1 + same)
-        return keep_ratio(
-            request, row, np.bincount(parts_of(request, rows[:-1]), weights[:-1], request.parts).astype(float)
-        )
+        return keep_ratio(request, row, np.bincount(parts_of(request, runs), weights[:-1], request.parts).astype(float))

@@ -27,9 +27,9 @@ from ace_py.cli.options import (
 )
 from ace_py.design.design import Design
 from ace_py.design.scenarios import SCENARIOS
-from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
+from ace_py.errors import NoAnswer
 from ace_py.estimators.registry import ESTIMATORS
+from ace_py.inference.effects import Effect
 from ace_py.inference.randomisation import DRAWS
 from ace_py.inference.scales import SCALES
 from ace_py.study import commands, estimates, queries, summary
@@ -294,8 +294,8 @@ def estimate(
     used = {row["estimator"] for row in rows}
     if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or arm_values):
         try:
-            study.read(lambda state: estimates.effects_by(estimates.about(state, outcome), level, "aipw", scale=scale))
-        except AceError as reason:
+            study.read(estimates.effects_by, level, "aipw", scale=scale, outcome=outcome)
+        except NoAnswer as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:
         say(f"The main estimator is {rows[0]['estimator']!r}; the others are checks. Level: {100 * level:g}%.")

@@ -1,10 +1,9 @@
 """A cluster trial as a study of its clusters: one row for each, which holds its members' means."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from ace_py.data.data import Data, Units
+from ace_py.data.data import Data, Decisions
+from ace_py.data.tables import NONE, Units, UnitTable
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.outcomes import CONTINUOUS
 
@@ -29,50 +28,30 @@ def as_clusters(units: Units) -> tuple[Units, Ints]:
     return Units(x, None, weight, cost, factors, stratum), place
 
 
-class ClusterView:
-    """What an allocator sees of a cluster trial: the clusters that are known, and their arms, but no outcomes."""
+class ClusterStudy:
+    """What an allocator is given of a cluster trial: a study of the known clusters and their arms, with no outcomes."""
 
     def __init__(self, members: Data) -> None:
-        self._members, self.size = members, members.size
-        self._rows = np.flatnonzero(members.member[: members.size])
-        clusters, place = as_clusters(members.units(self._rows))
-        self.place = np.full(members.size, -1)
+        self._members, self.revision = members, (members.rewrites, len(members.units))
+        rows = np.flatnonzero(members.units.member)
+        clusters, place = as_clusters(members.units.take(rows))
+        self.place = np.full(len(members.units), NONE)
         """Each member's cluster, as a row of `data`."""
-        self.place[self._rows] = place
-        self.data = Data(clusters.x.shape[1], members.arms, CONTINUOUS)
-        self.data.append(clusters)
-        if members.population is not None:
-            self.data.set_population(as_clusters(members.population)[0])
-        self.data.score = members.score  # Its mean is in the last column already.
-        self._seen = 0
+        self.place[rows], units = place, UnitTable(clusters.x.shape[1])
+        units.append(clusters)
+        if members.units.given_population is not None:
+            units.set_population(as_clusters(members.units.given_population)[0])
+        units.score = members.units.score  # Its mean is in the last column already.
+        self.data, self._seen = Data(units, members.arms, [CONTINUOUS]), 0
 
     def catch_up(self, seed: int) -> None:
         """Takes in the clusters that have been assigned, and the next decision's number and `seed`."""
-        members, data = self._members, self.data
-        for row in list(members.leaders.values())[self._seen :]:
-            if row in members.probabilities:
-                arm, part = int(members.arm[row]), members.parts.get(row, 0)
-                data.enrol(int(self.place[row]), arm, members.probabilities[row], part)
-        self._seen, data.step, data.seeds = len(members.leaders), members.step, {members.step: seed}
+        members, data, runs = self._members, self.data, self._members.runs
+        for run in list(members.leaders.values())[self._seen :]:
+            if (step := runs.step[run]) != NONE:
+                data.begin(
+                    int(self.place[runs.row[run]]), runs.arm[run], runs.probability[run], runs.part[run], step=step
+                )
+        self._seen, data.decisions = len(members.leaders), Decisions(members.step, {members.step: seed})
         data.free[:] = False
         data.free[self.place[members.unassigned_members()]] = True
-
-
-def outcomes_by_cluster(data: Data, rows: list[int], weight: Floats, population: Units) -> Data:
-    """The clusters of these completed `rows`, each with the mean response of its members under their `weight`."""
-    kept = np.array(rows, np.intp)[weight > 0]
-    clusters, place = as_clusters(replace(data.units(kept), weight=weight[weight > 0]))
-    means = cluster_means(data.response(kept)[:, None], place, weight[weight > 0])
-    found = Data(clusters.x.shape[1], data.arms, CONTINUOUS)
-    found.append(clusters)
-    found.set_population(as_clusters(population)[0])
-    places = dict(zip(data.cluster[kept].tolist(), place.tolist(), strict=True))
-    for cluster, leader in data.leaders.items():
-        if (row := places.get(cluster)) is None:
-            continue
-        if leader in data.probabilities:
-            found.enrol(row, int(data.arm[leader]), data.probabilities[leader])
-            found.record(row, means[row])
-        else:
-            found.add(row, int(data.arm[leader]), means[row], int(data.source[leader]))
-    return found

@@ -1,98 +1,67 @@
-"""How units that were run outside the design enter a decision or an estimate: only contrasts within a source count."""
+"""How runs that were made outside the design enter a decision: only contrasts within a source count."""
 
 import numpy as np
 
 from ace_py.data.data import Data
-from ace_py.gp.levels import cell_counts, comparable, linked_arms, source_levels
+from ace_py.data.tables import OWN
+from ace_py.gp.levels import cell_counts, comparable, source_levels, with_reference
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.prior import Model, Sample
 from ace_py.gp.scaling import Scaling
-from ace_py.models.scored import with_score
 
 
-def comparable_rows(data: Data, rows: list[int]) -> list[int]:
+def comparable_runs(data: Data, runs: list[int]) -> list[int]:
     """Without the sources that hold one arm alone, such as older controls."""
     if not data.added:
-        return rows
-    kept = comparable(data.source[rows], np.maximum(data.arm[rows], 0), data.arms)
-    return list(np.array(rows, np.intp)[kept].tolist())
-
-
-def sources_of(data: Data, rows: list[int]) -> Ints:
-    """Each row's source, with the design's own units as the reference.
-
-    Without any of those, the source with the most in its smallest arm is the reference. If the arms were all added
-    apart from each other, that comparison is the user's whole study, so they are one source.
-    """
-    source, arm, arms = data.source[rows], data.arm[rows], data.arms
-    if not source.all():
-        return source
-    if not len(rows) or not linked_arms(source, arm, arms).all():
-        return np.zeros_like(source)
-    counts = cell_counts(source, arm, arms)
-    reference = np.lexsort([counts.sum(axis=1), counts.min(axis=1)])[-1]
-    return np.where(source == reference, 0, source)
-
-
-def levels_of(data: Data, rows: list[int]) -> Floats:
-    """How far each source's outcomes lie above the reference's among these rows, by `data.source`."""
-    levels, source = np.zeros(data.source[: data.size].max(initial=0) + 1), sources_of(data, rows)
-    if source.any():
-        found = source_levels(source, data.arm[rows], data.response(rows), data.arms)
-        levels[data.source[rows]] = found[source]
-    return levels
-
-
-def balance_weights(data: Data, rows: Ints) -> Floats:
-    """For balancing designs. An added source counts in each arm as much as its smallest arm, so it favours none."""
-    if not data.added:
-        return np.ones(len(rows))
-    source, arm = data.source[rows], data.arm[rows]
-    counts = cell_counts(source, arm, data.arms)
-    return np.where(source == 0, 1.0, counts.min(axis=1)[source] / counts[source, arm])
-
-
-def own_counts(data: Data) -> Ints:
-    """Each arm's units that the design enrolled, pending ones included and withdrawn ones not."""
-    if not data.added:
-        return data.arm_counts
-    told = np.array(data.completed, np.intp)
-    added = data.arm[told[data.source[told] > 0]]
-    return data.arm_counts - np.bincount(added, minlength=data.arms)
+        return runs
+    kept = comparable(data.runs.source[runs], np.maximum(data.runs.arm[runs], 0), data.arms)
+    return list(np.array(runs, np.intp)[kept].tolist())
 
 
 def comparable_counts(data: Data) -> Ints:
-    """Each arm's outcomes among `comparable_rows`."""
+    """Each arm's outcomes among `comparable_runs`."""
     if not data.added:
         return data.outcome_counts
-    return np.bincount(data.arm[comparable_rows(data, data.completed)], minlength=data.arms)
+    return np.bincount(data.runs.arm[comparable_runs(data, data.completed)], minlength=data.arms)
 
 
-def times_of(data: Data, rows: list[int] | Ints) -> Floats:
-    """How far through these rows' assignments each came, from 0 to 1, or NaN if the study did not assign it."""
-    assigned, time = np.fromiter(data.probabilities, np.intp), np.full(data.size, np.nan)
-    assigned = assigned[np.isin(assigned, rows)]
-    time[assigned] = (np.arange(len(assigned)) + 0.5) / max(len(assigned), 1)
-    return time[rows]
+def own_counts(data: Data) -> Ints:
+    """Each arm's runs that the design made, and that are pending or completed."""
+    if not data.added:
+        return data.arm_counts
+    return data.arm_counts - np.bincount(data.runs.arm[data.known() & (data.runs.source != OWN)], minlength=data.arms)
 
 
-def model_for(data: Data, model: Model, scaling: Scaling) -> Model:
-    """With a slope on the prognostic score, if there is one and the scaling has kept it."""
-    kept = scaling.columns[0]
-    return with_score(model, sum(kept) - 1) if data.score is not None and kept[-1] else model
+def levels_of(data: Data, runs: list[int]) -> Floats:
+    """How far each source's outcomes lie above the reference's among these runs, by source."""
+    source, arm = data.runs.source[runs], data.runs.arm[runs]
+    levels, block = np.zeros(data.runs.source.max(initial=0) + 1), with_reference(source, arm, data.arms)
+    if block.any():
+        levels[source] = source_levels(block, arm, data.response(runs), data.arms)[block]
+    return levels
+
+
+def balance_weights(data: Data, runs: Ints) -> Floats:
+    """For balancing designs. An added source counts in each arm as much as its smallest arm, so it favours none."""
+    if not data.added:
+        return np.ones(len(runs))
+    source, arm = data.runs.source[runs], data.runs.arm[runs]
+    counts = cell_counts(source, arm, data.arms)
+    return np.where(source == OWN, 1.0, counts.min(axis=1)[source] / counts[source, arm])
 
 
 def sample_of(
-    data: Data, model: Model, scaling: Scaling, rows: list[int], fitted: int | None = None, awaits: bool = False
+    data: Data, model: Model, scaling: Scaling, runs: list[int], fitted: int | None = None, awaits: bool = False
 ) -> Sample:
-    """What a model is given: the outcomes at the reference's level, as the first `fitted` rows show it.
+    """What a model is given: the outcomes at the reference's level, as the first `fitted` runs show it.
 
     If the study `awaits` outcomes of its own, no added source can stand for the design.
     """
-    x, arm, y, likelihood = scaling(data.x[rows]), data.arm[rows], data.response(rows), data.family.likelihood
+    x, arm, y, likelihood = scaling(data.x_of(runs)), data.runs.arm[runs], data.response(runs), data.family.likelihood
     if not (data.added and model.levels_sources):
         return Sample(x, arm, y, data.arms, likelihood)
-    source = data.source[rows] if awaits else sources_of(data, rows)
+    source = data.runs.source[runs]
     if likelihood.conjugate:
-        y = y - levels_of(data, rows[:fitted])[data.source[rows]]
+        y = y - levels_of(data, runs[:fitted])[source]
+    source = source if awaits else with_reference(source, arm, data.arms)
     return Sample(x, arm, y, data.arms, likelihood, source if source.any() else None)

@@ -11,6 +11,7 @@ from ace_py import checks
 from ace_py.allocation.acquisitions import Acquisition
 from ace_py.allocation.base import Allocator
 from ace_py.data.data import Data
+from ace_py.data.tables import UnitTable
 from ace_py.design.endpoints import DETAILS, check_endpoints, checked_detail, checked_secondary
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import MODELS, SETTINGS, Settings, Unstated
@@ -89,7 +90,7 @@ class Design(Settings):
 
     def new_data(self, columns: int) -> Data:
         """An empty store for units with so many columns of covariates."""
-        return Data(columns, len(self.arms), self.family)
+        return Data(UnitTable(columns), len(self.arms), [each.family for each in self.endpoints.values()])
 
     def check_coded_columns(self, covariates: Sequence[str]) -> None:
         """Refuses codes for a column that is never read, as when its name is misspelt."""

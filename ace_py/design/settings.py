@@ -286,6 +286,14 @@ class Settings:
     def primary(self) -> Endpoint:
         return self.endpoints[self.outcome]
 
+    def endpoint(self, outcome: Any = None) -> Endpoint:
+        """The outcome of this name, by default the primary one."""
+        return self.primary if outcome is None else self.endpoints[checks.one_of("outcome", outcome, self.endpoints)]
+
+    def outcome_place(self, outcome: str | None) -> int:
+        """Its number in the table of measurements."""
+        return list(self.endpoints).index(outcome or self.outcome)
+
     @property
     def outcome_columns(self) -> list[str]:
         """Every column that a table of results may have for its outcomes."""

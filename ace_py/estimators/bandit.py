@@ -1,4 +1,4 @@
-"""Augmented inverse-probability weighting as an estimator, and a bandit's scores from its logged probabilities.
+"""A bandit's AIPW, from its logged probabilities.
 
 Arrays are (units, arms), with the units in the order of assignment.
 """
@@ -9,14 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.data.data import Data
-from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.aipw import EfficientAipw
-from ace_py.estimators.analysed import randomised_rows
-from ace_py.estimators.base import Contrasts, Effect, Estimator, Intervals, intervals, t_quantile
+from ace_py.data.analysis_set import AnalysisSet
+from ace_py.errors import TooFewOutcomes
+from ace_py.estimators.base import Means
+from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
-from ace_py.inference.sequence import critical_value, sequence_effects
 from ace_py.models.linear import LinearFit, Moments, with_outcomes
 from ace_py.outcomes import Outcome
 
@@ -128,126 +125,41 @@ def contrast_variance(
     return variance, parts.sum(axis=1) ** 2 / (parts**2 / np.maximum(effective, 1)).sum(axis=1)
 
 
-class AipwScores:
-    """The units that the study's coin assigned and whose outcomes are known, with their AIPW scores."""
+class AdaptiveMeans(Means):
+    """The weighted means of the AIPW scores of those randomised `runs` that have outcomes."""
 
-    def __init__(self, design: Design, data: Data) -> None:
-        self._design = design
-        if reason := not_randomised(design):
-            raise AceError(reason)
-        assigned = randomised_rows(data)
-        rows = assigned[known := data.is_completed[assigned]]
-        chances = np.reshape([data.probabilities[row] for row in rows.tolist()], (len(rows), len(design.arms)))
+    def __init__(self, runs: AnalysisSet) -> None:
+        known, observed, self._family = runs.known, runs.observed, runs.family
         # Measured from the first outcome, so that rounding cannot pass for variation.
-        response = data.response(rows)
-        self._origin = response[:1]
-        awaited, weights = np.isin(assigned, list(data.pending)), None
-        if awaited.any():
-            weights = waiting_weights(data.arm[assigned], awaited, data.arms)[known]
-        self._log = log = AssignmentLog(data.arm[rows], response - self._origin, chances, weights)
-        self.n, self.left_out = len(rows), len(data.completed) - len(rows)
-        self.population = f"the {self.n} randomised units with outcomes"
+        self._origin = observed.y[:1]
+        waiting = waiting_weights(runs.arm, runs.awaited, runs.arms)[known] if runs.awaited.any() else None
+        self._log = log = AssignmentLog(observed.arm, observed.y - self._origin, observed.probability, waiting)
         if not log.scored.any():
-            arm = design.arms[int(log.taken[:-1].sum(axis=0).argmin())]
-            raise AceError(
-                f"The arm {arm!r} has too few outcomes from randomised units. "
-                "The first in each arm start the outcome model, and the estimate comes from those that follow."
+            raise TooFewOutcomes(
+                f"The arm {runs.design.arms[int(log.taken[:-1].sum(axis=0).argmin())]!r} has too few outcomes from "
+                "randomised units. The first in each arm start the outcome model, and the estimate comes from those "
+                "that follow."
             )
         # With time among the covariates, a drift does not leave a rare arm's prediction stale.
-        x, self._predictions = np.column_stack([data.compressed(data.x[rows]), np.flatnonzero(known)]), 0.0 * log.taken
+        x = np.column_stack([runs.compression(observed.x), np.flatnonzero(known)])
+        own = (1 / log.probabilities).mean(axis=1, keepdims=True) / runs.arms
+        self._predictions, inflation, last = np.zeros(log.taken.shape), own.copy(), slice(int(log.scored.argmax()))
         with one_thread():
-            self._epochs = earlier_fits(log, x)
-            for epoch, fit in self._epochs:
-                self._predictions[epoch] = fit.mean(x[epoch])
-        self._scores = log.scores(self._predictions)
+            for epoch, fit in earlier_fits(log, x):
+                self._predictions[epoch], inflation[epoch], last = fit.mean(x[epoch]), own[last].mean(), epoch
+        # The arms share the weights, so that a drift cancels, and they give every unit about the same variance. They
+        # must not depend on a unit's own covariates, so an epoch takes the mean of the one before.
+        self._weights = log.importance / np.sqrt(inflation)
+        self._average = weighted_average(log.scores(self._predictions), self._weights)
 
-    def effects(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
-        """Each contrast by adaptively weighted AIPW."""
-        names, matrix = contrasts or Contrasts.of(self._design)
-        return self._named("aipw", self._design.estimand_name, names, *self.intervals(matrix, level), level)
+    def linear(self, contrasts: Floats) -> Estimate:
+        variance, df = contrast_variance(self._average, self._log, self._predictions, contrasts, self._family)
+        return Estimate(contrasts @ self._average.value + self._origin * contrasts.sum(axis=1).round(9), variance, df)
 
-    def arm_values(self, level: float) -> list[Effect]:
-        """The mean outcome had everyone been given each arm."""
-        arms = list(self._design.arms)
-        return self._named("aipw", "mean", arms, *self.intervals(np.eye(len(arms)), level), level)
-
-    def sequence(self, level: float, contrasts: Contrasts | None = None) -> list[Effect]:
-        """For each contrast, an interval that covers at every look at once, however many there are."""
-        design, (names, matrix) = self._design, contrasts or Contrasts.of(self._design)
+    def information(self, analysis: AnalysisSet, contrasts: Floats) -> Floats:
         # A unit's variance, against one that was randomised equally.
-        inflation = (1 / self._log.probabilities) @ matrix.T**2 / (len(design.arms) * (matrix**2).sum(axis=1))
-        worth, (value, variance, df) = (self._weights**2 * inflation).sum(axis=0), self._linear(matrix)
-        found = intervals(value, variance, critical_value(worth, df, level), matrix, design.family)
-        return sequence_effects(self._named("sequence", design.estimand_name, names, found, df, level), worth)
+        inflation = (1 / self._log.probabilities) @ contrasts.T**2 / (analysis.arms * (contrasts**2).sum(axis=1))
+        return np.asarray((self._weights**2 * inflation).sum(axis=0))
 
-    def intervals(self, contrasts: Floats, level: float) -> tuple[Intervals, Floats]:
-        """With their degrees of freedom."""
-        value, variance, df = self._linear(contrasts)
-        return intervals(value, variance, t_quantile(df, level), contrasts, self._design.family), df
-
-    def _linear(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
-        average = weighted_average(self._scores, self._weights)
-        variance, df = contrast_variance(average, self._log, self._predictions, contrasts, self._design.family)
-        return contrasts @ average.value + self._origin * contrasts.sum(axis=1).round(9), variance, df
-
-    @cached_property
-    def _weights(self) -> Floats:
-        """(units, 1). The arms share them, so that a drift cancels, and they give every unit about the same variance.
-
-        They must not depend on a unit's own covariates, so an epoch takes the mean of the one before.
-        """
-        own = (1 / self._log.probabilities).mean(axis=1, keepdims=True) / len(self._design.arms)
-        inflation, last = own.copy(), slice(self._epochs[0][0].start)
-        for epoch, _ in self._epochs:
-            inflation[epoch], last = own[last].mean(), epoch
-        return np.asarray(self._log.importance / np.sqrt(inflation))
-
-    def _named(
-        self, estimator: str, estimand: str, names: list[str], found: Intervals, df: Floats, level: float
-    ) -> list[Effect]:
-        units = {"n": self.n, "population": self.population, "left_out": self.left_out}
-        return found.effects(names, df, estimand=estimand, estimator=estimator, level=level, **units)
-
-
-def not_randomised(design: Design) -> str | None:
-    """Why the logged probabilities cannot support inference, if they cannot."""
-    if not design.assigns:
-        return f"The {design.scenario!r} scenario only observes the arms, so none was randomised."
-    if design.floor == 0:
-        return (
-            "With floor=0 a unit's arm can be certain, so the logged probabilities cannot support inference. "
-            "The estimators 'model' and 'difference' do not use them, but may be biased."
-        )
-    return None
-
-
-def aipw_of(design: Design, data: Data) -> AipwScores | EfficientAipw:
-    """A bandit's arms follow its outcomes, so it keeps each toss's own probability."""
-    if reason := not_randomised(design):
-        raise AceError(reason)
-    return AipwScores(design, data) if design.traits.counts_regret else EfficientAipw(design, data)
-
-
-class Aipw(Estimator):
-    """For one look, at a size fixed beforehand."""
-
-    name = "aipw"
-    counts_clusters = True
-
-    def unavailable(self, design: Design, data: Data) -> str | None:
-        return not_randomised(design)
-
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        return self.answer(aipw_of(design, data), contrasts, level)
-
-    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
-        return scores.effects(level, contrasts)
-
-
-class ConfidenceSequence(Aipw):
-    """For any number of looks."""
-
-    name = "sequence"
-
-    def answer(self, scores: AipwScores | EfficientAipw, contrasts: Contrasts, level: float) -> list[Effect]:
-        return scores.sequence(level, contrasts)
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        return len(self._log.arms), f"the {len(self._log.arms)} randomised units with outcomes"

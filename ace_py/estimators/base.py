@@ -1,153 +1,92 @@
-"""What every estimator has in common: effects, and intervals that stay within what is possible."""
+"""What every estimator has in common: it takes an analysis set, and gives the arms' means with their covariance."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ace_py import checks
-from ace_py.data.data import Data
+from ace_py.data.analysis_set import AnalysisSet
 from ace_py.design.design import Design
-from ace_py.errors import AceWarning
+from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Floats
-from ace_py.outcomes import Outcome
-
-Result = TypeVar("Result")
-_KEPT: WeakKeyDictionary[Data, dict[Hashable, tuple[Design, object, Any]]] = WeakKeyDictionary()
 
 
-def kept(design: Design, data: Data, key: Hashable, make: Callable[[], Result], inputs: object = None) -> Result:
-    """The result of `make`, until the study or other `inputs` change. One that refers to the data is never freed."""
-    results, stamp = _KEPT.setdefault(data, {}), (data.revision, inputs)
-    if key not in results or results[key][0] is not design or results[key][1] != stamp:
-        results[key] = design, stamp, make()
-    result: Result = results[key][2]
-    return result
+class Means(ABC):
+    """An estimator's answer. Some widen each contrast's variance by its own amount, so it is asked for by contrast."""
+
+    @abstractmethod
+    def linear(self, contrasts: Floats) -> Estimate:
+        """Each of `contrasts` (C, arms) of the arms' means: arrays of (C,)."""
+
+    def information(self, analysis: AnalysisSet, contrasts: Floats) -> Floats:
+        """How many equally randomised units each contrast is worth, which a confidence sequence needs."""
+        return np.array([self.about(analysis, contrast)[0] for contrast in contrasts], float)
+
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        """The outcomes that a contrast used, and whom it is about, in words."""
+        observed = analysis.observed
+        within = "" if observed.group is None else f" in {len(np.unique(observed.group))} clusters"
+        return len(observed), f"the {len(observed)} units with outcomes{within}"
 
 
 @dataclass(frozen=True)
-class Effect:
-    """One contrast between arms, with its interval and the population that it is about.
+class ArmMeans(Means):
+    """Each arm's estimated mean response, which is what a plug-in `Estimator` returns.
 
     Attributes:
-        contrast: Its name, such as "treatment - control".
-        estimand: The weighting of the population, such as "ate".
-        estimator: The name of what estimated it.
-        value: The estimate.
-        se: Its standard error or, for a ratio, that of its logarithm.
-        lower: The lower end of the interval.
-        upper: The upper end.
-        level: The interval's coverage.
-        n: The units whose outcomes were used.
-        population: Whom it is about, in words.
-        left_out: The units with an outcome that this estimator could not use.
-        p_value: Two-sided, for the hypothesis of no effect.
-        scale: What `value` is, such as "difference" or "ratio".
-        df: The interval's degrees of freedom, or NaN if it is not Student's.
-        outcome: The name of the outcome.
-        p_holm: For a secondary outcome, the p-value after Holm's adjustment over all of them.
-        notes: Whatever limits the result, such as uneven losses. Each was also given as a warning.
+        value: The means: (arms,).
+        covariance: Their covariance: (arms, arms).
+        df: The degrees of freedom of that, or of each arm's variance. By default the intervals are normal.
+
+    Examples:
+        >>> means = ArmMeans(np.array([1.0, 3.0]), np.eye(2))
+        >>> means.linear(np.array([[-1.0, 1.0]])).value
+        array([2.])
     """
 
-    contrast: str
-    estimand: str
-    estimator: str
-    value: float
-    se: float
-    lower: float
-    upper: float
-    level: float
-    n: int
-    population: str
-    left_out: int = 0
-    p_value: float = np.nan
-    scale: str = "difference"
-    df: float = np.nan
-    outcome: str = "outcome"
-    p_holm: float = np.nan
-    notes: tuple[AceWarning, ...] = ()
+    value: Floats
+    covariance: Floats
+    df: Floats | float = np.inf
 
-    def __str__(self) -> str:
-        name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
-        name = name if self.outcome == "outcome" else f"{self.outcome}, {name}"
-        return (
-            f"{name}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
-            f"{self.estimand} over {self.population}, from {self.n} outcomes"
-        ) + "".join(f"\nNote: {note}" for note in self.notes)
-
-
-class Contrasts(NamedTuple):
-    """Comparisons between arms: their names, and their coefficients (contrasts, arms)."""
-
-    names: list[str]
-    matrix: Floats
-
-    @classmethod
-    def of(cls, design: Design, contrasts: Any = None) -> "Contrasts":
-        """The design's own, unless others are given in any form that `Design` takes."""
-        if contrasts is None:
-            return cls(design.contrast_names, design.contrast_matrix)
-        rows = checks.contrasts(contrasts, design.arms)
-        return cls(list(rows), np.array([[row.get(arm, 0.0) for arm in design.arms] for row in rows.values()]))
+    def linear(self, contrasts: Floats) -> Estimate:
+        covariance, df = np.asarray(self.covariance), np.full(len(contrasts), np.max(self.df), float)
+        if np.ndim(self.df) and np.isfinite(self.df).any():  # Welch and Satterthwaite
+            parts = contrasts**2 * covariance.diagonal()
+            shares = parts / (parts.sum(axis=1, keepdims=True) + 1e-300) + 1e-30 * (contrasts != 0)
+            df = shares.sum(axis=1) ** 2 / (shares**2 / self.df).sum(axis=1)
+        return Estimate(contrasts @ self.value, ((contrasts @ covariance) * contrasts).sum(axis=1), df)
 
 
 class Estimator(ABC):
-    """A way to estimate contrasts from a design and its data. An object goes wherever an estimator's name does."""
+    """A way to estimate the arms' means. An object goes wherever an estimator's name does.
+
+    Scales, intervals, subgroups, closed arms and clusters all follow from those means.
+
+    Examples:
+        >>> class Plain(Estimator):
+        ...     name = "plain"
+        ...
+        ...     def arm_means(self, analysis):
+        ...         runs = analysis.observed
+        ...         arms = [runs.y[runs.arm == arm] for arm in range(runs.arms)]
+        ...         variances = [y.var(ddof=1) / len(y) for y in arms]
+        ...         return ArmMeans(np.array([y.mean() for y in arms]), np.diag(variances), runs.counts - 1)
+    """
 
     name: str
     about_enrolled = True
     """Whether its estimate is about the units with outcomes, and not the study's population."""
     needs_alike_arms = False
     """Whether it is biased where the design gives the arms different kinds of unit."""
-    counts_clusters = False
-    """Whether it allows for `data.cluster` itself. If not, a cluster trial gives it one row for each cluster."""
+    counts_groups = False
+    """Whether it allows for `analysis.group` itself. If not, a cluster trial gives it one run for each cluster."""
+    anytime = False
+    """Whether its interval holds however often one looks."""
 
-    def unavailable(self, design: Design, data: Data) -> str | None:
-        """Why it cannot serve this study, if it cannot."""
+    def unavailable(self, design: Design) -> str | None:
+        """Why it cannot serve this design, if it cannot."""
         return None
 
     @abstractmethod
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        """An effect for each contrast, with an interval at this `level`. It changes nothing."""
-
-
-class Intervals(NamedTuple):
-    value: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-
-    def effects(self, names: Sequence[str], df: Floats, **shared: Any) -> list[Effect]:
-        """One effect for each name. `shared` holds the other fields."""
-        # An arm's own mean is no effect, so it has nothing to test.
-        p = np.full(len(df), np.nan) if shared["estimand"] == "mean" else p_values(self.value / self.se, df)
-        return [
-            Effect(contrast=name, value=value, se=se, lower=lower, upper=upper, p_value=p, df=df, **shared)
-            for name, value, se, lower, upper, p, df in zip(names, *np.array([*self, p, df]).tolist(), strict=True)
-        ]
-
-
-def p_values(t: Floats, df: Floats) -> Floats:
-    from scipy.special import stdtr
-
-    return np.asarray(2 * stdtr(df, -np.abs(t)))
-
-
-def t_quantile(df: Floats, level: float) -> Floats:
-    from scipy.special import stdtrit
-
-    return np.asarray(stdtrit(df, 0.5 + level / 2))
-
-
-def intervals(value: Floats, variance: Floats, critical: Floats, contrasts: Floats, family: Outcome) -> Intervals:
-    """value +- critical x se, for `contrasts` (C, arms) along the last axis.
-
-    Outcomes that never vary give a variance of 0, which is ignorance of the noise and not certainty.
-    """
-    se = np.sqrt(np.where(variance > 0, variance, np.inf))
-    least, most = family.contrast_bounds(contrasts)
-    value = np.clip(value, least, most)
-    return Intervals(value, se, np.maximum(value - critical * se, least), np.minimum(value + critical * se, most))
+    def arm_means(self, analysis: AnalysisSet) -> Means:
+        """Usually an `ArmMeans`. It changes nothing, and may raise `TooFewOutcomes`."""

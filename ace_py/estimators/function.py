@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ace_py.data.data import Data
-from ace_py.data.sources import sources_of
+from ace_py.data.analysis_set import AnalysisSet
 from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.analysed import compared_rows
-from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
+from ace_py.errors import AceError, TooFewOutcomes, Unavailable
+from ace_py.estimators.base import Estimator, Means
+from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Bools, Floats
 from ace_py.gp.scaling import Scaling
 from ace_py.plug_ins import plug_in_name
@@ -34,7 +33,7 @@ EstimatorFunction = Callable[[TwoArms], Any]
 
 
 @dataclass
-class OwnEstimator(Estimator):
+class FunctionEstimator(Estimator):
     function: EstimatorFunction
 
     def __post_init__(self) -> None:
@@ -42,7 +41,7 @@ class OwnEstimator(Estimator):
             raise AceError(f"estimator must be an object, not a class: write {self.function.__name__}().")
         self.name = plug_in_name(self.function)
 
-    def unavailable(self, design: Design, data: Data) -> str | None:
+    def unavailable(self, design: Design) -> str | None:
         if design.estimand == "ate" and design.weights is None:
             return None
         return (
@@ -50,36 +49,40 @@ class OwnEstimator(Estimator):
             "Write a subclass of ace.Estimator."
         )
 
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        analysed = compared_rows(design, data)
-        # The function knows nothing of sources, whose levels differ, so it is given one alone.
-        everyone, effects = np.array(analysed)[sources_of(data, analysed) == 0], []
-        for name, contrast in zip(*contrasts, strict=True):
-            pair = [int(contrast.argmin()), int(contrast.argmax())]
-            if np.count_nonzero(contrast) != 2 or contrast[pair].tolist() != [-1, 1]:
-                raise AceError(
-                    f"The function {self.name!r} gives only the difference of two arms. For another contrast or scale, "
-                    "write a subclass of ace.Estimator."
-                )
-            rows = everyone[np.isin(data.arm[everyone], pair)]
-            if len(set(data.arm[rows].tolist())) < 2:
-                raise AceError(f"The function {self.name!r} needs the study's own outcomes in both arms of {name!r}.")
-            unknown = np.full(data.arms, np.nan)
-            chances = np.array([data.probabilities.get(row, unknown)[pair] for row in rows.tolist()])
-            x, treated = Scaling.of(data.x[rows])(data.x[rows]), data.arm[rows] == pair[1]
-            units = TwoArms(x, treated, data.response(rows), chances[:, 1] / chances.sum(axis=1))
-            value, se, df = self._checked(self.function(units))
-            effects += intervals(value, se**2, t_quantile(df, level), contrast[None], design.family).effects(
-                [name],
-                df,
-                estimand="ate",
-                estimator=self.name,
-                level=level,
-                n=len(rows),
-                left_out=len(data.completed) - len(everyone),
-                population=f"the {len(rows)} units with outcomes",
+    def arm_means(self, analysis: AnalysisSet) -> Means:
+        analysis.check_arms()
+        # The function knows nothing of blocks, whose levels differ, so it is given one alone.
+        return _Differences(self.function, self.name, analysis.take(analysis.known & (analysis.block == 0)))
+
+
+@dataclass(frozen=True)
+class _Differences(Means):
+    """What the `function` makes of each pair of arms."""
+
+    function: EstimatorFunction
+    name: str
+    runs: AnalysisSet
+
+    def linear(self, contrasts: Floats) -> Estimate:
+        value, se, df = np.hstack([self._checked(self.function(self._two_arms(each))) for each in contrasts])
+        return Estimate(value, se**2, df)
+
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        return super().about(self.runs.take(contrast[self.runs.arm] != 0), contrast)
+
+    def _two_arms(self, contrast: Floats) -> TwoArms:
+        pair = [int(contrast.argmin()), int(contrast.argmax())]
+        if np.count_nonzero(contrast) != 2 or contrast[pair].tolist() != [-1, 1]:
+            raise Unavailable(
+                f"The function {self.name!r} gives only the difference of two arms. For another contrast or scale, "
+                "write a subclass of ace.Estimator."
             )
-        return effects
+        runs = self.runs.take(np.isin(self.runs.arm, pair))
+        if not runs.counts[pair].all():
+            arms = " and ".join(repr(runs.design.arms[arm]) for arm in pair)
+            raise TooFewOutcomes(f"The function {self.name!r} needs the study's own outcomes in both {arms}.")
+        chances = runs.probability[:, pair]
+        return TwoArms(Scaling.of(runs.x)(runs.x), runs.arm == pair[1], runs.y, chances[:, 1] / chances.sum(axis=1))
 
     def _checked(self, result: Any) -> Floats:
         """The estimate, standard error and degrees of freedom: (3, 1).

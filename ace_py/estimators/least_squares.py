@@ -1,97 +1,118 @@
 """The estimators that a trialist would use: the difference in means, and ANCOVA."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from ace_py import limits
+from ace_py.data.analysis_set import AnalysisSet
 from ace_py.data.data import Data
-from ace_py.data.sources import sources_of, times_of
+from ace_py.data.tables import OWN
 from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.analysed import compared_rows, lags
-from ace_py.estimators.base import Contrasts, Effect, Estimator, intervals, t_quantile
-from ace_py.estimators.clustered import check_clusters
+from ace_py.errors import TooFewOutcomes
+from ace_py.estimators.base import Estimator, Means
+from ace_py.gp.inference import Estimate
 from ace_py.gp.levels import waves
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.scaling import Scaling
+from ace_py.outcomes import PseudoOutcome
 
 UNITS_PER_WAVE, MOST_WAVES = 20, 6
 
 
-@dataclass
+@dataclass(frozen=True)
 class LeastSquares(Estimator):
-    """The difference in means or, if it `adjusts` for the covariates, ANCOVA. Each source and stratum has a level.
-
-    While an arm lags, the newest units have outcomes in the others alone, so there is a trend over time too.
-    """
+    """The difference in means or, if it `adjusts` for the covariates, ANCOVA."""
 
     name: str
     adjusts: bool
-    counts_clusters = needs_alike_arms = True
+    counts_groups = needs_alike_arms = True
 
-    def unavailable(self, design: Design, data: Data) -> str | None:
+    def unavailable(self, design: Design) -> str | None:
         if design.estimand == "ate" and design.weights is None:
             return None
         given = f"weights={design.weights!r}" if design.estimand == "ate" else f"estimand={design.estimand_name!r}"
         return f"The {self.name!r} estimator counts every unit alike, so it cannot honour {given}."
 
-    def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
-        rows = compared_rows(design, data)
-        counts, source = np.bincount(data.arm[rows], minlength=len(design.arms)), sources_of(data, rows)
-        x = data.x[rows] if self.adjusts else np.empty((len(rows), 0))
-        limits.check_limit(len(np.unique(data.stratum[rows])), limits.COLUMNS, "strata for least squares")
-        sources, strata = (group[:, None] == np.unique(group)[1:] for group in (source, data.stratum[rows]))
-        # The strata are centred, so that an arm's coefficient is its mean over them all, as a ratio needs.
-        independent = len(set(data.cluster[rows].tolist())) if design.cluster else len(rows)
-        count = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if lags(data) else 0
-        trend = waves(times_of(data, rows), count)
-        x = np.column_stack([Scaling.of(x, beyond=np.inf)(x), sources, strata - strata.mean(axis=0), trend])
-        cluster = data.cluster[rows] if design.cluster else None
-        if design.cluster:
-            check_clusters(design, data, rows)
-        if counts.min() < 2:
-            arm = design.arms[int(counts.argmin())]
-            raise AceError(f"The {self.name!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}.")
-        within = "" if cluster is None else f" in {len(set(cluster))} clusters"
-        try:
-            value, variance, df = ancova(x, data.arm[rows], data.response(rows), contrasts.matrix, cluster)
-        except np.linalg.LinAlgError:
-            if not self.adjusts:
-                raise AceError("Too few strata have outcomes in more than one arm to compare the arms.") from None
-            raise AceError(
-                f"ANCOVA cannot tell the arms from {x.shape[1]} covariate columns with {len(rows)} outcomes{within}."
-            ) from None
-        variance = variance + contrasts.matrix**2 @ design.family.likelihood.least_variance(counts)
-        found = intervals(value, variance, t_quantile(df, level), contrasts.matrix, design.family)
-        return found.effects(
-            contrasts.names,
-            df,
-            estimand="ate",
-            estimator=self.name,
-            level=level,
-            n=len(rows),
-            left_out=len(data.completed) - len(rows),
-            population=f"the {len(rows)} units with outcomes{within}{', allowing for a trend' * bool(count)}",
+    def arm_means(self, analysis: AnalysisSet) -> Means:
+        analysis.check_arms()
+        analysis.check_groups()
+        if (counts := analysis.counts).min() < 2:
+            arm = analysis.design.arms[int(counts.argmin())]
+            raise TooFewOutcomes(
+                f"The {self.name!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}."
+            )
+        return Regression(analysis, self.adjusts)
+
+
+def lags(analysis: AnalysisSet) -> bool:
+    """Whether an arm still awaits a run from after its own last outcome, and from before another arm's."""
+    runs = analysis.randomised
+    place = np.arange(len(runs))
+    last = np.array([place[runs.known & (runs.arm == each)].max(initial=-1) for each in range(runs.arms)])
+    return bool((runs.awaited & (last[runs.arm] < place) & (place < last.max())).any())
+
+
+class Regression(Means):
+    """The response on the arms, with a level for each block and stratum.
+
+    While an arm lags, the newest units have outcomes in the others alone, so there is a trend over time too.
+    """
+
+    def __init__(self, analysis: AnalysisSet, adjusts: bool) -> None:
+        self._runs, self._adjusts = (runs := analysis.observed), adjusts
+        x, stratum = runs.x if adjusts else runs.x[:, :0], runs.units.stratum
+        stratum = np.zeros_like(runs.arm) if stratum is None else stratum
+        limits.check_limit(len(np.unique(stratum)), limits.COLUMNS, "strata for least squares")
+        blocks, strata = (each[:, None] == np.unique(each)[1:] for each in (runs.block, stratum))
+        independent = len(runs if runs.group is None else np.unique(runs.group))
+        self._waves = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if lags(analysis) else 0
+        # The strata and the periods are centred, so that an arm's coefficient is its mean over them, as a ratio needs.
+        periods = (runs.source == OWN) @ (1.0 * blocks) / max(np.count_nonzero(runs.source == OWN), 1)
+        columns = (
+            Scaling.of(x, beyond=np.inf)(x),
+            blocks - periods,
+            strata - strata.mean(axis=0),
+            waves(runs.time, self._waves),
         )
+        self._x = np.column_stack(columns)
+
+    def linear(self, contrasts: Floats) -> Estimate:
+        runs, family = self._runs, self._runs.family
+        if family.pooled and not (self._adjusts or self._x.size or runs.design.strata) and runs.group is None:
+            return cast(PseudoOutcome, family).textbook(runs.values, runs.arm, contrasts)
+        try:
+            value, variance, df = ancova(self._x, runs.arm, runs.y, contrasts, runs.group)
+        except np.linalg.LinAlgError:
+            if not self._adjusts:
+                raise TooFewOutcomes("Too few strata have outcomes in more than one arm to compare the arms.") from None
+            within = "" if runs.group is None else f" in {len(np.unique(runs.group))} clusters"
+            raise TooFewOutcomes(
+                f"ANCOVA cannot tell the arms from {self._x.shape[1]} covariate columns with {len(runs)} outcomes{within}."
+            ) from None
+        return Estimate(value, variance + contrasts**2 @ family.likelihood.least_variance(runs.counts), df)
+
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        n, whom = super().about(analysis, contrast)
+        return n, whom + ", allowing for a trend" * bool(self._waves)
 
 
 def why_confounded(design: Design, data: Data) -> str | None:
     """Why the arms hold different kinds of unit, if they do. Least squares on the arms is then biased."""
     if not design.assigns:
         return "The units chose their own arms"
-    if design.method in ("random", "uniform"):
+    if design.allocator.has_fixed_chances:
         return None
     if design.traits.counts_regret:
         return "A bandit's arms follow its earlier outcomes"
-    if data.own_rule:
+    if data.decisions.own_rule:
         return "A plug-in method may give the arms different kinds of unit"
     if design.cost and design.arm_costs:
         return "Each unit's chance of an arm depended on its cost"
     # Neyman allocation at each unit's own covariates: the arm whose risk is nearer one half there gets more units.
     scores = design.allocator.fits and "ratio" not in design.allocator.takes and not design.cluster
-    informed = (data.completed_after[data.completed] < data.step).any()
-    if scores and informed and data.columns and not design.family.free_noise:
+    if scores and data.decisions.informed and data.units.columns and not design.family.free_noise:
         return "With a binary outcome, each unit's chance of an arm depended on its predicted risks"
     return None
 

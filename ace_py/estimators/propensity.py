@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.data.data import Data, Units
+from ace_py.data.data import Data
+from ace_py.data.tables import Units
 from ace_py.design.design import Design, second_arm_class
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints, cholesky, solve_positive, unwhiten
@@ -58,7 +59,7 @@ class Logistic:
         """The chance of the second arm, under the fitted coefficients or others."""
         from scipy.special import expit
 
-        return expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients))
+        return np.asarray(expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients)))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Coefficients from the normal approximation to their posterior: (count, terms)."""
@@ -186,6 +187,6 @@ def known_weights(design: Design, units: Units) -> Floats:
 
 def check_weights(design: Design, data: Data) -> None:
     """Refuses weights that are known to be zero for the whole population."""
-    everyone = data.population_units()
+    everyone = data.units.population()
     if len(everyone) and (isinstance(design.propensity, str) or design.estimand == "ate"):
         known_weights(design, everyone)

@@ -52,3 +52,17 @@ def waves(time: Floats, count: int = 16) -> Floats:
     """
     k = np.arange(1, count + 1)
     return np.nan_to_num(np.cos(np.pi * k * time[:, None]) / k)
+
+
+def with_reference(source: Ints, arm: Ints, arms: int) -> Ints:
+    """The sources, with one of them as source 0 if none is.
+
+    That is the one with the most in its smallest arm. If the arms were all added apart from each other, that
+    comparison is the user's whole study, so they are one source.
+    """
+    if not source.all():
+        return source
+    if not len(source) or not linked_arms(source, arm, arms).all():
+        return np.zeros_like(source)
+    counts = cell_counts(source, arm, arms)
+    return np.where(source == np.lexsort([counts.sum(axis=1), counts.min(axis=1)])[-1], 0, source)

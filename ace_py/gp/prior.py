@@ -112,7 +112,10 @@ class Sample:
     """(n,). How far through the study each unit was assigned, from 0 to 1, or NaN if the study did not assign it."""
 
     def take(self, rows: Ints) -> "Sample":
-        source, time = (None if each is None else each[rows] for each in (self.source, self.time))
+        source, time = (
+            None if self.source is None else self.source[rows],
+            None if self.time is None else self.time[rows],
+        )
         return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time)
 
     def shifts(self, drift: float, scale: float) -> Floats:
@@ -146,6 +149,12 @@ class Model(ABC):
     """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
     has_low_rank: ClassVar[bool] = False
     """Whether a long study may use a low-rank posterior."""
+    takes_slope: ClassVar[bool] = False
+    """Whether a slope on a prognostic score may be added to it. If not, it just has the score among its columns."""
+    leaves_one_out: ClassVar[bool] = True
+    """Whether it can predict an outcome from the others without being fitted again."""
+    is_the_papers: ClassVar[bool] = False
+    """Whether a study keeps to the paper's and the lecture's plain rules: no plan, and each arm's own variance."""
     warmup_per_arm: ClassVar[int] = 4
     refit_growth: ClassVar[float | None] = None
     """Its own default for that setting, in place of the scenario's."""
@@ -181,6 +190,10 @@ class Model(ABC):
 
     def for_columns(self, columns: Sequence[str]) -> "Model":
         """This model once the covariate behind each column is known."""
+        return self
+
+    def for_arms(self, arms: Sequence[str]) -> "Model":
+        """This model with only these arms."""
         return self
 
     def settings(self) -> str | dict[str, Any] | None:

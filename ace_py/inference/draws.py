@@ -11,16 +11,16 @@ import numpy as np
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
+from ace_py.data.analysis_set import analysis_set
 from ace_py.data.data import Data
 from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.base import t_quantile
-from ace_py.estimators.clustered import refuse_clusters
+from ace_py.errors import TooFewOutcomes
 from ace_py.estimators.model import fitted_model
-from ace_py.estimators.registry import estimates
 from ace_py.gp.linalg import Floats, Ints, one_thread, slices
 from ace_py.gp.process import Process
 from ace_py.gp.scaling import representatives
+from ace_py.inference.effects import estimates
+from ace_py.inference.intervals import t_quantile
 
 MOST_NUMBERS = 200_000_000
 """Draws x units x arms, at 8 bytes each."""
@@ -38,15 +38,14 @@ _TOO_EARLY = "There are no draws until the outcomes show how much they vary."
 
 def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = None, seed: int = 0) -> Floats:
     """(count, units, arms), for the units with covariates `x`, or else for the population."""
-    refuse_clusters(design, "Posterior draws")
     count, arms = checks.whole_number(count, "count", 1), len(design.arms)
-    size = len(data.population_units() if x is None else x)
+    size = len(data.units.population() if x is None else x)
     limits.check_limit(count * size * arms, MOST_NUMBERS, "numbers in the draws (draws x units x arms)")
-    model, total = fitted_model(design, data), max(count, LEAST_DRAWS)
+    model, total = fitted_model(analysis_set(design, data)), max(count, LEAST_DRAWS)
     rng, points, weights = generator(checks.whole_number(seed, "seed", 0), 0, "draws"), *model.weighted_population()
     if x is not None:
         rows, own = representatives(points, weights, POPULATION_POINTS)
-        points, weights = np.vstack([model.scaling(data.scored(x)), points[rows]]), np.append(np.zeros(size), own)
+        points, weights = np.vstack([model.points(x), points[rows]]), np.append(np.zeros(size), own)
     # Units with the same covariates have the same expected outcomes.
     points, place = np.unique(points, axis=0, return_inverse=True)
     weights, place = np.bincount(place.ravel(), weights).astype(float), place.ravel()[:size]
@@ -56,7 +55,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
     with one_thread(len(data.completed)):
         value, variance, df = model.inference.unit_effects(points, basis)
         if not np.isfinite(variance).all():
-            raise AceError(_TOO_EARLY)
+            raise TooFewOutcomes(_TOO_EARLY)
         spread = np.sqrt(variance) * t_quantile(df, _MATCHED_LEVEL) / t_quantile(np.array(np.inf), _MATCHED_LEVEL)
         shares, processes = zip(*model.inference.mixture, strict=True)
         counts, order = rng.multinomial(total, shares), rng.permutation(total)
@@ -78,7 +77,7 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
     effects = estimates(design, data, estimator="model", contrasts=against_first)
     value, se, df = np.array([(effect.value, effect.se, effect.df) for effect in effects]).T[..., None]
     if not np.isfinite(se).all():
-        raise AceError(_TOO_EARLY)
+        raise TooFewOutcomes(_TOO_EARLY)
     quantiles = (averages[1:].argsort(axis=1).argsort(axis=1) + 0.5) / total
     wanted = value + se * t_quantile(df, 2 * quantiles - 1)
     least, most = (bound[:, None] for bound in design.family.contrast_bounds(basis[1:]))

@@ -7,46 +7,53 @@ from math import inf
 
 import numpy as np
 
-from ace_py.data.data import OWN, Data
+from ace_py.data.data import Data
+from ace_py.data.tables import OWN
 from ace_py.design.design import Design
-from ace_py.errors import AceError
+from ace_py.errors import StaleFollowUp
 from ace_py.gp.linalg import Ints
 
 _LEAST_EVENTS, _LEAST_SHARE = 5, 0.1
 """Fewer than these could be chance, and move a curve little."""
 
 
-def check_times(design: Design, data: Data, horizon: float = inf) -> None:
-    """Raises if events are known from later than most other units' times. A withdrawal says that a time is final."""
-    if design.family.horizon == inf or data.simulated:
+def check_times(design: Design, data: Data, outcome: str | None = None, horizon: float = inf) -> None:
+    """Raises if events are known from later than most other times in some arm. A withdrawal says that a time is final."""
+    name, place, runs = outcome or design.outcome, design.outcome_place(outcome), data.runs
+    if data.families[place].horizon == inf or data.simulated:
         return
-    rows = np.array(data.completed, np.intp)
-    time, event, own = data.values[rows, 0], data.values[rows, 1] > 0, data.source[rows] == OWN
-    untold = len(data.dropped & data.enrolled.keys() - data.excluded)
-    if own.any() and event[own].all() and (data.pending or untold > _LEAST_SHARE * own.sum()):
-        raise AceError(
-            f"Every time told so far for {design.outcome!r} is an event, while other units are awaited or were "
-            "withdrawn with no time. That would make survival look too short. Tell each of those with the time for "
-            "which it was followed, and an event of 0."
+    known, (time, event) = data.known(place), data.values(outcome=place).T
+    event, own, withdrawn = known & (event > 0), known & (runs.source == OWN), data.units.withdrawn[runs.row]
+    untold = np.count_nonzero(withdrawn & ~known & ~data.units.excluded[runs.row])
+    if own.any() and event[own].all() and (data.awaited(place).any() or untold > _LEAST_SHARE * own.sum()):
+        raise StaleFollowUp(
+            f"Every time told so far for {name!r} is an event, while other units are awaited or were withdrawn with "
+            "no time. That would make survival look too short. Tell each of those with the time for which it was "
+            "followed, and an event of 0."
         )
-    if not (followed := np.isin(rows, data.in_follow_up(horizon))).any():
+    if not (followed := data.in_follow_up(place, horizon)).any():
         return
-    rounds, updated = _rounds(data)[rows], np.bincount(data.told[None], minlength=data.size)[rows] > 1
-    current = np.where(followed, rounds, rounds.max())[~event & ~np.isin(rows, list(data.withdrawn))]
-    later = updated & event & (rounds > np.median(current)) & (time > np.median(time[followed])) & (time <= horizon)
+    rounds, statements = _rounds(data, place)
+    current, quiet = np.where(followed, rounds, rounds.max()), known & ~event & ~withdrawn
+    stalest = min(np.median(current[quiet & (runs.arm == arm)]) for arm in np.unique(runs.arm[quiet]))
+    later = event & (statements > 1) & (rounds > stalest)
+    later &= (time > np.median(time[followed])) & (time <= horizon)
     if later.sum() >= max(_LEAST_EVENTS, _LEAST_SHARE * event.sum()):
-        raise AceError(
-            f"{later.sum()} later events have been told for {design.outcome!r}, but no later time for "
+        raise StaleFollowUp(
+            f"{later.sum()} later events have been told for {name!r}, but no later time for "
             f"{np.count_nonzero(followed & (rounds < rounds[later].max()))} units that are still in follow-up. That "
             "would make survival look too short. Tell each of those with its time so far and an event of 0, or "
             "withdraw it if its follow-up has ended, which keeps its time."
         )
 
 
-def _rounds(data: Data) -> Ints:
-    """The round of follow-up in which each row's time was last stated. A round states no unit twice."""
-    rounds, latest = np.zeros(data.size, np.intp), 1
-    for row in data.told[None]:
-        latest += rounds[row] == latest
-        rounds[row] = latest
-    return rounds
+def _rounds(data: Data, outcome: int) -> Ints:
+    """For each run, the round in which its time was last stated, and how often it was. A round states no run twice."""
+    (rounds, statements), latest, ended = (found := np.zeros((2, len(data.runs)), np.intp)), 1, set[int]()
+    told = data.measurements.outcome == outcome
+    for run, event in zip(data.measurements.run[told].tolist(), data.measurements.values[told, 1], strict=True):
+        if run not in ended:  # A change after the event is a correction, and no follow-up.
+            latest += rounds[run] == latest
+            rounds[run], statements[run] = latest, statements[run] + 1
+        (ended.add if event else ended.discard)(run)
+    return found

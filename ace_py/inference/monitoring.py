@@ -7,30 +7,28 @@ import numpy as np
 
 from ace_py.data.data import Data
 from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
-from ace_py.estimators.registry import estimates
-from ace_py.gp.linalg import Floats
+from ace_py.errors import AceError, TooFewOutcomes
+from ace_py.estimators.registry import AIPW
+from ace_py.gp.linalg import Bools, Floats
 from ace_py.inference.boundaries import ALPHA, spent
+from ace_py.inference.effects import Effect, estimates
 from ace_py.inference.looks import LEAST_STEP, Interim, Moment, Statistic, allow_for_looks, compare, tests_of
 
-ESTIMATOR, SCALE = "aipw", "difference"
-"""Of the monitored statistic."""
+MONITORED = AIPW
+"""Its differences are what the looks test."""
 
 
 def information_reached(design: Design, data: Data, contrast: Floats | None = None) -> float:
     """What the randomised outcomes are worth, as a share of the budget, or of the part for a `contrast`'s arms."""
     assert design.budget is not None
     compared = np.ones(data.arms, bool) if contrast is None else contrast != 0
-    concurrent = np.inf if contrast is None else data.closed[compared].min()
-    steps = {row: step for step, row in enumerate(data.probabilities)}
-    rows = [row for row in _counted(data) if compared[data.arm[row]] and steps[row] < concurrent]
-    worth = data.family.information(data.values[rows], data.arm[rows]) if rows else 0.0
+    runs = _counted(data) & (contrast is None or data.concurrent(np.flatnonzero(compared)))
+    worth = data.family.information(data.values(np.flatnonzero(runs)), data.runs.arm[runs]) if runs.any() else 0.0
     return float(worth / design.budget / compared.mean())
 
 
-def _counted(data: Data) -> list[int]:
-    return [row for row in data.completed if row in data.probabilities]
+def _counted(data: Data) -> Bools:
+    return data.known() & data.runs.randomised
 
 
 def take_look(
@@ -70,9 +68,9 @@ def take_look(
     if not due:
         raise AceError("Every planned comparison is settled or has an arm that is closed, so nothing is left to test.")
     alpha = ALPHA / len(rows)
-    for effect in estimates(design, data, estimator=ESTIMATOR, contrasts=due, scale=SCALE):
+    for effect in estimates(design, data, estimator=MONITORED, contrasts=due):
         if not np.isfinite(effect.se):
-            raise AceError("The outcomes do not yet show how much they vary, so it is too early for a look.")
+            raise TooFewOutcomes("The outcomes do not yet show how much they vary, so it is too early for a look.")
         statistic = _statistic(design, data, effect, rows[effect.contrast], design.sign)
         tests[effect.contrast] = compare(statistic, tests_of(effect.contrast, earlier), moment, alpha, design.interims)
     used = len(rows) * spent(alpha, moment.spending_time)
@@ -91,9 +89,9 @@ def _now(design: Design, data: Data, earlier: Sequence[Interim], withdrawn: int)
     spends by its share of the information that the study could have had. Ordinary losses do not count against it.
     """
     assert design.budget is not None
-    time, seen = information_reached(design, data), len(_counted(data)) / design.budget
+    time, seen = information_reached(design, data), _counted(data).sum() / design.budget
     exhausted = design.chooses and not data.free.any()
-    unenrolled = 0.0 if exhausted else max(1 - len(data.probabilities) / design.budget, 0.0)
+    unenrolled = 0.0 if exhausted else max(1 - data.step / design.budget, 0.0)
     followed_all = not data.pending and time + LEAST_STEP > seen
     final = bool(data.locked or time > 1 - LEAST_STEP or (followed_all and not unenrolled))
     if not (final and earlier):
@@ -120,12 +118,12 @@ def after_looks(
     contrast: Floats,
     withdrawn: int = 0,
 ) -> Effect | None:
-    """The `effect` with an interval and a p-value that allow for the `looks`, or None if they did not monitor it.
+    """The `effect` with an interval and a p-value that allow for the `looks`, or None if they did not test it.
 
     Once a contrast's tests have ended, the data take the last one's place, so late outcomes count (Whitehead, 1992).
     """
     planned = planned_contrast(design, contrast)
-    if planned is None or (effect.estimator, effect.scale) != (ESTIMATOR, SCALE):
+    if planned is None:
         return None
     if not np.isfinite(effect.se):
         return effect

@@ -1,21 +1,19 @@
 """The scales on which arms are compared. A ratio is marginal: it compares the arms' means over the whole population."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ace_py import checks
-from ace_py.data.data import Data
-from ace_py.design.design import Design
-from ace_py.errors import AceError
-from ace_py.estimators.base import Contrasts, Effect, p_values, t_quantile
+from ace_py.data.analysis_set import AnalysisSet
+from ace_py.design.endpoints import Endpoint
+from ace_py.errors import AceError, TooFewOutcomes, Unavailable
 from ace_py.gp.linalg import Floats
 from ace_py.inference.boundaries import root
+from ace_py.inference.intervals import Intervals, Reference, score_limits
+from ace_py.inference.means import Fit
 from ace_py.outcomes import Outcome
 
-Estimate = Callable[[Contrasts], list[Effect]]
-"""One estimator on one set of units, ready for any linear contrasts of the arms' means."""
 NEAR = 2.0
 """A mean within so many standard errors of its bound, as after four events or fewer, has no normal logarithm."""
 _ANGLES = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
@@ -30,12 +28,12 @@ class Scale:
     logarithmic = False
     """Whether no effect is 1, and the standard error is that of the logarithm."""
 
-    def unavailable(self, design: Design) -> str | None:
+    def unavailable(self, outcome: Endpoint) -> str | None:
         """Why it does not suit this outcome, if it does not."""
         return None
 
-    def effects(self, design: Design, data: Data, estimate: Estimate, contrasts: Contrasts) -> list[Effect]:
-        return estimate(contrasts)
+    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float) -> Intervals:
+        return fit.linear(contrasts, level)[0]
 
 
 class Ratio(Scale):
@@ -49,8 +47,8 @@ class Ratio(Scale):
     def __init__(self, name: str, odds: bool) -> None:
         self.name, self.odds = name, odds
 
-    def unavailable(self, design: Design) -> str | None:
-        family = design.family
+    def unavailable(self, outcome: Endpoint) -> str | None:
+        family = outcome.family
         if family.on_scale(self.name):
             return None
         if self.odds and family.bounds != (0.0, 1.0):
@@ -59,42 +57,42 @@ class Ratio(Scale):
             return "Ordered levels have no mean, so they have no ratio of means. Use the scale 'odds-ratio'."
         return None
 
-    def effects(self, design: Design, data: Data, estimate: Estimate, contrasts: Contrasts) -> list[Effect]:
-        names, matrix = contrasts
-        for index in np.flatnonzero(np.abs(matrix.sum(axis=1)) > 1e-9)[:1]:
+    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float) -> Intervals:
+        for index in np.flatnonzero(np.abs(contrasts.sum(axis=1)) > 1e-9)[:1]:
             raise AceError(f"A ratio compares arms, but the coefficients of {names[index]!r} do not sum to 0.")
-        sides = np.maximum(np.stack([matrix, -matrix]), 0.0)
-        sides /= sides.sum(axis=2, keepdims=True)
-        if design.family.free_noise:
-            _refuse_all_zeros(design, data, np.concatenate(sides))
-        both = estimate(Contrasts(names * 2, np.concatenate(sides)))
-        means = self._means(design, both).reshape(2, -1)
-        logs = np.subtract(*self._link(means))
-        slopes = 1 / (means * (1 - means) if self.odds else means)
+        found = [self._ratio(fit, name, contrast, level) for name, contrast in zip(names, contrasts, strict=True)]
+        return Intervals(*np.array(found).T)
+
+    def _ratio(self, fit: Fit, name: str, contrast: Floats, level: float) -> list[float]:
+        sides, family = np.maximum(np.stack([contrast, -contrast]), 0.0), fit.analysis.family
+        sides /= sides.sum(axis=1, keepdims=True)
+        if family.free_noise:
+            _refuse_all_zeros(fit.analysis, sides)
+        values, errors, *_ = fit.linear(sides, level)[0]
+        means = self._means(fit, name, contrast, values)
+        log, slopes = float(np.subtract(*self._link(means))), 1 / (means * (1 - means) if self.odds else means)
         # The gradient is scaled to a contrast of the usual size, whose interval the outcome's bounds seldom cut.
-        size = slopes.max(axis=0)
-        gradient = (sides[0] * slopes[0, :, None] - sides[1] * slopes[1, :, None]) / size[:, None]
-        linear, found = estimate(Contrasts(names, gradient)), []
-        values, errors = np.reshape([(side.value, side.se) for side in both], (2, -1, 2)).T
-        near = (np.minimum(values, 1 - values if self.odds else np.inf) < NEAR * errors).any(axis=1)
-        plain = estimate(Contrasts(names, sides[0] - sides[1])) if near.any() or np.isnan(linear[0].df) else linear
-        for index, (effect, difference, log) in enumerate(zip(linear, plain, logs, strict=True)):
-            se = effect.se * size[index]
-            if near[index] and np.isfinite([*errors[index], difference.se]).all():
-                region = ScoreRegion(design.family, values[index], errors[index], difference.se)
-                ends = self._range(region.edge(_multiple(design, difference, sides[0, index] - sides[1, index])))
-                t, df = region.distance_to_no_effect(), difference.df
-            else:
-                reach = _multiple(design, effect, gradient[index]) * se
-                ends, t, df = (log - reach, log + reach), log / se, effect.df
-            with np.errstate(over="ignore"):
-                lower, value, upper = np.exp([ends[0], np.clip(log, *ends), ends[1]]).tolist()
-            # An interval that is not Student's has its own test of no difference, which is the same hypothesis.
-            p = difference.p_value if np.isnan(df) else float(p_values(np.array(t), np.array(df)))
-            found.append(
-                replace(effect, value=value, se=float(se), lower=lower, upper=upper, p_value=p, df=df, scale=self.name)
-            )
-        return found
+        gradient, difference = (slopes * [1, -1]) @ sides / slopes.max(), sides[0] - sides[1]
+        found, reference = fit.linear(np.stack([gradient, difference]), level)
+        se, critical = float(found.se[0] * slopes.max()), reference.critical(level)
+        edge = (np.minimum(values, 1 - values if self.odds else np.inf) < NEAR * errors).any()
+        if near := bool(edge and np.isfinite([*errors, found.se[1]]).all()):
+            region = ScoreRegion(family, values, errors, found.se[1])
+            ends, t = self._range(region.edge(critical[1])), region.distance_to_no_effect()
+        else:
+            ends, t = (log - critical[0] * se, log + critical[0] * se), log / se
+        with np.errstate(over="ignore"):
+            lower, value, upper = np.exp([ends[0], np.clip(log, *ends), ends[1]]).tolist()
+        # A sequence has its own test of no difference, which is the same hypothesis.
+        df = found.df[int(near)]
+        return [
+            value,
+            se,
+            lower,
+            upper,
+            float(found.p_value[1] if np.isnan(df) else Reference(df).p_value(np.array(t))),
+            df,
+        ]
 
     def _link(self, means: Floats) -> Floats:
         return np.asarray(np.log(means / (1 - means) if self.odds else means))
@@ -105,26 +103,16 @@ class Ratio(Scale):
             logs = np.subtract(*self._link(means))
         return (-np.inf, np.inf) if np.isnan(logs).any() else (logs.min(), logs.max())
 
-    def _means(self, design: Design, sides: list[Effect]) -> Floats:
-        means = np.array([side.value for side in sides])
-        if not design.family.free_noise:  # An arm with no event counts as having had a fraction of one.
-            least = 1 / (np.array([side.n for side in sides]) + 2)
-            return np.asarray(np.clip(means, least, design.family.bounds[1] - least))
+    def _means(self, fit: Fit, name: str, contrast: Floats, means: Floats) -> Floats:
+        if not (family := fit.analysis.family).free_noise:  # An arm with no event counts as having had part of one.
+            least = 1 / (fit.means.about(fit.analysis, contrast)[0] + 2)
+            return np.asarray(np.clip(means, least, family.bounds[1] - least))
         if means.min() <= 0:
-            raise AceError(
-                f"A ratio needs means above 0, but one in {sides[int(means.argmin())].contrast!r} is estimated as "
-                f"{means.min():.4g}. Use the scale 'difference'."
+            raise Unavailable(
+                f"A ratio needs means above 0, but one in {name!r} is estimated as {means.min():.4g}. "
+                "Use the scale 'difference'."
             )
         return means
-
-
-def score_limits(mean: Floats, se: Floats, z: Floats, most: float) -> Floats:
-    """The risk or rate p that lies z of its own standard errors, sqrt(p (1 - p / most) / N), from `mean` (Wilson)."""
-    # N is the size that gives this standard error. With no event, the error is about what one event would add.
-    spread = mean * (1 - mean / most)
-    k = (z * se) ** 2 / np.maximum(spread, se)
-    limits = (mean + k / 2 + np.sign(z) * np.sqrt(k * spread + k**2 / 4)) / (1 + k / most)
-    return np.asarray(np.clip(limits, 0.0, most))
 
 
 @dataclass(frozen=True)
@@ -161,12 +149,13 @@ class ScoreRegion:
         return _FAR if gap(_FAR) > 0 else root(gap, _FAR / 2, _FAR / 2)
 
 
-def _refuse_all_zeros(design: Design, data: Data, sides: Floats) -> None:
+def _refuse_all_zeros(analysis: AnalysisSet, sides: Floats) -> None:
     """Such an arm's estimate would be the model's rounding, with a standard error to match."""
-    positive = np.bincount(data.arm[data.completed], data.values[data.completed, 0] != 0, data.arms)
-    for side in sides[(sides @ positive == 0) & (sides @ data.outcome_counts > 0)][:1]:
-        raise AceError(
-            f"Every outcome in {design.arms[int(side.argmax())]!r} is 0, so there is no ratio yet. "
+    runs = analysis.observed
+    positive = np.bincount(runs.arm, runs.values[:, 0] != 0, runs.arms)
+    for side in sides[(sides @ positive == 0) & (sides @ runs.counts > 0)][:1]:
+        raise TooFewOutcomes(
+            f"Every outcome in {runs.design.arms[int(side.argmax())]!r} is 0, so there is no ratio yet. "
             "Use the scale 'difference'."
         )
 
@@ -177,26 +166,17 @@ class OfTimes(Scale):
     def __init__(self, name: str, logarithmic: bool) -> None:
         self.name, self.logarithmic = name, logarithmic
 
-    def unavailable(self, design: Design) -> str | None:
-        if design.family.on_scale(self.name):
+    def unavailable(self, outcome: Endpoint) -> str | None:
+        if outcome.family.on_scale(self.name):
             return None
-        return f"The scale {self.name!r} needs a time-to-event outcome, and {design.outcome!r} is {design.family.name}."
+        return f"The scale {self.name!r} needs a time-to-event outcome, and {outcome.name!r} is {outcome.family.name}."
 
 
-def _multiple(design: Design, effect: Effect, contrast: Floats) -> float:
-    """The half-width in standard errors, before the outcome's bounds cut it. If they cut both ends, it is unknown."""
-    if not np.isnan(effect.df):
-        return float(t_quantile(np.array(effect.df), effect.level))
-    least, most = design.family.contrast_bounds(contrast[None])
-    if np.isinf(effect.se) or (effect.lower <= least[0] and effect.upper >= most[0]):
-        return np.inf
-    return max(effect.upper - effect.value, effect.value - effect.lower) / effect.se
-
-
+DIFFERENCE = Scale()
 SCALES: dict[str, Scale] = {
     scale.name: scale
     for scale in (
-        Scale(),
+        DIFFERENCE,
         Ratio("ratio", odds=False),
         Ratio("odds-ratio", odds=True),
         OfTimes("hazard-ratio", logarithmic=True),
@@ -205,9 +185,9 @@ SCALES: dict[str, Scale] = {
 }
 
 
-def scale_named(scale: str | None, design: Design) -> Scale:
+def scale_named(scale: str | None, outcome: Endpoint) -> Scale:
     """None is the difference. One that does not suit the outcome is refused."""
     found = SCALES[checks.one_of("scale", "difference" if scale is None else scale, SCALES)]
-    if reason := found.unavailable(design):
-        raise AceError(reason)
+    if reason := found.unavailable(outcome):
+        raise Unavailable(reason)
     return found

@@ -201,7 +201,7 @@ class JointGP(Model):
 
     kernel: RadialKernel = rational_quadratic
     medians: Medians = None
-    has_low_rank = True
+    has_low_rank = takes_slope = True
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         centre, scale = sample.likelihood.centre_and_scale(sample.y)

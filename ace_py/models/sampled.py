@@ -7,7 +7,6 @@ came after the fit, and pending units, then update it as in an ensemble Kalman f
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class DrawsModel(Model):
     """
 
     sampler: Callable[[Floats, Ints, Floats, int], Predict]
-    levels_sources: ClassVar[bool] = False
+    levels_sources = leaves_one_out = False
 
     def __post_init__(self) -> None:
         if not callable(self.sampler):

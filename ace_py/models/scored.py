@@ -6,17 +6,17 @@ import numpy as np
 
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.prior import Model, Parameters, Prior, Sample
-from ace_py.models.joint import JointGP
+from ace_py.gp.scaling import Scaling
 from ace_py.models.prognosis import within
-from ace_py.models.separate import SeparateGP
 
 SLOPE_SPREAD = 1.0
 """The prior standard deviation of the slope, in the outcome's standard deviations for one of the score's."""
 
 
-def with_score(model: Model, column: int) -> Model:
-    """A user's own model just has the score among its columns."""
-    return ScoredModel(model, column) if type(model) in (JointGP, SeparateGP) else model
+def with_score(model: Model, scaling: Scaling) -> Model:
+    """For covariates whose last column is the score, unless the `scaling` drops that as constant."""
+    kept = scaling.columns[0]
+    return ScoredModel(model, sum(kept) - 1) if model.takes_slope and kept[-1] else model
 
 
 @dataclass(frozen=True)

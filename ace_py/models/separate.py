@@ -111,6 +111,7 @@ class SeparateGP(Model):
     kernel: RadialKernel | None = None
     standardises: ClassVar[bool] = False
     levels_sources: ClassVar[bool] = False  # So that a warm-up which is added gives R's numbers.
+    takes_slope = is_the_papers = True
     warmup_per_arm: ClassVar[int] = 5
     refit_growth: ClassVar[float | None] = 0.0
 
@@ -138,6 +139,9 @@ class SeparateGP(Model):
     def by_name(self) -> bool:
         """Whether any lengthscales have yet to be matched to the columns."""
         return any(isinstance(values.lengthscales, Mapping) for values in (self.fixed or {}).values())
+
+    def for_arms(self, arms: Sequence[str]) -> "SeparateGP":
+        return SeparateGP(self.fixed and {arm: fixed for arm, fixed in self.fixed.items() if arm in arms})
 
     def for_columns(self, columns: Sequence[str]) -> "SeparateGP":
         if not (self.fixed and self.by_name):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ace_py.gp.inference import LEAST_DF, Estimate
 from ace_py.gp.linalg import Bools, Floats, Ints
 from ace_py.outcomes.base import Outcome
 
@@ -28,6 +29,18 @@ class PseudoOutcome(Outcome):
         for own in arm == np.unique(arm)[:, None]:
             value[own], influence[own] = self.estimate(values[own], weights[own])
         return value, influence
+
+    def textbook(self, values: Floats, arm: Ints, contrasts: Floats) -> Estimate:
+        """Unadjusted contrasts, with the field's usual standard errors, such as Greenwood's.
+
+        The degrees of freedom count their terms. That count is at most n / 3, as normal errors would make it.
+        """
+        (value, influence), arms = self.linearised(values, arm, np.ones(len(arm))), contrasts.shape[1]
+        means = np.bincount(arm, value, arms) / np.bincount(arm, minlength=arms).clip(1)
+        terms = (contrasts[:, arm] * influence) ** 2
+        shares = terms / (terms.sum(axis=1, keepdims=True) + 1e-300)
+        df = np.clip(1 / ((shares**2).sum(axis=1) + 1e-300), LEAST_DF, max(len(arm) / 3, LEAST_DF))
+        return Estimate(contrasts @ means, terms.sum(axis=1), df)
 
     def response(self, values: Floats, arm: Ints, weights: Floats | None = None) -> Floats:
         """`weights` make each arm stand for the population, where it does not by design."""

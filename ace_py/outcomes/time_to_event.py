@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Bools, Floats, Ints
 from ace_py.outcomes.base import BINARY, Outcome
 from ace_py.outcomes.pseudo import Pairwise, PseudoOutcome, gamma_factor
@@ -157,3 +158,12 @@ class LogRank(Pairwise):
         sizes = np.bincount(group, weights)
         means = np.bincount(group, weights * scores) / sizes
         return float(means[1] - means[0]), (2 * group - 1) * (scores - means[group]) / sizes[group]
+
+    def textbook(self, values: Floats, arm: Ints, contrasts: Floats) -> Estimate:
+        """Between two arms, the log-rank statistic itself."""
+        if np.count_nonzero(contrasts) != 2:
+            return super().textbook(values, arm, contrasts)
+        side = contrasts[0, arm]
+        time, event = values[side != 0].T
+        z = Cox(time, event, side[side != 0] > 0, np.ones(len(time))).log_rank()
+        return Estimate(*np.array([[z], [1.0], [np.inf]]))

@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
-from ace_py.data.data import UNKNOWN_ARM, Units
+from ace_py.data.tables import OWN, UNKNOWN_ARM, Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.registry import estimates
 from ace_py.gp.linalg import Floats, one_thread
 from ace_py.gp.process import WEIGHTS
+from ace_py.inference.effects import estimates
 from ace_py.progress import progress_bar
 from ace_py.simulation.experiment import MOST_REPLICATIONS
 from ace_py.simulation.loop import advance, redrawn_warmup, start, total_effect
@@ -103,15 +103,15 @@ class Script:
 
         if taken is not None and design.warmup:
             for row in redrawn_warmup(generator(seed, 0, "warm-up"), taken, design.warmup):
-                data.include(row, *respond(row, UNKNOWN_ARM))
+                data.add(row, *respond(row, UNKNOWN_ARM), OWN)
         for size in (*range(refit_every, n, refit_every), n) if refit_every else (n,):
             advance(engine, units, size, respond)
             engine.fit = None
         if population is not None:
             return estimates(design, data, estimator="model")[0].value
-        treated = [row for row in data.enrolled if data.arm[row] == 1]
+        treated = data.runs.row[data.runs.arm == 1]
         means = np.reshape([[self._outcome(x[row], arm) for arm in (0, 1)] for row in treated], (-1, 2))
-        return total_effect(means, data.arm[treated])
+        return total_effect(means, np.ones(len(treated), np.intp))
 
     def _units(self, x: Floats) -> Units:
         if self.logit is None:

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ace_py import checks
-from ace_py.data.data import UNKNOWN_ARM
+from ace_py.data.tables import UNKNOWN_ARM
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.inference.best_arm import ArmBeliefs, expected_outcomes
@@ -126,12 +126,7 @@ def _estimated_regret(found: Findings) -> tuple[Ints, Floats, Floats | None]:
     beliefs, arms, sign = found.beliefs, found.arms, found.design.sign
     units = np.unique(np.linspace(1, len(arms), CURVE_POINTS).astype(np.intp))
     if found.data.x.shape[1]:
-        x = found.data.x[list(found.data.enrolled)]
-        means = (
-            found.analysis.arm_means(x)
-            if found.design.needs_gp(x.shape[1])
-            else expected_outcomes(found.design, found.data, x)
-        )
+        means = expected_outcomes(found.state.engine, found.data.x[found.data.runs.row])
         losses = (sign * means).max(axis=1) - sign * means[np.arange(len(arms)), arms]
         return units, losses.cumsum()[units - 1], None
     rng = np.random.default_rng(0)

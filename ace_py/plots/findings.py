@@ -1,6 +1,5 @@
 """What the plots and the report say about a study, each part worked out once and only when it is asked for."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,14 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from ace_py import checks
+from ace_py.data.analysis_set import AnalysisSet, analysis_set
+from ace_py.data.data import STAGES
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
-from ace_py.estimators.clustered import refuse_clusters
-from ace_py.estimators.model import FittedModel, fitted_model
-from ace_py.estimators.pseudo import check_follow_up
+from ace_py.estimators.model import fitted_model
+from ace_py.estimators.registry import AIPW, MODEL
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs
-from ace_py.inference.subgroups import SubgroupEffect
+from ace_py.inference.effects import Effect, ready_set
+from ace_py.inference.multiplicity import SubgroupEffect
+from ace_py.inference.predictions import unit_effects
 from ace_py.progress import working
 from ace_py.study import estimates, queries
 from ace_py.study.events import State
@@ -133,7 +134,7 @@ class Findings:
         self.design, self.data, self.level = state.design, state.data, checks.level(level)
         self.covariates = state.roster.schema.covariates
         self.is_bandit = self.design.traits.counts_regret
-        self.estimators = ("aipw", "model") if estimates.main_estimator(state) == "aipw" else ("model", "aipw")
+        self.estimators = (AIPW.name, MODEL.name)[:: 1 if estimates.main_estimator(state) is AIPW else -1]
         """The main one, and the one that stands beside it."""
         self._effects: dict[tuple[str, str], list[Effect]] = {}
         self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
@@ -145,12 +146,7 @@ class Findings:
     @working("Estimating")
     def effects(self, estimator: str, scale: str | None = None) -> list[Effect]:
         if (key := (estimator, scale or "difference")) not in self._effects:
-            self._effects[key] = (
-                self.analysis.effects(self.level)
-                if key == ("model", "difference")
-                and not (self.data.changed_course or self.design.family.pooled or self.design.cluster)
-                else estimates.effects_by(self.state, self.level, estimator, scale=scale)
-            )
+            self._effects[key] = estimates.effects_by(self.state, self.level, estimator, scale=scale)
         return self._effects[key]
 
     @working("Estimating")
@@ -168,19 +164,20 @@ class Findings:
 
     @cached_property
     @working("Estimating")
-    def analysis(self) -> FittedModel:
-        check_follow_up(self.design, self.data, self.design.family, self.design.contrast_matrix)
+    def analysis(self) -> AnalysisSet:
+        """Of all the arms, for the Gaussian process."""
+        ready_set(self.design, self.data)
         if self.is_bandit and len(self.data.completed) > estimates.MODEL_BESIDE_A_BANDIT:
             raise AceError(
                 f"A bandit with over {estimates.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
                 "process, which is slow to fit to so many."
             )
-        return fitted_model(self.design, self.data)
+        return analysis_set(self.design, self.data)
 
     @cached_property
     @working("Estimating")
     def beliefs(self) -> ArmBeliefs:
-        return arm_beliefs(self.design, self.data, self.level)
+        return arm_beliefs(self.state.engine, self.level)
 
     @cached_property
     @working("Estimating")
@@ -206,12 +203,12 @@ class Findings:
     @cached_property
     def enrolled(self) -> Floats:
         """The covariates of every enrolled unit, withdrawn or not, in the order of enrolment."""
-        return self.state.roster.all_values()[list(self.data.enrolled)]
+        return self.state.roster.all_values()[self.data.runs.row]
 
     @cached_property
     def arms(self) -> Ints:
         """In the same order."""
-        return self.data.arm[list(self.data.enrolled)]
+        return self.data.runs.arm
 
     @cached_property
     def traits(self) -> list[BalanceRow]:
@@ -221,11 +218,9 @@ class Findings:
 
     @cached_property
     def stages(self) -> Ints:
-        """Each arm's enrolled units in each of `SHOWN_STAGES`, of which the last is left out if it has nobody."""
-        data = self.data
-        counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
-        stages = SHOWN_STAGES if data.excluded & data.enrolled.keys() else SHOWN_STAGES[:-1]
-        return np.array([[counts[arm, stage] for stage in stages] for arm in range(data.arms)])
+        """As `Data.stage_counts`, at each of `SHOWN_STAGES`, of which the last is left out if it has nobody."""
+        counts = self.data.stage_counts()[:, [STAGES.index(stage) for stage in SHOWN_STAGES]]
+        return counts if counts[:, -1].any() else counts[:, :-1]
 
     @cached_property
     @working("Estimating")
@@ -233,7 +228,7 @@ class Findings:
         self._need_covariates()
         size = len(self.population)
         values = self.population[np.random.default_rng(0).choice(size, min(size, SHOWN_UNITS), replace=False)]
-        effects = self.analysis.unit_effects(self.state.roster.schema.encode(values), self.level)
+        effects = unit_effects(self.analysis, self.state.roster.schema.encode(values), self.level)
         self._need_noise()
         return Variation(values, effects.value, effects.lower, effects.upper)
 
@@ -241,14 +236,13 @@ class Findings:
     @working("Estimating")
     def left_out(self) -> tuple[Floats, Floats, Floats]:
         """Each outcome, and its mean and standard deviation as predicted from all the others."""
-        refuse_clusters(self.design, "Leaving out one outcome at a time")
-        if self.analysis.inference.process.prior.absorbed:
+        if not self.design.outcome_model.leaves_one_out:
             raise AceError("A model that supplies only draws cannot leave an outcome out.")
-        rows, mean, sd = self.analysis.leave_one_out()
+        mean, sd = fitted_model(self.analysis).leave_one_out()
         self._need_noise()
         if self.data.outcome_counts.min() < 2:
             raise AceError("Leaving an outcome out needs at least two in each arm.")
-        return self.data.response(rows), mean, sd
+        return self.analysis.observed.y, mean, sd
 
     def covariate(self, name: str | None, ranked: list[int]) -> int:
         """The position of the named covariate, or else of the first that is ranked."""
@@ -266,12 +260,12 @@ class Findings:
         return list(dict.fromkeys(trait.covariate for trait in sorted(known, key=lambda t: -abs(t.from_population))))
 
     def need_units(self) -> None:
-        if not self.data.enrolled:
+        if not len(self.data.runs):
             raise AceError("No unit has been enrolled yet.")
 
     def _need_covariates(self) -> None:
         if not self.covariates:
-            raise AceError("The study has no covariates." if self.data.size else "No unit has arrived yet.")
+            raise AceError("The study has no covariates." if len(self.data.units) else "No unit has arrived yet.")
 
     def _need_noise(self) -> None:
         if not all(np.isfinite(effect.se) for effect in self.effects("model")):
@@ -280,7 +274,7 @@ class Findings:
     def _moment(self, state: State, effects: dict[str, list[Effect]]) -> Snapshot:
         chance_best = None
         with suppress(AceError):
-            chance_best = arm_beliefs(state.design, state.data, self.level).chance_best
+            chance_best = arm_beliefs(state.engine, self.level).chance_best
             chance_best = np.pad(chance_best, (0, self.data.arms - state.data.arms))  # Arms that came later.
         time = state.journal.entries[state.position - 1].time
         return Snapshot(len(state.data.completed), time, effects, chance_best)

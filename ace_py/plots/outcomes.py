@@ -4,15 +4,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from ace_py.design.arms import among_open_arms
+from ace_py.data.analysis_set import open_set
 from ace_py.errors import AceError
-from ace_py.estimators.analysed import analysed_rows
 from ace_py.gp.linalg import Floats
 from ace_py.outcomes import Outcome
 from ace_py.outcomes.survival import KaplanMeier
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import GREY, colours, legend, name_rows, percent, plain, prepared
-from ace_py.study.estimates import about
 from ace_py.study.study import Study
 
 _MOST_MARKS = 300
@@ -73,13 +71,11 @@ def _by_arm(
     study: Study | Findings, outcome: str | None, setting: str, kind: str
 ) -> tuple[str, Outcome, dict[str, Floats]]:
     """The outcome's label and type, and the values of each open arm that has any, among concurrent units."""
-    state = about(Findings.of(study).state, outcome)
-    design, data = among_open_arms(state.design, state.data)
-    if setting not in design.family.settings:
-        raise AceError(f"The outcome {design.outcome!r} is {design.family.name}, not {kind}.")
-    rows = np.array(analysed_rows(design, data), np.intp)
-    if not len(rows):
-        raise AceError(f"No value of {design.outcome!r} is known yet.")
-    values = {design.arms[arm]: data.values[rows[data.arm[rows] == arm]] for arm in np.unique(data.arm[rows])}
-    label = f"{design.outcome} (open arms, concurrent units)" if state.data.changed_course else design.outcome
-    return label, design.family, values
+    found = Findings.of(study)
+    runs = open_set(found.design, found.data, found.design.endpoint(outcome).name).observed
+    if setting not in runs.family.settings:
+        raise AceError(f"The outcome {runs.outcome!r} is {runs.family.name}, not {kind}.")
+    if not len(runs):
+        raise AceError(f"No value of {runs.outcome!r} is known yet.")
+    values = {runs.design.arms[arm]: runs.values[runs.arm == arm] for arm in np.unique(runs.arm)}
+    return runs.outcome + " (open arms, concurrent units)" * found.data.changed_course, runs.family, values

@@ -37,7 +37,7 @@ def treated_units(run: Run, seed: int) -> Floats:
     chosen = run.replications[0]
     index = next(index for index, result in enumerate(run.results) if result is chosen)
     x = world_for(franke(), run.design, len(chosen.rows), seed, index).units.x
-    return x.take(chosen.rows[chosen.arms == 1], axis=0)
+    return np.asarray(x[chosen.rows[chosen.arms == 1]])
 
 
 def points_over_propensity(panels: dict[str, Floats]) -> Figure:

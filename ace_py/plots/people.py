@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 from matplotlib.axes import Axes
 
-from ace_py.data.data import UNKNOWN_ARM
+from ace_py.data.analysis_set import analysis_set
+from ace_py.data.data import STAGES
+from ace_py.data.tables import UNKNOWN_ARM
 from ace_py.errors import AceError
-from ace_py.estimators.analysed import analysed_rows
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,
@@ -76,7 +77,7 @@ def drop_outs(study: Study | Findings, ax: Axes | None = None) -> Axes:
     """Each arm's units: with an outcome, waiting for one, withdrawn, and excluded."""
     found = Findings.of(study)
     found.need_units()
-    ax, stages = prepared(ax, grid="x", xlabel="Units"), found.stages.T
+    ax, stages = prepared(ax, grid="x", xlabel="Units"), found.stages[:-1].T
     looks = {"Completed": BLUE, "Waiting": GREY, "Withdrawn": ORANGE, "Excluded": INK}
     for counts, left, (name, colour) in zip(stages, stages.cumsum(axis=0) - stages, looks.items(), strict=False):
         ax.barh(range(len(counts)), counts, 0.6, left, color=colour, label=name)
@@ -91,7 +92,8 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
     """Enrolment, allocation, follow-up and analysis, by arm; or, if `blind`, with the arms pooled."""
     found = Findings.of(study)
     design, data = found.design, found.data
-    own, analysed = [row for row in data.enrolled if not data.source[row]], set(analysed_rows(design, data))
+    runs, stages = data.runs, [STAGES[stage] for stage in data.stages().tolist()]
+    own, analysed = np.flatnonzero(runs.source == 0).tolist(), set(analysis_set(design, data).observed.run.tolist())
     if blind or len(design.arms) > MOST_ARMS:
         groups = [("All arms", own)]
     else:
@@ -99,8 +101,8 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
         for arm, name in enumerate(design.arms):
             change = ["added later"] * bool(data.opened[arm]) + ["closed"] * (not data.open_arms[arm])
             label = plain(name) + (f"\n({', '.join(change)})" if change else "")
-            groups.append((label, [row for row in own if data.arm[row] == arm]))
-        if unknown := [row for row in own if data.arm[row] == UNKNOWN_ARM]:
+            groups.append((label, [run for run in own if runs.arm[run] == arm]))
+        if unknown := [run for run in own if runs.arm[run] == UNKNOWN_ARM]:
             groups.append(("Arm not yet known", unknown))
 
     ax = prepared(ax, xlim=(0, 1), ylim=(0, 1))
@@ -117,13 +119,13 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
     def line(xs: list[float], ys: list[float]) -> None:
         ax.plot(xs, ys, color=GREY, linewidth=0.8, zorder=0)
 
-    def clusters(rows: list[int]) -> str:
-        count = len(set(data.cluster[rows].tolist()))
+    def clusters(some: list[int]) -> str:
+        count = len(set(data.units.cluster[runs.row[some]].tolist()))
         return f"in {count:,} cluster{'s' * (count != 1)}" if design.cluster else ""
 
-    members = data.member[: data.size]
+    members = data.units.member
     free, total = int(data.free.sum()), int(members.sum())
-    elsewhere = sum(bool(members[row]) for row in data.enrolled) - len(own)
+    elsewhere = int(members[runs.row].sum()) - len(own)
     line([0.5, 0.5], [0.96, 0.63])
     box(0.5, 0.96, _count("In the pool" if design.chooses else "Arrived", total))
     if total > len(own):
@@ -136,10 +138,10 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
     box(0.5, 0.70, _count("Randomised" if design.assigns else "Enrolled", len(own)), clusters(own))
     for place, (label, rows) in enumerate(groups):
         counted = [row for row in rows if row in analysed]
-        x, fates = (place + 0.5) / len(groups), Counter(map(data.stage, rows))
+        x, fates = (place + 0.5) / len(groups), Counter(map(stages.__getitem__, rows))
         line([0.5, x, x], [0.63, 0.63, 0.08])
         box(x, 0.52, label, _count("Allocated" if design.assigns else "Observed", len(rows)), clusters(rows))
-        known = Counter(map(data.stage, counted))
+        known = Counter(map(stages.__getitem__, counted))
         followed, kept = _some({"in follow-up": known["pending"]}), _some({"with an outcome": known["withdrawn"]})
         box(x, 0.30, _count("Awaited", fates["pending"]), *followed, _count("Withdrawn", fates["withdrawn"]), *kept)
         rest = _count("No outcome", len(rows) - len(counted) - fates["excluded"]), _count("Excluded", fates["excluded"])

@@ -75,7 +75,7 @@ def bandit_figure(simulation: Simulation, problem: AnyProblem) -> Figure:
         part.suptitle(f"{plain(name)}: mean shares, and one study's beliefs after {n:,} units", fontweight="bold")
         bandits.arm_shares(Simulation([run], simulation.seed), shares)
         try:
-            beliefs = arm_beliefs(run.design, example_study(problem, run.design, n, simulation.seed, run.conditions))
+            beliefs = arm_beliefs(example_study(problem, run.design, n, simulation.seed, run.conditions))
         except AceError as reason:
             intervals.text(0, 0.5, str(reason).replace("$", r"\$"), wrap=True)
             intervals.set_axis_off()

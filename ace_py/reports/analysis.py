@@ -9,12 +9,12 @@ from typing import Any
 from ace_py import plots
 from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
+from ace_py.inference.effects import Effect
 from ace_py.inference.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.study.estimates import about, effects_by, secondary_effects, since_last_look
+from ace_py.study.estimates import effects_by, secondary_effects, since_last_look
 from ace_py.study.notes import notes_on
 
 _PLOTS = {
@@ -46,7 +46,7 @@ def _rows(found: Findings, effects: Sequence[Effect]) -> list[dict[str, Any]]:
 
 def _scales(found: Findings, estimator: str) -> list[dict[str, Any]]:
     # A ratio of outcomes that can be negative depends on where their zero lies, so it is not offered unasked.
-    signed, rows = bool((found.data.values[found.data.completed, 0] < 0).any()), []
+    signed, rows = bool((found.data.values(found.data.completed)[:, 0] < 0).any()), []
     for name in SCALES:
         if name != "ratio" or not signed:
             with suppress(AceError):
@@ -87,8 +87,13 @@ def outcomes(found: Findings) -> dict[str, Any]:
     design, main = found.design, found.estimators[0]
     primary, others = design.primary, list(design.endpoints.values())[1:]
     scales = dict(primary.family.measures) if primary.family.pooled else {}
-    plain = design.assigns and design.estimand == "ate" and design.weights is None and found.data.population is None
-    effects, reasons = secondary_effects(found.state, partial(effects_by, level=found.level, estimator=main))
+    plain = (
+        design.assigns
+        and design.estimand == "ate"
+        and design.weights is None
+        and found.data.units.given_population is None
+    )
+    effects, reasons = secondary_effects(found.state, found.level, main)
     secondary = []
     for endpoint in others:
         first, *later = dict(endpoint.family.measures)
@@ -108,7 +113,7 @@ def outcomes(found: Findings) -> dict[str, Any]:
         "secondary_pictures": pictures(others),
         "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
         "pooled": any(each.family.pooled for each in (primary, *others)),
-        "notes": dict.fromkeys(note for name in design.endpoints for note in notes_on(about(found.state, name))),
+        "notes": dict.fromkeys(note for name in design.endpoints for note in notes_on(found.state, None, name)),
         "horizons": {
             each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
         },
@@ -117,7 +122,7 @@ def outcomes(found: Findings) -> dict[str, Any]:
 
 def _outcome_rows(found: Findings, endpoint: Endpoint, scale: str, estimator: str) -> list[OutcomeRow]:
     try:
-        effects = effects_by(about(found.state, endpoint.name), found.level, estimator, scale=scale)
+        effects = effects_by(found.state, found.level, estimator, scale=scale, outcome=endpoint.name)
     except AceError as reason:
         return [_absent(endpoint, scale, str(reason))]
     return [_row(endpoint, effect) for effect in effects]

@@ -1,6 +1,5 @@
 """What a blinded report shows. Its template is given neither the design nor anything that is counted by arm."""
 
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -10,20 +9,18 @@ from ace_py.data.data import STAGES
 from ace_py.plots.findings import Findings, traits
 from ace_py.plots.people import consort
 from ace_py.reports.pictures import FLOW_ROWS, picture
-from ace_py.study.results import recorded
 from ace_py.version import __version__
 
 
 def blind_sections(found: Findings) -> dict[str, Any]:
     data, entries = found.data, found.state.journal.entries
-    stages = Counter(map(data.stage, data.enrolled))
     return {
         "version": __version__,
-        "enrolled": len(data.enrolled),
-        "stages": {stage: stages[stage] for stage in STAGES},
+        "enrolled": len(data.runs),
+        "stages": dict(zip(STAGES, data.stage_counts().sum(axis=0).tolist(), strict=True)),
         "flow": picture("The flow of units", partial(consort, found, blind=True), FLOW_ROWS),
         "outcomes": _outcomes(found),
-        "traits": traits(found.covariates, [], found.enrolled, found.enrolled) if data.enrolled else [],
+        "traits": traits(found.covariates, [], found.enrolled, found.enrolled) if len(data.runs) else [],
         "entries": len(entries),
         "last": entries[-1].time,
         "checksum": entries[-1].checksum,
@@ -33,11 +30,9 @@ def blind_sections(found: Findings) -> dict[str, Any]:
 def _outcomes(found: Findings) -> list[dict[str, Any]]:
     """Each column's mean and standard deviation; or its share, of each level or of yes."""
     data, summaries = found.data, []
-    rows = list(data.enrolled.keys() - data.excluded)
-    for endpoint in found.design.endpoints.values():
-        family = endpoint.family
-        results = [result for row in rows if (result := recorded(found.state, endpoint, row))]
-        for place, values in enumerate(np.array(results).T):
+    for outcome, endpoint in enumerate(found.design.endpoints.values()):
+        family, results = endpoint.family, data.values(outcome=outcome)[data.known(outcome)]
+        for place, values in enumerate(results.T if len(results) else ()):
             name, column, n = endpoint.columns[place], family.columns[place], len(values)
             if place == 0 and "horizon" in family.settings:
                 name += " (time followed, with or without the event)"

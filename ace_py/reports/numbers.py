@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, inf, isfinite, log10
 
-from ace_py.estimators.base import Effect
+from ace_py.inference.effects import Effect
 from ace_py.inference.scales import SCALES
 
 NONE = "\N{EN DASH}"

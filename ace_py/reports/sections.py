@@ -9,9 +9,9 @@ import numpy as np
 
 from ace_py import plots
 from ace_py.errors import AceError
-from ace_py.estimators.bandit import aipw_of
-from ace_py.estimators.base import Effect
-from ace_py.plots.findings import SHOWN_STAGES, Findings
+from ace_py.estimators.model import fitted_model
+from ace_py.inference.effects import Effect
+from ace_py.plots.findings import Findings
 from ace_py.plots.people import MOST_TRAITS
 from ace_py.plug_ins import plug_in_name
 from ace_py.reports.analysis import outcomes
@@ -30,7 +30,7 @@ MOST_LOG_ROWS = 10_000
 def sections(found: Findings, individuals: bool) -> dict[str, Any]:
     return {
         "design": found.design,
-        "own_rule": found.data.own_rule,
+        "own_rule": found.data.decisions.own_rule,
         "level": f"{100 * found.level:g}%",
         "version": __version__,
         "result": _result(found),
@@ -76,7 +76,9 @@ def _result(found: Findings) -> Section:
     is_pair = np.count_nonzero(design.contrast_matrix) == 2 and all(sides)
     gained = None
     if design.traits.counts_total_effect and not cards["model"]["reason"]:
-        gained = total_effect(found.analysis.arm_means(data.x[data.completed]), data.arm[data.completed])
+        gained = total_effect(
+            fitted_model(found.analysis).predict(data.x_of(data.completed)), data.runs.arm[data.completed]
+        )
     return {
         "cards": cards,
         "main": cards[found.estimators[0]],
@@ -98,7 +100,7 @@ def _over_time(found: Findings) -> Section:
 
 def _bandit(found: Findings) -> Section:
     beliefs, arms = found.beliefs, len(found.design.arms)
-    values = _or_reason(lambda f: {"effects": shown(aipw_of(f.design, f.data).arm_values(f.level))}, found)
+    values = _or_reason(lambda f: {"effects": shown(queries.arm_values(f.state, f.level))}, found)
     return {
         "leader": int(beliefs.chance_best.argmax()),
         "chance_best": beliefs.chance_best,
@@ -113,20 +115,18 @@ def _bandit(found: Findings) -> Section:
 
 def _flow(found: Findings) -> Section:
     data, stages = found.data, found.stages
-    counts = Counter(map(data.stage, data.enrolled))
-    totals = [counts[stage] for stage in SHOWN_STAGES[: stages.shape[1]]]
-    rows = list(zip(found.design.arms, stages.tolist(), strict=True))
-    if (unknown := totals - stages.sum(axis=0)).any():
-        rows.append(("Arm not yet known", unknown.tolist()))
+    totals = stages.sum(axis=0).tolist()
+    rows = list(zip([*found.design.arms, "Arm not yet known"], stages.tolist(), strict=True))
+    rows = rows if stages[-1].any() else rows[:-1]
     return {
         "rows": rows,
         "totals": totals,
         "added": found.data.added,
-        "left_pool": len(data.dropped - data.enrolled.keys()),
+        "left_pool": int(np.delete(data.units.withdrawn | data.units.excluded, data.runs.row).sum()),
         "missing": sum(totals[:3]) - len(data.completed),
         "changed_course": data.changed_course,
         "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, FLOW_INCHES),
-        "picture": picture("Units by arm", partial(plots.drop_outs, found), len(stages)),
+        "picture": picture("Units by arm", partial(plots.drop_outs, found), data.arms),
     }
 
 
@@ -159,7 +159,7 @@ def _checks(found: Findings) -> Section:
     from scipy.special import bdtr, ndtri
 
     outcome, predicted, sd = found.left_out
-    n, arms = len(outcome), found.analysis.inference.sample.arm
+    n, arms = len(outcome), found.analysis.observed.arm
     counts = np.bincount(arms)[arms]
     # The plain alternative is left out in the same way: the mean of the other outcomes in the unit's arm.
     plain = (np.bincount(arms, outcome)[arms] - outcome) / (counts - 1)
@@ -184,8 +184,8 @@ def _methods(found: Findings) -> Section:
         "described": design.outcome_model.for_estimates().description(),
         "estimated_propensity": design.estimates_propensity,
         "history": summary(found.state),
-        "scored": found.data.score is not None,
-        "pool": int(found.data.member[: found.data.size].sum()),
+        "scored": found.data.units.score is not None,
+        "pool": int(found.data.units.member.sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},
     }
 

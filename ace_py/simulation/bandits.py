@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from ace_py.allocation.bandits import WARM_OUTCOMES, Tuning, arm_posterior, highest, policy_of, thompson, warm_up
 from ace_py.allocation.coin import generator, with_floor
-from ace_py.data.data import Data, Units
+from ace_py.allocation.engine import Engine
+from ace_py.data.data import Data
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats
@@ -36,12 +38,11 @@ class Plays:
     def data(self, design: Design, replication: int, n: int) -> Data:
         """One replication's first n units as a study's data, to estimate from."""
         data = design.new_data(0)
-        data.append(Units(np.empty((n, 0))))
+        data.units.append(Units(np.empty((n, 0))))
         arms, outcomes = self.arms[:n, replication].tolist(), self.outcomes[:n, replication].tolist()
         chances = [None] * n if self.probabilities is None else self.probabilities[:n, replication].copy()
         for row, (arm, outcome, probabilities) in enumerate(zip(arms, outcomes, chances, strict=True)):
-            data.enrol(row, arm, probabilities)
-            data.record(row, outcome)
+            data.record(data.enrol(row, arm, probabilities), outcome)
         return data
 
 
@@ -115,7 +116,7 @@ def replicate_together(
     def look(index: int, size: int) -> Look:
         if not (estimators or any(metrics.values())):
             return Look(size, truth, {})
-        return look_at(world, design, plays.data(design, index, size), chosen, level, metrics)
+        return look_at(world, Engine(design, 0, plays.data(design, index, size)), chosen, level, metrics)
 
     def replication(index: int) -> Replication | Failure:
         arms = all_arms[index]

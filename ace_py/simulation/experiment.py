@@ -17,8 +17,8 @@ import numpy as np
 from ace_py import checks, limits
 from ace_py.design.design import Design
 from ace_py.errors import AceError, WorkerLost, notify
-from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimator_named
+from ace_py.inference.effects import Effect
 from ace_py.outcomes import Outcome
 from ace_py.plug_ins import PLUG_INS, difference, record_of
 from ace_py.progress import progress_bar

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from ace_py.design.design import Design
-from ace_py.estimators.base import t_quantile
 from ace_py.gp.linalg import Floats
+from ace_py.inference.intervals import t_quantile
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.loop import Replication, Responses
 from ace_py.simulation.results import Run

@@ -9,13 +9,15 @@ import numpy as np
 
 from ace_py.allocation.coin import generator
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Data, Units, Values
+from ace_py.data.data import Data, Values
+from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect, Estimator
+from ace_py.estimators.base import Estimator
 from ace_py.estimators.propensity import known_weights
-from ace_py.estimators.registry import AnyEstimator, estimates, estimator_named
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats, Ints, one_thread
+from ace_py.inference.effects import Effect, estimates
 from ace_py.models.prognosis import Score
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.metrics import Finished, Metrics, measure
@@ -72,7 +74,7 @@ def start(design: Design, seed: int, units: Units, population: Units | None, sco
     engine = Engine.start(design, seed, units if design.chooses else units.take(slice(0)), population)
     engine.data.simulated = True
     if score is not None:
-        engine.data.set_score(score)
+        engine.data.units.set_score(score)
     return engine
 
 
@@ -82,22 +84,23 @@ def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: in
     `units` arrive in order. An outcome is due once `delay` more units have been enrolled.
     """
     data, chooses = engine.data, engine.design.chooses
-    while (count := len(data.enrolled)) < size:
+    while (count := len(data.runs)) < size:
         stop = min(count + batch, size)
-        if data.size < stop:
-            data.append(units.take(slice(data.size, stop)))
+        if len(data.units) < stop:
+            data.units.append(units.take(slice(len(data.units), stop)))
         engine.decide_all(None if chooses else range(count, stop), stop - count)
         _tell(data, respond, delay)
 
 
 def _tell(data: Data, respond: Respond, delay: int) -> None:
     """A unit that has dropped out is withdrawn when its outcome falls due."""
-    for row in list(islice(data.pending, max(len(data.pending) - delay, 0))):
-        taken, outcome = respond(row, int(data.arm[row]))
+    for run in list(islice(data.pending, max(len(data.pending) - delay, 0))):
+        row = int(data.runs.row[run])
+        taken, outcome = respond(row, int(data.runs.arm[run]))
         if outcome is None:
             data.withdraw(row)
         else:
-            data.record(row, outcome, taken)
+            data.record(run, outcome, taken)
 
 
 class Responses:
@@ -113,7 +116,7 @@ class Responses:
 
     def to(self, data: Data) -> Respond:
         """For a study that tells its oldest pending unit first."""
-        return lambda row, arm: self(row, arm, len(data.enrolled) - len(data.pending))
+        return lambda row, arm: self(row, arm, len(data.runs) - len(data.pending))
 
     def __call__(self, row: int, arm: int, place: int) -> tuple[int, Values | None]:
         """For the unit that was enrolled at this `place`, counted from 0."""
@@ -180,39 +183,41 @@ def replicate(
     if redraw_warmup and not design.assigns and design.warms_up:
         assert world.natural_arm is not None and design.warmup is not None
         for row in redrawn_warmup(generator(seed, index, "warm-up"), world.natural_arm, min(design.warmup, n)):
-            data.include(row, int(world.natural_arm[row]), world.outcomes[row, world.natural_arm[row]])
+            data.add(row, int(world.natural_arm[row]), world.outcomes[row, world.natural_arm[row]], OWN)
     chosen = [estimator_named(estimator, design) for estimator in estimators]
     with one_thread():
         for size in sorted({*looks, n}):
             ended = _ended_at(size, engine, respond, conditions)
-            taken.append(look_at(respond.averaged(size), design, ended, chosen, level, metrics))
-            if len(data.enrolled) < size < n:
-                taken[-1].assigned.extend([list(ended.enrolled), ended.arm[list(ended.enrolled)].tolist()])
-    data = ended
-    rows = np.array(list(data.enrolled))
-    arms = data.arm[rows] if design.assigns or world.natural_arm is None else world.natural_arm[rows]
+            taken.append(look_at(respond.averaged(size), ended, chosen, level, metrics))
+            if len(data.runs) < size < n:
+                taken[-1].assigned.extend([ended.data.runs.row.tolist(), ended.data.runs.arm.tolist()])
+    data = ended.data
+    rows = data.runs.row.copy()
+    arms = data.runs.arm.copy() if design.assigns or world.natural_arm is None else world.natural_arm[rows]
     means = world.means[rows]
     if (shifts := conditions.shifts(n)[:, None]).any():  # Arms that drift to a bound no longer differ.
         means = np.clip(means, *(bound - shifts for bound in design.family.bounds))
     gains = design.sign * means
     regret = gains.max(axis=1) - gains[np.arange(n), arms]
-    own_rule = data.own_rule and bool(taken[-1].truths) and not design.traits.counts_regret
-    return Replication(rows, arms, taken, total_effect(means, arms), regret, None, bool(len(data.plan)), own_rule)
+    own_rule = data.decisions.own_rule and bool(taken[-1].truths) and not design.traits.counts_regret
+    return Replication(
+        rows, arms, taken, total_effect(means, arms), regret, None, bool(len(data.decisions.plan)), own_rule
+    )
 
 
-def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Data:
-    """The data had the study stopped at `size` units and awaited their outcomes. The study itself can go on."""
+def _ended_at(size: int, engine: Engine, respond: Responses, conditions: Conditions) -> Engine:
+    """The study had it stopped at `size` units and awaited their outcomes. The study itself can go on."""
     units, batch, delay = respond.world.units, conditions.batch, conditions.delay
     if batch == 1 and engine.design.allocator.needs_batches:
         batch = size + 1  # Each look is then a study of its own.
-    advance(engine, units, size - (size - len(engine.data.enrolled)) % batch, respond.to(engine.data), batch, delay)
-    if len(engine.data.enrolled) < size or engine.data.pending:
+    advance(engine, units, size - (size - len(engine.data.runs)) % batch, respond.to(engine.data), batch, delay)
+    if len(engine.data.runs) < size or engine.data.pending:
         data, fit = engine.data, engine.fit
         engine = Engine(engine.design, engine.seed, deepcopy(data, {id(data.family): data.family}))
         engine.fit = fit
         advance(engine, units, size, respond.to(engine.data), batch, delay)
         _tell(engine.data, respond.to(engine.data), 0)
-    return engine.data
+    return engine
 
 
 def total_effect(means: Floats, arms: Ints) -> float:
@@ -229,7 +234,7 @@ def redrawn_warmup(rng: np.random.Generator, arm: Ints, size: int) -> Ints:
     raise AceError(f"No warm-up of {size} units with {LEAST_TREATED} in each arm turned up. Use a larger warm-up.")
 
 
-def example_study(problem: AnyProblem, design: Design, n: int, seed: int, conditions: Conditions = IDEAL) -> Data:
+def example_study(problem: AnyProblem, design: Design, n: int, seed: int, conditions: Conditions = IDEAL) -> Engine:
     """One simulated study kept whole, so that what it came to believe can be drawn."""
     respond = Responses(problem, design, conditions, n, seed, 0)
     engine = start(design, seed, respond.world.units, respond.world.population, respond.world.score)
@@ -245,13 +250,13 @@ def _as_seen(problem: AnyProblem, design: Design, world: World) -> World:
 
 
 def look_at(
-    world: World, design: Design, data: Data, estimators: Sequence[Estimator], level: float, metrics: Metrics | None
+    world: World, engine: Engine, estimators: Sequence[Estimator], level: float, metrics: Metrics | None
 ) -> Look:
     """The truth about the enrolled units includes those that dropped out, so a bias from their loss shows."""
-    units, means = world.population, world.population_means
+    design, data, units, means = engine.design, engine.data, world.population, world.population_means
     if units is None or means is None:
-        units, means = world.units.take(slice(data.size)), world.means[: data.size]
-    rows, weights = np.array(list(data.enrolled)), _true_weights(design, units)
+        units, means = world.units.take(slice(len(data.units))), world.means[: len(data.units)]
+    rows, weights = data.runs.row, _true_weights(design, units)
     effects = {each.name: estimates(design, data, level, each) for each in estimators}
     truths = {
         each.name: design.contrast_matrix @ (_true_weights(design, world.units.take(rows)) @ world.means[rows])
@@ -259,7 +264,7 @@ def look_at(
         if each.about_enrolled
     }
     look, first = Look(len(rows), design.contrast_matrix @ (weights @ means), effects, truths), next(iter(effects), "")
-    study = Finished(design, data, level, effects.get(first, []), look.truth_of(first), units.x, weights, means)
+    study = Finished(engine, level, effects.get(first, []), look.truth_of(first), units.x, weights, means)
     return replace(look, metrics=measure(metrics, study)) if metrics else look
 
 

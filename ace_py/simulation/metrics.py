@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
+from ace_py.allocation.engine import Engine
+from ace_py.data.analysis_set import analysis_set
 from ace_py.data.data import Data
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect, Intervals
-from ace_py.estimators.model import fitted_model
 from ace_py.gp.linalg import Floats
 from ace_py.inference.best_arm import expected_outcomes
+from ace_py.inference.effects import Effect
+from ace_py.inference.intervals import Intervals
+from ace_py.inference.predictions import unit_effects
 from ace_py.plug_ins import plug_in_name
 
 
@@ -23,8 +26,7 @@ from ace_py.plug_ins import plug_in_name
 class Finished:
     """What a metric is given: a simulated study and the truth, for a population of m, K arms and C contrasts."""
 
-    design: Design
-    data: Data
+    engine: Engine
     level: float
     effects: list[Effect]
     """By the first estimator."""
@@ -43,6 +45,14 @@ class Finished:
         return replace(self, **{name: deepcopy(getattr(self, name)) for name in own})
 
     @property
+    def design(self) -> Design:
+        return self.engine.design
+
+    @property
+    def data(self) -> Data:
+        return self.engine.data
+
+    @property
     def true_effects(self) -> Floats:
         """(m, C)."""
         return self.true_means @ self.design.contrast_matrix.T
@@ -50,12 +60,12 @@ class Finished:
     @cached_property
     def means(self) -> Floats:
         """Each arm's expected outcome, as `Study.policy` gives it: (m, K)."""
-        return expected_outcomes(self.design, self.data, self.x)
+        return expected_outcomes(self.engine, self.x)
 
     @cached_property
     def unit_effects(self) -> Intervals:
         """As `Study.unit_effects` gives them: arrays of (m, C)."""
-        return fitted_model(self.design, self.data).unit_effects(self.x, self.level)
+        return unit_effects(analysis_set(self.design, self.data), self.x, self.level)
 
 
 Metric = Callable[[Finished], Any]

@@ -15,11 +15,11 @@ from ace_py.allocation.coin import generator
 from ace_py.data.clusters import as_clusters
 from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
-from ace_py.estimators.base import t_quantile
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats, one_thread
 from ace_py.inference.boundaries import ALPHA, relative_sizes
+from ace_py.inference.intervals import t_quantile
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
@@ -360,9 +360,9 @@ def plan(
         if set(taught.unmatched) & set(taught.covariates):
             notify(str(taught))
     engine = study.engine
-    score = engine.data.score
+    score = engine.data.units.score
     design = replace(design, model=engine.design.model)  # With named lengthscales in the order of the columns.
-    units = engine.data.units(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
+    units = engine.data.units.take(np.sort(rng.permutation(size)[: max(POOL_SAMPLE, 2 * simulate_to)]))
     units = units if isinstance(design.propensity, str) else replace(units, propensity=None)
     weights = known_weights(design, units)
     figures: dict[str, Any] = {"effect": effect, "noise": noise, "rate": rate, "explained": explained}
@@ -370,7 +370,7 @@ def plan(
     with one_thread():
         if icc is not None:
             # Estimates rest on the clusters' means, so those are simulated, as arrivals that are like the pool's.
-            everyone = engine.data.units(slice(size))
+            everyone = engine.data.units.take(slice(size))
             units, place = as_clusters(replace(everyone, weight=known_weights(design, everyone)))
             sample = np.sort(rng.permutation(len(units))[:POOL_SAMPLE])
             size, cluster_size, units = len(units), size / len(units), units.take(sample)
@@ -444,7 +444,7 @@ def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: A
             "State icc, with the effect and the noise or rate, and give no pilot."
         )
     checks.number("icc", icc, 1)
-    if estimator_named(estimator, design).unavailable(design.of_clusters, design.new_data(0)):
+    if estimator_named(estimator, design).unavailable(design.of_clusters):
         raise AceError(
             "A plan with cluster simulates the clusters' means, and this estimator cannot weight them. Leave it out: "
             "the textbook's row is for the difference in means."

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ace_py import checks
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError

@@ -14,8 +14,8 @@ from ace_py import checks
 from ace_py.design.design import Design
 from ace_py.design.scenarios import scenario_named
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
 from ace_py.gp.linalg import Floats, Ints
+from ace_py.inference.effects import Effect
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication
 from ace_py.simulation.metrics import detected

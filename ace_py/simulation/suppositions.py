@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.data.data import Data, Units
+from ace_py.data.data import Data
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
-from ace_py.estimators.model import FittedModel
+from ace_py.estimators.model import fitted_model
 from ace_py.estimators.propensity import known_weights
-from ace_py.estimators.pseudo import check_follow_up
 from ace_py.gp.likelihoods import Likelihood
 from ace_py.gp.linalg import Floats, Ints, cholesky, symmetric_root
 from ace_py.gp.prior import Prior, guessed_prior
 from ace_py.inference.draws import latent_draws
+from ace_py.inference.effects import estimates, ready_set
 from ace_py.models.prognosis import Score, compressed, within
 from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
 from ace_py.outcomes.ordinal import above_less_below
@@ -203,11 +204,10 @@ def piloted(
 
     The surfaces take their shapes from the posterior, so they are as rough as the truth may be.
     """
-    check_follow_up(design, data, design.family, design.contrast_matrix)
     sole = _checked_pilot(design, data, effect)
-    rows, counts = np.array(data.completed), data.outcome_counts
-    arm, y, analysis = data.arm[rows], data.response(rows), FittedModel(design, data)
-    means = weights @ analysis.arm_means(units.x)
+    pilot = ready_set(design, data).observed
+    arm, y, counts, analysis = pilot.arm, pilot.y, pilot.counts, fitted_model(pilot)
+    means = weights @ analysis.predict(units.x)
     if effect is not None:
         effects = _effects(effect, design)
         means = effects + (means[0] if sole is None else means.mean() - effects[sole])
@@ -215,7 +215,7 @@ def piloted(
             raise AceError("The pilot's outcomes are 0 or 1, and this effect would take their mean beyond those.")
     # Each outcome's squared error: about its arm's true mean, and as the model predicts it from the others.
     total = (y - (np.bincount(arm, y) / counts)[arm]) ** 2 * (counts / (counts - 1))[arm]
-    left = (y - analysis.leave_one_out()[1]) ** 2
+    left = (y - analysis.leave_one_out()[0]) ** 2
     if (total - left).mean() <= EVIDENCE * (total - left).std(ddof=1) / len(y) ** 0.5:
         left = total
     signal = (total - left).mean()
@@ -235,7 +235,7 @@ def piloted(
         # A pool that is narrower than the pilot has less to explain.
         signal = min(signal, _variance(design.family.likelihood.inverse_link(shapes), weights).mean())
     found = _supposition(design, shapes, weights, means, signal, variance)
-    _warn_if_shifted(analysis.scaling(data.x[rows]), analysis.scaling(units.x))
+    _warn_if_shifted(analysis.scaling(pilot.x), analysis.scaling(units.x))
     spread = (
         "" if not design.family.free_noise else f"noise of {', '.join(f'{each:.3g}' for each in found.noise)}, and "
     )
@@ -245,7 +245,9 @@ def piloted(
     return replace(
         found,
         basis=basis + _share(found.explained if signal else 0),
-        effect_error=np.array([each.se for each in analysis.effects(0.95)]) if effect is None else 0.0,
+        effect_error=np.array([each.se for each in estimates(design, data, estimator="model")])
+        if effect is None
+        else 0.0,
         noise_error=float(left.std(ddof=1) / left.mean() / telling**0.5 / 2),
     )
 
@@ -259,12 +261,12 @@ def _checked_pilot(design: Design, data: Data, effect: Any) -> int | None:
         if effect is None or count < LEAST_IN_ARM * len(counts):
             wanted = "a stated effect" if effect is None else f"{LEAST_IN_ARM * len(counts)} outcomes, not {count}"
             raise AceError(f"A pilot of the arm {design.arms[sole]!r} alone needs {wanted}.")
-        for position, row in enumerate(list(data.completed)):
-            data.amend(row, data.values[row].copy(), position % len(counts))
+        for position, run in enumerate(list(data.completed)):
+            data.record(run, data.values([run])[0], position % len(counts), amends=True)
     elif counts.min() < LEAST_IN_ARM:
         have = f"{design.arms[int(counts.argmin())]!r} has {counts.min()}"
         raise AceError(f"A pilot needs {LEAST_IN_ARM} outcomes in each arm, and {have}. State an effect and noise.")
-    arm, y = data.arm[data.completed], data.response(data.completed)
+    arm, y = data.runs.arm[data.completed], data.response(data.completed)
     if not any(np.ptp(y[arm == each]) for each in range(len(counts))):
         raise AceError("The pilot's outcomes are all equal within each arm, so they say nothing of the noise.")
     if count < SMALL_PILOT:

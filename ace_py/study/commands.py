@@ -11,7 +11,7 @@ import numpy as np
 from ace_py import checks, limits
 from ace_py.allocation.base import LEAST_OUTCOMES
 from ace_py.allocation.engine import Decision
-from ace_py.data.data import OWN, SINGLES, UNKNOWN_ARM
+from ace_py.data.tables import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
@@ -28,7 +28,7 @@ from ace_py.study.intake import (
     take_population,
     write_new_units,
 )
-from ace_py.study.results import Result, fields_of, is_later, read_results, secondary_results
+from ace_py.study.results import Result, fields_of, is_later, read_results, recorded_result, secondary_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key, as_text, id_key
 from ace_py.tables.codes import read_numbers
@@ -44,7 +44,7 @@ ONE_SIDED = 20
 def check_room(state: State, more: int, awaited: bool = True) -> None:
     design, data = state.design, state.data
     most = design.most_units(len(state.roster.schema.covariates))
-    limits.check_limit(len(data.enrolled) + more, most, "enrolled units")
+    limits.check_limit(len(data.runs) + more, most, "enrolled units")
     if most == limits.LOW_RANK and design.allocator.fits and awaited:
         limits.check_limit(len(data.pending) + more, limits.ENROLLED, "units that await an outcome")
 
@@ -64,7 +64,7 @@ def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: 
         if not isinstance(key, Hashable) or not (key := as_text(key)):
             raise AceError("key must be a name for this call, such as 'week-12'.")
         if key in state.keys:
-            return state.assignments(_asked_before(state, key, n, arrivals))
+            return _assignments(state, _asked_before(state, key, n, arrivals))
     before = state.data.step
     if arrivals is None:
         rows = _choose(state, n) if design.chooses else _assign(state, _anonymous_arrivals(state, n))
@@ -74,7 +74,11 @@ def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: 
     checks.confirmed(confirm, f"The study has ended, so it enrols nobody more. {state.looks[-1]}" if ended else None)
     if key is not None:
         state.write("key", {"key": key, "n": n, "rows": rows})
-    return state.assignments(rows)
+    return _assignments(state, rows)
+
+
+def _assignments(state: State, rows: list[int]) -> Assignments:
+    return state.assignments([state.data.runs_of[row][0] for row in rows])
 
 
 def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None) -> list[int]:
@@ -93,7 +97,7 @@ def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None)
     if not same:
         request = f"n={first}" if first else f"other arrivals ({len(rows)} of them)"
         raise AceError(f"The key {key!r} was used with {request}. Repeat that call, or give this one a new key.")
-    gone = sum(row in state.data.withdrawn or row in state.data.excluded for row in rows)
+    gone = sum(bool(state.data.left(row)) for row in rows)
     since = f" Since then, {gone} of them have been withdrawn or excluded." if gone else ""
     notify(f"The key {key!r} was used before, so these are the same units, and nobody new was enrolled.{since}")
     return rows
@@ -128,7 +132,7 @@ def _note_one_arm(state: State) -> None:
 def _choose_clusters(state: State, n: int) -> list[int]:
     """With them come any new members of the clusters that have an arm already."""
     data = state.data
-    left = len(set(data.cluster[: data.size][data.unassigned_members()].tolist()))
+    left = len(set(data.units.cluster[data.unassigned_members()].tolist()))
     if n > max(left, 1):
         raise AceError(
             f"Whole clusters are assigned, so the number asked for counts clusters, and the pool has {left} left, "
@@ -157,21 +161,20 @@ def _anonymous_arrivals(state: State, n: int) -> list[str]:
 def _assign(state: State, ids: list[str]) -> list[int]:
     rows = list(map(state.roster.rows.__getitem__, ids))
     for id, row in zip(ids, rows, strict=True):
-        if row in state.data.withdrawn or row in state.data.excluded:
+        if how := state.data.left(row):
             raise AceError(
-                f"Unit {id!r} was {state.data.stage(row)}, and is not assigned again. Remove it from the arrivals, or "
-                "reinstate it."
+                f"Unit {id!r} was {how}, and is not assigned again. Remove it from the arrivals, or reinstate it."
             )
-        if state.data.source[row] != OWN:
+        if (known := enrolment(state, row)) and known.added:
             raise AceError(
                 f"Unit {id!r} was added with its outcome, so it cannot be assigned. Remove it from the arrivals."
             )
-    new = [row for row in rows if row not in state.data.enrolled]
+    new = [row for row in rows if row not in state.data.runs_of]
     check_room(state, len(new))
     if len(new) < len(rows):
         notify(f"{len(rows) - len(new)} of these units had arrived before. Their first assignments stand.")
     # The engine slices what is left at each decision. New arrivals have consecutive rows, and a range is not copied.
-    run = range(state.data.size - len(new), state.data.size)
+    run = range(len(state.data.units) - len(new), len(state.data.units))
     _decide(state, run if new == list(run) else new, len(new))
     return rows
 
@@ -179,12 +182,14 @@ def _assign(state: State, ids: list[str]) -> list[int]:
 def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
     data = state.data
     if state.design.cluster:
-        more = count if rows is None else len(set(data.cluster[rows].tolist()) - data.leaders.keys())
+        more = count if rows is None else len(set(data.units.cluster[rows].tolist()) - data.leaders.keys())
         limits.check_limit(len(data.leaders) + more, limits.ENROLLED, "clusters")
     elif count == 1 and state.design.allocator.needs_batches:
         notify("A cohort of one cannot be balanced, so it gets a plain draw. Ask for a whole batch at once.")
     state.unsettled, engine = True, state.engine
-    state.data.seeds.pop(state.data.step, None)  # A look at the scores or the engine must not fix the next draw.
+    state.data.decisions.seeds.pop(
+        state.data.step, None
+    )  # A look at the scores or the engine must not fix the next draw.
 
     def store(decision: Decision, record: Mapping[str, Any]) -> None:
         state.write_event(
@@ -250,12 +255,11 @@ class Enrolment(NamedTuple):
 
 
 def enrolment(state: State, row: int) -> Enrolment | None:
-    data = state.data
-    if row not in data.enrolled:
+    if (run := state.data.run_of(row)) is None:
         return None
-    values = tuple(data.values[row].tolist())
-    outcome = None if math.isnan(values[0]) else values
-    return Enrolment(int(data.arm[row]), outcome, row in data.probabilities, bool(data.source[row]))
+    runs = state.data.runs
+    assigned = not math.isnan(runs.probability[run, 0])
+    return Enrolment(int(runs.arm[run]), state.data.result(run), assigned, bool(runs.source[run] != OWN))
 
 
 def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
@@ -304,10 +308,10 @@ def tell(state: State, table: Table) -> Receipt:
             new[row] = Enrolment(arm, outcome=outcome)
         recorded += is_news or position in measured
     for row, result in new.items():
-        kind = "tell" if math.isnan(state.data.values[row, 0]) else "update"
+        kind = "tell" if recorded_result(state, design.primary, row) is None else "update"
         state.write_event(kind, row, arm=result.arm, **fields_of(design.primary, result.outcome))
     _write_secondary(state, ids, secondary)
-    if excluded := len(state.data.excluded.intersection(new)):
+    if excluded := np.count_nonzero(state.data.units.excluded[list(new)]):
         notify(f"{excluded} of these outcomes are of excluded units. They count only if the units are reinstated.")
     if early_arms:
         notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
@@ -326,8 +330,8 @@ def add(state: State, table: Table) -> Receipt:
             raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
         known = enrolment(state, row)
-        if known is None and row in state.data.dropped:
-            raise table.error(position, id_column, f"unit {id!r} was {state.data.stage(row)}. Reinstate it first.")
+        if known is None and row >= 0 and (how := state.data.left(row)):
+            raise table.error(position, id_column, f"unit {id!r} was {how}. Reinstate it first.")
         if known is None:
             new.append((id, arm, outcome))
         elif not known.added or known.outcome is None:
@@ -340,7 +344,7 @@ def add(state: State, table: Table) -> Receipt:
     take_outsiders(state, table, ids)
     check_room(state, len(new), awaited=False)
     check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
-    source = SINGLES if len(new) == 1 else state.data.last_source + 1
+    source = SINGLES if len(new) == 1 else int(state.data.runs.source.max(initial=SINGLES)) + 1
     for id, arm, outcome in new:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
     for id, arm, outcome in later:

@@ -24,7 +24,7 @@ from ace_py.tables.table import Table, as_table, is_table
 
 def withdraw(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
-    new = [row for row in rows if row not in state.data.withdrawn]
+    new = [row for row in rows if not state.data.units.withdrawn[row]]
     return _write(state, "withdraw", rows, new, "had already been withdrawn", reason)
 
 
@@ -32,13 +32,13 @@ def exclude(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
     if not as_text(reason):
         raise AceError("An exclusion needs a reason.")
-    new = [row for row in rows if row not in state.data.excluded]
+    new = [row for row in rows if not state.data.units.excluded[row]]
     return _write(state, "exclude", rows, new, "had already been excluded", reason)
 
 
 def reinstate(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
-    new = [row for row in rows if row in state.data.withdrawn or row in state.data.excluded]
+    new = [row for row in rows if state.data.units.withdrawn[row] or state.data.units.excluded[row]]
     return _write(state, "reinstate", rows, new, "had been neither withdrawn nor excluded", reason)
 
 
@@ -113,7 +113,7 @@ def _amend_covariates(state: State, id: Any, covariates: Any, reason: Any, real:
     if not _correct(state, row, table, reason):
         notify(f"No covariate changed: those are the values that unit {roster.ids[row]!r} already has.")
     if design.cluster and strata:
-        (members,) = np.nonzero(state.data.cluster[: state.data.size] == state.data.cluster[row])
+        (members,) = np.nonzero(state.data.units.cluster == state.data.units.cluster[row])
         if others := sum(_correct(state, member, Arguments(**strata), reason) for member in members.tolist()):
             notify(f"A cluster's members share their stratum, so {others} more of them were corrected too.")
 

@@ -9,7 +9,7 @@ from ace_py.errors import AceError, notify
 from ace_py.inference.follow_up import check_times
 from ace_py.inference.looks import Interim
 from ace_py.inference.monitoring import take_look
-from ace_py.study.estimates import about, since_last_look
+from ace_py.study.estimates import since_last_look
 from ace_py.study.events import Looked, State
 from ace_py.study.notes import announced
 from ace_py.tables.cells import MISSING, as_key, as_text
@@ -28,7 +28,9 @@ def close_arm(state: State, arm: Any, reason: Any) -> None:
             "the study, ask for no more units, tell the outcomes that remain, and close it."
         )
     state.write("close_arm", {"arm": design.arms.index(name), "reason": as_text(reason)})
-    open_design(design, data)  # A method that cannot take these arms refuses now, and not at the next arrival.
+    open_design(
+        design, data.open_arms
+    )  # A method that cannot take these arms refuses now, and not at the next arrival.
 
 
 def add_arm(state: State, arm: Any, reason: Any, cost: Any, ratio: Any) -> None:
@@ -65,10 +67,9 @@ def close(state: State, reason: Any, confirm: Any = False) -> None:
     if state.data.locked:
         return notify("Nothing changed: the study was already closed.")
     awaited = []
-    for name in state.design.endpoints:
-        view = about(state, name)
-        check_times(view.design, view.data)  # Once the study is locked, the times could never be put right.
-        counts = {"for": len(view.data.pending), "in follow-up for": len(view.data.in_follow_up())}
+    for place, name in enumerate(state.design.endpoints):
+        check_times(state.design, state.data, name)  # Once the study is locked, the times could never be put right.
+        counts = {"for": state.data.awaited(place).sum(), "in follow-up for": state.data.in_follow_up(place).sum()}
         awaited += [f"{count} {words} {name!r}" for words, count in counts.items() if count]
     problem = f"Results are still awaited ({' and '.join(awaited)}), and a closed study takes none. Tell them first."
     checks.confirmed(confirm, problem if awaited else None)

@@ -1,8 +1,6 @@
 """A study's estimates: of each outcome, within subgroups, and allowing for its planned looks."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -12,16 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ace_py import checks
-from ace_py.errors import AceError, notify
-from ace_py.estimators.bandit import not_randomised
-from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.errors import AceError, NoAnswer, Unavailable, notify
+from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
-from ace_py.estimators.pseudo import holm, secondary_view
-from ace_py.estimators.registry import ESTIMATORS, AnyEstimator, estimates, estimator_named
+from ace_py.estimators.registry import AIPW, ESTIMATORS, MODEL, AnyEstimator, estimator_named
 from ace_py.gp.linalg import Bools
-from ace_py.inference.monitoring import after_looks
-from ace_py.inference.scales import scale_named
-from ace_py.inference.subgroups import SubgroupEffect, subgroup_effects
+from ace_py.inference.effects import Contrasts, Effect, estimates
+from ace_py.inference.monitoring import MONITORED, after_looks
+from ace_py.inference.multiplicity import SubgroupEffect, holm, subgroup_effects
+from ace_py.inference.scales import DIFFERENCE, SCALES, scale_named
 from ace_py.study.events import State
 from ace_py.study.notes import notes_on
 from ace_py.wording import function
@@ -39,31 +36,23 @@ AnyEffect = TypeVar("AnyEffect", bound=Effect)
 def estimate(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
 ) -> Effect:
-    effect = _of_contrast(view := about(state, outcome), contrast, level, estimator, scale)
-    return _announced([effect] if view is state else _with_holm(state, [effect], estimator))[0]
-
-
-def _of_contrast(state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None) -> Effect:
-    design = state.design
-    names = design.contrast_names
+    """One contrast, which may be left unnamed if the design has no other."""
+    design, names = state.design, state.design.contrast_names
     if contrast is None and len(names) > 1:
         raise AceError(
             f"Name one contrast of {', '.join(map(repr, names))}, or use {function('estimates')}() for them all."
         )
-    if contrast is not None and contrast not in names:
-        (wanted,) = checks.contrasts([contrast], design.arms).values()
-        matches = [name for name, coefficients in design.contrasts.items() if coefficients == wanted]
-        if not matches:
-            return effects_by(state, level, estimator, [contrast], scale)[0]
-        contrast = matches[0]
-    if (state.data.changed_course or design.family.pooled) and contrast is not None:  # Other arms may not be ready.
-        return effects_by(state, level, estimator, {contrast: design.contrasts[contrast]}, scale)[0]
-    return effects_by(state, level, estimator, scale=scale)[0 if contrast is None else names.index(contrast)]
+    if contrast is None or contrast in names:
+        wanted = {name: design.contrasts[name] for name in ([contrast] if contrast else names)}
+    else:  # It keeps the design's name for it, if there is one.
+        ((name, row),) = checks.contrasts([contrast], design.arms).items()
+        wanted = {next((own for own, each in design.contrasts.items() if each == row), name): row}
+    return _announced(_with_holm(state, effects_by(state, level, estimator, wanted, scale, outcome), estimator))[0]
 
 
-def effects_on(state: State, /, outcome: Any = None, **arguments: Any) -> list[Effect]:
-    """`effects_by` for the named outcome, with the warnings that go with its estimates."""
-    return _announced(effects_by(about(state, outcome), **arguments))
+def effects_on(state: State, /, **arguments: Any) -> list[Effect]:
+    """`effects_by`, with the warnings that go with its estimates."""
+    return _announced(effects_by(state, **arguments))
 
 
 def _announced(effects: list[AnyEffect]) -> list[AnyEffect]:
@@ -74,29 +63,27 @@ def _announced(effects: list[AnyEffect]) -> list[AnyEffect]:
 
 
 def unmonitored(state: State, effects: list[AnyEffect], estimator: Estimator | None = None) -> list[AnyEffect]:
-    """With the study's notes, for effects that no planned look tested."""
-    notes, words = notes_on(state, estimator), _UNADJUSTED * bool(state.looks)
+    """With the study's notes, for effects of one outcome that no planned look tested."""
+    outcome = effects[0].outcome
+    is_exposed = bool(state.looks) and outcome == state.design.outcome and not (estimator and estimator.anytime)
+    notes, words = notes_on(state, estimator, outcome), _UNADJUSTED * is_exposed
     return [replace(effect, notes=notes, population=effect.population + words) for effect in effects]
 
 
 def _with_holm(state: State, effects: list[Effect], estimator: AnyEstimator) -> list[Effect]:
-    """A secondary outcome's effects. Those that are in the family of `secondary_effects` gain their adjustment."""
-    family = (
-        secondary_effects(state, partial(effects_by, estimator=estimator))[0]
-        if effects[0].scale == "difference"
-        else []
-    )
+    """One outcome's effects. Those that are in the family of `secondary_effects` gain their adjustment."""
+    if effects[0].outcome == state.design.outcome or SCALES[effects[0].scale] is not DIFFERENCE:
+        return effects
+    family = secondary_effects(state, effects[0].level, estimator)[0]
     adjusted = {(each.outcome, each.contrast, each.estimator): each.p_holm for each in family}
-    return [
-        replace(each, p_holm=adjusted.get((each.outcome, each.contrast, each.estimator), np.nan)) for each in effects
-    ]
+    return [replace(each, p_holm=adjusted.get((each.outcome, each.contrast, each.estimator), nan)) for each in effects]
 
 
-def main_estimator(state: State) -> str:
-    """Only the model reaches a given population, and only AIPW is tested at planned looks."""
-    if state.data.population is not None:
-        return "model"
-    return "aipw" if state.design.interims else state.design.traits.estimators[0]
+def main_estimator(state: State) -> Estimator:
+    """Only the model reaches a given population, and planned looks test their own."""
+    if state.data.units.given_population is not None:
+        return MODEL
+    return MONITORED if state.design.interims else estimator_named(None, state.design)
 
 
 def effects_by(
@@ -105,40 +92,55 @@ def effects_by(
     estimator: AnyEstimator = None,
     contrasts: Any = None,
     scale: str | None = None,
+    outcome: Any = None,
 ) -> list[Effect]:
-    """The design's contrasts, unless others are given, by one estimator."""
-    chosen = estimator_named(main_estimator(state) if estimator is None else estimator, state.design)
-    if state.data.population is not None and chosen.about_enrolled:
-        raise AceError(
+    """The design's contrasts, unless others are given, by one estimator. Only the monitored ones allow for looks."""
+    design, data, name = state.design, state.data, state.design.endpoint(outcome).name
+    chosen = main_estimator(state) if estimator is None else estimator_named(estimator, design)
+    if data.units.given_population is not None and chosen.about_enrolled:
+        raise Unavailable(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    effects, notes = estimates(state.design, state.data, level, chosen, contrasts, scale), notes_on(state, chosen)
-    return [replace(effect, notes=notes) for effect in allowing_for_looks(state, effects, contrasts)]
+    effects = estimates(design, data, level, chosen, contrasts, scale, outcome=name)
+    plain = unmonitored(state, effects, chosen)
+    if not (state.looks and (chosen, SCALES[effects[0].scale], name) == (MONITORED, DIFFERENCE, design.outcome)):
+        return plain
+    rows, withdrawn = Contrasts.of(design, contrasts).matrix, since_last_look(state).withdrawn
+    return [
+        after_looks(design, data, state.looks, replace(effect, notes=other.notes), row, withdrawn) or other
+        for effect, other, row in zip(effects, plain, rows, strict=True)
+    ]
 
 
 def contrast_within(
     state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
 ) -> list[SubgroupEffect]:
-    """`effects_within` for one contrast of the named outcome, with the warnings that go with its estimates."""
-    return _announced(effects_within(about(state, outcome), by, level, estimator, scale, [contrast]))
+    """`effects_within` for one contrast, with the warnings that go with its estimates."""
+    return _announced(effects_within(state, by, level, estimator, scale, [contrast], outcome))
 
 
 def effects_within(
-    state: State, by: str, level: float, estimator: AnyEstimator, scale: str | None, contrasts: Any = None
+    state: State,
+    by: str,
+    level: float,
+    estimator: AnyEstimator,
+    scale: str | None,
+    contrasts: Any = None,
+    outcome: Any = None,
 ) -> list[SubgroupEffect]:
     """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
-    design, data, level = state.design, state.data, checks.level(level)
-    if data.population is not None:
-        raise AceError(
+    design, data, level, endpoint = state.design, state.data, checks.level(level), state.design.endpoint(outcome)
+    if data.units.given_population is not None:
+        raise Unavailable(
             "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
         )
-    randomised = data.probabilities and not not_randomised(design)
-    chosen = estimator_named("aipw" if estimator is None and randomised else estimator, design)
-    if reason := chosen.unavailable(design, data):
-        raise AceError(reason)
-    scale = scale_named(scale, design).name
-    within = partial(estimates, design, data, level, chosen, contrasts, scale)
+    randomised = data.runs.randomised.any() and not AIPW.unavailable(design)
+    chosen = AIPW if estimator is None and randomised else estimator_named(estimator, design)
+    if reason := chosen.unavailable(design):
+        raise Unavailable(reason)
+    scale = scale_named(scale, endpoint).name
+    within = partial(estimates, design, data, level, chosen, contrasts, scale, outcome=endpoint.name)
     return unmonitored(state, subgroup_effects(*subgroups(state, by), within), chosen)
 
 
@@ -150,59 +152,41 @@ def all_effects(
     by: str | None = None,
     outcome: Any = None,
 ) -> list[Effect]:
-    """Of the named outcome. With no outcome, scale or subgroups named, the secondary outcomes follow the primary."""
-    view = about(state, outcome)
-    effects = _by_each_estimator(view, level, estimator, scale, by)
-    if by is not None or (view is state and (outcome is not None or scale is not None)):
-        return _announced(effects)
-    if view is not state:
+    """By the named estimator, or else by the default and then the others.
+
+    With no outcome, scale or subgroups named, the secondary outcomes follow the primary.
+    """
+    if by is not None:
+        return _announced(list(effects_within(state, by, level, estimator, scale, outcome=outcome)))
+    effects = effects_by(state, level, estimator, scale=scale, outcome=outcome)
+    for other in _other_estimators(state) if estimator is None else ():
+        with suppress(NoAnswer):
+            effects += effects_by(state, level, other, scale=scale, outcome=outcome)
+    if outcome is not None or scale is not None:
         return _announced(_with_holm(state, effects, estimator))
-    others, reasons = secondary_effects(state, partial(effects_by, level=level, estimator=estimator))
+    others, reasons = secondary_effects(state, level, estimator)
     for name, reason in reasons.items():
         notify(f"There is no estimate for {name!r}. {reason}")
     return _announced(effects + others)
 
 
-def _by_each_estimator(
-    state: State, level: float, estimator: AnyEstimator, scale: str | None, by: str | None
-) -> list[Effect]:
-    """By the named estimator; or else by the default, and then by each other one that applies and is not biased."""
-    if by is not None:
-        return list(effects_within(state, by, level, estimator, scale))
-    effects = effects_by(state, level, estimator, scale=scale)
-    if estimator is not None:
-        return effects
-    design, skipped = state.design, {effects[0].estimator}
-    if why_confounded(design, state.data):
-        skipped |= {name for name, each in ESTIMATORS.items() if each.needs_alike_arms}
-    if len(state.data.completed) > MODEL_BESIDE_A_BANDIT:
-        skipped.add("model")
-    for name in design.traits.estimators:
-        if name not in skipped:
-            with suppress(AceError):
-                effects += effects_by(state, level, name, scale=scale)
-    return effects
+def _other_estimators(state: State) -> list[Estimator]:
+    """Those of the scenario, less the main one, any that the design would bias, and a model that would be slow."""
+    skipped = [main_estimator(state), *[MODEL] * (len(state.data.completed) > MODEL_BESIDE_A_BANDIT)]
+    confounded, listed = (
+        why_confounded(state.design, state.data),
+        map(ESTIMATORS.__getitem__, state.design.traits.estimators),
+    )
+    return [each for each in listed if each not in skipped and not (confounded and each.needs_alike_arms)]
 
 
-def about(state: State, outcome: Any) -> State:
-    """The study with the named outcome in place of its primary one. It may be read, and never changed."""
-    design = state.design
-    name = design.outcome if outcome is None else checks.one_of("outcome", outcome, design.endpoints)
-    if name == design.outcome:
-        return state
-    view = copy(state)
-    view.design, view.data = secondary_view(design, state.data, name)
-    view.looks = []  # They tested the primary outcome.
-    return view
-
-
-def secondary_effects(state: State, estimate: Callable[[State], list[Effect]]) -> tuple[list[Effect], dict[str, str]]:
+def secondary_effects(state: State, level: float, estimator: AnyEstimator) -> tuple[list[Effect], dict[str, str]]:
     """Every contrast of every secondary outcome, adjusted as one family; and why any outcome has no estimate."""
     effects, reasons = [], {}
     for name in state.design.secondary or ():
         try:
-            effects += estimate(about(state, name))
-        except AceError as reason:
+            effects += effects_by(state, level, estimator, outcome=name)
+        except NoAnswer as reason:
             reasons[name] = str(reason)
     adjusted = holm([effect.p_value for effect in effects] + [nan] * (len(reasons) * len(state.design.contrasts)))
     return [replace(effect, p_holm=p) for effect, p in zip(effects, adjusted, strict=False)], reasons
@@ -215,7 +199,7 @@ def subgroups(state: State, by: Any) -> tuple[str, dict[str, Bools]]:
         raise AceError("Subgroups are the values of a covariate, and this study has none.")
     name = checks.one_of("by", by, covariates)
     column, levels = state.roster.all_values()[:, list(covariates).index(name)], covariates[name].levels
-    enrolled = column[list(state.data.enrolled)]
+    enrolled = column[state.data.runs.row]
     values = np.unique(enrolled[~np.isnan(enrolled)]).tolist()
     if not levels and len(values) > MOST_NUMBERS:
         raise AceError(
@@ -244,15 +228,3 @@ def since_last_look(state: State) -> Since:
         not {"amend", "exclude", "reinstate", "correct"}.isdisjoint(kinds),
         kinds.count("withdraw") + kinds.count("exclude"),
     )
-
-
-def allowing_for_looks(state: State, effects: list[Effect], contrasts: Any) -> list[Effect]:
-    """Only the monitored statistic is adjusted, and the others say so. `contrasts` are those that were estimated."""
-    if not state.looks:
-        return effects
-    rows, withdrawn = dict(zip(*Contrasts.of(state.design, contrasts), strict=True)), since_last_look(state).withdrawn
-    return [
-        after_looks(state.design, state.data, state.looks, effect, rows[effect.contrast], withdrawn)
-        or replace(effect, population=effect.population + _UNADJUSTED)
-        for effect in effects
-    ]

@@ -13,9 +13,11 @@ import numpy as np
 
 from ace_py.allocation.engine import Decision, Engine
 from ace_py.allocation.open_arms import OpenArmsEngine
+from ace_py.data.data import PRIMARY
 from ace_py.design.design import Design
 from ace_py.design.endpoints import Endpoint
 from ace_py.errors import AceError
+from ace_py.gp.linalg import Ints
 from ace_py.inference.looks import Comparison, Interim
 from ace_py.models.prognosis import Score
 from ace_py.study.journal import Entry, Journal
@@ -68,7 +70,7 @@ class UnitsCame(Event):
 
     def place(self, store: Store, batch: Batch) -> None:
         store.roster.extend(self.fields["ids"], batch, numbered=not self.member or self.fields["numbered"])
-        store.data.append(store.roster.units(batch), self.member)
+        store.data.units.append(store.roster.units(batch), self.member)
 
     def log_row(self, store: Store) -> dict[str, Any]:
         return {"units": self.fields["count"]}
@@ -85,7 +87,7 @@ class PopulationGiven(UnitsCame):
 
     def place(self, store: Store, batch: Batch) -> None:
         store.roster.population, store.roster.population_ids = batch, self.fields["ids"]
-        store.data.set_population(store.roster.units(batch))
+        store.data.units.set_population(store.roster.units(batch))
 
 
 def in_log(column: str) -> str:
@@ -110,7 +112,7 @@ class ScoreLearned(Event):
 
     def apply(self, store: Store) -> None:
         score = self.fields["score"]
-        store.data.set_score(None if score is None else Score.of(score))
+        store.data.units.set_score(None if score is None else Score.of(score))
         store.fit, store.explained = None, self.fields["explained"]
 
 
@@ -120,19 +122,18 @@ class UnitEvent(Event):
     def endpoint(self, store: Store) -> Endpoint:
         return store.design.endpoints[self.fields.get("name", store.design.outcome)]
 
-    def observed_arm(self, store: Store) -> int | None:
-        """None for a unit that the study assigned, whose arm no later entry can change."""
-        return None if self.fields["row"] in store.data.probabilities else int(self.fields["arm"])
+    def run(self, store: Store) -> int | None:
+        return store.data.run_of(self.fields["row"], self.fields.get("arm"))
 
     def values(self, store: Store) -> list[float]:
         return [self.fields[column] for column in self.endpoint(store).family.columns]
 
     def log_row(self, store: Store) -> dict[str, Any]:
         fields, endpoint = self.fields, self.endpoint(store)
-        columns = endpoint.family.columns
+        columns, run = endpoint.family.columns, self.run(store)
         return {
             "id": fields["id"],
-            "arm": store.arm_name(fields.get("arm", store.data.arm[fields["row"]])),
+            "arm": store.arm_name(fields.get("arm", None if run is None else store.data.runs.arm[run])),
             **({"secondary": fields["name"]} if "name" in fields else {}),
             **{in_log(column): endpoint.shown(place, fields.get(column)) for place, column in enumerate(columns)},
             "previous_outcome": endpoint.shown(0, fields.get("previous")),
@@ -152,15 +153,13 @@ class Assigned(UnitEvent):
 
     def restore_seed(self, store: Store) -> None:
         if "seed" in self.fields:
-            store.data.seeds[self.fields["step"]] = int(self.fields["seed"], 16)
+            store.data.decisions.seeds[self.fields["step"]] = int(self.fields["seed"], 16)
 
     def apply(self, store: Store) -> None:
         self.restore_seed(store)
         if "plan" in self.fields:
-            store.data.set_plan(self.fields["plan"])
-        store.data.own_rule |= "own_rule" in self.fields
-        if "together" in self.fields:
-            store.data.together[self.fields["step"]] = self.fields["together"]
+            store.data.decisions.plan = np.array(self.fields["plan"])
+        store.data.decisions.own_rule |= "own_rule" in self.fields
         row, arm, probabilities, _, part = self.decision
         store.data.enrol(row, arm, probabilities, part)
         # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
@@ -176,35 +175,19 @@ class Assigned(UnitEvent):
         return row
 
 
-class OutcomeCame(UnitEvent):
+class Measured(UnitEvent):
+    """A result: the first of its run and outcome, a later one of a run that was censored, or a correction."""
+
     def apply(self, store: Store) -> None:
-        store.data.record(self.fields["row"], self.values(store), self.observed_arm(store))
+        if (run := self.run(store)) is None:
+            raise AceError(f"Entry {self.entry.number} is a result of {self.fields['id']!r}, which has no such run.")
+        place = store.design.outcome_place(self.fields["name"]) if "name" in self.fields else PRIMARY
+        store.data.record(run, self.values(store), self.fields.get("arm"), place, self.entry.kind == "amend")
 
 
 class Added(UnitEvent):
     def apply(self, store: Store) -> None:
         store.data.add(self.fields["row"], self.fields["arm"], self.values(store), self.fields["source"])
-
-
-class Updated(UnitEvent):
-    """A later result of a unit that was censored."""
-
-    def apply(self, store: Store) -> None:
-        store.data.update(self.fields["row"], self.values(store))
-
-
-class Measured(UnitEvent):
-    """A secondary outcome."""
-
-    def apply(self, store: Store) -> None:
-        store.data.measure(self.fields["row"], self.fields["name"], self.values(store))
-
-
-class Amended(Measured):
-    def apply(self, store: Store) -> None:
-        if "name" in self.fields:
-            return super().apply(store)
-        store.data.amend(self.fields["row"], self.values(store), self.observed_arm(store))
 
 
 class Withdrawn(UnitEvent):
@@ -267,7 +250,7 @@ class ArmAdded(Event):
 
 class Closed(Event):
     def apply(self, store: Store) -> None:
-        store.data.locked = True
+        store.data.lock()
 
     def log_row(self, store: Store) -> dict[str, Any]:
         return {"reason": self.fields["reason"] or None}
@@ -293,7 +276,7 @@ class Looked(Event):
             return {name: nulls[name] if value is None else value for name, value in fields.items() if name != "by"}
 
         comparisons = tuple(Comparison(**restored(each)) for each in self.fields["comparisons"])
-        return Interim(**restored(self.fields) | {"comparisons": comparisons})
+        return Interim(**restored(self.fields | {"comparisons": comparisons}))
 
     def apply(self, store: Store) -> None:
         if self.look.look > len(store.looks):
@@ -313,11 +296,11 @@ EVENTS: dict[str, type[Event]] = {
     "history": HistoryGiven,
     "score": ScoreLearned,
     "assign": Assigned,
-    "tell": OutcomeCame,
-    "update": Updated,
+    "tell": Measured,
+    "update": Measured,
     "measure": Measured,
     "add": Added,
-    "amend": Amended,
+    "amend": Measured,
     "look": Looked,
     "withdraw": Withdrawn,
     "exclude": Excluded,
@@ -352,7 +335,8 @@ def _login() -> str:
 class State(Store):
     """The store as the `journal`'s events leave it, with the engine that makes the next decision."""
 
-    def __init__(self, journal: Journal, design: Design) -> None:
+    def __init__(self, journal: Journal, design: Design, named: Ints | None = None) -> None:
+        """`named` is for the engine, in a replay."""
         super().__init__(design)
         self.journal = journal
         created = journal.entries[0].fields
@@ -364,8 +348,8 @@ class State(Store):
         """How many entries have been applied."""
         self.unsettled = False
         """Whether the call under way may have changed this state, which an error must then discard."""
-        self._engine = Engine(self.design, self.seed, self.data, concealed=self.concealed)
-        self._engine_arms = self.data.arms
+        self._named, self._engine_arms = named, 0
+        self._engine: Engine | None = None
 
     def catch_up(self, position: int | None = None) -> None:
         for entry in self.journal.entries[self.position : position]:
@@ -386,19 +370,16 @@ class State(Store):
 
     def write_event(self, kind: str, row: int, **fields: Any) -> None:
         if kind == "assign" and self.concealed:
-            fields["seed"] = hex(self.data.seeds.get(self.data.step) or secrets.randbits(128))
+            fields["seed"] = hex(self.data.decisions.seeds.get(self.data.step) or secrets.randbits(128))
         self.write(kind, {"row": row, "id": self.roster.ids[row], **fields})
 
     @property
     def engine(self) -> Engine:
         """With the hyperparameters that the journal has in force."""
-        arms = np.count_nonzero(self.data.open_arms)
-        if self._engine.design is not self.design or self._engine_arms != arms:
+        arms = int(np.count_nonzero(self.data.open_arms))
+        if self._engine is None or self._engine.design is not self.design or self._engine_arms != arms:
             kind = OpenArmsEngine if self.data.changed_course else Engine
-            self._engine, self._engine_arms = (
-                kind(self.design, self.seed, self.data, concealed=self.concealed),
-                int(arms),
-            )
+            self._engine, self._engine_arms = kind(self.design, self.seed, self.data, self._named, self.concealed), arms
         if self._engine.fit != self.fit:
             self._engine.fit = self.fit
         return self._engine

@@ -163,7 +163,7 @@ def _not_own(state: State, table: Table, schema: Schema, values: Floats, rows: l
 
     Such a row has an enrolled unit's id, or covariates that the table has no more often than the enrolled units do.
     """
-    if not (enrolled := list(state.data.enrolled)):
+    if not (enrolled := list(state.data.runs_of)):
         return rows
     x = EarlierUnits(schema, values[rows], np.empty(0), np.empty(0)).read_as(state.roster.schema)
     shared = ~np.isnan(x).all(axis=0)

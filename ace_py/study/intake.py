@@ -236,8 +236,8 @@ def _check_unchanged(
             "A different unit needs its own id. To correct a value, use amend.",
         )
     for extra, values in batch.extras.items():
-        stored = getattr(state.data, extra)[list(places)]
-        if changed := np.count_nonzero(~same(values[repeats], stored) & state.data.member[list(places)]):
+        stored = getattr(state.data.units, extra)[list(places)]
+        if changed := np.count_nonzero(~same(values[repeats], stored) & state.data.units.member[list(places)]):
             notify(
                 f"{changed} known units have another {extra} in {table.source}. The study's values stand, and amend "
                 "corrects them."
@@ -259,7 +259,7 @@ def check_groups(store: Store, table: Table, schema: Schema, batch: Batch, ids: 
     if not design.strata:
         return
     positions, data = stratum_positions(schema, design), store.data
-    codes, firsts = np.unique(data.cluster[: data.size], return_index=True)
+    codes, firsts = np.unique(data.units.cluster, return_index=True)
     first_of, strata = dict(zip(codes.tolist(), firsts.tolist(), strict=True)), dict[str, list[float]]()
     for position, (key, stratum) in enumerate(zip(keys, batch.values[:, positions].tolist(), strict=True)):
         if ids[position] in roster.rows:
@@ -311,9 +311,9 @@ def check_whole_clusters(store: Store, rows: list[int], arms: list[int]) -> None
     design, data = store.design, store.data
     if not design.cluster:
         return
-    given = {cluster: int(data.arm[leader]) for cluster, leader in data.leaders.items()}
+    given = {cluster: int(data.runs.arm[leader]) for cluster, leader in data.leaders.items()}
     for row, arm in zip(rows, arms, strict=True):
-        if (own := given.setdefault(int(data.cluster[row]), arm)) != arm:
+        if (own := given.setdefault(int(data.units.cluster[row]), arm)) != arm:
             raise AceError(
                 f"Unit {store.roster.ids[row]!r} cannot be under {design.arms[arm]!r}, since its cluster "
                 f"{store.roster.cluster_of(row)!r} is under {design.arms[own]!r}. Give every member the arm that its "

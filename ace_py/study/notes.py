@@ -19,10 +19,11 @@ _PERIOD = 20
 """Units for each arm."""
 
 
-def notes_on(state: State, estimator: Estimator | None = None) -> tuple[AceWarning, ...]:
-    """About the primary outcome, and any `estimator` of its effect."""
-    design, data = state.design, state.data
-    notes = [*_uneven_loss(design, data), *_untold(design, data), *_late_enrolment(state)]
+def notes_on(state: State, estimator: Estimator | None = None, outcome: str | None = None) -> tuple[AceWarning, ...]:
+    """About an outcome, by default the primary one, and any `estimator` of its effect."""
+    design, data, name = state.design, state.data, outcome or state.design.outcome
+    notes = [*_uneven_loss(design, data, name), *_untold(design, data, name)]
+    notes += _late_enrolment(state) if name == design.outcome else ()
     if estimator and estimator.needs_alike_arms and (reason := why_confounded(design, data)):
         problem = f"{reason}, so the estimator {estimator.name!r} may be biased."
         notes.append(ConfoundedArms(f"{problem} The default estimator allows for that."))
@@ -36,28 +37,22 @@ def announced(state: State) -> tuple[AceWarning, ...]:
     return notes
 
 
-def _uneven_loss(design: Design, data: Data) -> Iterator[AceWarning]:
+def _uneven_loss(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
     """Estimators take a loss to be unrelated to the outcome. One that falls on a single arm seldom is.
 
     Arms are compared within periods, as by Mantel and Haenszel, since their shares and the losses may both change.
     """
-    if not (data.probabilities and (data.pending or data.dropped)):
-        return
-    rows = np.fromiter(data.probabilities, np.intp)
-    step, arm, known = np.arange(len(rows)), data.arm[rows], data.is_completed[rows]
+    place, runs = design.outcome_place(outcome), data.runs
+    drawn, known = runs.randomised, data.known(place)
     # An awaited outcome is overdue once every open arm has reported from later on.
-    latest = [step[known & (arm == each)].max(initial=0) for each in np.flatnonzero(data.open_arms)]
-    due = known | np.isin(rows, list(data.dropped)) | (step < min(latest))
-    rows, step, arm, lost = rows[due], step[due], arm[due], ~known[due]
-    if not lost.any():
+    latest = [runs.step[known & (runs.arm == each)].max(initial=0) for each in np.flatnonzero(data.open_arms)]
+    due = drawn & (~data.awaited(place) | (runs.step < min(latest)))
+    if not (lost := ~known[due]).any():
         return
-    period = step // (_PERIOD * data.arms) + np.union1d(data.opened, data.closed).searchsorted(step, "right")
-    period, given = np.unique(period, return_inverse=True)[1], 1.0 * (arm[:, None] == np.arange(data.arms))
-    size, cluster = np.bincount(period)[:, None], data.cluster[rows] if design.cluster else None
-    excess, share = (
-        lost - (totals(1.0 * lost[:, None], period) / size)[period, 0],
-        (totals(given, period) / size)[period],
-    )
+    period = np.unique(runs.step[due] // (_PERIOD * data.arms) + data.periods()[due], return_inverse=True)[1]
+    given, size = 1.0 * (runs.arm[due, None] == np.arange(data.arms)), np.bincount(period)
+    excess, share = lost - (np.bincount(period, lost) / size)[period], (totals(given, period) / size[:, None])[period]
+    cluster = data.units.cluster[runs.row[due]] if design.cluster else None
     variance = (totals(excess[:, None] * np.sqrt(share * (1 - share)), cluster) ** 2).sum(axis=0)
     if (np.abs(excess @ given) > CLEAR * np.sqrt(variance) + 1e-9).any():
         counts = ", ".join(f"{count:.0f} in {name!r}" for name, count in zip(design.arms, lost @ given, strict=True))
@@ -67,20 +62,21 @@ def _uneven_loss(design: Design, data: Data) -> Iterator[AceWarning]:
         )
 
 
-def _untold(design: Design, data: Data) -> Iterator[AceWarning]:
+def _untold(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
     """The signs that an outcome has been told only for the units that had an event."""
-    if not (data.completed and data.pending and (isfinite(design.family.horizon) or design.family.counts_events)):
+    place, family = design.outcome_place(outcome), design.endpoint(outcome).family
+    if not (isfinite(family.horizon) or family.counts_events):
         return
-    rows = np.fromiter(data.enrolled, np.intp)
-    passed_over = np.count_nonzero(np.isin(rows[: np.flatnonzero(data.is_completed[rows])[-1]], list(data.pending)))
-    if isfinite(design.family.horizon) and passed_over:
+    (known,) = np.nonzero(data.known(place))
+    passed_over = np.count_nonzero(data.awaited(place)[: known.max(initial=0)])
+    if isfinite(family.horizon) and passed_over:
         yield UntoldOutcomes(
-            f"{passed_over} enrolled units have no time for {design.outcome!r}, though later ones have. If only events "
+            f"{passed_over} enrolled units have no time for {outcome!r}, though later ones have. If only events "
             "are told, survival looks too short. Tell each with its time so far, and an event of 0."
         )
-    elif design.family.counts_events and passed_over >= CLEAR**2 and data.values[data.completed, 0].min() == 1:
+    elif family.counts_events and passed_over >= CLEAR**2 and data.values(known, place)[:, 0].min() == 1:
         yield UntoldOutcomes(
-            f"No {design.outcome!r} told so far is 0, and {passed_over} earlier units have none. If those had no "
+            f"No {outcome!r} told so far is 0, and {passed_over} earlier units have none. If those had no "
             "events, the estimate is wrong, since it leaves them out. Tell each of them with a 0."
         )
 

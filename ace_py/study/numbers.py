@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.design.arms import among_open_arms
-from ace_py.errors import AceError
-from ace_py.estimators.analysed import check_concurrent
-from ace_py.estimators.model import FittedModel
+from ace_py.data.analysis_set import analysis_set
+from ace_py.errors import Unavailable
+from ace_py.estimators.model import fitted_model
 from ace_py.gp.linalg import Floats
+from ace_py.inference.predictions import unit_effects
 from ace_py.limits import check_limit
 from ace_py.models.joint import JointPrior
 from ace_py.models.prognosis import SCORE_NAME
@@ -19,7 +19,7 @@ from ace_py.models.scored import ScoredPrior
 from ace_py.models.separate import IS_MISSING, Hyperparameters, SeparateGP
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
-from ace_py.study.queries import Columns, described
+from ace_py.study.queries import Columns, described, ready
 from ace_py.tables.table import Table
 
 MOST_IN_COVARIANCE = 5000
@@ -27,7 +27,7 @@ MOST_IN_COVARIANCE = 5000
 
 
 def hyperparameters(state: State) -> dict[str, Any]:
-    design, fitted = state.design, FittedModel(state.design, state.data)
+    design, fitted = state.design, fitted_model(analysis_set(state.design, state.data))
     model, prior, scaling = design.outcome_model, fitted.inference.prior, fitted.scaling
     labels, kept = [*state.roster.schema.column_labels, SCORE_NAME], scaling.columns[0]
     names = [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)]
@@ -53,7 +53,7 @@ def hyperparameters(state: State) -> dict[str, Any]:
         found["score"] = {"centre": centre + scale * prior.centre, "slope_variance": (prior.slope / scale) ** 2}
         prior = prior.rest
     if not isinstance(prior, JointPrior):
-        raise AceError("Only the joint and the paper's model have named hyperparameters. This study has another.")
+        raise Unavailable("Only the joint and the paper's model have named hyperparameters. This study has another.")
     square, rates = float(prior.couplings[0, 0, 0]), prior.relevance / units
     terms = np.zeros((2, len(names)))
     terms[:, prior.terms.columns] = prior.terms.variances
@@ -80,25 +80,27 @@ def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:
     """Ids, and the posterior covariance of the expected outcomes, with each unit's arms side by side."""
     ids, x = described(state, units)
     check_limit(len(ids) * state.data.arms, MOST_IN_COVARIANCE, "units times arms for one covariance matrix")
-    return ids, FittedModel(state.design, state.data).covariance(x)
+    return ids, fitted_model(analysis_set(state.design, state.data)).covariance(x)
 
 
 def arm_means(state: State, units: Table | None, level: float) -> Columns:
     """Each unit's expected outcome under each arm, with an interval."""
-    design, data = among_open_arms(state.design, state.data)
-    (ids, x), arms = described(state, units), design.arms
-    found = FittedModel(design, data).unit_effects(x, checks.level(level), np.eye(len(arms)))
-    columns = {name: values.ravel() for name, values in found._asdict().items()}
+    (ids, x), analysis = described(state, units), ready(state)
+    arms = analysis.design.arms
+    columns = unit_effects(analysis, x, checks.level(level), np.eye(len(arms))).columns()
     return {"id": [id for id in ids for _ in arms], "arm": list(arms) * len(ids), **columns}
 
 
 def fitted_values(state: State) -> Columns:
     """For each outcome that the model used: its expectation under the unit's own arm, at its source's level."""
-    data, fitted = state.data, FittedModel(state.design, state.data)
-    rows, sample = fitted.leave_one_out()[0], fitted.inference.sample
-    residual = sample.y - fitted.arm_means(data.x[rows])[np.arange(len(rows)), sample.arm]
-    ids = [state.roster.ids[row] for row in rows.tolist()]
-    return {"id": ids, "fitted": data.response(rows) - residual, "residual": residual}
+    analysis = analysis_set(state.design, state.data)
+    runs, fitted = analysis.observed, fitted_model(analysis)
+    expected = fitted.predict(runs.x)[np.arange(len(runs)), runs.arm] + fitted.levels[runs.block]
+    return {
+        "id": [state.roster.ids[row] for row in runs.row.tolist()],
+        "fitted": expected,
+        "residual": runs.y - expected,
+    }
 
 
 def estimates_covariance(state: State, estimator: str | None) -> tuple[list[str], Floats]:
@@ -106,7 +108,10 @@ def estimates_covariance(state: State, estimator: str | None) -> tuple[list[str]
 
     So the difference of two contrasts has the standard error that the study itself gives it.
     """
-    check_concurrent(state.data)
+    if state.data.changed_course:
+        raise Unavailable(
+            "Once an arm has closed or been added, each contrast has its own units, and its own interval."
+        )
     design, effects = state.design, effects_by(state, estimator=estimator)
     variance, matrix = np.array([effect.se for effect in effects]) ** 2, design.contrast_matrix
     apart = np.zeros((len(matrix), len(matrix)))

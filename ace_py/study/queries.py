@@ -1,27 +1,26 @@
 """What can be asked of a study about its arms, its units and its journal, without changing it."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ace_py import checks
-from ace_py.design.arms import among_open_arms
-from ace_py.errors import AceError, AceWarning, notify
-from ace_py.estimators.analysed import analysed_rows
-from ace_py.estimators.bandit import aipw_of
-from ace_py.estimators.base import Effect
-from ace_py.estimators.model import FittedModel
-from ace_py.estimators.pseudo import check_follow_up, view_as
+from ace_py.data.analysis_set import AnalysisSet, analysis_set
+from ace_py.data.data import STAGES
+from ace_py.errors import AceError, notify
 from ace_py.gp.linalg import Floats
+from ace_py.inference import effects, predictions
 from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.inference.draws import posterior_draws
 from ace_py.inference.randomisation import RandomisationTest, randomisation_test
 from ace_py.study.estimates import unmonitored
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
-from ace_py.study.notes import announced
+from ace_py.study.notes import announced, notes_on
+from ace_py.study.replay import replay
 from ace_py.study.results import outcome_columns
 from ace_py.tables.cells import as_key
 from ace_py.tables.schema import extra_columns
@@ -31,69 +30,57 @@ from ace_py.wording import option
 Columns = dict[str, Any]
 
 
-def _checked(state: State) -> tuple[AceWarning, ...]:
-    """Refuses outcomes that allow no answer, and warns of the notes that limit one."""
-    design, data = among_open_arms(state.design, state.data)
-    check_follow_up(design, data, design.family, design.contrast_matrix)
-    return announced(state)
+def ready(state: State) -> AnalysisSet:
+    """The open arms' set. It refuses outcomes that allow no answer, and warns of the notes that limit one."""
+    analysis = effects.ready_set(state.design, state.data)
+    announced(state)
+    return analysis
 
 
-def arm_values(state: State, level: float) -> list[Effect]:
-    if state.design.family.pairwise:
-        raise AceError("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
-    _checked(state)
-    design, data = view_as(*among_open_arms(state.design, state.data), state.design.family, weighs=True)
-    return unmonitored(state, aipw_of(design, data).arm_values(checks.level(level)))
+def arm_values(state: State, level: float) -> list[effects.Effect]:
+    return unmonitored(state, effects.arm_values(ready(state), checks.level(level)))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:
-    return arm_beliefs(*among_open_arms(state.design, state.data), level)
+    return arm_beliefs(state.engine, level)
 
 
 def randomisation(
     state: State, draws: int | None, jobs: int | None = None, progress: bool = False
 ) -> RandomisationTest:
-    notes = _checked(state)
-    found = randomisation_test(state.design, state.data, state.seed, draws, jobs, progress)
+    ready(state)
+    again, notes = partial(replay, state.journal.entries[: state.position], state.first_design), notes_on(state)
+    found = randomisation_test(state.design, state.data, state.seed, again, draws, jobs, progress)
     # Other coins might have stopped it at another look, or have lost other outcomes.
     return replace(found, exact=found.exact and not (state.looks or notes), notes=notes)
 
 
 def unit_effects(state: State, units: Table | None, level: float) -> Columns:
-    design, data = among_open_arms(state.design, state.data)
-    _checked(state)
-    analysis = FittedModel(design, data)
-    ids, x = described(state, units)
-    names = design.contrast_names
-    intervals = analysis.unit_effects(x, level)._asdict()
-    return {
-        "id": [id for id in ids for _ in names],
-        "contrast": names * len(ids),
-        **{name: values.ravel() for name, values in intervals.items()},
-    }
+    analysis, (ids, x) = ready(state), described(state, units)
+    names = analysis.design.contrast_names
+    found = predictions.unit_effects(analysis, x, checks.level(level))
+    return {"id": [id for id in ids for _ in names], "contrast": names * len(ids), **found.columns()}
 
 
 def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[list[str], Floats]:
     """Ids, and joint draws of their expected outcomes: (draws, units, arms)."""
     ids, x = described(state, units)
-    _checked(state)
+    ready(state)
     return ids, posterior_draws(state.design, state.data, count, None if units is None else x, seed)
 
 
 def policy(state: State, units: Table | None, better: str | None) -> Columns:
-    design, data = among_open_arms(state.design, state.data)
-    if better is None and design.better is None:
+    if better is None and state.design.better is None:
         raise AceError(
             f"The best arm depends on whether a higher or a lower outcome is better. Give {option('better')}."
         )
-    sign = 1 if checks.one_of("better", better or design.better, ["higher", "lower"]) == "higher" else -1
-    ids, x = described(state, units)
-    _checked(state)
-    means = expected_outcomes(design, data, x)
+    sign = 1 if checks.one_of("better", better or state.design.better, ["higher", "lower"]) == "higher" else -1
+    (ids, x), analysis = described(state, units), ready(state)
+    means, arms = expected_outcomes(state.engine, x), analysis.design.arms
     return {
         "id": ids,
-        "arm": [design.arms[arm] for arm in (sign * means).argmax(axis=1)],
-        **{f"mean_{arm}": column for arm, column in zip(design.arms, means.T, strict=True)},
+        "arm": [arms[arm] for arm in (sign * means).argmax(axis=1)],
+        **{f"mean_{arm}": column for arm, column in zip(arms, means.T, strict=True)},
     }
 
 
@@ -112,20 +99,19 @@ def population(state: State) -> tuple[list[str], Floats]:
     roster, data = state.roster, state.data
     if roster.population is not None:
         return roster.population_ids, roster.population.values
-    rows = np.arange(data.size)[data.population_rows()]
+    rows = np.arange(len(data.units))[data.units.population_rows()]
     return [roster.ids[row] for row in rows.tolist()], roster.all_values()[rows]
 
 
 def enrolled(state: State) -> Columns:
-    """The enrolled units, in their order."""
-    data, rows = state.data, list(state.data.enrolled)
-    chances = [data.probabilities[row][data.arm[row]] if row in data.probabilities else np.nan for row in rows]
+    """The runs, in their order."""
+    runs = state.data.runs
     return {
-        "id": [state.roster.ids[row] for row in rows],
-        "arm": [state.arm_name(arm) for arm in data.arm[rows].tolist()],
-        "probability": np.array(chances, float),
-        **outcome_columns(state, rows),
-        "withdrawn": np.isin(rows, list(data.withdrawn)),
+        "id": [state.roster.ids[row] for row in runs.row.tolist()],
+        "arm": [state.arm_name(arm) for arm in runs.arm.tolist()],
+        "probability": runs.own_probability,
+        **outcome_columns(state),
+        "withdrawn": state.data.units.withdrawn[runs.row],
     }
 
 
@@ -177,10 +163,10 @@ def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
 
 def pending(state: State) -> Columns:
     """The units that are awaited or in follow-up, as `ask` gave them, with when that was and under which key."""
-    rows = [row for row in state.data.enrolled if state.data.stage(row) == "pending"]
-    keys = {row: key for key, call in state.keys.items() for row in call["rows"]}
-    times = _enrolled_at(state)
-    return state.assignments(rows) | {"enrolled": [times[row] for row in rows], "key": [keys.get(row) for row in rows]}
+    runs = np.flatnonzero(state.data.stages() == STAGES.index("pending")).tolist()
+    keys, times = {row: key for key, call in state.keys.items() for row in call["rows"]}, _enrolled_at(state)
+    asked = {"enrolled": [times[run] for run in runs], "key": list(map(keys.get, state.data.runs.row[runs].tolist()))}
+    return state.assignments(runs) | asked
 
 
 def analysis_data(state: State) -> Columns:
@@ -188,39 +174,37 @@ def analysis_data(state: State) -> Columns:
     import pandas as pd
 
     data, roster, design = state.data, state.roster, state.design
-    rows, times = list(data.enrolled), _enrolled_at(state)
+    rows = data.runs.row
     columns = enrolled(state)
     columns["arm"] = pd.Categorical(columns["arm"], pd.Index(design.arms, dtype=object))
     del columns["withdrawn"]
     if not design.assigns:
         del columns["probability"]
     flags = {
-        "analysed": np.isin(rows, analysed_rows(design, data)),
-        "withdrawn": np.isin(rows, list(data.withdrawn)),
-        "excluded": np.isin(rows, list(data.excluded)),
-        "added": data.source[rows] > 0,
+        "analysed": np.isin(np.arange(len(rows)), analysis_set(design, data).observed.run),
+        "withdrawn": data.units.withdrawn[rows],
+        "excluded": data.units.excluded[rows],
+        "added": data.runs.source > 0,
     }
     ours: Columns = {name: flag.astype(int) for name, flag in flags.items()}
-    ours["enrolled"] = [times[row] for row in rows]
+    ours["enrolled"] = _enrolled_at(state)
     if data.changed_course:
-        starts = np.union1d(data.opened, data.closed)
-        periods = dict(
-            zip(data.probabilities, starts.searchsorted(np.arange(data.step), "right").tolist(), strict=True)
-        )
-        ours["period"] = np.array([periods.get(row, np.nan) for row in rows])
+        ours["period"] = np.where(data.runs.randomised, data.periods(), np.nan)
     if design.strata:
-        columns["stratum"] = data.stratum[rows] + 1
+        columns["stratum"] = data.units.stratum[rows] + 1
     outcomes = set(map(as_key, design.outcome_columns))
     columns |= {f"ace_{name}" if name in outcomes else name: column for name, column in ours.items()}
     own: dict[str, Any] = roster.schema.decode(roster.all_values()[rows])
     for extra, name in extra_columns(design).items():
         if as_key(name) not in map(as_key, own):
-            own[name] = list(map(roster.cluster_of, rows)) if extra == "cluster" else getattr(data, extra)[rows]
+            own[name] = (
+                list(map(roster.cluster_of, rows.tolist())) if extra == "cluster" else getattr(data.units, extra)[rows]
+            )
     # A covariate keeps its name, so a column of ours that shares it gives way.
     taken = set(map(as_key, own))
     return {f"ace_{name}" if as_key(name) in taken else name: column for name, column in columns.items()} | own
 
 
-def _enrolled_at(state: State) -> dict[int, str]:
-    entries = state.journal.entries[: state.position]
-    return {entry.fields["row"]: entry.time for entry in entries if entry.kind in ("assign", "add")}
+def _enrolled_at(state: State) -> list[str]:
+    """By run."""
+    return [entry.time for entry in state.journal.entries[: state.position] if entry.kind in ("assign", "add")]

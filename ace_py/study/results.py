@@ -193,13 +193,14 @@ def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[d
                 continue
             if seen.get(id, result) != result:
                 raise table.error(position, endpoint.name, f"unit {id!r} is there twice, with different outcomes.")
-            old = seen.get(id) or recorded(state, endpoint, state.roster.rows.get(id, -1))
+            old = seen.get(id) or recorded_result(state, endpoint, state.roster.rows.get(id, -1))
             if old is None or is_later(table, position, id, endpoint, result, old):
                 new[position, endpoint.name] = result
             seen[id] = result
             filled.add(position)
         _check_zeros(state, table, endpoint, ids, seen)
-    awaited = [name for name in state.design.secondary or () if not (name in state.data.secondary or table.find(name))]
+    unknown = (name for name in state.design.secondary or () if not table.find(name))
+    awaited = [name for name in unknown if not _told(state, name)]
     if awaited and (unread := unread_columns(table, named_columns(state))):
         notify(
             f"No {' or '.join(map(repr, awaited))} has been told yet, and these columns of {table.source} are not "
@@ -212,7 +213,7 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
     """Refuses a secondary count that goes down to 1, and is often left empty where it seems to be 0."""
     if not (seen and endpoint.family.counts_events and endpoint.family.free_noise):
         return
-    rows, earlier = state.roster.rows, state.data.secondary.get(endpoint.name, {})
+    rows, earlier = state.roster.rows, _told(state, endpoint.name)
     finished = np.flatnonzero(~np.isnan(read_column(state, table, state.design.primary, 0))).tolist()
     empty = [at for at in finished if ids[at] not in seen and rows.get(ids[at]) not in earlier]
     told: dict[int | str, Result] = dict(earlier.items())
@@ -236,7 +237,7 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
         places = [place for place, column in enumerate(endpoint.columns) if table.find(column)]
         if not places:
             continue
-        if (old := recorded(state, endpoint, row)) is None:
+        if (old := recorded_result(state, endpoint, row)) is None:
             raise AceError(f"Unit {state.roster.ids[row]!r} has no {name} to amend. Use tell to record one.")
         values = np.array([old])
         for place in places:
@@ -250,11 +251,15 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
     return found
 
 
-def recorded(state: State, endpoint: Endpoint, row: int) -> Result | None:
-    if endpoint.name != state.design.outcome:
-        return state.data.secondary.get(endpoint.name, {}).get(row)
-    values = tuple(state.data.values[row].tolist()) if row in state.data.enrolled else (math.nan,)
-    return None if math.isnan(values[0]) else values
+def recorded_result(state: State, endpoint: Endpoint, row: int) -> Result | None:
+    return state.data.result(state.data.run_of(row), state.design.outcome_place(endpoint.name))
+
+
+def _told(state: State, outcome: str) -> dict[int, Result]:
+    """By row."""
+    values = state.data.values(outcome=state.design.outcome_place(outcome))
+    told = ~np.isnan(values[:, 0])
+    return dict(zip(state.data.runs.row[told].tolist(), map(tuple, values[told].tolist()), strict=True))
 
 
 def fields_of(endpoint: Endpoint, result: Result | None) -> dict[str, float]:
@@ -262,23 +267,21 @@ def fields_of(endpoint: Endpoint, result: Result | None) -> dict[str, float]:
     return dict(zip(endpoint.family.columns, result or (), strict=True))
 
 
-def outcome_columns(state: State, rows: Sequence[int]) -> dict[str, Any]:
-    """Every outcome of these units, under the user's own names."""
+def outcome_columns(state: State) -> dict[str, Any]:
+    """Every outcome of every run, under the user's own names."""
     columns: dict[str, Any] = {}
-    for endpoint in state.design.endpoints.values():
-        results = [recorded(state, endpoint, row) for row in rows]
-        for place, name in enumerate(endpoint.columns):
-            cells = [result and endpoint.shown(place, result[place]) for result in results]
-            columns.setdefault(name, np.array(cells, object if endpoint.in_words else float))
+    for number, endpoint in enumerate(state.design.endpoints.values()):
+        for place, values in enumerate(state.data.values(outcome=number).T.tolist()):
+            cells = [None if math.isnan(value) else endpoint.shown(place, value) for value in values]
+            columns.setdefault(endpoint.columns[place], np.array(cells, object if endpoint.in_words else float))
     return columns
 
 
 def _recorded(state: State, endpoint: Endpoint, place: int) -> Floats:
     """The latest values in one column."""
-    data = state.data
-    if endpoint.name == state.design.outcome:
-        return data.values[data.completed[-OUTCOMES_TO_JUDGE_BY:], place]
-    return np.array([result[place] for result in data.secondary.get(endpoint.name, {}).values()])
+    data, outcome = state.data, state.design.outcome_place(endpoint.name)
+    runs = np.flatnonzero(data.known(outcome)) if outcome else data.completed
+    return data.values(runs[-OUTCOMES_TO_JUDGE_BY:], outcome)[:, place]
 
 
 def _text(endpoint: Endpoint, result: Result, place: int) -> str:

@@ -1,19 +1,18 @@
 """How a study stands: its counts, its covariates, and how wide its interval is."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import compress
-from math import isfinite
+from math import ceil, isfinite
 from typing import NamedTuple
 
 import numpy as np
 
 from ace_py import checks
-from ace_py.data.data import STAGES, UNKNOWN_ARM
-from ace_py.design.arms import among_open_arms
+from ace_py.data.data import STAGES
+from ace_py.data.tables import UNKNOWN_ARM
+from ace_py.design.arms import open_design
 from ace_py.design.scenarios import SCENARIOS
-from ace_py.errors import AceError
-from ace_py.estimators.registry import units_needed
+from ace_py.errors import AceError, NoAnswer
 from ace_py.gp.scaling import FAR, Compression
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
@@ -21,6 +20,8 @@ from ace_py.study.history import summary
 from ace_py.tables.covariates import Covariate
 
 _WILD_VALUES_NAMED = 5
+_MOST_NARROWING = 1e4
+"""It would take a hundred million times the outcomes."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ def status(state: State, target: float | None, level: float) -> Status:
     design, data, level = state.design, state.data, checks.level(level)
     if target is not None and not checks.number("width", target):
         raise AceError("width must be above 0.")
-    counts = Counter((int(data.arm[row]), data.stage(row)) for row in data.enrolled)
+    counts = data.stage_counts()
+    pending, completed, _, _ = counts.sum(axis=0).tolist()
     width, needed, note = _precision(state, target, level)
     return Status(
         design.scenario,
@@ -109,17 +111,17 @@ def status(state: State, target: float | None, level: float) -> Status:
         covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
         units=len(state.roster.ids),
         available=int(data.free.sum()),
-        enrolled=len(data.enrolled),
+        enrolled=len(data.runs),
         added=data.added,
-        pending=sum(n for (_, stage), n in counts.items() if stage == "pending"),
-        in_follow_up=len(data.in_follow_up()),
-        completed=sum(n for (_, stage), n in counts.items() if stage == "completed"),
-        withdrawn=len(data.withdrawn - data.excluded),
-        excluded=len(data.excluded),
+        pending=pending,
+        in_follow_up=int(data.in_follow_up().sum()),
+        completed=completed,
+        withdrawn=int(np.count_nonzero(data.units.withdrawn & ~data.units.excluded)),
+        excluded=int(data.units.excluded.sum()),
         outcomes=len(data.completed),
         closed_arms=tuple(compress(design.arms, ~data.open_arms)),
         closed=data.locked,
-        arms={name: {stage: counts[arm, stage] for stage in STAGES} for arm, name in enumerate(design.arms)},
+        arms={name: dict(zip(STAGES, counts[arm].tolist(), strict=True)) for arm, name in enumerate(design.arms)},
         cost=_cost(state),
         level=level,
         width=width,
@@ -152,7 +154,7 @@ def has_covariates(state: State) -> bool:
 
 
 def wild_values(state: State) -> str:
-    x, roster = state.data.x[: state.data.size, : state.data.columns], state.roster
+    x, roster = state.data.x[: len(state.data.units), : state.data.units.columns], state.roster
     wild = np.argwhere(~np.isnan(x) & (Compression.of(x, FAR)(x) != x))
     names = roster.schema.column_names
     cells = [f"{names[at]} {x[row, at]:.12g} (unit {roster.ids[row]})" for row, at in wild[:_WILD_VALUES_NAMED]]
@@ -161,19 +163,24 @@ def wild_values(state: State) -> str:
 
 
 def _precision(state: State, target: float | None, level: float) -> tuple[float | None, int | None, str]:
-    design, data = among_open_arms(state.design, state.data)
+    data = state.data
+    design = open_design(state.design, data.open_arms) if data.changed_course else state.design
     try:
         effects = effects_by(state, level, None, design.contrasts)
         width = max(effect.upper - effect.lower if effect.n else np.inf for effect in effects)
-    except AceError as reason:
+    except NoAnswer as reason:
         return None, None, f"There is no interval. {reason}"
     if not isfinite(width):
         return None, None, "There is no interval until the outcomes show how much they vary."
     if target is None:
         return width, None, ""
-    needed = units_needed(design, data, width, target)
-    why_not = "needs more units than the pool has left" if state.design.chooses else "is out of reach"
-    return width, needed, f"A width of {target:g} {why_not}." if needed is None else ""
+    # The width is taken to fall as 1/sqrt(n). That is right where noise dominates, and cautious where it does not.
+    needed = max(ceil(max(effect.n for effect in effects) * (min(width / target, _MOST_NARROWING) ** 2 - 1)), 0)
+    if design.chooses and needed > data.free.sum() + len(data.pending):
+        return width, None, f"A width of {target:g} needs more units than the pool has left."
+    if width > target * _MOST_NARROWING:
+        return width, None, f"A width of {target:g} is out of reach."
+    return width, needed, ""
 
 
 def _cost(state: State) -> float | None:
@@ -181,6 +188,6 @@ def _cost(state: State) -> float | None:
     if not (design.cost or design.arm_costs):
         return None
     costs = list(design.arm_costs.values()) if design.arm_costs else None
-    rows = list(state.data.enrolled)
-    of_units = state.data.cost[rows].sum() if design.cost else 0
-    return float(of_units + sum(costs[arm] for arm in state.data.arm[rows] if costs and arm != UNKNOWN_ARM))
+    runs = state.data.runs
+    of_units = state.data.units.cost[runs.row].sum() if design.cost else 0
+    return float(of_units + sum(costs[arm] for arm in runs.arm if costs and arm != UNKNOWN_ARM))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.allocation.cache import Fit
-from ace_py.data.data import UNKNOWN_ARM, Units
+from ace_py.data.tables import UNKNOWN_ARM, Units
 from ace_py.design.arms import with_new_arm
 from ace_py.design.design import Design
 from ace_py.gp.linalg import Floats
@@ -189,26 +189,22 @@ class Store:
         roster.strata = stratum_positions(schema, self.design)
         self.design, self.fit = self.stated_design.for_columns(schema.column_labels), None
         self.explained = None
-        self.data.recode(schema.encode(roster.all_values()))
-        self.data.corrected = [
-            (row, replace(unit, x=schema.encode(before.values)))
-            for (row, unit), (_, before) in zip(self.data.corrected, roster.corrected, strict=True)
-        ]
+        self.data.units.recode(schema.encode(roster.all_values()))
         if roster.population is not None:
-            self.data.set_population(roster.units(roster.population))
+            self.data.units.set_population(roster.units(roster.population))
 
     def add_arm(self, fields: dict[str, Any]) -> None:
         self.design, self.stated_design = with_new_arm(self.design, fields), with_new_arm(self.stated_design, fields)
         self.data.add_arm()
         self.fit = None
 
-    def assignments(self, rows: list[int]) -> dict[str, list[Any]]:
+    def assignments(self, runs: list[int]) -> dict[str, list[Any]]:
         """The columns id, arm and probability. Where arms are observed, there is only the id."""
-        columns: dict[str, list[Any]] = {"id": [self.roster.ids[row] for row in rows]}
+        table = self.data.runs
+        columns: dict[str, list[Any]] = {"id": [self.roster.ids[row] for row in table.row[runs].tolist()]}
         if self.design.assigns:
-            arms, chances = self.data.arm[rows].tolist(), self.data.probabilities
-            columns["arm"] = [self.design.arms[arm] for arm in arms]
-            columns["probability"] = [float(chances[row][arm]) for row, arm in zip(rows, arms, strict=True)]
+            columns["arm"] = [self.design.arms[arm] for arm in table.arm[runs].tolist()]
+            columns["probability"] = table.probability[runs, table.arm[runs]].tolist()
         return columns
 
     def arm_name(self, arm: int | None) -> str | None:

@@ -14,10 +14,10 @@ from ace_py.allocation.engine import Engine
 from ace_py.design.arms import with_new_arm
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
 from ace_py.estimators.registry import AnyEstimator
 from ace_py.gp.linalg import Floats
 from ace_py.inference.best_arm import ArmBeliefs
+from ace_py.inference.effects import Effect
 from ace_py.inference.looks import Interim
 from ace_py.inference.randomisation import RandomisationTest
 from ace_py.progress import working

@@ -145,14 +145,14 @@ class _Part:
         batch = Batch(np.empty((len(units), 0)), {})
         state.roster.extend(list(units.values()), batch, totals["numbered"])
         state.roster.unlisted = totals["units"] - len(units)
-        data.append(state.roster.units(batch))
+        data.units.append(state.roster.units(batch))
         local = {row: place for place, row in enumerate(units)}
         for entry in entries:
             event_of(Entry.draft(entry.kind, _renumbered(entry, local), b"")).apply(state)
-        self._loaded_outcomes, data.step = len(data.completed), totals["units"]
-        data.arm_counts, data.outcome_counts = np.array(totals["arms"]), np.array(totals["outcomes"])
+        self._loaded_outcomes, data.decisions.count = len(data.completed), totals["units"]
+        data.unlisted = np.array([totals["arms"], totals["outcomes"]]) - [data.arm_counts, data.outcome_counts]
         self._means = RunningMeans.of(totals["means"])
-        state.engine.remember(RunningSums, RunningSums(self._means, data.revision))
+        state.engine.remember(RunningSums, RunningSums(self._means, self._loaded_outcomes))
 
     def store(self, database: Connection, journal: FileJournal) -> None:
         """Appends the call's entries to the real journal, with the real rows, and brings the summary up to them."""
@@ -164,8 +164,7 @@ class _Part:
         tail = Journal.after(*_last_entry(database))
         for entry in state.journal.entries[1:]:
             tail.append(entry.kind, _renumbered(entry, real), entry.data)
-        for row in data.completed[self._loaded_outcomes :]:
-            self._means.add(data.arm[row], data.values[row, 0])
+        RunningSums(self._means, self._loaded_outcomes).means(data)
         _save(database, _totals(state, self._means) | {"excluded": self._totals["excluded"]}, tail.entries[1:])
         journal.commit(database, tail.entries[1:])
 
@@ -195,7 +194,7 @@ def _holds_all_of(state: State) -> bool:
     return (
         _suits(state.design)
         and not (state.roster.schema.covariates or data.added or data.changed_course)
-        and data.step == data.size >= LEAST_UNITS
+        and data.step == len(data.units) >= LEAST_UNITS
         and len(data.completed) >= (state.design.warmup or 0)
         and all(entry.kind in _KINDS and entry.kind == (entry.stored or entry).kind for entry in state.journal.entries)
     )
@@ -232,7 +231,7 @@ def _totals(state: State, means: RunningMeans | None = None) -> dict[str, Any]:
     return {
         "units": data.step,
         "numbered": state.roster.numbered,
-        "excluded": len(data.excluded),
+        "excluded": int(data.units.excluded.sum()),
         "arms": data.arm_counts.tolist(),
         "outcomes": data.outcome_counts.tolist(),
         "means": (means or RunningSums().means(data)).sums(),

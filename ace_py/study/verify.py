@@ -109,21 +109,21 @@ def _replay(state: State, journal: Journal, design: Design) -> Verification:
 def _score_follows(state: State) -> bool:
     if not state.history:
         return False
-    history, logged = history_of(state.history, state.roster.schema), state.data.score
+    history, logged = history_of(state.history, state.roster.schema), state.data.units.score
     if logged is None or history.score is None:
         return logged is history.score
-    x = np.concatenate([history.x, state.data.x[: state.data.size, :-1]])
+    x = np.concatenate([history.x, state.data.x[:, :-1]])
     return bool(np.allclose(logged(x), history.score(x), 0, SCORE_TOLERANCE))
 
 
 def _check_result(state: State, entry: Entry) -> str | None:
-    data, row = state.data, entry.fields["row"]
-    if state.roster.ids[row : row + 1] != [entry.fields["id"]] or row not in data.enrolled:
+    data, row, arm = state.data, entry.fields["row"], entry.fields.get("arm")
+    if state.roster.ids[row : row + 1] != [entry.fields["id"]] or (run := data.run_of(row, arm)) is None:
         return f"is not an enrolled unit in row {row}."
-    if entry.kind == "tell" and not np.isnan(data.values[row, 0]):
+    if entry.kind == "tell" and data.result(run) is not None:
         return "already had an outcome."
-    if row in data.probabilities and (arm := entry.fields.get("arm", data.arm[row])) != data.arm[row]:
-        return f"has an outcome under {state.arm_name(arm)!r}, but was assigned to {state.arm_name(data.arm[row])!r}."
+    if state.design.assigns and data.runs.step[run] >= 0 and arm not in (None, own := data.runs.arm[run]):
+        return f"has an outcome under {state.arm_name(arm)!r}, but was assigned to {state.arm_name(own)!r}."
     return None
 
 
@@ -136,7 +136,7 @@ def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None
         return "has no seed of its own." if state.concealed else "has a seed of its own, in place of the study's."
     if state.roster.ids[logged.row : logged.row + 1] != [entry.fields["id"]]:
         return f"is not the unit in row {logged.row}."
-    if logged.row in state.data.enrolled or logged.row in state.data.dropped:
+    if logged.row in state.data.runs_of or state.data.left(logged.row):
         return "had already been enrolled or withdrawn."
     if not state.design.assigns:
         return None
@@ -145,14 +145,15 @@ def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None
         return "has probabilities that are not one for each arm, summing to 1."
     if chances[~state.data.open_arms].any():
         return "had a chance of an arm that was closed."
-    data, seed = state.data, state.data.seeds.get(first, state.seed)
+    data, seed = state.data, state.data.decisions.seeds.get(first, state.seed)
     if (leader := data.leader(logged.row)) is not None:
-        if logged.arm != data.arm[leader] or not np.array_equal(chances, data.probabilities.get(leader, chances)):
-            return f"does not follow its cluster, which is under {state.arm_name(data.arm[leader])!r}."
+        arm, own = data.runs.arm[leader], data.runs.probability[leader]
+        if logged.arm != arm or not (np.isnan(own[0]) or np.array_equal(chances, own)):
+            return f"does not follow its cluster, which is under {state.arm_name(arm)!r}."
         return None
     design, open_arms = state.design, np.flatnonzero(data.open_arms).tolist()
     if "slot" in entry.fields:
-        ratio = (open_design(design, data) if data.changed_course else design).ratio or [1] * len(open_arms)
+        ratio = (open_design(design, data.open_arms) if data.changed_course else design).ratio or [1] * len(open_arms)
         drawn = open_arms[int(arm_of_slot(np.array(ratio), entry.fields["slot"], seed, first))]
     elif "conditional" in entry.fields:
         drawn = open_arms[draw_arm(seed, step, entry.fields["conditional"])]
@@ -176,7 +177,7 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         return "comes with a plan that the design does not make."
     entries = state.journal.entries[entry.number - 1 : entry.number - 1 + entry.fields.get("together", 1)]
     rows = [each.fields["row"] for each in entries if each.kind == "assign"]
-    count = len(set(data.cluster[rows].tolist())) if state.design.cluster else len(rows)
+    count = len(set(data.units.cluster[rows].tolist())) if state.design.cluster else len(rows)
     proposals = engine.repeatable_proposals(None if state.design.chooses else rows, count)
     proposal = proposals[0]
     again, ranking = engine.draw(proposal), proposal.ranking
@@ -208,7 +209,7 @@ def _takes_plan(state: State, plan: list[list[int]]) -> bool:
     own = state.engine.repeatable_proposals(None, len(plan))[0]
     if own.ranking is None or len(own.record.get("plan", ())) != len(plan):
         return False
-    state.data.set_plan(plan)
+    state.data.decisions.plan = np.array(plan)
     return own.record["plan"] == plan or own.ranking.posterior.rounding > PLAN_ROUNDING
 
 

@@ -119,8 +119,8 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
             if (joined := "".join(cells)).strip(_BLANK):
                 if strict and "\0" in joined:
                     raise csv.Error(
-                        "a cell holds an invisible NUL character. Remove it, or name the file's encoding, as in "
-                        "--encoding utf-16-le"
+                        "a cell holds an invisible NUL character. Remove it, or name the file's encoding, such as "
+                        f"utf-16-le, with {option('encoding')}"
                     )
                 if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
                     raise csv.Error("a quotation mark is not closed")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ace_py import limits
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints

@@ -14,7 +14,6 @@ from ace_py.allocation.coin import uniform
 from ace_py.design.design import Design, known_settings, refusal
 from ace_py.design.scenarios import SCENARIOS, scenario_named
 from ace_py.errors import AceError
-from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.plug_ins import plug_in_name, record_of
 from ace_py.simulation.catalogue import as_problem, built_in
@@ -227,8 +226,8 @@ def estimator_refusal(design: Design, estimator: AnyEstimator) -> dict[str, AceE
     chosen, traits, reason = estimator_named(estimator, design), design.traits, None
     if traits.counts_total_effect or (isinstance(estimator, str) and chosen.name not in traits.estimators):
         reason = f"The {design.scenario!r} scenario is not judged by the estimator {chosen.name!r}."
-    elif not isinstance(estimator, Estimator):  # A user's class may want outcomes before it answers.
-        reason = chosen.unavailable(design, design.new_data(0))
+    else:
+        reason = chosen.unavailable(design)
     return {"estimator": AceError(reason)} if reason else {}
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
-from ace_py.estimators.base import Effect
-from ace_py.estimators.registry import estimates, estimator_named
+from ace_py.estimators.registry import estimator_named
 from ace_py.gp.kernels import RadialKernel
 from ace_py.gp.linalg import Floats, one_thread
 from ace_py.gp.posterior import Posterior
 from ace_py.gp.prior import Model, Prior, Sample
 from ace_py.gp.process import Process, Target
+from ace_py.inference.effects import Effect, estimates
 from ace_py.models.joint import JointGP
 from ace_py.models.sampled import DrawsModel
 from ace_py.simulation.results import Tabular
@@ -216,9 +216,9 @@ def gives_the_same_estimate_again(trial: Trial) -> None:
 
 def leaves_the_data_unchanged(trial: Trial) -> None:
     engine = trial.engine()
-    before = [np.array(part) for part in (engine.data.x, engine.data.arm, engine.data.values)]
+    before = [np.array(part) for part in (engine.data.x, engine.data.runs.arm, engine.data.values())]
     _effect(engine, trial)
-    pairs = zip(before, (engine.data.x, engine.data.arm, engine.data.values), strict=True)
+    pairs = zip(before, (engine.data.x, engine.data.runs.arm, engine.data.values()), strict=True)
     require(all(np.array_equal(*pair, equal_nan=True) for pair in pairs), "It wrote to the study's arrays.")
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ace_py.allocation.acquisitions import Context
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
 from ace_py.estimators.base import Estimator
 from ace_py.gp.linalg import Floats, Ints
@@ -85,7 +85,7 @@ class Trial:
         engine = Engine.start(Design.taking(settings.pop("scenario"), settings)[0], 0, Units(self.x, self.propensity))
         for row, (arm, outcome) in enumerate(zip(self.arm, self.y, strict=True)):
             if self.estimator is None:
-                engine.data.include(row, arm, outcome)
+                engine.data.add(row, arm, outcome, OWN)
             else:
                 engine.data.enrol(row, arm, np.full(2, 0.5))
                 engine.data.record(row, outcome)

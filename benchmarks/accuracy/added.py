@@ -13,7 +13,7 @@ REPLICATIONS, ADDED, UNITS, BATCH, SHIFTS = 200, 2000, 100, 10, (0, 0.2, 1)
 
 def _trial(data, shift, seed):
     """Whether the interval covers zero, its half-width, and how many were treated."""
-    covariates = list(data.columns.drop(["pidnum", "arms", "cd420", *AFTER_TREATMENT]))
+    covariates = list(data.units.columns.drop(["pidnum", "arms", "cd420", *AFTER_TREATMENT]))
     data = data.sample(frac=1, random_state=seed).rename(columns={"pidnum": "id", "cd420": "outcome"})
     older, study = data[-ADDED:], ace.Study(ace.Design("arrivals", covariates=covariates), seed=seed)
     lowered = older.outcome - shift * data.outcome.std()

@@ -7,8 +7,8 @@ from joblib import Parallel, delayed
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
-from ace_py.estimators.registry import estimates
+from ace_py.data.tables import Units
+from ace_py.inference.effects import estimates
 from benchmarks.markdown import table
 from benchmarks.real_data import ihdp
 
@@ -44,7 +44,7 @@ def _in_sites(seed, method):
     engine = Engine.start(design, seed, units.take(slice(0)))
     data = engine.data
     for start in range(0, 150, 10):
-        for decision in engine.decide_all(data.append(units.take(slice(start, start + 10))).tolist()):
+        for decision in engine.decide_all(data.units.append(units.take(slice(start, start + 10))).tolist()):
             data.record(decision.row, y[decision.row] + decision.arm)
     arm = data.arm[:150]
     gaps = [x[(site == s) & (arm == 1), 0].mean() - x[(site == s) & (arm == 0), 0].mean() for s in range(3)]

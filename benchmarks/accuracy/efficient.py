@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 import ace_py as ace
-from ace_py.estimators.registry import estimates
 from ace_py.gp.linalg import one_thread
+from ace_py.inference.effects import estimates
 from ace_py.simulation.loop import advance, start, world_for
 from ace_py.simulation.setup import design_for
 from benchmarks.hard_problems import KEPT_ASIDE, KINDS, hard_problems
@@ -110,7 +110,7 @@ def _study(case, design, world, index):
     for n, batch in BATCHES.items():
         if n <= case.most:
             advance(engine, units, n, respond, batch)
-            yield n, engine.data, world.means[:n] + drift[:n, None], engine.data.weight[:n]
+            yield n, engine.data, world.means[:n] + drift[:n, None], engine.data.units.weight[:n]
 
 
 def replication(cell, index):
@@ -122,8 +122,8 @@ def replication(cell, index):
     def note(name, truth, design, data, estimator, **options):
         with suppress(ace.AceError):
             (effect,) = estimates(design, data, 0.95, estimator, **options)
-            found[f"{data.size} {name} width"] = (effect.upper - effect.lower) / 2
-            found[f"{data.size} {name} covers"] = float(effect.lower <= truth <= effect.upper)
+            found[f"{len(data.units)} {name} width"] = (effect.upper - effect.lower) / 2
+            found[f"{len(data.units)} {name} covers"] = float(effect.lower <= truth <= effect.upper)
 
     with one_thread():
         for n, data, means, weights in _study(case, design, world, index):

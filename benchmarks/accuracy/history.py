@@ -7,8 +7,8 @@ import numpy as np
 
 import ace_py as ace
 from ace_py.allocation.coin import generator
-from ace_py.estimators.base import t_quantile
 from ace_py.estimators.least_squares import ancova
+from ace_py.inference.intervals import t_quantile
 from benchmarks.hard_problems import KEPT_ASIDE, NOISE, hard_problems
 from benchmarks.markdown import table
 

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.estimators import model
-from ace_py.estimators.registry import estimates
+from ace_py.inference.effects import estimates
 from benchmarks.engines import running_engine
 from benchmarks.markdown import table
 

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 import ace_py as ace
-from ace_py.data.data import Units
-from ace_py.estimators.registry import estimates
+from ace_py.data.tables import Units
 from ace_py.gp.linalg import one_thread
+from ace_py.inference.effects import estimates
 from ace_py.inference.monitoring import after_looks, take_look
 from ace_py.simulation.loop import advance, start
 from benchmarks.markdown import table
@@ -61,7 +61,7 @@ def replication(cell, index):
         return min(y[row], so_far), float(y[row] <= so_far)
 
     def respond(row, arm):
-        return arm, followed(row, data.size) if design.family.pooled else y[row] + effect * arm
+        return arm, followed(row, len(data.units)) if design.family.pooled else y[row] + effect * arm
 
     with one_thread():
         for size in (round(BUDGET * each) for each in (*design.interims, 1)):

@@ -7,9 +7,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import ace_py as ace
-from ace_py.data.data import Units
-from ace_py.estimators.registry import estimates
+from ace_py.data.tables import Units
 from ace_py.gp.linalg import one_thread
+from ace_py.inference.effects import estimates
 from benchmarks.markdown import table
 
 TITLE = "Times, counts and ordered levels"
@@ -104,7 +104,7 @@ def _trial(draw, settings, scales, n, seed):
     design = ace.Design("arrivals", method="random", **settings)
     x, arm, values = _sample(draw, n, np.random.default_rng([n, seed]))
     data, found = design.new_data(COVARIATES), {}
-    for row in data.append(Units(x)).tolist():
+    for row in data.units.append(Units(x)).tolist():
         data.enrol(row, arm[row], np.full(2, 0.5))
         data.record(row, values[row])
     with one_thread():

@@ -7,8 +7,8 @@ import numpy as np
 from ace_py.allocation.engine import Engine
 from ace_py.errors import AceError
 from ace_py.estimators.bandit import aipw_of
-from ace_py.estimators.registry import estimates
 from ace_py.gp.linalg import one_thread
+from ace_py.inference.effects import estimates
 from ace_py.inference.randomisation import randomisation_test
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import world_for
@@ -45,7 +45,9 @@ def _steps(name, scenario, method, n, batch, index, effect=None):
     world = world_for(problem, design, n, 1, index)
     engine = Engine.start(design, index, world.units if design.chooses else world.units.take(slice(0)))
     for start in range(0, n, batch):
-        rows = None if design.chooses else engine.data.append(world.units.take(slice(start, start + batch))).tolist()
+        rows = (
+            None if design.chooses else engine.data.units.append(world.units.take(slice(start, start + batch))).tolist()
+        )
         for row, arm, *_ in engine.decide_all(rows, batch):
             engine.data.record(
                 row, world.outcomes[row, arm] if effect is None else world.outcomes[row, 0] + effect * arm

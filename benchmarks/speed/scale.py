@@ -11,8 +11,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import ace_py as ace
-from ace_py.estimators.registry import estimates
 from ace_py.gp import linalg
+from ace_py.inference.effects import estimates
 from benchmarks.engines import outcome, running_engine
 from benchmarks.markdown import table
 from benchmarks.timing import least_seconds

@@ -5,7 +5,7 @@ from scipy import stats
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from tests.helpers import estimates
 
 METHODS = ["minimisation", "atkinson", "matching-on-the-fly"]

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 
 ARMS = ["a", "b", "c"]
 

@@ -14,7 +14,7 @@ import ace_py as ace
 from ace_py.allocation import cohort
 from ace_py.allocation.base import Proposal
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.inference.randomisation import replay
 from ace_py.study.events import State
 

@@ -8,7 +8,7 @@ import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.allocation.coin import draw_arm, uniform, with_floor
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators import model
 from ace_py.estimators.registry import units_needed
@@ -245,7 +245,7 @@ def test_rare_events_are_covered():
 def test_a_large_batch_of_arrivals_is_assigned_the_same_in_parts(monkeypatch, method):
     def arms():
         engine = piloted(ace.Design("arrivals", method=method), size=40)
-        rows = engine.data.append(Units(np.random.default_rng(1).normal(size=(60, 2))))
+        rows = engine.data.units.append(Units(np.random.default_rng(1).normal(size=(60, 2))))
         return [decision.arm for decision in engine.decide_all(rows.tolist())]
 
     whole = arms()

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 import ace_py as ace
 from ace_py.allocation.coin import by_arm, by_part, with_floor
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from tests.study.test_format_2 import STORAGE
 from tests.study.test_verify import forged
 

@@ -8,7 +8,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.gp.exchange import LEAST_GAIN, Exchange
 from ace_py.inference.randomisation import replay
 from ace_py.paper.franke import franke_means
@@ -101,7 +101,7 @@ def test_what_is_planned_and_when():
 
 def test_a_planned_unit_may_leave_and_the_budget_may_be_passed():
     study = run(n=24, budget=40)
-    gone = [str(row) for row, _ in study.engine.data.plan if study.engine.data.free[row]][:10]
+    gone = [str(row) for row, _ in study.engine.data.decisions.plan if study.engine.data.free[row]][:10]
     study.withdraw(gone, "Moved away")
     assert not set(study.ask(16).id) & set(gone)
     with pytest.warns(ace.AceWarning, match="budget of 40"):
@@ -112,7 +112,7 @@ def test_a_planned_unit_may_leave_and_the_budget_may_be_passed():
 def test_the_order_of_the_pool_does_not_choose_among_identical_units():
     twins = pd.concat([POOL[:12]] * 10, ignore_index=True).assign(id=range(120))
     study = run(pool=twins, n=12, budget=40, floor=0)
-    assert 40 < study.engine.data.plan[:, 0].mean() < 80 and study.verify()
+    assert 40 < study.engine.data.decisions.plan[:, 0].mean() < 80 and study.verify()
 
 
 def test_verify_finds_a_plan_that_the_design_does_not_make():

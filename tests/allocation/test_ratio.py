@@ -10,7 +10,7 @@ import pytest
 import ace_py as ace
 from ace_py.allocation.blocks import BlockFilter, block_rounds
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 
 METHODS = ["ace", "minimisation", "blocks", "cohort"]
 

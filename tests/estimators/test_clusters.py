@@ -8,8 +8,8 @@ import pytest
 from scipy.special import ndtr
 
 import ace_py as ace
-from ace_py.estimators.base import t_quantile
 from ace_py.estimators.least_squares import ancova
+from ace_py.inference.intervals import t_quantile
 
 
 def pupils(schools, seed=0, icc=0.2):
@@ -133,7 +133,7 @@ def test_a_table_of_clusters_is_simulated_by_cluster():
         )
 
 
-def test_a_finished_trial_that_is_added_counts_clusters():
+def test_a_finished_trial_that_is_added_counts_groups():
     table, y = pupils(12)
     table = table.assign(outcome=y, arm=np.where(table.region == 1, "treatment", "control"))
     study = ace.Study(design(covariates=["x"]), seed=1)
@@ -179,7 +179,7 @@ def test_a_ratio_of_means_is_over_all_the_strata():
         assert study.estimate(estimator=estimator, scale="ratio").value == pytest.approx(1 + 5 / untreated.mean(), 1e-3)
 
 
-def test_a_planned_look_counts_clusters():
+def test_a_planned_look_counts_groups():
     table, y = pupils(12)
     study = finished(table, y, budget=2 * len(y), interims=[0.5], better="higher")
     effect = study.estimate(estimator="aipw")
@@ -187,7 +187,7 @@ def test_a_planned_look_counts_clusters():
     assert study.estimate(estimator="model").df < 12
 
 
-def test_the_report_gives_the_estimate_that_counts_clusters(tmp_path):
+def test_the_report_gives_the_estimate_that_counts_groups(tmp_path):
     study = finished(*pupils(8))
     ace.report(study, tmp_path / "report.html")
     page = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())

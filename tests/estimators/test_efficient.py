@@ -12,7 +12,7 @@ from ace_py.estimators import calibration
 from ace_py.gp.inference import Inference
 from ace_py.gp.prior import Sample
 from ace_py.gp.process import Process
-from ace_py.inference.subgroups import interaction_p_value
+from ace_py.inference.multiplicity import interaction_p_value
 
 USELESS = ace.SeparateGP(
     {arm: ace.Hyperparameters(0, variance, [1e-6, 1e-6], 1) for arm, variance in (("control", 1), ("treatment", 2))}

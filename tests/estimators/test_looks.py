@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.estimators.registry import estimates
 from ace_py.inference import boundaries
+from ace_py.inference.effects import estimates
 
 # From rpact 4.4.0: typeOfDesign = "asOF", typeBetaSpending = "bsOF", beta = 0.1, bindingFutility = FALSE.
 RPACT = {

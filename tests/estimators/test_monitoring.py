@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.estimators.registry import estimates
 from ace_py.inference.boundaries import ALPHA, stopping_chances
+from ace_py.inference.effects import estimates
 from ace_py.inference.looks import Moment, Statistic, allow_for_looks, compare
 
 PLANNED = {"budget": 120, "interims": [0.5], "better": "higher", "method": "blocks"}

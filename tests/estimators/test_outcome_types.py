@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.estimators.pseudo import holm
+from ace_py.inference.multiplicity import holm
 
 IN_R = json.loads(Path(__file__).with_name("outcome_types.json").read_text())
 TYPES = {

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import ace_py as ace
 from ace_py.allocation.coin import draw_arm
 from ace_py.allocation.engine import Engine
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.estimators.bandit import AipwScores
 from ace_py.inference import randomisation
 from tests.helpers import estimates, randomisation_test, replay
@@ -61,7 +61,7 @@ def test_contextual_weights_remove_the_bandits_confounding():
 
 def test_added_units_are_left_out_and_counted():
     engine = run(*DESIGNS[2])
-    rows = engine.data.append(Units(np.ones((3, 2))), member=False)
+    rows = engine.data.units.append(Units(np.ones((3, 2))), member=False)
     (before,) = estimates(engine, estimator="aipw")
     for row in rows:
         engine.data.include(row, 1, 1000.0)
@@ -164,7 +164,7 @@ def test_the_bet_on_the_coins_is_fair_and_is_not_made_in_blocks():
     tails = []
     for arms, seed in paths.items():
         data = design.new_data(0)
-        for row in data.append(Units(np.empty((4, 0)))).tolist():
+        for row in data.units.append(Units(np.empty((4, 0)))).tolist():
             data.enrol(row, arms[row], chances[sum(arms[:row]) % 3])
         tails.append((bet.p_value(data, seed), np.prod([data.probabilities[row][arms[row]] for row in range(4)])))
     p, chance = np.array(tails).T

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.data.data import Units
-from ace_py.estimators.registry import estimates
+from ace_py.data.tables import Units
+from ace_py.inference.effects import estimates
 
 TIMES = {"outcome_type": "time-to-event", "horizon": 1}
 
@@ -65,7 +65,7 @@ def test_the_adjusted_log_rank_test_keeps_its_level_in_trials_of_40():
     design, rng, p = ace.Design("arrivals", method="random", **TIMES), np.random.default_rng(0), []
     for _ in range(4000):
         data, time, end = design.new_data(1), rng.exponential(size=40), rng.uniform(0, 3, 40)
-        data.append(Units(rng.normal(size=(40, 1))))
+        data.units.append(Units(rng.normal(size=(40, 1))))
         for row in range(40):
             data.enrol(row, row % 2, np.array([0.5, 0.5]))
             data.record(row, (min(time[row], end[row]), float(time[row] <= end[row])))

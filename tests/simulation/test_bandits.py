@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import ace_py as ace
 from ace_py.allocation.engine import Engine
 from ace_py.cli import main
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.estimators import registry
 from ace_py.simulation.bandits import play
 from ace_py.simulation.setup import design_for

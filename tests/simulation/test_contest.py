@@ -51,7 +51,7 @@ def test_a_score_is_planned_by_its_own_values():
     study.add({"id": [0, 199, 60, 140, 30, 170], "arm": ["control", "treatment"] * 3, "outcome": [1, 3, 2, 5, 1, 4]})
     study.tell(study.ask(12).assign(outcome=np.arange(12) % 5))
     batch = study.ask(20)
-    assert len(study.engine.data.plan) and study.verify().ok
+    assert len(study.engine.data.decisions.plan) and study.verify().ok
     assert (np.sort(batch.id.astype(int)) < 120).all()
 
 
@@ -73,7 +73,7 @@ def test_a_study_opened_without_its_plug_in_gives_the_same_estimate(method, depa
     for rows in np.split(np.arange(40), 4):
         study.tell(study.ask(arrivals={"id": rows, "x": x[0, rows]}).assign(outcome=x[:, rows].sum(axis=0)))
     opened = ace.Study.load(study.dump())
-    assert opened.engine.data.own_rule == departs and study.verify().ok
+    assert opened.engine.data.decisions.own_rule == departs and study.verify().ok
     assert opened.estimate(estimator="aipw").value == pytest.approx(study.estimate(estimator="aipw").value)
 
 

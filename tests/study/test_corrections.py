@@ -98,7 +98,7 @@ def test_a_unit_of_the_pool_takes_a_new_category_a_gap_and_a_weight(people):
     study.amend("p3", covariates={"site": "West", "age": None, "w": 2}, reason="moved")
     again = ace.Study.load(study.dump())
     assert again.covariates().site["p3"] == "West" and np.isnan(again.covariates().age["p3"])
-    assert again.engine.data.weight[3] == 2
+    assert again.engine.data.units.weight[3] == 2
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_amending_a_stratum_moves_the_whole_cluster():
     assert study.verify()
 
 
-def test_the_flow_diagram_counts_clusters():
+def test_the_flow_diagram_counts_groups():
     study = study_of(list("aabbc"), cluster="site")
     study.tell({"id": [0, 1], "outcome": [1.5, 2.5]})
     boxes = "|".join(text.get_text() for text in plots.consort(study, blind=True).texts)

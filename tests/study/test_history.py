@@ -100,7 +100,7 @@ def test_a_reopened_study_agrees_and_verifies_and_replays(scenario, at, tmp_path
 
 def test_verify_finds_a_score_that_the_history_does_not_give():
     study = run(EARLIER)
-    score = study.engine.data.score
+    score = study.engine.data.units.score
     forged = replace(score, coefficient=-score.coefficient).settings()
     study.run(lambda state: state.write("score", {"score": forged, "explained": 0.5}))
     assert "prognostic score" in study.verify().problem
@@ -128,7 +128,7 @@ def test_a_correction_moves_the_score_and_a_typo_counts_as_missing():
     for value in (1e6, NOW.a[0]):
         study.amend(0, covariates={"a": value}, reason="A slip")
         data = study.engine.data
-        assert data.x[0, -1] == pytest.approx(data.score(data.x[:1, :-1])[0])
+        assert data.x[0, -1] == pytest.approx(data.units.score(data.x[:1, :-1])[0])
         scores.append(data.x[0, -1])
     assert scores[0] == pytest.approx(scores[2]) and abs(scores[0] - scores[1]) > 0.05
 

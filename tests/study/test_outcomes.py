@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.simulation.loop import start
 
 TIME = {"outcome_type": "time-to-event", "horizon": 10}

@@ -93,7 +93,7 @@ def test_a_study_of_format_1_takes_fresh_randomness(tmp_path):
     for study in copies:
         study.ask(2)
         assert study.seed is None and study.verify().recomputed == 2
-    first, second = (study.engine.data.seeds for study in copies)
+    first, second = (study.engine.data.decisions.seeds for study in copies)
     assert [first[step] == second[step] for step in range(16)] == [True] * 14 + [False] * 2
 
 

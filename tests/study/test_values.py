@@ -208,4 +208,4 @@ def test_a_covariate_with_no_values_in_a_pool_is_refused(empty, settings, people
 
 
 def test_the_engine_knows_which_columns_are_one_covariate(people):
-    assert ace.Study(ace.Design("pool"), pool=people()).engine.data.factors.tolist() == [0, 1, 1, 1, 2]
+    assert ace.Study(ace.Design("pool"), pool=people()).engine.data.units.factors.tolist() == [0, 1, 1, 1, 2]

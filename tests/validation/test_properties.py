@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ace_py import Hyperparameters
-from ace_py.data.data import Units
+from ace_py.data.tables import Units
 from ace_py.gp.process import WEIGHTS
 from validation import session
 from validation.data_set import check_quantities, r_quantities

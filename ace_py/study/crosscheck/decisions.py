@@ -9,7 +9,7 @@ from ace_py.allocation.acquisitions import Scoring
 from ace_py.allocation.bandits import Bandit, needs_gp
 from ace_py.allocation.cache import SCORING_POINTS, PosteriorCache
 from ace_py.allocation.engine import Engine
-from ace_py.data.sources import comparable_rows
+from ace_py.data.sources import comparable_runs
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Ints
@@ -73,9 +73,9 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
         "chances": chances,
         "slot": [each.get("slot", np.nan) for each in fields],
         "ratio": (chances > 0) * np.array(design.ratio or 1),
-        "cluster": data.cluster[rows] if design.cluster else rows,
+        "cluster": data.units.cluster[rows] if design.cluster else rows,
         "cohort": firsts,
-        "stratum": data.stratum[rows],
+        "stratum": data.units.stratum[rows],
         "ours": {"arms": [each["arm"] + 1 for each in fields], "slots' unevenness": 0.0 if dealt else None},
     }
 
@@ -100,7 +100,7 @@ def _add_rules(case: ReferenceCase, state: State, by_model: bool) -> int:
         method = "warm-up" if _warms_up(past) else design.method_name
         if method == "warm-up" or (follows and not len(decisions) % stride):
             # Decisions share a part while they see the covariates under one compression.
-            name, checked = f"{method} #{past.data.rewritten}", checked + 1
+            name, checked = f"{method} #{past.data.rewrites}", checked + 1
             which.setdefault(name, []).append(len(decisions))
             case.parts[name] = _chances_part(past, decisions, which[name], told, left) | {"method": method}
     return checked
@@ -116,9 +116,9 @@ def _chances_part(
     part = _rule_of(design) | {
         "kind": "chances",
         "arms": len(design.arms),
-        "x": data.compressed(data.x[rows]),
-        "factor": np.arange(data.x.shape[1]) if data.factors is None else data.factors,
-        "stratum": data.stratum[rows],
+        "x": data.units.compression(data.x[rows]),
+        "factor": np.arange(data.x.shape[1]) if data.units.factors is None else data.units.factors,
+        "stratum": data.units.stratum[rows],
         "arm": [entry.fields["arm"] + 1 for entry in decisions],
         "part": [entry.fields.get("part", 0) for entry in decisions],
         "y": y,
@@ -148,7 +148,7 @@ def _text(state: State, decision: dict[str, Any], stream: str) -> str:
 
 def _warms_up(state: State) -> bool:
     design, data = state.design, state.data
-    return design.warms_up and len(comparable_rows(data, data.completed)) + len(data.pending) < (design.warmup or 0)
+    return design.warms_up and len(comparable_runs(data, data.completed)) + len(data.pending) < (design.warmup or 0)
 
 
 def _rule_of(design: Design) -> Part:
@@ -185,7 +185,7 @@ def _plan_part(past: State, plan: list[list[int]]) -> Part:
     check_size(len(rows), SOME, "free units in a plan's pool")
     start, made = (
         {"unit": rows.searchsorted(each[:, 0]) + 1, "arm": each[:, 1] + 1}
-        for each in (data.plan[data.free[data.plan[:, 0]]], np.array(plan))
+        for each in (data.decisions.plan[data.free[data.decisions.plan[:, 0]]], np.array(plan))
     )
     return scores_part(past.engine, rows) | {"start": start, "plan": made, "ours": {"plan's shortfall": 0.0}}
 
@@ -197,7 +197,7 @@ def _choice_part(past: State, entry: Entry) -> Part:
         data.set_plan(entry.fields["plan"])
     rows = np.array([row])
     if design.chooses:
-        planned = data.plan[data.free[data.plan[:, 0]], 0]
+        planned = data.decisions.plan[data.free[data.decisions.plan[:, 0]], 0]
         free = np.flatnonzero(data.free)
         if _rule_of(design)["ratio"]:  # A unit's standing then depends on all the others.
             check_size(len(free), what="free units")
@@ -210,8 +210,8 @@ def _choice_part(past: State, entry: Entry) -> Part:
         assert past.fit is not None
         earlier, x = list(data.probabilities), Scaling(**past.fit["scaling"])(data.x[list(data.probabilities)])
         logged = [each.fields.get("part", 0) for each in past.journal.entries[: past.position] if each.kind == "assign"]
-        own = {"x": x, "arm": data.arm[earlier] + 1, "part": logged, "stratum": data.stratum[earlier]}
-        part |= {"earlier": own, "stratum": data.stratum[row], "arm": entry.fields["arm"] + 1}
+        own = {"x": x, "arm": data.arm[earlier] + 1, "part": logged, "stratum": data.units.stratum[earlier]}
+        part |= {"earlier": own, "stratum": data.units.stratum[row], "arm": entry.fields["arm"] + 1}
         return _with_parts(part, past, [entry.fields])
     # The engine updates its posterior from one decision to the next, as it did in the study. R builds its own afresh.
     proposal = engine.proposals(None if design.chooses else [row])[0]
@@ -235,18 +235,18 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         "kind": "scores",
         "x": posterior.x,
         "arm_cost": list(design.arm_costs.values()) if design.arm_costs else None,
-        "unit_cost": data.cost[rows] if design.cost else None,
+        "unit_cost": data.units.cost[rows] if design.cost else None,
     }
     process, fit = posterior.process, cache.fit
     if not design.allocator.fits:
-        check_size(data.size, what="units")
-        return part | {"taken": process.x, "pool": cache.at(np.flatnonzero(data.member[: data.size]), False)[0].x}
+        check_size(len(data.units), what="units")
+        return part | {"taken": process.x, "pool": cache.at(np.flatnonzero(data.units.member), False)[0].x}
     if fit is None:
         raise AceError("The model has too few outcomes to be fitted.")
-    scaling, population, pending = Scaling(**fit["scaling"]), data.population_units(), list(data.pending)
+    scaling, population, pending = Scaling(**fit["scaling"]), data.units.population(), list(data.pending)
     pending += [row for row in data.probabilities if row in data.dropped]
     first, told = len(process.sample.y), len(process.sample.y if process.completed is None else process.completed)
-    fitted, later = comparable_rows(data, data.completed[: fit["count"]]), data.completed[first:told]
+    fitted, later = comparable_runs(data, data.completed[: fit["count"]]), data.completed[first:told]
     target = {"x": scaling(population.x), "contrasts": design.contrast_matrix}
     if len(population) > SCORING_POINTS:
         target |= {"x": posterior.target.x, "weights": posterior.target.weights}
@@ -261,7 +261,7 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         },
         "target": target,
         "weighting": weighting_of(design, data, population, fitted),
-        "e": None if design.assigns else propensity_of(design, data, data.units(rows), fitted),
+        "e": None if design.assigns else propensity_of(design, data, data.units.take(rows), fitted),
         "raw": None if design.assigns else data.x[rows],
         "step": len(data.completed) + len(data.pending),
         "awaited": np.bincount(data.arm[list(data.pending)], minlength=data.arms) if design.assigns else None,

@@ -13,11 +13,12 @@ from ace_py.errors import AceError
 from ace_py.estimators.aipw import clusters_of, randomised_model
 from ace_py.estimators.analysed import analysed_rows, compared_rows, lags, randomised_rows
 from ace_py.estimators.bandit import aipw_of
-from ace_py.estimators.base import Contrasts, Effect, Estimator
+from ace_py.estimators.base import Estimator
 from ace_py.estimators.model import fitted_model
-from ace_py.estimators.registry import ESTIMATORS, estimates
+from ace_py.estimators.registry import ESTIMATORS
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.process import Process
+from ace_py.inference.effects import Contrasts, Effect, estimates
 from ace_py.inference.looks import tests_of
 from ace_py.inference.monitoring import information_reached
 from ace_py.inference.scales import SCALES
@@ -67,7 +68,7 @@ class _Witness(Estimator):
 
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.name = estimator, estimator.name
-        self.counts_clusters, self.needs_alike_arms = estimator.counts_clusters, estimator.needs_alike_arms
+        self.counts_groups, self.needs_alike_arms = estimator.counts_groups, estimator.needs_alike_arms
         self.asked: dict[tuple[str, ...], list[tuple[Design, Data, Contrasts]]] = {}
 
     def estimate(self, design: Design, data: Data, contrasts: Contrasts, level: float) -> list[Effect]:
@@ -93,7 +94,7 @@ def add_estimates(case: ReferenceCase, state: State) -> None:
         case.add("secondary outcomes", _holm_part, state)
     for number, name in enumerate(design.contrast_names if state.looks else [], 1):
         case.add("looks" + f", comparison {number}" * (len(design.contrasts) > 1), _looks_part, state, name)
-    if data.score is not None:
+    if data.units.score is not None:
         case.add("history", _history_part, state)
     plug_ins = [name for name in ("estimand", "propensity") if not isinstance(getattr(design, name), str | None)]
     case.unchecked |= {f"the plug-in {name}": "R takes its results as given." for name in plug_ins}
@@ -136,7 +137,7 @@ def _add_answers(case: ReferenceCase, label: str, state: State, estimator: str, 
             else:
                 test = _answered(case, f"{name}, log-rank", state, estimator, Question(*views[1], effects))
                 case.add(f"{name}, log-rank", dict, test | {"ours": {"p-value": p}})
-        if state.data.population is None and (by := _first_grouping(state)):
+        if state.data.units.given_population is None and (by := _first_grouping(state)):
             if part["kind"] == "aipw" and question.data is state.data and not family.pooled:
                 _add_subgroups(part, state, by)
             case.unchecked["other subgroups"] = _SUBGROUPS
@@ -146,7 +147,7 @@ def _add_answers(case: ReferenceCase, label: str, state: State, estimator: str, 
 def _answered(case: ReferenceCase, name: str, state: State, estimator: str, question: Question) -> Part:
     """The estimator's part. Responses that were made for it get a part of their own in the `case`."""
     design, data, matrix = state.design, question.data, question.contrasts.matrix
-    of_clusters = design.cluster and not ESTIMATORS[estimator].counts_clusters
+    of_clusters = design.cluster and not ESTIMATORS[estimator].counts_groups
     levels = np.ptp(data.source[data.completed]) or design.cluster or design.strata or lags(data)
     plain = estimator == "difference" and not levels
     if of_clusters and not design.family.pooled:
@@ -205,7 +206,7 @@ def _add_subgroups(part: Part, state: State, by: str) -> None:
 def model_part(question: Question) -> Part:
     design, data, (_, matrix), _ = question
     fitted = fitted_model(design, data)
-    process, population = fitted.inference.process, data.population_units()
+    process, population = fitted.inference.process, data.units.population()
     model, (everyone, few) = fitted_part(design, data, fitted), fitted.targets(matrix)
     rows, told = some(np.arange(len(population))), fitted.leave_one_out()[0]
     mean, covariance = process.predict(everyone.x[rows])
@@ -224,7 +225,7 @@ def model_part(question: Question) -> Part:
             str(place): {"times": weight**0.5, "sites": sites_of(Process(prior, process.sample))}
             for place, (weight, prior) in enumerate(process.prior.variations())
         },
-        "x": data.x[: data.size],
+        "x": data.x,
         "rows": told + 1,
         "standardise": design.outcome_model.for_estimates().standardises,
         "everyone": {"x": everyone.x},
@@ -260,9 +261,9 @@ def _aipw_part(question: Question) -> Part:
 def _efficient_inputs(design: Design, data: Data) -> Part:
     rows, fitted = randomised_rows(data), randomised_model(design, data)
     known, told = data.is_completed[rows], fitted.leave_one_out()[0]
-    y, place = np.full(len(rows), np.nan), np.zeros(data.size)
+    y, place = np.full(len(rows), np.nan), np.zeros(len(data.units))
     y[known], place[told] = data.response(rows[known]), np.arange(len(told)) + 1
-    chances = [data.probabilities[row][data.arm[row]] if data.own_rule else 1 for row in rows.tolist()]
+    chances = [data.probabilities[row][data.arm[row]] if data.decisions.own_rule else 1 for row in rows.tolist()]
     return {
         "kind": "aipw",
         "model": fitted_part(design, data, fitted),
@@ -273,13 +274,13 @@ def _efficient_inputs(design: Design, data: Data) -> Part:
         "horizon": data.family.horizon,
         "fitted_cluster": _clusters(data, told),
         "levels": data.response(told) - fitted.inference.sample.y,
-        "weighting": weighting_of(design, data, data.units(rows), []),
+        "weighting": weighting_of(design, data, data.units.take(rows), []),
         "units": {
-            "x": data.compressed(data.x[rows]),
+            "x": data.units.compression(data.x[rows]),
             "arm": data.arm[rows] + 1,
             "y": y,
             "values": data.values[rows],
-            "cost": data.cost[rows],
+            "cost": data.units.cost[rows],
             "cluster": _clusters(data, rows),
             "chance": chances,
             "period": data.source[rows],
@@ -294,7 +295,7 @@ def _bandit_inputs(design: Design, data: Data) -> Part:
     return _outcomes(data, rows) | {
         "kind": "adaptive aipw",
         "e": [data.probabilities[row] for row in rows.tolist()],
-        "x": data.compressed(data.x[rows]),
+        "x": data.units.compression(data.x[rows]),
         "decision": steps + 1,
         "assigned": {"arm": data.arm[assigned] + 1, "awaited": np.isin(assigned, list(data.pending))},
     }
@@ -304,7 +305,7 @@ def _least_squares_part(adjusts: bool, question: Question) -> Part:
     design, data = question[:2]
     rows = np.array(compared_rows(design, data))
     sources, strata = (
-        each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.stratum[rows])
+        each[:, None] == np.unique(each)[1:] for each in (sources_of(data, rows.tolist()), data.units.stratum[rows])
     )
     x, levels = (
         data.x[rows] if adjusts else np.empty((len(rows), 0)),
@@ -332,7 +333,7 @@ def _pseudo_part(question: Question) -> Part:
         "served": getattr(family, "contrast", ()) or [-1] + [1] * (data.arms - 1),
         "values": data.values[rows],
         "arm": data.arm[rows] + 1,
-        "weighting": weighting_of(design, data, data.units(rows), data.completed) if weighted else None,
+        "weighting": weighting_of(design, data, data.units.take(rows), data.completed) if weighted else None,
         "assigns": design.assigns,
         "group": np.repeat(np.arange(len(groups)), list(map(len, groups))),
         "ours": {"values": data.response(rows)},
@@ -350,21 +351,21 @@ def _units_part(state: State) -> Part:
     ]
     table = [(event, own["row"], own.get("arm", np.nan), own.get("outcome", np.nan)) for event, own in facts]
     event, row, arm, outcome = np.array(table, float).T
-    rows, ours = analysed_rows(design, data), np.full((2, data.size), np.nan)
+    rows, ours = analysed_rows(design, data), np.full((2, len(data.units)), np.nan)
     ours[:, rows] = data.arm[rows] + 1, data.values[rows, 0]
-    found = {"event": event, "row": row + 1, "arm": arm + 1, "outcome": outcome, "size": data.size}
+    found = {"event": event, "row": row + 1, "arm": arm + 1, "outcome": outcome, "size": len(data.units)}
     return found | {"kind": "units", "ours": {"arms": ours[0], "outcomes": ours[1]}}
 
 
 def _clusters_part(state: State, clusters: Data) -> Part:
     design, data = state.design, state.data
     rows = compared_rows(design, data)
-    members = {"x": data.x[rows], "y": data.response(rows), "cluster": data.cluster[rows]}
+    members = {"x": data.x[rows], "y": data.response(rows), "cluster": data.units.cluster[rows]}
     ours = {"covariates": clusters.x[: clusters.size], "outcomes": clusters.response(np.arange(clusters.size))}
-    population = data.population_units()
+    population = data.units.population()
     return members | {
         "kind": "clusters",
-        "weighting": weighting_of(design, data, data.units(rows), []),
+        "weighting": weighting_of(design, data, data.units.take(rows), []),
         "population": {"cluster": population.cluster, "weighting": weighting_of(design, data, population, [])},
         "ours": ours | {"weights": clusters.population_units().weight},
     }
@@ -431,10 +432,10 @@ def _plain(effects: list[Effect]) -> Part:
 
 def _history_part(state: State) -> Part:
     history, data = history_of(state.history, state.roster.schema), state.data
-    assert data.score is not None
+    assert data.units.score is not None
     check_size(len(history.y), MOST_HISTORY, "units of history")
-    x = data.x[some(np.arange(data.size))]
-    past = {"x": history.x, "y": history.y, "group": history.group, "score": data.score.settings()}
+    x = data.x[some(np.arange(len(data.units)))]
+    past = {"x": history.x, "y": history.y, "group": history.group, "score": data.units.score.settings()}
     unchecked = {"the prognostic score's ramps and penalties": "R takes them as given."}
     return past | {
         "kind": "history",

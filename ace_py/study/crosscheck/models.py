@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ace_py.data.data import Data, Units
+from ace_py.data.data import Data
+from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.model import FittedModel

@@ -9,9 +9,9 @@ import numpy as np
 from ace_py import AceError, checks
 from ace_py.allocation.acquisitions import Context
 from ace_py.data.data import Data
-from ace_py.estimators.base import Intervals
 from ace_py.gp.linalg import Floats
 from ace_py.gp.posterior import Posterior
+from ace_py.inference.intervals import Intervals
 from acecausal.calls import Abandoned, from_r
 from acecausal.results import Columns, parts, to_r
 
@@ -125,11 +125,8 @@ def _seed(rng: np.random.Generator) -> int:
 
 def _units(data: Data) -> dict[str, Any]:
     """The enrolled units, in their order. An outcome that is not known is NaN."""
-    rows = list(data.enrolled)
-    known = data.is_completed[rows]
-    outcomes = {name: np.where(known, data.values[rows, at], np.nan) for at, name in enumerate(data.family.columns)}
-    chances = [data.probabilities[row][data.arm[row]] if row in data.probabilities else np.nan for row in rows]
-    return {"x": data.x[rows], "arm": data.arm[rows] + 1, "probability": np.array(chances), **outcomes}
+    runs, outcomes = data.runs, dict(zip(data.family.columns, data.values().T, strict=True))
+    return {"x": data.x[runs.row], "arm": runs.arm + 1, "probability": runs.own_probability, **outcomes}
 
 
 def _moments(posterior: Posterior) -> dict[str, Any]:

@@ -109,8 +109,8 @@ def first_propensities(study: Study) -> list[float]:
     """Those of the study's first table of its own units, or none if units were added before it."""
 
     def first(state: State) -> list[float]:
-        count = len(state.roster.batches[0]) if state.data.size and state.data.member[0] else 0
-        return list(state.data.propensity[:count])
+        count = len(state.roster.batches[0]) if len(state.data.units) and state.data.units.member[0] else 0
+        return list(state.data.units.propensity[:count])
 
     return study.read(first)
 

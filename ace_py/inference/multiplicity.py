@@ -1,15 +1,13 @@
-"""Effects within subgroups, which are not shrunk towards each other, and the test that they differ."""
+"""Many effects at once: subgroups with the test that they differ, and Holm's adjustment."""
 
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ace_py.data.data import Data
-from ace_py.errors import AceError, notify
-from ace_py.estimators.base import Effect
+from ace_py.errors import NoAnswer, TooFewOutcomes, notify
 from ace_py.gp.linalg import Bools
+from ace_py.inference.effects import Effect
 from ace_py.inference.scales import SCALES
 
 
@@ -23,19 +21,6 @@ class SubgroupEffect(Effect):
     """For the hypothesis that this contrast is the same, on this scale, in every subgroup."""
 
 
-def restricted(data: Data, among: Bools) -> Data:
-    """A view of the data, to be read only, as if the study had met only the units `among` a mask of its rows."""
-    if data.family.pooled:
-        data.response([])  # The view shares the pseudo-outcomes of the whole.
-    view, rows = copy(data), [row for row in data.completed if among[row]]
-    view.completed, view.pending, view.dropped = rows, {}, set()
-    view.is_completed = np.isin(np.arange(len(data.arm)), rows)
-    view.probabilities = {row: chances for row, chances in data.probabilities.items() if view.is_completed[row]}
-    view.outcome_counts = np.bincount(data.arm[rows], minlength=data.arms)
-    view.member = among & np.isin(np.arange(data.size), np.arange(data.size)[data.population_rows()])
-    return view
-
-
 def subgroup_effects(
     by: str, groups: Mapping[str, Bools], within: Callable[[Bools], list[Effect]]
 ) -> list[SubgroupEffect]:
@@ -44,10 +29,10 @@ def subgroup_effects(
     for name, among in groups.items():
         try:
             found[name] = within(among)
-        except AceError as reason:
+        except NoAnswer as reason:
             reasons[name] = f"There is no estimate where {by} is {name}. {reason}"
     if not found:
-        raise AceError(next(iter(reasons.values()), f"No unit has been enrolled, so {by!r} has no subgroups."))
+        raise TooFewOutcomes(next(iter(reasons.values()), f"No unit has been enrolled, so {by!r} has no subgroups."))
     for message in reasons.values():
         notify(message)
     rows: list[SubgroupEffect] = []
@@ -77,3 +62,11 @@ def interaction_p_value(effects: list[Effect]) -> float:
     share = (se.min() / se) ** 2 / ((se.min() / se) ** 2).sum()
     q, doubt = (((value - share @ value) / se) ** 2).sum(), ((1 - share) ** 2 / df).sum() + 1e-12
     return float(fdtrc(k - 1, (k**2 - 1) / (3 * doubt), q / (k - 1 + 2 * (k - 2) / (k + 1) * doubt)))
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A test that could not be made counts as one with a p-value of 1."""
+    given = np.nan_to_num(np.array(p, float), nan=1.0)
+    order, adjusted = np.argsort(given), np.empty(len(given))
+    adjusted[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))
+    return list(np.where(np.isnan(p), np.nan, np.minimum(adjusted, 1)).tolist())
