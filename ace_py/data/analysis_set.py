@@ -130,7 +130,7 @@ class AnalysisSet:
         return replace(self, **columns, units=self.units.take(runs))
 
     def responding(self, family: Outcome, weights: Floats | None = None) -> "AnalysisSet":
-        """With the responses of this type. The `weights` of the observed runs make each arm stand for the population."""
+        """With the responses of this type. The observed runs' `weights` make each arm stand for the population."""
         y, known = np.full(len(self), np.nan), self.known
         if known.any():
             y[known] = responses(family, self.values[known], self.arm[known], self.source[known], weights)
@@ -191,7 +191,7 @@ class AnalysisSet:
 
 
 def analysis_set(design: Design, data: Data, outcome: str | None = None, arms: Ints | None = None) -> AnalysisSet:
-    """For an outcome, by default the primary one. Given some `arms`, it has the runs that could have had any of them."""
+    """For an outcome, by default the primary one. Given some `arms`, it has the runs that could have had any."""
     outcome, chosen = (
         outcome or design.outcome,
         None if arms is None or not data.changed_course else tuple(arms.tolist()),

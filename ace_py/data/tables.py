@@ -1,4 +1,4 @@
-"""Three tables. A unit has covariates, a run is a unit under an arm, and a measurement is a run's value of an outcome."""
+"""A unit has covariates, a run is a unit under an arm, and a measurement is a run's value of an outcome."""
 
 from dataclasses import dataclass, replace
 from typing import Any

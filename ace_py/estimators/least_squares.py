@@ -89,7 +89,8 @@ class Regression(Means):
                 raise TooFewOutcomes("Too few strata have outcomes in more than one arm to compare the arms.") from None
             within = "" if runs.group is None else f" in {len(np.unique(runs.group))} clusters"
             raise TooFewOutcomes(
-                f"ANCOVA cannot tell the arms from {self._x.shape[1]} covariate columns with {len(runs)} outcomes{within}."
+                f"ANCOVA cannot tell the arms from {self._x.shape[1]} covariate columns "
+                f"with {len(runs)} outcomes{within}."
             ) from None
         return Estimate(value, variance + contrasts**2 @ family.likelihood.least_variance(runs.counts), df)
 

@@ -18,7 +18,7 @@ _LEAST_EVENTS, _LEAST_SHARE = 5, 0.1
 
 
 def check_times(design: Design, data: Data, outcome: str | None = None, horizon: float = inf) -> None:
-    """Raises if events are known from later than most other times in some arm. A withdrawal says that a time is final."""
+    """Raises if events are known from later than most other times in some arm. A withdrawal makes a time final."""
     name, place, runs = outcome or design.outcome, design.outcome_place(outcome), data.runs
     if data.families[place].horizon == inf or data.simulated:
         return

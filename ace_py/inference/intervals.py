@@ -1,6 +1,6 @@
 """From an estimate and its variance to an interval and a p-value: Student's, or a confidence sequence's.
 
-The sequence is a normal mixture over standardised effects, with the variance unknown (Lai, 1976; Wang and Ramdas, 2023).
+The sequence is a normal mixture over standardised effects, of unknown variance (Lai, 1976; Wang and Ramdas, 2023).
 """
 
 from typing import NamedTuple

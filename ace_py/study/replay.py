@@ -11,7 +11,7 @@ from ace_py.study.journal import Entry, Journal
 
 
 def replay(entries: Sequence[Entry], design: Design, seed: int | None) -> Data:
-    """The same units and outcomes under another `seed`, or else the study's own. Each decision knows what it did then."""
+    """The same units and outcomes under another `seed`, or else the study's own. No decision knows more than then."""
     order = [entry.fields["row"] for entry in entries if entry.kind == "assign"]
     state = State(Journal(list(entries)), design, np.sort(order) if design.chooses else None)
     state.seed, state.concealed = state.seed if seed is None else seed, False
