@@ -1,16 +1,14 @@
-"""Shorthand for tests that drive an engine directly."""
+"""Shorthand for tests that look inside a study, or drive an engine directly."""
 
-from ace_py.estimators import registry
-from ace_py.inference import randomisation
+from ace_py.inference import effects
+from ace_py.study import replay as replays
 
 
 def estimates(engine, level=0.95, estimator=None):
-    return registry.estimates(engine.design, engine.data, level, estimator)
+    return effects.estimates(engine.design, engine.data, level, estimator)
 
 
-def randomisation_test(engine, draws=19):
-    return randomisation.randomisation_test(engine.design, engine.data, engine.seed, draws)
-
-
-def replay(engine, seed):
-    return randomisation.replay(engine.design, engine.data, seed)
+def replay(study, seed=None):
+    """The data of the study run again under another seed, or else under its own."""
+    state = study._state
+    return replays.replay(state.journal.entries[: state.position], state.design, seed)
