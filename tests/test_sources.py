@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ace_py as ace
-from tests.helpers import replay
+from tests.helpers import is_repeated
 
 
 def people(prefix, n, seed, shift=0.0, binary=False):
@@ -101,9 +101,7 @@ def test_a_replay_follows_an_amended_arm():
     study = trial(pilot(12), n=10)[0]
     study.amend("p0", reason="misread", arm="control")
     study.ask(arrivals=people("b", 20, 5)[["id", "x"]])
-    records, again = study.engine.data, replay(study.engine, study.seed)
-    assert again.changes == [change for change in records.changes if change.kind != "recode"]
-    assert_allclose(list(again.probabilities.values()), list(records.probabilities.values()))
+    assert is_repeated(study)
 
 
 def test_minimisation_counts_a_category_as_one_factor():

@@ -5,7 +5,7 @@ from scipy import stats
 
 import ace_py as ace
 from ace_py.allocation.engine import Engine
-from ace_py.data.tables import Units
+from ace_py.data.tables import OWN, Units
 from tests.helpers import estimates
 
 METHODS = ["minimisation", "atkinson", "matching-on-the-fly"]
@@ -21,7 +21,7 @@ def assigned(method, x, seed=0, **settings):
 def next_chances(method, x, given, **settings):
     engine = Engine.start(ace.Design("arrivals", method=method, floor=0, **settings), 0, Units(np.array(x, float)))
     for row, arm in enumerate(given):
-        engine.data.include(row, arm, 0.0)
+        engine.data.add(row, arm, 0.0, OWN)
     return engine.propose(len(given)).probabilities
 
 
@@ -33,7 +33,7 @@ def test_minimisation_gives_the_least_variance_of_marginal_counts_over_factors_o
         units = Units(x, factors=np.repeat(range(4), sizes))
         engine = Engine.start(ace.Design("arrivals", method="minimisation", floor=0, arms=["a", "b", "c"]), 0, units)
         for row, arm in enumerate(arms):
-            engine.data.include(row, arm, 0.0)
+            engine.data.add(row, arm, 0.0, OWN)
         alike = (levels[:-1] == levels[-1]).T @ np.eye(3)[arms]
         imbalance = np.array([(alike + extra).var(axis=1).sum() for extra in np.eye(3)])
         assert (engine.propose(30).probabilities > 0).tolist() == np.isclose(imbalance, imbalance.min()).tolist()
@@ -57,10 +57,10 @@ def test_matching_follows_the_published_algorithm():
             gaps = x[reservoir] - x[t - 1]
             distance = np.einsum("ij,jk,ik->i", gaps, np.linalg.inv(np.cov(x[:t].T)), gaps) / 2
             if distance.min() <= 3 * (t - 1) / (t - 3) * stats.f.ppf(0.1, 3, t - 3):
-                expected = np.eye(2)[1 - records.arm[reservoir.pop(distance.argmin())]]
+                expected = np.eye(2)[1 - records.runs.arm[reservoir.pop(distance.argmin())]]
         if expected[0] == 0.5:
             reservoir.append(t - 1)
-        assert_allclose(records.probabilities[t - 1], expected)
+        assert_allclose(records.runs.probability[t - 1], expected)
     assert len(reservoir) < 30
 
 
@@ -68,7 +68,7 @@ def test_matching_follows_the_published_algorithm():
 def test_covariates_are_better_balanced_than_by_chance(method):
     def imbalance(name):
         worlds = np.random.default_rng(3).normal(size=(40, 60, 2))
-        signs = [2 * assigned(name, x, seed).data.arm[:60] - 1 for seed, x in enumerate(worlds)]
+        signs = [2 * assigned(name, x, seed).data.runs.arm[:60] - 1 for seed, x in enumerate(worlds)]
         return np.mean(np.einsum("rn,rnd->rd", signs, worlds) ** 2)
 
     assert imbalance(method) < 0.7 * imbalance("random")
@@ -81,7 +81,7 @@ def test_awkward_columns_and_units_of_measure_change_no_arm(method):
     other = np.c_[x * [1e6, 1, 1e-6] + [0, 1e6, 0], np.full(40, 0.1)]
     if method == "minimisation":  # A constant is a factor too, whose one level everybody shares.
         x = np.c_[x, np.ones(40)]
-    assert_allclose(assigned(method, x).data.arm, assigned(method, other).data.arm)
+    assert_allclose(assigned(method, x).data.runs.arm, assigned(method, other).data.runs.arm)
 
 
 @pytest.mark.parametrize("method", METHODS)

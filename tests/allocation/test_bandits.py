@@ -29,7 +29,7 @@ def noisy(arm, seen, rng):
 @pytest.mark.parametrize("method", ["thompson", "ucb", "epsilon-greedy", "exploration", "uniform"])
 def test_logged_probabilities_match_the_frequencies_seen(method):
     records = run(1500, noisy, method=method, arms=ARMS)
-    chances = np.array(list(records.probabilities.values()))
+    chances = records.runs.probability
     assert (np.abs(records.arm_counts - chances.sum(axis=0)) < 3.5 * np.sqrt((chances * (1 - chances)).sum(0))).all()
     assert (chances.min(axis=1) >= 0.4 / 3 * np.arange(1, 1501) ** -0.4 - 1e-12).all()
 
@@ -45,7 +45,7 @@ def test_bad_first_outcomes_starve_an_arm_only_under_the_plain_rule(method, firs
         return first[seen] if arm == 1 and seen < 2 else rng.normal(1 + arm)
 
     assert run(200, outcome, method=method, model="paper", alpha=1, floor=0).arm_counts[1] == 2
-    assert all(run(1500, outcome, seed, method=method).arm[-100:].mean() > 0.8 for seed in range(2))
+    assert all(run(1500, outcome, seed, method=method).runs.arm[-100:].mean() > 0.8 for seed in range(2))
 
 
 @pytest.mark.parametrize("outcome_type", ["continuous", "binary"])
@@ -55,8 +55,8 @@ def test_lower_is_better_mirrors_higher(outcome_type):
 
     higher = run(150, outcome, outcome_type=outcome_type)
     lower = run(150, lambda *unit: 1 - outcome(*unit), outcome_type=outcome_type, better="lower")
-    assert higher.arm.tolist() == lower.arm.tolist()
-    assert higher.arm.mean() > 0.7
+    assert higher.runs.arm.tolist() == lower.runs.arm.tolist()
+    assert higher.runs.arm.mean() > 0.7
 
 
 def test_a_batch_without_outcomes_is_a_randomised_trial():

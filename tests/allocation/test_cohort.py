@@ -15,8 +15,8 @@ from ace_py.allocation import cohort
 from ace_py.allocation.base import Proposal
 from ace_py.allocation.engine import Engine
 from ace_py.data.tables import Units
-from ace_py.inference.randomisation import replay
 from ace_py.study.events import State
+from tests.helpers import is_repeated, record, replay
 
 
 def arms_of(x, seed, stratum=None, **settings):
@@ -58,7 +58,7 @@ def test_a_later_wave_is_balanced_on_what_earlier_outcomes_showed():
     def gap(seed, told):
         engine = Engine.start(ace.Design("arrivals", method="cohort"), seed, Units(x))
         for decision in engine.decide_all(range(80)) if told else ():
-            engine.data.record(decision.row, 3 * x[decision.row, 0] + np.sin(50 * decision.row))
+            record(engine.data, decision.row, 3 * x[decision.row, 0] + np.sin(50 * decision.row))
         return (2 * np.array([decision.arm for decision in engine.decide_all(range(80, 120))]) - 1) @ x[80:, 0]
 
     informed, blind = (np.mean([gap(seed, told) ** 2 for seed in range(8)]) for told in (True, False))
@@ -82,10 +82,10 @@ def test_the_randomisation_test_draws_each_cohort_whole_again(tmp_path):
         study.tell(wave[["id"]].assign(outcome=wave.x0 + 50 * treated))
     study = ace.Study.open(tmp_path / "a.ace")
     data = study.engine.data
-    assert np.array_equal(replay(study.design, data, 0, own_coins=True).arm[:40], data.arm[:40])
+    assert is_repeated(study)
     for seed in range(5):
-        other = replay(study.design, data, seed).arm
-        assert (other[:24].sum(), other[24:40].sum()) == (12, 8) and not np.array_equal(other[:40], data.arm[:40])
+        other = replay(study, seed).runs.arm
+        assert (other[:24].sum(), other[24:40].sum()) == (12, 8) and not np.array_equal(other, data.runs.arm)
     assert study.randomisation_test(draws=19).exact and study.verify().recomputed == 40
 
 

@@ -8,14 +8,13 @@ import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.allocation.coin import draw_arm, uniform, with_floor
 from ace_py.allocation.engine import Engine
-from ace_py.data.tables import Units
+from ace_py.data.tables import OWN, Units
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators import model
-from ace_py.estimators.registry import units_needed
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import replicate
 from ace_py.simulation.setup import design_for, set_up
-from tests.helpers import estimates
+from tests.helpers import estimates, record
 
 
 def piloted(design, size=200, n=40, columns=2, noise=0.3, **extras):
@@ -25,7 +24,7 @@ def piloted(design, size=200, n=40, columns=2, noise=0.3, **extras):
     engine = Engine.start(design, 1, Units(x, propensity, **extras))
     for row in range(n):
         arm = int(rng.random() < propensity[row]) if not design.assigns else row % len(design.arms)
-        engine.data.include(row, arm, np.sin(x[row, 1]) + arm * (1 + x[row, 0]) + rng.normal(0, noise))
+        engine.data.add(row, arm, np.sin(x[row, 1]) + arm * (1 + x[row, 0]) + rng.normal(0, noise), OWN)
     return engine
 
 
@@ -48,7 +47,7 @@ def test_every_assignment_keeps_the_floor_warm_up_included(arms):
         decision = engine.decide()
         assert decision.probabilities.min() >= 0.4 / len(arms) - 1e-12
         assert decision.probabilities.sum() == pytest.approx(1)
-        engine.data.record(decision.row, decision.row % 7)
+        record(engine.data, decision.row, decision.row % 7)
 
 
 def test_without_a_floor_the_best_unit_and_arm_are_taken():
@@ -82,18 +81,18 @@ def test_a_posterior_kept_up_through_late_outcomes_equals_a_fresh_one(scenario, 
             fresh = copy.deepcopy(engine)
             fresh.fit = engine.fit  # Setting the fit drops everything that was cached.
             assert engine.decide()[:2] == fresh.decide()[:2]
-        for row in rng.permutation(list(engine.data.pending))[:2].tolist():
+        for run in rng.permutation(list(engine.data.pending))[:2].tolist():
             outcome = rng.integers(2) if design.outcome_type == "binary" else rng.normal()
-            engine.data.record(row, outcome, None if design.assigns else int(rng.integers(2)))
+            engine.data.record(run, outcome, None if design.assigns else int(rng.integers(2)))
     assert engine.fit is not None
 
 
 def test_an_amended_outcome_is_refitted():
     engine = piloted(ace.Design("pool"))
-    engine.data.amend(3, 5100.0)
+    engine.data.record(3, 5100.0, amends=True)
     engine.decide()
     assert engine.fit["parameters"]["scale"] > 100
-    engine.data.amend(3, 5.1)
+    engine.data.record(3, 5.1, amends=True)
     engine.decide()
     assert engine.fit["parameters"]["scale"] < 3
 
@@ -133,7 +132,7 @@ def test_lower_is_better_targets_the_other_end():
 def test_a_binary_interval_stays_within_what_is_possible():
     engine = piloted(ace.Design("pool", outcome_type="binary"), n=0)
     for row in range(6):
-        engine.data.include(row, row % 2, row % 2)
+        engine.data.add(row, row % 2, row % 2, OWN)
     (effect,) = estimates(engine)
     assert -1 <= effect.lower < effect.value < effect.upper <= 1
 
@@ -157,7 +156,7 @@ def test_a_users_classifier_is_fitted_on_a_copy_and_used():
     )
     engine = piloted(design)
     engine.decide()
-    np.testing.assert_allclose(seen[0], engine.data.arm[:40].mean())
+    np.testing.assert_allclose(seen[0], engine.data.runs.arm[:40].mean())
     assert not hasattr(classifier, "share")
 
 
@@ -196,14 +195,12 @@ def test_a_large_pool_loses_almost_nothing_to_representatives_and_a_shortlist(mo
 
 
 def test_units_needed_follows_the_square_root_law_until_the_pool_runs_out():
-    engine = piloted(ace.Design("pool"))
-    (effect,) = estimates(engine)
-    width = effect.upper - effect.lower
-    assert [units_needed(engine.design, engine.data, width, width * share) for share in (2, 0.5001, 0.1)] == [
-        0,
-        120,
-        None,
-    ]
+    x = np.random.default_rng(0).normal(size=200)
+    study = ace.Study(ace.Design("pool"), pool={"id": range(200), "x": x}, seed=1)
+    batch = study.ask(40)
+    study.tell(batch.assign(outcome=np.sin(7.0 * batch.id.astype(int))))
+    width = study.status().width
+    assert [study.status(width=width * share).units_needed for share in (2, 0.5001, 0.1)] == [0, 120, None]
 
 
 @pytest.mark.parametrize(
@@ -237,8 +234,8 @@ def test_rare_events_are_covered():
         lambda x: np.tile([0.01, 0.08], (len(x), 1)),
         outcome_type="binary",
     )
-    (record,) = ace.simulate(rare, "arrivals", methods="random", n=60, replications=300, seed=1, jobs=1).records()
-    assert record["coverage"] >= 0.94
+    (found,) = ace.simulate(rare, "arrivals", methods="random", n=60, replications=300, seed=1, jobs=1).records()
+    assert found["coverage"] >= 0.94
 
 
 @pytest.mark.parametrize("method", ["ace", "imse"])

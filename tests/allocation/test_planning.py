@@ -10,8 +10,8 @@ import ace_py as ace
 from ace_py.allocation.engine import Engine
 from ace_py.data.tables import Units
 from ace_py.gp.exchange import LEAST_GAIN, Exchange
-from ace_py.inference.randomisation import replay
 from ace_py.paper.franke import franke_means
+from tests.helpers import is_repeated, record
 
 X = np.random.default_rng(0).random((120, 2))
 POOL = pd.DataFrame({"id": range(120), "u": X[:, 0], "v": X[:, 1]})
@@ -23,7 +23,7 @@ def posterior(seed=0, size=120, **settings):
     for _ in range(16):
         row, arm, *_ = engine.decide()
         mean = franke_means(X[[row]])[0, min(arm, 1)]
-        engine.data.record(row, float(mean > 0.4) if "outcome_type" in settings else mean)
+        record(engine.data, row, float(mean > 0.4) if "outcome_type" in settings else mean)
     return engine._cache.at(np.flatnonzero(engine.data.free), True)[0]
 
 
@@ -88,8 +88,7 @@ def test_a_reopened_study_follows_the_same_plan(settings, tmp_path):
     stored, kept = (run(path, **settings) for path in (tmp_path / "study.ace", None))
     assert plans(stored) and decisions(stored) == decisions(kept)
     assert stored.verify().recomputed == 40
-    data = stored.engine.data
-    assert np.array_equal(replay(stored.design, data, 1, own_coins=True).arm, data.arm)
+    assert is_repeated(stored)
 
 
 def test_what_is_planned_and_when():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import ace_py as ace
 from ace_py.estimators import bandit as aipw
-from ace_py.inference import sequence
+from ace_py.inference.intervals import Reference
 
 R = {
     name: np.array(value) for name, value in json.loads(Path(__file__).with_name("banditsci.json").read_text()).items()
@@ -65,7 +65,7 @@ def test_the_sequence_holds_at_every_look_for_normal_data():
     draws, n = np.random.default_rng(2).normal(size=(3000, 400)), np.arange(2, 401)
     mean = draws.cumsum(axis=1)[:, 1:] / n
     t = np.abs(mean) / np.sqrt(((draws**2).cumsum(axis=1)[:, 1:] / n - mean**2) / (n - 1))
-    critical = sequence.critical_value(n, n - 1.0, 0.95)
+    critical = Reference(n - 1.0, n).critical(0.95)
     assert 0.015 < (t > critical).any(axis=1).mean() <= 0.05
     assert np.isinf(critical[0])
 

@@ -1,14 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import ace_py as ace
 from ace_py.allocation.coin import draw_arm
 from ace_py.allocation.engine import Engine
+from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import Units
-from ace_py.estimators.bandit import AipwScores
 from ace_py.inference import randomisation
-from tests.helpers import estimates, randomisation_test, replay
+from ace_py.inference.effects import arm_values
+from tests.helpers import estimates, is_repeated, record, replay
 
 BANDIT = {"scenario": "bandit", "better": "higher"}
 DESIGNS = [
@@ -26,8 +28,20 @@ def run(settings, columns, n=40, effect=1.0, seed=0, outcome=lambda y: y):
     engine = Engine.start(ace.Design(**settings), seed, Units(x))
     for step in range(n):
         row, arm, *_ = engine.decide(None if engine.design.chooses else step)
-        engine.data.record(row, outcome(y[row] + effect * arm))
+        record(engine.data, row, outcome(y[row] + effect * arm))
     return engine
+
+
+def live(settings, columns, n=40, effect=1.0, seed=0, outcome=lambda y: y):
+    """As `run`, in a study. The randomisation test needs its journal."""
+    rng, design = np.random.default_rng(seed), ace.Design(**settings)
+    x = rng.normal(size=(n, columns))
+    y, units = x.sum(axis=1) + rng.normal(size=n), pd.DataFrame(x).add_prefix("x").assign(id=range(n))
+    study = ace.Study(design, pool=units if design.chooses else None, seed=seed)
+    for step in range(n):
+        ((id, arm, _),) = (study.ask() if design.chooses else study.ask(arrivals=units[step : step + 1])).to_numpy()
+        study.tell({"id": [id], "outcome": [outcome(y[int(id)] + effect * (arm == "treatment"))]})
+    return study
 
 
 def numbers(effect):
@@ -60,28 +74,29 @@ def test_contextual_weights_remove_the_bandits_confounding():
 
 
 def test_added_units_are_left_out_and_counted():
-    engine = run(*DESIGNS[2])
-    rows = engine.data.units.append(Units(np.ones((3, 2))), member=False)
-    (before,) = estimates(engine, estimator="aipw")
-    for row in rows:
-        engine.data.include(row, 1, 1000.0)
-    (after,) = estimates(engine, estimator="aipw")
+    study = live(*DESIGNS[2])
+    study.add({"id": list("abc"), "x0": [1] * 3, "x1": [1] * 3, "arm": ["treatment"] * 3, "outcome": [0.0] * 3})
+    before = study.estimate(estimator="aipw")
+    for id in "abc":
+        study.amend(id, 1000.0, "mistyped")
+    after = study.estimate(estimator="aipw")
     assert_allclose(numbers(after), numbers(before))
     assert (after.n, after.left_out, after.population) == (40, 3, "the 40 randomised units with outcomes")
-    assert randomisation_test(engine, 3).left_out == 3
+    assert study.randomisation_test(3).left_out == 3
 
 
 @pytest.mark.parametrize(
-    "infer", [lambda e: estimates(e, 0.95, "aipw"), lambda e: estimates(e, 0.95, "sequence"), randomisation_test]
+    "infer",
+    [lambda s: s.estimate(estimator="aipw"), lambda s: s.estimate(estimator="sequence"), ace.Study.randomisation_test],
 )
 def test_refusals_give_the_reason(infer):
     with pytest.raises(ace.AceError, match="floor=0"):
-        infer(run({**BANDIT, "floor": 0}, 0))
+        infer(live({**BANDIT, "floor": 0}, 0))
     with pytest.raises(ace.AceError, match="only observes"):
-        infer(Engine.start(ace.Design("observed"), 0, Units(np.ones((3, 1)))))
+        infer(ace.Study(ace.Design("observed"), pool={"id": range(3), "x": range(3)}))
     for n in (0, 1, 2):
         with pytest.raises(ace.AceError, match="too few outcomes"):
-            infer(run(BANDIT, 0, n=n))
+            infer(live(BANDIT, 0, n=n))
 
 
 @pytest.mark.parametrize("estimator", ["aipw", "sequence", "difference"])
@@ -95,15 +110,15 @@ def test_binary_intervals_have_width_and_stay_possible(estimator, effect):
 
 def test_outcomes_that_never_vary_are_not_certainty():
     for settings, columns in DESIGNS:
-        engine = run(settings, columns, outcome=lambda y: 0.1)
-        assert [(each.lower, each.upper) for each in estimates(engine, 0.95, "aipw")] == [(-np.inf, np.inf)]
-        assert randomisation_test(engine, 2).p_value == 1
+        study = live(settings, columns, outcome=lambda y: 0.1)
+        effect = study.estimate(estimator="aipw")
+        assert (effect.lower, effect.upper, study.randomisation_test(2).p_value) == (-np.inf, np.inf, 1)
 
 
 def test_arm_values_give_the_contrast():
-    found = AipwScores((engine := run(*DESIGNS[1])).design, engine.data)
-    control, treatment = found.arm_values(0.95)
-    assert found.effects(0.95)[0].value == pytest.approx(treatment.value - control.value)
+    engine = run(*DESIGNS[1])
+    control, treatment = arm_values(analysis_set(engine.design, engine.data), 0.95)
+    assert estimates(engine, 0.95, "aipw")[0].value == pytest.approx(treatment.value - control.value)
 
 
 @pytest.mark.parametrize("settings", [BANDIT, {**BANDIT, "model": "linear"}, {"scenario": "arrivals"}])
@@ -117,33 +132,33 @@ def test_a_replay_with_the_same_seed_repeats_a_study_with_late_and_changed_outco
         if start == 16:
             study.amend("3", 4.0, "mistyped")
             study.withdraw(["5", "6"])
-    engine = ace.Study.load(study.dump()).engine
-    again = replay(engine, engine.seed)
-    assert_allclose(list(again.probabilities.values()), list(engine.data.probabilities.values()), atol=1e-6)
-    assert again.changes == [change for change in engine.data.changes if change.kind != "recode"]
-    assert replay(engine, 6).changes != again.changes
+    study = ace.Study.load(study.dump())
+    assert is_repeated(study)
+    assert not np.array_equal(replay(study, 6).runs.arm, study.engine.data.runs.arm)
 
 
 @pytest.mark.slow
 def test_the_test_holds_its_size_after_a_bandit():
-    p_values = [randomisation_test(run(BANDIT, 0, 12, 0.0, seed), 4).p_value for seed in range(200)]
+    p_values = [live(BANDIT, 0, 12, 0.0, seed).randomisation_test(4).p_value for seed in range(200)]
     assert np.mean(np.array(p_values) <= 0.2) == pytest.approx(0.2, abs=0.07)
 
 
 @pytest.mark.parametrize(("settings", "columns"), DESIGNS[2:])
 def test_the_test_finds_a_large_effect(settings, columns):
-    found = randomisation_test(run(settings, columns, effect=4.0), 19)
+    found = live(settings, columns, effect=4.0).randomisation_test(19)
     assert (found.p_value, found.exact) == (0.05, settings["scenario"] != "pool")
 
 
 def test_stopping_early_keeps_the_p_value_exact(monkeypatch):
     """With no effect, the study's statistic and the replays' are exchangeable."""
     engine, rng = run(BANDIT, 0, 12), np.random.default_rng(0)
-    monkeypatch.setattr(randomisation, "replay", lambda design, data, *_, **__: data)
     monkeypatch.setattr(randomisation, "_statistic", lambda *_: rng.random())
     monkeypatch.setattr(randomisation, "DRAWS", 39)
     monkeypatch.setattr(randomisation._Bet, "of", lambda *_: None)
-    tests = [randomisation.randomisation_test(engine.design, engine.data, 0, jobs=1) for _ in range(400)]
+    tests = [
+        randomisation.randomisation_test(engine.design, engine.data, 0, lambda _: engine.data, jobs=1)
+        for _ in range(400)
+    ]
     for level in (0.05, 0.25, 0.5):
         error = np.sqrt(level * (1 - level) / len(tests))
         assert np.mean([test.p_value <= level for test in tests]) == pytest.approx(level, abs=3 * error)
@@ -166,9 +181,9 @@ def test_the_bet_on_the_coins_is_fair_and_is_not_made_in_blocks():
         data = design.new_data(0)
         for row in data.units.append(Units(np.empty((4, 0)))).tolist():
             data.enrol(row, arms[row], chances[sum(arms[:row]) % 3])
-        tails.append((bet.p_value(data, seed), np.prod([data.probabilities[row][arms[row]] for row in range(4)])))
+        tails.append((bet.p_value(data, seed), data.runs.own_probability.prod()))
     p, chance = np.array(tails).T
     assert p.min() < 0.5 and (chance / p)[p < 1].sum() <= 1
     engine = run({"scenario": "arrivals", "method": "blocks"}, 0, 60, effect=9.0)
-    bet = randomisation._Bet.of(engine.design, engine.data, engine.data, None)
+    bet = randomisation._Bet.of(analysis_set(engine.design, engine.data), None)
     assert bet.p_value(engine.data, engine.seed) == 1

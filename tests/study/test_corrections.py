@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.inference.randomisation import replay
+from tests.helpers import is_repeated
 from tests.study.test_journal import FORMAT_1
 
 pytestmark = pytest.mark.filterwarnings("ignore::ace_py.AceWarning")
@@ -86,10 +86,7 @@ def test_a_replay_knows_each_covariate_as_it_was_at_the_time(people):
     for start in (0, 10, 20):
         study.ask(arrivals=everyone[start : start + 10])
         study.amend("p1", covariates={"age": 20 + 2 * start, "smoker": start == 10}, reason="typo")
-    data = study.engine.data
-    again = replay(study.design, data, study.seed)
-    assert np.allclose(list(again.probabilities.values()), list(data.probabilities.values()))
-    assert np.array_equal(again.x, data.x)
+    assert is_repeated(study)
 
 
 def test_a_unit_of_the_pool_takes_a_new_category_a_gap_and_a_weight(people):

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.inference.randomisation import replay
 from ace_py.models.prognosis import History
+from tests.helpers import is_repeated
 
 pytestmark = pytest.mark.filterwarnings("ignore:New in column")
 
@@ -93,9 +93,7 @@ def test_a_reopened_study_agrees_and_verifies_and_replays(scenario, at, tmp_path
     stored, kept = (run(EARLIER, path, scenario=scenario, at=at) for path in (tmp_path / "study.ace", None))
     assert decisions(stored) == decisions(kept) != decisions(run(scenario=scenario))
     assert stored.verify().recomputed == 32
-    data = stored.engine.data
-    again = replay(stored.design, data, 3, own_coins=True)
-    assert np.array_equal(again.arm[:32], data.arm[:32]) and np.allclose(again.x[:32], data.x[:32])
+    assert is_repeated(stored)
 
 
 def test_verify_finds_a_score_that_the_history_does_not_give():
