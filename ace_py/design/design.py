@@ -85,7 +85,9 @@ class Design(Settings):
     def of_clusters(self) -> "Design":
         """The design of the study whose units are this one's clusters, with their mean responses as its outcomes."""
         plain = {"cluster": None, "outcome_type": "continuous", "estimand": "ate", "propensity": None}
-        unread = dict.fromkeys(("covariates", "missing", "secondary", "budget", "interims", *DETAILS))
+        unread = dict.fromkeys(
+            ("covariates", "missing", "secondary", "visits", "received", "budget", "interims", *DETAILS)
+        )
         return self.taking(self.scenario, self.values | plain | unread | {"weights": "cluster size"})[0]
 
     def new_data(self, columns: int) -> Data:
@@ -171,6 +173,14 @@ class Design(Settings):
             self._set("secondary", checked_secondary(self.secondary) or None)
             if self.outcome.casefold() in map(str.casefold, self.secondary or ()):
                 raise AceError(f"{self.outcome!r} is the primary outcome, so it cannot be a secondary one too.")
+        if self.visits is not None:
+            self._set(
+                "visits", checks.names("visits", [self.visits] if isinstance(self.visits, str) else self.visits) or None
+            )
+        if self.received is not None:
+            self._set("received", checked_detail("received", self.received))
+        names = [self.outcome, *(self.secondary or ()), *(self.visits or ()), *filter(None, [self.received])]
+        checks.names("outcome, secondary, visits and received", names)
 
     def _check_outcomes(self) -> None:
         named = {"the id": self.id, "the arm": "arm", "the weights": self.weights, "the cost": self.cost}
@@ -180,6 +190,8 @@ class Design(Settings):
         jobs |= {name: "a covariate" for name in self.covariates or () if name.casefold() != "outcome"}
         if "levels" in self.family.settings and self.levels is None:
             raise AceError(f"An ordinal outcome needs its levels, the lowest first. Give {option('levels')}.")
+        if self.visits and (reason := self.unused().get("visits")):
+            raise refusal("visits", reason)
         check_endpoints(list(self.endpoints.values()), jobs, self.missing)
         for name, endpoint in self.endpoints.items():
             family = endpoint.family

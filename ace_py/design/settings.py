@@ -23,7 +23,7 @@ from ace_py.gp.prior import Model, PlugInModel
 from ace_py.models.joint import JointGP
 from ace_py.models.linear import LinearModel
 from ace_py.models.separate import SeparateGP
-from ace_py.outcomes import Outcome, outcome_named
+from ace_py.outcomes import BINARY, Outcome, outcome_named
 from ace_py.plug_ins import plug_in_name
 
 Condition = Callable[["Settings"], str | None]
@@ -122,6 +122,11 @@ def _is_trial(design: "Settings") -> str | None:
     return None if trial else f"The {design.scenario!r} scenario does not assign arms by a protocol's rule"
 
 
+def _has_visits(design: "Settings") -> str | None:
+    single = not design.family.pooled and len(design.family.columns) == 1
+    return _is_trial(design) or (None if single else "Visits predict only an outcome that is one number or yes or no")
+
+
 def _kept_by(name: str, methods: str) -> Condition:
     def reason(design: "Settings") -> str | None:
         keeps = design.method == "ace" or name in design.allocator.takes
@@ -200,6 +205,12 @@ class Settings:
         "Further outcomes, which are analysed and steer nothing: each one's column, with its type.",
         example="pain=ordinal,falls=count",
     )
+    visits: Sequence[str] | None = _setting(
+        "The columns of earlier measurements of the outcome, in order. They predict a missing one, and steer nothing.",
+        _has_visits,
+        example="month3,month6",
+    )
+    received: str | None = _setting("The yes-or-no column that says whether a unit took the treatment.", _is_trial)
     better: str | None = _setting(
         "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
     )
@@ -278,9 +289,11 @@ class Settings:
 
     @cached_property
     def endpoints(self) -> dict[str, Endpoint]:
-        """Every outcome by name, the primary first."""
+        """All that is measured after assignment, by name: the primary outcome, the secondary, visits and receipt."""
         details = {name: getattr(self, name) for name in DETAILS}
-        return endpoints_of(self.outcome, outcome_named(self.outcome_type), details, self.secondary)
+        found = endpoints_of(self.outcome, outcome_named(self.outcome_type), details, self.secondary)
+        found |= {name: Endpoint(found[self.outcome].family, (name,)) for name in self.visits or ()}
+        return found | ({self.received: Endpoint(BINARY, (self.received,))} if self.received else {})
 
     @property
     def primary(self) -> Endpoint:

@@ -327,8 +327,8 @@ def plan(
     if design.better is not None and not design.has_own_method:
         raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
     _check_clustered(design, icc, pilot, estimator)
-    if design.secondary:
-        raise AceError("A plan is for the primary outcome, so secondary would have no effect. Leave it out.")
+    for name in filter(design.values.get, ("secondary", "visits", "received")):
+        raise AceError(f"A plan is for the primary outcome, so {name} would have no effect. Leave it out.")
     if pilot is None and history is None and (design.outcome != "outcome" or design.exposure or design.event):
         raise AceError("outcome, exposure and event name columns of a pilot or a history. Without one, leave them out.")
     if censoring is not None and (pilot is not None or design.horizon is None):

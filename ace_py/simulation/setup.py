@@ -95,7 +95,7 @@ def _unseen(
 ) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(
-        ("id", "missing", "outcome", "event", "exposure", "secondary"),
+        ("id", "missing", "outcome", "event", "exposure", "secondary", "visits", "received"),
         f"A simulation reads no table ({function('ace.table_problem')} does)",
     )
     bandit, plugged = design.traits.counts_regret, design.has_own_method

@@ -22,6 +22,9 @@
 #' @param exposure The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.
 #' @param secondary Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
 #'   named vector.
+#' @param visits The columns of earlier measurements of the outcome, in order. They predict a missing one, and steer
+#'   nothing.
+#' @param received The yes-or-no column that says whether a unit took the treatment.
 #' @param better Which outcomes are better: higher or lower. Bandits and targeting need it.
 #' @param floor Each arm's least probability. By default, 0.4 of the smallest arm's share.
 #' @param trim The propensity below which, or above one minus which, the truncated estimand gives no weight.
@@ -61,6 +64,8 @@ setting_shapes <- c(
   event = "one",
   exposure = "one",
   secondary = "pairs",
+  visits = "names",
+  received = "one",
   better = "one",
   floor = "one",
   trim = "one",
