@@ -44,6 +44,10 @@ class UntoldOutcomes(AceWarning):
     """An outcome seems to have been told only for the units that had an event."""
 
 
+class EarlyHorizon(AceWarning):
+    """Events have come, but all after the horizon, which may be in another unit than the times."""
+
+
 class ConfoundedArms(AceWarning):
     """The estimator takes the arms to hold the same kinds of unit, and the design did not make them so."""
 

@@ -4,7 +4,7 @@ mean_a = sum_i w_i m_a(x_i) + sum_i g_ia (y_i - m_a(x_i)). The first sum is over
 second over those seen in arm a. The weights g follow the long-run chance of being seen there, and not one toss's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,9 @@ from ace_py.errors import TooFewOutcomes
 from ace_py.estimators.bandit import AdaptiveMeans
 from ace_py.estimators.base import ArmMeans, Estimator, Means
 from ace_py.estimators.calibration import calibrated, candidate_terms, selected_terms, within_range
-from ace_py.estimators.model import fitted_model
+from ace_py.estimators.model import block_levels, fitted_model
 from ace_py.estimators.propensity import known_weights, weights_label
 from ace_py.gp.inference import MOST_TUNED, Estimate, totals
-from ace_py.gp.levels import source_levels
 from ace_py.gp.linalg import Floats, Ints, one_thread
 from ace_py.models.joint import JointGP
 
@@ -41,16 +40,15 @@ class Predictions(NamedTuple):
     @classmethod
     def of(cls, runs: AnalysisSet) -> "Predictions":
         """For randomised runs, from the model of those alone, so that no added outcome moves the estimate."""
-        model = fitted_model(runs, None if runs.design.outcome_model.leaves_one_out else JointGP())
+        # A whole group is held out, so the model needs no effect for it.
+        singly = runs if runs.group is None else replace(runs, group=None)
+        model = fitted_model(singly, None if runs.design.outcome_model.leaves_one_out else JointGP())
         known, observed, inference = runs.known, runs.observed, model.inference
         means = np.empty((len(runs), runs.arms))
         with one_thread(len(observed)):
             means[known] = inference.held_out(numbered(observed.group)) + model.levels[observed.block, None]
             if not known.all():
-                means[~known] = model.predict(runs.x[~known])
-            if not known.all() and observed.block.any():  # The model answers for one period.
-                levels = source_levels(observed.block, observed.arm, observed.y, runs.arms)
-                means[~known] += np.pad(levels, (0, runs.block.max()))[runs.block[~known], None]
+                means[~known] = model.predict(runs.x[~known]) + block_levels(runs)[runs.block[~known], None]
         tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
         return cls(runs.run, means, 1 / (1 - tuned))
 

@@ -5,10 +5,11 @@ import numpy as np
 from ace_py import limits
 from ace_py.allocation.coin import generator
 from ace_py.data.analysis_set import AnalysisSet
+from ace_py.errors import Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import Weighting, weights_label
 from ace_py.gp.inference import Estimate, Inference
-from ace_py.gp.levels import source_levels
+from ace_py.gp.levels import centred, source_levels
 from ace_py.gp.linalg import Floats, one_thread
 from ace_py.gp.low_rank import EXACT_UP_TO, LowRankInference
 from ace_py.gp.prior import Model, Sample
@@ -18,8 +19,18 @@ from ace_py.models.scored import with_score
 
 VARIANCE_POINTS = 4096
 """A larger population is stood for by this many points in the variance. The mean uses everyone."""
+MOST_MEMBERSHIPS = 20_000_000
 WEIGHT_POINTS, WEIGHT_DRAWS, SHIFT_DRAWS = 1024, 100, 10
 """For an estimated propensity: units weighted, draws of the weights, and draws whose posterior variance is found."""
+
+
+def block_levels(analysis: AnalysisSet) -> Floats:
+    """How far each block's outcomes lie above those of the units that were assigned, or else the reference's."""
+    runs, levels = analysis.observed, np.zeros(analysis.block.max() + 1)
+    if runs.block.any():
+        own = source_levels(runs.block, runs.arm, runs.y, runs.arms)[runs.block]
+        levels[runs.block] = centred(own, runs.time)
+    return levels
 
 
 class FittedModel(Means):
@@ -35,15 +46,22 @@ class FittedModel(Means):
         most = limits.LOW_RANK if model.has_low_rank else limits.ENROLLED
         limits.check_limit(len(runs), most, "outcomes for a Gaussian process")
         analysis.check_arms()
+        analysis.check_groups()
+        if runs.group is not None:
+            if not model.counts_groups:
+                raise Unavailable(
+                    "This model would treat a cluster's members as independent, so it says nothing of single units. "
+                    "Use model='joint'."
+                )
+            limits.check_limit(len(runs) * len(np.unique(runs.group)), MOST_MEMBERSHIPS, "outcomes times clusters")
         self.scaling, self._population = model.scaling(analysis.everyone), analysis.population
         block = runs.block if model.levels_sources and runs.block.any() else None
         time = runs.time if model.levels_sources and not np.isnan(runs.time).all() else None
-        self.levels = np.zeros(analysis.block.max() + 1)
-        """How far each block's outcomes lie above the reference's. The model is given them without that."""
-        if block is not None and self.family.likelihood.conjugate:
-            self.levels[: block.max() + 1] = source_levels(block, runs.arm, runs.y, runs.arms)
+        is_levelled = model.levels_sources and self.family.likelihood.conjugate
+        self.levels = block_levels(analysis) if is_levelled else np.zeros(analysis.block.max() + 1)
+        """The model is given the outcomes without these."""
         y = runs.y - self.levels[runs.block]
-        sample = Sample(self.scaling(runs.x), runs.arm, y, runs.arms, self.family.likelihood, block, time)
+        sample = Sample(self.scaling(runs.x), runs.arm, y, runs.arms, self.family.likelihood, block, time, runs.group)
         infer = LowRankInference if model.has_low_rank and len(runs) > EXACT_UP_TO else Inference
         with one_thread(len(runs)):
             self.inference = infer(with_score(model, self.scaling) if analysis.score else model, sample)

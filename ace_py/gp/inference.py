@@ -182,16 +182,18 @@ class Inference:
         ):  # Noise unknown.
             return Estimate(value, np.full_like(variance, np.inf), np.ones(influence.shape[1]))
         n = int(self._counts.sum())
+        # The groups' spread is known only as well as their number allows.
+        most = np.inf if sample.group is None else max(len(np.unique(sample.group)) - sample.arms, 1)
         tuned = min(self.tuned, MOST_TUNED)
         variance = variance * (1 + tuned) / (1 - tuned)
         if not sample.likelihood.conjugate:  # The mean fixes the noise. Normal errors would make n / 3 effective terms.
-            return Estimate(value, variance, np.full(influence.shape[1], max(n / 3, LEAST_DF)))
+            return Estimate(value, variance, np.full(influence.shape[1], min(max(n / 3, LEAST_DF), most)))
         error, predicted = self._left_out
         influence = influence / influence.max(axis=0).clip(1e-300) + 1e-12
         terms = influence * (error**2 / predicted.mean())[:, None] + 1e-100
         surprise = terms.sum(axis=0) / (predicted / predicted.mean() @ influence)
         df = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_DF)
-        return Estimate(value, variance * np.maximum(surprise, 1.0), np.minimum(df, n - sample.arms))
+        return Estimate(value, variance * np.maximum(surprise, 1.0), np.minimum(df, min(n - sample.arms, most)))
 
 
 def _floats(parameters: object) -> int:

@@ -39,10 +39,10 @@ def source_levels(source: Ints, arm: Ints, y: Floats, arms: int) -> Floats:
     return np.append(0.0, np.linalg.lstsq(normal[1:, 1:], right[1:], rcond=1e-10)[0])
 
 
-def same_source(source: Ints) -> Bools:
-    """The pairs that share a level other than the reference's: (units, units)."""
-    shared: Bools = (source[:, None] == source) & (source > 0)
-    return shared
+def centred(values: Floats | Bools, time: Floats | None) -> Floats:
+    """Each unit's `values`, less their mean over the units that have a `time`, which are those that were assigned."""
+    own = values[:0] if time is None else values[~np.isnan(time)]
+    return np.asarray(values - own.sum(axis=0) / max(len(own), 1))
 
 
 def waves(time: Floats, count: int = 16) -> Floats:

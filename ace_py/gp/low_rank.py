@@ -118,16 +118,12 @@ class LowRankFit:
         self.projection = projection = Projection(prior, sample.x)
         self._features = projection.features(sample.x, np.float32)
         self._arm, self._each = sample.arm, np.arange(len(sample.y))
-        self._source = np.zeros_like(sample.arm) if sample.source is None else sample.source
-        self._sources = np.unique(self._source[self._source > 0])
         some = sample.x[:: -(-len(sample.x) // CANDIDATES)]
         variance = prior.between_arms(prior.embed(some)).mean(axis=2).diagonal()
         noise = prior.noise + projection.left_out(some).mean(axis=2).diagonal() + 1e-9 * variance
-        levels = np.sqrt(2 * variance.mean()) * np.eye(len(self._sources))
-        self._shifts = sample.shifts(prior.drift, prior.scale)
-        self._loadings = np.array(
-            [block_diag(each, levels, np.eye(self._shifts.shape[1])) for each in projection.loadings]
-        )
+        levels = np.sqrt(2 * variance.mean()) * sample.levels()
+        self._shifts = np.hstack([levels, sample.shifts(prior.drift, prior.scale, prior.group_spread)])
+        self._loadings = np.array([block_diag(each, np.eye(self._shifts.shape[1])) for each in projection.loadings])
         self.means = base = prior.mean_at(prior.embed(sample.x))
         """Each arm's latent mean at each outcome, at the level of its source: (K, n)."""
         self.y, self.noise, likelihood = sample.y, noise[sample.arm], sample.likelihood
@@ -179,7 +175,7 @@ class LowRankFit:
 
     def _design(self, rows: Ints | slice) -> Floats:
         features = self._features[rows, : self.projection.size]
-        return np.hstack([features, self._source[rows, None] == self._sources, self._shifts[rows]], dtype=float)
+        return np.hstack([features, self._shifts[rows]], dtype=float)
 
     def _solve(self, y: Floats) -> tuple[Floats, Floats]:
         """For each arm, the features' posterior weights, and a root of their covariance."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ace_py.gp.levels import waves
+from ace_py.gp.levels import centred, waves
 from ace_py.gp.likelihoods import GAUSSIAN, Likelihood, Probit
 from ace_py.gp.linalg import Floats, Ints, blocks
 from ace_py.gp.scaling import FAR, NEAR, Scaling
@@ -29,6 +29,8 @@ class Prior(ABC):
     """Whether the kernels allow for the arms' means being unknown. If not, a fitted model's intervals add that."""
     independent_arms = False
     """Whether each B_j selects arm j alone. Most covariances are then zero, and need no work."""
+    group_spread = 0.0
+    """The standard deviation of a group's random effect."""
     absorbed = 0
     """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
 
@@ -110,23 +112,33 @@ class Sample:
     """(n,). The units of each source but 0 share an unknown level, which the posterior allows for."""
     time: Floats | None = None
     """(n,). How far through the study each unit was assigned, from 0 to 1, or NaN if the study did not assign it."""
+    group: Ints | None = None
+    """(n,). The units of each group, such as a cluster, share a random effect."""
 
     def take(self, rows: Ints) -> "Sample":
-        source, time = (
-            None if self.source is None else self.source[rows],
-            None if self.time is None else self.time[rows],
-        )
-        return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time)
+        source, time, group = (None if each is None else each[rows] for each in (self.source, self.time, self.group))
+        return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time, group)
 
-    def shifts(self, drift: float, scale: float) -> Floats:
+    def levels(self) -> Floats:
+        """Features (n, sources) for their levels. Predictions are at the mean level of the units that were assigned."""
+        return (
+            self.x[:, :0]
+            if self.source is None
+            else centred(self.source[:, None] == np.setdiff1d(self.source, 0), self.time)
+        )
+
+    def shifts(self, drift: float, scale: float, group_spread: float = 0.0) -> Floats:
         """Features (n, q) with standard normal coefficients, for what moves outcomes in every arm but is no prediction.
 
-        They are a random walk over the study's time, and the slopes by which added units differ from its own.
+        They are a random walk over the study's time, the slopes by which added units differ from its own, and the
+        groups' effects.
         """
         parts = [self.x[:, :0] if self.time is None else drift * waves(self.time)]
         if self.source is not None:
             added = (self.source > 0) & (True if self.time is None else np.isnan(self.time))
             parts.append(scale / max(self.x.shape[1], 1) ** 0.5 * added[:, None] * self.x)
+        if self.group is not None:
+            parts.append(group_spread * (self.group[:, None] == np.unique(self.group)))
         return np.hstack(parts)
 
     @property
@@ -145,6 +157,8 @@ class Model(ABC):
     """Whether it wants covariates on a common scale, or in their own units."""
     levels_sources: ClassVar[bool] = True
     """Whether each source of added units has a level of its own, and the level may drift."""
+    counts_groups: ClassVar[bool] = False
+    """Whether it fits the spread of the groups in its sample. If not, it says nothing of a cluster's members."""
     has_running_sums: ClassVar[bool] = False
     """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
     has_low_rank: ClassVar[bool] = False

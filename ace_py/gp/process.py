@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py.gp.levels import same_source
 from ace_py.gp.likelihoods import Linearisation
 from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, unwhiten, whiten
 from ace_py.gp.prior import Prior, Sample, needed_components
@@ -76,9 +75,9 @@ class Process:
         covariance = self._covariance(self.points, self.arm, self.points, self.arm)
         if sample.source is not None:
             # A source's level is noise that its units share, so no prediction carries it.
-            covariance += same_source(sample.source) * (2 * covariance.diagonal()[sample.source > 0].mean())
-        if sample.source is not None or sample.time is not None:
-            shifts = sample.shifts(prior.drift, prior.scale)
+            levels = sample.levels()
+            covariance += levels @ levels.T * (2 * covariance.diagonal()[sample.source > 0].mean())
+        if (shifts := sample.shifts(prior.drift, prior.scale, prior.group_spread)).size:
             covariance += shifts @ shifts.T
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.

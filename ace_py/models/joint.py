@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ace_py.gp.kernels import RadialKernel, rational_quadratic, scaled_kernel
-from ace_py.gp.levels import same_source, waves
+from ace_py.gp.levels import waves
 from ace_py.gp.likelihoods import GAUSSIAN, PROBIT, Likelihood
 from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, whiten
 from ace_py.gp.optimise import Derivatives, Optimum, minimise
@@ -28,7 +28,7 @@ Medians = tuple[float, ...] | None
 SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
 ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 DRIFT_MEDIAN, DRIFT_SPREAD = 0.25, 1.0
-"""Of the drift, as a multiple of the noise."""
+"""Of the drift, and of the groups' spread, as a multiple of the noise."""
 PRIOR_DF = 4
 """Each prior is Student's t, whose tails let clear evidence overrule it: outcomes without noise, for one."""
 LEAST_NOISE = 1e-4
@@ -44,22 +44,35 @@ def default_medians(columns: int) -> tuple[float, ...]:
 
 
 class Layout:
-    """The hyperparameters for K arms and d columns, with their priors. The last is the drift, if the level `drifts`."""
+    """The hyperparameters for K arms and d columns, with their priors. Any drift and any groups' spread come last."""
 
     def __init__(
-        self, arms: int, columns: int, likelihood: Likelihood, medians: Medians = None, drifts: bool = False
+        self,
+        arms: int,
+        columns: int,
+        likelihood: Likelihood,
+        medians: Medians = None,
+        drifts: bool = False,
+        grouped: bool = False,
     ) -> None:
         self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
-        self.relevance, self.drift = slice(7 + 2 * arms, 7 + 2 * arms + columns), slice(7 + 2 * arms + columns, None)
+        end, shifts = 7 + 2 * arms + columns, drifts + grouped
+        self.relevance = slice(7 + 2 * arms, end)
+        self.drift, self.group = slice(end, end + drifts), slice(end + drifts, end + shifts)
         self.constant = likelihood.mean_variance
         """The variance of the overall mean, and of a mean effect."""
         medians = default_medians(columns) if medians is None else medians
-        self.centre: Floats = np.log([*medians, *[1.0] * (2 * arms + columns), *[DRIFT_MEDIAN] * drifts])
+        self.centre: Floats = np.log([*medians, *[1.0] * (2 * arms + columns), *[DRIFT_MEDIAN] * shifts])
         by_arm = [*[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms]
-        self.spread: Floats = np.array([*SPREADS, *by_arm, *[RELEVANCE_SPREAD] * columns, *[DRIFT_SPREAD] * drifts])
+        self.spread: Floats = np.array([*SPREADS, *by_arm, *[RELEVANCE_SPREAD] * columns, *[DRIFT_SPREAD] * shifts])
         self.lower, self.upper = self.centre - 8 * self.spread, self.centre + 5 * self.spread
         self.lower[NOISE] = np.log(LEAST_NOISE)
+
+    @classmethod
+    def of(cls, sample: Sample, medians: Medians) -> "Layout":
+        drifts, grouped = sample.time is not None, sample.group is not None
+        return cls(sample.arms, sample.x.shape[1], sample.likelihood, medians, drifts, grouped)
 
     def free_arm_noise(self, free: bool) -> None:
         """Lets the arms' noise differ, or holds it equal."""
@@ -100,6 +113,7 @@ class JointPrior(Prior):
         self.mean, self._noise_share = np.full(layout.arms, centre), np.exp(point[NOISE])
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
         self._drift = scale * float(np.exp(point[NOISE] + point[layout.drift]).sum())
+        self.group_spread = scale * float(np.exp(point[NOISE] + point[layout.group]).sum())
 
     @property
     def scale(self) -> float:
@@ -201,7 +215,7 @@ class JointGP(Model):
 
     kernel: RadialKernel = rational_quadratic
     medians: Medians = None
-    has_low_rank = takes_slope = True
+    has_low_rank = takes_slope = counts_groups = True
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         centre, scale = sample.likelihood.centre_and_scale(sample.y)
@@ -237,7 +251,7 @@ class JointGP(Model):
         }
 
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
-        layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, self.medians, sample.time is not None)
+        layout = Layout.of(sample, self.medians)
         point, terms = np.array(parameters["point"]), Terms.read(parameters["terms"])
         return JointPrior(layout, point, self.kernel, terms, parameters["centre"], parameters["scale"])
 
@@ -280,7 +294,7 @@ class JointLikelihood:
 
     def __init__(self, sample: Sample, kernel: RadialKernel, medians: Medians = None) -> None:
         self.sample, self.kernel = sample, kernel
-        self.layout = Layout(sample.arms, sample.x.shape[1], sample.likelihood, medians, sample.time is not None)
+        self.layout = Layout.of(sample, medians)
         if sample.likelihood.conjugate:
             # The variance of a log variance is (kurtosis - 1) / n, not the normal's 2 / n. Under heavy tails the
             # likelihood overstates the evidence that the arms' spreads differ, and the quieter arm would be starved.
@@ -291,9 +305,14 @@ class JointLikelihood:
         self._y, self._columns = sample.y, sample.x.T.copy()
         self._levels: Floats | float = self.layout.constant
         if sample.source is not None:
-            slopes = sample.shifts(0.0, 1.0)
-            self._levels = self.layout.constant * (1.0 + 2 * same_source(sample.source)) + slopes @ slopes.T
-        self._walk = None if sample.time is None else waves(sample.time) @ waves(sample.time).T
+            slopes, levels = sample.shifts(0.0, 1.0), sample.levels()
+            self._levels = self.layout.constant * (1.0 + 2 * levels @ levels.T) + slopes @ slopes.T
+        self._shifts: dict[int, Floats] = {}
+        """The kernels of the drift and the groups, by the place of their size, which is a multiple of the noise."""
+        if sample.time is not None:
+            self._shifts[self.layout.drift.start] = waves(sample.time) @ waves(sample.time).T
+        if sample.group is not None:
+            self._shifts[self.layout.group.start] = 1.0 * (sample.group[:, None] == sample.group)
         self._site_noise: Floats | None = None
         self.additive: Floats = np.zeros((2, 1, 1))
         """The terms' kernels between the units, in the shared and the effect surface."""
@@ -312,8 +331,7 @@ class JointLikelihood:
         loadings = (vectors[:, 1:] * np.sqrt(sizes[1:]))[sample.arm].T
         coupling = loadings.T @ loadings
         rest = shared + coupling * effect + (self._levels - layout.constant)
-        if self._walk is not None:
-            rest += prior.drift**2 * self._walk
+        rest += sum(self._shifts_at(point).values())
         rest.reshape(-1)[:: len(rest) + 1] += prior.noise[sample.arm] if self._site_noise is None else self._site_noise
         self.additive = search.kernels()
         for _ in range(sweeps):
@@ -324,6 +342,9 @@ class JointLikelihood:
         if sweeps and self._site_noise is None:
             layout.free_arm_noise(spreads_differ(residual @ inverse / (inverse**2).sum(axis=0), self._in_arm))
         return minimise(self, point, layout.lower, layout.upper, tolerance)
+
+    def _shifts_at(self, point: Floats) -> dict[int, Floats]:
+        return {place: np.exp(point[NOISE] + point[place]) ** 2 * kernel for place, kernel in self._shifts.items()}
 
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
         layout, arm, in_arm, n = self.layout, self.sample.arm, self._in_arm, len(self._y)
@@ -346,8 +367,8 @@ class JointLikelihood:
         covariance += inner * prior.linear[0]
         covariance += self._levels
         covariance += self.additive[0]
-        if self._walk is not None:
-            covariance += prior.drift**2 * self._walk
+        for shift in (shifts := self._shifts_at(point)).values():
+            covariance += shift
         noise = prior.noise[arm] if self._site_noise is None else self._site_noise
         covariance.reshape(-1)[:: n + 1] += noise
         factor = cholesky(covariance)
@@ -381,10 +402,9 @@ class JointLikelihood:
                 traces[layout.arm_noise], moved[layout.arm_noise] = by_arm @ inverse.diagonal(), by_arm * alpha
                 traces[NOISE], moved[NOISE] = traces[layout.arm_noise].sum(), 2 * noise * alpha
 
-            if self._walk is not None:  # The drift is a multiple of the noise, so both move it.
-                places, walk = [NOISE, layout.drift.start], 2 * prior.drift**2 * self._walk
-                traces[places] += walk.ravel().dot(inverse.ravel())
-                moved[places] += walk @ alpha
+            for place, shift in shifts.items():
+                traces[[NOISE, place]] += 2 * shift.ravel().dot(inverse.ravel())
+                moved[[NOISE, place]] += 2 * (shift @ alpha)
             # dB[a, b]/d pi_c = (u_a + u_b)/2 with u_a = pi_c - [a = c]. The pi sum to one, and so the u to zero.
             u = prior.pi - in_arm
             traces[layout.coding] = np.einsum("ij,ij->i", inverse, effect) @ u

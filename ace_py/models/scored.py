@@ -58,6 +58,7 @@ class ScoredPrior(Prior):
         self.rest, self._column, self.centre, self.slope = prior, column, centre, slope
         self.couplings = np.concatenate([np.ones_like(prior.couplings[:1]), prior.couplings])
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
+        self.group_spread = prior.group_spread
 
     @property
     def scale(self) -> float:

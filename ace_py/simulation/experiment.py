@@ -198,8 +198,6 @@ class Experiment:
                 f"unit_coverage is about expected effects, and the table {problem.name!r} has only outcomes, with "
                 "their noise. Give its means too, or leave the metric out."
             )
-        if self.design.cluster and (names := sorted(self.metrics.keys() & {"pehe", "unit_coverage"})):
-            raise AceError(f"A cluster trial gives no effects for single units, so leave out {names[0]}.")
         kind = type(family)
         if family.pooled or kind.response is Outcome.response or kind.draw is not Outcome.draw:
             return

@@ -231,6 +231,14 @@ class KeyUsed(Event):
         return {"units": len(self.fields["rows"]), "detail": self.fields["key"]}
 
 
+class CodingFixed(Event):
+    def apply(self, store: Store) -> None:
+        store.codings[self.fields["column"]] = self.fields["censored"]
+
+    def log_row(self, store: Store) -> dict[str, Any]:
+        return {"detail": f"{self.fields['column']}, and {self.fields['censored'][0]} is censored"}
+
+
 class ArmClosed(Event):
     def apply(self, store: Store) -> None:
         store.data.close_arm(self.fields["arm"])
@@ -307,6 +315,7 @@ EVENTS: dict[str, type[Event]] = {
     "reinstate": Reinstated,
     "correct": CovariatesCorrected,
     "key": KeyUsed,
+    "coding": CodingFixed,
     "close_arm": ArmClosed,
     "add_arm": ArmAdded,
     "close": Closed,

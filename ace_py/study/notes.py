@@ -7,7 +7,7 @@ import numpy as np
 
 from ace_py.data.data import Data
 from ace_py.design.design import Design
-from ace_py.errors import AceWarning, ConfoundedArms, LateEnrolment, UnevenLoss, UntoldOutcomes, notify
+from ace_py.errors import AceWarning, ConfoundedArms, EarlyHorizon, LateEnrolment, UnevenLoss, UntoldOutcomes, notify
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
 from ace_py.gp.inference import totals
@@ -17,12 +17,13 @@ CLEAR = 3.0
 """Standard errors that count as evidence."""
 _PERIOD = 20
 """Units for each arm."""
+_LEAST_EVENTS = 5
 
 
 def notes_on(state: State, estimator: Estimator | None = None, outcome: str | None = None) -> tuple[AceWarning, ...]:
     """About an outcome, by default the primary one, and any `estimator` of its effect."""
     design, data, name = state.design, state.data, outcome or state.design.outcome
-    notes = [*_uneven_loss(design, data, name), *_untold(design, data, name)]
+    notes = [*_uneven_loss(design, data, name), *_untold(design, data, name), *_early_horizon(design, data, name)]
     notes += _late_enrolment(state) if name == design.outcome else ()
     if estimator and estimator.needs_alike_arms and (reason := why_confounded(design, data)):
         problem = f"{reason}, so the estimator {estimator.name!r} may be biased."
@@ -78,6 +79,19 @@ def _untold(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
         yield UntoldOutcomes(
             f"No {outcome!r} told so far is 0, and {passed_over} earlier units have none. If those had no "
             "events, the estimate is wrong, since it leaves them out. Tell each of them with a 0."
+        )
+
+
+def _early_horizon(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
+    place, horizon = design.outcome_place(outcome), design.endpoint(outcome).family.horizon
+    if not isfinite(horizon):
+        return
+    time, event = data.values(np.flatnonzero(data.known(place)), place).T
+    if len(times := time[event > 0]) >= _LEAST_EVENTS and np.quantile(times, 0.01) > horizon:
+        yield EarlyHorizon(
+            f"Of {len(times)} events for {outcome!r}, {np.count_nonzero(times <= horizon)} came by the horizon of "
+            f"{horizon:g}, so the restricted mean and the survival can hardly differ between the arms. The median "
+            f"event came at {np.median(times):g}. Check that the times and the horizon have one unit."
         )
 
 

@@ -69,6 +69,8 @@ def hyperparameters(state: State) -> dict[str, Any]:
     found["coding"] = dict(zip(design.arms, prior.pi.tolist(), strict=True))
     if design.family.likelihood.conjugate:
         found["noise"] = dict(zip(design.arms, prior.noise.tolist(), strict=True))
+    if design.cluster:
+        found["cluster_variance"] = prior.group_spread**2
     flags = [0.0] * len(scaling.flagged)
     return found | {
         "centres": by_column(np.array([*compress(scaling.centre, kept), *flags])),

@@ -43,10 +43,12 @@ def read_results(
     if is_unstated:
         check_not_censored(table, endpoint.name, named)
     if is_unstated or (family.optional and not holds_values(table, endpoint.columns[1])):
-        check_no_exposure(table, endpoint.name, named)
+        check_no_exposure(table, endpoint.name, named, None if is_unstated else endpoint.columns[1])
     for column in endpoint.columns[1:]:
         check_spelling(table, column, named)
     values = np.column_stack([read_column(state, table, endpoint, place) for place in range(len(family.columns))])
+    if own_units:
+        _keep_coding(state, table, endpoint, values)
     given = ~np.isnan(values[:, 0])
     for place, (own, column) in enumerate(zip(family.columns, endpoint.columns, strict=True)):
         is_optional = own in family.optional and not (endpoint.required and own_units)
@@ -105,7 +107,28 @@ def _read_marked(table: Table, column: str, mark: str) -> Floats:
         if len(others) > 1:
             problem = f"{mark!r} marks the event, so there can be one other value, but there are {sorted(others)}."
             raise table.error(row, column, problem)
+        if flags[-1] == 0 and EVENTS.get(as_key(text), -1) == EVENTS.get(as_key(mark)):
+            problem = f"only {mark!r} marks the event, so {text!r} would count as censored. Write it as {mark!r}."
+            raise table.error(row, column, problem)
     return np.array(flags)
+
+
+def _keep_coding(state: State, table: Table, endpoint: Endpoint, values: Floats) -> None:
+    """The first value to stand for a censored time in a column such as `status=Dead` is the only one from then on."""
+    for column, flags in zip(endpoint.columns, values.T, strict=True):
+        if table.find(column) or not (source := _source(table, column)) or not (flags == 0).any():
+            continue
+        row = int((flags == 0).argmax())
+        spellings = [table.text(source)[row], table.unlabelled(source)[row]]
+        if column not in state.codings:
+            state.write("coding", {"column": column, "censored": spellings})
+        elif set(map(level_key, spellings)).isdisjoint(map(level_key, state.codings[column])):
+            raise table.error(
+                row,
+                source,
+                f"{column.partition('=')[2]!r} marks the event and {state.codings[column][0]!r} a censored time, so "
+                f"{spellings[0]!r} is neither. Write it as one of those, or give a column {column!r} of 1 and 0.",
+            )
 
 
 def _check_labels(table: Table, column: str) -> None:
@@ -231,10 +254,11 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
 def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, Result]]:
     """For each outcome that a one-row table of corrections touches, its old result and its new one."""
     design, found = state.design, {}
+    sources = [column.partition("=")[0] for column in design.outcome_columns]
     for column in table.names:
-        checks.one_of("outcome", column, design.outcome_columns)
+        checks.one_of("outcome", column, [*design.outcome_columns, *sources])
     for name, endpoint in design.endpoints.items():
-        places = [place for place, column in enumerate(endpoint.columns) if table.find(column)]
+        places = [place for place, column in enumerate(endpoint.columns) if _source(table, column)]
         if not places:
             continue
         if (old := recorded_result(state, endpoint, row)) is None:
@@ -247,6 +271,7 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
             if np.isnan(values[0, place]):
                 raise AceError(f"That {endpoint.columns[place]} is a code for a missing value. Give the right one.")
             check_cells(table, endpoint, values, place)
+        _keep_coding(state, table, endpoint, values)
         found[name] = old, tuple(values[0].tolist())
     return found
 

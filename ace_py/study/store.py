@@ -178,6 +178,8 @@ class Store:
         """The share of the history's variance that its score explains. None while the score is yet to be learned."""
         self.keys: dict[str, dict[str, Any]] = {}
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
+        self.codings: dict[str, list[str]] = {}
+        """For each flag such as `status=Dead`, the label and the code that mark a censored time."""
         self.looks: list[Interim] = []
         self.looked_at: list[int] = []
         """How many decisions had been made at each look."""

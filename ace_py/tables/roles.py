@@ -80,14 +80,20 @@ def check_not_censored(table: Table, outcome: str, taken: Collection[str]) -> No
                 )
 
 
-def check_no_exposure(table: Table, outcome: str, taken: Collection[str]) -> None:
-    """For an outcome that may be a count, and has no column of exposures."""
+def check_no_exposure(table: Table, outcome: str, taken: Collection[str], exposure: str | None) -> None:
+    """For an outcome that may be a count, and has no exposures. If it is a count, `exposure` names their column."""
     for name in _other_columns(table, taken):
         if _TIME_AT_RISK.fullmatch(_words(name)) and holds_values(table, name):
+            if exposure:
+                remedy = f"rename it {exposure!r}, or create the study with exposure={name!r}. If not, remove it"
+            else:
+                remedy = (
+                    f"create the study with outcome_type='count' and exposure={name!r}. If not, remove the column, or "
+                    "create the study with outcome_type='continuous'"
+                )
             raise AceError(
                 f"Column {name!r} of {table.source} suggests that {outcome!r} counts events over unequal exposures. "
-                f"If so, create the study with outcome_type='count' and exposure={name!r}. If not, remove the column, "
-                "or create the study with outcome_type='continuous'."
+                f"If so, {remedy}."
             )
 
 
@@ -98,10 +104,13 @@ def unread_columns(table: Table, taken: Collection[str]) -> list[str]:
 
 
 def check_spelling(table: Table, wanted: str, taken: Collection[str]) -> None:
-    """A table may lack the `wanted` column, but not have it under a misspelt name.
+    """A table may lack the `wanted` column, but not have it twice, or under a misspelt name.
 
     First letters and digits tell real measures apart: height and weight, cd4_week2 and cd4_week4.
     """
+    twins = [name for name in table.names if as_key(name) == as_key(wanted) and (name == wanted or name not in taken)]
+    if len(twins) > 1:
+        raise AceError(f"Either of {' and '.join(map(repr, twins))} in {table.source} could be {wanted!r}. Keep one.")
     for name in () if table.find(wanted) else _other_columns(table, taken):
         one, other = (_words(each).replace(" ", "") for each in (name, wanted))
         alike = one[:1] == other[:1] and re.findall(r"\d", one) == re.findall(r"\d", other)

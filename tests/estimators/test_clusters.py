@@ -73,8 +73,6 @@ def test_copies_of_each_member_add_no_precision():
     for first, second in effects:
         assert second.se > 0.75 * first.se and not second.df > 16  # Independent copies would halve it.
     assert "in 16 clusters" in once.estimate().population and once.randomisation_test(draws=9).exact
-    with pytest.raises(ace.AceError, match="members of a cluster to be independent"):
-        once.unit_effects()
     with pytest.raises(ace.AceError, match="weighted by their sizes"):
         once.estimate(estimator=lambda arms: (0.0, 1.0))
 
