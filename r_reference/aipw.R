@@ -1,5 +1,5 @@
 # The efficient AIPW of docs/inference.md. `units` has each randomised unit's `x`, `arm`, `y` (NA if it is
-# unknown), `weight`, `cost`, `cluster`, the `chance` to divide by, its `period`, and the `means` that
+# unknown), `weight`, `cost`, `cluster`, the `chance` to divide by, its `block`, and the `means` that
 # the model predicts for it without its outcome.
 
 # Each arm's expected outcome at each observation, had that one's cluster not been seen. An observation keeps the level
@@ -25,7 +25,7 @@ held_out_means <- function(process, cluster) {
 # For a unit that the model did not see: its period's level above the reference period's, by least squares.
 period_levels <- function(units) {
   known <- !is.na(units$y)
-  periods <- outer(units$period, setdiff(units$period[known], 0), `==`)
+  periods <- outer(units$block, setdiff(units$block[known], 0), `==`)
   design <- cbind(periods, outer(units$arm, unique(units$arm[known]), `==`))
   levels <- qr.coef(qr(design[known, , drop = FALSE] + 0), units$y[known])[seq_len(ncol(periods))]
   drop(periods %*% replace(levels, is.na(levels), 0))
@@ -121,7 +121,7 @@ efficient_aipw <- function(units, tuned, outcome, clustered) {
   seen <- diag(ncol(u$means))[u$arm, ] * known / u$chance
   arms <- which(colSums(rowsum(seen, u$cluster) > 0) >= 2)
   residual <- ifelse(known, u$y - u$means[cbind(seq_along(known), u$arm)], 0)
-  timing <- cbind(which(kept), outer(u$period, sort(unique(u$period))[-1], `==`)) * ifelse(known, 1, NA)
+  timing <- cbind(seq_along(known), outer(u$block, sort(unique(u$block))[-1], `==`)) * ifelse(known, 1, NA)
   terms <- candidate_terms(cbind(u$x, is.na(u$x), timing, u$cost, weight))
   terms <- selected_terms(terms, seen[, arms], residual, weight, u$cluster)
   by_arm <- sapply(arms, function(a) calibrated(terms, weight * seen[, a], residual, weight, u$cluster))

@@ -12,7 +12,7 @@ interval_checks <- function(found, scale, tolerance = 0) {
   )
 }
 
-effect_checks <- function(part, find, scale, tolerance = 0, wilson = FALSE) {
+effect_checks <- function(part, find, scale, tolerance = 0) {
   ratios <- function(odds) {
     found <- over_contrasts(part, function(i) {
       log_ratio(find, part$contrasts[i, ], part$family, part$range, part[["n"]], odds)
@@ -25,7 +25,7 @@ effect_checks <- function(part, find, scale, tolerance = 0, wilson = FALSE) {
   arm_value <- function(arm) {
     found <- find(c(arm))
     interval <- as_interval(found, part$range)
-    if (wilson) {
+    if (part$range[1] == 0) {
       # A restricted mean is taken as a risk, as a share of the horizon.
       family <- if (part$family == "count") "count" else "binary"
       most <- if (family == "count") 1 else part$range[2]
@@ -108,7 +108,7 @@ check_model <- function(part) {
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
   levelled <- function() {
-    units <- list(y = part$responses, arm = process$arm, period = part$model$sample$source)
+    units <- list(y = part$runs$y, arm = part$runs$arm, block = part$model$sample$source)
     if (process$binary) units$y else units$y - period_levels(units)
   }
   beyond <- if (is.null(part$model$tuned)) Inf else if (is.null(part$model$point)) 30 else 3
@@ -116,7 +116,7 @@ check_model <- function(part) {
   found <- asked_for(
     part,
     weights = checked(everyone$weights),
-    "scaled covariates" = checked(standardised(part$x, part$standardise == 1, beyond = beyond)[part$rows, ]),
+    "scaled covariates" = checked(standardised(part$runs$x, part$standardise == 1, part$basis, beyond)),
     "outcomes less their sources' levels" = checked(levelled(), spread),
     "posterior means" = checked(here$mean, spread),
     "posterior variances" = checked(arm_variances(process, part$some) * here$gain^2),
@@ -129,16 +129,20 @@ check_model <- function(part) {
 }
 
 check_aipw <- function(part) {
+  units <- part$runs
+  known <- !is.na(units$y)
+  levels <- period_levels(list(y = units$y[known], arm = units$arm[known], block = part$model$sample$source))
+  levels <- levels * (part$binary == 0)
+  part$model$sample$y <- units$y[known] - levels
   process <- fit_of(part$model)$process
-  units <- part$units
-  units$weight <- given_or(units$weight, study_weights(part$weighting))
+  units$weight <- study_weights(part$weighting)
+  units$chance <- if (part$own_rule == 1) units$probability[cbind(seq_along(known), units$arm)] else known * 0 + 1
   units$means <- linearised(process, part$points)$mean + period_levels(units)
-  used <- part$place > 0
-  units$means[used, ] <- (held_out_means(process, part$fitted_cluster) + part$levels)[part$place[used], ]
+  units$means[known, ] <- held_out_means(process, units$cluster[known]) + levels
   outcome <- list(
     kind = if (process$binary) "risk" else given_or(part$estimate, "mean"), horizon = part$horizon, range = part$range
   )
-  among <- function(rows) efficient_aipw(rows_of(units, rows), sum(part$tuned), outcome, anyDuplicated(units$cluster))
+  among <- function(rows) efficient_aipw(rows_of(units, rows), sum(part$tuned), outcome, part$clustered == 1)
   find <- among(TRUE)
   spread <- stats::sd(units$y, na.rm = TRUE)
   subgroups <- function() {
@@ -150,47 +154,72 @@ check_aipw <- function(part) {
     c(interval_checks(do.call(rbind, found), spread), list(interaction = absolutely(interaction)))
   }
   structure(condition = condition_of(process), c(
-    effect_checks(part, find, spread, wilson = outcome$kind %in% c("risk", "rate", "restricted mean", "survival")),
+    effect_checks(part, find, spread),
     sequence_checks(part, find, spread), asked_for(part, "subgroups," = subgroups())
   ))
 }
 
 check_adaptive_aipw <- function(part) {
-  units <- scored_units(part)
+  known <- !is.na(part$runs$y)
+  seen <- rows_of(part$runs, known)
+  units <- scored_units(c(seen, list(e = seen$probability, decision = which(known), assigned = part$runs)))
   find <- function(contrast) adaptive_aipw(units, contrast, part$binary == 1)
-  c(effect_checks(part, find, stats::sd(part$y)), sequence_checks(part, find, stats::sd(part$y)))
+  c(effect_checks(part, find, stats::sd(seen$y)), sequence_checks(part, find, stats::sd(seen$y)))
+}
+
+# An arm lags if it awaits a run from after its own last outcome, and from before another arm's.
+an_arm_lags <- function(runs) {
+  runs <- rows_of(runs, !is.na(runs$order))
+  last <- stats::ave(ifelse(is.na(runs$y), -Inf, runs$order), runs$arm, FUN = max)
+  any(runs$awaited == 1 & last < runs$order & runs$order < max(last, -Inf))
+}
+
+# A column for each level but the first, less its mean `among` some runs, so that an arm's coefficient is its mean there.
+centred_levels <- function(level, among = TRUE) {
+  columns <- outer(level, sort(unique(level))[-1], `==`)
+  sweep(columns, 2, if (any(among)) colMeans(columns[among, , drop = FALSE]) else 0)
 }
 
 check_least_squares <- function(part) {
-  # While outcomes are awaited, the arms' units may be of different times, so the regression follows any drift.
-  drift <- if (isTRUE(part$awaits == 1)) waves(part$order, min(round(length(unique(part$cluster)) / 20), 6))
-  x <- cbind(standardised(part$x), part$levels, drift)
-  unseen <- part$binary / (tabulate(part$arm, ncol(part$contrasts)) + 2)^2
-  effect_checks(part, scale = stats::sd(part$y), function(contrast) {
-    found <- least_squares(x, part$arm, part$y, part$cluster, contrast)
+  runs <- rows_of(part$runs, !is.na(part$runs$y))
+  drift <- if (an_arm_lags(part$runs)) waves(runs$order, min(round(length(unique(runs$cluster)) / 20), 6))
+  x <- cbind(standardised(runs$x), centred_levels(runs$block, runs$source == 0), centred_levels(runs$stratum), drift)
+  if (!is.null(part$textbook) && ncol(x) == 0) {
+    return(textbook_checks(part, with_tied_times(part$textbook)))
+  }
+  unseen <- part$binary / (tabulate(runs$arm, ncol(part$contrasts)) + 2)^2
+  effect_checks(part, scale = stats::sd(runs$y), function(contrast) {
+    found <- least_squares(x, runs$arm, runs$y, runs$cluster, contrast)
     found$variance <- found$variance + sum(contrast^2 * unseen)
     found
   })
 }
 
+# With nothing to adjust for, a count, a level or a time has its own usual analysis.
+textbook_checks <- function(part, own) {
+  found <- linearised_outcomes(own$estimate, own$values, own$arm, own$arm * 0 + 1, own$horizon, own$served)
+  checks <- effect_checks(part, function(contrast) unadjusted(found, own$arm, contrast), stats::sd(found$pseudo))
+  pair <- part$contrasts[1, own$arm] != 0
+  if (own$estimate == "log-rank score" && sum(part$contrasts != 0) == 2) {
+    treated <- part$contrasts[1, own$arm[pair]] > 0
+    checks[["p-value"]] <- absolutely(log_rank_p_value(own$values[pair, , drop = FALSE], treated))
+  }
+  checks
+}
+
+with_tied_times <- function(part) {
+  if (part$family == "time-to-event") part$values[, 1] <- tied_times(part$values[, 1], part$horizon)
+  part
+}
+
 check_pseudo_outcomes <- function(part) {
+  part <- with_tied_times(part)
   weight <- pseudo_weights(part$weighting, part$arm, part$assigns == 1)
-  if (isTRUE(part$family == "time-to-event")) part$values[, 1] <- tied_times(part$values[, 1], part$horizon)
   found <- lapply(split(seq_along(part$arm), part$group), function(own) {
     values <- part$values[own, , drop = FALSE]
-    linearised_outcomes(part$estimate, values, part$arm[own], weight[own], part$horizon, part$served)
+    linearised_outcomes(part$estimate, values, part$arm[own], weight[own], part$horizon, part$served)$pseudo
   })
-  log_rank <- function(i) {
-    pair <- part$contrasts[i, part$arm] != 0
-    log_rank_p_value(part$values[pair, , drop = FALSE], part$contrasts[i, part$arm[pair]] > 0)
-  }
-  c(
-    list(values = checked(unsplit(lapply(found, `[[`, "pseudo"), part$group))),
-    asked_for(part, "log-rank p-value" = absolutely(over_contrasts(part, log_rank))),
-    if ("interval" %in% names(part$ours)) {
-      effect_checks(part, function(contrast) unadjusted(found[[1]], part$arm, contrast), stats::sd(found[[1]]$pseudo))
-    }
-  )
+  list(values = checked(unsplit(found, part$group)))
 }
 
 check_history <- function(part) {
@@ -205,8 +234,8 @@ check_history <- function(part) {
 # The row for each cluster that the model is given.
 check_clusters <- function(part) {
   weight <- study_weights(part$weighting)
-  members <- rows_of(list(x = part$x, y = part$y, cluster = part$cluster, weight = weight), weight > 0)
-  sums <- function(values) rowsum(values, members$cluster, na.rm = TRUE)
+  members <- rows_of(c(part$runs, list(weight = weight)), weight > 0)
+  sums <- function(values) rowsum(values, members$cluster, reorder = FALSE, na.rm = TRUE)
   asked_for(
     part,
     covariates = checked(cbind(log(sums(members$y * 0 + 1)), sums(members$x) / sums(1 - is.na(members$x)))),
@@ -219,11 +248,17 @@ check_holm <- function(part) {
   list("adjusted p-values" = absolutely(stats::p.adjust(part[["p"]], "holm", length(part[["p"]]))))
 }
 
-# Each unit's latest arm and outcome, from the journal's assignments (1), outcomes (2), exclusions (3) and returns (4).
+# The arm and latest outcome of each unit that was assigned while all the compared arms were open. The journal's events
+# are assignments (1), outcomes (2), exclusions (3), returns (4), and arms that open (5) and close (6).
 check_units <- function(part) {
-  latest <- function(values, has) replace(rep(NA_real_, part$size), part$row[has], values[has])
-  outcome <- latest(part$outcome, part$event == 2)
-  outcome[latest(part$event, part$event >= 3) %in% 3] <- NA
-  arm <- replace(latest(part$arm, !is.na(part$arm)), is.na(outcome), NA)
-  list(arms = absolutely(arm), outcomes = checked(outcome))
+  log <- part$journal
+  latest <- function(values, has) replace(rep(NA_real_, part$size), log$row[has], values[has])
+  opened <- max(c(rep(0, part$first_arms), which(log$event == 5))[part$compared])
+  closed <- min(which(log$event == 6 & log$arm %in% part$compared), Inf)
+  assigned <- latest(seq_along(log$event), log$event == 1)
+  arm <- latest(log$arm, log$event <= 2 & !is.na(log$arm))
+  outcome <- latest(log$outcome, log$event == 2)
+  counts <- opened < assigned & assigned < closed & arm %in% part$compared & !is.na(outcome)
+  out <- !counts %in% TRUE | latest(log$event, log$event %in% 3:4) %in% 3
+  list(arms = absolutely(replace(arm, out, NA)), outcomes = checked(replace(outcome, out, NA)))
 }

@@ -1,6 +1,6 @@
 # Recomputes a study's numbers and compares them. `ace_validate()` and `ace validate` both end here.
 #
-# ace_py/study/crosscheck.py writes the case. Each of its parts has a `kind`, inputs, and in `ours` the numbers to
+# ace_py/study/crosscheck/ writes the case. Each of its parts has a `kind`, inputs, and in `ours` the numbers to
 # check. A part of the kind "least squares" is recomputed by check_least_squares(), and so on.
 
 read_case <- function(folder) {

@@ -10,7 +10,6 @@ from ace_py.allocation.engine import Engine
 from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import OWN, Units
 from ace_py.design.design import Design
-from ace_py.estimators.model import fitted_model
 from ace_py.gp.linalg import Floats
 from ace_py.study.crosscheck import case_of
 from ace_py.study.crosscheck.case import write_case
@@ -56,7 +55,7 @@ def check_fit(seed: int) -> Iterator[Check]:
     data = Engine.start(design, seed, units).data
     for row in range(n):
         data.add(row, row % len(arms), outcomes[row, row % len(arms)], OWN)
-    case = {"model": fitted_part(design, data, fitted_model(analysis_set(design, data)))}
+    case = {"model": fitted_part(analysis_set(design, data))}
     yield Check(CLIMB, in_r("climb", case).item(), CLIMB_TOLERANCE, where=f"seed {seed}")
 
 

@@ -78,6 +78,9 @@ STUDIES: dict[str, dict[str, Any]] = {
     "cohort": {"scenario": "arrivals", "method": "cohort", "ratio": (1, 2), "strata": ["site"]},
     "clusters": {"scenario": "arrivals", "cluster": "school"},
     "closed arm": {"scenario": "arrivals", "method": "random", "arms": _THREE, "closes": "c"},
+    "added arm": {"arms": _THREE, "opens": "d", "n": 50},
+    "clusters and history": {"scenario": "arrivals", "cluster": "school", "history": 200, "n": 40},
+    "history and a closed arm": {"arms": _THREE, "history": 200, "added": 12, "closes": "c", "n": 40, "lost": 0.3},
     "thompson": _BANDIT | {"arms": _THREE, "alpha": 1.5},
     "binary bandit": _BANDIT | {"better": "lower", "outcome_type": "binary", "method": "exploration", "alpha": 0.7},
     "binary ucb": _BANDIT | {"outcome_type": "binary", "method": "ucb", "arms": _THREE, "n": 60},
@@ -100,6 +103,7 @@ def study_of(
     path: Path | None = None,
     history: int = 0,
     closes: str | None = None,
+    opens: str | None = None,
     pending: int = 3,
     step: int = 10,
     **settings: Any,
@@ -120,11 +124,6 @@ def study_of(
         level, time = np.digitize(y, [-0.5, 0.5, 1.5]), np.ceil(rng.exponential(3 + np.abs(y)))
         columns = {
             "continuous": {"outcome": (y + 2) * unit},
-            "in pairs": {"step": 2, "pending": 2},
-    "in pairs, some late": {"step": 2, "pending": 2, "lost": 0.6, "method": "imse"},
-    "binary, in pairs": {"step": 2, "pending": 2, "outcome_type": "binary", "method": "neyman"},
-    "planned": {"budget": 30, "floor": 0, "noise": 0.1},
-            "planned under a coin": {"budget": 40, "n": 40},
             "binary": {"outcome": 1.0 * (y > 0.5)},
             "count": {"outcome": rng.poisson(level), "exposure": units.price},
             "ordinal": {"outcome": level},
@@ -143,6 +142,8 @@ def study_of(
         count = step if start < n else pending
         if closes and start == n - 10:
             study.close_arm(closes, "harm")
+        if opens and start == 20:
+            study.add_arm(opens)
         if design.interims and start in (20, 40):
             study.interim()
         wanted = {"n": count} if design.chooses else {"arrivals": people[start : start + count]}

@@ -61,15 +61,16 @@ def check_engine(engine: Engine) -> tuple[list[Check], list[dict[str, Any]]]:
 def _snapshot(engine: Engine, arm: int) -> tuple[Snapshot, Ints]:
     """The first arm and `arm`, as complete numbers that R can take, and the candidates to score."""
     design, records = engine.design, engine.data
-    rows = np.array([row for row in records.completed if records.arm[row] in (0, arm)], np.intp)
-    units, arms = records.units(slice(records.size)), (records.arm[rows] == arm).astype(np.intp)
+    runs = np.array([run for run in records.completed if records.runs.arm[run] in (0, arm)], np.intp)
+    rows, arms, y = records.runs.row[runs], (records.runs.arm[runs] == arm).astype(np.intp), records.response(runs)
+    units = records.units.take(slice(None))
     scaling = Scaling.of(units.x, standardise=False)
     x = scaling(units.x)
     varies = np.ptp(x, axis=0) > 0 if len(x) else np.ones(x.shape[1], bool)
     if not varies.any():
         raise AceError("No covariate varies, so there is no Gaussian process to check.")
     for side, name in enumerate((design.arms[0], design.arms[arm])):
-        outcomes = records.response(rows[arms == side])
+        outcomes = y[arms == side]
         if len(outcomes) <= varies.sum() or np.ptp(outcomes) == 0:
             raise AceError(
                 f"The arm {name!r} has {len(outcomes)} outcomes. DiceKriging needs outcomes that vary, and more of "
@@ -83,9 +84,9 @@ def _snapshot(engine: Engine, arm: int) -> tuple[Snapshot, Ints]:
         return replace(some, x=scaling(some.x)[:, varies], propensity=propensity, cost=None)
 
     # R forms whole covariance matrices, and the engine is exact up to SCORING_POINTS, so both get the same sample.
-    population, rng = records.population_units(), np.random.default_rng(0)
+    population, rng = records.units.population(), np.random.default_rng(0)
     population = population.take(rng.permutation(len(population))[:SCORING_POINTS])
     free = np.flatnonzero(records.free)
     candidates = rng.permutation(free if len(free) else rows)[:MOST_CANDIDATES]
     settings = {"estimand": design.estimand, "trim": design.trim, "c": design.c}
-    return Snapshot(complete(units), complete(population), rows, arms, records.response(rows), settings), candidates
+    return Snapshot(complete(units), complete(population), rows, arms, y, settings), candidates

@@ -4,17 +4,44 @@ Arms and places are counted from 1, as in R. A decision's or a unit's row in the
 """
 
 from ace_py.errors import AceError
+from ace_py.inference.effects import Contrasts
 from ace_py.study.crosscheck.case import ReferenceCase
 from ace_py.study.crosscheck.decisions import add_decisions
 from ace_py.study.crosscheck.estimates import add_estimates
+from ace_py.study.crosscheck.journal import history_part, looks_part, units_part
 from ace_py.study.events import State
+
+_SETTINGS = """covariates estimand method model arms outcome_type outcome levels horizon event exposure secondary better
+floor trim propensity id weights cost arm_costs contrasts warmup refit_growth c alpha epsilon floor_decay budget ratio
+strata cluster interims missing""".split()  # noqa: SIM905
+_ENTRIES = """create pool arrivals outside population history score assign tell update measure add amend look withdraw
+exclude reinstate correct key close_arm add_arm close""".split()  # noqa: SIM905
+"""What the reference knows of. Any other setting, or kind of entry, is named as not checked."""
 
 
 def case_of(state: State) -> ReferenceCase:
     """Every part that applies to the study, and each thing that R cannot check with the reason."""
-    if not state.data.enrolled:
+    design, data, case = state.design, state.data, ReferenceCase()
+    if not len(data.runs):
         raise AceError("There is nothing for R to check, since no unit has been enrolled.")
-    case = ReferenceCase()
     add_estimates(case, state)
+    for number, name in enumerate(design.contrast_names if state.looks else [], 1):
+        case.add("looks" + f", comparison {number}" * (len(design.contrasts) > 1), looks_part, state, name)
+    if data.units.score is not None:
+        case.add("history", history_part, state)
+    for number, (arms, _) in enumerate(Contrasts.of(design).by_arms(data), 1):
+        case.add(f"units analysed #{number}", units_part, state, arms)
     add_decisions(case, state)
+    plug_ins = [name for name in ("estimand", "propensity") if not isinstance(getattr(design, name), str | None)]
+    case.unchecked |= {f"the plug-in {name}": "R takes its results as given." for name in plug_ins}
+    unknown = [
+        f"the setting {name}" for name, own in design.values.items() if own is not None and name not in _SETTINGS
+    ]
+    unknown += [f"the journal's {each.kind} entries" for each in state.journal.entries if each.kind not in _ENTRIES]
+    case.unchecked |= dict.fromkeys(unknown, "The reference lacks this, and no other row covers what it changes.")
+    if data.x.shape[1]:
+        case.unchecked["the coding of covariates"] = "R takes them from the study, as columns of numbers."
+    if data.runs.randomised.any():
+        case.unchecked["the randomisation test"] = "It replays the design, which R does not."
+    case.unchecked["draws and policies"] = "R checks the posterior from which they come."
     return case

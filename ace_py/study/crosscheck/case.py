@@ -27,6 +27,7 @@ MOST_OUTCOMES = 2000
 """The reference forms whole matrices, and takes minutes beyond this."""
 MOST_IN_DETAIL = 300
 """Outcomes up to which R also retraces the fit, and many decisions."""
+LEVEL = 0.95
 SOME = 200
 """Units at which predictions and scores are compared."""
 

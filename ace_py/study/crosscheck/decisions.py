@@ -51,7 +51,7 @@ def add_decisions(case: ReferenceCase, state: State) -> None:
     scores = isinstance(design.allocator, Scoring) and design.allocator.fits
     if scores and (design.chooses or _rule_of(design)["ratio"] is None) and data.completed and not data.changed_course:
         rows = np.flatnonzero(data.free)
-        case.add("scores", next_part, state.engine, some(rows if len(rows) else np.sort(data.completed)))
+        case.add("scores", next_part, state.engine, some(rows if len(rows) else np.sort(data.runs.row[data.completed])))
 
 
 def draws_part(state: State, entries: list[Entry]) -> Part:
@@ -194,7 +194,7 @@ def _choice_part(past: State, entry: Entry) -> Part:
     design, data, engine, row = past.design, past.data, past.engine, entry.fields["row"]
     Assigned(entry).restore_seed(past)
     if "plan" in entry.fields:
-        data.set_plan(entry.fields["plan"])
+        data.decisions.plan = np.array(entry.fields["plan"], np.intp).reshape(-1, 2)
     rows = np.array([row])
     if design.chooses:
         planned = data.decisions.plan[data.free[data.decisions.plan[:, 0]], 0]
@@ -208,9 +208,10 @@ def _choice_part(past: State, entry: Entry) -> Part:
     part = scores_part(engine, rows) | {"chosen": rows.searchsorted(row) + 1, "decision": data.step, "ours": ours}
     if part["ratio"] is not None:
         assert past.fit is not None
-        earlier, x = list(data.probabilities), Scaling(**past.fit["scaling"])(data.x[list(data.probabilities)])
+        earlier = np.flatnonzero(data.runs.randomised)
+        x, stratum = Scaling(**past.fit["scaling"])(data.x_of(earlier)), data.units.stratum[data.runs.row[earlier]]
         logged = [each.fields.get("part", 0) for each in past.journal.entries[: past.position] if each.kind == "assign"]
-        own = {"x": x, "arm": data.arm[earlier] + 1, "part": logged, "stratum": data.units.stratum[earlier]}
+        own = {"x": x, "arm": data.runs.arm[earlier] + 1, "part": logged, "stratum": stratum}
         part |= {"earlier": own, "stratum": data.units.stratum[row], "arm": entry.fields["arm"] + 1}
         return _with_parts(part, past, [entry.fields])
     # The engine updates its posterior from one decision to the next, as it did in the study. R builds its own afresh.
@@ -244,25 +245,26 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
     if fit is None:
         raise AceError("The model has too few outcomes to be fitted.")
     scaling, population, pending = Scaling(**fit["scaling"]), data.units.population(), list(data.pending)
-    pending += [row for row in data.probabilities if row in data.dropped]
+    pending += np.flatnonzero(data.runs.randomised & ~data.known() & ~data.awaited()).tolist()
     first, told = len(process.sample.y), len(process.sample.y if process.completed is None else process.completed)
     fitted, later = comparable_runs(data, data.completed[: fit["count"]]), data.completed[first:told]
+    arm = data.runs.arm
     target = {"x": scaling(population.x), "contrasts": design.contrast_matrix}
     if len(population) > SCORING_POINTS:
         target |= {"x": posterior.target.x, "weights": posterior.target.weights}
         part["unchecked"] = {"the points that stand for a large population": "R takes them as given."}
     return part | {
         "model": model_of(design.outcome_model, fit["parameters"], process, scaling) | {"decides": True},
-        "later": {"x": scaling(data.x[later]), "arm": data.arm[later] + 1, "y": data.response(later)},
+        "later": {"x": scaling(data.x_of(later)), "arm": arm[later] + 1, "y": data.response(later)},
         # An arm that is yet to be observed is the study's seeded guess.
         "pending": {
-            "x": scaling(data.x[pending]),
-            "arm": (data.arm[pending] if design.assigns else process.arm[told:]) + 1,
+            "x": scaling(data.x_of(pending)),
+            "arm": (arm[pending] if design.assigns else process.arm[told:]) + 1,
         },
         "target": target,
-        "weighting": weighting_of(design, data, population, fitted),
-        "e": None if design.assigns else propensity_of(design, data, data.units.take(rows), fitted),
+        "weighting": weighting_of(design, population, data.x_of(fitted), arm[fitted]),
+        "e": None if design.assigns else propensity_of(design, data.units.take(rows), data.x_of(fitted), arm[fitted]),
         "raw": None if design.assigns else data.x[rows],
         "step": len(data.completed) + len(data.pending),
-        "awaited": np.bincount(data.arm[list(data.pending)], minlength=data.arms) if design.assigns else None,
+        "awaited": np.bincount(arm[list(data.pending)], minlength=data.arms) if design.assigns else None,
     }

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ace_py.data.data import Data
+from ace_py.data.analysis_set import AnalysisSet
 from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.model import FittedModel
+from ace_py.estimators.model import fitted_model
 from ace_py.estimators.propensity import Weighting
 from ace_py.gp.inference import Inference
-from ace_py.gp.linalg import Ints
+from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.prior import Model, Parameters
 from ace_py.gp.process import Process
 from ace_py.gp.scaling import Scaling
@@ -21,19 +21,19 @@ from ace_py.models.terms import Terms, TermSearch
 from ace_py.study.crosscheck.case import MOST_IN_DETAIL, Part
 
 
-def fitted_part(design: Design, data: Data, fitted: FittedModel) -> Part:
-    inference = fitted.inference
-    model = model_of(design.outcome_model.for_estimates(), inference.parameters, inference.process, fitted.scaling)
-    if "point" in model and data.probabilities:
-        model["sample"]["order"] = order_of(data, fitted.leave_one_out()[0])
-    return model | {"tuned": inference.tuned if inference.parameters else None}
+def fitted_part(analysis: AnalysisSet, model: Model | None = None) -> Part:
+    """By default, of the design's model."""
+    fitted, chosen = fitted_model(analysis, model), model or analysis.design.outcome_model.for_estimates()
+    inference, order = fitted.inference, order_of(analysis.observed)
+    found = model_of(chosen, inference.parameters, inference.process, fitted.scaling)
+    if "point" in found and not np.isnan(order).all():
+        found["sample"]["order"] = order
+    return found | {"tuned": inference.tuned if inference.parameters else None}
 
 
-def order_of(data: Data, rows: Ints) -> list[float]:
-    """Each one's rank among them in the order of assignment, or NaN if the study did not assign it."""
-    among = set(rows.tolist())
-    places = {row: place for place, row in enumerate(filter(among.__contains__, data.probabilities), 1)}
-    return [places.get(row, np.nan) for row in rows.tolist()]
+def order_of(runs: AnalysisSet) -> Floats:
+    """Numbers that rise with the order of assignment, or NaN where the study did not assign the run."""
+    return np.where(np.isnan(runs.probability[:, 0]), np.nan, runs.run)
 
 
 def model_of(model: Model, parameters: Parameters, process: Process, scaling: Scaling) -> Part:
@@ -96,21 +96,23 @@ def objective_of(inference: Inference, medians: Medians = None) -> tuple[JointLi
     return objective, search
 
 
-def weighting_of(design: Design, data: Data, units: Units, fitted: list[int]) -> Part:
-    """What the estimand's weights for these `units` follow from. A propensity is estimated on the `fitted` rows."""
+def weighting_of(design: Design, units: Units, x: Floats | None = None, arm: Ints | None = None) -> Part:
+    """What the estimand's weights for these `units` follow from. A propensity is estimated from `x` and `arm`."""
+    if x is None or arm is None:
+        x, arm = units.x[:0], np.empty(0, np.intp)
     if not isinstance(design.estimand, str):
-        return {"estimand": "ate", "weight": Weighting(design, data.x[fitted], data.arm[fitted]).weights(units)}
+        return {"estimand": "ate", "weight": Weighting(design, x, arm).weights(units)}
     weight = np.ones(len(units)) if units.weight is None else units.weight
     found = {"estimand": design.estimand, "trim": design.trim, "weight": weight}
     if design.assigns and design.estimand == "ate":
         return found
-    if (e := propensity_of(design, data, units, fitted)) is not None:
+    if (e := propensity_of(design, units, x, arm)) is not None:
         return found | {"e": e}
-    return found | {"x": units.x, "fitted": {"x": data.x[fitted], "arm": data.arm[fitted] + 1}}
+    return found | {"x": units.x, "fitted": {"x": x, "arm": arm + 1}}
 
 
-def propensity_of(design: Design, data: Data, units: Units, fitted: list[int]) -> object:
+def propensity_of(design: Design, units: Units, x: Floats, arm: Ints) -> object:
     """The user's column, or what the user's model gives. None is for R to estimate."""
     if design.propensity is None or isinstance(design.propensity, str):
         return None if design.propensity is None else units.propensity
-    return Weighting(design, data.x[fitted], data.arm[fitted]).propensity(units)
+    return Weighting(design, x, arm).propensity(units)

@@ -117,10 +117,13 @@ def first_propensities(study: Study) -> list[float]:
 
 def counts(study: Study) -> dict[str, Any]:
     """Unlike `status`, this fits nothing."""
-    stages = ("enrolled", "pending", "completed", "withdrawn")
-    return study.read(
-        lambda state: {"arms": state.design.arms} | {key: len(getattr(state.data, key)) for key in stages}
-    )
+
+    def count(state: State) -> dict[str, Any]:
+        data = state.data
+        stages = {"enrolled": len(data.runs), "pending": len(data.pending), "completed": len(data.completed)}
+        return {"arms": state.design.arms, "withdrawn": int(data.units.withdrawn.sum()), **stages}
+
+    return study.read(count)
 
 
 def draws(study: Study, count: int, seed: int, units: Table | None = None, real: Any = None) -> dict[str, Any]:
