@@ -87,6 +87,29 @@ def missing(given: Any) -> Missing:
     return tuple(codes(given))
 
 
+def allowed(given: Any) -> dict[str, Any] | None:
+    """Each column's values as a list of texts, or its range as {"least": ..., "most": ...} without any open end."""
+    if not isinstance(given, Mapping):
+        raise AceError("allowed must map each column to a list of its values, or to a tuple of its least and most.")
+    found: dict[str, Any] = {}
+    for name, values in zip(names("allowed", given), given.values(), strict=True):
+        if isinstance(values, tuple) and len(values) == 2 and all(isinstance(end, Real | None) for end in values):
+            values = {"least": values[0], "most": values[1]}
+        if isinstance(values, Mapping):
+            found[name] = ends = {
+                one_of("end of a range in allowed", end, ("least", "most")): number(name, value, lowest=-inf)
+                for end, value in values.items()
+                if value not in (None, -inf, inf)
+            }
+            if ends.get("least", -inf) > ends.get("most", inf):
+                raise AceError(f"In allowed, the range of {name!r} must start with its least value.")
+        else:
+            found[name] = list(names(f"allowed[{name!r}]", values))
+        if not found[name]:
+            raise AceError(f"allowed gives {name!r} no values and no limit.")
+    return found or None
+
+
 def codes_in(missing: Missing | None, column: str) -> Sequence[float | str]:
     if isinstance(missing, Mapping):
         return next((codes for name, codes in missing.items() if name.casefold() == column.casefold()), ())

@@ -67,6 +67,18 @@ def _codes(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return by_column.get("", by_column) if texts else None
 
 
+def _allowed(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """A callback that reads `site=Leeds,York` or `age=18..90`, once for each column."""
+    found: dict[str, Any] = {}
+    for column, _, values in (text.partition("=") for text in texts):
+        if column in found or not values:
+            raise click.BadParameter("give it once for each column, as in site=Leeds,York or age=18..90.")
+        found[column] = values.split(",")
+        if len(ends := values.split("..")) == 2:
+            found[column] = tuple(click.FLOAT(end, parameter, context) if end else None for end in ends)
+    return found or None
+
+
 _MISSING: dict[str, Any] = {"metavar": "[COLUMN=]-99,UNK", "multiple": True, "callback": _codes}
 missing_option = click.option("--missing", help=SETTINGS["missing"].metadata["meaning"], **_MISSING)
 real_option = click.option(
@@ -217,6 +229,8 @@ def _option(name: str) -> click.Option:
         return click.Option(flags, type=click.Choice(list(OUTCOMES)), help=text)
     if name == "missing":
         return click.Option(flags, help=text, **_MISSING)
+    if name == "allowed":
+        return click.Option(flags, metavar="site=A,B|age=18..90", multiple=True, callback=_allowed, help=text)
     if form == "one":
         return click.Option(flags, type=item, help=text)
     example = setting.metadata.get("example", "A,B")

@@ -13,6 +13,7 @@ from ace_py.allocation.base import Allocator
 from ace_py.data.data import Data
 from ace_py.data.tables import UnitTable
 from ace_py.design.endpoints import DETAILS, check_endpoints, checked_detail, checked_secondary
+from ace_py.design.primary import RATIOS, check_tested, checked_scale, null_at
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import MODELS, SETTINGS, Settings, Unstated
 from ace_py.errors import AceError
@@ -46,6 +47,7 @@ class Design(Settings):
         self._resolve_names()
         self._resolve_model()
         self._resolve_numbers()
+        self._resolve_analysis()
         self._check_together()
         values = dict(self.values)
         inherited = values if _inherited == "all" else {**(_inherited or {}), **{name: values[name] for name in absent}}
@@ -86,7 +88,18 @@ class Design(Settings):
         """The design of the study whose units are this one's clusters, with their mean responses as its outcomes."""
         plain = {"cluster": None, "outcome_type": "continuous", "estimand": "ate", "propensity": None}
         unread = dict.fromkeys(
-            ("covariates", "missing", "secondary", "visits", "received", "budget", "interims", *DETAILS)
+            (
+                "covariates",
+                "missing",
+                "secondary",
+                "visits",
+                "received",
+                "budget",
+                "interims",
+                "scale",
+                "events",
+                *DETAILS,
+            )
         )
         return self.taking(self.scenario, self.values | plain | unread | {"weights": "cluster size"})[0]
 
@@ -286,9 +299,35 @@ class Design(Settings):
             if not all(self.arm_costs.values()):
                 raise AceError("arm_costs must all be above 0.")
 
+    def _resolve_analysis(self) -> None:
+        self._set("level", checks.level(SETTINGS["level"].default if self.level is None else self.level))
+        if self.estimator is not None:
+            setting = f"estimator for {self.scenario!r}"
+            self._set("estimator", checks.one_of(setting, self.estimator, self.traits.estimators))
+        if self.events is not None:
+            self._set("events", checks.whole_number(self.events, "events", 2))
+            if self.scale is None and self.family.on_scale("hazard-ratio"):
+                self._set("scale", "hazard-ratio")
+        if self.scale is not None:
+            self._set("scale", checked_scale(self.scale, self.primary))
+        if self.margin is not None:
+            self._set("margin", checks.number("margin", self.margin))
+            if self.better is None:
+                raise AceError("margin needs better, 'higher' or 'lower', to tell harm from benefit.")
+            null_at(self.margin, self.scale in RATIOS, self.benefit)
+        if self.allowed is not None:
+            self._set("allowed", checks.allowed(self.allowed))
+
     def _check_together(self) -> None:
-        if self.interims is not None and "interims" not in self.unused():
-            if self.budget is None or self.better is None:
+        has_looks = self.interims is not None and "interims" not in self.unused()
+        check_tested(self.primary_estimator, self.level, has_looks, self.margin is not None)
+        if has_looks:
+            if self.analysed.compares_hazards and (self.events is None or self.better is None):
+                raise AceError(
+                    "On the scale 'hazard-ratio', interims needs events, the planned number of them, and better: "
+                    "'higher' if a longer time is better, or else 'lower'."
+                )
+            if (self.events or self.budget) is None or self.better is None:
                 raise AceError("interims needs budget, the planned number of units, and better, 'higher' or 'lower'.")
             if self.floor == 0:
                 raise AceError("Planned looks rest on the randomisation, so interims needs a floor above 0.")

@@ -17,6 +17,7 @@ from ace_py.allocation.base import Allocator
 from ace_py.allocation.planning import as_allocator
 from ace_py.allocation.ratio import AceInRatio
 from ace_py.design.endpoints import DETAILS, Endpoint, endpoints_of, takes
+from ace_py.design.primary import MONITORED, RATIOS, null_at
 from ace_py.design.scenarios import SCENARIOS, Scenario
 from ace_py.gp.linalg import Floats
 from ace_py.gp.prior import Model, PlugInModel
@@ -110,6 +111,15 @@ def _has_looks(design: "Settings") -> str | None:
     if design.assigns and not design.traits.counts_regret:
         return None
     return "Planned looks need randomised arms that do not follow the outcomes, as in 'arrivals' and 'pool'"
+
+
+def _has_margin(design: "Settings") -> str | None:
+    randomised = MONITORED[0] in design.traits.estimators
+    return None if randomised else f"The {design.scenario!r} scenario has no test that rests on randomised arms"
+
+
+def _counts_events(design: "Settings") -> str | None:
+    return None if design.analysed.compares_hazards else "The primary analysis is not on the scale 'hazard-ratio'"
 
 
 def _has_scores(design: "Settings") -> str | None:
@@ -262,9 +272,30 @@ class Settings:
     )
     cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
     interims: Sequence[float] | None = _setting(
-        "The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.",
+        "The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs better.",
         _has_looks,
         example="0.5,0.75",
+    )
+    events: int | None = _setting(
+        "The planned number of events, by which looks on the hazard ratio are timed.", _counts_events
+    )
+    estimator: str | None = _setting(
+        "The primary analysis's estimator: model, aipw, sequence, difference or ancova. "
+        "By default model, or aipw in a bandit, with interims or with a margin."
+    )
+    scale: str | None = _setting(
+        "The primary analysis's scale: difference, ratio, odds-ratio, hazard-ratio or survival. "
+        "By default difference, or hazard-ratio with events.",
+        off="difference",
+    )
+    level: float = _setting("The intervals' level. Planned looks spend half of what it leaves.", default=0.95)
+    margin: float | None = _setting(
+        "For non-inferiority, the greatest harm that is tolerated: a positive difference, or a ratio on the scale. "
+        "It needs better.",
+        _has_margin,
+    )
+    allowed: Mapping[str, Any] | None = _setting(
+        "The values that each of these columns may hold: a list of them, or a range of numbers."
     )
     missing: checks.Missing | None = _setting(
         "Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. "
@@ -366,6 +397,33 @@ class Settings:
     @property
     def sign(self) -> float:
         return -1.0 if self.better == "lower" else 1.0
+
+    @property
+    def primary_estimator(self) -> str:
+        return self.estimator or (MONITORED if self.interims or self.margin else self.traits.estimators)[0]
+
+    @property
+    def analysed(self) -> Outcome:
+        """The type whose responses the primary analysis compares."""
+        return self.family.on_scale(self.scale or "") or self.family
+
+    @property
+    def benefit(self) -> float:
+        """The sign of a good effect on the primary scale. A longer time is a lower hazard."""
+        return -self.sign if self.analysed.compares_hazards else self.sign
+
+    @property
+    def null(self) -> float:
+        """What the planned contrasts are tested against on the primary scale: a difference, or a ratio's logarithm."""
+        return 0.0 if self.margin is None else null_at(self.margin, self.scale in RATIOS, self.benefit)
+
+    def level_or(self, level: float | None) -> float:
+        """The level that a call asks for, or else the design's."""
+        return self.level if level is None else checks.level(level)
+
+    def scale_or(self, scale: str | None, outcome: str) -> str:
+        """The scale that a call asks for, or else the design's for its primary outcome."""
+        return (outcome == self.outcome and self.scale) or "difference" if scale is None else scale
 
     @property
     def contrast_names(self) -> list[str]:

@@ -36,6 +36,8 @@ class Outcome:
     """Whether only comparisons have a meaning, and one arm's mean response has none."""
     logged = False
     """Whether a difference in mean responses is the logarithm of a ratio."""
+    compares_hazards = False
+    """Whether its effect falls as outcomes rise, and its information is the number of events."""
     likelihood: Likelihood = GAUSSIAN
     """The link, and the Gaussian stand-ins for the responses."""
     bounds = (-np.inf, np.inf)
@@ -70,7 +72,7 @@ class Outcome:
         return False
 
     def information(self, values: Floats, arm: Ints) -> float:
-        """How many fully followed units these are worth."""
+        """How many fully followed units these are worth or, for hazards, how many events they have."""
         return len(arm)
 
     def least_variance(self, values: Floats) -> float:

@@ -129,7 +129,10 @@ class SurvivalAtHorizon(TimeToEvent):
 class LogHazardRatio(Pairwise):
     """Between whole arms, over all the follow-up. Adjusting its pseudo-outcomes follows Ye, Shao and Yi (2024)."""
 
-    logged = True
+    logged = compares_hazards = True
+
+    def information(self, values: Floats, arm: Ints) -> float:
+        return float(values[:, 1].sum())
 
     def compare(self, values: Floats, treated: Bools, weights: Floats) -> tuple[float, Floats]:
         cox = Cox(values[:, 0], values[:, 1], treated, weights)

@@ -54,12 +54,14 @@ def set_up(
     settings = known_settings(settings)
     if settings.get("interims") is not None:
         raise refusal("interims", "A simulation runs every study to its end", "plan gives the sizes with planned looks")
+    for name in ("scale", "events"):
+        if not Design.is_off(name, settings.get(name)):
+            raise refusal(name, "A simulation knows the truth only as a difference", "plan takes a hazard ratio")
     estimand = str(settings.get("estimand", "ate")).strip().casefold()
     values = {**problem.defaults(scenario, estimand), **own_columns(problem), **settings}
-    measures = any((metrics or {}).values())
-    keeps_regret = keeps_regret or measures
+    keeps_regret = keeps_regret or any((metrics or {}).values())
     design, unused = Design.taking(
-        scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret, measures)
+        scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret, metrics or {})
     )
     _check_against(problem, design)
     return design.for_columns(columns_seen(problem, design)) if isinstance(problem, TableProblem) else design, unused
@@ -91,16 +93,21 @@ def _unseen(
     design: Design,
     estimators: Sequence[AnyEstimator],
     keeps_regret: bool,
-    measures: bool,
+    metrics: Metrics,
 ) -> dict[str, str]:
     """The settings that a live study would honour, but that can change no figure of this simulation."""
     unseen = dict.fromkeys(
-        ("id", "missing", "outcome", "event", "exposure", "secondary", "visits", "received"),
+        ("id", "missing", "outcome", "event", "exposure", "secondary", "allowed", "visits", "received"),
         f"A simulation reads no table ({function('ace.table_problem')} does)",
     )
     bandit, plugged = design.traits.counts_regret, design.has_own_method
     named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
-    named |= {"model"} if measures else set()  # A metric rests on the model and the estimand.
+    named |= {"model"} if any(metrics.values()) else set()  # A metric rests on the model and the estimand.
+    unseen["level"] = "A baseline's intervals are at 95%"
+    if None not in estimated_by(design, estimators):
+        unseen["estimator"] = "This simulation does not use the design's own estimator"
+    if "power" not in metrics:
+        unseen["margin"] = "Only the metric 'power' tests the effect"
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from {function('ace.table_problem')} has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost", "strata", "cluster"), unnamed)

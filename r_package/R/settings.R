@@ -45,7 +45,18 @@
 #' @param ratio The arms' relative sizes, in their order: 1, 2 treats two units for each control.
 #' @param strata Columns of categories. The ratio is kept within each combination of them.
 #' @param cluster The column that names each unit's cluster, which is assigned whole.
-#' @param interims The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.
+#' @param interims The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs
+#'   better.
+#' @param events The planned number of events, by which looks on the hazard ratio are timed.
+#' @param estimator The primary analysis's estimator: model, aipw, sequence, difference or ancova. By default model, or
+#'   aipw in a bandit, with interims or with a margin.
+#' @param scale The primary analysis's scale: difference, ratio, odds-ratio, hazard-ratio or survival. By default
+#'   difference, or hazard-ratio with events.
+#' @param level The intervals' level. Planned looks spend half of what it leaves. By default, `0.95`.
+#' @param margin For non-inferiority, the greatest harm that is tolerated: a positive difference, or a ratio on the
+#'   scale. It needs better.
+#' @param allowed The values that each of these columns may hold: a list of them, or a range of numbers. It is a named
+#'   vector.
 #' @param missing Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
 #'   list is empty, every number is real.
 #' @name ace_settings
@@ -86,5 +97,11 @@ setting_shapes <- c(
   strata = "names",
   cluster = "one",
   interims = "list",
+  events = "one",
+  estimator = "one",
+  scale = "one",
+  level = "one",
+  margin = "one",
+  allowed = "pairs",
   missing = "list"
 )
