@@ -53,7 +53,7 @@ def _run(arguments: list[str], output: Path, delay: float | None, trigger: Path 
 
 
 def _contents(path: Path) -> tuple[dict[str, str], dict[str, float]]:
-    log = ace.Study.open(path).log().set_index("id")
+    log = ace.Study.open(path).log().astype({"id": str}).set_index("id")
     return log.arm[log.event == "assign"].to_dict(), log.outcome[log.event == "tell"].to_dict()
 
 

@@ -42,17 +42,13 @@ class Pairs(ace.Allocator):
 class Medians(ace.Estimator):
     name = "medians"
 
-    def unavailable(self, design, data):
-        return None if data.outcome_counts.min() >= 5 else "Medians need five outcomes in each arm."
-
-    def estimate(self, design, data, contrasts, level):
-        y, arm = data.response(data.completed), data.arm[data.completed]
-        values = contrasts.matrix @ [np.median(y[arm == each]) for each in range(data.arms)]
-        se = 2.5 * y.std() / len(y) ** 0.5
-        return [
-            ace.Effect(name, "ate", self.name, value, se, value - 2 * se, value + 2 * se, level, len(y), "everyone")
-            for name, value in zip(contrasts.names, values, strict=True)
-        ]
+    def arm_means(self, analysis):
+        runs = analysis.observed
+        if runs.counts.min() < 5:
+            raise ace.TooFewOutcomes("Medians need five outcomes in each arm.")
+        arms = [runs.y[runs.arm == arm] for arm in range(runs.arms)]
+        variances = [np.pi / 2 * y.var(ddof=1) / len(y) for y in arms]
+        return ace.ArmMeans(np.array([np.median(y) for y in arms]), np.diag(variances))
 
 
 def test_in_a_stored_study(tmp_path):

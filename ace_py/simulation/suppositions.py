@@ -206,6 +206,8 @@ def piloted(
     """
     sole = _checked_pilot(design, data, effect)
     pilot = ready_set(design, data).observed
+    # A narrow pool must not set the covariates' scale, or its small differences would pass for the pilot's large ones.
+    pilot = replace(pilot, everyone=pilot.x)
     arm, y, counts, analysis = pilot.arm, pilot.y, pilot.counts, fitted_model(pilot)
     means = weights @ analysis.predict(units.x)
     if effect is not None:

@@ -44,8 +44,10 @@ def test_two_to_one_is_kept_in_each_site(method, tmp_path):
         assert effect.se < 0.4 and abs(effect.value - 1) < 4 * effect.se
 
 
-@pytest.mark.parametrize("method", ["ace", "minimisation", "cohort"])
-def test_covariates_are_balanced_inside_each_stratum(method):
+@pytest.mark.parametrize(("method", "studies"), [("ace", 12), ("minimisation", 150), ("cohort", 12)])
+def test_covariates_are_balanced_inside_each_stratum(method, studies):
+    """Minimisation leaves about half of the imbalance, so it takes more studies to show."""
+
     def imbalance(method, seed):
         rng = np.random.default_rng(seed)
         x, site = rng.normal(size=60), np.arange(60) % 2
@@ -55,7 +57,7 @@ def test_covariates_are_balanced_inside_each_stratum(method):
         return [x[(site == each) & treated].mean() - x[(site == each) & ~treated].mean() for each in (0, 1)]
 
     by_chance = 1 / 10 + 1 / 20
-    assert np.mean(np.square([imbalance(method, seed) for seed in range(12)])) < 0.6 * by_chance
+    assert np.mean(np.square([imbalance(method, seed) for seed in range(studies)])) < 0.6 * by_chance
 
 
 @pytest.mark.parametrize("ratio", [(1, 1), (1, 2), (1, 1, 1)])

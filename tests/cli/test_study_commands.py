@@ -179,4 +179,4 @@ def test_a_pilot_that_fixes_the_covariates_lists_them():
 def test_init_and_status_name_a_wild_value():
     Path("typo.csv").write_text(Path("people.csv").read_text() + "q1,72000,North\n")
     for said in (run("init s.ace --scenario pool --pool typo.csv").stderr, run("status s.ace").stdout):
-        assert "age: number (20 to 72000)" in said and "as missing: age 72000 (unit q1)." in said
+        assert "age: number (20 to 72000)" in said and "so check them: age 72000 (unit q1)." in said

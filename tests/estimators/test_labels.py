@@ -117,7 +117,7 @@ def risky_study(batch=40, **settings):
 
 @pytest.mark.parametrize("outcome", [None, "z"])
 def test_least_squares_is_not_offered_where_arms_followed_the_predicted_risks(outcome):
-    study = risky_study()
+    study = risky_study(method="neyman")
     assert study.data().groupby("arm").x.mean().diff().iloc[1] < -0.3
     assert set(study.estimates(outcome=outcome).estimator) == {"model", "aipw", "sequence"}
     with pytest.warns(ace.AceWarning, match="predicted risks.*'difference' may be biased"):
@@ -125,7 +125,7 @@ def test_least_squares_is_not_offered_where_arms_followed_the_predicted_risks(ou
 
 
 @pytest.mark.filterwarnings("error::ace_py.AceWarning")
-@pytest.mark.parametrize("settings", [{"ratio": (1, 1)}, {"method": "minimisation"}, {"batch": 120}], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"method": "minimisation"}, {"method": "neyman", "batch": 120}], ids=str)
 def test_least_squares_is_offered_where_arms_did_not_follow_them(settings):
     study = risky_study(**settings)
     assert {"difference", "ancova"} <= set(study.estimates().estimator)

@@ -126,7 +126,8 @@ def test_what_the_data_cannot_show_is_refused():
 
 def test_information_counts_follow_up_and_not_units():
     def information(units):
-        return finished("time", units).engine.data.information
+        data = finished("time", units).engine.data
+        return data.family.information(data.values(), data.runs.arm)
 
     assert information(trial().assign(event=1)) == pytest.approx(90)
     assert (trial().event | (trial().time >= 18)).sum() < information(trial()) < 89

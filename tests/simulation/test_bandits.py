@@ -9,7 +9,7 @@ import ace_py as ace
 from ace_py.allocation.engine import Engine
 from ace_py.cli import main
 from ace_py.data.tables import Units
-from ace_py.estimators import registry
+from ace_py.inference.effects import estimates
 from ace_py.simulation.bandits import play
 from ace_py.simulation.setup import design_for
 
@@ -74,7 +74,7 @@ def test_intervals_cover_after_thompson_sampling_where_plain_means_do_not():
 def test_intervals_cover_when_rare_large_outcomes_carry_the_mean():
     design = design_for(ace.gaussian_arms([0, 0]), "bandit")
     plays = play(ace.bernoulli_arms([0.05, 0.05]), design, 500, 1, range(300))
-    found = [registry.estimates(design, plays.data(design, index, 500))[0] for index in range(300)]
+    found = [estimates(design, plays.data(design, index, 500))[0] for index in range(300)]
     assert np.mean([effect.lower <= 0 <= effect.upper for effect in found]) >= 0.93
 
 

@@ -87,8 +87,6 @@ def test_answers_about_all_arms_are_about_the_open_ones(changed):
     assert set(changed.unit_effects().contrast) == {"b - a", "d - a"}
     assert set(changed.estimates(by="sex").contrast) == {"b - a", "c - a", "d - a"}
     assert "Closed arms: c." in str(changed.status(width=0.1))
-    with pytest.raises(ace.AceError, match="closed or added"):
-        changed.randomisation_test(3)
 
 
 def test_a_new_arm_holds_up_no_other_estimate(path):

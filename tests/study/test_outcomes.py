@@ -7,6 +7,7 @@ import pytest
 import ace_py as ace
 from ace_py.data.tables import Units
 from ace_py.simulation.loop import start
+from tests.helpers import record
 
 TIME = {"outcome_type": "time-to-event", "horizon": 10}
 PAIN = {"outcome_type": "ordinal", "levels": ["none", "mild", "severe"]}
@@ -240,12 +241,12 @@ def test_a_live_a_reopened_and_a_simulated_study_decide_alike(name):
         for row, arm, *_ in decisions:
             values = result(x[row, 0] + 0.5 * arm + 0.3 * rng.standard_normal(), rng.uniform(0.2, 1))
             live.tell({"id": [row]} | {column: [value] for column, value in values.items()})
-            simulated.data.record(row, list(values.values()))
+            record(simulated.data, row, list(values.values()))
             censored += [] if values.get("event", True) else [(row, values["outcome"] + 2)]
         if step % 2 and censored:
             row, time = censored.pop(0)
             live.tell({"id": [row], "outcome": [time], "event": [1]})
-            simulated.data.update(row, [time, 1])
+            record(simulated.data, row, [time, 1])
     assert simulated.fit["count"] < 22 and (name != "time-to-event" or simulated.data.updates)
     assert live.verify().recomputed == 24
 

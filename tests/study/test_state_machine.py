@@ -48,7 +48,7 @@ class StoredStudy(RuleBasedStateMachine):
         self.width = 2 if self.design.horizon else 1
         self.known = set(IDS if pool else ())
         self.asked, self.outcomes, self.withdrawn, self.excluded, self.decisions = [], {}, set(), set(), 0
-        self.open_arms, self.keys, self.closed = list(self.design.arms), {}, False
+        self.open_arms, self.keys, self.added, self.closed = list(self.design.arms), {}, set(), False
 
     def people(self, ids):
         return {"id": ids, "x": [self.x[id] for id in ids]}
@@ -112,6 +112,7 @@ class StoredStudy(RuleBasedStateMachine):
         if id not in self.asked and self.both(id not in self.gone, lambda study: study.add(unit)):
             self.asked.append(id)
             self.known.add(id)
+            self.added.add(id)
             self.outcomes[id] = outcome
 
     def arms(self, ids):
@@ -188,18 +189,26 @@ class StoredStudy(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        records, ids = self.study.engine.data, self.study.ids
-        assert [ids[row] for row in records.enrolled] == self.asked
-        assert {ids[row] for row in records.pending} == set(self.asked) - set(self.outcomes) - self.gone
+        data = self.study.engine.data
+        ids = [self.study.ids[row] for row in data.runs.row]
+        assert ids == self.asked
+        assert {ids[run] for run in data.pending} == set(self.asked) - set(self.outcomes) - self.gone
         counted = {id: np.ravel(each).tolist() for id, each in self.outcomes.items() if id not in self.excluded}
-        assert {ids[row]: records.values[row, : self.width].tolist() for row in records.completed} == counted
-        assert records.outcome_counts.sum() == len(counted)
+        assert {ids[run]: list(data.result(run)[: self.width]) for run in data.completed} == counted
+        assert data.outcome_counts.sum() == len(counted)
+
+    def is_pending(self, id):
+        """A unit censored before the horizon is still in follow-up, unless it was added or the study closed."""
+        if id not in self.outcomes or self.width == 1:
+            return id not in self.outcomes
+        time, event = self.outcomes[id]
+        return time < self.design.horizon and not (event or self.closed or id in self.added)
 
     def teardown(self):
         with self.folder:
             found, data = self.study.verify(), self.study.data()
             assert found and found.recomputed == self.decisions
-            assert set(self.study.pending().id) == set(self.asked) - set(self.outcomes) - self.gone
+            assert set(self.study.pending().id) == set(filter(self.is_pending, self.asked)) - self.gone
             assert list(data.get("x", [])) == [self.x[id] for id in self.asked if self.design.covariates]
             pd.testing.assert_frame_equal(data.drop(columns="enrolled"), self.twin.data().drop(columns="enrolled"))
 

@@ -253,7 +253,7 @@ def test_an_open_handle_applies_only_what_is_new(running, results, path):
         running.tell({"id": ["nobody"], "outcome": [1]})
     running.tell(results(batch))
     running.ask()
-    assert [change.kind for change in engine.data.changes[revision:]] == ["enrol", "enrol", "record", "record", "enrol"]
+    assert engine.data.revision == revision._replace(runs=revision.runs + 3, completed=revision.completed + 2)
     assert running.engine is engine
 
 

@@ -67,7 +67,7 @@ def test_an_outcome_changed_behind_a_decision_is_reported(running):
 
 def test_after_an_upgrade_old_draws_are_checked_and_the_study_goes_on(running, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(journal, "__version__", "0.0.1")
+        patch.setattr(journal, "__version__", "0.3.0a1")
         old = forged(running, lean)
         swapped = forged(running, lambda number, fields: number == 9 and fields.update(arm=1 - fields["arm"]))
     old.ask(2)
