@@ -40,6 +40,10 @@ class UnevenLoss(AceWarning):
     """Clearly more outcomes are missing in one arm than in another."""
 
 
+class PerfectFit(AceWarning):
+    """Every unit so far has shown the same effect, so the interval knows nothing of units that differ."""
+
+
 class UntoldOutcomes(AceWarning):
     """An outcome seems to have been told only for the units that had an event."""
 

@@ -8,6 +8,8 @@ ENROLLED = 10_000
 """An exact Gaussian process is cubic in its observations. Bandits that use none are bound only by `UNITS`."""
 LOW_RANK = 200_000
 """The default model's posterior is linear in its outcomes. Pending units are still bound by `ENROLLED`."""
+PAIRED_RUNS = 5_000
+"""Apart from those of an arm that was run on most of the pool beforehand."""
 HISTORY = 1_000_000
 COVARIATES = 500
 CATEGORIES = 200

@@ -24,6 +24,12 @@ _TWINS_STAY_TIED = 1e-6
 """Identical units are rounded almost alike, so up to this error their tie is no close call."""
 
 
+class Rounded(Protocol):
+    @property
+    def rounding(self) -> float:
+        """The relative error that rounding may leave in a score."""
+
+
 class Ranking(NamedTuple):
     """The scores behind one decision: of the units in `rows`, and then of the best one's arms.
 
@@ -31,7 +37,7 @@ class Ranking(NamedTuple):
     afresh, and one on another machine can differ in a score's second digit. This says whether that could have decided.
     """
 
-    posterior: Posterior
+    posterior: Rounded
     rows: Ints
     unit_scores: Floats
     arm_scores: Floats
@@ -191,6 +197,10 @@ class Allocator(ABC):
     """Whether the posterior should count pending units as seen."""
     has_fixed_chances = False
     """Whether every unit has the same chances, whatever came before."""
+    draws_units = False
+    """Whether it logs the chance with which it drew each unit."""
+    estimator: str | None = None
+    """The name of the one that suits it, in place of the scenario's default."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     rule: str | None = None

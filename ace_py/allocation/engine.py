@@ -89,7 +89,7 @@ class Engine:
 
     def proposals(self, rows: Sequence[int] | None = None, count: int = 1) -> Sequence[Proposal]:
         """The allocator's next step towards assigning `rows`, or else choosing `count` units. It enrols nobody."""
-        if rows is None and not self.data.free.any():
+        if rows is None and not (self.data.free.any() or self.data.available):
             raise AceError("The pool is used up: every unit in it has been enrolled or withdrawn.")
         if self.design.cluster:
             return self._followers(rows) or self._for_new_clusters(rows, count)
@@ -155,9 +155,7 @@ class Engine:
             proposals = propose(None if rows is None else rows[len(decisions) :], goal - len(done))
             first = proposals[0]
             joint = {}
-            data.decisions.own_rule |= "own_rule" in first.record
-            if "plan" in first.record:
-                data.decisions.plan = np.array(first.record["plan"])
+            data.decisions.note(first.record, len(data.units))
             if len(proposals) > 1 and first.arm is not None and data.leader(first.row) is None:
                 joint["together"] = len(proposals)
             for proposal in proposals:

@@ -20,7 +20,7 @@ from ace_py.models.prognosis import Score
 from ace_py.outcomes import CONTINUOUS, Outcome
 
 Result = TypeVar("Result")
-_BY_RUN = ("run", "row", "arm", "values", "y", "probability", "awaited", "source", "block", "group")
+_BY_RUN = ("run", "row", "arm", "values", "y", "probability", "chance", "awaited", "source", "block", "group")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +40,11 @@ class AnalysisSet:
         values: The result as it was told: (runs, the type's columns).
         y: The response, whose mean the arms are compared on.
         probability: Every arm's chance (runs, arms), or NaN where the study did not draw the arm.
+        chance: For a paired run that began with a draw from the pool as it now is, the chance of its unit. Else NaN.
         awaited: Whether the outcome is yet to come.
         source: 0 for the design's own runs, and a number for each table of added ones.
         block: Runs of one source and period, which have a level of their own. Block 0 is the reference.
-        group: Runs whose outcomes are correlated, such as a cluster's. It is None if all are independent.
+        group: Runs whose outcomes are correlated, a cluster's or one unit's. It is None if all are independent.
         population: The units that a model's estimate is about.
         population_rows: Their rows, unless the population was given apart from the study's units.
         everyone: The covariates of every unit that the study has met, by which a model scales its columns.
@@ -51,6 +52,7 @@ class AnalysisSet:
         compression: Draws in far covariate values, for linear terms.
         own_rule: Whether a plug-in method may have given the arms different kinds of unit.
         outcomes: How many outcomes the study has in all, or the subgroup if this is one.
+        is_subgroup: Whether it is one.
         whole: For a subgroup, the set that it is part of.
     """
 
@@ -64,6 +66,7 @@ class AnalysisSet:
     values: Floats
     y: Floats
     probability: Floats
+    chance: Floats
     awaited: Bools
     source: Ints
     block: Ints
@@ -75,6 +78,7 @@ class AnalysisSet:
     compression: Compression
     own_rule: bool
     outcomes: int
+    is_subgroup: bool = False
     whole: "AnalysisSet | None" = None
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -141,7 +145,7 @@ class AnalysisSet:
         assert self.population_rows is not None
         rows, part = np.arange(len(among))[self.population_rows], self.take(among[self.row])
         part = replace(part, population=self.population.take(among[rows]), population_rows=rows[among[rows]])
-        part = replace(part, outcomes=int(part.known.sum()), block=_rebased(part.block, part))
+        part = replace(part, outcomes=int(part.known.sum()), is_subgroup=True, block=_rebased(part.block, part))
         # Pseudo-outcomes are found again within it, so the whole's predictions would be of other responses.
         return part.responding(self.family) if self.family.pooled else replace(part, whole=self)
 
@@ -217,7 +221,9 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         arm, probability = chosen.searchsorted(arm), probability[:, chosen]
     (run,) = np.nonzero(kept)
     row, arm, probability, family = runs.row[run], arm[run], probability[run], data.families[place]
-    block = runs.source[run]
+    block, chance = runs.source[run] * (not data.repeats), np.full(len(run), np.nan)
+    if drawn := {step: each for step, (each, size) in data.decisions.chances.items() if size == len(units)}:
+        chance = np.array([drawn.get(step, np.nan) for step in runs.step[run].tolist()])
     if (
         data.changed_course
     ):  # The arms' shares differ between periods, so each has a level. The largest is the reference.
@@ -236,10 +242,11 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         values=data.values(run, place),
         y=np.empty(len(run)),
         probability=probability,
+        chance=chance,
         awaited=data.awaited(place)[run],
         source=runs.source[run],
         block=block,
-        group=units.cluster[row] if design.cluster else None,
+        group=units.cluster[row] if design.cluster else row if data.repeats else None,
         population=units.population(),
         population_rows=rows,
         everyone=units.x,
@@ -248,7 +255,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         own_rule=data.decisions.own_rule,
         outcomes=int(known.sum()),
     ).responding(family)
-    return _comparable(replace(found, block=_rebased(block, found))) if data.added else found
+    return _comparable(replace(found, block=_rebased(block, found))) if block.any() else found
 
 
 def _rebased(block: Ints, runs: AnalysisSet) -> Ints:

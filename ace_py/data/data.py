@@ -1,6 +1,6 @@
 """What a study knows: its three tables, and the steps that change them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -33,6 +33,16 @@ class Decisions:
     """Whether any was made with an outcome known."""
     own_rule: bool = False
     """Whether any arm was favoured that no built-in score would have, so that the arms may hold unlike units."""
+    chances: dict[int, tuple[float, int]] = field(default_factory=dict)
+    """By number, for each decision that drew its unit: the unit's chance, and how many units the study then had."""
+
+    def note(self, record: Mapping[str, Any], units: int) -> None:
+        """Takes what the next decision's record says, beside its run."""
+        self.own_rule |= "own_rule" in record
+        if "plan" in record:
+            self.plan = np.array(record["plan"])
+        if "chance" in record:
+            self.chances[self.count] = record["chance"], units
 
 
 class Revision(NamedTuple):
@@ -75,6 +85,8 @@ class Data:
         """Each cluster's first run, whose arm the rest follow."""
         self.opened, self.closed = np.zeros(arms), np.full(arms, np.inf)
         """How many decisions had been made when each arm opened, and when it closed."""
+        self.repeats = False
+        """Whether a unit may be run under every arm. Its outcomes are then the same whenever they are measured."""
         self.locked = False
         """Whether the study is closed, which ends every unit's follow-up."""
         self.simulated = False
@@ -121,7 +133,12 @@ class Data:
     @property
     def changed_course(self) -> bool:
         """Whether some unit could not have had every arm."""
-        return bool(self.opened.any() or self.closed.min() < np.inf)
+        return not self.repeats and bool(self.opened.any() or self.closed.min() < np.inf)
+
+    @property
+    def available(self) -> int:
+        """How many more runs the pool can offer."""
+        return int(np.count_nonzero(self.unmade() if self.repeats else self.free))
 
     @property
     def completed(self) -> list[int]:
@@ -162,7 +179,14 @@ class Data:
     def run_of(self, row: int, arm: int | None = None) -> int | None:
         """The unit's run: the one under this `arm`, if it has several."""
         runs = self.runs_of.get(row, ())
-        return runs[0] if len(runs) == 1 else next((run for run in runs if self.runs.arm[run] == arm), None)
+        return next((run for run in runs if not self.repeats or self.runs.arm[run] == arm), None)
+
+    def unmade(self, rows: Ints | slice = slice(None)) -> Bools:
+        """For paired runs, those that these units can still be given: (units, arms)."""
+        units, made = self.units, np.zeros((len(self.units), self.arms), bool)
+        made[self.runs.row, self.runs.arm] = True
+        offered = units.member[rows] & ~(units.withdrawn[rows] | units.excluded[rows])
+        return np.asarray(~made[rows] & offered[:, None] & self.open_arms)
 
     def x_of(self, runs: Runs) -> Floats:
         return self.units.x[self.runs.row[runs]]
@@ -204,7 +228,7 @@ class Data:
     def awaited(self, outcome: int = PRIMARY) -> Bools:
         """By run, whether this outcome is yet to come."""
         rows = self.runs.row
-        return ~(self.known(outcome) | self.units.withdrawn[rows] | self.units.excluded[rows])
+        return ~(self.known(outcome) | self.runs.failed | self.units.withdrawn[rows] | self.units.excluded[rows])
 
     def in_follow_up(self, outcome: int = PRIMARY, horizon: float = np.inf) -> Bools:
         """By run, whether it was censored before the horizon, and nobody has said that its follow-up is over."""
@@ -216,9 +240,11 @@ class Data:
         return np.asarray(self.known(outcome) & ~ended & (event == 0) & (time < min(horizon, family.horizon)))
 
     def stages(self) -> Ints:
-        """Each run's place in `STAGES`."""
+        """Each run's place in `STAGES`. One that failed counts as withdrawn."""
         rows, waiting = self.runs.row, self.awaited() | self.in_follow_up()
-        return np.select([self.units.excluded[rows], self.units.withdrawn[rows], waiting], [3, 2, 0], 1)
+        return np.select(
+            [self.units.excluded[rows], self.units.withdrawn[rows] | self.runs.failed, waiting], [3, 2, 0], 1
+        )
 
     def stage_counts(self) -> Ints:
         """The runs at each of `STAGES`: (arms + 1, stages). The last row has those whose arms are not yet known."""
@@ -257,7 +283,16 @@ class Data:
         """A new run, which is then pending. Returns its number."""
         chances = np.nan if probability is None else probability
         run = self.runs.extend(
-            1, row=row, arm=arm, probability=chances, part=part, source=source, step=step, latest=NONE, settled=NONE
+            1,
+            row=row,
+            arm=arm,
+            probability=chances,
+            part=part,
+            source=source,
+            step=step,
+            failed=False,
+            latest=NONE,
+            settled=NONE,
         )
         self.runs_of.setdefault(row, []).append(run)
         self.units.free[row] = False
@@ -297,12 +332,20 @@ class Data:
             self.updates += 1
             return
         runs.settled[run] = number
-        if amends or self.units.withdrawn[runs.row[run]] or self.units.excluded[runs.row[run]]:
+        if amends or runs.failed[run] or self.left(runs.row[run]):
+            runs.failed[run] = False
             self._rewrite()
         elif tally:
             del tally.pending[run]
             tally.completed.append(run)
             tally.counts[int(not was_unknown) :, runs.arm[run]] += 1
+
+    def fail(self, run: int) -> None:
+        self.runs.failed[run], self._cache = True, {}
+        if self.repeats:  # No cache there takes an awaited run as settled.
+            self._tally = None
+        else:
+            self._rewrite()
 
     def correct(self, row: int, unit: Units) -> None:
         """One unit's right covariates. Once it is enrolled, it stays in the stratum in which it was assigned."""
@@ -346,6 +389,7 @@ class Data:
         counts = [np.bincount(arm[each], minlength=self.arms) for each in (known | awaited & (arm >= 0), known)]
         pending = dict.fromkeys(np.flatnonzero(awaited).tolist())
         left = self.units.withdrawn | self.units.excluded
+        left[self.runs.row[self.runs.failed]] = True
         dropped = int(np.count_nonzero(left) - np.count_nonzero(left[self.runs.row[known]]))
         self._tally = _Tally(told[known[told]].tolist(), pending, np.array(counts), dropped)
         return self._tally

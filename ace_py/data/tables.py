@@ -210,6 +210,8 @@ class RunTable(Columns):
     source: Ints
     step: Ints
     """The decision that made it, or `NONE`."""
+    failed: Bools
+    """It gave no outcome, so it is neither awaited nor made again."""
     latest: Ints
     """Each outcome's latest measurement (runs, outcomes), or `NONE`."""
     settled: Ints
@@ -217,7 +219,8 @@ class RunTable(Columns):
 
     def __init__(self, arms: int, outcomes: int) -> None:
         codes = {name: np.empty(0, np.intp) for name in ("row", "arm", "part", "source", "step", "settled")}
-        super().__init__(**codes, probability=np.empty((0, arms)), latest=np.empty((0, outcomes), np.intp))
+        latest = np.empty((0, outcomes), np.intp)
+        super().__init__(**codes, probability=np.empty((0, arms)), failed=np.empty(0, bool), latest=latest)
 
     @property
     def randomised(self) -> Bools:

@@ -34,7 +34,7 @@ class Design(Settings):
     """How a study chooses, assigns and estimates. A setting that could have no effect is refused, with the reason.
 
     Args:
-        scenario: "arrivals", "pool", "observed", "targeting" or "bandit".
+        scenario: "paired", "arrivals", "pool", "observed", "targeting" or "bandit".
     """
 
     _: KW_ONLY
@@ -105,7 +105,9 @@ class Design(Settings):
 
     def new_data(self, columns: int) -> Data:
         """An empty store for units with so many columns of covariates."""
-        return Data(UnitTable(columns), len(self.arms), [each.family for each in self.endpoints.values()])
+        data = Data(UnitTable(columns), len(self.arms), [each.family for each in self.endpoints.values()])
+        data.repeats = self.traits.repeats
+        return data
 
     def check_coded_columns(self, covariates: Sequence[str]) -> None:
         """Refuses codes for a column that is never read, as when its name is misspelt."""
@@ -214,6 +216,10 @@ class Design(Settings):
                     f"estimated from whole arms. Make {name!r} one number for each unit, such as a rate or a score, or "
                     "a binary outcome, such as an event by a fixed time."
                 )
+            if self.traits.repeats and (family.pairwise or family.horizon < np.inf):
+                raise AceError(
+                    f"Paired runs take continuous, binary and count outcomes, and {name!r} is {family.name}."
+                )
             if reason := self.outcome_model.refuses(family.likelihood):
                 raise AceError(f"{reason}, so it cannot take a {family.name} outcome. Use model='joint'.")
             if family.pairwise:
@@ -227,6 +233,8 @@ class Design(Settings):
             self._set("estimand", "atte" if estimand == "att" else estimand)
         if self.better is not None:
             self._set("better", checks.one_of("better", self.better, ["higher", "lower"]))
+        if self.has_own_method and self.traits.repeats:
+            raise AceError(f"Paired runs take no plug-in method. Choose from {', '.join(self.traits.methods)}.")
         if not self.has_own_method:
             method = next(iter(self.traits.methods)) if self.method is None else self.method
             self._set("method", checks.one_of(f"method for {self.scenario!r}", method, self.traits.methods))
@@ -271,7 +279,7 @@ class Design(Settings):
             warmup = 20  # Weights from fewer units send the design astray, and its interval then covers too seldom.
         growth = traits.refit_growth if model.refit_growth is None else model.refit_growth
         return {
-            "floor": 0.4 / self.parts,
+            "floor": 0 if traits.repeats else 0.4 / self.parts,
             "floor_decay": traits.floor_decay,
             "warmup": warmup,
             "refit_growth": 0 if self.allocator.needs_batches else growth,

@@ -1,4 +1,4 @@
-"""The five scenarios, as the rows of one table."""
+"""The scenarios, as the rows of one table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from ace_py.allocation.bandits import BANDITS
 from ace_py.allocation.base import Allocator, CompleteRandomisation
 from ace_py.allocation.blocks import PermutedBlocks
 from ace_py.allocation.cohort import Cohort
+from ace_py.allocation.paired import PAIRED
 from ace_py.allocation.planning import PLANNING
 
 
@@ -27,6 +28,8 @@ class Scenario:
     """The default first."""
     estimators: tuple[str, ...]
     """Those that are given unasked, the default first. Any other would be biased, or cannot be had."""
+    repeats: bool = False
+    """Whether a unit may be run under every arm, once."""
     seeks_outcomes: bool = False
     """Whether it aims at good outcomes rather than at a precise effect. It then needs `better`."""
     refit_growth: float = 0.5
@@ -67,6 +70,20 @@ SCENARIOS = {
     for scenario in (
         Scenario("arrivals", False, True, _with_neyman(FOR_PRECISION | _RANDOM | _FOR_TRIALS), _EVERY_ESTIMATOR),
         Scenario("pool", True, True, _with_neyman(_FROM_A_POOL | PLANNING | _FOR_TRIALS), _EVERY_ESTIMATOR),
+        Scenario(
+            "paired",
+            True,
+            True,
+            PAIRED,
+            ("model", "sampling", "difference"),
+            repeats=True,
+            refuses=dict.fromkeys(
+                ("ratio", "strata", "cluster", "interims", "floor", "floor_decay"),
+                "In paired runs a unit has every arm, so no arm is assigned",
+            )
+            | dict.fromkeys(("estimand", "propensity", "exposure"), "Paired runs estimate the mean over the pool")
+            | dict.fromkeys(("model", "refit_growth"), "Paired runs have a model of their own"),
+        ),
         Scenario("observed", True, False, _FROM_A_POOL, ("model",)),
         Scenario(
             "targeting",

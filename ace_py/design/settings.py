@@ -128,7 +128,7 @@ def _has_scores(design: "Settings") -> str | None:
 
 
 def _is_trial(design: "Settings") -> str | None:
-    trial = design.assigns and not design.traits.seeks_outcomes
+    trial = design.assigns and not (design.traits.seeks_outcomes or design.traits.repeats)
     return None if trial else f"The {design.scenario!r} scenario does not assign arms by a protocol's rule"
 
 
@@ -260,7 +260,7 @@ class Settings:
         "The share of arms that are drawn at random.", _read_by("epsilon", "a bandit's 'epsilon-greedy'")
     )
     floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
-    budget: int | None = _setting("The planned number of units.")
+    budget: int | None = _setting("The planned number of units, or of paired runs.")
     ratio: Sequence[float] | None = _setting(
         "The arms' relative sizes, in their order: 1, 2 treats two units for each control.",
         _kept_by("ratio", "'ace', 'minimisation', 'blocks', 'cohort' and 'random'"),
@@ -384,7 +384,7 @@ class Settings:
 
     def most_units(self, columns: int) -> int:
         """How many a study with so many columns of covariates can enrol. Space filling looks at every earlier unit."""
-        if self.cluster or not self.needs_gp(columns):
+        if self.cluster or self.traits.repeats or not self.needs_gp(columns):
             return limits.UNITS
         low_rank = self.outcome_model.has_low_rank and self.allocator is not SPACE_FILLING
         return limits.LOW_RANK if low_rank else limits.ENROLLED

@@ -119,6 +119,8 @@ def not_randomised(design: Design) -> str | None:
     """Why the logged probabilities cannot support inference, if they cannot."""
     if not design.assigns:
         return f"The {design.scenario!r} scenario only observes the arms, so none was randomised."
+    if design.traits.repeats:
+        return "In paired runs a unit has every arm, so no arm was randomised."
     if design.floor == 0:
         return (
             "With floor=0 a unit's arm can be certain, so the logged probabilities cannot support inference. "

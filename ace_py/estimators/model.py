@@ -146,6 +146,8 @@ class FittedModel(Means):
 
 def fitted_model(analysis: AnalysisSet, model: Model | None = None) -> FittedModel:
     """By default, of the design's model. One fit serves every estimator, scale and subgroup."""
+    if analysis.design.traits.repeats:
+        raise Unavailable("Paired runs are analysed for means over the pool, so they have no model of single units.")
     chosen = model or analysis.design.outcome_model.for_estimates()
     return analysis.once((FittedModel, model), lambda: FittedModel(analysis, chosen))
 

@@ -2,11 +2,13 @@
 
 from ace_py import checks
 from ace_py.design.design import Design
+from ace_py.errors import Unavailable
 from ace_py.estimators.aipw import Aipw
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.function import EstimatorFunction, FunctionEstimator
 from ace_py.estimators.least_squares import LeastSquares
 from ace_py.estimators.model import ModelEstimator
+from ace_py.estimators.paired import PAIRED_ESTIMATORS
 
 MODEL, AIPW = ModelEstimator(), Aipw()
 ESTIMATORS: dict[str, Estimator] = {
@@ -24,9 +26,14 @@ AnyEstimator = str | Estimator | EstimatorFunction | None
 
 def estimator_named(estimator: AnyEstimator, design: Design) -> Estimator:
     """The estimator itself, whether it was named or plugged in. None is the scenario's default."""
-    if isinstance(estimator, Estimator):
-        return estimator
     if callable(estimator):
-        return FunctionEstimator(estimator)
-    name = design.traits.estimators[0] if estimator is None else estimator
-    return ESTIMATORS[checks.one_of("estimator", name, ESTIMATORS)]
+        estimator = FunctionEstimator(estimator)
+    if isinstance(estimator, Estimator):
+        if design.traits.repeats and not estimator.counts_groups:
+            raise Unavailable(f"The estimator {estimator.name!r} would take a unit's runs to be independent.")
+        return estimator
+    known = PAIRED_ESTIMATORS if design.traits.repeats else ESTIMATORS
+    suited = design.allocator.estimator
+    suited = suited if suited and not known[suited].unavailable(design) else design.traits.estimators[0]
+    name = suited if estimator is None else estimator
+    return known[checks.one_of("estimator", name, known)]

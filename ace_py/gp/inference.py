@@ -29,6 +29,10 @@ NEGLIGIBLE = 15.0
 """A fall in log density past which still more variation is not tried."""
 
 
+EXACT = float(np.finfo(float).tiny)
+"""The variance of what is known exactly. A variance of 0 only says that outcomes have not varied yet."""
+
+
 class Estimate(NamedTuple):
     """With its variance, and the degrees of freedom of that."""
 

@@ -12,7 +12,7 @@ from ace_py.data.data import Data
 from ace_py.design.design import Design
 from ace_py.errors import AceWarning, NoAnswer, Unavailable
 from ace_py.estimators.base import Estimator
-from ace_py.estimators.registry import AIPW, AnyEstimator, estimator_named
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Bools, Floats, Ints
 from ace_py.inference.follow_up import check_times
 from ace_py.inference.intervals import Intervals, score_limits, t_quantile
@@ -89,8 +89,11 @@ class Contrasts(NamedTuple):
 
     def by_arms(self, data: Data) -> Iterator[tuple[Ints | None, "Contrasts"]]:
         """All together; or, once an arm has closed or been added, each with its own arms and so its own units."""
-        if not data.changed_course:
+        if not (data.changed_course or data.opened.any()):
             yield None, self
+            return
+        if data.repeats:  # Only so that a new arm with no outcomes holds up nothing.
+            yield from ((None, Contrasts([name], row[None])) for name, row in zip(*self, strict=True))
             return
         for name, row in zip(*self, strict=True):
             yield np.flatnonzero(row), Contrasts([name], row[None, row != 0])
@@ -126,9 +129,10 @@ def estimates(
             reasons[some.names[0]] = error
     if not found:
         raise next(iter(reasons.values()))
-    if not data.changed_course:
+    words = ", by concurrent comparison" * data.changed_course
+    if not (words or reasons):
         return found
-    named = {each.contrast: replace(each, population=f"{each.population}, by concurrent comparison") for each in found}
+    named = {each.contrast: replace(each, population=each.population + words) for each in found}
     empty = replace(found[0], value=np.nan, se=np.inf, lower=-np.inf, upper=np.inf, p_value=np.nan, df=np.nan, n=0)
     return [
         named.get(name) or replace(empty, contrast=name, population=f"nobody. {reasons[name]}", left_out=0)
@@ -168,17 +172,17 @@ def ready_set(design: Design, data: Data, outcome: str | None = None) -> Analysi
     return analysis
 
 
-def arm_values(analysis: AnalysisSet, level: float) -> list[Effect]:
+def arm_values(estimator: Estimator, analysis: AnalysisSet, level: float) -> list[Effect]:
     """The mean outcome had everyone been given each arm. It is no effect, so it has nothing to test."""
     family, arms = analysis.family, Contrasts(list(analysis.design.arms), np.eye(analysis.arms))
     if family.pairwise:
         raise Unavailable("An ordinal outcome's effect lies between two arms, so one arm has no value. Use estimate.")
-    if reason := AIPW.unavailable(analysis.design):
+    if reason := estimator.unavailable(analysis.design):
         raise Unavailable(reason)
-    fit = Fit.of(AIPW, analysis)
+    fit = Fit.of(estimator, analysis)
     found, (least, most) = fit.linear(arms.matrix, level)[0], family.contrast_bounds(arms.matrix)
     # With few events, a symmetric interval ends too near the bound.
-    for arm in np.flatnonzero((least == 0) & np.isfinite(found.se)):
+    for arm in np.flatnonzero((least == 0) & np.isfinite(found.se) & (found.se > 0)):
         z = t_quantile(found.df[arm], level) * np.array([-1, 1])
         found.lower[arm], found.upper[arm] = score_limits(found.value[arm], found.se[arm], z, most[arm])
     return [replace(each, estimand="mean", p_value=np.nan) for each in _effects(fit, found, arms, level, DIFFERENCE)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ace_py.gp.inference import Estimate
+from ace_py.gp.inference import EXACT, Estimate
 from ace_py.gp.linalg import Floats
 from ace_py.outcomes import Outcome
 
@@ -82,7 +82,9 @@ def intervals(
     )
     reach = reference.critical(level) * se
     lower, upper = np.maximum(value - reach, least), np.minimum(value + reach, most)
-    return Intervals(value, se, lower, upper, reference.p_value(value / se), reference.shown_df)
+    return Intervals(
+        value, se * (estimate.variance != EXACT), lower, upper, reference.p_value(value / se), reference.shown_df
+    )
 
 
 def score_limits(mean: Floats, se: Floats, z: Floats, most: Floats | float) -> Floats:

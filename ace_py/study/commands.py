@@ -28,7 +28,7 @@ from ace_py.study.intake import (
     take_population,
     write_new_units,
 )
-from ace_py.study.results import Result, fields_of, is_later, read_results, recorded_result, secondary_results
+from ace_py.study.results import Result, RunName, fields_of, is_later, read_results, recorded_result, secondary_results
 from ace_py.study.store import Batch
 from ace_py.tables.cells import MISSING, as_key, as_text, id_key
 from ace_py.tables.codes import read_numbers
@@ -43,6 +43,8 @@ ONE_SIDED = 20
 
 def check_room(state: State, more: int, awaited: bool = True) -> None:
     design, data = state.design, state.data
+    if data.repeats and awaited:
+        limits.check_limit(data.step + more, limits.PAIRED_RUNS, "paired runs")
     most = design.most_units(len(state.roster.schema.covariates))
     limits.check_limit(len(data.runs) + more, most, "enrolled units")
     if most == limits.LOW_RANK and design.allocator.fits and awaited:
@@ -50,7 +52,7 @@ def check_room(state: State, more: int, awaited: bool = True) -> None:
 
 
 def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: Any = False) -> Assignments:
-    """The columns id, arm and probability. Where arms are observed, there is only the id."""
+    """The columns id, arm and probability. Paired runs have no probability, and observed arms leave only the id."""
     design = state.design
     if arrivals is not None and design.chooses:
         raise AceError(
@@ -64,8 +66,8 @@ def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: 
         if not isinstance(key, Hashable) or not (key := as_text(key)):
             raise AceError("key must be a name for this call, such as 'week-12'.")
         if key in state.keys:
-            return _assignments(state, _asked_before(state, key, n, arrivals))
-    before = state.data.step
+            return _assignments(state, _asked_before(state, key, n, arrivals), state.keys[key].get("first_run"))
+    before, first_run = state.data.step, len(state.data.runs) if state.data.repeats else None
     if arrivals is None:
         rows = _choose(state, n) if design.chooses else _assign(state, _anonymous_arrivals(state, n))
     else:
@@ -73,11 +75,13 @@ def ask(state: State, n: Any, arrivals: Table | None, key: Any = None, confirm: 
     ended = state.data.step > before and state.looks and state.looks[-1].ends_study
     checks.confirmed(confirm, f"The study has ended, so it enrols nobody more. {state.looks[-1]}" if ended else None)
     if key is not None:
-        state.write("key", {"key": key, "n": n, "rows": rows})
-    return _assignments(state, rows)
+        state.write("key", {"key": key, "n": n, "rows": rows} | ({} if first_run is None else {"first_run": first_run}))
+    return _assignments(state, rows, first_run)
 
 
-def _assignments(state: State, rows: list[int]) -> Assignments:
+def _assignments(state: State, rows: list[int], first_run: int | None) -> Assignments:
+    if first_run is not None:
+        return state.assignments(list(range(first_run, first_run + len(rows))))
     return state.assignments([state.data.runs_of[row][0] for row in rows])
 
 
@@ -104,11 +108,11 @@ def _asked_before(state: State, key: str, n: int | None, arrivals: Table | None)
 
 
 def _choose(state: State, n: int) -> list[int]:
-    left = int(np.count_nonzero(state.data.free))
+    left, what = state.data.available, "runs" if state.data.repeats else "units"
     if state.design.cluster and left:
         return _choose_clusters(state, n)
     if n > left:
-        problem = f"Only {left} of the {n} units asked for are left in the pool" if left else "The pool is used up"
+        problem = f"Only {left} of the {n} {what} asked for are left in the pool" if left else "The pool is used up"
         raise AceError(f"{problem}. Extend the pool to ask for more.")
     check_room(state, n)
     _note_one_arm(state)
@@ -187,9 +191,7 @@ def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
     elif count == 1 and state.design.allocator.needs_batches:
         notify("A cohort of one cannot be balanced, so it gets a plain draw. Ask for a whole batch at once.")
     state.unsettled, engine = True, state.engine
-    state.data.decisions.seeds.pop(
-        state.data.step, None
-    )  # A look at the scores or the engine must not fix the next draw.
+    data.decisions.seeds.pop(data.step, None)  # A look at the scores or the engine must not fix the next draw.
 
     def store(decision: Decision, record: Mapping[str, Any]) -> None:
         state.write_event(
@@ -208,7 +210,7 @@ def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
     with working("Assigning", total, lambda: data.step - before):
         decided = [int(decision.row) for decision in engine.decide_all(rows, count, store)]
     if budget and before <= budget < data.step:
-        notify(f"The study has now enrolled {data.step} units, which is past its budget of {budget}.")
+        notify(f"The study has now made {data.step} assignments, which is past its budget of {budget}.")
     return decided
 
 
@@ -221,6 +223,8 @@ def extend_pool(state: State, table: Table) -> int:
 
 def begin(state: State, pool: Table | None, population: Table | None) -> None:
     """Takes the tables that a study starts with."""
+    if population is not None and state.data.repeats:
+        raise AceError("Paired runs are about their pool, so they take no population. Give the pool's units weights.")
     if pool is not None:
         take_pool(state, pool)
     if population is not None:
@@ -254,39 +258,59 @@ class Enrolment(NamedTuple):
     added: bool = False
 
 
-def enrolment(state: State, row: int) -> Enrolment | None:
-    if (run := state.data.run_of(row)) is None:
+def enrolment(state: State, row: int, arm: int | None = None) -> Enrolment | None:
+    """The `arm` tells a unit's paired runs apart."""
+    if (run := state.data.run_of(row, arm)) is None:
         return None
     runs = state.data.runs
     assigned = not math.isnan(runs.probability[run, 0])
     return Enrolment(int(runs.arm[run]), state.data.result(run), assigned, bool(runs.source[run] != OWN))
 
 
-def _write_secondary(state: State, ids: list[str], results: dict[tuple[int, str], Result]) -> None:
+def _write_secondary(state: State, runs: list[RunName], results: dict[tuple[int, str], Result]) -> None:
     for (position, name), result in results.items():
-        fields = fields_of(state.design.endpoints[name], result)
-        state.write_event("measure", state.roster.rows[ids[position]], name=name, **fields)
+        (id, arm), fields = runs[position], fields_of(state.design.endpoints[name], result)
+        state.write_event(
+            "measure", state.roster.rows[id], name=name, **fields, **({} if arm is None else {"arm": arm})
+        )
+
+
+def run_names(state: State, table: Table, ids: list[str]) -> list[RunName]:
+    if not state.data.repeats:
+        return [(id, None) for id in ids]
+    if table.find("arm") is None:
+        raise AceError(
+            f"There is no column 'arm' in {table.source}. A paired study needs a row for each run, with its id, arm "
+            f"and {state.design.outcome}. Put any table with a column for each arm into that long form."
+        )
+    if None in (arms := read_arms(table, state.design)):
+        raise table.error(arms.index(None), "arm", "the cell is empty, and a unit has a run under each arm.")
+    return list(zip(ids, arms, strict=True))
+
+
+def _unasked(state: State, name: RunName) -> str:
+    return f"unit {name[0]!r} has not been asked for{'' if name[1] is None else f' under {state.arm_name(name[1])!r}'}"
 
 
 def tell(state: State, table: Table) -> Receipt:
     design = state.design
     id_column = table.require(design.id, "id")
     ids = table.ids(id_column)
-    outcomes = read_results(state, table)
-    secondary, filled = secondary_results(state, table, ids)
+    outcomes, names = read_results(state, table), run_names(state, table, ids)
+    secondary, filled = secondary_results(state, table, names)
     measured = {position for position, _ in secondary}
     arms = (
         read_arms(table, design)
         if table.find("arm") or (table.find(design.outcome) and not design.assigns)
         else [None] * len(ids)
     )
-    new: dict[int, Enrolment] = {}
+    new: dict[RunName, Enrolment] = {}
     recorded = empty = early_arms = 0
     for position, (id, outcome, arm) in enumerate(zip(ids, outcomes, arms, strict=True)):
         row = find_row(state, table, position, id_column, id)
-        known = new.get(row) or enrolment(state, row)
+        known = new.get(name := names[position]) or enrolment(state, row, arm)
         if position in filled and known is None:
-            raise table.error(position, id_column, f"unit {id!r} has not been asked for, so it takes no outcome.")
+            raise table.error(position, id_column, f"{_unasked(state, name)}, so it takes no outcome.")
         if outcome is None:
             empty, recorded = empty + (position not in filled), recorded + (position in measured)
             early_arms += arm is not None and known is not None and known.arm == UNKNOWN_ARM
@@ -294,24 +318,25 @@ def tell(state: State, table: Table) -> Receipt:
                 check_arm(state, table, position, id, arm, known)
             continue
         if known is None:
-            problem = f"unit {id!r} has not been asked for. Use add for a unit that was run outside the design."
+            problem = f"{_unasked(state, name)}. Use add for a unit that was run outside the design."
             raise table.error(position, id_column, problem)
         if design.assigns or known.outcome is not None:
             check_arm(state, table, position, id, arm, known)
             arm = known.arm
         if arm is None:
             raise table.error(position, "arm", f"unit {id!r} has an outcome, but no arm.")
-        if row in new and outcome != known.outcome:
+        if name in new and outcome != known.outcome:
             raise table.error(position, design.outcome, f"unit {id!r} is there twice, with different outcomes.")
         is_news = known.outcome is None or is_later(table, position, id, design.primary, outcome, known.outcome)
         if is_news:
-            new[row] = Enrolment(arm, outcome=outcome)
+            new[name] = Enrolment(arm, outcome=outcome)
         recorded += is_news or position in measured
-    for row, result in new.items():
-        kind = "tell" if recorded_result(state, design.primary, row) is None else "update"
+    rows = [state.roster.rows[id] for id, _ in new]
+    for row, result in zip(rows, new.values(), strict=True):
+        kind = "tell" if recorded_result(state, design.primary, row, result.arm) is None else "update"
         state.write_event(kind, row, arm=result.arm, **fields_of(design.primary, result.outcome))
-    _write_secondary(state, ids, secondary)
-    if excluded := np.count_nonzero(state.data.units.excluded[list(new)]):
+    _write_secondary(state, names, secondary)
+    if excluded := np.count_nonzero(state.data.units.excluded[rows]):
         notify(f"{excluded} of these outcomes are of excluded units. They count only if the units are reinstated.")
     if early_arms:
         notify(f"An arm is recorded only with its outcome, so give it again then. Arms not recorded: {early_arms}.")
@@ -320,16 +345,22 @@ def tell(state: State, table: Table) -> Receipt:
 
 def add(state: State, table: Table) -> Receipt:
     id_column = table.require(state.design.id, "id")
-    ids = distinct_ids(table, id_column)
+    ids = table.ids(id_column) if state.data.repeats else distinct_ids(table, id_column)
+    names, seen = run_names(state, table, ids), set[RunName]()
     results = list(zip(ids, read_arms(table, state.design), read_results(state, table), strict=True))
-    primary, secondary = state.design.primary, secondary_results(state, table, ids)[0]
+    primary, secondary = state.design.primary, secondary_results(state, table, names)[0]
     new, later = [], []
     for position, (id, arm, outcome) in enumerate(results):
         if arm is None or outcome is None:
             missing = "arm" if arm is None else primary.name
             raise table.error(position, missing, f"unit {id!r} has no {missing}. Leave it out until it has.")
         row = state.roster.rows.get(id, -1)
-        known = enrolment(state, row)
+        if names[position] in seen:
+            raise table.error(position, id_column, f"unit {id!r} is there twice under one arm. Give each run one row.")
+        if row < 0 and state.data.repeats:
+            find_row(state, table, position, id_column, id)
+        seen.add(names[position])
+        known = enrolment(state, row, arm)
         if known is None and row >= 0 and (how := state.data.left(row)):
             raise table.error(position, id_column, f"unit {id!r} was {how}. Reinstate it first.")
         if known is None:
@@ -341,7 +372,8 @@ def add(state: State, table: Table) -> Receipt:
             if is_later(table, position, id, primary, outcome, known.outcome):
                 later.append((id, arm, outcome))
     _check_chances(state.design, table, [arm for _, arm, _ in results])
-    take_outsiders(state, table, ids)
+    if not state.data.repeats:
+        take_outsiders(state, table, ids)
     check_room(state, len(new), awaited=False)
     check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
     source = SINGLES if len(new) == 1 else int(state.data.runs.source.max(initial=SINGLES)) + 1
@@ -349,8 +381,8 @@ def add(state: State, table: Table) -> Receipt:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
     for id, arm, outcome in later:
         state.write_event("update", state.roster.rows[id], arm=arm, **fields_of(primary, outcome))
-    _write_secondary(state, ids, secondary)
-    recorded = len({id for id, _, _ in new + later} | {ids[position] for position, _ in secondary})
+    _write_secondary(state, names, secondary)
+    recorded = len({(id, arm) for id, arm, _ in new + later} | {results[position][:2] for position, _ in secondary})
     return _receipt(recorded, len(ids) - recorded, 0)
 
 

@@ -20,6 +20,7 @@ from ace_py.study.results import corrected, fields_of
 from ace_py.tables.cells import as_key, as_text
 from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
 from ace_py.tables.table import Table, as_table, is_table
+from ace_py.wording import option
 
 
 def withdraw(state: State, ids: Any, reason: Any) -> int:
@@ -50,6 +51,20 @@ def _write(state: State, kind: str, rows: list[int], new: list[int], idle: str, 
     return len(new)
 
 
+def fail(state: State, id: Any, arm: Any, message: Any) -> None:
+    table = Arguments(id=[id], arm=[arm])
+    (row,), (code,) = rows_of(state, [id]), read_arms(table, state.design)
+    if state.data.repeats and code is None:
+        raise AceError("A unit has a run under each arm, so say which one failed.")
+    if (known := enrolment(state, row, code)) is None or known.outcome is not None:
+        raise AceError(
+            f"That run of unit {state.roster.ids[row]!r} {'has an outcome' if known else 'was not asked for'}."
+        )
+    if known.assigned:
+        check_arm(state, table, 0, state.roster.ids[row], code, known)
+    state.write_event("fail", row, arm=known.arm, reason=as_text(message))
+
+
 def amend(state: State, id: Any, outcome: Any, arm: Any, covariates: Any, reason: Any, real: Any) -> None:
     if not as_text(reason):
         raise AceError("An amendment needs a reason.")
@@ -66,9 +81,11 @@ def _amend_results(state: State, id: Any, outcome: Any, arm: Any, reason: Any, r
     table = as_table(Arguments(id=[id], arm=[arm]), missing=design.missing)
     (id,), (arm,) = table.ids("id"), read_arms(table, design)
     row = find_row(state, table, 0, "id", id)
-    known = enrolment(state, row)
+    if state.data.repeats and arm is None:
+        raise AceError(f"A unit has a run under each arm, so say which to amend with {option('arm')}.")
+    known = enrolment(state, row, arm)
     cells = Arguments(**{str(column): [value] for column, value in given.items()})
-    changes = corrected(state, as_table(cells, real=real, missing=design.missing), row)
+    changes = corrected(state, as_table(cells, real=real, missing=design.missing), row, arm)
     if known is None or (known.outcome is None and (arm is not None or not changes)):
         raise AceError(f"Unit {id!r} has no outcome to amend. Use tell to record one.")
     if not changes and arm is None:
@@ -85,7 +102,7 @@ def _amend_results(state: State, id: Any, outcome: Any, arm: Any, reason: Any, r
     for name, (old, new) in changes.items():
         fields, was = (fields_of(design.endpoints[name], result) for result in (new, old))
         others = {f"previous_{column}": value for column, value in list(was.items())[1:] if value != fields[column]}
-        which = {"arm": arm} if name == design.outcome else {"name": name}
+        which = ({} if name == design.outcome else {"name": name}) | {"arm": arm}
         state.write_event("amend", row, **which, **fields, previous=old[0], **others, reason=as_text(reason))
 
 

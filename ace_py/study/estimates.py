@@ -136,7 +136,7 @@ def effects_within(
             "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
         )
     randomised = data.runs.randomised.any() and not AIPW.unavailable(design)
-    chosen = AIPW if estimator is None and randomised else estimator_named(estimator, design)
+    chosen = estimator_named(estimator or (AIPW if randomised else design.traits.estimators[0]), design)
     if reason := chosen.unavailable(design):
         raise Unavailable(reason)
     scale = scale_named(scale, endpoint).name
@@ -172,6 +172,8 @@ def all_effects(
 
 def _other_estimators(state: State) -> list[Estimator]:
     """Those of the scenario, less the main one, any that the design would bias, and a model that would be slow."""
+    if state.data.repeats:  # Each method has its own.
+        return []
     skipped = [main_estimator(state), *[MODEL] * (len(state.data.completed) > MODEL_BESIDE_A_BANDIT)]
     confounded, listed = (
         why_confounded(state.design, state.data),

@@ -157,9 +157,7 @@ class Assigned(UnitEvent):
 
     def apply(self, store: Store) -> None:
         self.restore_seed(store)
-        if "plan" in self.fields:
-            store.data.decisions.plan = np.array(self.fields["plan"])
-        store.data.decisions.own_rule |= "own_rule" in self.fields
+        store.data.decisions.note(self.fields, len(store.data.units))
         row, arm, probabilities, _, part = self.decision
         store.data.enrol(row, arm, probabilities, part)
         # Another version's hyperparameters may belong to another model, so the next decision fits afresh.
@@ -183,6 +181,16 @@ class Measured(UnitEvent):
             raise AceError(f"Entry {self.entry.number} is a result of {self.fields['id']!r}, which has no such run.")
         place = store.design.outcome_place(self.fields["name"]) if "name" in self.fields else PRIMARY
         store.data.record(run, self.values(store), self.fields.get("arm"), place, self.entry.kind == "amend")
+
+
+class Failed(UnitEvent):
+    """A run that gave no outcome."""
+
+    def apply(self, store: Store) -> None:
+        if (run := self.run(store)) is None:
+            raise AceError(f"Entry {self.entry.number} is a failure of {self.fields['id']!r}, which has no such run.")
+        store.data.fail(run)
+        store.failures[run] = self.fields["reason"]
 
 
 class Added(UnitEvent):
@@ -307,6 +315,7 @@ EVENTS: dict[str, type[Event]] = {
     "tell": Measured,
     "update": Measured,
     "measure": Measured,
+    "fail": Failed,
     "add": Added,
     "amend": Measured,
     "look": Looked,

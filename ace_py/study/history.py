@@ -49,6 +49,8 @@ class HistoryReceipt:
 
 def check_takes_history(design: Design, columns: int | None) -> None:
     """`columns` is the study's number of them, if that is known."""
+    if design.traits.repeats:
+        raise AceError("Paired runs take no history. Add the pool's earlier runs, or give their results as covariates.")
     if design.covariates == () or columns == 0:
         raise AceError("A history teaches how outcomes depend on covariates, and this study has none.")
     if design.outcome_model.is_fixed:

@@ -7,7 +7,16 @@ import numpy as np
 
 from ace_py.data.data import Data
 from ace_py.design.design import Design
-from ace_py.errors import AceWarning, ConfoundedArms, EarlyHorizon, LateEnrolment, UnevenLoss, UntoldOutcomes, notify
+from ace_py.errors import (
+    AceWarning,
+    ConfoundedArms,
+    EarlyHorizon,
+    LateEnrolment,
+    PerfectFit,
+    UnevenLoss,
+    UntoldOutcomes,
+    notify,
+)
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
 from ace_py.gp.inference import totals
@@ -23,7 +32,11 @@ _LEAST_EVENTS = 5
 def notes_on(state: State, estimator: Estimator | None = None, outcome: str | None = None) -> tuple[AceWarning, ...]:
     """About an outcome, by default the primary one, and any `estimator` of its effect."""
     design, data, name = state.design, state.data, outcome or state.design.outcome
-    notes = [*_uneven_loss(design, data, name), *_untold(design, data, name), *_early_horizon(design, data, name)]
+    notes = [
+        *(_paired if data.repeats else _uneven_loss)(design, data, name),
+        *_untold(design, data, name),
+        *_early_horizon(design, data, name),
+    ]
     notes += _late_enrolment(state) if name == design.outcome else ()
     if estimator and estimator.needs_alike_arms and (reason := why_confounded(design, data)):
         problem = f"{reason}, so the estimator {estimator.name!r} may be biased."
@@ -61,6 +74,34 @@ def _uneven_loss(design: Design, data: Data, outcome: str) -> Iterator[AceWarnin
             f"Clearly more outcomes are missing in one arm than in another: {counts}. If that has to do with what "
             "the outcomes would have been, every estimate is biased. Tell any that can still be had."
         )
+
+
+def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
+    """Failures that fall on one arm, and differences that have never varied."""
+    runs, place = data.runs, design.outcome_place(outcome)
+    failed, tried = (np.bincount(runs.arm[own], minlength=data.arms) for own in (runs.failed, ~data.awaited(place)))
+    worst = int((failed / np.maximum(tried, 1)).argmax())
+    if failed[worst] * (tried.sum() - tried[worst]) > CLEAR * (failed.sum() - failed[worst]) * tried[worst]:
+        counts = ", ".join(f"{n} of {of} under {arm!r}" for arm, n, of in zip(design.arms, failed, tried, strict=True))
+        yield UnevenLoss(
+            f"The failed runs fall mostly on one arm: {counts}. The estimate takes them to be like the runs that "
+            "succeeded. If they failed for being slow or bad, it flatters that arm, so tell each with an outcome."
+        )
+    known = np.flatnonzero(data.known(place))
+    units, unit = np.unique(runs.row[known], return_inverse=True)
+    table, size = np.full((len(units), data.arms), np.nan), len(data.units.population())
+    table[unit, runs.arm[known]] = data.values(known, place)[:, 0]
+    for name, contrast in zip(design.contrast_names, design.contrast_matrix, strict=True):
+        own = table[:, contrast != 0]
+        values = own[~np.isnan(own).any(axis=1)] @ contrast[contrast != 0]
+        if CLEAR <= len(values) < size and np.ptp(values) <= 1e-9 * np.nanmax(np.abs(own)):
+            # By the hypergeometric law, the chance that n random units miss each of 1, 2, ... that differ.
+            missed = np.cumprod(1 - len(values) / (size - np.arange(size - len(values))))
+            yield PerfectFit(
+                f"{name} is {values[0]:.6g} in all {len(values)} units so far. Even had they been drawn at random, "
+                f"up to {np.count_nonzero(missed > 0.05) / size:.1%} of the pool could behave otherwise (at 95% "
+                "confidence), and the interval cannot know by how much."
+            )
 
 
 def _untold(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:

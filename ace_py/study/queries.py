@@ -11,12 +11,13 @@ from ace_py import checks
 from ace_py.data.analysis_set import AnalysisSet, analysis_set
 from ace_py.data.data import STAGES
 from ace_py.errors import AceError, notify
+from ace_py.estimators.registry import AIPW
 from ace_py.gp.linalg import Floats
 from ace_py.inference import effects, predictions
 from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.inference.draws import posterior_draws
 from ace_py.inference.randomisation import RandomisationTest, randomisation_test
-from ace_py.study.estimates import unmonitored
+from ace_py.study.estimates import main_estimator, unmonitored
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
 from ace_py.study.notes import announced, notes_on
@@ -38,7 +39,8 @@ def ready(state: State) -> AnalysisSet:
 
 
 def arm_values(state: State, level: float) -> list[effects.Effect]:
-    return unmonitored(state, effects.arm_values(ready(state), checks.level(level)))
+    estimator = main_estimator(state) if state.data.repeats else AIPW
+    return unmonitored(state, effects.arm_values(estimator, ready(state), checks.level(level)))
 
 
 def beliefs(state: State, level: float) -> ArmBeliefs:
@@ -178,14 +180,14 @@ def analysis_data(state: State) -> Columns:
     columns = enrolled(state)
     columns["arm"] = pd.Categorical(columns["arm"], pd.Index(design.arms, dtype=object))
     del columns["withdrawn"]
-    if not design.assigns:
+    if not design.assigns or data.repeats:
         del columns["probability"]
     flags = {
         "analysed": np.isin(np.arange(len(rows)), analysis_set(design, data).observed.run),
         "withdrawn": data.units.withdrawn[rows],
         "excluded": data.units.excluded[rows],
         "added": data.runs.source > 0,
-    }
+    } | ({"failed": data.runs.failed} if data.repeats or state.failures else {})
     ours: Columns = {name: flag.astype(int) for name, flag in flags.items()}
     ours["enrolled"] = _enrolled_at(state)
     if data.changed_course:

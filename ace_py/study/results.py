@@ -22,6 +22,9 @@ from ace_py.tables.table import Table
 Result = tuple[float, ...]
 """One outcome of one unit: a number for each column of its type."""
 
+RunName = tuple[str, int | None]
+"""A unit's id and, if it may have several runs, the arm."""
+
 OUTCOMES_TO_JUDGE_BY = 10_000
 _LEAST_GAPS = 5
 
@@ -64,6 +67,8 @@ def read_results(
                 f"Unlike the earlier results, {table.source} has {'no ' if absent else ''}values of {column!r}, so the "
                 f"rates would not be comparable. Give the {own} of every unit, or of none."
             )
+        if is_optional and state.data.repeats and not absent:
+            raise AceError(f"Paired runs compare plain counts, so {column!r} cannot be used. Give rates as continuous.")
         if absent:
             values[:, place] = 0
         else:
@@ -205,23 +210,25 @@ def is_later(table: Table, position: int, id: str, endpoint: Endpoint, new: Resu
     raise table.error(position, endpoint.columns[place], f"unit {id!r} {problem} Use amend to correct it.")
 
 
-def secondary_results(state: State, table: Table, ids: Sequence[str]) -> tuple[dict[tuple[int, str], Result], set[int]]:
+def secondary_results(
+    state: State, table: Table, runs: Sequence[RunName]
+) -> tuple[dict[tuple[int, str], Result], set[int]]:
     """The results to record, by the row's position and the outcome; and the positions that hold any result."""
     new: dict[tuple[int, str], Result] = {}
     filled: set[int] = set()
     for endpoint in list(state.design.endpoints.values())[1:]:
-        seen: dict[str, Result] = {}
-        for position, (id, result) in enumerate(zip(ids, read_results(state, table, endpoint), strict=True)):
+        seen: dict[RunName, Result] = {}
+        for position, ((id, arm), result) in enumerate(zip(runs, read_results(state, table, endpoint), strict=True)):
             if result is None:
                 continue
-            if seen.get(id, result) != result:
+            if seen.get((id, arm), result) != result:
                 raise table.error(position, endpoint.name, f"unit {id!r} is there twice, with different outcomes.")
-            old = seen.get(id) or recorded_result(state, endpoint, state.roster.rows.get(id, -1))
+            old = seen.get((id, arm)) or recorded_result(state, endpoint, state.roster.rows.get(id, -1), arm)
             if old is None or is_later(table, position, id, endpoint, result, old):
                 new[position, endpoint.name] = result
-            seen[id] = result
+            seen[id, arm] = result
             filled.add(position)
-        _check_zeros(state, table, endpoint, ids, seen)
+        _check_zeros(state, table, endpoint, [id for id, _ in runs], {id: each for (id, _), each in seen.items()})
     unknown = (name for name in state.design.secondary or () if not table.find(name))
     awaited = [name for name in unknown if not _told(state, name)]
     if awaited and (unread := unread_columns(table, named_columns(state))):
@@ -251,7 +258,7 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
         )
 
 
-def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, Result]]:
+def corrected(state: State, table: Table, row: int, arm: int | None) -> dict[str, tuple[Result, Result]]:
     """For each outcome that a one-row table of corrections touches, its old result and its new one."""
     design, found = state.design, {}
     sources = [column.partition("=")[0] for column in design.outcome_columns]
@@ -261,7 +268,7 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
         places = [place for place, column in enumerate(endpoint.columns) if _source(table, column)]
         if not places:
             continue
-        if (old := recorded_result(state, endpoint, row)) is None:
+        if (old := recorded_result(state, endpoint, row, arm)) is None:
             raise AceError(f"Unit {state.roster.ids[row]!r} has no {name} to amend. Use tell to record one.")
         values = np.array([old])
         for place in places:
@@ -276,8 +283,8 @@ def corrected(state: State, table: Table, row: int) -> dict[str, tuple[Result, R
     return found
 
 
-def recorded_result(state: State, endpoint: Endpoint, row: int) -> Result | None:
-    return state.data.result(state.data.run_of(row), state.design.outcome_place(endpoint.name))
+def recorded_result(state: State, endpoint: Endpoint, row: int, arm: int | None = None) -> Result | None:
+    return state.data.result(state.data.run_of(row, arm), state.design.outcome_place(endpoint.name))
 
 
 def _told(state: State, outcome: str) -> dict[int, Result]:

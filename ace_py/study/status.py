@@ -64,20 +64,27 @@ class Status:
     closed: bool = False
     in_follow_up: int = 0
     """The pending units that have a time so far, but neither an event nor a time that reaches the horizon."""
+    failed: int = 0
+    """Runs that gave no outcome. In `arms` they count as withdrawn."""
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
-        available = f"{self.available} available, " if SCENARIOS[self.scenario].chooses else ""
+        available = (
+            f"{self.available}{' runs' * SCENARIOS[self.scenario].repeats} available, "
+            if SCENARIOS[self.scenario].chooses
+            else ""
+        )
         counted = self.outcomes - self.completed - self.in_follow_up
         kept = f" ({counted} with outcomes that count)" if counted else ""
         followed = f" ({self.in_follow_up} in follow-up)" if self.in_follow_up else ""
         excluded = f", {self.excluded} excluded" if self.excluded else ""
         shown = STAGES if self.excluded else STAGES[:-1]
+        runs, failed = " runs" * SCENARIOS[self.scenario].repeats, f", {self.failed} failed" * bool(self.failed)
         lines = [
             f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
-            f"{self.units} units, {available}{self.enrolled} enrolled ({self.added} of them added): "
+            f"{self.units} units, {available}{self.enrolled}{runs} enrolled ({self.added} of them added): "
             f"{self.pending} pending{followed}, {self.completed} completed, "
-            f"{self.withdrawn} withdrawn{kept}{excluded}.",
+            f"{self.withdrawn} withdrawn{kept}{excluded}{failed}.",
             *(
                 f"  {arm}: {', '.join(f'{n} {stage}' for stage, n in counts.items() if stage in shown)}"
                 for arm, counts in self.arms.items()
@@ -110,12 +117,13 @@ def status(state: State, target: float | None, level: float) -> Status:
         design.method_name,
         covariates=state.roster.described() or [str(Covariate(name)) for name in design.covariates or ()],
         units=len(state.roster.ids),
-        available=int(data.free.sum()),
+        available=data.available,
         enrolled=len(data.runs),
         added=data.added,
         pending=pending,
         in_follow_up=int(data.in_follow_up().sum()),
         completed=completed,
+        failed=int(data.runs.failed.sum()),
         withdrawn=int(np.count_nonzero(data.units.withdrawn & ~data.units.excluded)),
         excluded=int(data.units.excluded.sum()),
         outcomes=len(data.completed),
@@ -175,8 +183,15 @@ def _precision(state: State, target: float | None, level: float) -> tuple[float 
     if target is None:
         return width, None, ""
     # The width is taken to fall as 1/sqrt(n). That is right where noise dominates, and cautious where it does not.
-    needed = max(ceil(max(effect.n for effect in effects) * (min(width / target, _MOST_NARROWING) ** 2 - 1)), 0)
-    if design.chooses and needed > data.free.sum() + len(data.pending):
+    needed = max(
+        ceil(
+            (data.step if data.repeats else max(effect.n for effect in effects))
+            * (min(width / target, _MOST_NARROWING) ** 2 - 1)
+        ),
+        0,
+    )
+    needed = min(needed, data.available + len(data.pending)) if data.repeats else needed  # The whole pool is exact.
+    if design.chooses and needed > data.available + len(data.pending):
         return width, None, f"A width of {target:g} needs more units than the pool has left."
     if width > target * _MOST_NARROWING:
         return width, None, f"A width of {target:g} is out of reach."

@@ -180,6 +180,8 @@ class Store:
         """For each key that `ask` was given, the `n` asked for and the `rows` that it returned."""
         self.codings: dict[str, list[str]] = {}
         """For each flag such as `status=Dead`, the label and the code that mark a censored time."""
+        self.failures: dict[int, str] = {}
+        """By run, the last message of each that has ever failed."""
         self.looks: list[Interim] = []
         self.looked_at: list[int] = []
         """How many decisions had been made at each look."""
@@ -206,6 +208,7 @@ class Store:
         columns: dict[str, list[Any]] = {"id": [self.roster.ids[row] for row in table.row[runs].tolist()]}
         if self.design.assigns:
             columns["arm"] = [self.design.arms[arm] for arm in table.arm[runs].tolist()]
+        if self.design.assigns and not self.data.repeats:
             columns["probability"] = table.probability[runs, table.arm[runs]].tolist()
         return columns
 

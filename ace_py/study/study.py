@@ -199,6 +199,13 @@ class Study:
         """
         return self.run(corrections.withdraw, ids, reason)
 
+    def fail(self, id: Any, arm: str | None = None, message: str = "") -> None:
+        """Log that the run of this `id` under this `arm` gave no outcome, with a `message`.
+
+        It is no longer awaited, and is not offered again. If it is made again and succeeds, `tell` its outcome.
+        """
+        self.run(corrections.fail, id, arm, message)
+
     def exclude(self, ids: Any, reason: str = "") -> int:
         """Take the units with these `ids` out of the analysis, for a `reason`. Returns how many."""
         return self.run(corrections.exclude, ids, reason)

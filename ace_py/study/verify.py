@@ -136,7 +136,7 @@ def _check_draw(state: State, entry: Entry, step: int, first: int) -> str | None
         return "has no seed of its own." if state.concealed else "has a seed of its own, in place of the study's."
     if state.roster.ids[logged.row : logged.row + 1] != [entry.fields["id"]]:
         return f"is not the unit in row {logged.row}."
-    if logged.row in state.data.runs_of or state.data.left(logged.row):
+    if state.data.run_of(logged.row, logged.arm) is not None or state.data.left(logged.row):
         return "had already been enrolled or withdrawn."
     if not state.design.assigns:
         return None
@@ -193,6 +193,8 @@ def _check_decision(state: State, entry: Entry) -> str | None:
         if ranking and ranking.could_choose(logged.row):
             return None
         return f"was chosen, but the design chooses {state.roster.ids[again.row]!r}."
+    if not np.isclose(entry.fields.get("chance", 0), proposal.record.get("chance", 0), 1e-3, 0):
+        return "is logged with a chance of being drawn that the design does not give."
     if again.probabilities is None or logged.probabilities is None or (ranking and ranking.could_favour_another_arm()):
         return None
     if np.abs(again.probabilities - logged.probabilities).max() > TOLERANCE:

@@ -1,0 +1,217 @@
+"""Estimators for paired runs. Each is about the mean over the whole pool, and is exact once the pool is used up."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from ace_py.data.analysis_set import AnalysisSet
+from ace_py.data.tables import Units
+from ace_py.design.design import Design
+from ace_py.errors import TooFewOutcomes, Unavailable
+from ace_py.estimators.base import Estimator, Means
+from ace_py.estimators.propensity import weights_label
+from ace_py.gp.inference import EXACT, Estimate
+from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
+from ace_py.paired.panel import Panel, by_unit
+from ace_py.paired.posterior import TINY, Frame, PoolPosterior, freedom
+from ace_py.paired.surface import FIRST_FIT, Runs, fit, fitted_at
+
+LEAST_UNITS = 5
+"""With fewer in an arm, nothing shows how much the pool varies."""
+Figures = tuple[float, float, float]
+"""An estimate, its variance, and their degrees of freedom."""
+
+
+class _OverPool(Means):
+    """The analysis set by unit: each unit's weight, and its outcome under each arm."""
+
+    def __init__(self, analysis: AnalysisSet) -> None:
+        self.analysis, told, size = analysis, analysis.observed, len(analysis.everyone)
+        self.runs, self.weights = Runs(told.row, told.arm, told.y), np.zeros(size)
+        self.weights[analysis.population_rows] = analysis.population.weight
+        if not len(told) or not self.weights.any():
+            raise TooFewOutcomes("No outcome is known yet, so there is nothing to estimate from.")
+        self.weights /= self.weights.sum()
+        self.step = float(not analysis.family.free_noise or analysis.family.counts_events)
+        """The least difference between two outcomes, if they are whole numbers."""
+
+    @abstractmethod
+    def figures(self, contrast: Floats, values: Floats) -> Figures:
+        """`values` has the contrast of each unit for which it is known, and else NaN."""
+
+    def values(self, contrast: Floats) -> Floats:
+        size = len(self.weights)
+        return np.asarray(
+            sum(contrast[arm] * by_unit(self.runs, arm, size) for arm in np.flatnonzero(contrast).tolist())
+        )
+
+    def linear(self, contrasts: Floats) -> Estimate:
+        for arm in np.flatnonzero(contrasts.any(axis=0) & (self.analysis.counts == 0))[:1].tolist():
+            raise TooFewOutcomes(f"No outcome is known yet in the arm {self.analysis.design.arms[arm]!r}.")
+        found, inside = [], self.weights > 0
+        for contrast in contrasts:
+            values = self.values(contrast)
+            exact = float(self.weights[inside] @ values[inside])
+            with one_thread(len(self.runs)):
+                found.append(self.figures(contrast, values) if np.isnan(exact) else (exact, EXACT, np.inf))
+        return Estimate(*np.array(found).T)
+
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        return len(self.runs), f"the pool of {len(analysis.population)} units{weights_label(analysis.design)}"
+
+    @cached_property
+    def panel(self) -> Panel:
+        analysis = self.analysis
+        units = Units(analysis.everyone, factors=analysis.units.factors)
+        return Panel.of(units, self.weights, analysis.arms, self.runs[analysis.observed.source > 0])
+
+    def posterior(self, runs: Runs) -> PoolPosterior:
+        """From these runs alone."""
+        learned = self.panel.learned_from(runs)
+        return PoolPosterior(
+            Frame.of(fit(self.panel.pool, learned, len(self.panel.modelled)), learned.unit, 0), learned
+        )
+
+    def offsets(self, runs: Runs) -> Floats:
+        """What each unit's outcomes (units, arms) are known to be, apart from what the model learns."""
+        panel, size = self.panel, len(self.weights)
+        offsets = np.zeros((size, panel.arms))
+        if panel.base is not None:
+            offsets = np.column_stack([by_unit(runs, arm, size) for arm in range(panel.arms)])
+            base = offsets[:, panel.base]
+            base[np.isnan(base)] = np.nanmean(base)
+            offsets[:, panel.modelled] = base[:, None]
+        return np.nan_to_num(offsets)
+
+    def least_variance(self, known: Bools) -> float:
+        """The rule of three, for whole numbers that have seldom differed."""
+        return float(self.step * 1.5 * (1 - self.weights[known].sum()) / max(known.sum(), 1)) ** 2
+
+
+class PoolMeans(_OverPool):
+    """The runs that were made, with the model's predictions for all that were not."""
+
+    @cached_property
+    def fitted(self) -> PoolPosterior:
+        return self.posterior(self.runs)
+
+    @cached_property
+    def offset(self) -> Floats:
+        """Each arm's mean, less what the model learns."""
+        return np.asarray(self.weights @ self.offsets(self.runs))
+
+    def figures(self, contrast: Floats, values: Floats) -> Figures:
+        own, value, variance, df = contrast[self.panel.modelled], 0.0, 0.0, np.inf
+        if own.any():
+            runs = self.fitted.runs
+            if not len(runs):
+                raise TooFewOutcomes("No unit has been run under both arms yet.")
+            value, variance, df = self.fitted.estimate(own, self.step)
+            if np.bincount(runs.arm, minlength=len(own))[own != 0].min() < LEAST_UNITS or not (
+                self.step or np.ptp(runs.y)
+            ):
+                variance = np.inf
+        if self.panel.base is not None:  # The base's gaps cancel from a difference, but not from an arm's own mean.
+            base = by_unit(self.runs, self.panel.base, len(self.weights))
+            gaps = self.weights[np.isnan(base)]
+            variance += (
+                contrast.sum() ** 2 * np.nanvar(base) * (gaps @ gaps + gaps.sum() ** 2 / (len(base) - len(gaps)))
+            )
+        return value + float(contrast @ self.offset), variance, df
+
+
+class SampleMeans(_OverPool):
+    """The paired t interval on the units that were drawn, with the correction for a finite pool."""
+
+    def figures(self, contrast: Floats, values: Floats) -> Figures:
+        known, drawn = ~np.isnan(values), np.zeros(len(values), bool)
+        drawn[self.analysis.row[~np.isnan(self.analysis.chance)]] = True
+        sample, outside = values[known & drawn], known & ~drawn
+        if not len(sample):
+            raise TooFewOutcomes("No unit that the study drew has its outcomes in all the compared arms yet.")
+        share, count = 1 - self.weights[outside].sum(), np.count_nonzero(self.weights[~outside])
+        variance = sample.var(ddof=1) * (1 / len(sample) - 1 / count) * share**2 if len(sample) > 1 else np.inf
+        value = self.weights[outside] @ values[outside] + share * sample.mean()
+        return float(value), max(variance, self.least_variance(known)), max(len(sample) - 1, 1)
+
+
+class DrawnMeans(_OverPool):
+    """Des Raj's (1956) estimator for units drawn one by one, on what the model failed to predict of each.
+
+    Each draw is predicted from earlier draws alone, so the estimate is unbiased whatever the model.
+    """
+
+    @cached_property
+    def draws(self) -> tuple[Ints, Floats]:
+        """The units in the order in which they were drawn, and the chance that each had."""
+        analysis = self.analysis
+        drawn = ~np.isnan(analysis.chance)
+        first = np.sort(np.unique(analysis.row[drawn], return_index=True)[1])
+        return analysis.row[drawn][first], analysis.chance[drawn][first]
+
+    def figures(self, contrast: Floats, values: Floats) -> Figures:
+        (units, chances), weights = self.draws, self.weights
+        known, terms = ~np.isnan(values), np.full(len(units), np.nan)
+        stage = np.array([fitted_at(draw * self.panel.arms) // self.panel.arms for draw in range(len(units))], np.intp)
+        for size in np.unique(stage).tolist():
+            unseen = np.isin(np.arange(len(weights)), units[size:])
+            guess = np.where(known & ~unseen, values, self._predicted(contrast, self.runs[~unseen[self.runs.unit]]))
+            errors = (weights * (values - guess))[units[size:]]
+            terms[size:] = weights @ guess + np.nancumsum(errors) - errors + errors / chances[size:]
+        if not (told := np.flatnonzero(known[units])).size:
+            raise TooFewOutcomes("No unit that the study drew has its outcomes in all the compared arms yet.")
+        # Later draws have less of the pool left, and a better model. The shares are fixed in advance, so add no bias.
+        left = np.count_nonzero(weights) - told
+        shares = np.minimum((told + 1) / FIRST_FIT, 1) ** 0.5 / (left * np.maximum(left - 1, TINY))
+        shares /= shares.sum()
+        value = shares @ terms[told]
+        squares = np.square(shares * (terms[told] - value)) / np.maximum(1 - shares, TINY)
+        variance = max(squares.sum(), self.least_variance(known)) if len(told) >= LEAST_UNITS else np.inf
+        return float(value), variance, freedom(squares)
+
+    def _predicted(self, contrast: Floats, runs: Runs) -> Floats:
+        own, plain = contrast[self.panel.modelled], self.offsets(self.runs) @ contrast
+        if not own.any() or len(self.panel.learned_from(runs)) < FIRST_FIT // 2:
+            return np.asarray(plain)
+        return np.asarray(plain + self.posterior(runs).predict(own))
+
+
+class PairedEstimator(Estimator):
+    """One of the above `means`, by `name`."""
+
+    about_enrolled = False
+    counts_groups = True
+
+    def __init__(self, name: str, means: type[_OverPool]) -> None:
+        self.name, self._means = name, means
+
+    def arm_means(self, analysis: AnalysisSet) -> Means:
+        return analysis.once(self._means, lambda: self._means(analysis))
+
+
+class _NeedsDraws(PairedEstimator):
+    """For a method that draws units: with `equal` chances, or with any."""
+
+    def __init__(self, name: str, means: type[_OverPool], equal: bool) -> None:
+        super().__init__(name, means)
+        self._equal = equal
+
+    def unavailable(self, design: Design) -> str | None:
+        if self._equal and not (design.allocator.has_fixed_chances and design.weights is None):
+            return f"In paired runs, the estimator {self.name!r} needs method='random', and no weights."
+        if not design.allocator.draws_units:
+            return f"The estimator {self.name!r} needs units that were drawn, by method='sampling' or 'random'."
+        return None
+
+    def arm_means(self, analysis: AnalysisSet) -> Means:
+        if not self._equal and analysis.is_subgroup:
+            raise Unavailable("The logged chances are of the whole pool, so a subgroup needs the estimator 'model'.")
+        return super().arm_means(analysis)
+
+
+POOL_MODEL = PairedEstimator("model", PoolMeans)
+PAIRED_ESTIMATORS: dict[str, Estimator] = {
+    each.name: each
+    for each in (POOL_MODEL, _NeedsDraws("sampling", DrawnMeans, False), _NeedsDraws("difference", SampleMeans, True))
+}

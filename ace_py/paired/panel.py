@@ -1,0 +1,65 @@
+"""Which arms the model of paired runs must learn, once some have been run on most of the pool already."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ace_py import limits
+from ace_py.data.tables import Units
+from ace_py.gp.linalg import Floats, Ints
+from ace_py.paired.pool import Pool
+from ace_py.paired.surface import Runs
+
+MOST_OF_THE_POOL, MANY_RUNS = 0.9, 1000
+"""Added runs of one arm, as a share of the pool or as a number, from which that arm is the base."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The `pool`, and the design's arms that are `modelled`.
+
+    An arm that was run on most of the pool beforehand is the `base`. Its outcome is then a covariate, and the model
+    learns the other arms' differences from it. Any further arm that is known for every unit is only a covariate.
+    """
+
+    pool: Pool
+    arms: int
+    modelled: Ints
+    base: int | None
+
+    @classmethod
+    def of(cls, units: Units, weights: Floats, arms: int, added: Runs) -> "Panel":
+        """`added` has the runs that were made outside the design."""
+        pool, inside = Pool.of(units.x, units.factors, weights), weights > 0
+        counts, size = np.bincount(added.arm, inside[added.unit], arms), np.count_nonzero(inside)
+        if counts[base := int(counts.argmax())] < min(MOST_OF_THE_POOL * size, MANY_RUNS):
+            return cls(pool, arms, np.arange(arms), None)
+        given = np.union1d([base], np.flatnonzero(counts == size))
+        for arm in given[::-1].tolist():
+            pool = pool.given(by_unit(added, arm, len(weights)))
+        return cls(pool, arms, np.setdiff1d(np.arange(arms), given), base)
+
+    def place(self, arm: Ints) -> Ints:
+        """Each arm's number in the model, or -1."""
+        places = np.full(self.arms, -1)
+        places[self.modelled] = np.arange(len(self.modelled))
+        return places[arm]
+
+    def learned_from(self, runs: Runs) -> Runs:
+        """As the model sees them, in the order in which each became known: a difference needs both its runs."""
+        y, known_at = runs.y, np.arange(len(runs), dtype=float)
+        if self.base is not None:
+            size = len(self.pool.weights)
+            y = y - by_unit(runs, self.base, size)[runs.unit]
+            known_at = np.fmax(known_at, by_unit(Runs(runs.unit, runs.arm, known_at), self.base, size)[runs.unit])
+        order, place = np.argsort(known_at, kind="stable"), self.place(runs.arm)
+        kept = order[((place >= 0) & ~np.isnan(y))[order]]
+        limits.check_limit(len(kept), limits.PAIRED_RUNS, "runs for the model of paired runs")
+        return Runs(runs.unit, place, y)[kept]
+
+
+def by_unit(runs: Runs, arm: int, units: int) -> Floats:
+    """Each unit's outcome under one arm, or NaN."""
+    column = np.full(units, np.nan)
+    column[runs.unit[runs.arm == arm]] = runs.y[runs.arm == arm]
+    return column

@@ -1,0 +1,206 @@
+"""Paired runs, as a user makes them."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ace_py as ace
+from ace_py.errors import PerfectFit, UnevenLoss
+
+ARMS = ["old", "new"]
+
+
+def world(size=200, arms=ARMS, seed=0):
+    rng = np.random.default_rng(seed)
+    pool = pd.DataFrame({"id": range(size), "a": rng.random(size), "b": rng.lognormal(size=size)})
+    level = 5 * pool.a + pool.b + rng.normal(size=size)
+    truth = {arm: level + k * (pool.a**2 + 0.2 * pool.b) + rng.normal(0, 0.05, size) for k, arm in enumerate(arms)}
+    return pool, pd.DataFrame(truth)
+
+
+def start(pool, arms=ARMS, seed=1, path=None, **settings):
+    return ace.Study(ace.Design("paired", arms=arms, **settings), pool=pool, seed=seed, path=path)
+
+
+def results(runs, truth):
+    return runs.assign(outcome=[truth.at[id, arm] for id, arm in zip(runs.id, runs.arm, strict=True)])
+
+
+def run(study, truth, runs, batch=10):
+    for _ in range(runs // batch):
+        study.tell(results(study.ask(batch), truth))
+    return study
+
+
+def long(truth, arm):
+    return pd.DataFrame({"id": truth.index, "arm": arm, "outcome": truth[arm]})
+
+
+def effect(truth):
+    return (truth.new - truth.old).mean()
+
+
+def test_a_unit_is_run_under_both_arms_in_random_order():
+    runs = start(world()[0]).ask(60)
+    assert list(runs) == ["id", "arm"]
+    assert runs.id[::2].tolist() == runs.id[1::2].tolist()
+    assert not runs.duplicated().any()
+    assert 5 < (runs.arm[::2] == "old").sum() < 25
+
+
+def test_it_beats_random_pairs_and_covers():
+    errors, covered, variances = [], [], []
+    for seed in range(20):
+        pool, truth = world(seed=seed)
+        found = run(start(pool, seed=seed), truth, 40, 20).estimate()
+        errors.append((found.value - effect(truth)) ** 2)
+        covered.append(found.lower <= effect(truth) <= found.upper)
+        variances.append((truth.new - truth.old).var() * (1 / 20 - 1 / 200))
+    assert np.mean(variances) > 4 * np.mean(errors)
+    assert sum(covered) >= 16
+
+
+@pytest.mark.parametrize("method", ["ace", "sampling", "random"])
+def test_a_used_up_pool_is_known_exactly_and_a_reopened_study_verifies(method, tmp_path):
+    pool, truth = world(20)
+    study = start(pool, path=tmp_path / "s.ace", method=method)
+    for _ in range(8):
+        run(ace.Study.open(study.path), truth, 5, 5)
+    found = study.estimate()
+    assert (found.lower, found.upper, found.se) == (pytest.approx(effect(truth)), pytest.approx(effect(truth)), 0)
+    assert study.verify().recomputed == 40
+    with pytest.raises(ace.AceError, match="used up"):
+        study.ask()
+
+
+def test_reopening_changes_no_decision():
+    pool, truth = world()
+    whole, pieces = run(start(pool), truth, 42, 3), start(pool)
+    for _ in range(14):
+        pieces = ace.Study.load(run(pieces, truth, 3, 3).dump())
+    assert pieces.data()[["id", "arm"]].equals(whole.data()[["id", "arm"]])
+
+
+def test_random_pairs_get_the_paired_t_interval():
+    from scipy import stats
+
+    pool, truth = world()
+    study = run(start(pool, method="random"), truth, 40)
+    differences = (truth.new - truth.old)[study.data().id.unique()]
+    found = study.estimate()
+    assert found.value == pytest.approx(differences.mean())
+    assert found.upper - found.value == pytest.approx(stats.t.ppf(0.975, 19) * differences.sem() * 0.9**0.5)
+
+
+def test_drawn_units_give_an_unbiased_estimate_however_wrong_the_model():
+    pool, truth = world(30)
+    truth["new"] = truth.old + np.where(pool.b < 0.4, 10, 0)  # The model expects the spread in the large units.
+    errors = [run(start(pool, seed=s, method="sampling"), truth, 14, 14).estimate().value for s in range(150)]
+    assert abs(np.mean(errors) - effect(truth)) < 3 * np.std(errors) / 150**0.5
+
+
+@pytest.mark.parametrize("gaps", [0, 8])
+def test_with_the_old_arm_known_the_budget_goes_to_the_new(gaps):
+    pool, truth = world()
+    study = start(pool)
+    study.add(long(truth, "old")[gaps:])
+    own = run(study, truth, 30).data().query("added == 0")
+    assert set(own.id[own.arm == "old"]) <= set(range(gaps))
+    found = study.estimate()
+    assert abs(found.value - effect(truth)) < 0.05
+    assert found.upper - found.lower < 0.15
+    assert study.verify()
+    assert study.arm_values().value.tolist() == pytest.approx(truth.mean().tolist(), abs=0.1)
+
+
+def test_a_run_whose_partner_failed_counts_and_one_sided_failures_are_noted():
+    pool, truth = world()
+    study = run(start(pool), truth, 30)
+    runs = results(study.ask(6), truth)
+    study.tell(runs[runs.arm == "old"])
+    for id in runs.id[runs.arm == "new"]:
+        study.fail(id, "new", "timed out")
+    with pytest.warns(UnevenLoss, match="3 of 18 under 'new'"):
+        assert study.estimate().n == 33
+    assert study.pending().empty
+    assert not set(run(study, truth, 20).data().id[36:]) & set(runs.id)
+    study.tell(runs)
+    assert not study.estimate().notes
+    assert study.verify()
+
+
+def test_a_perfect_fit_says_how_much_could_differ():
+    pool, truth = world()
+    truth["new"] = truth.old + 1
+    with pytest.warns(PerfectFit, match="up to 13.0% of the pool"):
+        run(start(pool), truth, 40).estimate()
+
+
+def test_costs_weights_and_several_arms():
+    arms = ["old", "new", "newer"]
+    pool, truth = world(arms=arms)
+    pool = pool.assign(price=np.where(pool.id % 2, 100, 1), w=1 + 3 * (pool.a > 0.5))
+    study = run(start(pool, arms, cost="price", weights="w"), truth, 60)
+    assert (study.data().price == 1).mean() > 0.8
+    wanted = [np.average(truth[arm] - truth.old, weights=pool.w) for arm in arms[1:]]
+    assert study.estimates().value.tolist() == pytest.approx(wanted, abs=0.1)
+
+
+def test_arms_close_and_open_with_no_run_lost():
+    pool, truth = world(arms=[*ARMS, "newer"])
+    study = run(start(pool), truth, 30)
+    study.add_arm("newer")
+    assert study.estimates().n.tolist() == [30, 0]
+    study.close_arm("new")
+    assert "new" not in set(run(study, truth, 30).data().arm[30:])
+    assert study.estimates().value.tolist() == pytest.approx((truth.mean() - truth.old.mean())[1:].tolist(), abs=0.1)
+    assert study.verify()
+
+
+@pytest.mark.parametrize("kind", ["binary", "count"])
+def test_whole_numbers_that_have_never_differed_leave_room_for_some_that_do(kind):
+    pool, truth = world()
+    truth["new"] = truth["old"] = (truth.old > 4) * 1
+    with pytest.warns(PerfectFit):
+        found = run(start(pool, outcome_type=kind), truth, 60).estimate()
+    assert found.lower < -0.05 < 0.05 < found.upper
+
+
+def test_secondary_outcomes_amendments_and_keys_belong_to_a_run():
+    pool, truth = world()
+    study = start(pool, secondary={"memory": "continuous"})
+    runs = results(study.ask(30, key="first"), truth)
+    study.tell(runs.assign(memory=2 * runs.outcome))
+    assert study.estimate(outcome="memory").value == pytest.approx(2 * study.estimate().value, rel=1e-4)
+    study.amend(runs.id[0], {"outcome": 7.5, "memory": 15}, "typo", arm=runs.arm[1])
+    assert study.data().outcome[:2].tolist() == [runs.outcome[0], 7.5]
+    assert study.data().memory[:2].tolist() == [2 * runs.outcome[0], 15]
+    with warnings.catch_warnings(action="ignore"):
+        assert study.ask(30, key="first").equals(runs[["id", "arm"]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda study, runs: study.tell(runs.drop(columns="arm")), "no column 'arm'"),
+        (lambda study, runs: study.tell(runs.assign(arm=runs.arm[::-1].to_numpy())[-2:]), "not been asked for under"),
+        (lambda study, runs: study.add(pd.DataFrame({"id": [999], "arm": "old", "outcome": 1})), "no unit"),
+        (lambda study, runs: study.amend(runs.id[0], 3, "typo"), "say which"),
+        (lambda study, runs: study.estimate(estimator="aipw"), "model, sampling, difference"),
+        (lambda study, runs: study.estimate(estimator="difference"), "method='random'"),
+        (lambda study, runs: study.estimate(estimator=lambda units: (0, 1)), "independent"),
+        (lambda study, runs: study.randomisation_test(), "no arm was randomised"),
+        (lambda study, runs: study.unit_effects(), "means over the pool"),
+        (lambda study, runs: ace.Design("paired", ratio=[1, 2]), "no arm is assigned"),
+        (lambda study, runs: ace.Design("paired", outcome_type="time-to-event", horizon=1), "binary and count"),
+    ],
+)
+def test_refusals(call, message):
+    pool, truth = world()
+    study = run(start(pool), truth, 20)
+    runs = results(study.ask(1), truth)
+    runs = pd.concat([runs, runs.assign(arm=ARMS[runs.arm[0] == "old"])], ignore_index=True)
+    with pytest.raises(ace.AceError, match=message):
+        call(study, runs)
