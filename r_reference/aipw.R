@@ -22,13 +22,16 @@ held_out_means <- function(process, cluster) {
   if (process$binary) probit_moments(mean, variance)$mean else mean
 }
 
-# For a unit that the model did not see: its period's level above the reference period's, by least squares.
-period_levels <- function(units) {
+# Each unit's block's level, by least squares, less the mean level of the assigned units with outcomes. A block with no
+# outcomes has that mean level.
+block_levels <- function(units) {
   known <- !is.na(units$y)
-  periods <- outer(units$block, setdiff(units$block[known], 0), `==`)
-  design <- cbind(periods, outer(units$arm, unique(units$arm[known]), `==`))
-  levels <- qr.coef(qr(design[known, , drop = FALSE] + 0), units$y[known])[seq_len(ncol(periods))]
-  drop(periods %*% replace(levels, is.na(levels), 0))
+  blocks <- outer(units$block, setdiff(units$block[known], 0), `==`)
+  design <- cbind(blocks, outer(units$arm, unique(units$arm[known]), `==`))
+  levels <- qr.coef(qr(design[known, , drop = FALSE] + 0), units$y[known])[seq_len(ncol(blocks))]
+  levels <- drop(blocks %*% replace(levels, is.na(levels), 0))
+  own <- known & !is.na(units$order)
+  (levels - sum(levels[own]) / max(sum(own), 1)) * units$block %in% units$block[known]
 }
 
 # The columns that vary, each with a mean of 0 and a variance of 1 among the units `basis`. A gap takes the mean.

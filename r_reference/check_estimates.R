@@ -60,6 +60,9 @@ fit_of <- function(model) {
   list(process = conditioned(prior, model$sample), tuned = model$tuned, fitted_means = model$fitted_means == 1)
 }
 
+# The joint model is given a continuous outcome without its block's level.
+model_levels <- function(part, runs) block_levels(runs) * (part$binary == 0 && !is.null(part$model$point))
+
 fit_checks <- function(part, model) {
   joint <- !is.null(model$point)
   # A binary outcome's sites move once more after the study's last step, so its fit is found less exactly.
@@ -107,17 +110,13 @@ check_model <- function(part) {
     converged$sites <- probit_sites(process$covariance, converged$y)
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
-  levelled <- function() {
-    units <- list(y = part$runs$y, arm = part$runs$arm, block = part$model$sample$source)
-    if (process$binary) units$y else units$y - period_levels(units)
-  }
   beyond <- if (is.null(part$model$tuned)) Inf else if (is.null(part$model$point)) 30 else 3
   delayedAssign("here", linearised(process, part$some))
   found <- asked_for(
     part,
     weights = checked(everyone$weights),
     "scaled covariates" = checked(standardised(part$runs$x, part$standardise == 1, part$basis, beyond)),
-    "outcomes less their sources' levels" = checked(levelled(), spread),
+    "outcomes less their sources' levels" = checked(part$runs$y - model_levels(part, part$runs), spread),
     "posterior means" = checked(here$mean, spread),
     "posterior variances" = checked(arm_variances(process, part$some) * here$gain^2),
     "unit effects' intervals" = checked(unit_intervals()[, c("lower", "upper")], spread),
@@ -131,13 +130,12 @@ check_model <- function(part) {
 check_aipw <- function(part) {
   units <- part$runs
   known <- !is.na(units$y)
-  levels <- period_levels(list(y = units$y[known], arm = units$arm[known], block = part$model$sample$source))
-  levels <- levels * (part$binary == 0)
+  levels <- model_levels(part, rows_of(units, known))
   part$model$sample$y <- units$y[known] - levels
   process <- fit_of(part$model)$process
   units$weight <- study_weights(part$weighting)
   units$chance <- if (part$own_rule == 1) units$probability[cbind(seq_along(known), units$arm)] else known * 0 + 1
-  units$means <- linearised(process, part$points)$mean + period_levels(units)
+  units$means <- linearised(process, part$points)$mean + block_levels(units)
   units$means[known, ] <- held_out_means(process, units$cluster[known]) + levels
   outcome <- list(
     kind = if (process$binary) "risk" else given_or(part$estimate, "mean"), horizon = part$horizon, range = part$range

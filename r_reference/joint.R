@@ -132,7 +132,7 @@ fitted_covariance <- function(point, model) {
   sample <- model$sample
   prior <- joint_prior(utils::modifyList(model, list(point = point, scale = 1)))
   noise <- if (is.null(sample$sites)) prior$noise[sample$arm] else sample$sites$noise
-  levels <- 2 * model$constant * same_source(sample$source)
+  levels <- 2 * model$constant * tcrossprod(source_columns(sample))
   prior_covariance(prior, sample$x, sample$arm) + levels + prior$further(sample) + diag(noise)
 }
 

@@ -14,13 +14,18 @@ prior_covariance <- function(prior, x, a, y = x, b = a) {
   total(Map(function(k, coupling) k * coupling[a, b, drop = FALSE], prior$kernels(x, y), prior$couplings))
 }
 
-same_source <- function(source) outer(source, source, `==`) & source > 0
+# A column for the level of each source but 0, less its mean over the units that were assigned, which have an `order`.
+source_columns <- function(sample) {
+  columns <- outer(sample$source, setdiff(sample$source, 0), `==`) + 0
+  own <- !is.na(given_or(sample$order, NA))
+  if (any(own)) sweep(columns, 2, colMeans(columns[own, , drop = FALSE])) else columns
+}
 
 # Eq. 4. `covariance` is that of the observations without their noise, and `y` their distance from the prior mean.
 conditioned <- function(prior, sample) {
   covariance <- prior_covariance(prior, sample$x, sample$arm)
   added <- sample$source > 0
-  if (any(added)) covariance <- covariance + 2 * mean(diag(covariance)[added]) * same_source(sample$source)
+  if (any(added)) covariance <- covariance + 2 * mean(diag(covariance)[added]) * tcrossprod(source_columns(sample))
   if (!is.null(prior$further)) covariance <- covariance + prior$further(sample)
   seen <- if (is.null(sample$sites)) list(y = sample$y, noise = prior$noise[sample$arm]) else sample$sites
   list(

@@ -85,7 +85,7 @@ FAULTS = {
     "aipw: standard error": lambda patch: patch.setattr(calibration, "MOST_LEVERAGE", 0.0),
     "history: prognostic score": changed(prognosis, "_ramps", lambda ramps: ramps**1.001),
     "model's pseudo-outcomes: values": changed(survival.KaplanMeier, "_influence", lambda influence: influence * 0.999),
-    "ancova: interval": changed(least_squares, "t_quantile", lambda quantile: quantile * 0 + 1.96),
+    "ancova: interval": changed(least_squares, "ancova", lambda found: (*found[:2], found[2] * np.inf)),
     "model: risks at converged sites": changed(
         likelihoods, "expectation_propagation", lambda sites: (sites[0], sites[1] * 1.2)
     ),
@@ -144,7 +144,8 @@ def test_a_disagreement_exits_with_1(monkeypatch, tmp_path):
     FAULTS["ancova: interval"](monkeypatch)
     result = CliRunner().invoke(main, ["validate", str(tmp_path / "trial.ace")])
     assert result.exit_code == 1
-    assert "disagree on: difference: interval; ancova: interval" in result.stderr
+    assert "disagree on: difference: interval; " in result.stderr
+    assert "ancova: interval" in result.stderr
 
 
 def test_a_missing_r_gets_the_remedy(monkeypatch):

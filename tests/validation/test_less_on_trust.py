@@ -7,6 +7,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation import acquisitions, engine
+from ace_py.data.data import Data
 from ace_py.gp import process
 from ace_py.gp.posterior import Posterior
 from ace_py.models import joint
@@ -93,3 +94,15 @@ def test_a_study_past_the_limit_is_named():
     case = study.read(case_of)
     assert "past the limit of 2,000" in case.unchecked["difference"]
     assert {"later draws", "other decisions"} <= case.unchecked.keys()
+
+
+def test_a_setting_that_the_reference_lacks_is_named():
+    plain, limited = (study_of(n=10, **own).read(case_of) for own in ({}, {"allowed": {"dose": (0, 1)}}))
+    assert limited.unchecked.keys() - plain.unchecked.keys() == {"the setting allowed"}
+    assert not [name for name in plain.unchecked if name.startswith(("the setting", "the journal"))]
+
+
+@live
+def test_a_comparison_that_keeps_units_from_after_an_arm_closed_is_caught(monkeypatch):
+    monkeypatch.setattr(Data, "concurrent", lambda data, arms, since_start=False: np.isin(data.runs.arm, arms))
+    assert "units analysed: arms" in found(**STUDIES["closed arm"])

@@ -62,8 +62,8 @@ def sum_of_squares(patch):
 
 
 def arms_swapped_in_the_data(patch):
-    include = Data.include
-    patch.setattr(Data, "include", lambda data, row, arm, outcome: include(data, row, 1 - arm, outcome))
+    add = Data.add
+    patch.setattr(Data, "add", lambda data, row, arm, *rest: add(data, row, 1 - arm, *rest))
 
 
 def changed_decisions(change):

@@ -25,7 +25,11 @@ _SUBGROUPS = "R checks AIPW's by one covariate, for a continuous or binary outco
 
 def add_estimates(case: ReferenceCase, state: State) -> None:
     design = state.design
-    for place, (outcome, endpoint) in enumerate(design.endpoints.items()):
+    for place, outcome in enumerate([design.outcome, *(design.secondary or ())]):
+        if design.visits and not place:
+            case.unchecked["the primary outcome's estimates"] = "The reference does not predict it from visits."
+            continue
+        endpoint = design.endpoint(outcome)
         # A scale with responses of its own is another analysis. Any other scale follows from the arms' means.
         for scale in ["difference", *filter(endpoint.family.on_scale, SCALES)]:
             family = endpoint.family.on_scale(scale) or endpoint.family
@@ -115,8 +119,9 @@ def _answered(
     part = PARTS[estimator.name](given, matrix)
     if family.pooled:
         case.add(f"{label}'s pseudo-outcomes", pseudo_part, analysis, not estimator.needs_alike_arms)
-    if given is not analysis:  # A cluster trial refuses them.
+    if given is not analysis:
         del part["ours"]["unit effects' intervals"]
+        case.unchecked["units' effects"] = "They come from a model with an effect for each cluster, which R lacks."
     return part | {
         "contrasts": matrix,
         "bounds": np.column_stack(family.contrast_bounds(matrix)),

@@ -1,6 +1,7 @@
 """A part for each estimator. R is given the analysis set, and works out the answers from it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -117,12 +118,12 @@ def _aipw_part(analysis: AnalysisSet, matrix: Floats) -> Part:
     if design.traits.counts_regret:
         return given | {"kind": "adaptive aipw"}
     check_size(int(runs.known.sum()))
-    model = None if design.outcome_model.leaves_one_out else JointGP()
+    singly, model = replace(runs, group=None), None if design.outcome_model.leaves_one_out else JointGP()
     return given | {
         "kind": "aipw",
-        "model": fitted_part(runs, model),
-        "tuned": fitted_model(runs, model).inference.parameters.get("tuned"),
-        "points": fitted_model(runs, model).scaling(runs.x),
+        "model": fitted_part(singly, model),
+        "tuned": fitted_model(singly, model).inference.parameters.get("tuned"),
+        "points": fitted_model(singly, model).scaling(runs.x),
         "estimate": _PSEUDO_OUTCOMES.get(type(runs.family)),
         "horizon": runs.family.horizon,
         "weighting": weighting_of(design, runs.units),
