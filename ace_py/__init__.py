@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ace_py.errors import AceError, AceWarning
+from ace_py.errors import AceError, AceWarning, NoAnswer, TooFewOutcomes, Unavailable
 from ace_py.version import __version__
 
 __all__ = [
@@ -20,11 +20,14 @@ __all__ = [
     "Hyperparameters",
     "Interim",
     "JointGP",
+    "NoAnswer",
     "Outcome",
     "Problem",
     "Proposal",
     "SeparateGP",
     "Study",
+    "TooFewOutcomes",
+    "Unavailable",
     "__version__",
     "assert_no_regression",
     "baseline",
@@ -50,7 +53,7 @@ if TYPE_CHECKING:
     from ace_py.models.joint import JointGP
     from ace_py.models.sampled import DrawsModel
     from ace_py.models.separate import Hyperparameters, SeparateGP
-    from ace_py.outcomes import Outcome
+    from ace_py.outcomes.base import Outcome
     from ace_py.paper.reproduce import reproduce
     from ace_py.reports.page import report
     from ace_py.simulation.catalogue import table_problem
@@ -73,7 +76,7 @@ else:
         "Interim": "inference.looks",
         "Allocator": "allocation.base",
         "Proposal": "allocation.base",
-        "Outcome": "outcomes",
+        "Outcome": "outcomes.base",
         "Hyperparameters": "models.separate",
         "SeparateGP": "models.separate",
         "DrawsModel": "models.sampled",

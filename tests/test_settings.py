@@ -209,7 +209,8 @@ SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimato
 def test_in_a_simulation(scenario, method):
     # Where units arrive, the model shows only in which arm is ahead, and that takes more units to change.
     longer = {} if SCENARIOS[scenario].chooses else {"refit_growth": {"warmup": 4, "n": 32}}
-    longer |= {"model": {"warmup": 4, "n": 32}} if scenario == "bandit" and method not in ("random", "uniform") else {}
+    if scenario == "bandit" and method not in ("random", "uniform"):
+        longer |= {name: {"warmup": 4, "n": 32} for name in ("model", "alpha")}
     honoured = walk(partial(simulated, scenario, method), SIMULATED, ALONGSIDE | longer)
     assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
 

@@ -29,6 +29,8 @@ class Fit:
     @classmethod
     def of(cls, estimator: Estimator, analysis: AnalysisSet, family: Outcome | None = None) -> "Fit":
         """With the responses of this `family`, by default the outcome's own."""
+        if reason := estimator.unavailable(analysis.design):
+            raise Unavailable(reason)
         analysis = with_responses(analysis, family or analysis.family, not estimator.needs_alike_arms)
         if analysis.group is None or estimator.counts_groups:
             return cls(estimator, analysis, estimator.arm_means(analysis))

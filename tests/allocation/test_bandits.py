@@ -115,3 +115,10 @@ def test_a_study_without_covariates_reports_its_beliefs(outcome_type):
 def test_weights_that_the_estimate_would_ignore_are_refused(setting, value):
     with pytest.raises(ace.AceError, match=f"unweighted.*{setting}"):
         bandit(**{setting: value})
+
+
+def test_beliefs_that_need_the_logged_chances_are_refused_without_a_floor():
+    study = bandit(model="linear", floor=0)
+    study.tell(study.ask(arrivals={"id": range(20), "x": np.arange(20) % 7}).assign(outcome=np.arange(20) % 3))
+    with pytest.raises(ace.AceError, match="floor=0"):
+        study.arm_beliefs()

@@ -76,7 +76,7 @@ BUGS = {
         "-float(g @ residual)",
         "estimates",
     ),
-    "a one-sided quantile": ("estimators/base.py", "0.5 + level / 2", "level", "widths"),
+    "a one-sided quantile": ("inference/intervals.py", "0.5 + level / 2", "level", "widths"),
     "HC0 for HC2": (
         "estimators/least_squares.py",
         "np.divide(weights**2, 1 - leverage,",
