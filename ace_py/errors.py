@@ -10,6 +10,14 @@ class AceError(ValueError):
     """Bad input. The message names the cause, and the study is left as it was."""
 
 
+class BadCell(AceError):
+    """A cell of a table cannot be read as its column needs."""
+
+
+class StorageError(AceError):
+    """A study's file cannot be read or written."""
+
+
 class NoAnswer(AceError):
     """The request is sound, but this study cannot answer it. A report gives the reason in the answer's place."""
 

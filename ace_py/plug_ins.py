@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ace_py.errors import AceError
+from ace_py.errors import Unavailable
 from ace_py.wording import function
 
 PLUG_INS = ("method", "model", "propensity", "outcome_type", "estimand")
@@ -64,7 +64,7 @@ class AbsentPlugIn:
         self._setting, self.record, self.__name__ = setting, record, record["plug_in"]
 
     def __call__(self, *arguments: Any) -> Any:
-        raise AceError(
+        raise Unavailable(
             f"This study's {self._setting} is the plug-in {self.__name__!r}. "
             f"Pass it again: {function('Study.open')}(path, {self._setting}=...)."
         )

@@ -125,6 +125,8 @@ class Scoring(Allocator):
     acquisition: Acquisition
     takes: frozenset[str] = _EVERY_SCORE
     fits: bool = True
+    by_distance: bool = False
+    can_balance: bool = False
 
     def propose(self, request: Request) -> Sequence[Proposal]:
         if request.rows is not None:
@@ -226,4 +228,4 @@ def departs(request: Request, proposal: Proposal) -> bool:
 
 FOR_PRECISION = {"ace": Scoring(ace), "alc": Scoring(alc), "imse": Scoring(imse)}
 FOR_TOTAL_EFFECT: dict[str, Allocator] = {"ucb": Scoring(ucb, _EVERY_SCORE | {"c"}), "greedy": Scoring(greedy)}
-SPACE_FILLING = Scoring(space_filling, _EVERY_SCORE - {"warmup"}, fits=False)
+SPACE_FILLING = Scoring(space_filling, _EVERY_SCORE - {"warmup"}, fits=False, by_distance=True)

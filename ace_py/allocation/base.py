@@ -201,6 +201,10 @@ class Allocator(ABC):
     """Whether it logs the chance with which it drew each unit."""
     estimator: str | None = None
     """The name of the one that suits it, in place of the scenario's default."""
+    by_distance = False
+    """Whether it chooses a unit by its distance from every earlier one, and scores all its arms alike."""
+    can_balance = False
+    """Whether its score gives way to `AceInRatio` where the arms must be kept alike."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     rule: str | None = None

@@ -36,13 +36,13 @@ class _Foreseen:
     """A posterior with some members replaced. It notes which others are `read`."""
 
     def __init__(self, posterior: Posterior, read: set[str], **members: Floats) -> None:
-        vars(self).update(members, _posterior=posterior, _read=read)
+        self._posterior, self._read, self._members = posterior, read, members
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # A copy asks for these before it has any members.
             raise AttributeError(name)
         self._read.add(name)
-        return getattr(self._posterior, name)
+        return self._members[name] if name in self._members else getattr(self._posterior, name)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ace_py.design.endpoints import DETAILS, check_endpoints, checked_detail, ch
 from ace_py.design.primary import RATIOS, check_tested, checked_scale, null_at
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import MODELS, SETTINGS, Settings, Unstated
-from ace_py.errors import AceError
+from ace_py.errors import AceError, Unavailable
 from ace_py.gp.linalg import Floats
 from ace_py.gp.prior import Model
 from ace_py.gp.process import WEIGHTS
@@ -378,7 +378,7 @@ def one_against_the_rest(name: str, contrast: Floats) -> tuple[float, ...]:
     for sign in (1, -1):
         if np.count_nonzero(sign * contrast < 0) == 1:
             return tuple((sign * contrast).tolist())
-    raise AceError(
+    raise Unavailable(
         f"This effect is defined between two arms, so the contrast {name!r} must have a single arm on one of its sides."
     )
 

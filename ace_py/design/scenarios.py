@@ -1,11 +1,11 @@
 """The scenarios, as the rows of one table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from ace_py import checks
-from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT, SPACE_FILLING
+from ace_py.allocation.acquisitions import FOR_PRECISION, FOR_TOTAL_EFFECT, SPACE_FILLING, Scoring
 from ace_py.allocation.balancing import BALANCING
 from ace_py.allocation.bandits import BANDITS
 from ace_py.allocation.base import Allocator, CompleteRandomisation
@@ -58,7 +58,7 @@ _EVERY_ESTIMATOR = ("model", "aipw", "sequence", "difference", "ancova")
 
 def _with_neyman(methods: dict[str, Allocator]) -> dict[str, Allocator]:
     """`ace` balances the arms where the outcome is binary. Under this name it follows Eq. 9 there too."""
-    return methods | {"neyman": methods["ace"]}
+    return methods | {"ace": replace(cast(Scoring, methods["ace"]), can_balance=True), "neyman": methods["ace"]}
 
 
 def _no_costs(name: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from ace_py import checks, limits
-from ace_py.allocation.acquisitions import SPACE_FILLING, Acquisition, ace
+from ace_py.allocation.acquisitions import Acquisition, ace
 from ace_py.allocation.bandits import needs_gp
 from ace_py.allocation.base import Allocator
 from ace_py.allocation.planning import as_allocator
@@ -65,7 +65,7 @@ def _truncated(design: "Settings") -> str | None:
 def _floored(design: "Settings") -> str | None:
     if not design.assigns:
         return f"The {design.scenario!r} scenario only observes the arms"
-    if "floor" not in design.allocator.takes or (design.allocator is SPACE_FILLING and not design.arm_costs):
+    if "floor" not in design.allocator.takes or (design.allocator.by_distance and not design.arm_costs):
         return f"The method {design.method_name!r} gives each arm a fixed chance"
     return None
 
@@ -139,7 +139,7 @@ def _has_visits(design: "Settings") -> str | None:
 
 def _kept_by(name: str, methods: str) -> Condition:
     def reason(design: "Settings") -> str | None:
-        keeps = design.method == "ace" or name in design.allocator.takes
+        keeps = design.allocator.can_balance or name in design.allocator.takes
         return _is_trial(design) or (None if keeps else f"Only the methods {methods} keep to it")
 
     return reason
@@ -148,7 +148,7 @@ def _kept_by(name: str, methods: str) -> Condition:
 def _arm_costs_matter(design: "Settings") -> str | None:
     if (design.ratio or design.strata) and "cost" in design.allocator.takes:
         return "With a ratio or strata the arms' shares are fixed"
-    blind = design.allocator is SPACE_FILLING and not design.assigns and design.estimates_propensity
+    blind = design.allocator.by_distance and not design.assigns and design.estimates_propensity
     alike = "Without a known propensity or a cost column, space filling expects all units to cost the same"
     return _has_scores(design) or (alike if blind and design.cost is None else None)
 
@@ -349,9 +349,10 @@ class Settings:
         assert self.method is not None
         # Where the noise follows the mean, Eq. 9 gives each kind of unit to the arm in which it is less certain.
         sets_arms_apart = not (self.family.free_noise or self.arm_costs or self.cluster)
-        if self.method == "ace" and (self.ratio or self.strata or sets_arms_apart) and not _is_trial(self):
+        given = self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
+        if given.can_balance and (self.ratio or self.strata or sets_arms_apart):
             return AceInRatio(ace, counts_pending=self.chooses)
-        return self.traits.methods[self.method] if isinstance(self.method, str) else as_allocator(self.method)
+        return given
 
     @cached_property
     def outcome_model(self) -> Model:
@@ -386,7 +387,7 @@ class Settings:
         """How many a study with so many columns of covariates can enrol. Space filling looks at every earlier unit."""
         if self.cluster or self.traits.repeats or not self.needs_gp(columns):
             return limits.UNITS
-        low_rank = self.outcome_model.has_low_rank and self.allocator is not SPACE_FILLING
+        low_rank = self.outcome_model.has_low_rank and not self.allocator.by_distance
         return limits.LOW_RANK if low_rank else limits.ENROLLED
 
     @property

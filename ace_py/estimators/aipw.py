@@ -137,6 +137,9 @@ class Aipw(Estimator):
     anytime: bool = False
     counts_groups = True
 
+    def reads(self, design: Design) -> set[str]:
+        return {"covariates"} if design.traits.counts_regret else {"model", "covariates"}
+
     def unavailable(self, design: Design) -> str | None:
         return not_randomised(design)
 

@@ -83,6 +83,10 @@ class Estimator(ABC):
     anytime = False
     """Whether its interval holds however often one looks."""
 
+    def reads(self, design: Design) -> set[str]:
+        """Which of the settings `model` and `covariates` can change its answer."""
+        return {"covariates"}
+
     def unavailable(self, design: Design) -> str | None:
         """Why it cannot serve this design, if it cannot."""
         return None

@@ -29,6 +29,9 @@ class LeastSquares(Estimator):
     adjusts: bool
     counts_groups = needs_alike_arms = True
 
+    def reads(self, design: Design) -> set[str]:
+        return {"covariates"} if self.adjusts else set()
+
     def unavailable(self, design: Design) -> str | None:
         if design.estimand == "ate" and design.weights is None:
             return None

@@ -5,6 +5,7 @@ import numpy as np
 from ace_py import limits
 from ace_py.allocation.coin import generator
 from ace_py.data.analysis_set import AnalysisSet
+from ace_py.design.design import Design
 from ace_py.errors import Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import Weighting, weights_label
@@ -157,6 +158,9 @@ class ModelEstimator(Estimator):
 
     name = "model"
     about_enrolled = False
+
+    def reads(self, design: Design) -> set[str]:
+        return {"model", "covariates"}
 
     def arm_means(self, analysis: AnalysisSet) -> Means:
         return fitted_model(analysis)

@@ -12,7 +12,7 @@ import numpy as np
 from ace_py.data.data import Data
 from ace_py.data.tables import Units
 from ace_py.design.design import Design, second_arm_class
-from ace_py.errors import AceError
+from ace_py.errors import AceError, Unavailable
 from ace_py.gp.linalg import Floats, Ints, cholesky, solve_positive, unwhiten
 from ace_py.gp.process import WEIGHTS
 from ace_py.gp.scaling import Scaling
@@ -89,7 +89,9 @@ class Weighting:
             source = self._trained
         if isinstance(source, str):
             if units.propensity is None or np.isnan(units.propensity).any():
-                raise AceError(f"The estimand needs the propensity column {source!r} for every unit of the population.")
+                raise Unavailable(
+                    f"The estimand needs the propensity column {source!r} for every unit of the population."
+                )
             return units.propensity
         x = Scaling.of(units.x if len(self._x) == 0 else self._x).impute(units.x)
         with _explained(source, x):
@@ -114,7 +116,9 @@ class Weighting:
             if else_equal:
                 return np.full(len(population), 1 / len(population))
             own = f" and the column {self.design.weights!r}" if self.design.weights else ""
-            raise AceError(f"The weights of the estimand {estimand!r}{own} are zero for every unit of the population.")
+            raise Unavailable(
+                f"The weights of the estimand {estimand!r}{own} are zero for every unit of the population."
+            )
         return weights
 
     def plausible_weights(self, population: Units, count: int, rng: np.random.Generator) -> Floats:

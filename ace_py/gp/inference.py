@@ -53,7 +53,7 @@ class Inference:
     """The model is fitted from a cold start, so that the answers depend on the sample alone."""
 
     def __init__(self, model: Model, sample: Sample) -> None:
-        self.sample = sample
+        self.model, self.sample = model, sample
         self.parameters = model.fit(sample, None)
         self.prior = model.prior(self.parameters, sample)
         self.process = self._conditioned()

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ace_py.errors import Unavailable
 from ace_py.gp.levels import centred, waves
 from ace_py.gp.likelihoods import GAUSSIAN, Likelihood, Probit
 from ace_py.gp.linalg import Floats, Ints, blocks
@@ -34,12 +36,12 @@ class Prior(ABC):
     absorbed = 0
     """How many of a sample's first outcomes it has taken in already, as a posterior that serves as a prior has."""
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The outcomes' unit. It is fixed at the fit, so that a posterior which is built again is the same."""
         return float(np.sqrt(self.noise.mean()))
 
-    @property
+    @cached_property
     def drift(self) -> float:
         """The standard deviation of the slowest wave in the outcomes' level, over the time of a study."""
         return float(0.5 * np.sqrt(self.noise.mean()))
@@ -147,6 +149,17 @@ class Sample:
         return isinstance(self.likelihood, Probit)
 
 
+class Columns(NamedTuple):
+    """The columns that a model sees: their names, and the centres and scales that took them from the data's units."""
+
+    names: list[str]
+    centres: Floats
+    scales: Floats
+
+    def named(self, values: Floats) -> dict[str, float]:
+        return dict(zip(self.names, values.tolist(), strict=True))
+
+
 class Model(ABC):
     """A model of the outcomes: it fits hyperparameters, and gives the `Prior` at them.
 
@@ -213,6 +226,12 @@ class Model(ABC):
     def settings(self) -> str | dict[str, Any] | None:
         """What the journal needs to make it again. With None it is a plug-in, which the user passes again."""
         return None
+
+    def hyperparameters(
+        self, parameters: Parameters, sample: Sample, arms: Sequence[str], columns: Columns
+    ) -> dict[str, Any]:
+        """The fitted `parameters` by name, and in the data's units."""
+        raise Unavailable("Only the joint and the paper's model have named hyperparameters. This study has another.")
 
     def description(self) -> str | None:
         """Its words in a report's methods paragraph."""

@@ -6,9 +6,10 @@ plainer, and its prior favours none. Both kernels are a constant + a linear part
 weighted by one shared vector of relevances, + the additive terms of `terms.py`. docs/model.md has every equation.
 """
 
-from copy import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ace_py.gp.levels import waves
 from ace_py.gp.likelihoods import GAUSSIAN, PROBIT, Likelihood
 from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, whiten
 from ace_py.gp.optimise import Derivatives, Optimum, minimise
-from ace_py.gp.prior import Model, Parameters, Prior, Sample
+from ace_py.gp.prior import Columns, Model, Parameters, Prior, Sample
 from ace_py.gp.process import Process
 from ace_py.models.terms import NO_TERMS, Terms, TermSearch
 
@@ -112,25 +113,17 @@ class JointPrior(Prior):
         self.couplings[0], self.couplings[1] = scale**2, coded @ coded.T * (scale**2 / 2)
         self.mean, self._noise_share = np.full(layout.arms, centre), np.exp(point[NOISE])
         self.noise = scale**2 * np.exp(2 * (point[NOISE] + point[layout.arm_noise]))
-        self._drift = scale * float(np.exp(point[NOISE] + point[layout.drift]).sum())
+        self._layout, self._point, self.scale = layout, point, scale
+        self.drift = scale * float(np.exp(point[NOISE] + point[layout.drift]).sum())
         self.group_spread = scale * float(np.exp(point[NOISE] + point[layout.group]).sum())
-
-    @property
-    def scale(self) -> float:
-        return float(np.sqrt(self.couplings[0, 0, 0]))
-
-    @property
-    def drift(self) -> float:
-        return self._drift
 
     def has_slight_noise(self) -> bool:
         return bool(self._noise_share < SLIGHT_NOISE)
 
     def for_decisions(self) -> Prior:
-        prior = copy(self)
-        prior.sharpness = self.sharpness / (1 - SHORTENING / (1 + (self._noise_share / SLIGHT_NOISE) ** 2)) ** 2
-        vars(prior).pop("_metric", None)
-        return prior
+        point = self._point.copy()
+        point[LENGTH] += np.log1p(-SHORTENING / (1 + (self._noise_share / SLIGHT_NOISE) ** 2))
+        return JointPrior(self._layout, point, self.kernel, self.terms, self.mean[0], self.scale)
 
     def variations(self) -> list[tuple[float, Prior]]:
         """The effect's variation times 1/2, 1, 2, 4 and 8, with a flat prior on its variance."""
@@ -139,11 +132,9 @@ class JointPrior(Prior):
     def _varying(self, times: float) -> Prior:
         if times == 1:
             return self
-        prior, factors = copy(self), np.array([[1.0], [times**2]])
-        prior.smooth, prior.linear = self.smooth * factors[:, None], self.linear * factors[:, None]
-        prior.weights = self.weights * factors
-        vars(prior).pop("_variances", None)
-        return prior
+        point, terms = self._point.copy(), replace(self.terms, variances=self.terms.variances * [[1.0], [times**2]])
+        point[[SMOOTH.stop - 1, LINEAR.stop - 1]] += np.log(times)
+        return JointPrior(self._layout, point, self.kernel, terms, self.mean[0], self.scale)
 
     def embed(self, x: Floats) -> Floats:
         """The weighted covariates, their squared length, 1, then the terms' features."""
@@ -250,7 +241,7 @@ class JointGP(Model):
             "mattering": search.expected,
         }
 
-    def prior(self, parameters: Parameters, sample: Sample) -> Prior:
+    def prior(self, parameters: Parameters, sample: Sample) -> JointPrior:
         layout = Layout.of(sample, self.medians)
         point, terms = np.array(parameters["point"]), Terms.read(parameters["terms"])
         return JointPrior(layout, point, self.kernel, terms, parameters["centre"], parameters["scale"])
@@ -258,6 +249,28 @@ class JointGP(Model):
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
         layout = Layout(arms, x.shape[1], PROBIT if binary else GAUSSIAN, self.medians)
         return JointPrior(layout, layout.centre, self.kernel)
+
+    def hyperparameters(
+        self, parameters: Parameters, sample: Sample, arms: Sequence[str], columns: Columns
+    ) -> dict[str, Any]:
+        prior, terms = self.prior(parameters, sample), np.zeros((2, len(columns.names)))
+        square, rates = prior.scale**2, prior.relevance / columns.scales
+        terms[:, prior.terms.columns] = prior.terms.variances
+        found: dict[str, Any] = {"mean": float(prior.mean[0])}
+        for index, surface in enumerate(["shared", "effect"]):
+            found[surface] = {
+                "constant_variance": square * prior.constant,
+                "slope_variances": columns.named(square * prior.linear[index].item() * rates**2),
+                "variance": square * prior.smooth[index].item(),
+                "lengthscales": columns.named(1 / (rates * prior.sharpness[index].item() ** 0.5)),
+                "term_variances": columns.named(square * terms[index]),
+            }
+        found["coding"] = dict(zip(arms, prior.pi.tolist(), strict=True))
+        if sample.likelihood.conjugate:
+            found["noise"] = dict(zip(arms, prior.noise.tolist(), strict=True))
+        if sample.group is not None:
+            found["cluster_variance"] = prior.group_spread**2
+        return found | {"centres": columns.named(columns.centres), "scales": columns.named(columns.scales)}
 
     def settings(self) -> str | None:
         return "joint" if self == JointGP() else None

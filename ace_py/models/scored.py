@@ -1,11 +1,13 @@
 """A model with a prognostic score: the arms share a slope on the score, and the model explains what that leaves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ace_py.gp.linalg import Floats, Ints
-from ace_py.gp.prior import Model, Parameters, Prior, Sample
+from ace_py.gp.prior import Columns, Model, Parameters, Prior, Sample
 from ace_py.gp.scaling import Scaling
 from ace_py.models.prognosis import within
 
@@ -43,6 +45,16 @@ class ScoredModel(Model):
     def prior(self, parameters: Parameters, sample: Sample) -> Prior:
         return ScoredPrior(self.model.prior(_own(parameters), sample), self.column, *parameters["score"])
 
+    def hyperparameters(
+        self, parameters: Parameters, sample: Sample, arms: Sequence[str], columns: Columns
+    ) -> dict[str, Any]:
+        found = self.model.hyperparameters(_own(parameters), sample, arms, columns)
+        if self.model.is_the_papers:  # Its values are by arm, in the form that it takes back.
+            return found
+        (centre, slope), scale = parameters["score"], float(columns.scales[self.column])
+        score = {"centre": float(columns.centres[self.column]) + scale * centre, "slope_variance": (slope / scale) ** 2}
+        return {"score": score} | found
+
     def guess(self, x: Floats, arms: int, binary: bool) -> Prior:
         return self.model.guess(x, arms, binary)
 
@@ -58,15 +70,7 @@ class ScoredPrior(Prior):
         self.rest, self._column, self.centre, self.slope = prior, column, centre, slope
         self.couplings = np.concatenate([np.ones_like(prior.couplings[:1]), prior.couplings])
         self.mean, self.noise, self.covers_mean = prior.mean, prior.noise, prior.covers_mean
-        self.group_spread = prior.group_spread
-
-    @property
-    def scale(self) -> float:
-        return self.rest.scale
-
-    @property
-    def drift(self) -> float:
-        return self.rest.drift
+        self.scale, self.drift, self.group_spread = prior.scale, prior.drift, prior.group_spread
 
     def has_slight_noise(self) -> bool:
         return self.rest.has_slight_noise()

@@ -10,7 +10,7 @@ from ace_py.errors import AceError
 from ace_py.gp.kernels import RadialKernel
 from ace_py.gp.likelihoods import Likelihood
 from ace_py.gp.linalg import Floats, Ints
-from ace_py.gp.prior import Model, Parameters, Prior, Sample
+from ace_py.gp.prior import Columns, Model, Parameters, Prior, Sample
 from ace_py.models.kriging import ROOT_5, fit_kriging, matern_sums, product_matern52
 
 RESTART_GROWTH = 1.25
@@ -131,6 +131,22 @@ class SeparateGP(Model):
         if type(self) is not SeparateGP or self.mean or self.kernel:
             return None
         return "paper" if self.fixed is None else {"fixed": {arm: asdict(each) for arm, each in self.fixed.items()}}
+
+    def hyperparameters(
+        self, parameters: Parameters, sample: Sample, arms: Sequence[str], columns: Columns
+    ) -> dict[str, Any]:
+        if self.fixed is not None:
+            return {
+                arm: replace(own, lengthscales=columns.named(np.array(own.lengthscales)))
+                for arm, own in self.fixed.items()
+            }
+        with np.errstate(divide="ignore"):  # A column that is constant within an arm has an endless lengthscale.
+            return {
+                arm: Hyperparameters(
+                    own["mean"], own["variance"], columns.named(columns.scales / own["rates"]), own["noise"]
+                )
+                for arm, own in zip(arms, parameters["arms"], strict=True)
+            }
 
     def description(self) -> str:
         return "a separate Gaussian process for each arm"

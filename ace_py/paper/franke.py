@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ace_py.design.design import Design
 from ace_py.design.scenarios import scenario_named
@@ -27,8 +28,7 @@ def franke_means(x: Floats) -> Floats:
 
 
 def franke_propensity(x: Floats) -> Floats:
-    chance: Floats = 1 / (1 + np.exp(2 - 2 * x[:, 0] * x[:, 1]))
-    return chance
+    return np.asarray(expit(2 * x[:, 0] * x[:, 1] - 2))
 
 
 def paper_sizes(scenario: str, estimand: str) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from ace_py import checks
 from ace_py.data.tables import UNKNOWN_ARM
-from ace_py.errors import AceError
+from ace_py.errors import TooFewOutcomes
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.inference.best_arm import ArmBeliefs, expected_outcomes
 from ace_py.plots.findings import Findings
@@ -50,7 +50,7 @@ def arm_shares(source: Simulation | Study | Findings, ax: Axes | None = None, *,
         found = Findings.of(source)
         arms, given = found.design.arms, found.arms[found.arms != UNKNOWN_ARM]
         if not len(given):
-            raise AceError("No unit has an arm yet.")
+            raise TooFewOutcomes("No unit has an arm yet.")
         blocks = np.array_split(given, np.clip(len(given) // _LEAST_BLOCK, 1, _BLOCKS))
         ends = np.cumsum([len(block) for block in blocks])
         shares = np.array([np.bincount(block, minlength=len(arms)) / len(block) for block in blocks])

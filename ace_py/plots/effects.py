@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ace_py import checks
-from ace_py.errors import AceError
+from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.inference.scales import SCALES
 from ace_py.models.beliefs import Normal
 from ace_py.plots.findings import Findings
@@ -34,7 +34,7 @@ def estimates(study: Study | Findings, ax: Axes | None = None) -> Axes:
     found = Findings.of(study)
     effects = found.available_effects(*found.estimators) or {"": found.effects(found.estimators[0])}
     if not any(np.isfinite(effect.se) for row in effects.values() for effect in row):
-        raise AceError("There is no interval until the outcomes show how much they vary.")
+        raise TooFewOutcomes("There is no interval until the outcomes show how much they vary.")
     ax = prepared(ax, grid="x")
     ax.axvline(0, color=GREY, linewidth=1)
     for index, (estimator, row) in enumerate(effects.items()):
@@ -59,7 +59,7 @@ def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contr
             paths[estimator] = np.array(points).T
     if not any(path.shape[1] > 1 for path in paths.values()):
         found.effects(found.estimators[0])  # Its own refusal says more.
-        raise AceError("There are too few outcomes so far to follow the estimate over time.")
+        raise TooFewOutcomes("There are too few outcomes so far to follow the estimate over time.")
     ax = prepared(ax, xlabel="Outcomes known")
     ax.axhline(0, color=GREY, linewidth=1)
     for order, (estimator, (n, value, lower, upper)) in enumerate(paths.items()):
@@ -157,7 +157,7 @@ def prediction_errors(study: Study | Findings, ax: Axes | None = None) -> Axes:
     """Leave-one-out errors in units of the model's own uncertainty, beside the curve that it expects."""
     found = Findings.of(study)
     if not found.design.family.free_noise:
-        raise AceError("A binary outcome's errors follow no bell curve. Use leave_one_out.")
+        raise Unavailable("A binary outcome's errors follow no bell curve. Use leave_one_out.")
     outcome, predicted, sd = found.left_out
     errors, grid = np.clip((outcome - predicted) / sd, -_REACH, _REACH), np.linspace(-_REACH, _REACH, 103)
     edges = grid[::6]
@@ -178,7 +178,7 @@ def subgroups(
     name = names[0] if contrast is None else checks.one_of("contrast", contrast, names)
     rows = [effect for effect in found.subgroups(by, scale) if effect.contrast == name and np.isfinite(effect.se)]
     if not rows:
-        raise AceError("There is no interval until the outcomes show how much they vary.")
+        raise TooFewOutcomes("There is no interval until the outcomes show how much they vary.")
     effects = [*rows, found.effects(rows[0].estimator, scale)[names.index(name)]]
     value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in effects]).T
     ax, heights = prepared(ax, grid="x"), np.arange(len(effects))

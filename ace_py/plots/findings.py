@@ -10,7 +10,7 @@ import numpy as np
 from ace_py import checks
 from ace_py.data.analysis_set import AnalysisSet, analysis_set
 from ace_py.data.data import STAGES
-from ace_py.errors import AceError
+from ace_py.errors import AceError, NoAnswer, TooFewOutcomes, Unavailable
 from ace_py.estimators.model import fitted_model
 from ace_py.estimators.registry import AIPW, MODEL
 from ace_py.gp.linalg import Floats, Ints
@@ -122,7 +122,7 @@ class Variation:
 class Findings:
     """What plots say of a copy of the `study` as it stands, with intervals at this `level`.
 
-    A part that cannot be had raises an AceError with the reason.
+    A part that cannot be had raises `NoAnswer` with the reason.
     """
 
     def __init__(self, study: Study, level: float = 0.95) -> None:
@@ -158,7 +158,7 @@ class Findings:
     def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
         found = {}
         for estimator in estimators:
-            with suppress(AceError):
+            with suppress(NoAnswer):
                 found[estimator] = self.effects(estimator)
         return found
 
@@ -168,7 +168,7 @@ class Findings:
         """Of all the arms, for the Gaussian process."""
         ready_set(self.design, self.data)
         if self.is_bandit and len(self.data.completed) > estimates.MODEL_BESIDE_A_BANDIT:
-            raise AceError(
+            raise Unavailable(
                 f"A bandit with over {estimates.MODEL_BESIDE_A_BANDIT:,} outcomes is reported without the Gaussian "
                 "process, which is slow to fit to so many."
             )
@@ -189,7 +189,7 @@ class Findings:
             past.catch_up(entry)
             effects = {}
             for estimator in followed:
-                with suppress(AceError):
+                with suppress(NoAnswer):
                     effects[estimator] = estimates.effects_by(past, self.level, estimator)
             moments.append(self._moment(past, effects))
         moments.append(self._moment(self.state, self.available_effects(*followed)))
@@ -237,11 +237,11 @@ class Findings:
     def left_out(self) -> tuple[Floats, Floats, Floats]:
         """Each outcome, and its mean and standard deviation as predicted from all the others."""
         if not self.design.outcome_model.leaves_one_out:
-            raise AceError("A model that supplies only draws cannot leave an outcome out.")
+            raise Unavailable("A model that supplies only draws cannot leave an outcome out.")
         mean, sd = fitted_model(self.analysis).leave_one_out()
         self._need_noise()
         if self.data.outcome_counts.min() < 2:
-            raise AceError("Leaving an outcome out needs at least two in each arm.")
+            raise TooFewOutcomes("Leaving an outcome out needs at least two in each arm.")
         return self.analysis.observed.y, mean, sd
 
     def covariate(self, name: str | None, ranked: list[int]) -> int:
@@ -250,7 +250,7 @@ class Findings:
             names = [covariate.name for covariate in self.covariates]
             return names.index(checks.one_of("covariate", name, names))
         if not ranked:
-            raise AceError("No covariate varies.")
+            raise Unavailable("No covariate varies.")
         return ranked[0]
 
     @cached_property
@@ -261,19 +261,19 @@ class Findings:
 
     def need_units(self) -> None:
         if not len(self.data.runs):
-            raise AceError("No unit has been enrolled yet.")
+            raise TooFewOutcomes("No unit has been enrolled yet.")
 
     def _need_covariates(self) -> None:
         if not self.covariates:
-            raise AceError("The study has no covariates." if len(self.data.units) else "No unit has arrived yet.")
+            raise Unavailable("The study has no covariates." if len(self.data.units) else "No unit has arrived yet.")
 
     def _need_noise(self) -> None:
         if not all(np.isfinite(effect.se) for effect in self.effects("model")):
-            raise AceError("The outcomes do not yet show how much they vary.")
+            raise TooFewOutcomes("The outcomes do not yet show how much they vary.")
 
     def _moment(self, state: State, effects: dict[str, list[Effect]]) -> Snapshot:
         chance_best = None
-        with suppress(AceError):
+        with suppress(NoAnswer):
             chance_best = arm_beliefs(state.engine, self.level).chance_best
             chance_best = np.pad(chance_best, (0, self.data.arms - state.data.arms))  # Arms that came later.
         time = state.journal.entries[state.position - 1].time

@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from ace_py.data.analysis_set import open_set
-from ace_py.errors import AceError
+from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.gp.linalg import Floats
 from ace_py.outcomes import Outcome
 from ace_py.outcomes.survival import KaplanMeier
@@ -74,8 +74,8 @@ def _by_arm(
     found = Findings.of(study)
     runs = open_set(found.design, found.data, found.design.endpoint(outcome).name).observed
     if setting not in runs.family.settings:
-        raise AceError(f"The outcome {runs.outcome!r} is {runs.family.name}, not {kind}.")
+        raise Unavailable(f"The outcome {runs.outcome!r} is {runs.family.name}, not {kind}.")
     if not len(runs):
-        raise AceError(f"No value of {runs.outcome!r} is known yet.")
+        raise TooFewOutcomes(f"No value of {runs.outcome!r} is known yet.")
     values = {runs.design.arms[arm]: runs.values[runs.arm == arm] for arm in np.unique(runs.arm)}
     return runs.outcome + " (open arms, concurrent units)" * found.data.changed_course, runs.family, values

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ace_py.data.analysis_set import analysis_set
 from ace_py.data.data import STAGES
 from ace_py.data.tables import UNKNOWN_ARM
-from ace_py.errors import AceError
+from ace_py.errors import TooFewOutcomes
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,
@@ -38,7 +38,7 @@ def balance(study: Study | Findings, ax: Axes | None = None) -> Axes:
     traits = [trait for trait in found.traits if np.isfinite(trait.between_arms)]
     traits = sorted(traits, key=lambda trait: -trait.between_arms)[:MOST_TRAITS]
     if not traits:
-        raise AceError("Balance needs units in at least two arms.")
+        raise TooFewOutcomes("Balance needs units in at least two arms.")
     gaps, heights = [trait.between_arms for trait in traits], range(len(traits))
     ax = prepared(ax, grid="x", xlabel="Gap between arms (SDs)", xlim=(0, max(0.5, 1.1 * gaps[0])))
     ax.hlines(heights, 0, gaps, color=PALE, linewidth=2)

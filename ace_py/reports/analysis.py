@@ -8,7 +8,7 @@ from typing import Any
 
 from ace_py import plots
 from ace_py.design.endpoints import Endpoint
-from ace_py.errors import AceError
+from ace_py.errors import AceError, NoAnswer
 from ace_py.inference.effects import Effect
 from ace_py.inference.scales import SCALES
 from ace_py.plots.findings import Findings
@@ -49,7 +49,7 @@ def _scales(found: Findings, estimator: str) -> list[dict[str, Any]]:
     signed, rows = bool((found.data.values(found.data.completed)[:, 0] < 0).any()), []
     for name in SCALES:
         if name != "ratio" or not signed:
-            with suppress(AceError):
+            with suppress(NoAnswer):
                 rows += _rows(found, found.effects(estimator, name))
     return rows
 

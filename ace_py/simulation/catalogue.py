@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ace_py import checks
 from ace_py.allocation.coin import generator
@@ -241,8 +242,7 @@ def _normal(columns: int, rng: np.random.Generator, size: int) -> Floats:
 
 
 def _propensity(x: Floats) -> Floats:
-    chance: Floats = 1 / (1 + np.exp(0.5 - 0.8 * x[:, 0]))
-    return chance
+    return np.asarray(expit(0.8 * x[:, 0] - 0.5))
 
 
 def _synthetic(
@@ -289,7 +289,7 @@ SYNTHETIC = (
     _synthetic("unequal-noise", 3, lambda x: x[0] + np.cos(x[1]), lambda x: 0.5 + 0.5 * x[0], (0.5, 1.5)),
     _synthetic("irrelevant", 30, lambda x: 1.5 * x[0] + np.sin(2 * x[1]), lambda x: 1 + 0.5 * x[0], 0.7),
     _synthetic(
-        "binary", 4, lambda x: 0.7 / (1 + np.exp(0.5 - 1.5 * x[0])), lambda x: 0.15 + 0.1 * np.tanh(x[1]), 0.0, "binary"
+        "binary", 4, lambda x: 0.7 * expit(1.5 * x[0] - 0.5), lambda x: 0.15 + 0.1 * np.tanh(x[1]), 0.0, "binary"
     ),
     _synthetic(
         "count",

@@ -16,7 +16,7 @@ Dropout = float | Sequence[float] | Mapping[str, float] | Callable[[Floats], Flo
 Drift = float | Callable[[Floats], Floats]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Conditions:
     """The arguments of these names are described in `simulate`."""
 
@@ -26,18 +26,15 @@ class Conditions:
     drift: Drift = 0.0
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
-            "batch": checks.number("batch", self.batch, limits.UNITS, lowest=1, whole=True),
-            "delay": checks.number("delay", self.delay, limits.UNITS, whole=True),
-        }
+        self.batch = checks.number("batch", self.batch, limits.UNITS, lowest=1, whole=True)
+        self.delay = checks.number("delay", self.delay, limits.UNITS, whole=True)
         if isinstance(by_arm := checks.labelled(self.dropout), Mapping):
-            checked["dropout"] = {arm: checks.number("dropout", chance, 1) for arm, chance in by_arm.items()}
+            self.dropout = {arm: checks.number("dropout", chance, 1) for arm, chance in by_arm.items()}
         elif not callable(self.dropout):
             chances = [checks.number("dropout", chance, 1) for chance in np.ravel(by_arm).tolist()]
-            checked["dropout"] = chances[0] if len(chances) == 1 else chances
+            self.dropout = chances[0] if len(chances) == 1 else chances
         if not callable(self.drift):
-            checked["drift"] = checks.number("drift", self.drift, limits.MAGNITUDE, lowest=-limits.MAGNITUDE)
-        vars(self).update(checked)
+            self.drift = checks.number("drift", self.drift, limits.MAGNITUDE, lowest=-limits.MAGNITUDE)
 
     def settings(self) -> dict[str, Any]:
         """Those that differ from the defaults, as plain JSON. A function is its `record_of`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ace_py.design.design import Design, known_settings, refusal
 from ace_py.errors import AceError
-from ace_py.estimators.registry import AnyEstimator, estimator_named
+from ace_py.estimators.registry import MODEL, AnyEstimator, estimator_named
 from ace_py.outcomes import CONTINUOUS, outcome_named
 from ace_py.simulation.metrics import Metrics
 from ace_py.simulation.problems import KNOWN_PROPENSITY, AnyProblem, TableProblem
@@ -101,8 +101,10 @@ def _unseen(
         f"A simulation reads no table ({function('ace.table_problem')} does)",
     )
     bandit, plugged = design.traits.counts_regret, design.has_own_method
-    named = {estimator_named(each, design).name for each in estimated_by(design, estimators)}
-    named |= {"model"} if any(metrics.values()) else set()  # A metric rests on the model and the estimand.
+    # A metric rests on the model and the estimand.
+    chosen = [estimator_named(each, design) for each in estimated_by(design, estimators)]
+    chosen += [MODEL] * any(metrics.values())
+    read = {setting for each in chosen for setting in each.reads(design)}
     unseen["level"] = "A baseline's intervals are at 95%"
     if None not in estimated_by(design, estimators):
         unseen["estimator"] = "This simulation does not use the design's own estimator"
@@ -113,17 +115,17 @@ def _unseen(
         unseen |= dict.fromkeys(("covariates", "weights", "cost", "strata", "cluster"), unnamed)
     if not (keeps_regret or plugged or bandit or design.traits.counts_total_effect):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
-    if not (plugged or named or design.method in ("ace", "imse")):
+    if not (plugged or chosen or (design.allocator.fits and not design.traits.seeks_outcomes)):
         aims = "This simulation estimates no effect"
         unseen = dict.fromkeys(("estimand", "trim", "weights", "contrasts"), aims) | unseen
     bare = not plugged and bandit and (not problem.has_covariates or design.covariates == ())
     if bare:
         unseen["refit_growth"] = "A bandit with no covariates takes in each outcome as it comes"
     # Without covariates, only the lecture's plain rule for a continuous outcome differs from the default.
-    decides = design.warms_up and (design.model == "paper" or not bare)
-    if not (decides or "model" in named):
+    decides = design.warms_up and (design.outcome_model.is_the_papers or not bare)
+    if not (decides or "model" in read):
         unseen["model"] = f"Neither the method {design.method_name!r} nor the estimator would use it on this problem"
-    if design.method in ("random", "uniform") and named <= {"difference"}:
+    if design.allocator.has_fixed_chances and "covariates" not in read:
         unseen.setdefault("covariates", "Neither random assignment nor the estimator looks at covariates")
     return unseen
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import checks
-from ace_py.errors import AceError, notify
+from ace_py.errors import AceError, BadCell, notify
 from ace_py.estimators.propensity import check_weights
 from ace_py.study.commands import check_arm, enrolment, find_row, read_arms
 from ace_py.study.events import State
@@ -186,5 +186,5 @@ class Arguments(Table):
     def __init__(self, /, **columns: list[Any]) -> None:
         super().__init__(list(columns), [np.fromiter(cells, object) for cells in columns.values()], "the arguments")
 
-    def error(self, row: int, name: str, problem: str) -> AceError:
-        return AceError(f"Bad {name}: {problem}")
+    def error(self, row: int, name: str, problem: str) -> BadCell:
+        return BadCell(f"Bad {name}: {problem}")

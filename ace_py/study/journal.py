@@ -19,7 +19,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from ace_py.errors import AceError
+from ace_py.errors import AceError, StorageError
 from ace_py.study.upgrade import upgrade
 from ace_py.version import __version__
 from ace_py.wording import function
@@ -78,7 +78,7 @@ def _timestamp(seconds: int) -> str:
 
 def check_format(found: int, source: str) -> None:
     if not 1 <= found <= FORMAT:
-        raise AceError(
+        raise StorageError(
             f"{source} is in format {found}, but this version of ACE reads formats 1 to {FORMAT}. Upgrade ACE."
         )
 
@@ -247,7 +247,7 @@ class FileJournal(Journal):
     def _connect(self) -> Iterator[sqlite3.Connection]:
         """Closing the connection rolls back whatever was not committed."""
         if not self.path.is_file():
-            raise AceError(f"There is no study at {self._name}.")
+            raise StorageError(f"There is no study at {self._name}.")
         try:
             uri = _address(self.path)
             with closing(sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)) as database:
@@ -260,7 +260,7 @@ class FileJournal(Journal):
             problem = _PROBLEMS.get(code) or _PROBLEMS.get(
                 code & 0xFF, "cannot be used, for a reason that SQLite gives"
             )
-            raise AceError(f"{self._name} {problem} ({error}).") from None
+            raise StorageError(f"{self._name} {problem} ({error}).") from None
 
     def _check(self, database: sqlite3.Connection) -> None:
         application, found, pages, page_size = (
@@ -268,15 +268,15 @@ class FileJournal(Journal):
             for name in ("application_id", "user_version", "page_count", "page_size")
         )
         if application != APPLICATION_ID:
-            raise AceError(f"{self._name} is not an ACE study.")
+            raise StorageError(f"{self._name} is not an ACE study.")
         check_format(found, self._name)
         if self.path.stat().st_size < pages * page_size:
-            raise AceError(f"{self._name} {_PROBLEMS[sqlite3.SQLITE_CORRUPT]}.")
+            raise StorageError(f"{self._name} {_PROBLEMS[sqlite3.SQLITE_CORRUPT]}.")
         seen = len(self.entries)
         if seen and execute(database, "SELECT checksum FROM journal WHERE number = ?", seen) != [
             (self._last_checksum,)
         ]:
-            raise AceError(f"{self._name} was replaced by another file after it was opened. Open it again.")
+            raise StorageError(f"{self._name} was replaced by another file after it was opened. Open it again.")
 
     def read(self, database: sqlite3.Connection, most: float = math.inf) -> None:
         """Takes in the file's new entries, up to the one numbered `most`."""

@@ -1,6 +1,5 @@
 """The fitted model's own numbers, named and in the data's units, for use in other software."""
 
-from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,13 +9,12 @@ from ace_py import checks
 from ace_py.data.analysis_set import analysis_set
 from ace_py.errors import Unavailable
 from ace_py.estimators.model import fitted_model
+from ace_py.gp import prior
 from ace_py.gp.linalg import Floats
 from ace_py.inference.predictions import unit_effects
 from ace_py.limits import check_limit
-from ace_py.models.joint import JointPrior
 from ace_py.models.prognosis import SCORE_NAME
-from ace_py.models.scored import ScoredPrior
-from ace_py.models.separate import IS_MISSING, Hyperparameters, SeparateGP
+from ace_py.models.separate import IS_MISSING
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
 from ace_py.study.queries import Columns, described, ready
@@ -27,55 +25,15 @@ MOST_IN_COVARIANCE = 5000
 
 
 def hyperparameters(state: State) -> dict[str, Any]:
-    design, fitted = state.design, fitted_model(analysis_set(state.design, state.data))
-    model, prior, scaling = design.outcome_model, fitted.inference.prior, fitted.scaling
-    labels, kept = [*state.roster.schema.column_labels, SCORE_NAME], scaling.columns[0]
-    names = [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)]
-    units = np.array([*compress(scaling.scale, kept), *[1.0] * len(scaling.flagged)])
-
-    def by_column(values: Floats) -> dict[str, float]:
-        return dict(zip(names, values.tolist(), strict=True))
-
-    if isinstance(model, SeparateGP):
-        if model.fixed is not None:
-            return {
-                arm: replace(own, lengthscales=by_column(np.array(own.lengthscales)))
-                for arm, own in model.fixed.items()
-            }
-        with np.errstate(divide="ignore"):  # A column that is constant within an arm has an endless lengthscale.
-            return {
-                arm: Hyperparameters(own["mean"], own["variance"], by_column(units / own["rates"]), own["noise"])
-                for arm, own in zip(design.arms, fitted.inference.parameters["arms"], strict=True)
-            }
-    found: dict[str, Any] = {}
-    if isinstance(prior, ScoredPrior):
-        centre, scale = scaling.centre[-1], scaling.scale[-1]
-        found["score"] = {"centre": centre + scale * prior.centre, "slope_variance": (prior.slope / scale) ** 2}
-        prior = prior.rest
-    if not isinstance(prior, JointPrior):
-        raise Unavailable("Only the joint and the paper's model have named hyperparameters. This study has another.")
-    square, rates = float(prior.couplings[0, 0, 0]), prior.relevance / units
-    terms = np.zeros((2, len(names)))
-    terms[:, prior.terms.columns] = prior.terms.variances
-    found["mean"] = float(prior.mean[0])
-    for index, surface in enumerate(["shared", "effect"]):
-        found[surface] = {
-            "constant_variance": square * prior.constant,
-            "slope_variances": by_column(square * prior.linear[index].item() * rates**2),
-            "variance": square * prior.smooth[index].item(),
-            "lengthscales": by_column(1 / (rates * prior.sharpness[index].item() ** 0.5)),
-            "term_variances": by_column(square * terms[index]),
-        }
-    found["coding"] = dict(zip(design.arms, prior.pi.tolist(), strict=True))
-    if design.family.likelihood.conjugate:
-        found["noise"] = dict(zip(design.arms, prior.noise.tolist(), strict=True))
-    if design.cluster:
-        found["cluster_variance"] = prior.group_spread**2
-    flags = [0.0] * len(scaling.flagged)
-    return found | {
-        "centres": by_column(np.array([*compress(scaling.centre, kept), *flags])),
-        "scales": by_column(units),
-    }
+    fitted = fitted_model(analysis_set(state.design, state.data))
+    fit, scaling, labels = fitted.inference, fitted.scaling, [*state.roster.schema.column_labels, SCORE_NAME]
+    kept, flags = scaling.columns[0], len(scaling.flagged)
+    columns = prior.Columns(
+        [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)],
+        np.append(np.compress(kept, scaling.centre), np.zeros(flags)),
+        np.append(np.compress(kept, scaling.scale), np.ones(flags)),
+    )
+    return fit.model.hyperparameters(fit.parameters, fit.sample, state.design.arms, columns)
 
 
 def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:

@@ -17,7 +17,7 @@ import numpy as np
 from ace_py import limits
 from ace_py.allocation.bandits import RunningSums
 from ace_py.design.design import Design
-from ace_py.errors import AceError
+from ace_py.errors import StorageError
 from ace_py.models.beliefs import RunningMeans
 from ace_py.study import commands
 from ace_py.study.events import State, event_of
@@ -77,7 +77,7 @@ def renew(state: State) -> None:
     if not (isinstance(journal, FileJournal) and _holds_all_of(state)):
         return
     last = journal.entries[state.position - 1].checksum
-    with suppress(AceError), journal.locked(write=True) as database:
+    with suppress(StorageError), journal.locked(write=True) as database:
         if _last_entry(database)[1] != last or _current(database) is not None:
             return
         for name, columns in _TABLES.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py.errors import AceError, notify
+from ace_py.errors import BadCell, LimitExceeded, notify
 from ace_py.gp.linalg import Floats
 from ace_py.models.prognosis import History
 from ace_py.tables.cells import as_key
@@ -53,7 +53,7 @@ def _as(wanted: Covariate, given: Covariate, values: Floats) -> Floats:
     if cells and "unknown" not in (wanted.kind, given.kind):
         try:
             codes = wanted.read(Table([wanted.name], [np.array(cells, object)], "the history"))[1]
-        except AceError:
+        except (BadCell, LimitExceeded):
             notify(f"{wanted.name!r} is a {wanted.kind} in the study, but not in the history, which cannot use it.")
         else:
             unseen = codes >= (np.inf if wanted.kind == "number" else len(wanted.levels))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ace_py import checks, limits
-from ace_py.errors import AceError
+from ace_py.errors import AceError, BadCell
 from ace_py.gp.linalg import Floats
 from ace_py.tables.cells import BOUND, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
 from ace_py.wording import function, option
@@ -123,9 +123,9 @@ class Table:
         column = self._columns[self.names.index(self.require(name))]
         return column.astype(object) if column.dtype.kind == "T" else column
 
-    def error(self, row: int, name: str, problem: str) -> AceError:
+    def error(self, row: int, name: str, problem: str) -> BadCell:
         place = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
-        return AceError(f"In {self.source}, {place}, column {name!r}: {problem}")
+        return BadCell(f"In {self.source}, {place}, column {name!r}: {problem}")
 
     def text(self, name: str) -> list[str]:
         """A missing cell is the empty string, and a labelled code is its label."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ace_py import limits
-from ace_py.errors import AceError
+from ace_py.errors import AceError, LimitExceeded
 from ace_py.tables.table import Table, as_table
 
 Labels = Mapping[str, Mapping[Any, str]]
@@ -23,7 +23,7 @@ def read_typed(path: Path, decimal: str | None) -> Table:
         )
     try:
         frame, labels = read(path)
-    except AceError:
+    except LimitExceeded:
         raise
     except StopIteration:  # pandas' answer to a Stata file with no observations
         raise AceError(f"{path} is empty: it has no rows.") from None

@@ -29,7 +29,7 @@ from ace_py.version import __version__
 from ace_py.wording import option
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(init=False)
 class Case:
     """A case for `baseline`: `n` units of a `problem` in a `scenario`, under an optional `name`.
 
@@ -47,14 +47,13 @@ class Case:
     def __init__(
         self, problem: AnyProblem | str, scenario: str = "pool", n: int = 60, name: str | None = None, **settings: Any
     ) -> None:
-        scenario = checks.one_of("scenario", scenario, SCENARIOS)
-        conditions = Conditions(**take_conditions(settings))
-        settings = known_settings(settings)
+        self.problem, self.scenario, self.n = problem, checks.one_of("scenario", scenario, SCENARIOS), n
+        self.conditions = Conditions(**take_conditions(settings))
+        self.settings = known_settings(settings)
         label = problem if isinstance(problem, str) else as_problem(problem).name
-        estimand = settings.get("estimand", "")
-        parts = [label, scenario, plug_in_name(estimand) if callable(estimand) else estimand, *conditions.settings()]
-        name = str(name or " ".join(map(str, filter(None, parts)))).strip()
-        vars(self).update(problem=problem, scenario=scenario, n=n, name=name, settings=settings, conditions=conditions)
+        estimand = self.settings.get("estimand", "")
+        parts = [label, self.scenario, plug_in_name(estimand) if callable(estimand) else estimand]
+        self.name = str(name or " ".join(map(str, filter(None, [*parts, *self.conditions.settings()])))).strip()
 
 
 @dataclass(frozen=True)

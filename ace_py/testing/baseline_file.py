@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import limits
-from ace_py.errors import AceError
+from ace_py.errors import AceError, NoAnswer, Unavailable
 from ace_py.simulation.experiment import Experiment, Results
 from ace_py.simulation.loop import Replication, world_for
 from ace_py.simulation.metrics import detected
@@ -148,11 +148,6 @@ class Baseline(Tabular):
     studies: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     """The answers of each scripted study."""
 
-    def settings_of(self, case: Recorded) -> dict[str, Any]:
-        """The settings with which the case was run."""
-        ignored = (*_IGNORED_IN_1, *["propensity"] * isinstance(case.settings.get("propensity"), str))
-        return {name: value for name, value in case.settings.items() if self.version > 1 or name not in ignored}
-
     def records(self) -> list[dict[str, Any]]:
         """A record for each case."""
         return [
@@ -183,9 +178,12 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         if stored.pop("format") != FORMAT:
             raise ValueError
         if (version := stored["version"]) not in range(1, VERSION + 1):
-            raise AceError(
+            raise Unavailable(
                 f"{path} is a baseline of format {version}, and this ACE reads up to {VERSION}. Upgrade ACE."
             )
+        for case in stored["cases"] if version == 1 else ():
+            ignored = (*_IGNORED_IN_1, *["propensity"] * isinstance(case["settings"].get("propensity"), str))
+            case["settings"] = {name: value for name, value in case["settings"].items() if name not in ignored}
         stored["metrics"] = dict(stored.get("metrics", {}))
         stored["studies"] = {
             name: {
@@ -197,7 +195,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         return Baseline(**stored | {"versions": dict(stored["versions"]), "cases": list(map(_case, stored["cases"]))})
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror}.") from None
-    except AceError:
+    except NoAnswer:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise AceError(f"{path} is not a baseline, or is damaged.") from None

@@ -17,7 +17,6 @@ from ace_py.gp.prior import Model, Prior, Sample
 from ace_py.gp.process import Process, Target
 from ace_py.inference.effects import Effect, estimates
 from ace_py.models.joint import JointGP
-from ace_py.models.sampled import DrawsModel
 from ace_py.simulation.results import Tabular
 from ace_py.testing.method_invariants import (
     COMPLETED,
@@ -191,7 +190,7 @@ def _require_same(found: Floats, trial: Trial) -> None:
     problem = "The estimate and its standard error are {:.4g} and {:.4g}, not {:.4g} and {:.4g}.".format(
         *found, *wanted
     )
-    tolerance = SAMPLED_TOLERANCE if isinstance(_model(trial), DrawsModel) else TOLERANCE
+    tolerance = TOLERANCE if _model(trial).leaves_one_out else SAMPLED_TOLERANCE
     require(np.abs(found - wanted).max() <= tolerance * wanted[1], problem)
 
 

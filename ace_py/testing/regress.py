@@ -175,7 +175,7 @@ def regress(
     judged, notes = _metrics(stored, metrics)
     passed_cases = {each.name: each for each in listed(problems) if isinstance(each, Case)}
     for case in (case for case in stored.cases if case.scenario in wanted):
-        problem, then = _problem(case, own), stored.settings_of(case)
+        problem, then = _problem(case, own), case.settings
         kept = _replaced(case, then, changes)
         design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
         if design is not None and (unfit := estimator_refusal(design, estimator)):

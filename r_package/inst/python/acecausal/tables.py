@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import AceError
+from ace_py.errors import BadCell
 from ace_py.gp.linalg import Floats
 from ace_py.tables.files import read_table
 from ace_py.tables.roles import check_no_other_id
@@ -74,7 +75,7 @@ def read(path: str, id: str = "id", **options: Any) -> Columns:
             continue
         try:
             columns[name] = found.ids(name) if name == found.find(id) else found.numbers(name)
-        except AceError:
+        except BadCell:
             columns[name] = [text or None for text in found.text(name)]
     return columns
 
