@@ -18,7 +18,7 @@ from ace_py.tables.export import write_csv
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 study_argument = click.argument("path", metavar="STUDY")
-level_option = click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' level.")
+level_option = click.option("--level", type=float, help="The intervals' level. Default: the design's.")
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

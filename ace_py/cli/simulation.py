@@ -13,7 +13,6 @@ from ace_py.cli.options import (
     design_options,
     file_options,
     json_option,
-    level_option,
     missing_option,
     named_plug_in,
     plot_option,
@@ -239,7 +238,7 @@ CURVES = Path("ace-plan.png")
 @click.option(
     "--effect",
     callback=_list_of(click.FLOAT),
-    help="The effect to detect, or one for each arm after the first.  [default: the pilot's estimate]",
+    help="The effect to detect, on --scale, or one for each arm after the first.  [default: the pilot's estimate]",
 )
 @click.option("--noise", type=float, help="Without a pilot: the outcome's standard deviation, less any --explained.")
 @click.option(
@@ -260,13 +259,12 @@ CURVES = Path("ace-plan.png")
 @click.option("--simulate-to", type=int, help="Larger sizes are extended from this one.  [default: 200]")
 @click.option("--power", default=0.8, show_default=True, help="The power to aim for.")
 @click.option("--width", type=float, help="The interval's width to aim for, from end to end.")
-@level_option
 @click.option("--scenario", default="pool", show_default=True, help="pool or arrivals.")
 @click.option("--method", help="A name or module:function.  [default: ace]")
 @click.option("--model", help="joint, paper or module:name.  [default: joint]")
 @click.option("--id", default="id", show_default=True, help="The column of ids.")
 @click.option("--categorical", callback=split_names, help="Covariates whose categories look like numbers.")
-@click.option("--estimator", help="A name or module:name.  [default: model]")
+@click.option("--estimator", help="A name or module:name.  [default: model, or aipw with --interims or --margin]")
 @condition_options
 @click.option("--replications", default=100, show_default=True)
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from ace_py.cli.options import (
     confirm_option,
@@ -69,6 +68,8 @@ def init(
     say(
         f"Created {path}: scenario {design.scenario}, method {design.method_name}, arms {', '.join(design.arms)}{size}."
     )
+    if design.primary_analysis:
+        say(design.primary_analysis)
     if found.names is None:
         names = "the other columns" if design.covariates is None else ", ".join(design.covariates) or "none"
         return say(f"Covariates: {names}. The first arrivals set their types.")
@@ -219,7 +220,7 @@ _SHOWN = (
 @click.option("--width", type=float, help="Say about how many more outcomes bring the interval to this width.")
 @level_option
 @json_option
-def status(path: str, width: float | None, level: float, as_json: bool) -> None:
+def status(path: str, width: float | None, level: float | None, as_json: bool) -> None:
     """Show the counts, and how wide the interval is."""
     found = Study.open(path).status(width, level)
     if as_json:
@@ -235,7 +236,7 @@ def status(path: str, width: float | None, level: float, as_json: bool) -> None:
     help=f"{', '.join(ESTIMATORS)} or module:name. Default: each that applies, the main one first.",
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
-@click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the difference in means.")
+@click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the design's, or the difference in means.")
 @click.option("--outcome", metavar="COLUMN", help="Give this outcome alone. Default: the primary, then the secondary.")
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
@@ -255,7 +256,7 @@ def estimate(
     test: bool,
     draws: int | None,
     jobs: int | None,
-    level: float,
+    level: float | None,
     as_json: bool,
 ) -> None:
     """Estimate each contrast: value, se, lower, upper, p_value."""
@@ -263,7 +264,7 @@ def estimate(
         raise click.UsageError("--arm-values and --test each stand alone.")
     if (draws, jobs) != (None, None) and not test:
         raise click.UsageError("--draws and --jobs belong to the randomisation test. Add --test, or leave them out.")
-    if test and click.get_current_context().get_parameter_source("level") is not ParameterSource.DEFAULT:
+    if test and level is not None:
         raise click.UsageError("The randomisation test gives no interval, so --level would have no effect.")
     study = Study.open(path)
     if test:
@@ -288,7 +289,12 @@ def estimate(
         shown = ["outcome", *shown]
         if by is None:
             shown.insert(shown.index("p_value") + 1, "p_holm")
+    if len({effect.scale for effect in effects}) > 1:
+        shown.insert(shown.index("value"), "scale")
     print_table([{name: row[name] for name in shown} for row in rows])
+    for effect in effects if by is None else ():
+        if effect.verdict and effect.estimator == effects[0].estimator:
+            say(f"{effect.contrast}: {effect.verdict} The p-values are against the margin.")
     if SCALES[rows[0]["scale"]].logarithmic:
         say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
     used = {row["estimator"] for row in rows}
@@ -298,7 +304,7 @@ def estimate(
         except NoAnswer as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:
-        say(f"The main estimator is {rows[0]['estimator']!r}; the others are checks. Level: {100 * level:g}%.")
+        say(f"The main estimator is {rows[0]['estimator']!r}; the rest are checks. Level: {100 * effects[0].level:g}%.")
 
 
 @click.command()
@@ -308,7 +314,7 @@ def estimate(
 @real_option
 @file_options
 @json_option
-def effects(path: str, file: str | None, level: float, as_json: bool, real: Any, **reading: Any) -> None:
+def effects(path: str, file: str | None, level: float | None, as_json: bool, real: Any, **reading: Any) -> None:
     """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
     study = Study.open(path)
     units = None if file is None else table_for(study, file, real, reading)
@@ -367,7 +373,7 @@ def verify(path: str, as_json: bool) -> None:
 @click.option("--individuals", is_flag=True, help="List each unit's id, arm and outcome, and the reasons for changes.")
 @click.option("--blind", is_flag=True, help="Pool the arms, and give no estimate. The name then ends in -blind.html.")
 @click.option("--by", callback=split_names, help="Covariates whose subgroups are shown, such as sex,site.")
-@click.option("--scale", type=click.Choice(list(SCALES)), help="That of the subgroups. Default: the difference.")
+@click.option("--scale", type=click.Choice(list(SCALES)), help="That of the subgroups. Default: the design's.")
 @level_option
 def report(
     path: str,
@@ -375,7 +381,7 @@ def report(
     title: str | None,
     individuals: bool,
     blind: bool,
-    level: float,
+    level: float | None,
     by: list[str] | None,
     scale: str | None,
 ) -> None:

@@ -323,6 +323,9 @@ class Design(Settings):
             if self.better is None:
                 raise AceError("margin needs better, 'higher' or 'lower', to tell harm from benefit.")
             null_at(self.margin, self.scale in RATIOS, self.benefit)
+            most = self.analysed.contrast_bounds(self.contrast_matrix)[1].min()
+            if self.scale not in RATIOS and self.margin >= most:
+                raise AceError(f"margin must be below {most:g}, the greatest difference. For 10 points, write 0.1.")
         if self.allowed is not None:
             self._set("allowed", checks.allowed(self.allowed))
 

@@ -418,6 +418,16 @@ class Settings:
         """What the planned contrasts are tested against on the primary scale: a difference, or a ratio's logarithm."""
         return 0.0 if self.margin is None else null_at(self.margin, self.scale in RATIOS, self.benefit)
 
+    @property
+    def primary_analysis(self) -> str:
+        """In words, if the design names one."""
+        if not (self.estimator or self.scale or self.margin):
+            return ""
+        scale, side = self.scale_or(None, self.outcome), "above" if self.benefit > 0 else "below"
+        words = f"The primary analysis is on the scale {scale!r}, by the estimator {self.primary_estimator!r}."
+        words += f" A benefit lies {side} {int(scale in RATIOS)}." * bool(self.better)
+        return words + (f" It tests for non-inferiority, with a margin of {self.margin:g}." if self.margin else "")
+
     def level_or(self, level: float | None) -> float:
         """The level that a call asks for, or else the design's."""
         return self.level if level is None else checks.level(level)

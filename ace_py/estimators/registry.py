@@ -25,7 +25,7 @@ AnyEstimator = str | Estimator | EstimatorFunction | None
 
 
 def estimator_named(estimator: AnyEstimator, design: Design) -> Estimator:
-    """The estimator itself, whether it was named or plugged in. None is the scenario's default."""
+    """The estimator itself, whether it was named or plugged in. None is the design's own."""
     if callable(estimator):
         estimator = FunctionEstimator(estimator)
     if isinstance(estimator, Estimator):
@@ -33,7 +33,7 @@ def estimator_named(estimator: AnyEstimator, design: Design) -> Estimator:
             raise Unavailable(f"The estimator {estimator.name!r} would take a unit's runs to be independent.")
         return estimator
     known = PAIRED_ESTIMATORS if design.traits.repeats else ESTIMATORS
-    suited = design.allocator.estimator
-    suited = suited if suited and not known[suited].unavailable(design) else design.traits.estimators[0]
+    suited = design.estimator or design.allocator.estimator
+    suited = suited if suited and not known[suited].unavailable(design) else design.primary_estimator
     name = suited if estimator is None else estimator
     return known[checks.one_of("estimator", name, known)]

@@ -13,10 +13,15 @@ import numpy as np
 from ace_py.gp.linalg import Floats
 
 ALPHA, BETA = 0.025, 0.1
-"""The one-sided error that the efficacy bounds spend, and the loss of power that the futility bounds spend."""
+"""The usual one-sided error for the efficacy bounds to spend, and the loss of power that the futility bounds spend."""
 _REACH = 8.5
 _NEGLIGIBLE = 1e-14
 _NODES_PER_SD, _FEWEST_NODES, _MOST_NODES = 2.5, 32, 512
+
+
+def one_sided(level: float) -> float:
+    """The error in one tail of an interval."""
+    return round((1 - level) / 2, 12)
 
 
 def spent(total: float, information: float) -> float:
@@ -134,13 +139,16 @@ class Sizes(NamedTuple):
     expected_without_effect: float
 
 
-def relative_sizes(times: tuple[float, ...], power: float, heeds_futility: bool, alpha: float = ALPHA) -> Sizes:
-    """Against one look at the level `ALPHA`, for bounds that spend `alpha`."""
+def relative_sizes(
+    times: tuple[float, ...], power: float, heeds_futility: bool, level: float = 0.95, contrasts: int = 1
+) -> Sizes:
+    """Against one look at this `level`, for bounds that share its one-sided error among so many `contrasts`."""
     from scipy.special import ndtri
 
+    alpha = one_sided(level) / contrasts
     upper = efficacy_bounds(times, alpha)
     lower = futility_bounds(times, alpha) if heeds_futility else (*[-np.inf] * (len(times) - 1), upper[-1])
     chances = partial(stopping_chances, times, lower, upper)
     drift = root(lambda drift: chances(drift)[:, 1].sum() - power, 0.0, 2 * _REACH)
-    greatest = float(drift / (ndtri(power) - ndtri(ALPHA))) ** 2
+    greatest = float(drift / (ndtri(power) - ndtri(one_sided(level)))) ** 2
     return Sizes(greatest, *(greatest * float(chances(each).sum(axis=1) @ times) for each in (drift, 0.0)))

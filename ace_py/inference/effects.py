@@ -18,7 +18,7 @@ from ace_py.inference.follow_up import check_times
 from ace_py.inference.intervals import Intervals, score_limits, t_quantile
 from ace_py.inference.means import Fit, check_ready
 from ace_py.inference.pairwise import between_arms
-from ace_py.inference.scales import DIFFERENCE, Scale, scale_named
+from ace_py.inference.scales import DIFFERENCE, SCALES, Scale, scale_named
 from ace_py.outcomes import Pairwise
 
 
@@ -38,11 +38,12 @@ class Effect:
         n: The units whose outcomes were used.
         population: Whom it is about, in words.
         left_out: The units with an outcome that this estimator could not use.
-        p_value: Two-sided, for the hypothesis of no effect.
+        p_value: Two-sided, for the hypothesis that the effect is `null_value`.
         scale: What `value` is, such as "difference" or "ratio".
         df: The interval's degrees of freedom, or NaN if it is not Student's.
         outcome: The name of the outcome.
         p_holm: For a secondary outcome, the p-value after Holm's adjustment over all of them.
+        null_value: No effect, which is 0 or 1; or the design's margin, on the side of harm.
         notes: Whatever limits the result, such as uneven losses. Each was also given as a warning.
     """
 
@@ -62,14 +63,27 @@ class Effect:
     df: float = np.nan
     outcome: str = "outcome"
     p_holm: float = np.nan
+    null_value: float = 0.0
     notes: tuple[AceWarning, ...] = ()
+
+    @property
+    def non_inferior(self) -> bool | None:
+        """Whether the whole interval lies on the good side of the margin, or None if there is no margin."""
+        harm = self.null_value - SCALES[self.scale].logarithmic
+        return None if not harm else self.upper < self.null_value if harm > 0 else self.lower > self.null_value
+
+    @property
+    def verdict(self) -> str:
+        """`non_inferior` as a sentence."""
+        words = f"Non-inferiority is {'' if self.non_inferior else 'not '}shown at the margin of {self.null_value:g}."
+        return "" if self.non_inferior is None else words
 
     def __str__(self) -> str:
         name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
         name = name if self.outcome == "outcome" else f"{self.outcome}, {name}"
         return (
             f"{name}: {self.value:.4g} ({100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}), "
-            f"{self.estimand} over {self.population}, from {self.n} outcomes"
+            f"{self.estimand} over {self.population}, from {self.n} outcomes{self.verdict and '. '}{self.verdict}"
         ) + "".join(f"\nNote: {note}" for note in self.notes)
 
 
@@ -99,6 +113,22 @@ class Contrasts(NamedTuple):
             yield np.flatnonzero(row), Contrasts([name], row[None, row != 0])
 
 
+def planned_contrast(design: Design, contrast: Floats) -> tuple[str, float]:
+    """The planned contrast that this one is a multiple of, and the multiple, which is 0 if there is none."""
+    for name, planned in zip(design.contrast_names, design.contrast_matrix, strict=True):
+        if np.allclose((multiple := float(planned @ contrast / (planned @ planned))) * planned, contrast, atol=1e-12):
+            return name, multiple
+    return "", 0.0
+
+
+def null_of(design: Design, outcome: str, scale: Scale, contrast: Floats) -> float:
+    """What a contrast is tested against: a difference, or a ratio's logarithm. Only the primary one has a margin."""
+    if not design.null or (outcome, scale.name) != (design.outcome, design.scale_or(None, outcome)):
+        return 0.0
+    multiple = planned_contrast(design, contrast)[1]
+    return design.null * float(np.sign(multiple) if scale.logarithmic else multiple)
+
+
 def estimates(
     design: Design,
     data: Data,
@@ -118,13 +148,16 @@ def estimates(
     if reason := chosen.unavailable(design):
         raise Unavailable(reason)
     check_times(design, data, outcome, (family.on_scale(on.name) or family).horizon)
+    nulls = {name: null_of(design, outcome or design.outcome, on, row) for name, row in zip(*wanted, strict=True)}
     found: list[Effect] = []
     reasons: dict[str, NoAnswer] = {}
     for arms, some in wanted.by_arms(data):
         try:
             analysis = analysis_set(design, data, outcome, arms)
             analysis = analysis if among is None else analysis.subgroup(among)
-            found += compare(chosen, analysis, some, level, on, checked=not data.simulated)
+            found += compare(
+                chosen, analysis, some, level, on, [nulls[name] for name in some.names], not data.simulated
+            )
         except NoAnswer as error:
             reasons[some.names[0]] = error
     if not found:
@@ -141,26 +174,31 @@ def estimates(
 
 
 def compare(
-    estimator: Estimator, analysis: AnalysisSet, contrasts: Contrasts, level: float, scale: Scale, checked: bool = True
+    estimator: Estimator,
+    analysis: AnalysisSet,
+    contrasts: Contrasts,
+    level: float,
+    scale: Scale,
+    nulls: list[float],
+    checked: bool = True,
 ) -> list[Effect]:
     """Unless it is `checked`, a survival curve that stops short is carried forward, as a simulation needs."""
     own = analysis.family.on_scale(scale.name)
     family = own or analysis.family
+    effects = []
     if family.pairwise:
-        return [
-            _effects(
-                *between_arms(estimator, analysis, cast(Pairwise, family), name, row, level),
-                Contrasts([name], row[None]),
-                level,
-                scale,
-            )[0]
-            for name, row in zip(*contrasts, strict=True)
-        ]
-    if checked:
-        check_ready(analysis, family, contrasts.matrix)
-    fit = Fit.of(estimator, analysis, family)
-    # Where the scale has responses of its own, their difference is the effect.
-    return _effects(fit, (DIFFERENCE if own else scale).intervals(fit, *contrasts, level), contrasts, level, scale)
+        for name, row, null in zip(*contrasts, nulls, strict=True):
+            fit, found = between_arms(estimator, analysis, cast(Pairwise, family), name, row, null, level)
+            effects += _effects(fit, found, Contrasts([name], row[None]), level, scale)
+    else:
+        if checked:
+            check_ready(analysis, family, contrasts.matrix)
+        fit = Fit.of(estimator, analysis, family)
+        # Where the scale has responses of its own, their difference is the effect.
+        found = (DIFFERENCE if own else scale).intervals(fit, *contrasts, level, np.array(nulls))
+        effects = _effects(fit, found, contrasts, level, scale)
+    tested = np.exp(nulls).round(12) if scale.logarithmic else np.add(nulls, 0.0)
+    return [replace(effect, null_value=null) for effect, null in zip(effects, tested.tolist(), strict=True)]
 
 
 def ready_set(design: Design, data: Data, outcome: str | None = None) -> AnalysisSet:

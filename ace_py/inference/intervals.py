@@ -69,9 +69,14 @@ class Intervals(NamedTuple):
 
 
 def intervals(
-    estimate: Estimate, contrasts: Floats, family: Outcome, level: float, information: Floats | None = None
+    estimate: Estimate,
+    contrasts: Floats,
+    family: Outcome,
+    level: float,
+    information: Floats | None = None,
+    null: Floats | float = 0.0,
 ) -> Intervals:
-    """value +- critical x se, within what the outcome allows of each of `contrasts` (C, arms).
+    """value +- critical x se, within what the outcome allows of each of `contrasts` (C, arms), and p against `null`.
 
     Outcomes that never vary give a variance of 0, which is ignorance of the noise and not certainty.
     """
@@ -83,7 +88,12 @@ def intervals(
     reach = reference.critical(level) * se
     lower, upper = np.maximum(value - reach, least), np.minimum(value + reach, most)
     return Intervals(
-        value, se * (estimate.variance != EXACT), lower, upper, reference.p_value(value / se), reference.shown_df
+        value,
+        se * (estimate.variance != EXACT),
+        lower,
+        upper,
+        reference.p_value((value - null) / se),
+        reference.shown_df,
     )
 
 

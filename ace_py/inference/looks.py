@@ -1,4 +1,4 @@
-"""Planned looks: what each one decides, and intervals that allow for them, from estimates and information alone."""
+"""Planned looks: what each one decides, and intervals that allow for them, from z scores and information alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ace_py.errors import AceWarning
-from ace_py.inference.boundaries import ALPHA, efficacy_bounds, futility_bounds, root, stagewise_tail
+from ace_py.inference.boundaries import efficacy_bounds, futility_bounds, root, stagewise_tail
 
 LEAST_STEP = 0.002
 """Of the planned information. Looks that are closer than this are one look."""
 MOST_Z = 30.0
-MOST_SHIFT = 7.0
-"""An estimate errs by more standard errors than this once in 10^11 studies, however the study stops."""
 DECISIONS = ("continue", "efficacy", "futility", "harm")
 """A study's decision is the first of these that any of its comparisons has."""
 _NEARLY_DUE = 0.05
@@ -71,6 +69,7 @@ class Interim:
         futility_bound: The z below which stopping for futility is advised.
         alpha_spent: The one-sided error that this look and those before it have used.
         comparisons: Each contrast's own test and decision.
+        margin: The design's, against which every z is measured, or 0 if it has none.
         notes: Whatever limits the look, as in an `Effect`.
     """
 
@@ -85,6 +84,7 @@ class Interim:
     futility_bound: float
     alpha_spent: float
     comparisons: tuple[Comparison, ...]
+    margin: float = 0.0
     notes: tuple[AceWarning, ...] = field(default=(), compare=False)
 
     @classmethod
@@ -102,11 +102,13 @@ class Interim:
     @property
     def cut_short(self) -> bool:
         """Whether it is a final look that came too soon to spend all the error."""
-        return self.final and self.alpha_spent < ALPHA * (1 - 1e-9)
+        return self.final and max(each.spending_time for each in self.comparisons) < 1 - 1e-9
 
     def __str__(self) -> str:
         tests = " ".join(map(self._described, self.comparisons))
         goes_on = " The study as a whole continues." * (self.decision == "continue" and len(self.comparisons) > 1)
+        if self.margin:
+            goes_on += f" Efficacy means non-inferiority, and harm means more than the margin of {self.margin:g}."
         return (
             f"Look {self.look}{' (final)' * self.final}, with {self.n} outcomes and {self.information:.0%} of the "
             f"information: {tests}{goes_on}"
@@ -137,28 +139,12 @@ class Interim:
 
 
 class Statistic(NamedTuple):
-    """What a look needs of a contrast. Its `estimate` is 0 at the null, and positive in the better direction."""
+    """What a look needs of a contrast. `z` is standard normal at the null, and positive in the better direction."""
 
     contrast: str
-    estimate: float
-    se: float
-    df: float
+    z: float
     n: int
     information: float
-
-    @property
-    def z(self) -> float:
-        """The normal deviate with the same p-value, which keeps the level in small samples (Pocock, 1977)."""
-        from scipy.special import ndtri, stdtr
-
-        t = self.estimate / self.se
-        return float(np.sign(t) * min(abs(ndtri(stdtr(self.df, -abs(t)))), MOST_Z))
-
-    def moved(self, shift: float) -> float:
-        """The end of the plain interval that lies so many normal deviates above the estimate."""
-        from scipy.special import ndtr, stdtrit
-
-        return self.estimate - float(np.sign(shift) * stdtrit(self.df, ndtr(-min(abs(shift), MOST_SHIFT)))) * self.se
 
 
 class Moment(NamedTuple):
@@ -201,7 +187,7 @@ def _schedule(
 
 
 class Allowed(NamedTuple):
-    """An interval, an estimate and a two-sided p-value that allow for the looks."""
+    """An interval and an estimate, in normal deviates from z, and a two-sided p-value, that allow for the looks."""
 
     lower: float
     value: float
@@ -223,7 +209,7 @@ def allow_for_looks(
         shifts, tail = _stagewise(times, [each.efficacy_bound for each in earlier], statistic.z, outside)
     else:
         shifts, tail = _repeated(times, spending, statistic.z, outside)
-    lower, value, upper = map(statistic.moved, shifts)
+    lower, value, upper = shifts
     return Allowed(lower, value, upper, min(2 * contrasts * tail, 1.0))
 
 

@@ -41,10 +41,10 @@ class Fit:
             )
         return cls(estimator, analysis, _ByCluster(estimator.arm_means(clusters), estimator.about_enrolled))
 
-    def linear(self, contrasts: Floats, level: float) -> tuple[Intervals, Reference]:
+    def linear(self, contrasts: Floats, level: float, null: Floats | float = 0.0) -> tuple[Intervals, Reference]:
         estimate, family = self.means.linear(contrasts), self.analysis.family
         information = self.means.information(self.analysis, contrasts) if self.estimator.anytime else None
-        return intervals(estimate, contrasts, family, level, information), Reference(estimate.df, information)
+        return intervals(estimate, contrasts, family, level, information, null), Reference(estimate.df, information)
 
 
 def cluster_set(analysis: AnalysisSet) -> AnalysisSet:

@@ -1,4 +1,4 @@
-"""What a study's planned looks monitor: its AIPW differences, and the information that its outcomes hold."""
+"""What a study's planned looks monitor: its primary analysis, and the information that its outcomes hold."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,23 +8,23 @@ import numpy as np
 from ace_py.data.data import Data
 from ace_py.design.design import Design
 from ace_py.errors import AceError, TooFewOutcomes
-from ace_py.estimators.registry import AIPW
 from ace_py.gp.linalg import Bools, Floats
-from ace_py.inference.boundaries import ALPHA, spent
-from ace_py.inference.effects import Effect, estimates
-from ace_py.inference.looks import LEAST_STEP, Interim, Moment, Statistic, allow_for_looks, compare, tests_of
+from ace_py.inference.boundaries import one_sided, spent
+from ace_py.inference.effects import Effect, estimates, planned_contrast
+from ace_py.inference.looks import LEAST_STEP, MOST_Z, Interim, Moment, Statistic, allow_for_looks, compare, tests_of
 
-MONITORED = AIPW
-"""Its differences are what the looks test."""
+_MOST_SHIFT = 7.0
+"""An estimate errs by more standard errors than this once in 10^11 studies, however the study stops."""
 
 
 def information_reached(design: Design, data: Data, contrast: Floats | None = None) -> float:
-    """What the randomised outcomes are worth, as a share of the budget, or of the part for a `contrast`'s arms."""
-    assert design.budget is not None
+    """The randomised outcomes' worth, as a share of the budget or the events, or of a `contrast`'s part of those."""
+    planned, family = design.events or design.budget, design.analysed if design.events else design.family
+    assert planned is not None
     compared = np.ones(data.arms, bool) if contrast is None else contrast != 0
     runs = _counted(data) & (contrast is None or data.concurrent(np.flatnonzero(compared)))
-    worth = data.family.information(data.values(np.flatnonzero(runs)), data.runs.arm[runs]) if runs.any() else 0.0
-    return float(worth / design.budget / compared.mean())
+    worth = family.information(data.values(np.flatnonzero(runs)), data.runs.arm[runs]) if runs.any() else 0.0
+    return float(worth / planned / compared.mean())
 
 
 def _counted(data: Data) -> Bools:
@@ -43,7 +43,7 @@ def take_look(
     If the data were `corrected` since the last look and have not grown, that look is worked out afresh.
     `withdrawn` counts the units that were withdrawn or excluded since then.
     """
-    if design.interims is None or design.budget is None:
+    if design.interims is None:
         raise AceError(
             "Looks must be planned when the study is made, with interims, budget and better. "
             "To look at this study at any time, use the estimator 'sequence'."
@@ -67,19 +67,23 @@ def take_look(
     }
     if not due:
         raise AceError("Every planned comparison is settled or has an arm that is closed, so nothing is left to test.")
-    alpha = ALPHA / len(rows)
-    for effect in estimates(design, data, estimator=MONITORED, contrasts=due):
-        if not np.isfinite(effect.se):
+    alpha = one_sided(design.level) / len(rows)
+    for effect in estimates(design, data, contrasts=due, scale=design.scale):
+        if not (np.isfinite(effect.se) or effect.p_value < 1):
             raise TooFewOutcomes("The outcomes do not yet show how much they vary, so it is too early for a look.")
-        statistic = _statistic(design, data, effect, rows[effect.contrast], design.sign)
+        statistic = _statistic(design, data, effect, rows[effect.contrast], design.benefit)
         tests[effect.contrast] = compare(statistic, tests_of(effect.contrast, earlier), moment, alpha, design.interims)
     used = len(rows) * spent(alpha, moment.spending_time)
-    return Interim.of(moment.look, moment.final, time, used, [tests[name] for name in rows if name in tests])
+    look = Interim.of(moment.look, moment.final, time, used, [tests[name] for name in rows if name in tests])
+    return replace(look, margin=design.margin or 0.0)
 
 
 def _statistic(design: Design, data: Data, effect: Effect, contrast: Floats, sign: float) -> Statistic:
-    information = information_reached(design, data, contrast)
-    return Statistic(effect.contrast, sign * effect.value, effect.se, effect.df, effect.n, information)
+    """z is the normal deviate with the effect's own p-value, which keeps the level in small samples (Pocock, 1977)."""
+    from scipy.special import ndtri
+
+    z = sign * np.sign(effect.value - effect.null_value) * min(-ndtri(effect.p_value / 2), MOST_Z)
+    return Statistic(effect.contrast, float(z), effect.n, information_reached(design, data, contrast))
 
 
 def _now(design: Design, data: Data, earlier: Sequence[Interim], withdrawn: int) -> tuple[float, Moment]:
@@ -88,8 +92,13 @@ def _now(design: Design, data: Data, earlier: Sequence[Interim], withdrawn: int)
     To end after a near miss and spend all the error would raise the level. So a final look that follows another
     spends by its share of the information that the study could have had. Ordinary losses do not count against it.
     """
+    time = information_reached(design, data)
+    if design.events:  # Longer follow-up would have brought the events that are lacking.
+        final = data.locked or time > 1 - LEAST_STEP
+        time = max(time, earlier[-1].information + LEAST_STEP) if final and earlier else time
+        return time, Moment(len(earlier) + 1, 1.0 if (final and not earlier) or time > 1 - LEAST_STEP else time, final)
     assert design.budget is not None
-    time, seen = information_reached(design, data), _counted(data).sum() / design.budget
+    seen = _counted(data).sum() / design.budget
     exhausted = design.chooses and not data.free.any()
     unenrolled = 0.0 if exhausted else max(1 - data.step / design.budget, 0.0)
     followed_all = not data.pending and time + LEAST_STEP > seen
@@ -102,14 +111,6 @@ def _now(design: Design, data: Data, earlier: Sequence[Interim], withdrawn: int)
     return time, Moment(len(earlier) + 1, time / (time + forgone), True)
 
 
-def planned_contrast(design: Design, contrast: Floats) -> tuple[str, float] | None:
-    """The planned contrast that this one is a multiple of, if there is one, and the multiple's sign."""
-    planned = design.contrast_matrix
-    cosines = planned @ contrast / (np.linalg.norm(planned, axis=1) * np.linalg.norm(contrast))
-    nearest = int(np.abs(cosines).argmax())
-    return (design.contrast_names[nearest], np.sign(cosines[nearest])) if abs(cosines[nearest]) > 1 - 1e-9 else None
-
-
 def after_looks(
     design: Design,
     data: Data,
@@ -118,20 +119,17 @@ def after_looks(
     contrast: Floats,
     withdrawn: int = 0,
 ) -> Effect | None:
-    """The `effect` with an interval and a p-value that allow for the `looks`, or None if they did not test it.
+    """The primary `effect` with an interval and a p-value that allow for the `looks`, or None if they did not test it.
 
     Once a contrast's tests have ended, the data take the last one's place, so late outcomes count (Whitehead, 1992).
     """
-    planned = planned_contrast(design, contrast)
-    if planned is None:
+    from scipy.special import erf
+
+    (name, multiple), count = planned_contrast(design, contrast), len(design.contrasts)
+    if not (multiple and np.isfinite(effect.se)):
         return None
-    if not np.isfinite(effect.se):
-        return effect
-    earlier, sign, count = tests_of(planned[0], looks), design.sign * planned[1], len(design.contrasts)
-    statistic, moment = (
-        _statistic(design, data, effect, contrast, sign),
-        _now(design, data, looks, withdrawn)[1],
-    )
+    earlier, sign = tests_of(name, looks), design.benefit * np.sign(multiple)
+    statistic, moment = _statistic(design, data, effect, contrast, sign), _now(design, data, looks, withdrawn)[1]
     if not data.open_arms[contrast != 0].all():  # It had no later test, so it spends no later error.
         moment = Moment(moment.look, min(statistic.information, moment.spending_time), False)
     last = earlier[-1] if earlier else None
@@ -139,9 +137,18 @@ def after_looks(
     if last and (last.settled or looks[last.look - 1].final or not grown):
         earlier, moment, shown = earlier[:-1], Moment(last.look, last.spending_time, True), last.decision == "efficacy"
     else:  # A final look that is due counts as taken.
-        shown = moment.final and compare(statistic, earlier, moment, ALPHA / count, ()).decision == "efficacy"
-    *ends, p = allow_for_looks(statistic, earlier, moment, shown, effect.level, count)
-    least, most = design.family.contrast_bounds(contrast[None])
-    lower, value, upper = np.sort(np.clip(sign * np.array(ends), least, most)).tolist()
+        alpha = one_sided(design.level) / count
+        shown = moment.final and compare(statistic, earlier, moment, alpha, ()).decision == "efficacy"
+    *shifts, p = allow_for_looks(statistic, earlier, moment, shown, effect.level, count)
+    wanted = {effect.contrast: dict(zip(design.arms, contrast.tolist(), strict=True))}
+
+    def moved(shift: float) -> float:
+        """The end of the plain interval that lies so many normal deviates above the estimate."""
+        if abs(shift) < 1e-7:
+            return effect.value
+        (plain,) = estimates(design, data, erf(min(abs(shift), _MOST_SHIFT) / 2**0.5), None, wanted, design.scale)
+        return plain.upper if shift > 0 else plain.lower
+
+    lower, value, upper = sorted(moved(sign * shift) for shift in shifts)
     population = f"{effect.population}, allowing for the planned looks"
     return replace(effect, value=value, lower=lower, upper=upper, p_value=p, df=np.nan, population=population)

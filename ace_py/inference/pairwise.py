@@ -16,9 +16,15 @@ from ace_py.outcomes.survival import Cox
 
 
 def between_arms(
-    estimator: Estimator, analysis: AnalysisSet, family: Pairwise, name: str, contrast: Floats, level: float
+    estimator: Estimator,
+    analysis: AnalysisSet,
+    family: Pairwise,
+    name: str,
+    contrast: Floats,
+    null: float,
+    level: float,
 ) -> tuple[Fit, Intervals]:
-    """One contrast, from the pseudo-outcomes that serve it."""
+    """One contrast, from the pseudo-outcomes that serve it. A type's own test is of no effect, so not for a margin."""
     served = one_against_the_rest(name, contrast)
     family = family if len(contrast) == 2 else replace(family, contrast=served)
     # A ratio compares the two sides' averages, whatever the size of the coefficients.
@@ -28,11 +34,11 @@ def between_arms(
     if family.logged:
         check_ready(analysis, test if test and one_sided else family, row)
     fit = Fit.of(estimator, analysis, family)
-    found = fit.linear(row, level)[0]
-    if test:
+    found = fit.linear(row, level, null)[0]
+    if test and (one_sided or not null):
         found = found._replace(p_value=Fit.of(estimator, analysis, test).linear(row, level)[0].p_value)
     if cox and one_sided:
-        found = _one_sided(cox, float(found.p_value[0]), level)
+        found = _one_sided(cox, float(found.p_value[0]), level, null)
     if family.logged:
         with np.errstate(over="ignore"):
             found = found._replace(value=np.exp(found.value), lower=np.exp(found.lower), upper=np.exp(found.upper))
@@ -46,12 +52,12 @@ def _cox(runs: AnalysisSet, contrast: Floats) -> Cox | None:
     return Cox(time, event, contrast[runs.arm[compared]] > 0, np.ones(len(time))) if len(time) else None
 
 
-def _one_sided(cox: Cox, p_value: float, level: float) -> Intervals:
+def _one_sided(cox: Cox, p_value: float, level: float, null: float) -> Intervals:
     """With events in one arm alone, the log hazard ratio is infinite, and its interval ends where a score test rejects.
 
     The score is scaled to give the estimator's own p-value at no effect, so that clusters and covariates count.
     """
-    from scipy.special import ndtri
+    from scipy.special import ndtr, ndtri
 
     side, far = (1 if cox.had_event[1] else -1), 30.0
     critical, z = abs(cox.score_statistic(0.0) * ndtri((1 - level) / 2)), abs(ndtri(max(p_value, 1e-300) / 2))
@@ -59,5 +65,7 @@ def _one_sided(cox: Cox, p_value: float, level: float) -> Intervals:
     def excess(beta: float) -> float:
         return float(side * cox.score_statistic(beta) * z - critical)
 
+    if null:
+        p_value = 2 * ndtr(-abs(z * cox.score_statistic(null) / cox.score_statistic(0.0)))
     end = root(excess, 0.0, far) if excess(-far) * excess(far) < 0 else -side * np.inf
     return Intervals(*np.array([[side * np.inf, np.inf, *sorted([end, side * np.inf]), p_value, np.nan]]).T)

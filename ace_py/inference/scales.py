@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ace_py import checks
 from ace_py.data.analysis_set import AnalysisSet
 from ace_py.design.endpoints import Endpoint
+from ace_py.design.primary import RATIOS, SCALE_NAMES, checked_scale
 from ace_py.errors import AceError, TooFewOutcomes, Unavailable
 from ace_py.gp.linalg import Floats
 from ace_py.inference.boundaries import root
-from ace_py.inference.intervals import Intervals, Reference, score_limits
+from ace_py.inference.intervals import Intervals, score_limits
 from ace_py.inference.means import Fit
 from ace_py.outcomes import Outcome
 
@@ -21,49 +21,37 @@ _FAR = 40.0
 """Standard errors past which no p-value can be told from 0."""
 
 
+@dataclass(frozen=True)
 class Scale:
-    """The difference in means, and the base of the other scales."""
+    """A difference in mean responses. The outcome's type may give a scale responses of its own."""
 
-    name = "difference"
-    logarithmic = False
-    """Whether no effect is 1, and the standard error is that of the logarithm."""
+    name: str
 
-    def unavailable(self, outcome: Endpoint) -> str | None:
-        """Why it does not suit this outcome, if it does not."""
-        return None
+    @property
+    def logarithmic(self) -> bool:
+        """Whether no effect is 1, and the standard error is that of the logarithm."""
+        return self.name in RATIOS
 
-    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float) -> Intervals:
-        return fit.linear(contrasts, level)[0]
+    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float, nulls: Floats) -> Intervals:
+        return fit.linear(contrasts, level, nulls)[0]
 
 
+@dataclass(frozen=True)
 class Ratio(Scale):
     """exp(g(mean of the arms compared) - g(mean of the reference)), where g is the log or the logit.
 
     Its interval is by the delta method, or by `ScoreRegion` where a mean is near its bound.
     """
 
-    logarithmic = True
+    odds: bool
 
-    def __init__(self, name: str, odds: bool) -> None:
-        self.name, self.odds = name, odds
-
-    def unavailable(self, outcome: Endpoint) -> str | None:
-        family = outcome.family
-        if family.on_scale(self.name):
-            return None
-        if self.odds and family.bounds != (0.0, 1.0):
-            return f"An odds ratio needs a binary outcome or ordered levels, not a {family.name} one. Try 'ratio'."
-        if family.pairwise:
-            return "Ordered levels have no mean, so they have no ratio of means. Use the scale 'odds-ratio'."
-        return None
-
-    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float) -> Intervals:
+    def intervals(self, fit: Fit, names: list[str], contrasts: Floats, level: float, nulls: Floats) -> Intervals:
         for index in np.flatnonzero(np.abs(contrasts.sum(axis=1)) > 1e-9)[:1]:
             raise AceError(f"A ratio compares arms, but the coefficients of {names[index]!r} do not sum to 0.")
-        found = [self._ratio(fit, name, contrast, level) for name, contrast in zip(names, contrasts, strict=True)]
+        found = [self._ratio(fit, level, *each) for each in zip(names, contrasts, nulls, strict=True)]
         return Intervals(*np.array(found).T)
 
-    def _ratio(self, fit: Fit, name: str, contrast: Floats, level: float) -> list[float]:
+    def _ratio(self, fit: Fit, level: float, name: str, contrast: Floats, null: float) -> list[float]:
         sides, family = np.maximum(np.stack([contrast, -contrast]), 0.0), fit.analysis.family
         sides /= sides.sum(axis=1, keepdims=True)
         if family.free_noise:
@@ -78,21 +66,14 @@ class Ratio(Scale):
         edge = (np.minimum(values, 1 - values if self.odds else np.inf) < NEAR * errors).any()
         if near := bool(edge and np.isfinite([*errors, found.se[1]]).all()):
             region = ScoreRegion(family, values, errors, found.se[1])
-            ends, t = self._range(region.edge(critical[1])), region.distance_to_no_effect()
+            ends, t = self._range(region.edge(critical[1])), region.distance_to(np.exp(null), self.odds)
         else:
-            ends, t = (log - critical[0] * se, log + critical[0] * se), log / se
+            ends, t = (log - critical[0] * se, log + critical[0] * se), (log - null) / se
         with np.errstate(over="ignore"):
             lower, value, upper = np.exp([ends[0], np.clip(log, *ends), ends[1]]).tolist()
         # A sequence has its own test of no difference, which is the same hypothesis.
-        df = found.df[int(near)]
-        return [
-            value,
-            se,
-            lower,
-            upper,
-            float(found.p_value[1] if np.isnan(df) else Reference(df).p_value(np.array(t))),
-            df,
-        ]
+        df, p = found.df[int(near)], reference.p_value(np.full(2, t))[int(near)]
+        return [value, se, lower, upper, float(found.p_value[1] if np.isnan(df) and not null else p), df]
 
     def _link(self, means: Floats) -> Floats:
         return np.asarray(np.log(means / (1 - means) if self.odds else means))
@@ -139,12 +120,14 @@ class ScoreRegion:
             return np.asarray(np.maximum(mean + z * se, 0.0))
         return score_limits(mean, se, z, most)
 
-    def distance_to_no_effect(self) -> float:
-        """The multiple at which the region first holds two equal means."""
-        sign = np.sign(self.means[0] - self.means[1])
+    def distance_to(self, ratio: float, of_odds: bool) -> float:
+        """The multiple at which the region first holds two means in this `ratio`."""
+
+        def excess(means: Floats) -> Floats:
+            return np.asarray(means[0] - ratio * means[1] / (1 + of_odds * (ratio - 1) * means[1]))
 
         def gap(multiple: float) -> float:
-            return float((sign * np.subtract(*self.edge(multiple))).min())
+            return float((np.sign(excess(self.means)) * excess(self.edge(multiple))).min())
 
         return _FAR if gap(_FAR) > 0 else root(gap, _FAR / 2, _FAR / 2)
 
@@ -160,34 +143,10 @@ def _refuse_all_zeros(analysis: AnalysisSet, sides: Floats) -> None:
         )
 
 
-class OfTimes(Scale):
-    """A scale for times to an event. Its effect comes from other responses, which the outcome's type gives."""
-
-    def __init__(self, name: str, logarithmic: bool) -> None:
-        self.name, self.logarithmic = name, logarithmic
-
-    def unavailable(self, outcome: Endpoint) -> str | None:
-        if outcome.family.on_scale(self.name):
-            return None
-        return f"The scale {self.name!r} needs a time-to-event outcome, and {outcome.name!r} is {outcome.family.name}."
-
-
-DIFFERENCE = Scale()
-SCALES: dict[str, Scale] = {
-    scale.name: scale
-    for scale in (
-        DIFFERENCE,
-        Ratio("ratio", odds=False),
-        Ratio("odds-ratio", odds=True),
-        OfTimes("hazard-ratio", logarithmic=True),
-        OfTimes("survival", logarithmic=False),
-    )
-}
+SCALES = {name: Scale(name) for name in SCALE_NAMES}
+SCALES |= {each.name: each for each in (Ratio("ratio", odds=False), Ratio("odds-ratio", odds=True))}
+DIFFERENCE = SCALES["difference"]
 
 
 def scale_named(scale: str | None, outcome: Endpoint) -> Scale:
-    """None is the difference. One that does not suit the outcome is refused."""
-    found = SCALES[checks.one_of("scale", "difference" if scale is None else scale, SCALES)]
-    if reason := found.unavailable(outcome):
-        raise Unavailable(reason)
-    return found
+    return SCALES[checked_scale(scale, outcome)]

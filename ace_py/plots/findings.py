@@ -120,21 +120,21 @@ class Variation:
 
 
 class Findings:
-    """What plots say of a copy of the `study` as it stands, with intervals at this `level`.
+    """What plots say of a copy of the `study` as it stands, with intervals at this `level`, or the design's.
 
     A part that cannot be had raises `NoAnswer` with the reason.
     """
 
-    def __init__(self, study: Study, level: float = 0.95) -> None:
+    def __init__(self, study: Study, level: float | None = None) -> None:
         if not isinstance(study, Study):
             raise AceError(
                 f"This needs an ace.Study, not a {type(study).__name__}. {function('Study.open')} reads a file."
             )
         self.state = state = study.at(study.entries).read(lambda copied: copied)
-        self.design, self.data, self.level = state.design, state.data, checks.level(level)
+        self.design, self.data, self.level = state.design, state.data, state.design.level_or(level)
         self.covariates = state.roster.schema.covariates
         self.is_bandit = self.design.traits.counts_regret
-        self.estimators = (AIPW.name, MODEL.name)[:: 1 if estimates.main_estimator(state) is AIPW else -1]
+        self.estimators = (AIPW.name, MODEL.name)[:: -1 if estimates.main_estimator(state) is MODEL else 1]
         """The main one, and the one that stands beside it."""
         self._effects: dict[tuple[str, str], list[Effect]] = {}
         self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
@@ -144,8 +144,8 @@ class Findings:
         return source if isinstance(source, Findings) else cls(source)
 
     @working("Estimating")
-    def effects(self, estimator: str, scale: str | None = None) -> list[Effect]:
-        if (key := (estimator, scale or "difference")) not in self._effects:
+    def effects(self, estimator: str, scale: str = "difference") -> list[Effect]:
+        if (key := (estimator, scale)) not in self._effects:
             self._effects[key] = estimates.effects_by(self.state, self.level, estimator, scale=scale)
         return self._effects[key]
 
@@ -190,7 +190,7 @@ class Findings:
             effects = {}
             for estimator in followed:
                 with suppress(NoAnswer):
-                    effects[estimator] = estimates.effects_by(past, self.level, estimator)
+                    effects[estimator] = estimates.effects_by(past, self.level, estimator, scale="difference")
             moments.append(self._moment(past, effects))
         moments.append(self._moment(self.state, self.available_effects(*followed)))
         # An exclusion can take the count back. The later moment then stands for those that it has undone.

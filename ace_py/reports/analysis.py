@@ -14,7 +14,7 @@ from ace_py.inference.scales import SCALES
 from ace_py.plots.findings import Findings
 from ace_py.reports.numbers import NONE, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.study.estimates import effects_by, secondary_effects, since_last_look
+from ace_py.study.estimates import effects_by, main_estimator, secondary_effects, since_last_look
 from ace_py.study.notes import notes_on
 
 _PLOTS = {
@@ -28,6 +28,7 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
     """The scales are by AIPW wherever it can be had. Subgroups that were asked for and cannot be had are refused."""
     estimator = next(iter(found.available_effects("aipw", "model")), None)
     return {
+        "primary": _primary(found) if found.design.primary_analysis else None,
         "estimator": estimator,
         "scales": [] if estimator is None else _scales(found, estimator),
         "subgroups": [_subgroups(found, name, scale) for name in by],
@@ -36,9 +37,16 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
     }
 
 
+def _primary(found: Findings) -> dict[str, Any]:
+    try:
+        return {"reason": None, "rows": _rows(found, effects_by(found.state))}
+    except NoAnswer as reason:
+        return {"reason": str(reason)}
+
+
 def _rows(found: Findings, effects: Sequence[Effect]) -> list[dict[str, Any]]:
     scale = SCALES[effects[0].scale]
-    in_points = found.design.family.in_points and not scale.logarithmic
+    in_points = (found.design.family.on_scale(scale.name) or found.design.family).in_points and not scale.logarithmic
     name = scale.name.replace("-", " ").capitalize() + " (%\N{NO-BREAK SPACE}points)" * in_points
     texts = shown(effects, 100 if in_points else 1)
     return [{"scale": name, "effect": effect, "shown": text} for effect, text in zip(effects, texts, strict=True)]
@@ -84,7 +92,7 @@ class OutcomeRow:
 
 
 def outcomes(found: Findings) -> dict[str, Any]:
-    design, main = found.design, found.estimators[0]
+    design, main = found.design, main_estimator(found.state).name
     primary, others = design.primary, list(design.endpoints.values())[1:]
     scales = dict(primary.family.measures) if primary.family.pooled else {}
     plain = (

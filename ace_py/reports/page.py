@@ -27,7 +27,7 @@ def report(
     study: Study,
     path: str | os.PathLike[str] | None = None,
     *,
-    level: float = 0.95,
+    level: float | None = None,
     title: str | None = None,
     individuals: bool = False,
     blind: bool = False,
@@ -38,20 +38,21 @@ def report(
 
     It replaces an earlier report, but no other file, and a blind report only with another.
     Only with `individuals` does it list each unit's id, arm and
-    outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, and `title` heads the page.
+    outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, but a primary
+    analysis keeps the design's, which is the default. `title` heads the page.
     A `blind` report pools the arms, and has no estimate. `by` names covariates whose subgroups are shown, on `scale`.
     """
     for option, value in (("individuals", individuals), ("blind", blind)):
         if value not in (True, False):
             raise AceError(f"{option} must be true or false, not {value!r}.")
-    if blind and (individuals or level != 0.95):
+    found = Findings(study, level)
+    if blind and (individuals or level not in (None, study.design.level)):
         raise AceError("A blind report lists no units and has no intervals, so leave out individuals and level.")
     by = checks.names("by", [by] if isinstance(by, str) else by)
     if blind and (by or scale is not None):
         raise AceError("A blind report has no estimates for subgroups, so leave out by and scale.")
     if scale is not None and not by:
         raise AceError("scale is that of the subgroups, so it needs by.")
-    found = Findings(study, level)
     target = _target(study, path, blind)
     environment = Environment(
         loader=PackageLoader("ace_py.reports"),

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from ace_py.design.design import Design
 from ace_py.gp.linalg import Floats
+from ace_py.inference.boundaries import root
 from ace_py.inference.intervals import t_quantile
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.loop import Replication, Responses
@@ -41,6 +42,11 @@ class Forecast(ABC):
 
     @property
     @abstractmethod
+    def distances(self) -> Floats:
+        """How far each effect lies from no effect, or from the margin."""
+
+    @property
+    @abstractmethod
     def smallest(self) -> int:
         """Nothing is known of fewer units."""
 
@@ -59,7 +65,7 @@ class Forecast(ABC):
     def figure(self, name: str, n: float) -> float:
         """The "width" or the "power". Excluding zero on the wrong side is no success."""
         sd, threshold, width = self.precision(n)
-        return float(width.max() if name == "width" else ndtr((np.abs(self.effects) - threshold) / sd).min())
+        return float(width.max() if name == "width" else ndtr((self.distances - threshold) / sd).min())
 
     def units(self, name: str, target: float) -> float:
         """Where that figure reaches the target: `smallest` if it does from the start, and infinite if it never does."""
@@ -75,31 +81,43 @@ class Forecast(ABC):
 
 
 class Textbook(Forecast):
-    """A difference in means, with arms in the ratio: the t test, or the pooled test of two proportions."""
+    """A difference in means, with arms in the ratio: the t test, the score test of proportions, or the log-rank."""
 
     def __init__(
         self,
         design: Design,
+        protocol: Design,
         truth: Supposition,
         weights: Floats,
         level: float,
         kept: Floats | float = 1.0,
         drift: float = 0.0,
     ) -> None:
-        """`kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds."""
+        """The `design` is what is simulated, and the `protocol` what the user stated, with its scale and margin.
+
+        `kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds.
+        """
         contrasts, ratio = design.contrast_matrix, np.array(design.ratio or [1] * len(design.arms))
         self._design, self._level, self._effects = design, level, contrasts @ truth.means
+        self.protocol, self._has_df = protocol, design.family.free_noise and not protocol.analysed.compares_hazards
         # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
         squares = ratio.sum() / ratio * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
         squares, self._kept = squares / kept, float(np.mean(kept))
         self._sd = self._null_sd = np.sqrt(squares @ (truth.spread**2 + drift * design.family.free_noise))
         if not design.family.free_noise:
-            pooled = np.abs(contrasts) @ (ratio * truth.means) / (np.abs(contrasts) @ ratio)
-            self._null_sd = np.sqrt(squares.sum(axis=1) * pooled * (1 - pooled))
+            rates = np.array([_rates_at(protocol.null, row, truth.means, ratio) for row in contrasts])
+            self._null_sd = np.sqrt((squares * rates * (1 - rates)).sum(axis=1))
+        self.event_share = float(ratio * kept @ truth.spread**-2 / ratio.sum()) * protocol.analysed.compares_hazards
+        """For a hazard ratio, the events that are expected of each unit."""
 
     @property
     def effects(self) -> Floats:
         return self._effects
+
+    @property
+    def distances(self) -> Floats:
+        protocol = self.protocol
+        return protocol.benefit * (self.effects - protocol.null) if protocol.better else np.abs(self.effects)
 
     @property
     def smallest(self) -> int:
@@ -110,13 +128,23 @@ class Textbook(Forecast):
 
     def with_error(self, se: Floats, n: float) -> Precision:
         """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
-        df = max(n * self._kept - len(self._design.arms), 1) if self._design.family.free_noise else inf
+        df = max(n * self._kept - len(self._design.arms), 1) if self._has_df else inf
         critical = t_quantile(np.array(df), self._level)
         half = critical * (1 - 0.25 / df) * se
         return Precision(se * np.sqrt(1 + critical**2 / (2 * df)), half * self._null_sd / self._sd, 2 * half)
 
     def source(self, n: float) -> str:
         return "textbook"
+
+
+def _rates_at(null: float, contrast: Floats, rates: Floats, ratio: Floats) -> Floats:
+    """The likeliest rates whose contrast is `null` (Farrington and Manning, 1990). At 0, two arms' are pooled."""
+
+    def pulled(multiplier: float) -> Floats:
+        k = multiplier * contrast / ratio  # Each p solves rate - p = k p (1 - p).
+        return np.asarray(2 * rates / (1 + k + np.sqrt((1 + k) ** 2 - 4 * k * rates)))
+
+    return pulled(root(lambda multiplier: float(contrast @ pulled(multiplier)) - null, 0.0, 1e6))
 
 
 class Studies(NamedTuple):
@@ -150,6 +178,10 @@ class Simulated(Forecast):
     @property
     def effects(self) -> Floats:
         return self.textbook.effects
+
+    @property
+    def distances(self) -> Floats:
+        return self.textbook.distances
 
     @property
     def smallest(self) -> int:

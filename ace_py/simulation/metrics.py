@@ -89,7 +89,9 @@ def policy_regret(study: Finished) -> float:
 
 
 def detected(effect: Effect, truth: float) -> bool:
-    """Whether the interval excludes zero, and not on the wrong side."""
+    """Whether the interval excludes zero, and not on the wrong side; or, with a margin, shows non-inferiority."""
+    if effect.non_inferior is not None:
+        return effect.non_inferior
     return bool((effect.lower > 0 and truth >= 0) or (effect.upper < 0 and truth <= 0))
 
 

@@ -14,11 +14,12 @@ from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.data.clusters import as_clusters
 from ace_py.design.design import Design
+from ace_py.design.primary import MONITORED, check_tested
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import known_weights
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats, one_thread
-from ace_py.inference.boundaries import ALPHA, relative_sizes
+from ace_py.inference.boundaries import relative_sizes
 from ace_py.inference.intervals import t_quantile
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment
@@ -89,7 +90,9 @@ class Plan(Tabular):
     @property
     def supposition(self) -> str:
         effects = ", ".join(f"{effect:.4g}" for effect in self.forecasts[0].effects)
-        return f"Supposing an effect of {effects}, {self.truth.basis}."
+        margin = self.forecasts[2].protocol.margin
+        test = f" Power is that of showing non-inferiority at a margin of {margin:g}." if margin else ""
+        return f"Supposing an effect of {effects}, {self.truth.basis}.{test}"
 
     @cached_property
     def curves(self) -> dict[str, list[dict[str, Any]]]:
@@ -114,6 +117,7 @@ class Plan(Tabular):
 
         The interval allows for Monte Carlo error and for a pilot's; `upper` is None if there is no bound. `reached`
         says if `n` lies among the sizes shown. `units_saved` by the user's design is None unless it is beyond chance.
+        For a hazard ratio there are the `events` too.
         """
         design = self.runs[0].design
         records, arms = [], sum(design.ratio or [1] * len(design.arms))
@@ -128,6 +132,7 @@ class Plan(Tabular):
                     | {"lower": lower, "upper": upper, "textbook": _whole(found[PLAIN][0])}
                     | {"source": forecast.source(units[0]), "reached": bool(self.sizes[0] < units[0] <= self.sizes[-1])}
                     | {"units_saved": None if units is own else self._saved(units, own, exact)}
+                    | self._events(name, 1.0)
                 )
         return records
 
@@ -135,29 +140,37 @@ class Plan(Tabular):
         """For planned `interims`: each design's `greatest` and `expected` size at the power aimed for, beside `n`.
 
         There is a record for a study that stops for efficacy alone, and one for a study that heeds futility too.
+        For a hazard ratio, `events` is the greatest number of those.
         """
         if self.interims is None:
             return []
-        alpha, records = ALPHA / len(self.runs[0].design.contrasts), []
+        protocol, records = self.forecasts[2].protocol, []
         for stops_for, heeds in (("efficacy", False), ("efficacy or futility", True)):
-            times = relative_sizes((*self.interims, 1.0), self.power, heeds, alpha)._asdict()
+            sizes = relative_sizes((*self.interims, 1.0), self.power, heeds, protocol.level, len(protocol.contrasts))
             records += [
                 {"design": record["design"], "stops_for": stops_for, "n": record["n"]}
-                | {name: _whole(each * record["n"]) for name, each in times.items()}
+                | {name: _whole(each * record["n"]) for name, each in sizes._asdict().items()}
+                | self._events(record["design"], sizes.greatest)
                 for record in self.needed()
                 if record["aim"] == "power" and record["n"] is not None
             ]
         return records
 
+    def _events(self, design: str, multiple: float) -> dict[str, int | None]:
+        share = self.forecasts[2].event_share
+        return (
+            {"events": _whole(multiple * share * self._versions[design][0].units("power", self.power))} if share else {}
+        )
+
     def conclusions(self) -> list[str]:
         """`needed`, in words, and whatever stands in the way."""
         own, needed, design = next(iter(self._versions)), self.needed(), self.runs[0].design
-        lines, simulated = [], self.forecasts[0].sizes
+        lines, simulated, margin = [], self.forecasts[0].sizes, self.forecasts[2].protocol.margin
         for record in needed:
             aim = f"{record['target']:.0%} power" if record["aim"] == "power" else f"a width of {record['target']:g}"
             n, lower, upper, saved = (record[key] for key in ("n", "lower", "upper", "units_saved"))
             plain = record["design"] == PLAIN
-            units = f"{'' if plain else 'about '}{n} {self.counted}"
+            units = f"{'' if plain else 'about '}{n} {self.counted}{_and_events(record)}"
             if n and self.cluster_size:
                 units += f", or {ceil(n * self.cluster_size)} units"
             if n is None:
@@ -172,11 +185,16 @@ class Plan(Tabular):
                 gain = f": no saving by {own} is shown"
             name = f"the textbook trial ({PLAIN})" if plain else record["design"]
             lines.append(f"For {aim}, {name} needs {units}{gain}.")
-        looks = [record for record in self.with_looks() if record["design"] == own]
+        looks = [
+            record
+            for record in self.with_looks()
+            if record["design"] == own or (record["design"] == PLAIN and "events" in record)
+        ]
         lines += [
-            f"With the planned looks, and stopping for {each['stops_for']}, {own} needs at most {each['greatest']} "
-            f"{self.counted}. It expects to use {each['expected']}, "
-            f"or {each['expected_without_effect']} if there is no effect."
+            f"With the planned looks, and stopping for {each['stops_for']}, "
+            f"{own if each['design'] == own else 'the textbook trial'} needs at most {each['greatest']} "
+            f"{self.counted}{_and_events(each)}. It expects to use {each['expected']}, "
+            f"or {each['expected_without_effect']} {'at the margin' if margin else 'if there is no effect'}."
             for each in looks
         ]
         most = max((record["n"] or 0 for record in needed if record["design"] == own), default=0)
@@ -233,7 +251,7 @@ class Plan(Tabular):
             return forecast.smallest, None
         noise, effect = np.hypot(chance / 2, normal * self.truth.noise_error), np.zeros(1)
         if aim == "power" and np.any(self.truth.effect_error):
-            effect = normal * self.truth.effect_error / np.abs(forecast.effects).clip(1e-150)
+            effect = normal * self.truth.effect_error / forecast.distances.clip(1e-150)
         down, up = np.hypot(noise, np.log1p(effect.max())), inf
         if effect.max() < 1:
             up = np.hypot(noise, np.log1p(-effect.max()))
@@ -248,6 +266,10 @@ class Plan(Tabular):
         saved = ceil(units[0] - 1e-6) - ceil(own[0] - 1e-6)
         real = saved < 0 or textbook - own[0] > _margin(own) + 1
         return saved if real and abs(saved) > _margin(units - own) + 1 else None
+
+
+def _and_events(record: dict[str, Any]) -> str:
+    return f" and {record['events']} events" if "events" in record else ""
 
 
 def _error(values: ArrayLike) -> float:
@@ -310,22 +332,23 @@ def plan(
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
     `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters. With
-    `interims`, it also gives the greatest and the expected size.
+    `interims`, it also gives the greatest and the expected size. With `margin`, power is that of showing
+    non-inferiority, and the effect is by default none. With `scale="hazard-ratio"`, the `effect` is that ratio, and the
+    plan gives the events too.
     """
     execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
     seed = resolve_seed(seed, execution.resume)
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
     if (interims := settings.pop("interims", None)) is not None:
-        interims, estimator = checks.interims(interims), estimator or "aipw"
-        if checks.level(level) != 1 - 2 * ALPHA or estimator != "aipw":
-            raise AceError(
-                "Planned looks test AIPW at a one-sided 2.5%, so leave out level and estimator with interims."
-            )
-        if settings.get("better") is not None and not callable(settings.get("method")):
-            checks.one_of("better", settings.pop("better"), ["higher", "lower"])  # The live study needs it.
-    design = checked_design(scenario, **({} if rate is None else {"outcome_type": "binary"}) | settings)
-    if design.better is not None and not design.has_own_method:
-        raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
+        interims = checks.interims(interims)
+    design = protocol = checked_design(
+        scenario, **({} if rate is None else {"outcome_type": "binary"}) | settings, level=level
+    )
+    estimator = estimator or (MONITORED[0] if interims or design.margin else None)
+    check_tested(estimator, design.level, bool(interims), bool(design.margin))
+    _check_analysis(design, bool(interims), pilot is history is width is None)
+    if design.margin and effect is pilot is None:
+        effect = float(design.analysed.compares_hazards)
     _check_clustered(design, icc, pilot, estimator)
     for name in filter(design.values.get, ("secondary", "visits", "received")):
         raise AceError(f"A plan is for the primary outcome, so {name} would have no effect. Leave it out.")
@@ -385,6 +408,7 @@ def plan(
             truth = stated(design, units, weights, rng, **figures, censoring=censoring)
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
+    design = replace(design, scale=None, margin=None)
     if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
         design = replace(design, outcome_type="continuous", levels=None, horizon=None, event=None, exposure=None)
     if score is not None:  # Each simulated study works it out for itself.
@@ -392,7 +416,12 @@ def plan(
     kept = 1 - weights @ conditions.dropout_chances(design, units.x)
     least = ceil(least / kept.min() - 1e-9)
     simulate_to = max(simulate_to, min(least, MOST_SIMULATED))
-    textbook = Textbook(design, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
+    textbook = Textbook(design, protocol, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
+    if textbook.distances.min() < 0:
+        raise AceError(
+            f"With better={protocol.better!r}, which is about the outcome itself, this effect is a harm"
+            f"{' beyond the margin' * bool(protocol.margin)}, so no size would give power. Check its direction."
+        )
     sizes = _sizes(n, least, aims.most(textbook), truth.explained)
     # Units are repeated only if the pool cannot give the study, since choosing among copies is easier.
     limit = min(simulate_to, size) if design.chooses and aims.most(textbook) <= size else simulate_to
@@ -424,6 +453,20 @@ def plan(
         sizes.append(ceil(1.1 * most))
     covariates = list(study.covariates().columns)
     return Plan(runs, (own, random, textbook), sizes, aims, truth, size, covariates, seed, cluster_size, interims)
+
+
+def _check_analysis(design: Design, has_looks: bool, is_stated: bool) -> None:
+    hazards = design.analysed.compares_hazards
+    if design.better is not None and not (design.has_own_method or has_looks or design.margin or hazards):
+        raise AceError("A plan does not use better: power is in the direction of the effect. Leave it out.")
+    if design.events is not None:
+        raise AceError(
+            "A plan finds the events that are needed, so leave events out, and give the scale 'hazard-ratio'."
+        )
+    if not (hazards or design.is_off("scale", design.scale)):
+        raise AceError(f"A plan takes a difference or a hazard ratio, so not the scale {design.scale!r}.")
+    if hazards and not is_stated:
+        raise AceError("A plan on the scale 'hazard-ratio' takes an effect and a rate, and no pilot, history or width.")
 
 
 def _check_clustered(design: Design, icc: float | None, pilot: Any, estimator: AnyEstimator) -> None:

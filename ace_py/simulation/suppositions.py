@@ -1,6 +1,6 @@
 """What a plan supposes: a real pool, with outcomes as the user states them or as a pilot shows them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from ace_py.inference.effects import estimates, ready_set
 from ace_py.models.prognosis import Score, compressed, within
 from ace_py.outcomes import Count, Ordinal, Outcome, TimeToEvent, outcome_named
 from ace_py.outcomes.ordinal import above_less_below
+from ace_py.outcomes.time_to_event import LogHazardRatio
 from ace_py.simulation.problems import TableProblem, World, by_arm
 from ace_py.tables.covariates import level_key
 from ace_py.tables.history import EarlierUnits
@@ -92,13 +93,13 @@ def stated(
     shape: Floats | None = None,
 ) -> Supposition:
     """Surfaces that explain just the stated share of the variance: smooth ones, or of this `shape` (units,)."""
-    family, spread, basis = design.family, SPREADS.get(type(design.family)), ""
+    family, spread, basis = design.analysed, SPREADS.get(type(design.analysed)), ""
     needed, other = (noise, rate) if family.free_noise else (rate, noise)
     if effect is None or (spread is None and (needed is None or other is not None)):
         raise AceError("Give a pilot; or an effect and noise; or, for a binary outcome, an effect and a rate.")
     means, share = _effects(effect, design), checks.number("explained", 0 if explained is None else explained, 0.999)
     if spread is not None:
-        means, variance, basis = spread(family, Stated(means, rate, noise, censoring, share))
+        means, variance, basis = spread(family, Stated(means, rate, noise, censoring, share, design.ratio))
     elif family.free_noise:
         variance = np.array(positive("noise", noise) ** 2 / (1 - share))
     else:
@@ -371,6 +372,7 @@ class Stated(NamedTuple):
     noise: Any
     censoring: Any
     explained: float
+    ratio: Sequence[float] | None
 
 
 class Spread(NamedTuple):
@@ -428,15 +430,30 @@ def _by_level(shares: Any, levels: tuple[str, ...]) -> list[Any]:
     return list(shares)
 
 
-def _times(family: Outcome, given: Stated) -> Spread:
-    """Hazards are constant. The variance is the integral of A(t)^2 h / (S(t) G(t)), where G is the share followed."""
+def _follow_up(given: Stated) -> tuple[float, float]:
+    """The reference arm's chance of the event by the horizon, and the chance that follow-up ends before then."""
     if given.rate is None or given.noise is not None:
         raise AceError(
             "A plan for a time to an event takes no noise. It needs the rate: the reference arm's chance of the event "
             "by the horizon."
         )
     rate = checks.number("rate", given.rate, 1 - 1e-9, lowest=1e-9)
-    lost = checks.number("censoring", TimeToEvent.censoring if given.censoring is None else given.censoring, 1)
+    return rate, checks.number("censoring", TimeToEvent.censoring if given.censoring is None else given.censoring, 1)
+
+
+def _hazards(family: Outcome, given: Stated) -> Spread:
+    """The effects are hazard ratios. A unit's variance is one over its chance of an event (Schoenfeld, 1983)."""
+    (rate, lost), ratios = _follow_up(given), [positive("A hazard ratio", each) for each in given.effects[1:].tolist()]
+    hazard = -np.log1p(-rate) * np.array([1, *ratios])
+    seen = -np.expm1(-hazard) * (1 - lost / hazard) + lost * np.exp(-hazard)  # The integral of h S(t) G(t).
+    basis = f"which is the logarithm of a hazard ratio of {', '.join(f'{each:g}' for each in ratios)}"
+    basis += f" where {rate:.0%} have the event by the horizon, censoring of {lost:.0%}"
+    return Spread(np.log([1, *ratios]), np.array(1 / np.average(seen, weights=given.ratio)), basis)
+
+
+def _times(family: Outcome, given: Stated) -> Spread:
+    """Hazards are constant. The variance is the integral of A(t)^2 h / (S(t) G(t)), where G is the share followed."""
+    rate, lost = _follow_up(given)
 
     def restricted_mean(log_hazard: float) -> float:
         return float(-family.horizon * np.expm1(-np.exp(log_hazard)) / np.exp(log_hazard))
@@ -463,4 +480,5 @@ SPREADS: dict[type[Outcome], Callable[[Outcome, Stated], Spread]] = {
     Count: _counts,
     Ordinal: _levels,
     TimeToEvent: _times,
+    LogHazardRatio: _hazards,
 }

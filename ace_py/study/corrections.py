@@ -18,7 +18,7 @@ from ace_py.study.intake import (
 )
 from ace_py.study.results import corrected, fields_of
 from ace_py.tables.cells import as_key, as_text
-from ace_py.tables.schema import EXTRAS, Schema, check_strata, extra_columns, read_extras
+from ace_py.tables.schema import EXTRAS, Schema, check_allowed, check_strata, extra_columns, read_extras
 from ace_py.tables.table import Table, as_table, is_table
 from ace_py.wording import option
 
@@ -125,6 +125,7 @@ def _amend_covariates(state: State, id: Any, covariates: Any, reason: Any, real:
         given[column] = [value]
     table = as_table(Arguments(**given), real=real, missing=design.missing)
     strata = {table.require(name): given[table.require(name)] for name in design.strata or () if table.find(name)}
+    check_allowed(table, design)
     check_strata(table, list(strata))
     check_stratum_names(state, table)
     if not _correct(state, row, table, reason):

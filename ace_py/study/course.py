@@ -9,7 +9,7 @@ from ace_py.errors import AceError, notify
 from ace_py.inference.follow_up import check_times
 from ace_py.inference.looks import Interim
 from ace_py.inference.monitoring import take_look
-from ace_py.study.estimates import since_last_look
+from ace_py.study.estimates import main_estimator, since_last_look
 from ace_py.study.events import Looked, State
 from ace_py.study.notes import announced
 from ace_py.tables.cells import MISSING, as_key, as_text
@@ -88,7 +88,8 @@ def _check_arms_can_change(state: State) -> None:
 
 def interim(state: State, confirm: Any = False) -> Interim:
     told, corrected, withdrawn = since_last_look(state)
-    look = replace(take_look(state.design, state.data, state.looks, corrected, withdrawn), notes=announced(state))
+    look = take_look(state.design, state.data, state.looks, corrected, withdrawn)
+    look = replace(look, notes=announced(state, main_estimator(state)))
     if look in state.looks:
         if told and look.ends_study:
             doubt = " It also uses the corrections made since, so check that it bears the look out." * corrected

@@ -16,7 +16,7 @@ from ace_py.estimators.least_squares import why_confounded
 from ace_py.estimators.registry import AIPW, ESTIMATORS, MODEL, AnyEstimator, estimator_named
 from ace_py.gp.linalg import Bools
 from ace_py.inference.effects import Contrasts, Effect, estimates
-from ace_py.inference.monitoring import MONITORED, after_looks
+from ace_py.inference.monitoring import after_looks
 from ace_py.inference.multiplicity import SubgroupEffect, holm, subgroup_effects
 from ace_py.inference.scales import DIFFERENCE, SCALES, scale_named
 from ace_py.study.events import State
@@ -34,7 +34,12 @@ AnyEffect = TypeVar("AnyEffect", bound=Effect)
 
 
 def estimate(
-    state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None = None, outcome: Any = None
+    state: State,
+    contrast: Any,
+    level: float | None,
+    estimator: AnyEstimator,
+    scale: str | None = None,
+    outcome: Any = None,
 ) -> Effect:
     """One contrast, which may be left unnamed if the design has no other."""
     design, names = state.design, state.design.contrast_names
@@ -80,21 +85,19 @@ def _with_holm(state: State, effects: list[Effect], estimator: AnyEstimator) -> 
 
 
 def main_estimator(state: State) -> Estimator:
-    """Only the model reaches a given population, and planned looks test their own."""
-    if state.data.units.given_population is not None:
-        return MODEL
-    return MONITORED if state.design.interims else estimator_named(None, state.design)
+    """The primary analysis's. Only the model reaches a given population."""
+    return estimator_named(None, state.design) if state.data.units.given_population is None else MODEL
 
 
 def effects_by(
     state: State,
-    level: float = 0.95,
+    level: float | None = None,
     estimator: AnyEstimator = None,
     contrasts: Any = None,
     scale: str | None = None,
     outcome: Any = None,
 ) -> list[Effect]:
-    """The design's contrasts, unless others are given, by one estimator. Only the monitored ones allow for looks."""
+    """The design's contrasts, unless others are given, by one estimator. Only the primary analysis allows for looks."""
     design, data, name = state.design, state.data, state.design.endpoint(outcome).name
     chosen = main_estimator(state) if estimator is None else estimator_named(estimator, design)
     if data.units.given_population is not None and chosen.about_enrolled:
@@ -102,9 +105,12 @@ def effects_by(
             f"The {chosen.name!r} estimator is about the enrolled units, so it cannot honour the study's population. "
             "Only the model reaches units that were never enrolled."
         )
-    effects = estimates(design, data, level, chosen, contrasts, scale, outcome=name)
+    effects = estimates(
+        design, data, design.level_or(level), chosen, contrasts, design.scale_or(scale, name), outcome=name
+    )
     plain = unmonitored(state, effects, chosen)
-    if not (state.looks and (chosen, SCALES[effects[0].scale], name) == (MONITORED, DIFFERENCE, design.outcome)):
+    primary = main_estimator(state), design.scale_or(None, name), design.outcome
+    if not (state.looks and (chosen, effects[0].scale, name) == primary):
         return plain
     rows, withdrawn = Contrasts.of(design, contrasts).matrix, since_last_look(state).withdrawn
     return [
@@ -114,7 +120,7 @@ def effects_by(
 
 
 def contrast_within(
-    state: State, contrast: Any, level: float, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
+    state: State, contrast: Any, level: float | None, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
 ) -> list[SubgroupEffect]:
     """`effects_within` for one contrast, with the warnings that go with its estimates."""
     return _announced(effects_within(state, by, level, estimator, scale, [contrast], outcome))
@@ -123,30 +129,37 @@ def contrast_within(
 def effects_within(
     state: State,
     by: str,
-    level: float,
+    level: float | None,
     estimator: AnyEstimator,
     scale: str | None,
     contrasts: Any = None,
     outcome: Any = None,
 ) -> list[SubgroupEffect]:
-    """Within each subgroup of a covariate, by one estimator: by default AIPW, where the study randomises."""
-    design, data, level, endpoint = state.design, state.data, checks.level(level), state.design.endpoint(outcome)
+    """Within each subgroup of a covariate, by one estimator: by default the design's, or AIPW if it can."""
+    design, data, level, endpoint = (
+        state.design,
+        state.data,
+        state.design.level_or(level),
+        state.design.endpoint(outcome),
+    )
     if data.units.given_population is not None:
         raise Unavailable(
             "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
         )
     randomised = data.runs.randomised.any() and not AIPW.unavailable(design)
-    chosen = estimator_named(estimator or (AIPW if randomised else design.traits.estimators[0]), design)
+    chosen = estimator_named(
+        estimator or design.estimator or (AIPW if randomised else design.traits.estimators[0]), design
+    )
     if reason := chosen.unavailable(design):
         raise Unavailable(reason)
-    scale = scale_named(scale, endpoint).name
+    scale = scale_named(design.scale_or(scale, endpoint.name), endpoint).name
     within = partial(estimates, design, data, level, chosen, contrasts, scale, outcome=endpoint.name)
     return unmonitored(state, subgroup_effects(*subgroups(state, by), within), chosen)
 
 
 def all_effects(
     state: State,
-    level: float,
+    level: float | None,
     estimator: AnyEstimator,
     scale: str | None = None,
     by: str | None = None,
@@ -182,7 +195,9 @@ def _other_estimators(state: State) -> list[Estimator]:
     return [each for each in listed if each not in skipped and not (confounded and each.needs_alike_arms)]
 
 
-def secondary_effects(state: State, level: float, estimator: AnyEstimator) -> tuple[list[Effect], dict[str, str]]:
+def secondary_effects(
+    state: State, level: float | None, estimator: AnyEstimator
+) -> tuple[list[Effect], dict[str, str]]:
     """Every contrast of every secondary outcome, adjusted as one family; and why any outcome has no estimate."""
     effects, reasons = [], {}
     for name in state.design.secondary or ():

@@ -19,6 +19,7 @@ from ace_py.tables.roles import NEVER_COVARIATES, check_no_other_id, check_no_ou
 from ace_py.tables.schema import (
     EXTRAS,
     Schema,
+    check_allowed,
     check_strata,
     read_extras,
     read_labels,
@@ -114,6 +115,7 @@ def read_batch(
     table = as_table(table, missing=design.missing)
     if design.covariates is None and not roster.settled:
         check_no_outcomes(table, design.endpoints, reserved_columns(design))
+    check_allowed(table, design, whole_units=True)
     check_strata(table, design.strata or ())
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)

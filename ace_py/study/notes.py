@@ -44,9 +44,9 @@ def notes_on(state: State, estimator: Estimator | None = None, outcome: str | No
     return tuple(notes)
 
 
-def announced(state: State) -> tuple[AceWarning, ...]:
+def announced(state: State, estimator: Estimator | None = None) -> tuple[AceWarning, ...]:
     """`notes_on`, with a warning of each."""
-    for note in (notes := notes_on(state)):
+    for note in (notes := notes_on(state, estimator)):
         notify(note)
     return notes
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ace_py import checks
 from ace_py.data.analysis_set import analysis_set
 from ace_py.errors import Unavailable
 from ace_py.estimators.model import fitted_model
@@ -43,11 +42,11 @@ def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:
     return ids, fitted_model(analysis_set(state.design, state.data)).covariance(x)
 
 
-def arm_means(state: State, units: Table | None, level: float) -> Columns:
+def arm_means(state: State, units: Table | None, level: float | None) -> Columns:
     """Each unit's expected outcome under each arm, with an interval."""
     (ids, x), analysis = described(state, units), ready(state)
     arms = analysis.design.arms
-    columns = unit_effects(analysis, x, checks.level(level), np.eye(len(arms))).columns()
+    columns = unit_effects(analysis, x, state.design.level_or(level), np.eye(len(arms))).columns()
     return {"id": [id for id in ids for _ in arms], "arm": list(arms) * len(ids), **columns}
 
 

@@ -38,13 +38,13 @@ def ready(state: State) -> AnalysisSet:
     return analysis
 
 
-def arm_values(state: State, level: float) -> list[effects.Effect]:
+def arm_values(state: State, level: float | None) -> list[effects.Effect]:
     estimator = main_estimator(state) if state.data.repeats else AIPW
-    return unmonitored(state, effects.arm_values(estimator, ready(state), checks.level(level)))
+    return unmonitored(state, effects.arm_values(estimator, ready(state), state.design.level_or(level)))
 
 
-def beliefs(state: State, level: float) -> ArmBeliefs:
-    return arm_beliefs(state.engine, level)
+def beliefs(state: State, level: float | None) -> ArmBeliefs:
+    return arm_beliefs(state.engine, state.design.level_or(level))
 
 
 def randomisation(
@@ -57,10 +57,10 @@ def randomisation(
     return replace(found, exact=found.exact and not (state.looks or notes), notes=notes)
 
 
-def unit_effects(state: State, units: Table | None, level: float) -> Columns:
+def unit_effects(state: State, units: Table | None, level: float | None) -> Columns:
     analysis, (ids, x) = ready(state), described(state, units)
     names = analysis.design.contrast_names
-    found = predictions.unit_effects(analysis, x, checks.level(level))
+    found = predictions.unit_effects(analysis, x, state.design.level_or(level))
     return {"id": [id for id in ids for _ in names], "contrast": names * len(ids), **found.columns()}
 
 

@@ -17,6 +17,7 @@ from ace_py.tables.cells import EVENTS, MISSING, TRUTHS, as_key, as_number
 from ace_py.tables.codes import Known, read_numbers, read_text
 from ace_py.tables.covariates import level_key
 from ace_py.tables.roles import check_no_exposure, check_not_censored, check_spelling, holds_values, unread_columns
+from ace_py.tables.schema import check_allowed
 from ace_py.tables.table import Table
 
 Result = tuple[float, ...]
@@ -39,6 +40,8 @@ def read_results(
     endpoint = endpoint or state.design.primary
     family, named = endpoint.family, named_columns(state)
     table.require(state.design.outcome, *state.design.endpoints)
+    if own_units:
+        check_allowed(table, state.design)
     check_spelling(table, endpoint.name, named)
     if table.find(endpoint.name) is None:
         return [None] * len(table)
@@ -261,6 +264,7 @@ def _check_zeros(state: State, table: Table, endpoint: Endpoint, ids: Sequence[s
 def corrected(state: State, table: Table, row: int, arm: int | None) -> dict[str, tuple[Result, Result]]:
     """For each outcome that a one-row table of corrections touches, its old result and its new one."""
     design, found = state.design, {}
+    check_allowed(table, design)
     sources = [column.partition("=")[0] for column in design.outcome_columns]
     for column in table.names:
         checks.one_of("outcome", column, [*design.outcome_columns, *sources])

@@ -14,6 +14,7 @@ from ace_py.design.arms import open_design
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.errors import AceError, NoAnswer
 from ace_py.gp.scaling import FAR, Compression
+from ace_py.inference.monitoring import information_reached
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
 from ace_py.study.history import summary
@@ -67,6 +68,10 @@ class Status:
     failed: int = 0
     """Runs that gave no outcome. In `arms` they count as withdrawn."""
 
+    events: int | None = None
+    """In all the arms together, if the design plans a number of them."""
+    planned_events: int | None = None
+
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
         available = (
@@ -90,6 +95,8 @@ class Status:
                 for arm, counts in self.arms.items()
             ),
         ]
+        if self.planned_events:
+            lines.append(f"Events: {self.events} of the {self.planned_events} planned.")
         if self.closed_arms:
             lines.append(f"Closed arms: {', '.join(self.closed_arms)}.")
         if self.closed:
@@ -105,8 +112,8 @@ class Status:
         return "\n".join(filter(None, [*lines, self.note, self.wild, self.history]))
 
 
-def status(state: State, target: float | None, level: float) -> Status:
-    design, data, level = state.design, state.data, checks.level(level)
+def status(state: State, target: float | None, level: float | None) -> Status:
+    design, data, level = state.design, state.data, state.design.level_or(level)
     if target is not None and not checks.number("width", target):
         raise AceError("width must be above 0.")
     counts = data.stage_counts()
@@ -132,6 +139,8 @@ def status(state: State, target: float | None, level: float) -> Status:
         arms={name: dict(zip(STAGES, counts[arm].tolist(), strict=True)) for arm, name in enumerate(design.arms)},
         cost=_cost(state),
         level=level,
+        events=round(information_reached(design, data) * design.events) if design.events else None,
+        planned_events=design.events,
         width=width,
         target_width=target,
         units_needed=needed,

@@ -14,7 +14,7 @@ from ace_py.allocation.engine import Engine
 from ace_py.design.arms import with_new_arm
 from ace_py.design.design import Design
 from ace_py.errors import AceError
-from ace_py.estimators.registry import AnyEstimator
+from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats
 from ace_py.inference.best_arm import ArmBeliefs
 from ace_py.inference.effects import Effect
@@ -88,6 +88,12 @@ class Study:
             raise AceError(f"The {design.scenario!r} scenario chooses among units, so it needs a pool.")
         if design.interims and population is not None:
             raise AceError("Planned looks are about the enrolled units, so give interims or a population, not both.")
+        if design.primary_analysis:
+            chosen = estimator_named(None, design)
+            if reason := chosen.unavailable(design):
+                raise AceError(f"{reason} So it cannot be the primary analysis's estimator.")
+            if population is not None and chosen.about_enrolled:
+                raise AceError(f"The estimator {chosen.name!r} is about the enrolled units, so give no population.")
         if not design.chooses and pool is not None:
             raise AceError(f"The {design.scenario!r} scenario takes units as they arrive, so it has no pool.")
         concealed = seed is None
@@ -256,20 +262,18 @@ class Study:
     def estimate(
         self,
         contrast: Any = None,
-        level: float = 0.95,
+        level: float | None = None,
         estimator: AnyEstimator = None,
         *,
         scale: str | None = None,
         outcome: str | None = None,
         **settings: NoReturn,
     ) -> Effect:
-        """One effect, with an interval at this `level`.
+        """One effect. By default it is the design's primary analysis, with its `level`, `estimator` and `scale`.
 
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
-        "sequence", "difference", "ancova" or your own. By default it is "aipw" in a bandit or with planned looks, and
-        else "model".
-        The `scale` is "difference" (the default), "ratio", "odds-ratio" for a binary or ordinal outcome, or
-        "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
+        "sequence", "difference", "ancova" or your own. The `scale` is "difference", "ratio", "odds-ratio" for a binary
+        or ordinal outcome, or "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
         The design's `settings`, such as its estimand, cannot be changed here.
         """
         self._refuse_settings(settings)
@@ -277,7 +281,7 @@ class Study:
 
     def estimates(
         self,
-        level: float = 0.95,
+        level: float | None = None,
         estimator: AnyEstimator = None,
         *,
         scale: str | None = None,
@@ -310,11 +314,11 @@ class Study:
         """
         return self.run(course.interim, confirm)
 
-    def arm_values(self, level: float = 0.95) -> "DataFrame":
+    def arm_values(self, level: float | None = None) -> "DataFrame":
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
         return _frame_of(self.read(queries.arm_values, level))
 
-    def arm_beliefs(self, level: float = 0.95) -> ArmBeliefs:
+    def arm_beliefs(self, level: float | None = None) -> ArmBeliefs:
         """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
         return self.read(queries.beliefs, level)
 
@@ -328,7 +332,7 @@ class Study:
         """
         return self.read(queries.randomisation, draws, jobs, progress)
 
-    def unit_effects(self, units: TableLike = None, level: float = 0.95, *, real: Real = None) -> "DataFrame":
+    def unit_effects(self, units: TableLike = None, level: float | None = None, *, real: Real = None) -> "DataFrame":
         """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""
         table = None if units is None else self._table(units, "the units", real)
         return self._about(table, self.read(queries.unit_effects, table, level))
@@ -370,7 +374,7 @@ class Study:
         ids, columns = self.read(queries.scores)
         return _frame(columns, self.read(_as_given, ids))
 
-    def status(self, width: float | None = None, level: float = 0.95) -> Status:
+    def status(self, width: float | None = None, level: float | None = None) -> Status:
         """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`."""
         return self.read(status, width, level)
 

@@ -14,7 +14,7 @@ from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.tables.cells import as_key, as_number
 from ace_py.tables.codes import read_numbers, read_text
-from ace_py.tables.covariates import Covariate
+from ace_py.tables.covariates import Covariate, level_key
 from ace_py.tables.roles import default_covariates
 from ace_py.tables.table import Table, as_table
 from ace_py.wording import option
@@ -177,6 +177,28 @@ def check_strata(table: Table, strata: Sequence[str]) -> None:
             if (as_number(text, ".") or 0) % 1:
                 problem = f"{text} is a measurement, and strata are categories. Cut it into bands, or name each one."
                 raise table.error(texts.index(text), name, problem)
+
+
+def check_allowed(table: Table, design: Design, whole_units: bool = False) -> None:
+    """Refuses a value that the design does not allow. An empty cell passes.
+
+    A table of `whole_units` must have each such column, so that a misspelt name cannot switch the check off.
+    """
+    later = set(map(as_key, reserved_columns(design)))
+    for name, values in (design.allowed or {}).items():
+        if table.find(name) is None:
+            if whole_units and as_key(name) not in later:
+                raise AceError(f"allowed names the column {name!r}, but there is none in {table.source}.")
+            continue
+        if isinstance(values, dict):
+            least, most = values.get("least", -np.inf), values.get("most", np.inf)
+            numbers, words = read_numbers(table, name), f"numbers from {least:g} to {most:g}"
+            wrong = (numbers < least) | (numbers > most)
+        else:
+            keys, words = {"", *map(level_key, values)}, ", ".join(values)
+            wrong = np.array([level_key(text) not in keys for text in read_text(table, name)])
+        for row in np.flatnonzero(wrong)[:1].tolist():
+            raise table.error(row, name, f"{table.text(name)[row]!r} is not allowed. The design allows {words}.")
 
 
 def stratum_positions(schema: Schema, design: Design) -> list[int]:

@@ -94,7 +94,7 @@ def test_the_upper_limit_keeps_its_level_when_advice_to_stop_for_futility_is_fol
         moment = Moment(number, time, time == 1)
 
         def at(z, time=time):
-            return Statistic("b - a", z / time**0.5, time**-0.5, np.inf, 100, time)
+            return Statistic("b - a", z, 100, time)
 
         def below(z, number=number):
             lower, upper = (
@@ -102,15 +102,15 @@ def test_the_upper_limit_keeps_its_level_when_advice_to_stop_for_futility_is_fol
             )
             return stopping_chances(times[:number], lower, upper, drift)[-1, 0]
 
-        def cut(shown, moment=moment, at=at):
-            def excess(z):
-                return allow_for_looks(at(z), tests, moment, shown, 0.95, 1).upper - drift
+        def excess(z, shown, moment=moment, at=at, time=time):
+            return (z + allow_for_looks(at(z), tests, moment, shown, 0.95, 1).upper) / time**0.5 - drift
 
-            return brentq(excess, -8, 8, xtol=1e-3) if excess(8) > 0 else 8
+        def cut(shown, excess=excess):
+            return brentq(excess, -8, 8, (shown,), xtol=1e-3) if excess(8, shown) > 0 else 8
 
         test = compare(at(0), tests, moment, ALPHA, times[:-1])
         missed += below(min(cut(False), test.futility_bound))
-        if allow_for_looks(at(test.efficacy_bound), tests, moment, True, 0.95, 1).upper < drift:
+        if excess(test.efficacy_bound, True) < 0:
             missed += below(cut(True)) - below(test.efficacy_bound)
         tests.append(test)
     assert 0 < missed < 0.026
