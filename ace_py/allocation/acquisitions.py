@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import TIE, favour, generator, near_best
@@ -83,8 +84,6 @@ def space_filling(posterior: Posterior, context: Context) -> Floats:
 
     The score is that sum to the power -1/4d, a soft distance to the nearest unit in the unit cube.
     """
-    from scipy.spatial.distance import cdist
-
     both = np.concatenate([posterior.x, posterior.process.x])
     span = np.ptp(both, axis=0)
     both = (both - both.min(axis=0))[:, span > 0] / span[span > 0]
@@ -94,7 +93,7 @@ def space_filling(posterior: Posterior, context: Context) -> Floats:
         return score
     power = 2 * both.shape[1]
     for rows in blocks(len(candidates), len(taken)):
-        squared = cdist(candidates[rows], taken, "sqeuclidean") + 1e-300
+        squared = scipy.spatial.distance.cdist(candidates[rows], taken, "sqeuclidean") + 1e-300
         nearest = squared.min(axis=1)
         # Terms below 1e-30 change no sum, and a power that underflows is slow.
         closeness = np.maximum(nearest[:, None] / squared, 1e-30 ** (1 / power))

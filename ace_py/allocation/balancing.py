@@ -1,6 +1,7 @@
 """The designs that a trialist would use. They balance every assigned unit's covariates, and ignore outcomes."""
 
 import numpy as np
+import scipy
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
 from ace_py.allocation.base import Allocator, ArmRule, Request, earlier_runs, keep_ratio, parts_of
@@ -69,8 +70,6 @@ def nearest_match(moments: Moments, reservoir: Floats, x: Floats) -> int | None:
     With t units in `moments`, `x` among them, and covariance S of rank p, a pair needs
     (x - r)' S^-1 (x - r) / 2 <= p (t - 1) / (t - p) times the 10% quantile of F(p, t - p).
     """
-    from scipy.special import fdtri
-
     if not len(reservoir):
         return None
     standardiser = moments.standardiser()
@@ -87,7 +86,7 @@ def nearest_match(moments: Moments, reservoir: Floats, x: Floats) -> int | None:
     # Rounded, so that the earliest of equally near units wins on every machine.
     distance = (np.einsum("ij,ij->j", whitened, whitened) / 2).round(8)
     nearest = int(distance.argmin())
-    limit = rank * (count - 1) / (count - rank) * fdtri(rank, count - rank, _MATCHING_QUANTILE)
+    limit = rank * (count - 1) / (count - rank) * scipy.special.fdtri(rank, count - rank, _MATCHING_QUANTILE)
     return nearest if distance[nearest] <= limit else None
 
 

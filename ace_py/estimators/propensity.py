@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ace_py.data.data import Data
 from ace_py.data.tables import Units
@@ -40,11 +41,9 @@ class Logistic:
             logit = terms @ coefficients
             return float(np.logaddexp(0, logit).sum() - treated @ logit + 0.5 * penalty @ coefficients**2)
 
-        from scipy.special import expit
-
         coefficients = np.zeros(terms.shape[1])
         for _ in range(50):
-            chance = expit(terms @ coefficients)
+            chance = scipy.special.expit(terms @ coefficients)
             precision = (terms.T * (chance * (1 - chance))) @ terms + np.diag(penalty)
             step = solve_positive(precision, terms.T @ (treated - chance) - penalty * coefficients)
             if np.abs(step).max() < 1e-10:
@@ -57,9 +56,9 @@ class Logistic:
 
     def __call__(self, x: Floats, coefficients: Floats | None = None) -> Floats:
         """The chance of the second arm, under the fitted coefficients or others."""
-        from scipy.special import expit
-
-        return np.asarray(expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients)))
+        return np.asarray(
+            scipy.special.expit(_logistic_terms(x) @ (self.coefficients if coefficients is None else coefficients))
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Coefficients from the normal approximation to their posterior: (count, terms)."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Floats, Ints, cholesky, invert_factor
 
@@ -83,9 +84,7 @@ class Probit(Likelihood):
         return Linearisation(risk, gain, risk * (1 - risk) / gain**2 - variance)
 
     def inverse_link(self, latent: Floats) -> Floats:
-        from scipy.special import ndtr
-
-        return np.asarray(ndtr(latent))
+        return np.asarray(scipy.special.ndtr(latent))
 
     def variance(self, mean: Floats, noise: Floats) -> Floats:
         return mean * (1 - mean)
@@ -100,11 +99,9 @@ GAUSSIAN, PROBIT = Likelihood(), Probit()
 
 def _matched(mean: Floats, variance: Floats, sign: Floats) -> tuple[Floats, Floats]:
     """The Gaussian observation and noise that move this mean and variance of f as a probit outcome does."""
-    from scipy.special import log_ndtr
-
     spread = np.sqrt(1 + variance)
     z = np.minimum(sign * mean / spread, 5.0)
-    hazard = np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI - log_ndtr(z))
+    hazard = np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI - scipy.special.log_ndtr(z))
     return mean + sign * spread / (z + hazard), spread**2 / (hazard * (z + hazard)) - variance
 
 

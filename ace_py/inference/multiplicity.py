@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from ace_py.errors import NoAnswer, TooFewOutcomes, notify
 from ace_py.gp.linalg import Bools
@@ -52,8 +53,6 @@ def subgroup_effects(
 
 def interaction_p_value(effects: list[Effect]) -> float:
     """Welch's (1951) test that independent estimates have one mean. It is Cochran's Q when the samples are large."""
-    from scipy.special import fdtrc
-
     effects = [effect for effect in effects if np.isfinite(effect.se)]
     if (k := len(effects)) < 2:
         return np.nan
@@ -61,7 +60,7 @@ def interaction_p_value(effects: list[Effect]) -> float:
     value = np.log(value) if SCALES[effects[0].scale].logarithmic else value
     share = (se.min() / se) ** 2 / ((se.min() / se) ** 2).sum()
     q, doubt = (((value - share @ value) / se) ** 2).sum(), ((1 - share) ** 2 / df).sum() + 1e-12
-    return float(fdtrc(k - 1, (k**2 - 1) / (3 * doubt), q / (k - 1 + 2 * (k - 2) / (k + 1) * doubt)))
+    return float(scipy.special.fdtrc(k - 1, (k**2 - 1) / (3 * doubt), q / (k - 1 + 2 * (k - 2) / (k + 1) * doubt)))
 
 
 def holm(p: Sequence[float]) -> list[float]:

@@ -10,6 +10,7 @@ from pickle import PicklingError
 from time import perf_counter
 
 import numpy as np
+import scipy
 
 from ace_py import checks
 from ace_py.allocation.coin import TIE, draw_arm, generator
@@ -129,8 +130,6 @@ class _Bet:
 
     def p_value(self, data: Data, seed: int) -> float:
         """It is 1 unless every arm came from its own coin with the logged chances. In blocks or clusters, few do."""
-        from scipy.special import logsumexp
-
         runs, seeds = data.runs, data.decisions.seeds
         for run in np.flatnonzero(runs.randomised).tolist():
             if draw_arm(seeds.get(step := int(runs.step[run]), seed), step, runs.probability[run]) != runs.arm[run]:
@@ -138,10 +137,10 @@ class _Bet:
         chances = runs.probability[self.runs]
         gains = [
             tilt[runs.arm[self.runs]] @ self.residuals
-            - logsumexp(np.outer(self.residuals, tilt), axis=1, b=chances).sum()
+            - scipy.special.logsumexp(np.outer(self.residuals, tilt), axis=1, b=chances).sum()
             for tilt in self.tilts
         ]
-        return float(np.exp(np.clip(np.log(len(gains)) - logsumexp(gains), -700, 0)))
+        return float(np.exp(np.clip(np.log(len(gains)) - scipy.special.logsumexp(gains), -700, 0)))
 
 
 def _in_order(task: Callable[[int], float], seeds: list[int], jobs: int | None, plugged: bool) -> Iterator[float]:

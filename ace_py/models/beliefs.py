@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Floats, Ints, symmetric_root
 
@@ -37,15 +38,13 @@ class Normal:
         return np.asarray(np.exp(-0.5 * ((at - self.mean) / self.sd) ** 2) / (self.sd * np.sqrt(2 * np.pi)))
 
     def chance_best(self) -> Floats:
-        from scipy.special import ndtr
-
         mean = self.mean - self.mean.max(axis=-1, keepdims=True)
         # A certain belief becomes a very narrow one, so that equal arms share their chance.
         sd = np.maximum(self.sd, 1e-9 * (self.sd - mean).max(axis=-1, keepdims=True) + 1e-150)
         if mean.shape[-1] == 2:
-            return np.asarray(ndtr((mean - mean[..., ::-1]) / np.hypot(sd, sd[..., ::-1])))
+            return np.asarray(scipy.special.ndtr((mean - mean[..., ::-1]) / np.hypot(sd, sd[..., ::-1])))
         grid = _grid_for_maximum(mean - _REACH * sd, mean + _REACH * sd)
-        return _chance_largest(ndtr((grid - mean[..., None]) / sd[..., None]))
+        return _chance_largest(scipy.special.ndtr((grid - mean[..., None]) / sd[..., None]))
 
 
 @dataclass(frozen=True)
@@ -76,22 +75,16 @@ class Beta:
         return rng.beta(1 + self.successes, 1 + self.failures)
 
     def quantile(self, share: float) -> Floats:
-        from scipy.special import betaincinv
-
-        return np.asarray(betaincinv(1 + self.successes, 1 + self.failures, share))
+        return np.asarray(scipy.special.betaincinv(1 + self.successes, 1 + self.failures, share))
 
     def density(self, at: Floats) -> Floats:
-        from scipy.special import betaln
-
         log_kernel = self.successes * np.log(at) + self.failures * np.log1p(-at)
-        return np.asarray(np.exp(log_kernel - betaln(1 + self.successes, 1 + self.failures)))
+        return np.asarray(np.exp(log_kernel - scipy.special.betaln(1 + self.successes, 1 + self.failures)))
 
     def chance_best(self) -> Floats:
-        from scipy.special import betainc
-
         mean, reach = self.mean, _REACH * self.sd
         grid = _grid_for_maximum(np.maximum(mean - reach, 0.0), np.minimum(mean + reach, 1.0))
-        return _chance_largest(betainc(1 + self.successes[..., None], 1 + self.failures[..., None], grid))
+        return _chance_largest(scipy.special.betainc(1 + self.successes[..., None], 1 + self.failures[..., None], grid))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Floats, Ints, cholesky, invert_factor, one_thread, slices
 from ace_py.gp.scaling import Compression
@@ -187,15 +188,13 @@ class _Learner:
 
     def _notable(self, candidates: list[tuple[int, ...]], residual: Floats, most: int) -> list[tuple[int, ...]]:
         """Those columns or pairs among whose pieces the mean residual differs most, by a chi-squared test."""
-        from scipy.special import chdtrc
-
         found, variance = [], residual @ residual / len(residual) + 1e-12
         for columns in (each for each in candidates if each not in self._refined):
             cells = sum(self._bins[j] * 16**place for place, j in enumerate(columns))
             counts = np.bincount(cells)
             statistic = (np.bincount(cells, residual) ** 2 / counts.clip(1)).sum() / variance
             df = max(np.count_nonzero(counts) - 1, 1)
-            if chdtrc(df, statistic) < FALSE_ALARMS / len(candidates):
+            if scipy.special.chdtrc(df, statistic) < FALSE_ALARMS / len(candidates):
                 found.append((round(df - statistic, 6), columns))
         return [columns for _, columns in sorted(found)[:most]]
 

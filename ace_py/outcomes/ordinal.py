@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Bools, Floats, Ints
 from ace_py.outcomes.base import Outcome
@@ -34,8 +35,6 @@ def overlap(y: Floats, treated: Bools) -> bool:
 
 def log_odds_ratio(y: Floats, treated: Bools, weights: Floats) -> tuple[float, Floats]:
     """The b of McCullagh's model logit P(y <= level j) = a_j - b treated, by Newton's method. The groups `overlap`."""
-    from scipy.special import expit, logit
-
     level, counts = _table(y, treated, weights)
     size = counts.shape[1]
     # The derivatives of each group's cumulative logits in (a, b), with a row of zeros at either end.
@@ -43,13 +42,13 @@ def log_odds_ratio(y: Floats, treated: Bools, weights: Floats) -> tuple[float, F
     slopes[:, 1:-1, :-1], slopes[1, 1:-1, -1] = np.eye(size - 1), -1
 
     def cumulative(point: Floats) -> Floats:
-        return np.asarray(expit(slopes @ point + [-np.inf, *np.zeros(size - 1), np.inf]))
+        return np.asarray(scipy.special.expit(slopes @ point + [-np.inf, *np.zeros(size - 1), np.inf]))
 
     def log_likelihood(point: Floats) -> float:
         chances = np.diff(cumulative(point))
         return float((counts * np.log(chances)).sum()) if chances.min() > 0 else -np.inf
 
-    point = np.append(logit(counts.sum(axis=0).cumsum()[:-1] / counts.sum()), 0.0)
+    point = np.append(scipy.special.logit(counts.sum(axis=0).cumsum()[:-1] / counts.sum()), 0.0)
     for _ in range(100):
         below = cumulative(point)
         chances, density = np.diff(below), below * (1 - below)

@@ -5,6 +5,7 @@ influences sum to Greenwood's variance for the curve, and to Lin and Wei's for t
 """
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Bools, Floats, Ints
 
@@ -86,9 +87,11 @@ class Cox:
 
     def fit(self) -> float:
         """The log hazard ratio."""
-        from scipy.optimize import brentq
-
-        return float(brentq(lambda beta: self._observed - self._weight @ self._shares(beta)[0], -40, 40, xtol=1e-13))
+        return float(
+            scipy.optimize.brentq(
+                lambda beta: self._observed - self._weight @ self._shares(beta)[0], -40, 40, xtol=1e-13
+            )
+        )
 
     def score_statistic(self, beta: float) -> float:
         """Standard normal if `beta` is the log hazard ratio. It falls as `beta` rises."""

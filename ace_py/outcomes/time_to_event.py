@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import scipy
 
 from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Bools, Floats, Ints
@@ -101,11 +102,11 @@ class TimeToEvent(PseudoOutcome):
         return np.stack([np.minimum(time, end), time <= end], axis=-1)
 
     def expected(self, means: Floats) -> Floats:
-        from scipy.special import gammainc
-
         shape = max(self.dispersion, 1e-4) ** -2
         reach = shape * self.horizon / np.maximum(means, 1e-100)
-        return np.asarray(means * gammainc(shape + 1, reach) + self.horizon * (1 - gammainc(shape, reach)))
+        return np.asarray(
+            means * scipy.special.gammainc(shape + 1, reach) + self.horizon * (1 - scipy.special.gammainc(shape, reach))
+        )
 
 
 @dataclass(frozen=True)

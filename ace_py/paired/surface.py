@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy.linalg import cholesky, lapack
 
 from ace_py.gp.linalg import Bools, Floats, Ints, slices
@@ -177,8 +178,6 @@ def fitted_at(told: int) -> int:
 
 def fit(pool: Pool, runs: Runs, arms: int) -> Surface:
     """The posterior mode of the hyperparameters, from a cold start, so that it depends on these runs alone."""
-    from scipy.optimize import minimize
-
     if not len(runs):
         return Surface.guess(pool, arms)
     centred = runs.y - runs.arm_means(arms)[runs.arm]
@@ -190,7 +189,7 @@ def fit(pool: Pool, runs: Runs, arms: int) -> Surface:
     rows = np.lexsort((unit * 0.6180339887 % 1, -counts[unit]))[:FIT_LIMIT]
     sample, start = Runs(runs.unit, runs.arm, centred / scale)[rows], Surface.guess(pool, arms).point
     waves = pool.waves(sample.unit)
-    optimum = minimize(
+    optimum = scipy.optimize.minimize(
         lambda point: minus_log_posterior(Surface(pool, arms, point, scale, effect), sample, waves),
         start,
         jac=True,

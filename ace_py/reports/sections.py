@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ace_py import plots
 from ace_py.errors import AceError
@@ -156,21 +157,19 @@ def _variation(found: Findings) -> Section:
 
 
 def _checks(found: Findings) -> Section:
-    from scipy.special import bdtr, ndtri
-
     outcome, predicted, sd = found.left_out
     n, arms = len(outcome), found.analysis.observed.arm
     counts = np.bincount(arms)[arms]
     # The plain alternative is left out in the same way: the mean of the other outcomes in the unit's arm.
     plain = (np.bincount(arms, outcome)[arms] - outcome) / (counts - 1)
     errors = [float(np.sqrt(np.mean((outcome - guess) ** 2))) for guess in (predicted, plain)]
-    inside = int(np.count_nonzero(np.abs(outcome - predicted) <= ndtri(0.5 + found.level / 2) * sd))
+    inside = int(np.count_nonzero(np.abs(outcome - predicted) <= scipy.special.ndtri(0.5 + found.level / 2) * sd))
     return {
         "n": n,
         "errors": [number(error) for error in errors],
         "helps": errors[0] < 0.95 * errors[1],
         "inside": inside,
-        "overconfident": bdtr(inside, n, found.level) < 0.01,
+        "overconfident": scipy.special.bdtr(inside, n, found.level) < 0.01,
         "predictions": picture("Predictions against outcomes", partial(plots.leave_one_out, found)),
         "spread": picture("The size of the errors", partial(plots.prediction_errors, found)),
     }

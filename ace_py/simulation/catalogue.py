@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import expit
 
 from ace_py import checks
@@ -217,8 +218,6 @@ def table_problem(
 
 def _nearest_in_arms(x: Floats, had: Sequence[str], arms: Sequence[Any] | None) -> tuple[tuple[str, ...], Ints]:
     """The arms, and each unit's nearest in each of them: (units, K). In its own arm that is itself."""
-    from scipy.spatial import KDTree
-
     found, keys = sorted({level_key(text): text for text in had}.values()), list(map(level_key, had))
     names = checks.names("arms", found if arms is None else arms)
     if not 2 <= len(found) <= MOST_ARMS or set(map(level_key, names)) != set(keys):
@@ -228,7 +227,7 @@ def _nearest_in_arms(x: Floats, had: Sequence[str], arms: Sequence[Any] | None) 
     # The last column breaks ties, or alike units would all share one outcome.
     x = np.column_stack([Scaling.of(x, True)(x), 1e-6 * generator(0, 0, "donors").random(len(x))])
     members = (np.flatnonzero([key == level_key(name) for key in keys]) for name in names)
-    return names, np.column_stack([rows[KDTree(x[rows]).query(x)[1]] for rows in members])
+    return names, np.column_stack([rows[scipy.spatial.KDTree(x[rows]).query(x)[1]] for rows in members])
 
 
 # The built-in problems beside the paper's. Covariates are independent standard normals, and the pool is the population.

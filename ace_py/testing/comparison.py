@@ -6,6 +6,7 @@ from math import ceil, inf, log, sqrt
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
 
 from ace_py.gp.linalg import Floats
@@ -44,8 +45,6 @@ def compare_losses(before: Floats, after: Floats, power: float, margin: float, t
     changed, after - before is symmetric and that test holds its level. A t-test would lose most of its power to the
     long tail of squared errors.
     """
-    from scipy.optimize import brentq
-
     total, z = float((before + after).sum()), float(ndtri(1 - tail))
     if total == 0:
         return UNCHANGED
@@ -61,7 +60,7 @@ def compare_losses(before: Floats, after: Floats, power: float, margin: float, t
     def bound(end: float, score: float) -> float:
         if test(end)(1) / score <= 1:
             return relative(end)
-        return relative(brentq(lambda share: test(share)(1) - score, estimate, end, xtol=1e-6))
+        return relative(scipy.optimize.brentq(lambda share: test(share)(1) - score, estimate, end, xtol=1e-6))
 
     estimate = float(after.sum()) / total
     interval = relative(estimate), bound(0.0, z), bound(1.0, -z)
