@@ -93,11 +93,13 @@ def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: in
 
 
 def _tell(data: Data, respond: Respond, delay: int) -> None:
-    """A unit that has dropped out is withdrawn when its outcome falls due."""
+    """A unit that has dropped out is withdrawn when its outcome falls due. A paired run fails alone."""
     for run in list(islice(data.pending, max(len(data.pending) - delay, 0))):
         row = int(data.runs.row[run])
         taken, outcome = respond(row, int(data.runs.arm[run]))
-        if outcome is None:
+        if outcome is None and data.repeats:
+            data.fail(run)
+        elif outcome is None:
             data.withdraw(row)
         else:
             data.record(run, outcome, taken)
@@ -111,7 +113,8 @@ class Responses:
     ) -> None:
         world, rng = world_for(problem, design, n, seed, index), generator(seed, index, "conditions")
         self.world, self._design, self._shifts = _as_seen(problem, design, world), design, conditions.shifts(n)
-        self._lost = rng.random((len(world.units), 1)) < conditions.dropout_chances(design, world.units.x)
+        luck = rng.random((len(world.units), len(design.arms) if design.traits.repeats else 1))
+        self._lost = luck < conditions.dropout_chances(design, world.units.x)
         self._seed = int(rng.integers(2**63))
 
     def to(self, data: Data) -> Respond:
@@ -146,7 +149,10 @@ class Responses:
 def world_for(problem: AnyProblem, design: Design, n: int, seed: int, index: int) -> World:
     """The same for every method and model, so that comparisons are paired."""
     world = problem.world(generator(seed, index, "world"), design, n)
-    if n > len(world.units):
+    if design.traits.repeats:  # The truth is what running the whole pool would give, noise and all.
+        means = world.outcomes.reshape(*world.means.shape, -1)[..., 0]
+        world = replace(world, means=means, population=None, population_means=None)
+    if n > len(world.units) * (len(design.arms) if design.traits.repeats else 1):
         raise AceError(f"n is {n}, but the problem {problem.name!r} has only {len(world.units)} units.")
     if problem.history is not None:
         check_takes_history(design, world.units.x.shape[1])

@@ -62,7 +62,7 @@ class _Script:
     def __init__(self, design: Design, size: int, effect: float) -> None:
         named = (design.cluster, design.weights, design.cost, design.propensity)
         self._columns = ["id", *(design.covariates or ()), *filter(None, named)]
-        self._units, self._arrived, self._awaited = _units(size), 0, dict[str, str]()
+        self._units, self._arrived, self._awaited = _units(size), 0, list[tuple[str, str]]()
         self._units["gain"] *= effect
         self.study = Study(design, pool=self._table(self._units) if design.chooses else None, seed=1)
 
@@ -75,16 +75,19 @@ class _Script:
             batch = self.study.ask(size) if chooses else self.study.ask(arrivals=self._table(self._units, rows))
             for column in batch.columns.intersection(["id", "arm", "probability"]):
                 decisions.setdefault(column, []).extend(batch[column])
-            self._awaited |= dict(zip(batch["id"], batch.get("arm", batch["id"]), strict=True))
-            if due := list(self._awaited)[: max(len(self._awaited) - late, 0)]:
-                arms = [self._awaited.pop(each) for each in due]
-                self.study.tell(self._results(self._units, [int(each[1:]) for each in due], arms))
+            self._awaited += zip(batch["id"], batch.get("arm", batch["id"]), strict=True)
+            if count := max(len(self._awaited) - late, 0):
+                (due, arms), self._awaited = zip(*self._awaited[:count], strict=True), self._awaited[count:]
+                self.study.tell(self._results(self._units, [int(each[1:]) for each in due], list(arms)))
         return decisions
 
     def lose(self, count: int) -> None:
-        lost = list(self._awaited)[:count]
-        self.study.withdraw(lost, "lost")
-        self._awaited = {each: arm for each, arm in self._awaited.items() if each not in lost}
+        lost, self._awaited = self._awaited[:count], self._awaited[count:]
+        self.study.withdraw([id for id, _ in lost], "lost")
+
+    def known(self, count: int) -> None:
+        """The first arm's results for so many of the pool, as paired runs take them."""
+        self.study.add(self._results(self._units, slice(count), [_ABC[0]] * count))
 
     def earlier(self, count: int, call: str) -> None:
         """Units from outside the study, for `add` or `add_history`."""
@@ -223,6 +226,11 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         budget=40,
         size=60,
     ),
+    "paired": _study("paired", _LATE, _ALL, _RATIO, _VALUES, _do("lose", count=1), _SOME, _ONE, arms=_ABC, size=60),
+    "paired, with costs": _study("paired", _MORE, _ONE, cost="price", weights="w", outcome_type="binary"),
+    "paired, one arm known": _study("paired", _do("known", count=57), _SOME, _ONE, _VALUES, size=60),
+    "paired, drawn": _study("paired", _MORE, _ONE, method="sampling", cost="price"),
+    "paired, at random": _study("paired", _SOME, _ONE, _do("estimate", estimator="sampling"), method="random"),
     "pool, no coin": _study("pool", _SOME, _do("estimate", level=0.8), floor=0, budget=30, weights="w", size=60),
     "costs": _study("pool", _SOME, _SCORES, _ALL, cost="price", arm_costs={"control": 1, "treatment": 3}, size=40),
     "three arms": _study("pool", _LATE, _SCORES, _ALL, arms=_ABC, method="imse", size=50),

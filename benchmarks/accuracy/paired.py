@@ -1,0 +1,176 @@
+"""Paired runs on real experiments, in which every unit's outcome under every arm is known.
+
+A study's seed alone decides its two arms, so all the sections compare the same pairs. The model was tuned on `TUNED`,
+with seeds below 1,000.
+"""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+from scipy.stats import qmc
+
+import ace_py as ace
+from ace_py.data.tables import SINGLES, Units
+from ace_py.inference.effects import estimates
+from ace_py.simulation.loop import advance, start
+from benchmarks.markdown import table
+from benchmarks.real_data import read
+from benchmarks.runner import repeat, section, sized
+
+TUNED = ("buchwald", "deoxyfluorination", "asp", "sat", "lrzip", "gsm")
+HELD_OUT = ("arylation", "maxsat", "premarshalling", "mariadb", "vp9", "legalbench")
+BARE = ("gsm", "legalbench")
+"""These have no covariates."""
+SEEDS = range(1000, 1000 + sized(200))
+
+
+@cache
+def experiment(name):
+    """The covariates with each factor as indicators, each column's covariate, and the outcomes (units, arms)."""
+    frame = read(f"experiments/{name}.csv.gz")
+    outcomes = frame.filter(regex="^y_")
+    columns = [column for _, column in frame.drop(columns=["id", *outcomes]).items()]
+    parts = [
+        (each.to_frame() if each.dtype.kind in "ifb" else pd.get_dummies(each)).to_numpy(float) for each in columns
+    ]
+    factors = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+    return np.hstack([np.empty((len(frame), 0)), *parts]), factors, outcomes.to_numpy(float)
+
+
+def effect_after(engine, y, runs):
+    advance(engine, Units(y[:0]), runs, lambda row, arm: (arm, y[row, arm]))
+    return estimates(engine.design, engine.data)[0]
+
+
+def t_intervals(differences, sizes, rng, studies=40):
+    """The errors and half-widths of the paired t interval on random units: (studies, sizes)."""
+    drawn = rng.permuted(np.tile(differences - differences.mean(), (studies, 1)), axis=1)
+    errors = np.column_stack([drawn[:, :n].mean(axis=1) for n in sizes])
+    variances = np.column_stack([drawn[:, :n].var(axis=1, ddof=1) * (1 / n - 1 / len(differences)) for n in sizes])
+    return errors, stdtrit(np.array(sizes) - 1, 0.975) * np.sqrt(variances)
+
+
+def one_study(seed, name, kind):
+    x, factors, outcomes = experiment(name)
+    rng = np.random.default_rng([seed, len(outcomes)])
+    pair = rng.choice(outcomes.shape[1], 2, replace=False)
+    y, runs = outcomes[:, pair], 60 if name == "deoxyfluorination" else 100
+    differences, units = y[:, 1] - y[:, 0], runs if kind == "reference" else runs // 2
+    if not (variance := differences.var(ddof=1) * (1 / units - 1 / len(y))):
+        return {}
+    if kind == "others":
+        others = np.delete(outcomes, pair, axis=1)
+        x, factors = np.hstack([x, others]), np.append(factors, x.shape[1] + np.arange(others.shape[1]))
+    outcome_type = "binary" if np.isin(y, (0, 1)).all() else "continuous"
+    design = ace.Design("paired", method="sampling" if kind == "sampling" else "ace", outcome_type=outcome_type)
+    engine = start(design, seed, Units(x, factors=factors), None)
+    for row in range(len(y) if kind == "reference" else 0):
+        engine.data.add(row, 0, y[row, 0], SINGLES)
+    width, sizes = np.inf, [units]
+    if kind == "stopping":  # Both stop at the width that a random sample would expect with the whole budget.
+        width, sizes = 1.96 * variance**0.5, [size for look in range(12) if (size := int(20 * 1.2**look)) < len(y)]
+    half = np.inf
+    for size in sizes:  # As `execute` does, it stops at the second narrow look in a row.
+        found = effect_after(engine, y, len(y) + size if kind == "reference" else 2 * size)
+        if max(half, half := (found.upper - found.lower) / 2) <= width:
+            break
+    errors, halves = t_intervals(differences, sizes, rng)
+    stop = np.arange(len(errors)), ((halves <= width) | (np.array(sizes) == sizes[-1])).argmax(axis=1)
+    return {
+        "variance": variance,
+        "error": (found.value - differences.mean()) ** 2,
+        "width": half**2,
+        "t width": np.mean(halves[stop] ** 2),
+        "covers": found.lower - 1e-9 <= differences.mean() <= found.upper + 1e-9,
+        "t covers": np.mean(abs(errors[stop]) <= halves[stop] + 1e-9),
+    }
+
+
+def ratio(top, bottom):
+    """Of two means, with its relative standard error."""
+    return top.mean() / bottom.mean(), np.std(top / top.mean() - bottom / bottom.mean()) / len(top) ** 0.5
+
+
+def savings(kind):
+    rows, means = [], []
+    for half, names in (("tuned", TUNED), ("held out", HELD_OUT)):
+        figures = []
+        for name in names if kind == "others" else [name for name in names if name not in BARE]:
+            found = {key: values[~np.isnan(values)] for key, values in repeat(one_study, SEEDS, name, kind).items()}
+            (saving, error), width = (
+                ratio(found["variance"], found["error"]),
+                ratio(found["t width"], found["width"])[0],
+            )
+            alike = 1 / np.mean(found["error"] / found["variance"])
+            covers = found["covers"].mean(), found["t covers"].mean()
+            rows.append(
+                [
+                    f"`{name}`",
+                    half,
+                    f"{saving:.2f} ± {saving * error:.2f}",
+                    f"{alike:.2f}",
+                    f"{width:.2f}",
+                    *_shares(covers),
+                ]
+            )
+            figures += [[*np.log([saving, alike, width]), *covers]] * (name not in BARE)
+        means.append((half, np.mean(figures, axis=0)))
+    for half, mean in [*means, ("both", (means[0][1] + means[1][1]) / 2)]:
+        rows.append(["Mean, with covariates", half, *(f"{each:.2f}" for each in np.exp(mean[:3])), *_shares(mean[3:])])
+    return table(
+        ["Table", "Half", "Saving", "Each pair alike", "By squared width", "Coverage", "The t interval's"], rows
+    )
+
+
+def _shares(values):
+    return [f"{value:.1%}" for value in values]
+
+
+for _kind, _title in {
+    "plain": "Paired runs with the tables' own covariates",
+    "others": "With the other arms' results as covariates too",
+    "reference": "With the reference arm known for every unit",
+    "stopping": "Stopping at a width",
+    "sampling": "Units drawn with logged chances",
+}.items():
+    section(f"paired-{_kind}", _title)(lambda kind=_kind: savings(kind))
+
+
+def borehole(x):
+    """Water's flow through a borehole, and the same with its radius up by 2%."""
+    low = np.array([0.05, 100, 63070, 990, 63.1, 700, 1120, 9855])
+    high = np.array([0.15, 50000, 115600, 1110, 116, 820, 1680, 12045])
+    radius, reach, upper, upper_head, lower, lower_head, length, conductivity = (low + x * (high - low)).T[:, :, None]
+    radius = radius * [1, 1.02]
+    log = np.log(reach / radius)
+    resistance = log * (1 + 2 * length * upper / (log * radius**2 * conductivity) + upper / lower)
+    return 2 * np.pi * upper * (upper_head - lower_head) / resistance
+
+
+def ishigami(x):
+    a, b, c = ((2 * x - 1) * np.pi).T[:, :, None]
+    return np.sin(a) + np.array([7, 7.5]) * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
+
+
+def against_a_hypercube(seed, function, columns):
+    """A pool of 1,024 Sobol points, against 20 Latin hypercube pairs that have no weight in it."""
+    x, latin = qmc.Sobol(columns, seed=seed).random(1024), qmc.LatinHypercube(columns, seed=seed).random(20)
+    truth, design = np.diff(function(x)).mean(), ace.Design("paired", weights="weight")
+    ours = effect_after(start(design, seed, Units(x), None), function(x), 40)
+    data = start(design, seed, Units(np.vstack([latin, x]), weight=np.repeat([0.0, 1.0], [20, 1024])), None).data
+    for (row, arm), value in np.ndenumerate(function(latin)):
+        data.add(row, arm, value)
+    theirs = estimates(design, data)[0]
+    return {"ours": ours.value - truth, "theirs": theirs.value - truth, "covers": ours.lower <= truth <= ours.upper}
+
+
+@section("paired-simulators", "Simulators, with 40 runs")
+def simulators():
+    rows = []
+    for function, columns in ((borehole, 8), (ishigami, 3)):
+        found = repeat(against_a_hypercube, SEEDS, function, columns)
+        errors = [f"{np.mean(found[name] ** 2) ** 0.5:.2g}" for name in ("ours", "theirs")]
+        rows.append([function.__name__.capitalize(), *errors, *_shares([found["covers"].mean()])])
+    return table(["Function", "RMSE", "With 20 Latin hypercube pairs", "Coverage"], rows)
