@@ -9,13 +9,18 @@ from pathlib import Path
 
 import click
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.runner import ROOT, SECTIONS, TINY
+
 PAGES = {"speed": ("performance.md", "Performance", "bench"), "accuracy": ("accuracy.md", "Accuracy", "accuracy")}
-FIRST = ("paper", "ihdp", "coverage", "authors", "reproduce", "fitting", "scoring", "scale")
-INPUTS = (
-    "Some sections need the authors' scripts in `ACE_AUTHORS_DIR`, or the public data of\n"
-    "[the reference](reference.md#benchmark-data) in `ACE_DATA_DIR`."
-)
+HEAD = """# {title}
+
+`make {target}` measures every figure here and writes this page. `make {target} ONLY=name` does one section, and
+`make {target} ONLY=--list` gives the names. With `ACE_BENCH_TINY=1` it runs at a tiny size and writes nothing.
+Some sections need the authors' scripts in `ACE_AUTHORS_DIR`, or the public data of
+[the reference](reference.md#benchmark-data) in `ACE_DATA_DIR`.
+Measured on: {machine}.
+
+"""
 
 
 def _machine() -> str:
@@ -33,27 +38,34 @@ def _load() -> str:
     return note if load > 1.5 * (os.cpu_count() or 1) else ""
 
 
+def _write(kind: str, name: str, measured: str) -> None:
+    """A new section goes last, and one that no benchmark measures is dropped."""
+    file, title, target = PAGES[kind]
+    page = ROOT / "docs" / file
+    parts = re.split(r"<!-- (\w+) -->\n", page.read_text() if page.exists() else "")
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: measured}
+    body = "\n".join(f"<!-- {key} -->\n{text.strip()}\n" for key, text in sections.items() if key in SECTIONS)
+    page.write_text(HEAD.format(title=title, target=target, machine=_machine()) + body)
+
+
 @click.command()
 @click.argument("kind", type=click.Choice(list(PAGES)))
 @click.argument("names", nargs=-1)
-def main(kind: str, names: tuple[str, ...]) -> None:
-    file, title, target = PAGES[kind]
-    page = ROOT / "docs" / file
-    known = [path.stem for path in (ROOT / "benchmarks" / kind).glob("[a-z]*.py") if "\nTITLE" in path.read_text()]
-    known.sort(key=lambda name: (FIRST.index(name) if name in FIRST else len(FIRST), name))
-    for name in names or known:
-        module = import_module(f"benchmarks.{kind}.{name}")
-        measured = f"## {module.TITLE}\n\n{module.section().strip()}\n\n{_load() if kind == 'speed' else ''}"
-        click.echo(measured)
-        parts = re.split(r"<!-- (\w+) -->\n", page.read_text() if page.exists() else "")
-        sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: measured}
-        head = (
-            f"# {title}\n\n`make {target}` measures every figure here and writes this page; `make {target} ONLY=name` "
-            f"does one section, named as in `benchmarks/{kind}`.\n{INPUTS}\n"
-            f"Measured on: {_machine()}.\n\n"
-        )
-        body = "".join(f"<!-- {key} -->\n{sections[key].strip()}\n\n" for key in known if key in sections)
-        page.write_text(head + body.strip() + "\n")
+@click.option("--list", "lists", is_flag=True, help="Give each section's name and title, and measure nothing.")
+def main(kind: str, names: tuple[str, ...], lists: bool) -> None:
+    for path in sorted((ROOT / "benchmarks" / kind).glob("*.py")):
+        import_module(f"benchmarks.{kind}.{path.stem}")
+    if unknown := [name for name in names if name not in SECTIONS]:
+        raise click.UsageError(f"No section is called {unknown[0]!r}. The names are {', '.join(SECTIONS)}.")
+    for name in names or SECTIONS:
+        title, measure = SECTIONS[name]
+        if lists:
+            click.echo(f"{name}: {title}")
+            continue
+        click.echo(measured := f"## {title}\n\n{measure().strip()}\n\n{_load() if kind == 'speed' else ''}")
+        if not TINY:
+            _write(kind, name, measured)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ace_py.allocation.engine import Engine
-from ace_py.data.tables import Units
+from ace_py.data.tables import OWN, Units
 
 
 def outcome(x, arm):
@@ -16,5 +16,5 @@ def running_engine(design, pool, columns, n, noise=0.3, population=None):
     x = rng.normal(size=(pool, columns))
     engine = Engine.start(design, 1, Units(x), population and Units(rng.normal(size=(population, columns))))
     for row in range(n):
-        engine.data.include(row, row % 2, outcome(x[row], row % 2) + rng.normal(0, noise))
+        engine.data.add(row, row % 2, outcome(x[row], row % 2) + rng.normal(0, noise), OWN)
     return engine

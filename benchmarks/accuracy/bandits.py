@@ -1,17 +1,20 @@
-"""Coverage after Thompson sampling: the default intervals beside those of plain means."""
+"""Bandits: the intervals after Thompson sampling, and the regret beside MABWiser's."""
 
 import numpy as np
 
 import ace_py as ace
-from ace_py.estimators.bandit import AipwScores
+from ace_py.data.analysis_set import analysis_set
+from ace_py.estimators.registry import AIPW
+from ace_py.inference.means import Fit
 from ace_py.simulation.bandits import play
 from ace_py.simulation.problems import Arms
+from ace_py.simulation.results import mean_with_error
 from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table
+from benchmarks.peers import BANDIT_UNITS, MATCHES, our_regret, peer_regret, spaced_arms
+from benchmarks.runner import section, simulated, sized
 
-TITLE = "Intervals after a bandit"
-REPLICATIONS = 1000
-CONTEXTUAL_REPLICATIONS = 200
+REPLICATIONS = sized(1000)
 
 
 class SkewedArms(Arms):
@@ -40,7 +43,7 @@ def _without_covariates(name, problem, n):
     targets = np.vstack([np.eye(count), design.contrast_matrix])
     truth, covered, naive = targets @ problem.values, [], []
     for index, (arms, outcomes) in enumerate(zip(plays.arms.T, plays.outcomes.T, strict=True)):
-        found = AipwScores(design, plays.data(design, index, n)).intervals(targets, 0.95)[0]
+        found = Fit.of(AIPW, analysis_set(design, plays.data(design, index, n))).linear(targets, 0.95)[0]
         covered.append((found.lower <= truth) & (truth <= found.upper))
         groups = [outcomes[arms == arm] for arm in range(count)]
         means, variances = np.array([(group.mean(), group.var(ddof=1) / len(group)) for group in groups]).T
@@ -49,23 +52,49 @@ def _without_covariates(name, problem, n):
     return name, n, *(f"{share:.1%}" for share in lowest)
 
 
-def _with_covariates(problem, model):
-    settings = {"better": "higher", "model": model, "estimators": ["aipw", "difference"], "seed": 1, "jobs": 1}
-    simulation = ace.simulate(problem, "bandit", methods="thompson", replications=CONTEXTUAL_REPLICATIONS, **settings)
-    ours, naive = (record["coverage"] for record in simulation.records())
-    return problem, model, f"{ours:.1%}", f"{naive:.1%}"
-
-
-def section():
+@section("bandits", "Intervals after a bandit")
+def intervals():
+    replications, contextual = sized(200), []
+    settings = {"better": "higher", "estimators": ["aipw", "difference"], "replications": replications}
+    for problem, model in ((each, model) for each in ("subgroup", "interactions") for model in ("linear", "joint")):
+        records = simulated(problem, "bandit", methods="thompson", model=model, **settings).records()
+        contextual.append([problem, model, *(f"{record['coverage']:.1%}" for record in records)])
     plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts"]
-    contextual = [
-        _with_covariates(name, model) for name in ("subgroup", "interactions") for model in ("linear", "joint")
-    ]
     return (
         f"Coverage of 95% intervals after Thompson sampling with the defaults, over {REPLICATIONS:,} replications "
         "(Monte Carlo error 0.7 points). Each cell is the lowest among the arms, or among the contrasts with the "
         "first arm. Gaussian outcomes have an sd of 1.\n\n"
         f"{table(plain, (_without_covariates(*case) for case in CASES))}\n\n"
-        f"With covariates, 100 units and {CONTEXTUAL_REPLICATIONS} replications (error 1.5 points):\n\n"
+        f"With covariates, 100 units and {replications} replications (error 1.5 points):\n\n"
         + table(["Problem", "Model", "AIPW", "Difference in means"], contextual)
+    )
+
+
+FLOORED_REPLICATIONS, PEER_REPLICATIONS, LINTS_REPLICATIONS = sized(200), sized(100), sized(40)
+
+
+def _regrets(family, count, method, policy):
+    problem, seeds = spaced_arms(family, count), range(LINTS_REPLICATIONS if policy == "LinTS" else PEER_REPLICATIONS)
+    theirs = mean_with_error("regret", [peer_regret(problem, policy, seed) for seed in seeds])
+    for alpha in (None, 0.5) if policy == "LinTS" else (None,):
+        ours = our_regret(problem, method, REPLICATIONS, floor=0, alpha=alpha)
+        floored = our_regret(problem, method, FLOORED_REPLICATIONS, alpha=alpha)
+        peer, bare, default = (f"{each['regret']:.1f} ± {each['regret_se']:.1f}" for each in (theirs, ours, floored))
+        name = method if alpha is None else f"{method}, alpha={alpha}"
+        yield family, count, name, policy, peer, bare, default
+
+
+@section("regret", "Bandit regret")
+def regret():
+    cases = [(family, count, method, policy) for family, method, policy in MATCHES for count in (2, 5, 10)]
+    header = ["Outcomes", "Arms", "Method", "MABWiser's", "MABWiser", "ACE, no floor", "ACE, with floor"]
+    return (
+        f"Regret after {BANDIT_UNITS:,} units, ± its Monte Carlo error, over "
+        f"{PEER_REPLICATIONS} replications for MABWiser "
+        f"({LINTS_REPLICATIONS} for LinTS), {REPLICATIONS:,} without our floor and {FLOORED_REPLICATIONS} with it. "
+        "Means are evenly spaced: 0.3 to 0.5 for Bernoulli arms, and 0 to 0.5 with an sd of 1 for Gaussian ones. "
+        "LinTS and UCB1 assume that sd, and ACE estimates it.\n\n"
+        "MABWiser has no Gaussian Thompson sampling, so LinTS on a constant stands in. In version 2.7.4 it gives all "
+        "arms the same random number, and so explores less than Thompson sampling, much as a smaller `alpha` does.\n\n"
+        + table(header, [row for case in cases for row in _regrets(*case)])
     )

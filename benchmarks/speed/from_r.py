@@ -3,20 +3,19 @@
 import os
 import subprocess
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 
 from ace_py.paper.franke import paper_sizes
 from benchmarks.markdown import table
-from benchmarks.r_peer import ROOT, RSCRIPT, r_numbers
+from benchmarks.peers import RSCRIPT, authors_script, r_numbers
+from benchmarks.runner import ROOT, scratch, section, sized
 
-TITLE = "From R"
 PYTHON = RSCRIPT.with_name("python")
-STUDIES = {100: 60, 10_000: 100, 100_000: 20}
+STUDIES = sized({100: 60, 10_000: 100, 100_000: 20}, {100: 10})
 """Each pool's size, and how many units are asked for and told, one at a time."""
-REPEATS, THEIR_REPLICATIONS, OUR_REPLICATIONS = 3, 2, 15
+REPEATS, THEIR_REPLICATIONS, OUR_REPLICATIONS = sized((3, 2, 15), (2, 1, 1))
 
 # Both sides read the same pool and tell the same outcomes, so they make the same decisions.
 IN_PYTHON = """
@@ -90,13 +89,12 @@ def _run(*command):
     return done.stdout
 
 
-def section():
-    if "ACE_AUTHORS_DIR" not in os.environ or not (ROOT / ".renv" / ".installed").exists():
-        raise click.ClickException(
-            "Run `make .renv/.installed`, and set ACE_AUTHORS_DIR to a checkout of github.com/difan1996/Causal-design."
-        )
-    script = Path(os.environ["ACE_AUTHORS_DIR"], "Simulation.R").resolve()
-    with TemporaryDirectory() as folder:
+@section("from_r", "From R")
+def from_r():
+    script = authors_script()
+    if not (ROOT / ".renv" / ".installed").exists():
+        raise click.ClickException("This section needs R. Build it with `make .renv/.installed`.")
+    with scratch() as folder:
         _run(RSCRIPT.with_name("R"), "CMD", "INSTALL", "--no-docs", "--no-test-load", "-l", folder, "r_package")
         _run(PYTHON, "-m", "compileall", "-q", folder)  # As the first use would.
         studies = [part for size, steps in STUDIES.items() for part in (_pool(folder, size), steps)]

@@ -3,16 +3,14 @@
 import os
 import subprocess
 import sys
-from tempfile import TemporaryDirectory
 
 from ace_py.inference.randomisation import DRAWS, LEAST_AS_EXTREME
 from benchmarks.markdown import table
-from benchmarks.r_peer import ROOT
+from benchmarks.runner import ROOT, scratch, section, sized
 
-TITLE = "The randomisation test"
 RELEASE = "a7093ea"
 """The commit of version 0.1.0."""
-REPLAYS = {200: 12, 2000: 2}
+REPLAYS = sized({200: 12, 2000: 2}, {120: 1})
 """How many are timed, for each number of outcomes."""
 TIMED = """
 import sys, time, numpy as np, pandas as pd, ace_py as ace
@@ -46,11 +44,12 @@ def _cost(process, replays):
     return fixed, (whole - fixed) / replays
 
 
-def section():
+@section("randomisation", "The randomisation test")
+def randomisation():
     # With no effect, the study's rank among the first k replays is uniform, which gives the chance of another.
     with_no_effect = sum(min(LEAST_AS_EXTREME / (made + 1), 1) for made in range(DRAWS))
     rows = []
-    with TemporaryDirectory() as folder:
+    with scratch() as folder:
         archive = subprocess.run(["git", "archive", RELEASE, "ace_py"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         for n, replays in REPLAYS.items():

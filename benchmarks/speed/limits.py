@@ -1,8 +1,6 @@
 """A study at each stated limit, in a process of its own under a cap on memory."""
 
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,10 +8,10 @@ import pandas as pd
 import ace_py as ace
 from ace_py import limits
 from benchmarks.markdown import table
-from benchmarks.speed.long_bandit import write_history
-from benchmarks.timing import capped
+from benchmarks.runner import capped, scratch, section, sized
+from benchmarks.speed.sizes import write_history
 
-TITLE = "At the limits"
+UNITS, ENROLLED, HISTORY = sized((limits.UNITS, limits.ENROLLED, limits.HISTORY), (2000, 100, 500))
 GIGABYTES, BATCH = 16, 20
 WIDEST = limits.CELLS // limits.UNITS
 
@@ -31,10 +29,10 @@ def _finish(study, rng):
 
 def largest_file(folder, rng):
     """Each cell takes eight bytes with its comma, and the ids a few fewer."""
-    path, step = folder / "pool.csv", limits.UNITS // 100
+    path, step = folder / "pool.csv", UNITS // 100
     with path.open("wb") as file:
         file.write(",".join(["id", *(f"x{column}" for column in range(1, WIDEST))]).encode() + b"\n")
-        for first in range(0, limits.UNITS, step):
+        for first in range(0, UNITS, step):
             cells = rng.integers(ord("0"), ord("9") + 1, (step, WIDEST - 1, 8), np.uint8)
             cells[..., 0], cells[..., 2] = ord(","), ord(".")
             file.writelines(b"%d%b\n" % (id, row.tobytes()) for id, row in enumerate(cells, first))
@@ -42,9 +40,10 @@ def largest_file(folder, rng):
 
 
 def widest(folder, rng):
+    size = sized(5000, 1000)
     sizes = (limits.CATEGORIES, limits.CATEGORIES, limits.COLUMNS - limits.COVARIATES + 3 - 2 * limits.CATEGORIES)
-    labels = {f"c{j}": [f"level {k}" for k in rng.permutation(5000) % size] for j, size in enumerate(sizes)}
-    pool = _units(rng, 5000, limits.COVARIATES - 3).assign(**labels)
+    labels = {f"c{j}": [f"level {k}" for k in rng.permutation(size) % each] for j, each in enumerate(sizes)}
+    pool = _units(rng, size, limits.COVARIATES - 3).assign(**labels)
     _finish(ace.Study(ace.Design("pool"), pool=pool, path=folder / "study.ace"), rng)
 
 
@@ -57,43 +56,44 @@ def _after_outcomes(folder, rng, count, **settings):
 
 def most_pending(folder, rng):
     study = ace.Study(ace.Design("arrivals"), path=folder / "study.ace")
-    units = _units(rng, 100 + limits.ENROLLED)
+    units = _units(rng, 100 + ENROLLED)
     study.tell(study.ask(arrivals=units[:100]).assign(outcome=rng.normal(size=100)))
     study.ask(arrivals=units[100:])
 
 
 def paper_model(folder, rng):
-    _finish(_after_outcomes(folder, rng, limits.ENROLLED - 2 * BATCH, model="paper"), rng)
+    _finish(_after_outcomes(folder, rng, ENROLLED - 2 * BATCH, model="paper"), rng)
 
 
 def space_filling(folder, rng):
-    _finish(_after_outcomes(folder, rng, limits.ENROLLED - 2 * BATCH, method="space-filling"), rng)
+    _finish(_after_outcomes(folder, rng, ENROLLED - 2 * BATCH, method="space-filling"), rng)
 
 
 def longest_history(folder, rng):
     study = ace.Study(ace.Design("pool"), pool=_units(rng, 2000, 20), path=folder / "study.ace")
-    history = _units(rng, limits.HISTORY, 20).drop(columns="id")
+    history = _units(rng, HISTORY, 20).drop(columns="id")
     study.add_history(history.assign(outcome=np.sin(history.x0) + rng.normal(size=len(history))))
     _finish(study, rng)
 
 
 def longest_bandit(folder, rng):
-    write_history(folder / "study.ace", limits.UNITS - 2 * BATCH)
+    write_history(folder / "study.ace", UNITS - 2 * BATCH)
     _finish(ace.Study.open(folder / "study.ace"), rng)
 
 
 CASES = {
-    largest_file: f"A pool of {limits.UNITS:,} with {WIDEST} columns, from a CSV file of 2 GB",
+    largest_file: f"A pool of {UNITS:,} with {WIDEST} columns, from a CSV file of 2 GB",
     widest: f"A pool of 5,000 with {limits.COVARIATES} covariates, which make {limits.COLUMNS:,} columns",
-    most_pending: f"{limits.ENROLLED:,} arrivals assigned at once after 100 outcomes, and left pending",
-    paper_model: f"{limits.ENROLLED:,} outcomes with the paper's model",
-    space_filling: f"{limits.ENROLLED:,} outcomes with `space-filling`",
-    longest_history: f"A history of {limits.HISTORY:,} with 20 covariates",
-    longest_bandit: f"A bandit of {limits.UNITS:,} units with no covariates",
+    most_pending: f"{ENROLLED:,} arrivals assigned at once after 100 outcomes, and left pending",
+    paper_model: f"{ENROLLED:,} outcomes with the paper's model",
+    space_filling: f"{ENROLLED:,} outcomes with `space-filling`",
+    longest_history: f"A history of {HISTORY:,} with 20 covariates",
+    longest_bandit: f"A bandit of {UNITS:,} units with no covariates",
 }
 
 
-def section():
+@section("at_limits", "At the limits")
+def at_limits():
     rows = [(label, capped(GIGABYTES, "-m", __name__, case.__name__)) for case, label in CASES.items()]
     return (
         f"Each row makes its data, stores a study, asks for and tells two batches of {BATCH}, and estimates the "
@@ -104,5 +104,5 @@ def section():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        globals()[sys.argv[1]](Path(name), np.random.default_rng(1))
+    with scratch() as folder:
+        globals()[sys.argv[1]](folder, np.random.default_rng(1))
