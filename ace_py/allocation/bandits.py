@@ -165,8 +165,8 @@ class RunningSums:
 
 
 def policy_of(allocator: Allocator) -> Policy:
-    """Any allocator but a bandit's is taken to give equal chances."""
-    return allocator.policy if isinstance(allocator, Bandit) else equal_chances
+    """An allocator with no policy is taken to give equal chances."""
+    return getattr(allocator, "policy", equal_chances)
 
 
 BANDITS: dict[str, Allocator] = {

@@ -9,18 +9,17 @@ import click
 import numpy as np
 
 from ace_py.cli.options import (
-    file_options,
     json_option,
     print_columns,
     print_csv,
     print_table,
-    real_option,
     say,
     study_argument,
 )
-from ace_py.cli.study import table_for
+from ace_py.cli.study import on_table
 from ace_py.study import numbers, queries
 from ace_py.study.study import Study
+from ace_py.tables.table import Table
 
 
 @click.command()
@@ -41,32 +40,24 @@ def _flat(values: Any, *names: str) -> Iterator[dict[str, Any]]:
 
 
 @click.command()
-@study_argument
-@click.argument("file", required=False)
-@real_option
-@file_options
+@on_table(required=False)
 @json_option
-def covariance(path: str, file: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+def covariance(study: Study, table: Table | None, as_json: bool) -> None:
     """Print the posterior covariance of the expected outcomes of FILE's units, or the population's. Prints CSV."""
-    study = Study.open(path)
-    ids, matrix = study.read(numbers.covariance, None if file is None else table_for(study, file, real, reading))
+    ids, matrix = study.read(numbers.covariance, table)
     cells = list(product(ids, study.design.arms))
     columns = {f"{id}:{arm}": column for (id, arm), column in zip(cells, matrix.T, strict=True)}
     print_columns({"id": [id for id, _ in cells], "arm": [arm for _, arm in cells], **columns}, as_json)
 
 
 @click.command()
-@study_argument
-@click.argument("file", required=False)
+@on_table(required=False)
 @click.option("--count", default=1000, show_default=True, help="The number of draws.")
 @click.option("--seed", default=0, show_default=True)
-@real_option
-@file_options
 @json_option
-def draws(path: str, file: str | None, count: int, seed: int, as_json: bool, real: Any, **reading: Any) -> None:
+def draws(study: Study, table: Table | None, count: int, seed: int, as_json: bool) -> None:
     """Draw each arm's expected outcome for FILE's units, or the population's, from the posterior. Prints CSV."""
-    study = Study.open(path)
-    ids, found = study.read(queries.draws, count, None if file is None else table_for(study, file, real, reading), seed)
+    ids, found = study.read(queries.draws, count, table, seed)
     means = {f"mean_{arm}": found[..., place].ravel() for place, arm in enumerate(study.design.arms)}
     print_columns({"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}, as_json)
 

@@ -341,7 +341,7 @@ def reproduce(figures: Path, as_json: bool, **options: Any) -> None:
 
 def _show(title: str, records: list[dict[str, Any]], figures: tuple[str, ...], scale: float) -> None:
     click.echo(title)
-    has_other_model = any(record["model"] != "paper" for record in records)
+    has_other_model = len({record["model"] for record in records}) > 1
     print_table(
         [
             {"scenario": record["paper_scenario"], "estimand": record["estimand"], "method": record["method"]}

@@ -1,8 +1,9 @@
 """The commands of a live study."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import wraps
 from typing import Any
 
 import click
@@ -23,6 +24,7 @@ from ace_py.cli.options import (
     split_names,
     study_argument,
     take_reading,
+    together,
 )
 from ace_py.design.design import Design
 from ace_py.design.scenarios import SCENARIOS
@@ -39,6 +41,27 @@ from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
 from ace_py.tables.files import read_table
 from ace_py.tables.table import Table, as_table
+
+
+def table_for(study: Study, file: str | None, real: Any, reading: dict[str, Any]) -> Table | None:
+    """A file as the study reads it."""
+    table = None if file is None else read_table(file, id=study.design.id, **reading)
+    return None if table is None else as_table(table, real=real, missing=study.design.missing)
+
+
+def on_table(required: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """For a command on a STUDY and a FILE. Its function is given the open study, and the table as that reads it."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @together(study_argument, click.argument("file", required=required), real_option, file_options)
+        @wraps(command)
+        def run(path: str, file: str | None, real: Any, **options: Any) -> None:
+            study, reading = Study.open(path), take_reading(options)
+            command(study, table_for(study, file, real, reading), **options)
+
+        return run
+
+    return decorate
 
 
 @design_options()
@@ -103,34 +126,25 @@ def ask(
 ) -> None:
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
     study = Study.open(path)
-    table = None if arrivals is None else table_for(study, arrivals, real, reading)
+    table = table_for(study, arrivals, real, reading)
     with _listing_first_covariates(study):
         assignments = study.run(commands.ask, n, table, key, confirm)
     print_columns(assignments, as_json)
 
 
 @click.command()
-@study_argument
-@click.argument("file")
-@real_option
-@file_options
+@on_table()
 @json_option
-def tell(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+def tell(study: Study, table: Table, as_json: bool) -> None:
     """Record outcomes. FILE has id, outcome, and arm where it is observed."""
-    study = Study.open(path)
-    _acknowledge(study.tell(table_for(study, file, real, reading)), as_json)
+    _acknowledge(study.tell(table), as_json)
 
 
 @click.command()
-@study_argument
-@click.argument("file")
-@real_option
-@file_options
+@on_table()
 @json_option
-def add(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+def add(study: Study, table: Table, as_json: bool) -> None:
     """Record units run outside the design. FILE has id, arm, outcome, and covariates unless they are in the pool."""
-    study = Study.open(path)
-    table = table_for(study, file, real, reading)
     with _listing_first_covariates(study):
         receipt = study.run(commands.add, table)
     _acknowledge(receipt, as_json)
@@ -170,19 +184,10 @@ def amend(
 
 
 @click.command("extend-pool")
-@study_argument
-@click.argument("file")
-@real_option
-@file_options
-def extend_pool(path: str, file: str, real: Any, **reading: Any) -> None:
+@on_table()
+def extend_pool(study: Study, table: Table) -> None:
     """Add candidates to the pool."""
-    study = Study.open(path)
-    say(f"New units in the pool: {study.extend_pool(table_for(study, file, real, reading))}.")
-
-
-def table_for(study: Study, file: str, real: Any, reading: dict[str, Any]) -> Table:
-    """A file as the study reads it."""
-    return as_table(read_table(file, id=study.design.id, **reading), real=real, missing=study.design.missing)
+    say(f"New units in the pool: {study.extend_pool(table)}.")
 
 
 @contextmanager
@@ -308,31 +313,21 @@ def estimate(
 
 
 @click.command()
-@study_argument
-@click.argument("file", required=False)
+@on_table(required=False)
 @level_option
-@real_option
-@file_options
 @json_option
-def effects(path: str, file: str | None, level: float | None, as_json: bool, real: Any, **reading: Any) -> None:
+def effects(study: Study, table: Table | None, level: float | None, as_json: bool) -> None:
     """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
-    study = Study.open(path)
-    units = None if file is None else table_for(study, file, real, reading)
-    print_columns(study.read(queries.unit_effects, units, level), as_json)
+    print_columns(study.read(queries.unit_effects, table, level), as_json)
 
 
 @click.command()
-@study_argument
-@click.argument("file", required=False)
+@on_table(required=False)
 @click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
-@real_option
-@file_options
 @json_option
-def policy(path: str, file: str | None, better: str | None, as_json: bool, real: Any, **reading: Any) -> None:
+def policy(study: Study, table: Table | None, better: str | None, as_json: bool) -> None:
     """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
-    study = Study.open(path)
-    units = None if file is None else table_for(study, file, real, reading)
-    print_columns(study.read(queries.policy, units, better), as_json)
+    print_columns(study.read(queries.policy, table, better), as_json)
 
 
 @click.command()
@@ -375,39 +370,17 @@ def verify(path: str, as_json: bool) -> None:
 @click.option("--by", callback=split_names, help="Covariates whose subgroups are shown, such as sex,site.")
 @click.option("--scale", type=click.Choice(list(SCALES)), help="That of the subgroups. Default: the design's.")
 @level_option
-def report(
-    path: str,
-    output: str | None,
-    title: str | None,
-    individuals: bool,
-    blind: bool,
-    level: float | None,
-    by: list[str] | None,
-    scale: str | None,
-) -> None:
+def report(path: str, output: str | None, by: list[str] | None, **options: Any) -> None:
     """Write one HTML page for a board or a co-author. It replaces an earlier report, but no other file."""
     from ace_py.reports.page import report as write_report
 
-    page = write_report(
-        Study.open(path),
-        output,
-        level=level,
-        by=by or (),
-        scale=scale,
-        title=title,
-        individuals=individuals,
-        blind=blind,
-    )
+    page = write_report(Study.open(path), output, by=by or (), **options)
     say(f"Wrote {page}.")
 
 
 @click.command()
-@study_argument
-@click.argument("file")
-@real_option
-@file_options
+@on_table()
 @json_option
-def add_history(path: str, file: str, as_json: bool, real: Any, **reading: Any) -> None:
+def add_history(study: Study, table: Table, as_json: bool) -> None:
     """Learn from earlier units how outcomes depend on covariates. FILE has the outcome, covariates, and perhaps arm."""
-    study = Study.open(path)
-    _acknowledge(study.add_history(table_for(study, file, real, reading)), as_json)
+    _acknowledge(study.add_history(table), as_json)

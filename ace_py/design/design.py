@@ -261,11 +261,8 @@ class Design(Settings):
     def _resolve_model(self) -> None:
         if isinstance(self.model, type):
             raise AceError(f"model must be an object, not a class: write {self.model.__name__}().")
-        if isinstance(self.model, SeparateGP) and self.model.fixed is not None:
-            fixed = checks.for_each_arm("fixed", self.model.fixed, self.arms)
-            if not all(isinstance(values, Hyperparameters) for values in fixed.values()):
-                raise AceError("fixed must give an ace.Hyperparameters for each arm.")
-            self._set("model", replace(self.model, fixed=fixed))
+        if isinstance(self.model, Model) and self.model.is_fixed:
+            self._set("model", self.model.checked(self.arms))
         elif isinstance(self.model, Model) and isinstance(name := self.model.settings(), str):
             self._set("model", name)
         elif not all(hasattr(self.model, name) for name in ("fit", "prior", "guess", "standardises")):

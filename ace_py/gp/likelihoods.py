@@ -105,12 +105,10 @@ def _matched(mean: Floats, variance: Floats, sign: Floats) -> tuple[Floats, Floa
     return mean + sign * spread / (z + hazard), spread**2 / (hazard * (z + hazard)) - variance
 
 
-def expectation_propagation(
-    covariance: Floats, y: Floats, start: tuple[Floats, Floats] | None = None
-) -> tuple[Floats, Floats]:
+def expectation_propagation(covariance: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The stand-in observations and their noise, for a prior of mean zero, by parallel updates (Minka, 2001)."""
     sign = 2 * y - 1
-    value, noise = start or (1.25 * sign, np.full(len(y), 2.0))
+    value, noise = 1.25 * sign, np.full(len(y), 2.0)
     for _ in range(50 if len(y) else 0):
         inverse = invert_factor(cholesky(covariance + np.diag(noise)))
         precision = np.einsum("ij,ij->j", inverse, inverse)

@@ -118,8 +118,8 @@ class Sample:
     """(n,). The units of each group, such as a cluster, share a random effect."""
 
     def take(self, rows: Ints) -> "Sample":
-        source, time, group = (None if each is None else each[rows] for each in (self.source, self.time, self.group))
-        return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, source, time, group)
+        optional: list[Any] = [None if each is None else each[rows] for each in (self.source, self.time, self.group)]
+        return Sample(self.x[rows], self.arm[rows], self.y[rows], self.arms, self.likelihood, *optional)
 
     def levels(self) -> Floats:
         """Features (n, sources) for their levels. Predictions are at the mean level of the units that were assigned."""
@@ -217,6 +217,10 @@ class Model(ABC):
 
     def for_columns(self, columns: Sequence[str]) -> "Model":
         """This model once the covariate behind each column is known."""
+        return self
+
+    def checked(self, arms: Sequence[str]) -> "Model":
+        """This model with any fixed values in the order of these arms. It refuses values for other arms."""
         return self
 
     def for_arms(self, arms: Sequence[str]) -> "Model":

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ace_py import checks
 from ace_py.errors import AceError
 from ace_py.gp.kernels import RadialKernel
 from ace_py.gp.likelihoods import Likelihood
@@ -156,8 +157,14 @@ class SeparateGP(Model):
         """Whether any lengthscales have yet to be matched to the columns."""
         return any(isinstance(values.lengthscales, Mapping) for values in (self.fixed or {}).values())
 
+    def checked(self, arms: Sequence[str]) -> "SeparateGP":
+        fixed = checks.for_each_arm("fixed", self.fixed, arms)
+        if not all(isinstance(values, Hyperparameters) for values in fixed.values()):
+            raise AceError("fixed must give an ace.Hyperparameters for each arm.")
+        return replace(self, fixed=fixed)
+
     def for_arms(self, arms: Sequence[str]) -> "SeparateGP":
-        return SeparateGP(self.fixed and {arm: fixed for arm, fixed in self.fixed.items() if arm in arms})
+        return replace(self, fixed=self.fixed and {arm: fixed for arm, fixed in self.fixed.items() if arm in arms})
 
     def for_columns(self, columns: Sequence[str]) -> "SeparateGP":
         if not (self.fixed and self.by_name):

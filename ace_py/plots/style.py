@@ -91,8 +91,8 @@ def percent(axis: Any, symbol: str = "%") -> None:
     axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):zg}{symbol}".replace("-", "\N{MINUS SIGN}"))
 
 
-def label_effect(axis: Any, design: Design, name: str = "Effect") -> None:
-    axis.set_label_text(f"{name} (% points)" if design.family.in_points else name)
+def label_effect(axis: Any, design: Design) -> None:
+    axis.set_label_text("Effect (% points)" if design.family.in_points else "Effect")
     if design.family.in_points:
         percent(axis, symbol="")
 

@@ -214,14 +214,8 @@ class Experiment:
         return [range(index, index + 1) for index in range(self.replications)]
 
     def run(self, group: range) -> Results:
-        shared = {"estimators": self.estimators, "looks": self.looks, "level": self.level, "coins": self.coins}
-        study: dict[str, Any] = {
-            "design": self.design,
-            "n": self.n,
-            "seed": self.seed,
-            "metrics": self.metrics,
-            **shared,
-        }
+        shared = ("design", "n", "seed", "estimators", "looks", "level", "coins", "metrics")
+        study = {name: getattr(self, name) for name in shared}
         if self.together:
             assert isinstance(self.problem, Arms)
             return replicate_together(self.problem, group=group, **study)

@@ -35,20 +35,11 @@ class Precision(NamedTuple):
 class Forecast(ABC):
     """With several contrasts, the widest and the least powerful count."""
 
-    @property
-    @abstractmethod
-    def effects(self) -> Floats:
-        """Each contrast's."""
-
-    @property
-    @abstractmethod
-    def distances(self) -> Floats:
-        """How far each effect lies from no effect, or from the margin."""
-
-    @property
-    @abstractmethod
-    def smallest(self) -> int:
-        """Nothing is known of fewer units."""
+    effects: Floats
+    distances: Floats
+    """How far each effect lies from no effect, or from the margin."""
+    smallest: int
+    """Nothing is known of fewer units."""
 
     @abstractmethod
     def precision(self, n: float) -> Precision:
@@ -98,7 +89,9 @@ class Textbook(Forecast):
         `kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds.
         """
         contrasts, ratio = design.contrast_matrix, np.array(design.ratio or [1] * len(design.arms))
-        self._design, self._level, self._effects = design, level, contrasts @ truth.means
+        self._design, self._level, self.smallest = design, level, 2 * len(design.arms)
+        self.effects = effects = contrasts @ truth.means
+        self.distances = protocol.benefit * (effects - protocol.null) if protocol.better else np.abs(effects)
         self.protocol, self._has_df = protocol, design.family.free_noise and not protocol.analysed.compares_hazards
         # A pool can be sampled in proportion to the weights. Arrivals cannot, and pay Kish's design effect.
         squares = ratio.sum() / ratio * contrasts**2 * (1 if design.chooses else len(weights) * weights @ weights)
@@ -109,19 +102,6 @@ class Textbook(Forecast):
             self._null_sd = np.sqrt((squares * rates * (1 - rates)).sum(axis=1))
         self.event_share = float(ratio * kept @ truth.spread**-2 / ratio.sum()) * protocol.analysed.compares_hazards
         """For a hazard ratio, the events that are expected of each unit."""
-
-    @property
-    def effects(self) -> Floats:
-        return self._effects
-
-    @property
-    def distances(self) -> Floats:
-        protocol = self.protocol
-        return protocol.benefit * (self.effects - protocol.null) if protocol.better else np.abs(self.effects)
-
-    @property
-    def smallest(self) -> int:
-        return 2 * len(self._design.arms)
 
     def precision(self, n: float) -> Precision:
         return self.with_error(self._sd / n**0.5, n)
@@ -160,7 +140,7 @@ class Studies(NamedTuple):
     cost: Floats
 
 
-@dataclass(frozen=True)
+@dataclass
 class Simulated(Forecast):
     """A share of 100 studies is too rough to budget on, so power is read off their errors, with a control variate.
 
@@ -175,17 +155,8 @@ class Simulated(Forecast):
     """Of the replications that did not fail."""
     replications: int
 
-    @property
-    def effects(self) -> Floats:
-        return self.textbook.effects
-
-    @property
-    def distances(self) -> Floats:
-        return self.textbook.distances
-
-    @property
-    def smallest(self) -> int:
-        return self.sizes[0]
+    def __post_init__(self) -> None:
+        self.effects, self.distances, self.smallest = self.textbook.effects, self.textbook.distances, self.sizes[0]
 
     @cached_property
     def _logs(self) -> Floats:

@@ -41,7 +41,7 @@ class Event(ABC):
 
     def log_row(self, store: Store) -> dict[str, Any]:
         """Its cells in the log, beside those that every entry has."""
-        return {}
+        return {"units": self.fields.get("count"), "reason": self.fields.get("reason") or None}
 
     def adopt_covariates(self, store: Store) -> None:
         if "covariates" in self.fields:
@@ -72,9 +72,6 @@ class UnitsCame(Event):
         store.roster.extend(self.fields["ids"], batch, numbered=not self.member or self.fields["numbered"])
         store.data.units.append(store.roster.units(batch), self.member)
 
-    def log_row(self, store: Store) -> dict[str, Any]:
-        return {"units": self.fields["count"]}
-
 
 class OutsidersCame(UnitsCame):
     """Units that were run outside the design. An `Added` entry follows for each."""
@@ -102,9 +99,6 @@ class HistoryGiven(Event):
         batch = Batch.of(self.entry, len(self.fields["columns"]))
         store.history.append(EarlierUnits(self.schema("columns"), batch.values, **batch.extras))
         store.explained = None
-
-    def log_row(self, store: Store) -> dict[str, Any]:
-        return {"units": self.fields["count"]}
 
 
 class ScoreLearned(Event):
@@ -267,9 +261,6 @@ class ArmAdded(Event):
 class Closed(Event):
     def apply(self, store: Store) -> None:
         store.data.lock()
-
-    def log_row(self, store: Store) -> dict[str, Any]:
-        return {"reason": self.fields["reason"] or None}
 
 
 class Looked(Event):

@@ -206,7 +206,7 @@ class FileJournal(Journal):
                 execute(database, "BEGIN IMMEDIATE")
                 for statement in _SCHEMA:
                     execute(database, statement)
-                _commit(database, entries)
+                commit(database, entries)
         except BaseException:
             journal.path.unlink()
             raise
@@ -229,7 +229,7 @@ class FileJournal(Journal):
             start = len(self.entries)
             with super().transaction(write):
                 yield
-                _commit(database, self.entries[start:])
+                commit(database, self.entries[start:])
 
     @contextmanager
     def locked(self, write: bool) -> Iterator[sqlite3.Connection]:
@@ -238,10 +238,6 @@ class FileJournal(Journal):
             execute(database, "BEGIN IMMEDIATE" if write else "BEGIN")
             self._check(database)
             yield database
-
-    def commit(self, database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
-        """Ends a `locked` transaction with entries that this handle will read like anyone else's."""
-        _commit(database, entries)
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -322,7 +318,8 @@ def _address(path: PurePath) -> str:
     return f"file://{'' if name.startswith('/') else '/'}{name}?mode=rw"
 
 
-def _commit(database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+def commit(database: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    """Ends a transaction by storing these entries."""
     # A file of an earlier format is marked with its first new entry, which an earlier ACE might misread.
     if entries and execute(database, "PRAGMA user_version") != [(FORMAT,)]:
         execute(database, f"PRAGMA user_version = {FORMAT}")

@@ -21,7 +21,7 @@ from ace_py.errors import StorageError
 from ace_py.models.beliefs import RunningMeans
 from ace_py.study import commands
 from ace_py.study.events import State, event_of
-from ace_py.study.journal import Entry, FileJournal, Journal, entries_at, execute
+from ace_py.study.journal import Entry, FileJournal, Journal, commit, entries_at, execute
 from ace_py.study.results import OUTCOMES_TO_JUDGE_BY
 from ace_py.study.store import Batch
 from ace_py.tables.cells import as_text, id_key
@@ -67,7 +67,7 @@ def run(journal: FileJournal, design: Design, command: Callable[..., Any], *argu
             return None
         part = _Part(database, journal, design, totals, table, None if key is None else as_text(key))
         result = command(part.state, *arguments)
-        part.store(database, journal)
+        part.store(database)
         return result
 
 
@@ -154,7 +154,7 @@ class _Part:
         self._means = RunningMeans.of(totals["means"])
         state.engine.remember(RunningSums, RunningSums(self._means, self._loaded_outcomes))
 
-    def store(self, database: Connection, journal: FileJournal) -> None:
+    def store(self, database: Connection) -> None:
         """Appends the call's entries to the real journal, with the real rows, and brings the summary up to them."""
         state, data = self.state, self.state.data
         if state.position == 1:
@@ -166,7 +166,7 @@ class _Part:
             tail.append(entry.kind, _renumbered(entry, real), entry.data)
         RunningSums(self._means, self._loaded_outcomes).means(data)
         _save(database, _totals(state, self._means) | {"excluded": self._totals["excluded"]}, tail.entries[1:])
-        journal.commit(database, tail.entries[1:])
+        commit(database, tail.entries[1:])
 
 
 def _entries(database: Connection, journal: FileJournal, names: list[str]) -> list[Entry]:

@@ -25,6 +25,10 @@ PLAN_ROUNDING = 1e-7
 SCORE_TOLERANCE = 1e-4
 """In the standard deviations of the history's outcomes."""
 _NOT_JOINT = "is logged as a joint draw, which the design does not make here."
+_BAD_SUMMARY = (
+    "the journal is sound, but the saved summary does not match it. The summary is only a cache: delete it with "
+    "`sqlite3 STUDY 'DROP TABLE summary'`, and the next call makes it again."
+)
 
 
 @dataclass(frozen=True)
@@ -60,50 +64,36 @@ class Verification:
 
 
 def verify(journal: Journal, design: Design) -> Verification:
-    state = State(journal, design)
-    with working("Verifying the journal", len(journal.entries), lambda: state.position):
-        return _replay(state, journal, design)
-
-
-def _replay(state: State, journal: Journal, design: Design) -> Verification:
-    checksum = journal.entries[-1].checksum
+    state, last = State(journal, design), journal.entries[-1]
     absent = any(isinstance(plug_in, AbsentPlugIn) for plug_in in design.values.values())
     decisions = recomputed = 0
     joint = range(0)
-    problem: str | None
-    for entry in journal.entries:
-        if entry.kind == "score" and entry.version == __version__:
+    with working("Verifying the journal", len(journal.entries), lambda: state.position):
+        for entry in journal.entries[1:]:
+            is_decision = entry.kind == "assign"
+            if is_decision and decisions not in joint:
+                joint = range(decisions, decisions + entry.fields.get("together", 1))
+            recompute = is_decision and entry.version == __version__ and not absent
+            if fault := _fault(state, entry, decisions, joint.start, recompute):
+                return Verification(False, entry.number - 1, decisions, recomputed, last.checksum, entry.number, fault)
             state.catch_up(entry.number)
-            if not _score_follows(state):
-                problem = "its prognostic score is not the one that the history gives."
-                return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
-        if entry.kind in ("tell", "update", "amend"):
-            state.catch_up(entry.number - 1)
-            if problem := _check_result(state, entry):
-                problem = f"unit {entry.fields['id']!r} {problem}"
-                return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
-        if entry.kind != "assign":
-            continue
-        state.catch_up(entry.number - 1)
+            decisions, recomputed = decisions + is_decision, recomputed + recompute
+        if not summary.agrees(state):
+            return Verification(False, last.number, decisions, recomputed, last.checksum, last.number, _BAD_SUMMARY)
+    return Verification(True, last.number, decisions, recomputed, last.checksum)
+
+
+def _fault(state: State, entry: Entry, step: int, first: int, recompute: bool) -> str | None:
+    """What is wrong with the next entry. `first` is the decision that began the latest joint draw."""
+    if entry.kind == "score" and entry.version == __version__:
+        state.catch_up(entry.number)
+        return None if _score_follows(state) else "its prognostic score is not the one that the history gives."
+    problem = _check_result(state, entry) if entry.kind in ("tell", "update", "amend") else None
+    if entry.kind == "assign":
         Assigned(entry).restore_seed(state)
-        recompute = entry.version == __version__ and not absent
-        if decisions not in joint:
-            joint = range(decisions, decisions + entry.fields.get("together", 1))
-        problem = _check_draw(state, entry, decisions, joint.start)
-        if not problem and recompute and decisions == joint.start:
-            problem = _check_decision(state, entry)
-        if problem:
-            problem = f"unit {entry.fields['id']!r} {problem}"
-            return Verification(False, entry.number - 1, decisions, recomputed, checksum, entry.number, problem)
-        decisions, recomputed = decisions + 1, recomputed + recompute
-    state.catch_up()
-    if not summary.agrees(state):
-        problem = (
-            "the journal is sound, but the saved summary does not match it. The summary is only a cache: delete it "
-            "with `sqlite3 STUDY 'DROP TABLE summary'`, and the next call makes it again."
-        )
-        return Verification(False, state.position, decisions, recomputed, checksum, state.position, problem)
-    return Verification(True, len(journal.entries), decisions, recomputed, checksum)
+        problem = _check_draw(state, entry, step, first)
+        problem = problem or (_check_decision(state, entry) if recompute and step == first else None)
+    return problem and f"unit {entry.fields['id']!r} {problem}"
 
 
 def _score_follows(state: State) -> bool:

@@ -255,7 +255,7 @@ def changed_design(
             raise
         return None, {}, dict.fromkeys(changes, error)
     refused = {name: refusal(name, unused[name]) for name in changes if name in unused}
-    if "model" in refused and settings.get("model", "joint") != "joint":
+    if "model" in refused and "model" in settings and not Design.is_off("model", settings["model"]):
         del refused["model"]  # It has the effect of replacing the case's own.
     return None if changes and len(refused) == len(changes) else design, unused, refused
 

@@ -181,7 +181,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(study, tmp_path):
 
 
 def test_a_failure_after_the_commit_does_not_claim_that_nothing_was_recorded(study, monkeypatch):
-    commit, twin = storage._commit, study.at(study.entries)
+    commit, twin = storage.commit, study.at(study.entries)
 
     def commit_but_fail_to_sync_the_folder(database, entries):
         commit(database, entries)
@@ -190,7 +190,7 @@ def test_a_failure_after_the_commit_does_not_claim_that_nothing_was_recorded(stu
         raise error
 
     with monkeypatch.context() as patch, pytest.raises(ace.AceError, match="may have been recorded: check the log"):
-        patch.setattr(storage, "_commit", commit_but_fail_to_sync_the_folder)
+        patch.setattr(storage, "commit", commit_but_fail_to_sync_the_folder)
         study.ask()
     assert study.log().id.iloc[-1] == twin.ask().id[0]
     assert study.ask().equals(twin.ask())
