@@ -14,19 +14,24 @@ MONITORED = ("aipw", "difference", "ancova")
 """The estimators that planned looks can test. The first is the default, with a margin too."""
 
 
+def why_unsuited(scale: str, outcome: Endpoint) -> str | None:
+    family = outcome.family
+    if scale == "difference" or family.on_scale(scale):
+        return None
+    if scale not in ("ratio", "odds-ratio"):
+        return f"The scale {scale!r} needs a time-to-event outcome, and {outcome.name!r} is {family.name}."
+    if scale == "odds-ratio" and family.bounds != (0.0, 1.0):
+        return f"An odds ratio needs a binary outcome or ordered levels, not a {family.name} one. Try 'ratio'."
+    if family.pairwise:
+        return "Ordered levels have no mean, so they have no ratio of means. Use the scale 'odds-ratio'."
+    return None
+
+
 def checked_scale(scale: Any, outcome: Endpoint) -> str:
     """None is the difference. One that does not suit the outcome is refused."""
-    name, family = checks.one_of("scale", "difference" if scale is None else scale, SCALE_NAMES), outcome.family
-    if name == "difference" or family.on_scale(name):
-        return name
-    if name not in ("ratio", "odds-ratio"):
-        raise Unavailable(f"The scale {name!r} needs a time-to-event outcome, and {outcome.name!r} is {family.name}.")
-    if name == "odds-ratio" and family.bounds != (0.0, 1.0):
-        raise Unavailable(
-            f"An odds ratio needs a binary outcome or ordered levels, not a {family.name} one. Try the scale 'ratio'."
-        )
-    if family.pairwise:
-        raise Unavailable("Ordered levels have no mean, so they have no ratio of means. Use the scale 'odds-ratio'.")
+    name = checks.one_of("scale", "difference" if scale is None else scale, SCALE_NAMES)
+    if reason := why_unsuited(name, outcome):
+        raise Unavailable(reason)
     return name
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ace_py.data.analysis_set import AnalysisSet, analysis_set
 from ace_py.design.design import one_against_the_rest
+from ace_py.design.primary import why_unsuited
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import AIPW, ESTIMATORS
 from ace_py.gp.linalg import Floats, Ints
@@ -24,7 +25,7 @@ _SUBGROUPS = "R checks AIPW's by one covariate, for a continuous or binary outco
 
 
 def add_estimates(case: ReferenceCase, state: State) -> None:
-    design = state.design
+    design, tested = state.design, state.looks and state.design.primary_estimator
     for place, outcome in enumerate([design.outcome, *(design.secondary or ())]):
         if design.visits and not place:
             case.unchecked["the primary outcome's estimates"] = "The reference does not predict it from visits."
@@ -35,7 +36,7 @@ def add_estimates(case: ReferenceCase, state: State) -> None:
             family = endpoint.family.on_scale(scale) or endpoint.family
             for name in filter(PARTS.__contains__, design.traits.estimators):
                 details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
-                details += ["before allowing for the looks"] * (name == "aipw" and bool(state.looks) and not place)
+                details += ["before allowing for the looks"] * (name == tested and not place)
                 comparisons = _comparisons(state, family) if not ESTIMATORS[name].unavailable(design) else []
                 for number, (arms, contrasts) in enumerate(comparisons, 1):
                     label = ", ".join([name, *details] + [f"comparison {number}"] * (len(comparisons) > 1))
@@ -68,7 +69,16 @@ def _add_answers(
     """The estimator's part, with the answers that the study itself gives."""
     design, (names, matrix) = state.design, contrasts
     wanted = {name: design.contrasts[name] for name in names}
-    answers = partial(estimates, design, state.data, LEVEL, contrasts=wanted, outcome=analysis.outcome)
+    if design.margin:
+        case.unchecked["p-values against the margin"] = "R checks those against no effect."
+    answers = partial(
+        estimates,
+        replace(design, margin=None) if design.margin else design,
+        state.data,
+        LEVEL,
+        contrasts=wanted,
+        outcome=analysis.outcome,
+    )
     effects, family = answers(estimator, scale=scale), analysis.family.on_scale(scale) or analysis.family
     if not all(np.isfinite(effect.se) for effect in effects):
         case.unchecked[label] = "Its standard error is still infinite."
@@ -79,7 +89,9 @@ def _add_answers(
         matrix = matrix / (-min(served) if family.logged else 1)
     part = _answered(case, label, estimator, analysis, family, matrix, effects)
     for name, each in SCALES.items():
-        suits = each.logarithmic and not (each.unavailable(design.endpoint(analysis.outcome)) or family.on_scale(name))
+        suits = each.logarithmic and not (
+            why_unsuited(name, design.endpoint(analysis.outcome)) or family.on_scale(name)
+        )
         if scale == "difference" and suits and np.any(part.get("weight_variance")):
             case.unchecked[f"{label}: {name}"] = "R does not have its variance from estimating the propensity."
         elif scale == "difference" and suits:
@@ -96,7 +108,7 @@ def _add_answers(
         p_values = {name: part["ours"].pop(name) for name in _P_VALUES if name in part["ours"]}
         case.add(f"{label}, log-rank", dict, tested | {"ours": p_values})
     if analysis.population_rows is not None and (by := _first_grouping(state)):
-        if part["kind"] == "aipw" and not family.pooled:
+        if part["kind"] == "aipw" and not (family.pooled or design.margin):
             _add_subgroups(part, state, analysis, wanted, by)
         case.unchecked["other subgroups"] = _SUBGROUPS
     case.add(label, dict, part)

@@ -9,7 +9,7 @@ from ace_py.inference.effects import Effect, estimates
 from ace_py.inference.looks import tests_of
 from ace_py.inference.monitoring import information_reached
 from ace_py.outcomes import TimeToEvent
-from ace_py.study.crosscheck.case import Part, check_size, some
+from ace_py.study.crosscheck.case import LEVEL, Part, check_size, some
 from ace_py.study.crosscheck.estimators import figures
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
@@ -52,6 +52,8 @@ def looks_part(state: State, name: str) -> Part:
     design, data, tests = state.design, state.data, tests_of(name, state.looks)
     if not tests or any(np.isnan(test.z) for test in tests):
         raise AceError("No test of this contrast was logged.")
+    if design.margin or design.level != LEVEL or not design.is_off("scale", design.scale):
+        raise AceError("R checks looks on the difference, at 95% and with no margin.")
     wanted, row = {name: design.contrasts[name]}, design.contrast_matrix[design.contrast_names.index(name)]
     last = {entry.fields["look"]: entry for entry in state.journal.entries[: state.position] if entry.kind == "look"}
     past, plain, outcomes = State(state.journal, state.first_design), [], []
@@ -59,7 +61,7 @@ def looks_part(state: State, name: str) -> Part:
         if last[test.look].version != __version__:
             raise AceError("Another version of ACE took a look, by its own rules.")
         past.catch_up(last[test.look].number)
-        plain += estimates(past.design, past.data, estimator="aipw", contrasts=wanted)
+        plain += estimates(past.design, past.data, contrasts=wanted)
         outcomes.append(analysis_set(past.design, past.data).randomised.counts)
     times = {"information": [test.information for test in tests], "spending": [test.spending_time for test in tests]}
     ours: Part = {
@@ -78,9 +80,9 @@ def looks_part(state: State, name: str) -> Part:
     if any(final):
         unchecked["the final look's spending time"] = "R takes it as given."
     if tests[-1].settled or final[-1] or last[tests[-1].look].number > _last_change(state):
-        now = _plain(estimates(design, data, estimator="aipw", contrasts=wanted))
+        now = _plain(estimates(design, data, contrasts=wanted))
         part |= {"now": now | {"information": information_reached(design, data, row)}}
-        ours |= figures(effects_by(state, estimator="aipw", contrasts=wanted), "after stopping, ")
+        ours |= figures(effects_by(state, contrasts=wanted), "after stopping, ")
         del ours["after stopping, standard error"]
     else:
         unchecked["the estimate between looks"] = "R checks the allowance for the looks just after one, or at the end."
