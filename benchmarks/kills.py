@@ -1,6 +1,7 @@
-"""Kills `ace ask` and `ace tell` at random moments, and checks the study after each: `python -m benchmarks.kills`."""
+"""Kills `ace ask`, `tell` and `execute` at random moments, and checks the study: `python -m benchmarks.kills`."""
 
 import csv
+import math
 import multiprocessing
 import random
 import sys
@@ -36,7 +37,7 @@ def _run(arguments: list[str], output: Path, delay: float | None, trigger: Path 
     """Kill the command `delay` seconds after it starts, or after `trigger` changes. Says if it died, and when."""
     # Forked from a process that has done the imports, so that the kills fall on the work and not on the start-up.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["ace_py.cli.study", "scipy.optimize", __name__])
+    context.set_forkserver_preload(["ace_py.cli.study", "ace_py.cli.execution", "scipy.optimize", __name__])
     started, before = context.Event(), trigger and _modified(trigger)
     process = context.Process(target=_call, args=(arguments, output, started))
     process.start()
@@ -97,12 +98,51 @@ def survive(kills: int, folder: Path, seed: int = 0, method: str = "ace") -> Cou
     return counts
 
 
+def _runs(path: Path) -> dict[str, float]:
+    return {f"{run.id} {run.arm}": run.outcome for run in ace.Study.open(path).data().itertuples()}
+
+
+def survive_executing(kills: int, folder: Path, seed: int = 0, scenario: str = "paired", jobs: int = 2) -> Counter[str]:
+    """Raises if an outcome is lost or wrong, if a run is made again that was not under way, or if `verify` fails."""
+    rng = random.Random(seed)
+    path, output, started = (folder / name for name in ("e.ace", "out", "started"))
+    sizes = [rng.randrange(100) for _ in range(5000)]
+    ace.Study(ace.Design(scenario), pool={"id": range(len(sizes)), "size": sizes}, seed=1, path=path)
+    script = 'echo "$1 $2" >> "$0"; echo "$3.${{#2}}"'
+    bench = ["--jobs", str(jobs), "--", "sh", "-c", script, str(started), "{id}", "{arm}", "{size}"]
+    counts: Counter[str] = Counter()
+    cut_short: Counter[str] = Counter()
+    stored: dict[str, float] = {}
+    while counts["killed"] < kills:
+        killed, _ = _run(["execute", str(path), "--runs", "5000", *bench], output, rng.expovariate(15), started)
+        assert killed, output.read_text()
+        counts.update({"killed": 1, "killed during a commit": path.with_name("e.ace-journal").exists()})
+        runs = _runs(path)
+        assert stored.items() <= runs.items(), "an outcome was lost"
+        stored = {run: outcome for run, outcome in runs.items() if not math.isnan(outcome)}
+        assert len(runs) - len(stored) <= jobs, "a result was not stored as it came"
+        cut_short.update(runs.keys() - stored.keys())
+    total = len(_runs(path)) + jobs
+    _run(["execute", str(path), "--runs", str(total), *bench], output, None, None)
+    runs, starts = _runs(path), Counter(started.read_text().splitlines())
+    assert len(runs) == total and runs == {
+        run: float(f"{sizes[int(run.split()[0])]}.{len(run.split()[1])}") for run in starts
+    }, "a run has no outcome, or another's"
+    assert all(count <= 1 + cut_short[run] for run, count in starts.items()), "a stored run was made again"
+    assert ace.Study.open(path).verify()
+    return counts + Counter({"runs": total, "started again after a kill": starts.total() - total})
+
+
 @click.command()
 @click.argument("kills", default=200)
 @click.option("--method", default="ace")
-def command(kills: int, method: str) -> None:
+@click.option("--execute", "scenario", metavar="SCENARIO", help="Kill `ace execute`, in a study of this scenario.")
+def command(kills: int, method: str, scenario: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        counts = survive(kills, Path(folder), method=method)
+        place = Path(folder)
+        counts = (
+            survive_executing(kills, place, scenario=scenario) if scenario else survive(kills, place, method=method)
+        )
     click.echo(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ". Nothing lost; verify passes.")
 
 

@@ -205,6 +205,8 @@ class Allocator(ABC):
     """Whether it chooses a unit by its distance from every earlier one, and scores all its arms alike."""
     can_balance = False
     """Whether its score gives way to `AceInRatio` where the arms must be kept alike."""
+    seeks_best = False
+    """Whether it aims to find the best arm, so that a study can stop once it is sure of one."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     rule: str | None = None

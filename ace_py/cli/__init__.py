@@ -20,6 +20,7 @@ from ace_py.version import __version__
 COMMANDS = {
     "demo": "demo",
     **dict.fromkeys(["init", "ask", "tell", "add", "add-history", "amend", "extend-pool"], "study"),
+    "execute": "execution",
     **dict.fromkeys(
         ["withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"], "protocol"
     ),

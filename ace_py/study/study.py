@@ -24,6 +24,7 @@ from ace_py.progress import working
 from ace_py.study import commands, corrections, course, estimates, numbers, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
+from ace_py.study.execution import Executed, Goal, alone, execute
 from ace_py.study.history import HistoryReceipt, add_history
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
 from ace_py.study.status import Status, status
@@ -185,6 +186,59 @@ class Study:
         """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
         table = self._table(outcomes, "the results", real)
         return self.run(commands.tell, table)
+
+    def execute(
+        self,
+        function: Callable[[dict[str, Any], str], Any] | Sequence[str | os.PathLike[str]],
+        runs: int | None = None,
+        *,
+        width: float | None = None,
+        confidence: float | None = None,
+        jobs: int | None = None,
+        timeout: float | None = None,
+        retry: bool = False,
+        client: Any = None,
+        progress: bool = True,
+    ) -> Executed:
+        """Run the whole loop: choose each run, make it, and store its result. Pending runs come first, so it resumes.
+
+        Parameters
+        ----------
+        function : callable or list of str
+            `function(unit, arm)` gets a dictionary of the id and covariates, and returns the outcome, or a dictionary
+            of the outcome's columns. A list is a command, such as `["./bench", "{arm}", "{size}"]`, whose last line
+            of output is read. An error, or a result that is no outcome, is logged as a failed run.
+        runs : int, optional
+            Stop when the study has this many runs in all, earlier and failed ones included. By default, its budget.
+        width : float, optional
+            Stop when every contrast's interval is this narrow at two looks in a row.
+        confidence : float, optional
+            With the method "best-arm", stop when the leader has this chance of being within the tolerance of the best.
+        jobs : int, optional
+            How many runs are made at once. By default one, or one for each thread of the `client`.
+        timeout : float, optional
+            The seconds after which a run is killed, and fails.
+        retry : bool
+            Whether to make the failed runs again.
+        client : distributed.Client, optional
+            A Dask cluster on which to make the runs.
+        progress : bool
+            Whether to show a bar.
+
+        Returns
+        -------
+        Executed
+            Why it `stopped`, with the `estimates` and the `failures`.
+
+        Examples
+        --------
+        >>> study = Study(Design("pool"), pool={"id": range(50), "size": range(50)}, seed=1)
+        >>> study.execute(lambda unit, arm: unit["size"] ** 0.5 + (arm == "treatment"), runs=20).stopped
+        'runs'
+        """
+        goal = Goal.of(self.design, runs, width, confidence)
+        with alone(self._executing, self.path):
+            return execute(self, function, goal, jobs, timeout, retry, client, progress)
 
     def add(self, units: TableLike, *, real: Real = None) -> Receipt:
         """Record `units` run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
@@ -544,7 +598,7 @@ class Study:
         self._first_design, self.design = design, reduce(with_new_arm, added, design)
         self._journal = journal
         self._state = None
-        self._lock = threading.RLock()
+        self._lock, self._executing = threading.RLock(), threading.Lock()
 
 
 def _attached(journal: Journal, design: Design) -> Study:
