@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 # ruff: noqa: RUF009  (`_setting` is `dataclasses.field`)
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -166,28 +166,28 @@ def _setting(meaning: str, applies: Condition = _always, default: Any = None, **
     return field(default=default, metadata={"meaning": meaning, "applies": applies, **more})
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What can be set, and the objects that the settings name. `Design` checks them and resolves their defaults."""
+@dataclass(frozen=True, kw_only=True)
+class TableSettings:
+    """How tables are read."""
 
-    scenario: str
-    _: KW_ONLY
     covariates: Sequence[str] | None = _setting(
         "The columns that the model sees. By default, all that have no other job."
     )
-    estimand: str | Callable[[Floats], Floats] = _setting(
-        "Whom the effect is averaged over: ate, atte, ato, truncated or matching. "
-        "In Python, it may be a function from propensities to weights.",
-        default="ate",
-        truth=True,
+    id: str = _setting("The column of ids.", default="id")
+    allowed: Mapping[str, Any] | None = _setting(
+        "The values that each of these columns may hold: a list of them, or a range of numbers."
     )
-    method: str | Acquisition | Allocator | None = _setting(
-        "How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a bandit."
+    missing: checks.Missing | None = _setting(
+        "Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. "
+        "If the list is empty, every number is real.",
+        written=Sequence[float],
     )
-    model: str | Model = _setting(
-        "The model of the outcomes: joint, paper, linear (for bandits) or a plug-in.", default="joint"
-    )
-    arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeSettings:
+    """What is measured."""
+
     outcome_type: str | Outcome = _setting(
         "The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in.",
         default=Unstated("continuous"),
@@ -224,30 +224,35 @@ class Settings:
     better: str | None = _setting(
         "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllocationSettings:
+    """How units are chosen and arms assigned."""
+
+    method: str | Acquisition | Allocator | None = _setting(
+        "How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a bandit."
+    )
+    arms: Sequence[str] = _setting("The arms, the reference first.", default=("control", "treatment"), truth=True)
+    ratio: Sequence[float] | None = _setting(
+        "The arms' relative sizes, in their order: 1, 2 treats two units for each control.",
+        _kept_by("ratio", "'ace', 'minimisation', 'blocks', 'cohort' and 'random'"),
+        example="1,2",
+    )
+    strata: Sequence[str] | None = _setting(
+        "Columns of categories. The ratio is kept within each combination of them.",
+        _kept_by("strata", "'ace', 'minimisation', 'blocks' and 'cohort'"),
+    )
+    cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
+    budget: int | None = _setting("The planned number of units, or of paired runs.")
     floor: float | None = _setting(
         "Each arm's least probability. By default, 0.4 of the smallest arm's share.", _floored, off=0
     )
-    trim: float = _setting(
-        "The propensity below which, or above one minus which, the truncated estimand gives no weight.",
-        _truncated,
-        truth=True,
-    )
-    propensity: Any = _setting(
-        "Each unit's own chance of the second arm: a column, a function or a classifier. By default it is estimated.",
-        _uses_propensity,
-    )
-    id: str = _setting("The column of ids.", default="id")
-    weights: str | None = _setting("A column that multiplies the estimand's weights.", truth=True)
-    cost: str | None = _setting("A column of each unit's cost.", _unit_costs_matter)
-    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter, example="A=1,B=5")
-    contrasts: Any = _setting(
-        "The comparisons, such as 'b - a'. By default, each arm against the first.",
-        truth=True,
-        written=Sequence[str],
-        example="B-A,C-A",
-    )
+    floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
     warmup: int | None = _setting("The units that are taken at random first.", _warms_up, off=0)
     refit_growth: float | None = _setting("The growth in outcomes that brings a refit.", _refits)
+    cost: str | None = _setting("A column of each unit's cost.", _unit_costs_matter)
+    arm_costs: Mapping[str, float] | None = _setting("Each arm's cost.", _arm_costs_matter, example="A=1,B=5")
     c: float = _setting(
         "The exploration of targeting's upper bound.",
         _read_by("c", "'ucb' in the 'targeting' scenario, or a plug-in method"),
@@ -259,25 +264,36 @@ class Settings:
     epsilon: float = _setting(
         "The share of arms that are drawn at random.", _read_by("epsilon", "a bandit's 'epsilon-greedy'")
     )
-    floor_decay: float | None = _setting("The power by which the floor falls.", _floor_above_zero, off=0)
-    budget: int | None = _setting("The planned number of units, or of paired runs.")
-    ratio: Sequence[float] | None = _setting(
-        "The arms' relative sizes, in their order: 1, 2 treats two units for each control.",
-        _kept_by("ratio", "'ace', 'minimisation', 'blocks', 'cohort' and 'random'"),
-        example="1,2",
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisSettings:
+    """What is estimated, and how."""
+
+    estimand: str | Callable[[Floats], Floats] = _setting(
+        "Whom the effect is averaged over: ate, atte, ato, truncated or matching. "
+        "In Python, it may be a function from propensities to weights.",
+        default="ate",
+        truth=True,
     )
-    strata: Sequence[str] | None = _setting(
-        "Columns of categories. The ratio is kept within each combination of them.",
-        _kept_by("strata", "'ace', 'minimisation', 'blocks' and 'cohort'"),
+    trim: float = _setting(
+        "The propensity below which, or above one minus which, the truncated estimand gives no weight.",
+        _truncated,
+        truth=True,
     )
-    cluster: str | None = _setting("The column that names each unit's cluster, which is assigned whole.", _is_trial)
-    interims: Sequence[float] | None = _setting(
-        "The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs better.",
-        _has_looks,
-        example="0.5,0.75",
+    propensity: Any = _setting(
+        "Each unit's own chance of the second arm: a column, a function or a classifier. By default it is estimated.",
+        _uses_propensity,
     )
-    events: int | None = _setting(
-        "The planned number of events, by which looks on the hazard ratio are timed.", _counts_events
+    weights: str | None = _setting("A column that multiplies the estimand's weights.", truth=True)
+    contrasts: Any = _setting(
+        "The comparisons, such as 'b - a'. By default, each arm against the first.",
+        truth=True,
+        written=Sequence[str],
+        example="B-A,C-A",
+    )
+    model: str | Model = _setting(
+        "The model of the outcomes: joint, paper, linear (for bandits) or a plug-in.", default="joint"
     )
     estimator: str | None = _setting(
         "The primary analysis's estimator: model, aipw, sequence, difference or ancova. "
@@ -294,14 +310,21 @@ class Settings:
         "It needs better.",
         _has_margin,
     )
-    allowed: Mapping[str, Any] | None = _setting(
-        "The values that each of these columns may hold: a list of them, or a range of numbers."
+    interims: Sequence[float] | None = _setting(
+        "The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs better.",
+        _has_looks,
+        example="0.5,0.75",
     )
-    missing: checks.Missing | None = _setting(
-        "Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. "
-        "If the list is empty, every number is real.",
-        written=Sequence[float],
+    events: int | None = _setting(
+        "The planned number of events, by which looks on the hazard ratio are timed.", _counts_events
     )
+
+
+@dataclass(frozen=True)
+class Settings(AnalysisSettings, AllocationSettings, OutcomeSettings, TableSettings):
+    """What can be set, and the objects that the settings name. `Design` checks them and resolves their defaults."""
+
+    scenario: str
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -465,7 +488,7 @@ class Settings:
         return len(self.arms) if self.ratio is None else sum(self.ratio) / min(self.ratio)
 
 
-SETTINGS = {setting.name: setting for setting in fields(Settings)[1:]}
+SETTINGS = {setting.name: setting for setting in fields(Settings) if setting.kw_only}
 
 
 def shape_of(name: str) -> tuple[str, type]:

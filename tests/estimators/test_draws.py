@@ -5,7 +5,7 @@ from scipy.stats import spearmanr
 
 import ace_py as ace
 from ace_py.cli import main
-from ace_py.estimators import draws as module
+from ace_py.inference import draws as module
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 2))
@@ -100,11 +100,11 @@ def bayesian_line(x, arm, y, seed):
 def test_a_model_of_draws_gives_the_scores_and_the_estimate():
     study = run(ace.Design("pool", model=ace.DrawsModel(bayesian_line), refit_growth=0), 20)
     data, scores = study.engine.data, study.scores().to_numpy()
-    x, rows = (X - X.mean(axis=0)) / X.std(axis=0), data.completed
-    draws = bayesian_line(x[rows], data.arm[rows], data.response(rows), 20)(x)
+    x = (X - X.mean(axis=0)) / X.std(axis=0)
+    draws = bayesian_line(x[data.runs.row], data.runs.arm, data.response(data.completed), 20)(x)
     effect = np.diff(draws).mean(axis=(1, 2))
     assert (study.estimate().value, study.estimate().se) == pytest.approx((effect.mean(), effect.std(ddof=1)), rel=1e-3)
-    noise = ((draws[:, rows, data.arm[rows]] - data.response(rows)) ** 2).mean()
+    noise = ((draws[:, data.runs.row, data.runs.arm] - data.response(data.completed)) ** 2).mean()
     drop = (np.tensordot(effect - effect.mean(), draws, 1) / 299) ** 2 / (draws.var(axis=0, ddof=1) + noise)
     assert scores == pytest.approx(drop[data.free[:80]], rel=1e-3, abs=1e-9)
     assert spearmanr(study.draws(1000).mean(axis=0).ravel(), draws.mean(axis=0).ravel()).statistic > 0.999
@@ -131,9 +131,10 @@ def test_the_papers_model_takes_a_mean_and_a_kernel():
     data, means = study.engine.data, []
     kernel = 2 * gaussian((((X[:, None] - X) / [1, 3]) ** 2).sum(axis=2))[0]
     for arm, prior in enumerate(0.5 + mean(X).T):
-        rows = [row for row in data.completed if data.arm[row] == arm]
+        (runs,) = np.nonzero(data.runs.arm == arm)
+        rows = data.runs.row[runs]
         among = kernel[np.ix_(rows, rows)] + 0.3 * np.eye(len(rows))
-        means.append(prior + kernel[:, rows] @ np.linalg.solve(among, data.response(rows) - prior[rows]))
+        means.append(prior + kernel[:, rows] @ np.linalg.solve(among, data.response(runs) - prior[rows]))
     assert study.unit_effects().value.to_numpy() == pytest.approx(means[1] - means[0])
     assert study.estimate().value == pytest.approx((means[1] - means[0]).mean())
 
