@@ -62,22 +62,24 @@ linear_beliefs <- function(x, arm, y, newcomers) {
   )
 }
 
-# A Gaussian process's belief at the one point `x`. Each arm is measured from the average of them all.
+# A Gaussian process's belief at the one point `x`. Each arm's `sd` leaves out what it shares with the others.
 process_beliefs <- function(process, x, sign) {
   here <- linearised(process, x)
   arms <- length(here$mean)
   x <- x[rep(1, arms), , drop = FALSE]
   seen <- whitened_sums(process, x, diag(arms))
-  moved <- (diag(arms) - 1 / arms) * each_row(here$gain, x)
+  moved <- diag(arms) * each_row(here$gain, x)
   covariance <- moved %*% (prior_covariance(process$prior, x, seq_len(arms)) - tcrossprod(seen)) %*% t(moved)
-  list(mean = sign * drop(here$mean), sd = sqrt(diag(covariance)), covariance = covariance)
+  own <- diag(covariance) - (rowSums(covariance) - diag(covariance)) / (arms - 1)
+  centre <- diag(arms) - 1 / arms
+  list(mean = sign * drop(here$mean), sd = sqrt(pmax(own, 0)), covariance = centre %*% covariance %*% centre)
 }
 
 # The chance that each arm's draw from its belief, widened by `alpha`, is the highest.
 chance_highest <- function(belief, alpha) {
   arms <- seq_along(belief$mean)
   if (length(arms) == 2 && is.null(belief$counts)) {
-    apart <- sqrt(sum(belief$sd^2) - 2 * sum(belief$covariance[1, 2]))
+    apart <- sqrt(sum(c(1, -1, -1, 1) * given_or(belief$covariance, diag(belief$sd^2))))
     return(stats::pnorm(c(-1, 1) * diff(belief$mean) / (alpha * apart)))
   }
   if (!is.null(belief$covariance)) {

@@ -209,8 +209,7 @@ SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimato
 def test_in_a_simulation(scenario, method):
     # Where units arrive, the model shows only in which arm is ahead, and that takes more units to change.
     longer = {} if SCENARIOS[scenario].chooses else {"refit_growth": {"warmup": 4, "n": 32}}
-    if scenario == "bandit" and method not in ("random", "uniform"):
-        longer |= {name: {"warmup": 4, "n": 32} for name in ("model", "alpha")}
+    longer |= {"model": {"warmup": 4, "n": 32}} if scenario == "bandit" and method not in ("random", "uniform") else {}
     honoured = walk(partial(simulated, scenario, method), SIMULATED, ALONGSIDE | longer)
     assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
 

@@ -175,6 +175,8 @@ class AnalysisSet:
         for arm in np.flatnonzero(self.counts == 0)[:1].tolist():
             raise TooFewOutcomes(
                 f"No outcome is known yet in the arm {names[arm]!r}, so there is nothing to estimate from."
+                + " Outcomes from outside this comparison, such as those of added units in one arm, do not count."
+                * (self.outcomes > len(observed))
             )
         if observed.block.any() and not (linked := linked_arms(observed.block, observed.arm, self.arms)).all():
             raise TooFewOutcomes(

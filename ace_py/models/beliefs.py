@@ -97,8 +97,10 @@ class JointNormal:
 
     @property
     def sd(self) -> Floats:
-        """The spread of each arm about the average of all. What arms share cannot change which is best."""
-        return np.sqrt(np.maximum(self._relative().diagonal(), 0.0))
+        """The spread of each arm, less what it shares with the others, which cannot change which is best."""
+        own = self.covariance.diagonal()
+        shared = (self.covariance.sum(axis=1) - own) / (len(own) - 1)
+        return np.asarray(np.sqrt(np.maximum(own - shared, 0.0)))
 
     def widened(self, alpha: float) -> "JointNormal":
         return JointNormal(self.mean, alpha**2 * self.covariance, self.rng)
@@ -106,7 +108,7 @@ class JointNormal:
     def chance_best(self) -> Floats:
         """Exact for two arms, else the share of many draws: the coin then uses exactly these shares."""
         if len(self.mean) == 2:
-            return Normal(self.mean, np.sqrt(2) * self.sd).chance_best()
+            return Normal(self.mean, np.sqrt(2 * np.maximum(self._relative().diagonal(), 0.0))).chance_best()
         noise = self.rng.standard_normal((_DRAWS // 2, len(self.mean))) @ symmetric_root(self._relative())
         winners = (self.mean + np.concatenate([noise, -noise])).argmax(axis=1)
         return np.bincount(winners, minlength=len(self.mean)) / _DRAWS

@@ -104,7 +104,9 @@ def test_a_study_without_covariates_reports_its_beliefs(outcome_type):
     batch = study.ask(200)
     study.tell({"id": batch["id"], "outcome": 1.0 * (rng.random(200) < np.where(batch["arm"] == "control", 0.6, 0.2))})
     beliefs = study.arm_beliefs()
-    assert (beliefs.lower < [0.6, 0.2]).all() and (beliefs.upper > [0.6, 0.2]).all()
+    arms = study.data().groupby("arm", observed=True).outcome
+    reach = 1.96 * arms.sem().to_numpy()
+    assert_allclose([beliefs.lower, beliefs.upper], [arms.mean() - reach, arms.mean() + reach], atol=0.02)
     assert beliefs.chance_best[1] > 0.99
     assert_allclose(np.trapezoid(beliefs.density, beliefs.grid), 1, atol=1e-3)
     assert set(study.policy()["arm"]) == {"treatment"}

@@ -36,6 +36,7 @@ def test_what_arms_share_changes_no_probability(arms):
     mean, sd = np.linspace(0, 0.6, arms), np.linspace(0.3, 0.6, arms)
     joint = JointNormal(mean, np.diag(sd**2) + 50.0, np.random.default_rng(0))
     assert_allclose(joint.chance_best(), Normal(mean, sd).chance_best(), atol=1e-9 if arms == 2 else 0.03)
+    assert_allclose(joint.sd, sd)
 
 
 @pytest.mark.parametrize("policy", POLICIES)

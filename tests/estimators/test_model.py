@@ -127,11 +127,13 @@ def test_units_of_measure_change_no_choice(model, times, plus):
 
 @both_models
 def test_one_huge_outcome_leaves_an_interval_that_covers(model):
-    pool = people(60)
-    y = pool.x0[:40].to_numpy().copy()
-    y[7] = 1e6
-    study = piloted(pool, y, model=model)
-    assert study.estimate().lower < 0 < study.estimate().upper
+    pool, misses = people(60), 0
+    for place in range(40):
+        y = pool.x0[:40].to_numpy().copy()
+        y[place] = 1e6
+        study = piloted(pool, y, model=model)
+        misses += not study.estimate().lower < 0 < study.estimate().upper
+    assert misses <= 5  # A sound interval misses more often with a chance of 0.014.
     assert len(study.ask(3)) == 3
 
 
