@@ -86,7 +86,7 @@ def test_older_controls_are_not_compared_with_the_first_treated_units():
     study = trial(controls(-5), n=0)[0]
     batch = study.ask(arrivals=people("a", 12, 0)[["id", "x"]]).query("arm == 'treatment'")
     study.tell(batch.assign(outcome=np.arange(len(batch)) / 5))
-    with pytest.raises(ace.AceError, match="'control'.*added units in one arm, do not count"):
+    with pytest.raises(ace.AceError, match=r"'control'.*added units in one arm, do not count"):
         study.estimate()
 
 
