@@ -36,4 +36,6 @@ def estimator_named(estimator: AnyEstimator, design: Design) -> Estimator:
     suited = design.estimator or design.allocator.estimator
     suited = suited if suited and not known[suited].unavailable(design) else design.primary_estimator
     name = suited if estimator is None else estimator
+    if name in ESTIMATORS.keys() - known.keys():
+        raise Unavailable(f"The estimator {name!r} is not for paired runs. Choose from {', '.join(known)}.")
     return known[checks.one_of("estimator", name, known)]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ace_py.gp.linalg import Floats, Ints, slices
-from ace_py.paired.surface import FLAT, OWN, SHARED, Points, Runs, Surface
+from ace_py.paired.surface import FLAT, OWN, SHARED, SIZES, Points, Runs, Surface
 
 FRAME = 2048
 """Units without runs that stand for a larger pool."""
@@ -143,9 +143,9 @@ class PoolPosterior:
         units, unit = np.unique(runs.unit, return_inverse=True)
         squares = np.bincount(unit, spread * (self._inverse @ self._centred)).astype(float) ** 2
         expected = spread @ predicting * surface.scale**2
-        # Those errors flatter fitted relevances. A mode's expected square is the share of it that the data decide.
-        tuned = min(float(surface.relevances @ surface.relevances) / len(units), 1)
-        variance = self._model_variance(contrast) * max(squares.sum() / max(expected, TINY), 1) * (1 + 2 * tuned)
+        # Those errors flatter what was fitted: the sizes, and the share of each relevance that the data decide.
+        tuned = SIZES / len(units) + 2 * min(float(surface.relevances @ surface.relevances) / len(units), 1)
+        variance = self._model_variance(contrast) * max(squares.sum() / max(expected, TINY), 1) * (1 + tuned)
         complete = units[np.bincount(unit, contrast[runs.arm] != 0) == np.count_nonzero(contrast)]
         least = (step * 1.5 * (1 - weights[complete].sum()) / len(units)) ** 2  # The rule of three.
         return float(contrast @ self.means), max(variance, least), freedom(squares)

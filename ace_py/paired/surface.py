@@ -19,6 +19,8 @@ from ace_py.gp.linalg import Bools, Floats, Ints, slices
 from ace_py.paired.pool import Pool
 
 PARTS, SHARED, OWN = 5, slice(0, 3), slice(3, 5)
+SIZES = 2 * PARTS + 2
+"""The hyperparameters that belong to no arm and no covariate."""
 LEVEL, EFFECT = (0.9, 0.7, 0.3, 0.3, 0.1), (0.9, 0.7, 0.3, 0.4, 0.4)
 """The prior medians of the parts' standard deviations, in G and in H."""
 PART_SPREAD, LENGTH_SPREAD, LOADING_SPREAD, ARM_SPREAD, RELEVANCE_SPREAD = 0.7, 0.5, 0.3, 0.3, 0.7
@@ -109,7 +111,7 @@ class Surface:
 
     @classmethod
     def guess(cls, pool: Pool, arms: int) -> "Surface":
-        return cls(pool, arms, np.zeros(2 * PARTS + 2 + 2 * arms + pool.covariates + pool.numeric.sum()))
+        return cls(pool, arms, np.zeros(SIZES + 2 * arms + pool.covariates + pool.numeric.sum()))
 
     @cached_property
     def spreads(self) -> list[Floats]:
@@ -122,7 +124,7 @@ class Surface:
     @property
     def relevances(self) -> Floats:
         """The entries of `point` that say how much each covariate counts."""
-        return self.point[2 * PARTS + 2 + 2 * self.arms :]
+        return self.point[SIZES + 2 * self.arms :]
 
     @cached_property
     def _factors(self) -> list[Floats]:

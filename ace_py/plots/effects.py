@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ace_py import checks
-from ace_py.errors import TooFewOutcomes, Unavailable
+from ace_py.data.analysis_set import analysis_set
+from ace_py.errors import NoAnswer, TooFewOutcomes, Unavailable
 from ace_py.inference.scales import SCALES
 from ace_py.models.beliefs import Normal
 from ace_py.plots.findings import Findings
@@ -40,9 +41,9 @@ def estimates(study: Study | Findings, ax: Axes | None = None) -> Axes:
     for index, (estimator, row) in enumerate(effects.items()):
         value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in row]).T
         heights = np.arange(len(row)) + 0.3 * (index - (len(effects) - 1) / 2)
-        shown, colour = np.isfinite(upper - lower), _COLOURS[estimator]
+        shown, colour = np.isfinite(upper - lower), _COLOURS.get(estimator, BLUE)
         ax.hlines(heights[shown], lower[shown], upper[shown], color=colour, linewidth=2)
-        ax.plot(value[shown], heights[shown], "os"[index], color=colour, label=_NAMES[estimator])
+        ax.plot(value[shown], heights[shown], "os"[index], color=colour, label=_NAMES.get(estimator, estimator))
     name_rows(ax, found.design.contrast_names)
     label_effect(ax.xaxis, found.design)
     legend(ax)
@@ -63,10 +64,10 @@ def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contr
     ax = prepared(ax, xlabel="Outcomes known")
     ax.axhline(0, color=GREY, linewidth=1)
     for order, (estimator, (n, value, lower, upper)) in enumerate(paths.items()):
-        colour = _COLOURS[estimator]
+        colour = _COLOURS.get(estimator, BLUE)
         ax.fill_between(n, lower, upper, color=colour, alpha=0.1 if order else 0.22, linewidth=0, zorder=2 - order)
         line = "--" if order else "-"
-        ax.plot(n, value, line, marker=".", color=colour, label=_NAMES[estimator], zorder=4 - order)
+        ax.plot(n, value, line, marker=".", color=colour, label=_NAMES.get(estimator, estimator), zorder=4 - order)
     # The first intervals can be so wide that they would flatten the rest.
     late = np.concatenate([[0], *(path[2:, path.shape[1] // 2 :].ravel() for path in paths.values())])
     low, high = ax.get_ylim()
@@ -74,6 +75,24 @@ def estimate_over_time(study: Study | Findings, ax: Axes | None = None, *, contr
     ax.locator_params(axis="x", integer=True)
     label_effect(ax.yaxis, found.design)
     legend(ax)
+    return ax
+
+
+def pairs(study: Study | Findings, ax: Axes | None = None, *, contrast: str | None = None) -> Axes:
+    """Each unit's outcome under one arm of a `contrast` (by default the first) against that under the other."""
+    found = Findings.of(study)
+    runs = analysis_set(found.design, found.data).observed
+    arms = np.flatnonzero(found.design.contrast_matrix[_contrast(found, contrast)])
+    table = np.full((len(found.data.units), runs.arms), np.nan)
+    table[runs.row, runs.arm] = runs.y
+    both = table[:, arms][~np.isnan(table[:, arms]).any(axis=1)]
+    if len(arms) != 2 or not len(both):
+        raise NoAnswer("This needs a contrast of two arms, and units that were run under both.")
+    ax = prepared(ax, xlabel=plain(found.design.arms[arms[0]]), ylabel=plain(found.design.arms[arms[1]]))
+    ax.plot(*both.T, ".", color=BLUE, alpha=0.7)
+    ax.plot(*[[both.min(), both.max()]] * 2, "--", color=GREY, linewidth=1)
+    if both.min() > 0 and both.max() > 100 * both.min():
+        ax.set(xscale="log", yscale="log")
     return ax
 
 

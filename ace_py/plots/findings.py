@@ -136,6 +136,8 @@ class Findings:
         self.is_bandit = self.design.traits.counts_regret
         self.estimators = (AIPW.name, MODEL.name)[:: -1 if estimates.main_estimator(state) is MODEL else 1]
         """The main one, and the one that stands beside it."""
+        if self.data.repeats:
+            self.estimators = (estimates.main_estimator(state).name,)
         self._effects: dict[tuple[str, str], list[Effect]] = {}
         self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
 

@@ -13,6 +13,7 @@ from ace_py.progress import working
 from ace_py.reports import numbers
 from ace_py.reports.analysis import analysis
 from ace_py.reports.blind import blind_sections
+from ace_py.reports.paired import paired_sections
 from ace_py.reports.sections import sections
 from ace_py.study.study import Study
 from ace_py.tables.export import write_whole
@@ -53,6 +54,8 @@ def report(
         raise AceError("A blind report has no estimates for subgroups, so leave out by and scale.")
     if scale is not None and not by:
         raise AceError("scale is that of the subgroups, so it needs by.")
+    if blind and found.data.repeats:
+        raise AceError("In paired runs every unit has every arm, so there is nothing to blind.")
     target = _target(study, path, blind)
     environment = Environment(
         loader=PackageLoader("ace_py.reports"),
@@ -63,8 +66,12 @@ def report(
     )
     environment.filters |= {"count": numbers.count, "share": numbers.share, "number": numbers.number}
     name = title or (study.path.stem if study.path else "Untitled study")
-    shown = blind_sections(found) if blind else {"analysis": analysis(found, by, scale)} | sections(found, individuals)
-    page = environment.get_template("blind.html" if blind else "page.html").render(title=name, **shown)
+    if blind:
+        template, shown = "blind.html", blind_sections(found)
+    else:
+        template, parts = ("paired.html", paired_sections) if found.data.repeats else ("page.html", sections)
+        shown = {"analysis": analysis(found, by, scale)} | parts(found, individuals)
+    page = environment.get_template(template).render(title=name, **shown)
     write_whole(target, OPENING + page.encode(errors="replace"))
     return target
 

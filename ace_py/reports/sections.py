@@ -35,19 +35,19 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "level": f"{100 * found.level:g}%",
         "version": __version__,
         "result": _result(found),
-        "bandit": _or_reason(_bandit, found) if found.is_bandit else None,
+        "bandit": or_reason(_bandit, found) if found.is_bandit else None,
         "outcomes": outcomes(found),
         "over_time": _over_time(found),
         "flow": _flow(found),
-        "people": _or_reason(_people, found),
-        "variation": _or_reason(_variation, found),
-        "checks": _or_reason(_checks, found),
+        "people": or_reason(_people, found),
+        "variation": or_reason(_variation, found),
+        "checks": or_reason(_checks, found),
         "methods": _methods(found),
-        "log": _log(found, individuals),
+        "log": log_section(found, individuals),
     }
 
 
-def _or_reason(section: Callable[[Findings], Section], found: Findings) -> Section:
+def or_reason(section: Callable[[Findings], Section], found: Findings) -> Section:
     try:
         return {"reason": None, **section(found)}
     except AceError as reason:
@@ -70,7 +70,7 @@ def _estimate(estimator: str, found: Findings) -> Section:
 
 def _result(found: Findings) -> Section:
     design, data = found.design, found.data
-    cards = {name: _or_reason(partial(_estimate, name), found) for name in found.estimators}
+    cards = {name: or_reason(partial(_estimate, name), found) for name in found.estimators}
     sides = [
         [design.arms[arm] for arm in np.flatnonzero(design.contrast_matrix[0] == side).tolist()] for side in (1, -1)
     ]
@@ -84,7 +84,7 @@ def _result(found: Findings) -> Section:
         "cards": cards,
         "main": cards[found.estimators[0]],
         "pair": [side[0] for side in sides] if is_pair else None,
-        "sequence": _or_reason(partial(_estimate, "sequence"), found),
+        "sequence": or_reason(partial(_estimate, "sequence"), found),
         "total_effect": gained,
         "picture": picture("The estimates side by side", partial(plots.estimates, found), 2 * len(design.contrasts)),
     }
@@ -101,7 +101,7 @@ def _over_time(found: Findings) -> Section:
 
 def _bandit(found: Findings) -> Section:
     beliefs, arms = found.beliefs, len(found.design.arms)
-    values = _or_reason(lambda f: {"effects": shown(queries.arm_values(f.state, f.level))}, found)
+    values = or_reason(lambda f: {"effects": shown(queries.arm_values(f.state, f.level))}, found)
     return {
         "leader": int(beliefs.chance_best.argmax()),
         "chance_best": beliefs.chance_best,
@@ -189,7 +189,7 @@ def _methods(found: Findings) -> Section:
     }
 
 
-def _log(found: Findings, individuals: bool) -> Section:
+def log_section(found: Findings, individuals: bool) -> Section:
     """Unless asked for, no unit's row reaches the templates."""
     rows = queries.log_rows(found.state)
     listed = rows if individuals else []

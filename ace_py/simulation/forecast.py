@@ -104,11 +104,18 @@ class Textbook(Forecast):
         """For a hazard ratio, the events that are expected of each unit."""
 
     def precision(self, n: float) -> Precision:
-        return self.with_error(self._sd / n**0.5, n)
+        return self.with_error(self._sd * (self.unmade(n) / n) ** 0.5, n)
+
+    def unmade(self, n: float) -> float:
+        """The correction for a finite pool, which only paired runs can use up."""
+        return 1.0
+
+    def freedom(self, n: float) -> float:
+        return n * self._kept - len(self._design.arms)
 
     def with_error(self, se: Floats, n: float) -> Precision:
         """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
-        df = max(n * self._kept - len(self._design.arms), 1) if self._has_df else inf
+        df = max(self.freedom(n), 1) if self._has_df else inf
         critical = t_quantile(np.array(df), self._level)
         half = critical * (1 - 0.25 / df) * se
         return Precision(se * np.sqrt(1 + critical**2 / (2 * df)), half * self._null_sd / self._sd, 2 * half)
@@ -188,7 +195,8 @@ class Simulated(Forecast):
     def precision(self, n: float) -> Precision:
         """Interpolated on log scales. Past the largest size, errors fall as 1/sqrt(n): the model learns no more."""
         logs = np.apply_along_axis(lambda row: np.interp(np.log(n), np.log(self.sizes), row), 1, self._logs)
-        return Precision(*np.exp(logs) * min(1, self.sizes[-1] / n) ** 0.5)
+        last, unmade = self.sizes[-1], self.textbook.unmade
+        return Precision(*np.exp(logs) * min(1, last / n * unmade(n) / unmade(last)) ** 0.5)
 
     def source(self, n: float) -> str:
         return "simulated" if n <= self.sizes[-1] else "extended"
@@ -224,6 +232,7 @@ def _measured(
         variance = design.family.likelihood.variance(means, truth.noise[arms] ** 2)
         cost = arm_costs[arms] + (world.units.cost[rows] if design.cost and world.units.cost is not None else 0)
         shares = contrasts[:, arms] * seen / np.bincount(arms, seen)[arms]
+        shares *= not design.traits.repeats  # A paired run's noise is part of the truth.
         [(name, effects)] = look.effects.items()
         value, lower, upper = np.array([(e.value, e.lower, e.upper) for e in effects]).T
         covers = (lower <= look.truth_of(name)) & (look.truth_of(name) <= upper)

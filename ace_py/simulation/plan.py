@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle
 from math import ceil, floor, inf, isfinite, nan
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from ace_py.inference.intervals import t_quantile
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
+from ace_py.simulation.paired_plan import PairedTextbook, supposed_pairs
 from ace_py.simulation.results import Run, Tabular
 from ace_py.simulation.simulate import checked_design, resolve_seed, run_each
 from ace_py.simulation.suppositions import (
@@ -77,7 +78,7 @@ class Plan(Tabular):
 
     @property
     def counted(self) -> str:
-        return "units" if self.cluster_size is None else "clusters"
+        return "runs" if self.runs[0].design.traits.repeats else "units" if self.cluster_size is None else "clusters"
 
     @property
     def power(self) -> float:
@@ -210,7 +211,7 @@ class Plan(Tabular):
                     f"At that size an arm expects fewer than {FEWEST_EVENTS} of the rarer outcome, so the "
                     "overstatement may be large. Go by the textbook, or simulate further."
                 )
-        if design.chooses and most > self.pool_size:
+        if design.chooses and not design.traits.repeats and most > self.pool_size:
             lines.append(
                 f"The pool of {self.pool_size} units is too small. These figures suppose more units like them."
             )
@@ -328,7 +329,8 @@ def plan(
     For a count the `rate` is a mean; for levels, their shares; and for a time, the chance of the event by the horizon,
     where `censoring` is the chance that follow-up ends before then.
     A `history`, as in `Study.add_history`, shows that share by cross-validation, and the noise or the rate too.
-    The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool" or "arrivals". Intervals are at
+    The `pool`, `categorical` and `real` are as in `Study`, and the `scenario` is "pool", "arrivals" or "paired", in
+    which sizes count runs and `noise` is that of the difference between a unit's two. Intervals are at
     this `level`, by this `estimator`. `batch`, `delay`, `dropout` and `drift` are as in `simulate`, and a size counts
     the units that drop out. `replications`, `seed`, `jobs`, `scheduler`, `client`, `resume` and `progress` are as in
     `simulate`. With `cluster`, `icc` is the correlation within a cluster, and every size counts clusters. With
@@ -338,7 +340,7 @@ def plan(
     """
     execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
     seed = resolve_seed(seed, execution.resume)
-    scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals"])
+    scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals", "paired"])
     if (interims := settings.pop("interims", None)) is not None:
         interims = checks.interims(interims)
     design = protocol = checked_design(
@@ -363,7 +365,15 @@ def plan(
     aims = Aims(checks.number("power", power, 0.999, lowest=0.001), None if width is None else positive("width", width))
     simulate_to = max(checks.number("simulate_to", simulate_to, MOST_SIMULATED, lowest=20, whole=True), least)
     # A study reads the tables, so that a plan takes just what the real one will.
-    study = Study(design.with_method(None, scenario="pool"), pool=pool, seed=seed, categorical=categorical, real=real)
+    if (paired := design.traits.repeats) and design.scale not in (None, "difference"):
+        raise AceError("A plan for paired runs supposes differences, so it takes no other scale.")
+    study = Study(
+        design.with_method(None, scenario="paired" if paired else "pool"),
+        pool=pool,
+        seed=seed,
+        categorical=categorical,
+        real=real,
+    )
     size, rng = len(study.ids), generator(seed, 0, "plan")
     if size < least:
         ratio = " in this ratio" * bool(design.ratio)
@@ -391,7 +401,9 @@ def plan(
     figures: dict[str, Any] = {"effect": effect, "noise": noise, "rate": rate, "explained": explained}
     spreads = cluster_size = None
     with one_thread():
-        if icc is not None:
+        if paired:
+            truth = supposed_pairs(design, engine.data, units, weights, rng, **figures)
+        elif icc is not None:
             # Estimates rest on the clusters' means, so those are simulated, as arrivals that are like the pool's.
             everyone = engine.data.units.take(slice(size))
             units, place = as_clusters(replace(everyone, weight=known_weights(design, everyone)))
@@ -409,14 +421,15 @@ def plan(
         else:
             truth = piloted(study.design, engine.data, units, weights, rng, effect)
     design = replace(design, scale=None, margin=None)
-    if design.family.pooled:  # The studies are simulated with normal pseudo-outcomes of the supposed means and spread.
+    if design.family.pooled or paired:  # They are simulated as normal, with the supposed means and spread.
         design = replace(design, outcome_type="continuous", levels=None, horizon=None, event=None, exposure=None)
     if score is not None:  # Each simulated study works it out for itself.
         units = replace(units, x=units.x[:, :-1], factors=None if units.factors is None else units.factors[:-1])
     kept = 1 - weights @ conditions.dropout_chances(design, units.x)
     least = ceil(least / kept.min() - 1e-9)
     simulate_to = max(simulate_to, min(least, MOST_SIMULATED))
-    textbook = Textbook(design, protocol, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
+    formula = partial(PairedTextbook, pool=size) if paired else Textbook
+    textbook = formula(design, protocol, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
     if textbook.distances.min() < 0:
         raise AceError(
             f"With better={protocol.better!r}, which is about the outcome itself, this effect is a harm"
@@ -425,6 +438,9 @@ def plan(
     sizes = _sizes(n, least, aims.most(textbook), truth.explained)
     # Units are repeated only if the pool cannot give the study, since choosing among copies is easier.
     limit = min(simulate_to, size) if design.chooses and aims.most(textbook) <= size else simulate_to
+    if paired:
+        sizes = sorted({min(each, size * len(design.arms)) for each in sizes})
+        limit = min(simulate_to, max(len(units) * len(design.arms) * 3 // 4, least))
     looks = sorted({min(each, limit) for each in sizes})
     candidates = _candidates(design, looks[-1], sizes[-1], size, len(units), weighted=bool(np.ptp(weights)))
     arms, kind = tuple(design.arms), design.outcome_type
@@ -510,5 +526,7 @@ def _candidates(design: Design, simulated: int, largest: int, pool: int, sample:
     """A simulated study has no more choice for each unit that it enrols than the largest real one would."""
     if not design.chooses:
         return simulated
+    if design.traits.repeats:
+        return sample
     most = BINARY_CHOICE * simulated if not design.family.likelihood.conjugate and not weighted else sample
     return max(simulated, int(min(most, sample, pool * simulated / largest)))

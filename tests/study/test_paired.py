@@ -204,3 +204,32 @@ def test_refusals(call, message):
     runs = pd.concat([runs, runs.assign(arm=ARMS[runs.arm[0] == "old"])], ignore_index=True)
     with pytest.raises(ace.AceError, match=message):
         call(study, runs)
+
+
+def test_the_report_shows_the_estimate_and_keeps_messages_as_text(tmp_path):
+    pool, truth = world()
+    study = run(start(pool.assign(kind=np.where(pool.a > 0.5, "x", "y"))), truth, 60)
+    for id, arm in study.ask(2).itertuples(index=False):
+        study.fail(id, arm, "<b>crashed")
+    page = ace.report(study, tmp_path / "r.html", individuals=True, by="kind").read_text()
+    assert f"{study.estimate().value:.2f}" in page
+    assert "2 runs failed with: <code>&lt;b&gt;crashed" in page
+    assert page.count("<img") == 3
+
+
+def test_a_table_is_simulated_with_batches_and_failures():
+    pool, truth = world()
+    problem = ace.table_problem(pool.join(truth), ARMS)
+    found = ace.simulate(
+        problem, "paired", methods=["ace", "random"], n=60, replications=10, batch=10, dropout=0.1, seed=1, jobs=1
+    ).summary()
+    assert found.estimator.tolist() == ["model", "difference"]
+    assert found.truth.tolist() == pytest.approx([effect(truth)] * 2)
+    assert found.rmse[0] < found.rmse[1] / 2
+
+
+def test_a_plan_has_the_size_of_the_paired_t_test():
+    pool = pd.DataFrame({"id": range(20_000), "a": np.linspace(0, 1, 20_000)})
+    planned = ace.plan(pool, scenario="paired", effect=0.5, noise=1, replications=4, n=[40], seed=1, jobs=1)
+    assert planned.needed()[-1]["n"] == 2 * 34  # R's power.t.test(delta = 0.5, power = 0.8, type = "paired") has 33.4.
+    assert "68 runs" in str(planned)

@@ -1,0 +1,49 @@
+"""What the report of paired runs shows. The words are in its template."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ace_py import plots
+from ace_py.plots.findings import Findings
+from ace_py.reports.numbers import shown
+from ace_py.reports.pictures import MOST_CONTRASTS, picture
+from ace_py.reports.sections import log_section, or_reason
+from ace_py.study import estimates, queries
+from ace_py.version import __version__
+
+MOST_MESSAGES = 10
+
+
+def paired_sections(found: Findings, individuals: bool) -> dict[str, Any]:
+    design, data, runs = found.design, found.data, found.data.runs
+    flags = (data.known() & (runs.source == 0), data.known() & (runs.source > 0), data.awaited(), runs.failed)
+    counts = np.column_stack([np.bincount(runs.arm[each], minlength=data.arms) for each in flags])
+    failures = Counter(found.state.failures[run] for run in np.flatnonzero(runs.failed).tolist())
+    few = design.contrast_names[:MOST_CONTRASTS]
+    return {
+        "design": design,
+        "level": f"{100 * found.level:g}%",
+        "version": __version__,
+        "result": or_reason(_result, found),
+        "runs": list(zip(design.arms, counts.tolist(), strict=True)),
+        "totals": counts.sum(axis=0).tolist(),
+        "pool": len(found.population),
+        "failures": failures.most_common(MOST_MESSAGES) if individuals else [],
+        "pairs": [picture(name, partial(plots.pairs, found, contrast=name)) for name in few],
+        "over_time": [picture(name, partial(plots.estimate_over_time, found, contrast=name)) for name in few],
+        "covariates": [covariate.name for covariate in found.covariates],
+        "log": log_section(found, individuals),
+    }
+
+
+def _result(found: Findings) -> dict[str, Any]:
+    effects = found.effects(found.estimators[0])
+    effects = effects + estimates.secondary_effects(found.state, found.level, None)[0]
+    return {
+        "rows": [(effect, shown([effect])[0]) for effect in effects],
+        "means": shown(queries.arm_values(found.state, found.level)),
+        "notes": dict.fromkeys(note for effect in effects for note in effect.notes),
+    }
