@@ -6,10 +6,10 @@
 #'
 #' @inheritParams ace_ask
 #' @param contrast With more than two arms, which comparison: `"b - a"` or `c("b", "a")`.
-#' @param level The interval's coverage.
+#' @param level The interval's coverage. This, the `estimator` and the `scale` are by default the design's.
 #' @param estimator `"model"`, `"aipw"`, `"sequence"` (valid however often one looks), `"difference"` or `"ancova"`;
 #'   or a function: see [ace_plug_ins].
-#' @param scale `"difference"` (the default), `"ratio"`, `"odds-ratio"`, `"hazard-ratio"` or `"survival"`.
+#' @param scale `"difference"`, `"ratio"`, `"odds-ratio"`, `"hazard-ratio"` or `"survival"`.
 #' @param outcome The name of a secondary outcome. By default, the primary one.
 #' @param by A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.
 #' @param units A data frame of covariates. By default, the study's population.
@@ -23,7 +23,7 @@
 #' ace_estimates(study)[c("estimator", "value", "lower", "upper")]
 #' ace_unit_effects(study, data.frame(age = c(30, 60)))
 #' @export
-ace_estimate <- function(study, contrast = NULL, level = 0.95, estimator = NULL, scale = NULL, outcome = NULL) {
+ace_estimate <- function(study, contrast = NULL, level = NULL, estimator = NULL, scale = NULL, outcome = NULL) {
   study_function(study, "estimate",
     contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome
   )
@@ -31,14 +31,14 @@ ace_estimate <- function(study, contrast = NULL, level = 0.95, estimator = NULL,
 
 #' @rdname ace_estimate
 #' @export
-ace_estimates <- function(study, level = 0.95, estimator = NULL, scale = NULL, by = NULL, outcome = NULL) {
+ace_estimates <- function(study, level = NULL, estimator = NULL, scale = NULL, by = NULL, outcome = NULL) {
   by <- unlist(as_names(by, "by"))
   study_method(study, "estimates", level = level, estimator = estimator, scale = scale, by = by, outcome = outcome)
 }
 
 #' @rdname ace_estimate
 #' @export
-ace_unit_effects <- function(study, units = NULL, level = 0.95, real = NULL) {
+ace_unit_effects <- function(study, units = NULL, level = NULL, real = NULL) {
   study_method(study, "unit_effects", units = as_described(study, units), level = level, real = several(real))
 }
 
@@ -68,11 +68,11 @@ as_described <- function(study, units) suppressWarnings(as_units(study, units, "
 #' head(ace_policy(study), 1)
 #' ace_randomisation_test(study, draws = 19)
 #' @export
-ace_arm_values <- function(study, level = 0.95) study_method(study, "arm_values", level = level)
+ace_arm_values <- function(study, level = NULL) study_method(study, "arm_values", level = level)
 
 #' @rdname ace_arm_values
 #' @export
-ace_arm_beliefs <- function(study, level = 0.95) study_function(study, "arm_beliefs", level = level)
+ace_arm_beliefs <- function(study, level = NULL) study_function(study, "arm_beliefs", level = level)
 
 #' @rdname ace_arm_values
 #' @export
@@ -89,9 +89,9 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
 
 #' Take a planned look
 #'
-#' For a study with `interims`, `budget` and `better`. It tests for efficacy with O'Brien and Fleming's spending, at the
-#' information reached, and logs the look. The final analysis is a look too. After an early stop, the `"aipw"` estimate
-#' allows for the looks.
+#' For a study with `interims`, `better`, and a `budget` or a number of `events`. It tests for efficacy with O'Brien and
+#' Fleming's spending, at the information reached, and logs the look. The final analysis is a look too. After an early
+#' stop, the primary analysis allows for the looks.
 #'
 #' @inheritParams ace_ask
 #' @param confirm Whether to take more looks than were planned.
@@ -126,7 +126,7 @@ ace_interim <- function(study, confirm = FALSE) as_statement(change(study, "inte
 #' head(ace_scores(study))
 #' tail(ace_log(study), 2)
 #' @export
-ace_status <- function(study, width = NULL, level = 0.95) {
+ace_status <- function(study, width = NULL, level = NULL) {
   as_statement(study_function(study, "status", width = width, level = level))
 }
 

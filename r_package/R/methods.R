@@ -31,7 +31,7 @@
 #' glance(study)
 #' head(augment(study))
 #' @export
-summary.ace_study <- function(object, level = 0.95, ...) {
+summary.ace_study <- function(object, level = NULL, ...) {
   chkDots(...)
   status <- ace_status(object, level = level)
   estimates <- if (!is.null(status[["width"]])) ace_estimates(object, level)
@@ -76,10 +76,10 @@ coef.ace_study <- function(object, estimator = NULL, scale = NULL, outcome = NUL
 #' @rdname summary.ace_study
 #' @importFrom stats confint
 #' @export
-confint.ace_study <- function(object, parm, level = 0.95, estimator = NULL, scale = NULL, outcome = NULL, ...) {
+confint.ace_study <- function(object, parm, level = NULL, estimator = NULL, scale = NULL, outcome = NULL, ...) {
   chkDots(...)
   effects <- study_function(object, "effects", level = level, estimator = estimator, scale = scale, outcome = outcome)
-  tails <- paste(format(50 + c(-50, 50) * level, trim = TRUE), "%")
+  tails <- paste(format(50 + c(-50, 50) * effects$level[1], trim = TRUE), "%")
   limits <- matrix(c(effects$lower, effects$upper), ncol = 2, dimnames = list(effects$contrast, tails))
   if (!missing(parm) && is.character(parm) && !all(parm %in% effects$contrast)) {
     refuse("`parm` must be among the contrasts: ", toString(effects$contrast), ".")
@@ -100,7 +100,7 @@ predict.ace_study <- function(object, newdata = NULL, type = c("effect", "policy
   )
 }
 
-arm_means <- function(study, units, arm = NULL, level = 0.95, real = NULL) {
+arm_means <- function(study, units, arm = NULL, level = NULL, real = NULL) {
   means <- study_function(study, "arm_means", units = as_described(study, units), level = level, real = several(real))
   if (!all(arm %in% means$arm)) refuse("`arm` must be among ", toString(unique(means$arm)), ".")
   if (is.null(arm)) means else `row.names<-`(means[means$arm %in% arm, ], NULL)
@@ -167,7 +167,7 @@ generics::augment
 
 #' @rdname summary.ace_study
 #' @export
-tidy.ace_study <- function(x, conf.level = 0.95, # nolint: object_name_linter. broom's name.
+tidy.ace_study <- function(x, conf.level = NULL, # nolint: object_name_linter. broom's name.
                            estimator = NULL, scale = NULL, outcome = NULL,
                            conf.int = TRUE, ...) { # nolint: object_name_linter. broom's name.
   chkDots(...)

@@ -14,7 +14,8 @@
 #' @param history A data frame of earlier units, as in [ace_add_history()]. It shows how much the covariates explain.
 #' @param icc With `cluster`, the correlation of outcomes within a cluster. Every size then counts clusters.
 #' @param censoring For a time to an event, the chance that follow-up ends before the horizon.
-#' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms` or `method`.
+#' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms`, `method` or `margin`.
+#'   With `scale = "hazard-ratio"`, the `effect` is that ratio, and the plan gives the events too.
 #' @param explained Without a pilot, the share of the variance that the covariates explain. By default, none.
 #' @param scenario `"pool"` or `"arrivals"`.
 #' @param n The largest size to try, or all the sizes. By default, sizes around the answer.

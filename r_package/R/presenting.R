@@ -17,7 +17,7 @@
 #' page <- ace_report(study, tempfile(fileext = ".html"), title = "A pilot")
 #' if (interactive()) browseURL(page)
 #' @export
-ace_report <- function(study, path = NULL, level = 0.95, title = NULL, individuals = FALSE, blind = FALSE, by = NULL,
+ace_report <- function(study, path = NULL, level = NULL, title = NULL, individuals = FALSE, blind = FALSE, by = NULL,
                        scale = NULL) {
   page <- python("ace_py:report", list(
     study = handle(study), path = as_path(path), level = level, title = title, individuals = individuals,

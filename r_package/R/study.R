@@ -120,9 +120,15 @@ as_setting <- function(value, name) {
   switch(setting_shapes[[name]],
     names = as_names(value, name),
     list = if (name %in% c("ratio", "missing") && !is.null(names(value))) by_name(value, name) else several(value),
-    pairs = by_name(value, name),
+    pairs = if (name == "allowed" && is.list(value)) lapply(value, as_allowed) else by_name(value, name),
     value
   )
+}
+
+# Two numbers are a range. Anything else lists the values.
+as_allowed <- function(values) {
+  is_range <- is.numeric(values) && length(values) == 2
+  if (is_range) list(least = values[[1]], most = values[[2]]) else as.list(as.character(values))
 }
 
 new_study <- function(method = NULL, propensity = NULL, model = NULL, estimand = NULL) {

@@ -12,7 +12,13 @@ DOTS_PER_INCH = 170
 
 
 def draw(
-    which: str, path: str, size: list[float], source: Any = None, level: float = 0.95, main: str = "", **options: Any
+    which: str,
+    path: str,
+    size: list[float],
+    source: Any = None,
+    level: float | None = None,
+    main: str = "",
+    **options: Any,
 ) -> None:
     """`size` is in inches. A smaller panel than the plots were designed for gets a reduced picture."""
     if which == "treated_points":

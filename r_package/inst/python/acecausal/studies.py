@@ -54,7 +54,7 @@ def randomisation_test(study: Study, **arguments: Any) -> Columns:
     return record(study.randomisation_test(**arguments))
 
 
-def arm_beliefs(study: Study, level: float) -> Columns:
+def arm_beliefs(study: Study, level: float | None = None) -> Columns:
     beliefs = study.arm_beliefs(level)
     return Columns(
         arm=beliefs.arms, **{name: getattr(beliefs, name) for name in ("mean", "lower", "upper", "chance_best")}
@@ -89,7 +89,7 @@ def vcov(study: Study, estimator: str | None = None) -> dict[str, Any]:
     return dict(zip(["names", "matrix"], study.read(numbers.estimates_covariance, estimator), strict=True))
 
 
-def arm_means(study: Study, units: Table | None = None, level: float = 0.95, real: Any = None) -> Columns:
+def arm_means(study: Study, units: Table | None = None, level: float | None = None, real: Any = None) -> Columns:
     table = _table(study, units, real)
     return _about(study, table, study.read(numbers.arm_means, table, level))
 

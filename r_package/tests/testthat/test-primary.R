@@ -1,0 +1,32 @@
+test_that("answers follow the primary analysis and its margin", {
+  study <- ace_study("arrivals", method = "blocks", estimator = "ancova", level = 0.9, margin = 1, better = "higher")
+  batch <- ace_ask(study, arrivals = people(40))
+  ace_tell(study, transform(batch, outcome = sin(1:40)))
+  found <- ace_estimate(study)
+  expect_identical(list(found$estimator, found$level, found$null_value), list("ancova", 0.9, -1))
+  expect_identical(colnames(confint(study)), c("5 %", "95 %"))
+  expect_equal(tidy(study)$conf.low, found$lower)
+  expect_identical(ace_status(study)$level, 0.9)
+})
+
+test_that("values that are not allowed are refused", {
+  study <- ace_study("arrivals", allowed = list(site = "Leeds", age = c(18, Inf), ward = c("1", "5")))
+  arrive <- function(site = "Leeds", age = 30, ward = 5) ace_ask(study, arrivals = data.frame(id = 1, site, age, ward))
+  expect_error(arrive(site = "Leds"), "not allowed", class = "ace_error")
+  expect_error(arrive(age = 7), "not allowed", class = "ace_error")
+  expect_error(arrive(ward = 3), "not allowed", class = "ace_error")
+  expect_identical(nrow(arrive()), 1L)
+})
+
+test_that("a survival trial is sized and monitored by its events", {
+  timed <- list(outcome_type = "time-to-event", horizon = 50, method = "blocks", estimator = "difference")
+  stated <- list(people(40), effect = 0.5, rate = 0.7, scale = "hazard-ratio", power = 0.9, replications = 2, jobs = 1)
+  plan <- do.call(ace_plan, c(stated, timed, simulate_to = 20, scenario = "arrivals"))
+  expect_equal(ace_details(plan)$needed$events[3], 88)
+  study <- do.call(ace_study, c("arrivals", timed, events = 40, interims = 0.5, better = "higher"))
+  batch <- ace_ask(study, arrivals = people(40))
+  ace_tell(study, transform(batch, outcome = ifelse(arm == "control", 1:40, 50), event = arm == "control"))
+  look <- ace_interim(study)
+  expect_identical(look$decision, "efficacy")
+  expect_equal(look$information, sum(batch$arm == "control") / 40)
+})
