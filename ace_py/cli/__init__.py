@@ -22,9 +22,10 @@ COMMANDS = {
     **dict.fromkeys(["init", "ask", "tell", "add", "add-history", "amend", "extend-pool"], "study"),
     "execute": "execution",
     **dict.fromkeys(
-        ["withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"], "protocol"
+        ["discontinue", "withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"],
+        "protocol",
     ),
-    **dict.fromkeys(["status", "estimate", "effects", "policy", "scores", "log", "verify"], "study"),
+    **dict.fromkeys(["status", "estimate", "effects", "policy", "policy-value", "scores", "log", "verify"], "study"),
     "interim": "protocol",
     "report": "study",
     **dict.fromkeys(["hyperparameters", "covariance", "draws", "validate"], "numbers"),

@@ -24,6 +24,15 @@ def withdraw(path: str, ids: tuple[str, ...], reason: str) -> None:
 @click.command()
 @study_argument
 @ids_argument
+@reason_option
+def discontinue(path: str, ids: tuple[str, ...], reason: str) -> None:
+    """Record that these units stopped their treatment. Their outcomes are still awaited."""
+    say(f"Units that discontinued: {Study.open(path).discontinue(ids, reason)}.")
+
+
+@click.command()
+@study_argument
+@ids_argument
 @click.option("--reason", required=True, help="Why, for the log.")
 def exclude(path: str, ids: tuple[str, ...], reason: str) -> None:
     """Take these units out of the analysis. They stay in the log and the counts."""
@@ -35,7 +44,7 @@ def exclude(path: str, ids: tuple[str, ...], reason: str) -> None:
 @ids_argument
 @reason_option
 def reinstate(path: str, ids: tuple[str, ...], reason: str) -> None:
-    """Undo the withdrawal or the exclusion of these units."""
+    """Undo the withdrawal or the exclusion of these units, or else their discontinuation."""
     say(f"Units reinstated: {Study.open(path).reinstate(ids, reason)}.")
 
 

@@ -244,6 +244,7 @@ def status(path: str, width: float | None, level: float | None, as_json: bool) -
 @click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the design's, or the difference in means.")
 @click.option("--outcome", metavar="COLUMN", help="Give this outcome alone. Default: the primary, then the secondary.")
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
+@click.option("--among", type=click.Choice(["compliers"]), help="Give the effect in those who take the arm assigned.")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
 @click.option("--draws", type=int, help=f"Replays in the randomisation test. Default: up to {DRAWS}.")
@@ -257,6 +258,7 @@ def estimate(
     scale: str | None,
     outcome: str | None,
     by: str | None,
+    among: str | None,
     arm_values: bool,
     test: bool,
     draws: int | None,
@@ -265,8 +267,10 @@ def estimate(
     as_json: bool,
 ) -> None:
     """Estimate each contrast: value, se, lower, upper, p_value."""
-    if bool(estimator or contrast or scale or by or outcome) + arm_values + test > 1:
+    if bool(estimator or contrast or scale or by or among or outcome) + arm_values + test > 1:
         raise click.UsageError("--arm-values and --test each stand alone.")
+    if among and by:
+        raise click.UsageError("Compliers are not estimated within subgroups. Give --among or --by.")
     if (draws, jobs) != (None, None) and not test:
         raise click.UsageError("--draws and --jobs belong to the randomisation test. Add --test, or leave them out.")
     if test and level is not None:
@@ -278,10 +282,12 @@ def estimate(
     effects: Sequence[Effect]
     if arm_values:
         effects = study.read(queries.arm_values, level)
+    elif among and contrast is None:
+        effects = study.read(estimates.among_compliers, level, estimator, None, scale, outcome)
     elif contrast is None:
         effects = study.read(estimates.all_effects, level, estimator, scale, by, outcome)
     elif by is None:
-        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome)]
+        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among)]
     else:
         effects = study.read(estimates.contrast_within, contrast, level, estimator, scale, by, outcome)
     rows = list(map(asdict, effects))
@@ -303,7 +309,7 @@ def estimate(
     if SCALES[rows[0]["scale"]].logarithmic:
         say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
     used = {row["estimator"] for row in rows}
-    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or arm_values):
+    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or among or arm_values):
         try:
             study.read(estimates.effects_by, level, "aipw", scale=scale, outcome=outcome)
         except NoAnswer as reason:
@@ -328,6 +334,18 @@ def effects(study: Study, table: Table | None, level: float | None, as_json: boo
 def policy(study: Study, table: Table | None, better: str | None, as_json: bool) -> None:
     """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
     print_columns(study.read(queries.policy, table, better), as_json)
+
+
+@click.command("policy-value")
+@study_argument
+@click.option("--share", type=float, help="Treat at most this share of the units, such as 0.2.")
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
+@click.option("--level", type=float, help="The interval's coverage. Default: the design's.")
+@json_option
+def policy_value(path: str, share: float | None, better: str | None, level: float | None, as_json: bool) -> None:
+    """Estimate what the policy gains over the first arm. It is judged on units that did not teach it."""
+    row = asdict(Study.open(path).policy_value(share, better=better, level=level))
+    print_table([row if as_json else {name: row[name] for name in _SHOWN}], as_json)
 
 
 @click.command()

@@ -20,7 +20,7 @@ from ace_py.models.prognosis import Score
 from ace_py.outcomes import CONTINUOUS, Outcome
 
 Result = TypeVar("Result")
-_BY_RUN = ("run", "row", "arm", "values", "y", "probability", "chance", "awaited", "source", "block", "group")
+_BY_RUN = ("run", "row", "arm", "values", "y", "visits", "probability", "chance", "awaited", "source", "block", "group")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class AnalysisSet:
         arm: Each run's arm, counted from 0.
         values: The result as it was told: (runs, the type's columns).
         y: The response, whose mean the arms are compared on.
+        visits: The earlier measurements of the outcome (runs, visits), or NaN.
         probability: Every arm's chance (runs, arms), or NaN where the study did not draw the arm.
         chance: For a paired run that began with a draw from the pool as it now is, the chance of its unit. Else NaN.
         awaited: Whether the outcome is yet to come.
@@ -53,6 +54,7 @@ class AnalysisSet:
         own_rule: Whether a plug-in method may have given the arms different kinds of unit.
         outcomes: How many outcomes the study has in all, or the subgroup if this is one.
         is_subgroup: Whether it is one.
+        predicted: How many more responses were predicted from visits.
         whole: For a subgroup, the set that it is part of.
     """
 
@@ -65,6 +67,7 @@ class AnalysisSet:
     arm: Ints
     values: Floats
     y: Floats
+    visits: Floats
     probability: Floats
     chance: Floats
     awaited: Bools
@@ -78,6 +81,7 @@ class AnalysisSet:
     compression: Compression
     own_rule: bool
     outcomes: int
+    predicted: int = 0
     is_subgroup: bool = False
     whole: "AnalysisSet | None" = None
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -233,6 +237,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         others = (period > 0) & (period != np.bincount(period, known[run] & (period > 0), 1).argmax())
         block = np.where(others, runs.source.max(initial=0) + period, block)
     rows = None if units.given_population is not None else units.population_rows()
+    visits = [data.values(run, design.outcome_place(name)) for name in design.visits or () if outcome == design.outcome]
     found = AnalysisSet(
         design=design,
         outcome=outcome,
@@ -243,6 +248,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         arm=arm,
         values=data.values(run, place),
         y=np.empty(len(run)),
+        visits=np.hstack([np.empty((len(run), 0)), *visits]),
         probability=probability,
         chance=chance,
         awaited=data.awaited(place)[run],

@@ -385,6 +385,11 @@ class Settings(AnalysisSettings, AllocationSettings, OutcomeSettings, TableSetti
         return self.model if isinstance(self.model, Model) else PlugInModel(self.model)
 
     @property
+    def not_a_trial(self) -> str | None:
+        """Why the study does not give each unit one arm by a protocol's rule, if it does not."""
+        return _is_trial(self)
+
+    @property
     def has_own_method(self) -> bool:
         return callable(self.method) or isinstance(self.method, Allocator)
 

@@ -80,6 +80,8 @@ class Estimator(ABC):
     """Whether it is biased where the design gives the arms different kinds of unit."""
     counts_groups = False
     """Whether it allows for `analysis.group` itself. If not, a cluster trial gives it one run for each cluster."""
+    is_linear = False
+    """Whether its estimate is a weighted sum of the responses, with weights that do not depend on them."""
     anytime = False
     """Whether its interval holds however often one looks."""
 

@@ -189,14 +189,14 @@ def compare(
     if family.pairwise:
         for name, row, null in zip(*contrasts, nulls, strict=True):
             fit, found = between_arms(estimator, analysis, cast(Pairwise, family), name, row, null, level)
-            effects += _effects(fit, found, Contrasts([name], row[None]), level, scale)
+            effects += effects_of(fit, found, Contrasts([name], row[None]), level, scale)
     else:
         if checked:
             check_ready(analysis, family, contrasts.matrix)
         fit = Fit.of(estimator, analysis, family)
         # Where the scale has responses of its own, their difference is the effect.
         found = (DIFFERENCE if own else scale).intervals(fit, *contrasts, level, np.array(nulls))
-        effects = _effects(fit, found, contrasts, level, scale)
+        effects = effects_of(fit, found, contrasts, level, scale)
     tested = np.exp(nulls).round(12) if scale.logarithmic else np.add(nulls, 0.0)
     return [replace(effect, null_value=null) for effect, null in zip(effects, tested.tolist(), strict=True)]
 
@@ -223,13 +223,15 @@ def arm_values(estimator: Estimator, analysis: AnalysisSet, level: float) -> lis
     for arm in np.flatnonzero((least == 0) & np.isfinite(found.se) & (found.se > 0)):
         z = t_quantile(found.df[arm], level) * np.array([-1, 1])
         found.lower[arm], found.upper[arm] = score_limits(found.value[arm], found.se[arm], z, most[arm])
-    return [replace(each, estimand="mean", p_value=np.nan) for each in _effects(fit, found, arms, level, DIFFERENCE)]
+    return [replace(each, estimand="mean", p_value=np.nan) for each in effects_of(fit, found, arms, level, DIFFERENCE)]
 
 
-def _effects(fit: Fit, found: Intervals, contrasts: Contrasts, level: float, scale: Scale) -> list[Effect]:
+def effects_of(fit: Fit, found: Intervals, contrasts: Contrasts, level: float, scale: Scale) -> list[Effect]:
     analysis, effects = fit.analysis, []
     for name, row, figures in zip(*contrasts, np.array(found).T.tolist(), strict=True):
         n, whom = fit.means.about(analysis, row)
+        if analysis.predicted:
+            n, whom = n - analysis.predicted, f"{whom} ({analysis.predicted} predicted from visits)"
         effects.append(
             Effect(
                 name,

@@ -10,6 +10,7 @@ from ace_py.data.tables import SINGLES
 from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import Weighting, known_weights, weights_label
+from ace_py.estimators.visits import completed
 from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Floats
 from ace_py.inference.intervals import Intervals, Reference, intervals
@@ -31,7 +32,7 @@ class Fit:
         """With the responses of this `family`, by default the outcome's own."""
         if reason := estimator.unavailable(analysis.design):
             raise Unavailable(reason)
-        analysis = with_responses(analysis, family or analysis.family, not estimator.needs_alike_arms)
+        analysis = completed(with_responses(analysis, family or analysis.family, not estimator.needs_alike_arms))
         if analysis.group is None or estimator.counts_groups:
             return cls(estimator, analysis, estimator.arm_means(analysis))
         clusters = analysis.once(_ByCluster, lambda: cluster_set(analysis))

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from ace_py.data.analysis_set import analysis_set
 from ace_py.data.data import STAGES
 from ace_py.data.tables import UNKNOWN_ARM
-from ace_py.errors import TooFewOutcomes
+from ace_py.errors import AceError, TooFewOutcomes
+from ace_py.gp.linalg import Floats
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,
@@ -24,9 +25,10 @@ from ace_py.plots.style import (
     plain,
     prepared,
 )
+from ace_py.study import queries
 from ace_py.study.study import Study
 
-MOST_TRAITS = 12
+MOST_TRAITS, MOST_REASONS = 12, 4
 
 MOST_ARMS = 6
 """That fit side by side. More are pooled."""
@@ -88,8 +90,13 @@ def drop_outs(study: Study | Findings, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = False) -> Axes:
-    """Enrolment, allocation, follow-up and analysis, by arm; or, if `blind`, with the arms pooled."""
+def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = False, reasons: bool = False) -> Axes:
+    """Enrolment, allocation, follow-up and analysis, by arm; or, if `blind`, with the arms pooled.
+
+    With `reasons`, it counts the commonest that were given for discontinuing, withdrawing and excluding.
+    """
+    if blind and reasons:
+        raise AceError("A reason can reveal an arm, so a blind diagram has none.")
     found = Findings.of(study)
     design, data = found.design, found.data
     runs, stages = data.runs, [STAGES[stage] for stage in data.stages().tolist()]
@@ -105,48 +112,87 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
         if unknown := [run for run in own if runs.arm[run] == UNKNOWN_ARM]:
             groups.append(("Arm not yet known", unknown))
 
-    ax = prepared(ax, xlim=(0, 1), ylim=(0, 1))
-    ax.set_axis_off()
-    inches = ax.figure.get_figwidth() * ax.get_position().width  # type: ignore[union-attr]
-    longest = max(len(line) for label, _ in groups for line in label.splitlines())
-    size = min(8.0, 120 * inches / (max(len(groups), 3) * max(longest + 2, 24)))
-
-    def box(x: float, y: float, *lines: str) -> None:
-        frame = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.8}
-        text = "\n".join(filter(None, lines))
-        ax.text(x, y, text, ha="center", va="center", fontsize=size, color=INK, bbox=frame, linespacing=1.3)
-
-    def line(xs: list[float], ys: list[float]) -> None:
-        ax.plot(xs, ys, color=GREY, linewidth=0.8, zorder=0)
-
     def clusters(some: list[int]) -> str:
         count = len(set(data.units.cluster[runs.row[some]].tolist()))
         return f"in {count:,} cluster{'s' * (count != 1)}" if design.cluster else ""
 
-    members = data.units.member
+    def why(kind: str, some: list[int]) -> list[str]:
+        given = queries.reasons(found.state, kind) if reasons else {}
+        counts = Counter(given[row] for row in runs.row[some].tolist() if given.get(row)).most_common(MOST_REASONS)
+        rest = len(some) - sum(count for _, count in counts)
+        counts += [("other or no reason", rest)] if counts and rest else []
+        return [_count(f"\N{EN DASH} {plain(reason)}", count) for reason, count in counts]
+
+    def column(label: str, some: list[int]) -> list[list[str]]:
+        counted = [run for run in some if run in analysed]
+        fates = {stage: [run for run in some if stages[run] == stage] for stage in STAGES}
+        known, stopped = (
+            Counter(stages[run] for run in counted),
+            [run for run in some if runs.row[run] in found.state.discontinued],
+        )
+        allocation = [label, _count("Allocated" if design.assigns else "Observed", len(some)), clusters(some)]
+        if design.received:
+            took = data.values(some, design.outcome_place(design.received))[:, 0]
+            allocation += [
+                _count("Received treatment", int((took == 1).sum())),
+                _count("Did not", int((took == 0).sum())),
+            ]
+            allocation += _some({"Not yet told": int(np.isnan(took).sum())})
+        follow_up = [_count("Awaited", len(fates["pending"])), *_some({"in follow-up": known["pending"]})]
+        follow_up += (
+            [_count("Discontinued", len(stopped)), *why("discontinue", stopped)] if found.state.discontinued else []
+        )
+        follow_up += [_count("Withdrawn", len(fates["withdrawn"])), *why("withdraw", fates["withdrawn"])]
+        follow_up += _some({"with an outcome": known["withdrawn"]})
+        analysis = [_count("Analysed", len(counted)), clusters(counted)]
+        analysis += [_count("No outcome", len(some) - len(counted) - len(fates["excluded"]))]
+        return [
+            allocation,
+            follow_up,
+            [*analysis, _count("Excluded", len(fates["excluded"])), *why("exclude", fates["excluded"])],
+        ]
+
+    members, aside = data.units.member, {}
     free, total = int(data.free.sum()), int(members.sum())
     elsewhere = int(members[runs.row].sum()) - len(own)
-    line([0.5, 0.5], [0.96, 0.63])
-    box(0.5, 0.96, _count("In the pool" if design.chooses else "Arrived", total))
     if total > len(own):
-        line([0.5, 0.79], [0.83, 0.83])
-        reasons = {"Still available": free, "Withdrawn or excluded": total - len(own) - free - elsewhere}
-        box(0.79, 0.83, _count("Not enrolled", total - len(own)), *_some(reasons | {"Run outside": elsewhere}))
+        left = {"Still available": free, "Withdrawn or excluded": total - len(own) - free - elsewhere}
+        aside[0.79] = [_count("Not enrolled", total - len(own)), *_some(left | {"Run outside": elsewhere})]
     if data.added:
         counts = _count("not shown below", data.added), _count("analysed", len(analysed.difference(own)))
-        box(0.17, 0.83, "Run outside the design,", *counts)
-    box(0.5, 0.70, _count("Randomised" if design.assigns else "Enrolled", len(own)), clusters(own))
-    for place, (label, rows) in enumerate(groups):
-        counted = [row for row in rows if row in analysed]
-        x, fates = (place + 0.5) / len(groups), Counter(map(stages.__getitem__, rows))
-        line([0.5, x, x], [0.63, 0.63, 0.08])
-        box(x, 0.52, label, _count("Allocated" if design.assigns else "Observed", len(rows)), clusters(rows))
-        known = Counter(map(stages.__getitem__, counted))
-        followed, kept = _some({"in follow-up": known["pending"]}), _some({"with an outcome": known["withdrawn"]})
-        box(x, 0.30, _count("Awaited", fates["pending"]), *followed, _count("Withdrawn", fates["withdrawn"]), *kept)
-        rest = _count("No outcome", len(rows) - len(counted) - fates["excluded"]), _count("Excluded", fates["excluded"])
-        box(x, 0.08, _count("Analysed", len(counted)), clusters(counted), *rest)
+        aside[0.17] = ["Run outside the design,", *counts]
+    places = [(place + 0.5) / len(groups) for place in range(len(groups))]
+    tiers = [
+        {0.5: [_count("In the pool" if design.chooses else "Arrived", total)]},
+        aside,
+        {0.5: [_count("Randomised" if design.assigns else "Enrolled", len(own)), clusters(own)]},
+        *(dict(zip(places, tier, strict=True)) for tier in zip(*(column(*group) for group in groups), strict=True)),
+    ]
+    ax = prepared(ax)
+    middles, ends = _boxes(ax, tiers)
+    paths = [([0.5, 0.5, x, x], [middles[0], ends[2], ends[2], middles[-1]]) for x in places]
+    for xs, ys in paths + [([0.5, 0.79], [middles[1]] * 2)] * (0.79 in aside):
+        ax.plot(xs, ys, color=GREY, linewidth=0.8, zorder=0)
     return ax
+
+
+def _boxes(ax: Axes, tiers: list[dict[float, list[str]]]) -> tuple[Floats, Floats]:
+    """Draws each tier's boxes below the last, in letters that fit. Returns each tier's middle and end, in lines."""
+    texts = [{x: "\n".join(filter(None, lines)) for x, lines in tier.items()} for tier in tiers]
+    heights = np.array([max((text.count("\n") + 1 for text in tier.values()), default=0) + 2 for tier in texts])
+    ends, longest = (
+        heights.cumsum(),
+        max(len(line) for tier in texts[3:] for text in tier.values() for line in text.splitlines()),
+    )
+    ax.set(xlim=(0, 1), ylim=(ends[-1], 0))
+    ax.set_axis_off()
+    width, height = ax.figure.get_size_inches() * ax.get_position().size  # type: ignore[union-attr]
+    size = min(8.0, 120 * width / max(len(tiers[-1]) * (longest + 2), 72), 58 * height / ends[-1])
+    frame = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.8}
+    for tier, y in zip(texts, ends - heights / 2, strict=True):
+        for x, text in tier.items():
+            ax.text(x, y, text, ha="center", va="center", fontsize=size, color=INK, bbox=frame, linespacing=1.3)
+    return ends - heights / 2, ends
 
 
 def _count(name: str, count: int) -> str:

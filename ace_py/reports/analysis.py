@@ -93,7 +93,7 @@ class OutcomeRow:
 
 def outcomes(found: Findings) -> dict[str, Any]:
     design, main = found.design, main_estimator(found.state).name
-    primary, others = design.primary, list(design.endpoints.values())[1:]
+    primary, others = design.primary, list(map(design.endpoint, design.secondary or ()))
     scales = dict(primary.family.measures) if primary.family.pooled else {}
     plain = (
         design.assigns
@@ -121,7 +121,7 @@ def outcomes(found: Findings) -> dict[str, Any]:
         "secondary_pictures": pictures(others),
         "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
         "pooled": any(each.family.pooled for each in (primary, *others)),
-        "notes": dict.fromkeys(note for name in design.endpoints for note in notes_on(found.state, None, name)),
+        "notes": dict.fromkeys(note for each in (primary, *others) for note in notes_on(found.state, None, each.name)),
         "horizons": {
             each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
         },

@@ -21,7 +21,7 @@ _ROW_INCHES, _MARGIN_INCHES = 0.2, 0.9
 
 MOST_CONTRASTS = 4
 """That get plots of their own. The table has them all."""
-FLOW_ROWS, FLOW_INCHES = 18, 7.2
+FLOW_ROWS, FLOW_INCHES = 24, 7.2
 
 
 @dataclass(frozen=True)

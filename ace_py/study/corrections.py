@@ -29,6 +29,17 @@ def withdraw(state: State, ids: Any, reason: Any) -> int:
     return _write(state, "withdraw", rows, new, "had already been withdrawn", reason)
 
 
+def discontinue(state: State, ids: Any, reason: Any) -> int:
+    if problem := state.design.not_a_trial:
+        raise AceError(f"{problem}, so there is no treatment to discontinue. Use withdraw for a unit that has left.")
+    rows = rows_of(state, ids)
+    for row in rows:
+        if row not in state.data.runs_of:
+            raise AceError(f"Unit {state.roster.ids[row]!r} has no arm to discontinue. Use withdraw if it has left.")
+    new = [row for row in rows if row not in state.discontinued]
+    return _write(state, "discontinue", rows, new, "had already discontinued", reason)
+
+
 def exclude(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
     if not as_text(reason):
@@ -39,7 +50,7 @@ def exclude(state: State, ids: Any, reason: Any) -> int:
 
 def reinstate(state: State, ids: Any, reason: Any) -> int:
     rows = rows_of(state, ids)
-    new = [row for row in rows if state.data.units.withdrawn[row] or state.data.units.excluded[row]]
+    new = [row for row in rows if state.data.left(row) or row in state.discontinued]
     return _write(state, "reinstate", rows, new, "had been neither withdrawn nor excluded", reason)
 
 

@@ -68,6 +68,8 @@ def close(state: State, reason: Any, confirm: Any = False) -> None:
         return notify("Nothing changed: the study was already closed.")
     awaited = []
     for place, name in enumerate(state.design.endpoints):
+        if name in (state.design.visits or ()):  # A missed visit never comes.
+            continue
         check_times(state.design, state.data, name)  # Once the study is locked, the times could never be put right.
         counts = {"for": state.data.awaited(place).sum(), "in follow-up for": state.data.in_follow_up(place).sum()}
         awaited += [f"{count} {words} {name!r}" for words, count in counts.items() if count]

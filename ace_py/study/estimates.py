@@ -15,6 +15,7 @@ from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
 from ace_py.estimators.registry import AIPW, ESTIMATORS, MODEL, AnyEstimator, estimator_named
 from ace_py.gp.linalg import Bools
+from ace_py.inference.compliers import complier_effects
 from ace_py.inference.effects import Contrasts, Effect, estimates
 from ace_py.inference.monitoring import after_looks
 from ace_py.inference.multiplicity import SubgroupEffect, holm, subgroup_effects
@@ -40,6 +41,7 @@ def estimate(
     estimator: AnyEstimator,
     scale: str | None = None,
     outcome: Any = None,
+    among: str | None = None,
 ) -> Effect:
     """One contrast, which may be left unnamed if the design has no other."""
     design, names = state.design, state.design.contrast_names
@@ -52,6 +54,8 @@ def estimate(
     else:  # It keeps the design's name for it, if there is one.
         ((name, row),) = checks.contrasts([contrast], design.arms).items()
         wanted = {next((own for own, each in design.contrasts.items() if each == row), name): row}
+    if among is not None and checks.one_of("among", among, ["compliers"]):
+        return among_compliers(state, level, estimator, wanted, scale, outcome)[0]
     return _announced(_with_holm(state, effects_by(state, level, estimator, wanted, scale, outcome), estimator))[0]
 
 
@@ -117,6 +121,28 @@ def effects_by(
         after_looks(design, data, state.looks, replace(effect, notes=other.notes), row, withdrawn) or other
         for effect, other, row in zip(effects, plain, rows, strict=True)
     ]
+
+
+def among_compliers(
+    state: State,
+    level: float | None,
+    estimator: AnyEstimator = None,
+    contrasts: Any = None,
+    scale: str | None = None,
+    outcome: Any = None,
+) -> list[Effect]:
+    """By the primary estimator if it can serve, and else by ANCOVA, with the warnings that go with its estimates."""
+    design, endpoint = state.design, state.design.endpoint(outcome)
+    if state.data.units.given_population is not None:
+        raise Unavailable("Compliers are among the study's own units, so they cannot honour its population.")
+    if scale is not None and scale_named(scale, endpoint) is not DIFFERENCE:
+        raise Unavailable("The effect among compliers is a difference, so leave out scale.")
+    chosen = main_estimator(state) if estimator is None else estimator_named(estimator, design)
+    chosen = ESTIMATORS["ancova"] if estimator is None and not chosen.is_linear else chosen
+    level, wanted = design.level_or(level), Contrasts.of(design, contrasts)
+    return _announced(
+        unmonitored(state, complier_effects(design, state.data, level, chosen, wanted, endpoint.name), chosen)
+    )
 
 
 def contrast_within(

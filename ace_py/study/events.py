@@ -202,8 +202,17 @@ class Excluded(UnitEvent):
         store.data.exclude(self.fields["row"])
 
 
-class Reinstated(UnitEvent):
+class Discontinued(UnitEvent):
     def apply(self, store: Store) -> None:
+        store.discontinued.add(self.fields["row"])
+
+
+class Reinstated(UnitEvent):
+    """It undoes a withdrawal and an exclusion, or else a discontinuation."""
+
+    def apply(self, store: Store) -> None:
+        if not store.data.left(self.fields["row"]):
+            store.discontinued.discard(self.fields["row"])
         store.data.reinstate(self.fields["row"])
 
 
@@ -311,6 +320,7 @@ EVENTS: dict[str, type[Event]] = {
     "amend": Measured,
     "look": Looked,
     "withdraw": Withdrawn,
+    "discontinue": Discontinued,
     "exclude": Excluded,
     "reinstate": Reinstated,
     "correct": CovariatesCorrected,

@@ -16,6 +16,7 @@ from ace_py.gp.linalg import Floats
 from ace_py.inference import effects, predictions
 from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.inference.draws import posterior_draws
+from ace_py.inference.policy import policy_value
 from ace_py.inference.randomisation import RandomisationTest, randomisation_test
 from ace_py.study.estimates import main_estimator, unmonitored
 from ace_py.study.events import State, event_of, in_log
@@ -71,12 +72,22 @@ def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[lis
     return ids, posterior_draws(state.design, state.data, count, None if units is None else x, seed)
 
 
-def policy(state: State, units: Table | None, better: str | None) -> Columns:
+def _sign(state: State, better: str | None) -> int:
     if better is None and state.design.better is None:
         raise AceError(
             f"The best arm depends on whether a higher or a lower outcome is better. Give {option('better')}."
         )
-    sign = 1 if checks.one_of("better", better or state.design.better, ["higher", "lower"]) == "higher" else -1
+    return 1 if checks.one_of("better", better or state.design.better, ["higher", "lower"]) == "higher" else -1
+
+
+def policy_gain(state: State, share: float | None, better: str | None, level: float | None) -> effects.Effect:
+    share = 1.0 if share is None else checks.number("share", share, 1.0)
+    sign, level = _sign(state, better), state.design.level_or(level)
+    return unmonitored(state, [policy_value(ready(state), sign, share, level)])[0]
+
+
+def policy(state: State, units: Table | None, better: str | None) -> Columns:
+    sign = _sign(state, better)
     (ids, x), analysis = described(state, units), ready(state)
     means, arms = expected_outcomes(state.engine, x), analysis.design.arms
     return {
@@ -122,7 +133,7 @@ def log_rows(state: State) -> list[dict[str, Any]]:
     design = state.design
     chances = ["probability", *(f"probability_{arm}" for arm in design.arms)] if design.assigns else []
     columns = list(dict.fromkeys(column for each in design.endpoints.values() for column in each.family.columns))
-    outcomes = [*(["secondary"] if design.secondary else []), *map(in_log, columns)]
+    outcomes = [*(["secondary"] if len(design.endpoints) > 1 else []), *map(in_log, columns)]
     names = [
         "id",
         "arm",
@@ -166,7 +177,7 @@ def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
 def pending(state: State) -> Columns:
     """The units that are awaited or in follow-up, as `ask` gave them, with when that was and under which key."""
     runs = np.flatnonzero(state.data.stages() == STAGES.index("pending")).tolist()
-    keys, times = {row: key for key, call in state.keys.items() for row in call["rows"]}, _enrolled_at(state)
+    keys, times = {row: key for key, call in state.keys.items() for row in call["rows"]}, enrolled_at(state)
     asked = {"enrolled": [times[run] for run in runs], "key": list(map(keys.get, state.data.runs.row[runs].tolist()))}
     return state.assignments(runs) | asked
 
@@ -188,8 +199,9 @@ def analysis_data(state: State) -> Columns:
         "excluded": data.units.excluded[rows],
         "added": data.runs.source > 0,
     } | ({"failed": data.runs.failed} if data.repeats or state.failures else {})
+    flags |= {"discontinued": np.isin(rows, list(state.discontinued))} if state.discontinued else {}
     ours: Columns = {name: flag.astype(int) for name, flag in flags.items()}
-    ours["enrolled"] = _enrolled_at(state)
+    ours["enrolled"] = enrolled_at(state)
     if data.changed_course:
         ours["period"] = np.where(data.runs.randomised, data.periods(), np.nan)
     if design.strata:
@@ -207,6 +219,12 @@ def analysis_data(state: State) -> Columns:
     return {f"ace_{name}" if as_key(name) in taken else name: column for name, column in columns.items()} | own
 
 
-def _enrolled_at(state: State) -> list[str]:
+def enrolled_at(state: State) -> list[str]:
     """By run."""
     return [entry.time for entry in state.journal.entries[: state.position] if entry.kind in ("assign", "add")]
+
+
+def reasons(state: State, kind: str) -> dict[int, str]:
+    """By row, the reason in each unit's latest entry of this kind."""
+    entries = state.journal.entries[: state.position]
+    return {entry.fields["row"]: entry.fields["reason"] for entry in entries if entry.kind == kind}

@@ -65,6 +65,8 @@ class Status:
     closed: bool = False
     in_follow_up: int = 0
     """The pending units that have a time so far, but neither an event nor a time that reaches the horizon."""
+    discontinued: int = 0
+    """The units that stopped their treatment, whatever became of their follow-up."""
     failed: int = 0
     """Runs that gave no outcome. In `arms` they count as withdrawn."""
 
@@ -97,6 +99,8 @@ class Status:
         ]
         if self.planned_events:
             lines.append(f"Events: {self.events} of the {self.planned_events} planned.")
+        if self.discontinued:
+            lines.append(f"Stopped their treatment: {self.discontinued}.")
         if self.closed_arms:
             lines.append(f"Closed arms: {', '.join(self.closed_arms)}.")
         if self.closed:
@@ -129,6 +133,7 @@ def status(state: State, target: float | None, level: float | None) -> Status:
         added=data.added,
         pending=pending,
         in_follow_up=int(data.in_follow_up().sum()),
+        discontinued=len(state.discontinued),
         completed=completed,
         failed=int(data.runs.failed.sum()),
         withdrawn=int(np.count_nonzero(data.units.withdrawn & ~data.units.excluded)),

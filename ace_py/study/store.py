@@ -127,6 +127,14 @@ class Roster:
         batch, place = self._locate(row)
         return "" if batch.clusters is None else batch.clusters[place]
 
+    def stratum_names(self) -> dict[int, str]:
+        """By code. Each is its categories."""
+        levels = [self.schema.covariates[position].levels for position in self.strata]
+        return {
+            code: ", ".join(own[int(value)] for own, value in zip(levels, key, strict=True))
+            for key, code in self._stratum_codes.items()
+        }
+
     def all_values(self) -> Floats:
         return np.concatenate([np.empty((0, len(self.schema.covariates))), *(batch.values for batch in self.batches)])
 
@@ -182,6 +190,8 @@ class Store:
         """For each flag such as `status=Dead`, the label and the code that mark a censored time."""
         self.failures: dict[int, str] = {}
         """By run, the last message of each that has ever failed."""
+        self.discontinued: set[int] = set()
+        """The rows of the units that stopped their treatment. No estimate depends on it."""
         self.looks: list[Interim] = []
         self.looked_at: list[int] = []
         """How many decisions had been made at each look."""

@@ -266,12 +266,22 @@ class Study:
         """
         self.run(corrections.fail, id, arm, message)
 
+    def discontinue(self, ids: Any, reason: str = "") -> int:
+        """Record that the units with these `ids` stopped their treatment, for a `reason`. Returns how many.
+
+        They stay in follow-up, so their outcomes are still awaited, and count under the arms that they were assigned.
+        """
+        return self.run(corrections.discontinue, ids, reason)
+
     def exclude(self, ids: Any, reason: str = "") -> int:
         """Take the units with these `ids` out of the analysis, for a `reason`. Returns how many."""
         return self.run(corrections.exclude, ids, reason)
 
     def reinstate(self, ids: Any, reason: str = "") -> int:
-        """Undo the withdrawal or exclusion of the units with these `ids`, for a `reason`. Returns how many."""
+        """Undo the withdrawal or exclusion of the units with these `ids`, for a `reason`. Returns how many.
+
+        For a unit with neither, it undoes a discontinuation.
+        """
         return self.run(corrections.reinstate, ids, reason)
 
     def amend(
@@ -321,6 +331,7 @@ class Study:
         *,
         scale: str | None = None,
         outcome: str | None = None,
+        among: str | None = None,
         **settings: NoReturn,
     ) -> Effect:
         """One effect. By default it is the design's primary analysis, with its `level`, `estimator` and `scale`.
@@ -328,10 +339,12 @@ class Study:
         With more than two arms, name the `contrast`: "b - a", or ("b", "a"). The `estimator` is "model", "aipw",
         "sequence", "difference", "ancova" or your own. The `scale` is "difference", "ratio", "odds-ratio" for a binary
         or ordinal outcome, or "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
+        With `among="compliers"` and the design's `received`, it is the effect in the units that take the treatment if
+        and only if they are assigned to it, by "ancova" or "difference".
         The design's `settings`, such as its estimand, cannot be changed here.
         """
         self._refuse_settings(settings)
-        return self.read(estimates.estimate, contrast, level, estimator, scale, outcome)
+        return self.read(estimates.estimate, contrast, level, estimator, scale, outcome, among)
 
     def estimates(
         self,
@@ -403,6 +416,21 @@ class Study:
         """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""
         table = None if units is None else self._table(units, "the units", real)
         return self._about(table, self.read(queries.policy, table, better))
+
+    def policy_value(
+        self, share: float | None = None, *, better: str | None = None, level: float | None = None
+    ) -> Effect:
+        """What `policy` gains over giving everyone the first arm, judged on units that did not teach it.
+
+        With a `share`, at most so many of the units leave the first arm: those that are expected to gain most.
+        `better` and the interval's `level` are by default the design's.
+
+        Returns
+        -------
+        Effect
+            The mean outcome under the policy less that under the first arm. If lower is better, a gain is negative.
+        """
+        return self.read(queries.policy_gain, share, better, level)
 
     def hyperparameters(self) -> dict[str, Any]:
         """Those behind the model's estimate, by name and in the data's units.
