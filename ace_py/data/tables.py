@@ -36,7 +36,7 @@ class Units:
         return Units(self.x[rows], propensity, weight, cost, self.factors, stratum, cluster)
 
 
-class Columns:
+class GrowingTable:
     """Arrays of one length, as attributes. Each has spare room that doubles when full, so a new row costs O(1)."""
 
     def __init__(self, **columns: np.ndarray[Any, Any]) -> None:
@@ -67,7 +67,7 @@ class Columns:
         return self.__dict__ | {"_room": {name: self.__dict__[name] for name in self._room}}
 
 
-class UnitTable(Columns):
+class UnitTable(GrowingTable):
     """Every unit that the study has met. Its number is its *row*."""
 
     x: Floats
@@ -197,7 +197,7 @@ class UnitTable(Columns):
         self.recodings, self.rewrites, self._compression_is_due = self.recodings + 1, self.rewrites + 1, True
 
 
-class RunTable(Columns):
+class RunTable(GrowingTable):
     """Each time that a unit was put under an arm, in order."""
 
     row: Ints
@@ -232,7 +232,7 @@ class RunTable(Columns):
         return self.probability[np.arange(len(self)), self.arm]
 
 
-class MeasurementTable(Columns):
+class MeasurementTable(GrowingTable):
     """Every result that was told, in order. A later one of the same run and outcome replaces the earlier."""
 
     run: Ints

@@ -8,6 +8,7 @@ from ace_py.allocation.coin import draw_arm
 from ace_py.allocation.engine import Engine
 from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import Units
+from ace_py.estimators.registry import AIPW
 from ace_py.inference import randomisation
 from ace_py.inference.effects import arm_values
 from tests.helpers import estimates, is_repeated, record, replay
@@ -117,7 +118,7 @@ def test_outcomes_that_never_vary_are_not_certainty():
 
 def test_arm_values_give_the_contrast():
     engine = run(*DESIGNS[1])
-    control, treatment = arm_values(analysis_set(engine.design, engine.data), 0.95)
+    control, treatment = arm_values(AIPW, analysis_set(engine.design, engine.data), 0.95)
     assert estimates(engine, 0.95, "aipw")[0].value == pytest.approx(treatment.value - control.value)
 
 

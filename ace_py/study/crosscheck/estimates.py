@@ -102,7 +102,7 @@ def _add_answers(
         part["ours"]["confidence sequence"] = sequence["interval"]
         part["ours"]["confidence sequence's p-value"] = sequence["p-value"]
         if scale == "difference" and not family.pairwise:
-            part["ours"] |= figures(arm_values(analysis, LEVEL), "arm values, ")
+            part["ours"] |= figures(arm_values(estimator, analysis, LEVEL), "arm values, ")
     if isinstance(family, Pairwise) and (test := family.tested_by()):  # Its p-value comes from other responses.
         tested = _answered(case, f"{label}, log-rank", estimator, analysis, test, matrix, effects)
         p_values = {name: part["ours"].pop(name) for name in _P_VALUES if name in part["ours"]}
