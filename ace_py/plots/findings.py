@@ -41,6 +41,10 @@ class BalanceRow:
     """The largest difference between two arms, in standard deviations of the enrolled units."""
     from_population: float
     """The enrolled units' mean less the population's, in standard deviations of the population."""
+    counts: Floats
+    """For each arm and then for all the enrolled: the units with this level, or with a value of this number."""
+    sds: Floats
+    """Likewise, the sample's standard deviation."""
 
 
 def traits(
@@ -52,7 +56,7 @@ def traits(
         names = [f"{covariate.name}: {level}" for level in covariate.levels] or [covariate.name]
         moments = np.array([_moments(covariate, group[:, position]) for group in (*arms, enrolled, everyone)])
         for index, name in enumerate([*names, f"{covariate.name} (missing)"]):
-            means, spreads = moments[:, :, index].T
+            means, spreads, counts = moments[:, :, index].T
             is_share = covariate.kind != "number" or index > 0
             mirrors_other = len(names) == 2 and index == 0
             if mirrors_other or np.isnan(means).all() or (is_share and not (means > 0).any()):
@@ -60,19 +64,23 @@ def traits(
             by_arm = means[:-2][~np.isnan(means[:-2])]
             gap = _standardised(np.ptp(by_arm) if len(by_arm) > 1 else np.nan, spreads[-2])
             shift = _standardised(means[-2] - means[-1], spreads[-1] or spreads[-2])
-            found.append(BalanceRow(name, position, is_share, means[:-2], means[-2], means[-1], gap, shift))
+            sds = (spreads * np.sqrt(counts / np.where(counts > 1, counts - 1, np.nan)))[:-1]
+            found.append(
+                BalanceRow(name, position, is_share, means[:-2], means[-2], means[-1], gap, shift, counts[:-1], sds)
+            )
     return found
 
 
 def _moments(covariate: Covariate, column: Floats) -> Floats:
-    """Means and standard deviations (2, traits): of the number or of each level, and then of being missing."""
+    """Means, standard deviations and counts (3, traits): of the number or of each level, and then of being missing."""
     known, width = column[~np.isnan(column)], len(covariate.levels) or 1
-    counts = np.bincount(known.astype(int), minlength=width) if covariate.levels else [0]
-    shares = np.append(counts, len(column) - len(known)) / (len(column) or np.nan)
-    moments = np.array([shares, np.sqrt(shares * (1 - shares))])
+    counts = np.bincount(known.astype(int), minlength=width) if covariate.levels else [len(known)]
+    counts = np.append(counts, len(column) - len(known))
+    shares = counts / (len(column) or np.nan)
+    moments = np.array([shares, np.sqrt(shares * (1 - shares)), counts])
     if covariate.kind == "number":
         # About the first value, so that a constant has no spread from rounding.
-        moments[:, 0] = (known[0] + (known - known[0]).mean(), (known - known[0]).std()) if len(known) else np.nan
+        moments[:2, 0] = (known[0] + (known - known[0]).mean(), (known - known[0]).std()) if len(known) else np.nan
     return moments
 
 

@@ -18,8 +18,10 @@ from ace_py.plug_ins import plug_in_name
 from ace_py.reports.analysis import outcomes
 from ace_py.reports.numbers import Shown, number, shown
 from ace_py.reports.pictures import FLOW_INCHES, FLOW_ROWS, MOST_CONTRASTS, picture
+from ace_py.reports.tables import outcome_rows
 from ace_py.simulation.loop import total_effect
 from ace_py.study import queries
+from ace_py.study.estimates import among_compliers
 from ace_py.study.history import summary
 from ace_py.version import __version__
 
@@ -38,7 +40,9 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "bandit": or_reason(_bandit, found) if found.is_bandit else None,
         "outcomes": outcomes(found),
         "over_time": _over_time(found),
-        "flow": _flow(found),
+        "by_arm": outcome_rows(found, [found.arms == arm for arm in range(found.data.arms)]),
+        "further": _further(found),
+        "flow": _flow(found, individuals),
         "people": or_reason(_people, found),
         "variation": or_reason(_variation, found),
         "checks": or_reason(_checks, found),
@@ -114,7 +118,21 @@ def _bandit(found: Findings) -> Section:
     }
 
 
-def _flow(found: Findings) -> Section:
+def _further(found: Findings) -> Section:
+    """The effect among compliers, and the policy's value, where the design allows each."""
+    design, state, level = found.design, found.state, found.level
+
+    def rows(find: Callable[[], list[Effect]]) -> Section:
+        return or_reason(lambda _: {"rows": list(zip(each := find(), _shown(found, each), strict=True))}, found)
+
+    learns = design.better and found.covariates and not (design.not_a_trial or design.family.pooled)
+    return {
+        "compliers": design.received and rows(lambda: among_compliers(state, level)),
+        "policy": learns and rows(lambda: [queries.policy_gain(state, None, None, level)]),
+    }
+
+
+def _flow(found: Findings, reasons: bool) -> Section:
     data, stages = found.data, found.stages
     totals = stages.sum(axis=0).tolist()
     rows = list(zip([*found.design.arms, "Arm not yet known"], stages.tolist(), strict=True))
@@ -126,7 +144,9 @@ def _flow(found: Findings) -> Section:
         "left_pool": int(np.delete(data.units.withdrawn | data.units.excluded, data.runs.row).sum()),
         "missing": sum(totals[:3]) - len(data.completed),
         "changed_course": data.changed_course,
-        "consort": picture("The flow of units (CONSORT)", partial(plots.consort, found), FLOW_ROWS, FLOW_INCHES),
+        "consort": picture(
+            "The flow of units (CONSORT)", partial(plots.consort, found, reasons=reasons), FLOW_ROWS, FLOW_INCHES
+        ),
         "picture": picture("Units by arm", partial(plots.drop_outs, found), data.arms),
     }
 
@@ -197,7 +217,11 @@ def log_section(found: Findings, individuals: bool) -> Section:
         "entries": len(rows),
         "rows": listed[-MOST_LOG_ROWS:],
         "events": Counter(row["event"] for row in rows),
-        "changes": [row for row in listed if row["event"] in ("amend", "correct", "withdraw", "exclude", "reinstate")],
+        "changes": [
+            row
+            for row in listed
+            if row["event"] in ("amend", "correct", "discontinue", "withdraw", "exclude", "reinstate")
+        ],
         "course": [row for row in rows if row["event"] in ("close_arm", "add_arm", "close")],
         "first": rows[0]["time"],
         "last": rows[-1]["time"],

@@ -11,6 +11,8 @@
 #'   or a function: see [ace_plug_ins].
 #' @param scale `"difference"`, `"ratio"`, `"odds-ratio"`, `"hazard-ratio"` or `"survival"`.
 #' @param outcome The name of a secondary outcome. By default, the primary one.
+#' @param among `"compliers"`, for the effect in the units that take the treatment if and only if they are assigned
+#'   to it. The study needs `received`.
 #' @param by A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.
 #' @param units A data frame of covariates. By default, the study's population.
 #' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated. Its `notes`
@@ -23,9 +25,10 @@
 #' ace_estimates(study)[c("estimator", "value", "lower", "upper")]
 #' ace_unit_effects(study, data.frame(age = c(30, 60)))
 #' @export
-ace_estimate <- function(study, contrast = NULL, level = NULL, estimator = NULL, scale = NULL, outcome = NULL) {
+ace_estimate <- function(study, contrast = NULL, level = NULL, estimator = NULL, scale = NULL, outcome = NULL,
+                         among = NULL) {
   study_function(study, "estimate",
-    contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome
+    contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome, among = among
   )
 }
 
@@ -49,11 +52,13 @@ as_described <- function(study, units) suppressWarnings(as_units(study, units, "
 #'
 #' `ace_arm_values()` estimates the mean outcome had everyone been given each arm, corrected for the study's own
 #' choices. `ace_arm_beliefs()` gives the beliefs that drive a bandit, with each arm's chance of being best.
-#' `ace_policy()` gives the arm expected to be best for each unit. `ace_randomisation_test()` tests that no arm made any
+#' `ace_policy()` gives the arm expected to be best for each unit, and `ace_policy_value()` what that gains over the
+#' first arm, judged on units that did not teach it. `ace_randomisation_test()` tests that no arm made any
 #' difference to anyone, by running the design again with new coins.
 #'
 #' @inheritParams ace_estimate
 #' @param better `"higher"` or `"lower"`, if the study does not say.
+#' @param share The greatest share of the units that the policy may take off the first arm.
 #' @param draws How many times to run the design again. By default, up to 199, until the answer is plain.
 #' @inheritParams ace_simulate
 #' @return A data frame.
@@ -78,6 +83,12 @@ ace_arm_beliefs <- function(study, level = NULL) study_function(study, "arm_beli
 #' @export
 ace_policy <- function(study, units = NULL, better = NULL, real = NULL) {
   study_method(study, "policy", units = as_described(study, units), better = better, real = several(real))
+}
+
+#' @rdname ace_arm_values
+#' @export
+ace_policy_value <- function(study, share = NULL, better = NULL, level = NULL) {
+  study_function(study, "policy_value", share = share, better = better, level = level)
 }
 
 #' @rdname ace_arm_values

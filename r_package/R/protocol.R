@@ -1,7 +1,8 @@
 #' Take units out of the analysis, and put them back
 #'
 #' [ace_withdraw()] keeps a unit's outcome, as intention to treat requires. `ace_exclude()` takes the unit out of the
-#' analysis, and `ace_reinstate()` undoes either. All of it stays in the log.
+#' analysis, and `ace_reinstate()` undoes either. `ace_discontinue()` records that a unit stopped its treatment, and
+#' its outcome is still awaited; `ace_reinstate()` undoes that if there is nothing else to undo. The log keeps it all.
 #'
 #' @inheritParams ace_add
 #' @param ids The units' ids.
@@ -14,6 +15,10 @@
 #' ace_reinstate(study, batch$id[1], reason = "eligible after all")
 #' @export
 ace_exclude <- function(study, ids, reason = "") change_units(study, "exclude", ids, reason)
+
+#' @rdname ace_exclude
+#' @export
+ace_discontinue <- function(study, ids, reason = "") change_units(study, "discontinue", ids, reason)
 
 #' @rdname ace_exclude
 #' @export

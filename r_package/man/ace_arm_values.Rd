@@ -4,14 +4,17 @@
 \alias{ace_arm_values}
 \alias{ace_arm_beliefs}
 \alias{ace_policy}
+\alias{ace_policy_value}
 \alias{ace_randomisation_test}
 \title{Compare arms}
 \usage{
-ace_arm_values(study, level = 0.95)
+ace_arm_values(study, level = NULL)
 
-ace_arm_beliefs(study, level = 0.95)
+ace_arm_beliefs(study, level = NULL)
 
 ace_policy(study, units = NULL, better = NULL, real = NULL)
+
+ace_policy_value(study, share = NULL, better = NULL, level = NULL)
 
 ace_randomisation_test(
   study,
@@ -23,7 +26,7 @@ ace_randomisation_test(
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 
-\item{level}{The interval's coverage.}
+\item{level}{The interval's coverage. This, the \code{estimator} and the \code{scale} are by default the design's.}
 
 \item{units}{A data frame of covariates. By default, the study's population.}
 
@@ -31,6 +34,8 @@ ace_randomisation_test(
 
 \item{real}{Numbers that look like codes for a missing value but are true values in this call's data. A code that is
 far from the rest of its column is refused until it is declared in \code{missing} or confirmed here.}
+
+\item{share}{The greatest share of the units that the policy may take off the first arm.}
 
 \item{draws}{How many times to run the design again. By default, up to 199, until the answer is plain.}
 
@@ -44,7 +49,8 @@ A data frame.
 \description{
 \code{ace_arm_values()} estimates the mean outcome had everyone been given each arm, corrected for the study's own
 choices. \code{ace_arm_beliefs()} gives the beliefs that drive a bandit, with each arm's chance of being best.
-\code{ace_policy()} gives the arm expected to be best for each unit. \code{ace_randomisation_test()} tests that no arm made any
+\code{ace_policy()} gives the arm expected to be best for each unit, and \code{ace_policy_value()} what that gains over the
+first arm, judged on units that did not teach it. \code{ace_randomisation_test()} tests that no arm made any
 difference to anyone, by running the design again with new coins.
 }
 \examples{

@@ -9,36 +9,40 @@
 ace_estimate(
   study,
   contrast = NULL,
-  level = 0.95,
+  level = NULL,
   estimator = NULL,
   scale = NULL,
-  outcome = NULL
+  outcome = NULL,
+  among = NULL
 )
 
 ace_estimates(
   study,
-  level = 0.95,
+  level = NULL,
   estimator = NULL,
   scale = NULL,
   by = NULL,
   outcome = NULL
 )
 
-ace_unit_effects(study, units = NULL, level = 0.95, real = NULL)
+ace_unit_effects(study, units = NULL, level = NULL, real = NULL)
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 
 \item{contrast}{With more than two arms, which comparison: \code{"b - a"} or \code{c("b", "a")}.}
 
-\item{level}{The interval's coverage.}
+\item{level}{The interval's coverage. This, the \code{estimator} and the \code{scale} are by default the design's.}
 
 \item{estimator}{\code{"model"}, \code{"aipw"}, \code{"sequence"} (valid however often one looks), \code{"difference"} or \code{"ancova"};
 or a function: see \link{ace_plug_ins}.}
 
-\item{scale}{\code{"difference"} (the default), \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
+\item{scale}{\code{"difference"}, \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
 
 \item{outcome}{The name of a secondary outcome. By default, the primary one.}
+
+\item{among}{\code{"compliers"}, for the effect in the units that take the treatment if and only if they are assigned
+to it. The study needs \code{received}.}
 
 \item{by}{A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.}
 

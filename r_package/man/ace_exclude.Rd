@@ -2,10 +2,13 @@
 % Please edit documentation in R/protocol.R
 \name{ace_exclude}
 \alias{ace_exclude}
+\alias{ace_discontinue}
 \alias{ace_reinstate}
 \title{Take units out of the analysis, and put them back}
 \usage{
 ace_exclude(study, ids, reason = "")
+
+ace_discontinue(study, ids, reason = "")
 
 ace_reinstate(study, ids, reason = "")
 }
@@ -21,7 +24,8 @@ The study, invisibly.
 }
 \description{
 \code{\link[=ace_withdraw]{ace_withdraw()}} keeps a unit's outcome, as intention to treat requires. \code{ace_exclude()} takes the unit out of the
-analysis, and \code{ace_reinstate()} undoes either. All of it stays in the log.
+analysis, and \code{ace_reinstate()} undoes either. \code{ace_discontinue()} records that a unit stopped its treatment, and
+its outcome is still awaited; \code{ace_reinstate()} undoes that if there is nothing else to undo. The log keeps it all.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:4, age = c(31, 58, 44, 67)))

@@ -6,15 +6,13 @@
 \arguments{
 \item{covariates}{The columns that the model sees. By default, all that have no other job.}
 
-\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. In Python, it may be a
-function from propensities to weights. By default, \code{"ate"}.}
+\item{id}{The column of ids. By default, \code{"id"}.}
 
-\item{method}{How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
-bandit.}
+\item{allowed}{The values that each of these columns may hold: a list of them, or a range of numbers. It is a named
+vector.}
 
-\item{model}{The model of the outcomes: joint, paper, linear (for bandits) or a plug-in. By default, \code{"joint"}.}
-
-\item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
+\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+list is empty, every number is real.}
 
 \item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
 \code{"continuous"}.}
@@ -33,38 +31,17 @@ For another coding, add the value that marks the event, as in status=Dead.}
 \item{secondary}{Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
 named vector.}
 
+\item{visits}{The columns of earlier measurements of the outcome, in order. They predict a missing one, and steer
+nothing.}
+
+\item{received}{The yes-or-no column that says whether a unit took the treatment.}
+
 \item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
 
-\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
+\item{method}{How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
+bandit.}
 
-\item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
-
-\item{propensity}{Each unit's own chance of the second arm: a column, a function or a classifier. By default it is
-estimated.}
-
-\item{id}{The column of ids. By default, \code{"id"}.}
-
-\item{weights}{A column that multiplies the estimand's weights.}
-
-\item{cost}{A column of each unit's cost.}
-
-\item{arm_costs}{Each arm's cost. It is a named vector.}
-
-\item{contrasts}{The comparisons, such as 'b - a'. By default, each arm against the first.}
-
-\item{warmup}{The units that are taken at random first.}
-
-\item{refit_growth}{The growth in outcomes that brings a refit.}
-
-\item{c}{The exploration of targeting's upper bound.}
-
-\item{alpha}{The standard errors in a bandit's bound or draw.}
-
-\item{epsilon}{The share of arms that are drawn at random.}
-
-\item{floor_decay}{The power by which the floor falls.}
-
-\item{budget}{The planned number of units.}
+\item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
 
 \item{ratio}{The arms' relative sizes, in their order: 1, 2 treats two units for each control.}
 
@@ -72,10 +49,55 @@ estimated.}
 
 \item{cluster}{The column that names each unit's cluster, which is assigned whole.}
 
-\item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
+\item{budget}{The planned number of units, or of paired runs.}
 
-\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
-list is empty, every number is real.}
+\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
+
+\item{floor_decay}{The power by which the floor falls.}
+
+\item{warmup}{The units that are taken at random first.}
+
+\item{refit_growth}{The growth in outcomes that brings a refit.}
+
+\item{cost}{A column of each unit's cost.}
+
+\item{arm_costs}{Each arm's cost. It is a named vector.}
+
+\item{c}{The exploration of targeting's upper bound.}
+
+\item{alpha}{The standard errors in a bandit's bound or draw.}
+
+\item{epsilon}{The share of arms that are drawn at random.}
+
+\item{estimand}{Whom the effect is averaged over: ate, atte, ato, truncated or matching. In Python, it may be a
+function from propensities to weights. By default, \code{"ate"}.}
+
+\item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
+
+\item{propensity}{Each unit's own chance of the second arm: a column, a function or a classifier. By default it is
+estimated.}
+
+\item{weights}{A column that multiplies the estimand's weights.}
+
+\item{contrasts}{The comparisons, such as 'b - a'. By default, each arm against the first.}
+
+\item{model}{The model of the outcomes: joint, paper, linear (for bandits) or a plug-in. By default, \code{"joint"}.}
+
+\item{estimator}{The primary analysis's estimator: model, aipw, sequence, difference or ancova. By default model, or
+aipw in a bandit, with interims or with a margin.}
+
+\item{scale}{The primary analysis's scale: difference, ratio, odds-ratio, hazard-ratio or survival. By default
+difference, or hazard-ratio with events.}
+
+\item{level}{The intervals' level. Planned looks spend half of what it leaves. By default, \code{0.95}.}
+
+\item{margin}{For non-inferiority, the greatest harm that is tolerated: a positive difference, or a ratio on the
+scale. It needs better.}
+
+\item{interims}{The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs
+better.}
+
+\item{events}{The planned number of events, by which looks on the hazard ratio are timed.}
 }
 \description{
 \code{\link[=ace_study]{ace_study()}}, \code{\link[=ace_plan]{ace_plan()}}, \code{\link[=ace_simulate]{ace_simulate()}} and \code{\link[=ace_regress]{ace_regress()}} take these. A setting that is left out has its

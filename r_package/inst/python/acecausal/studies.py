@@ -50,6 +50,10 @@ def effects(study: Study, **arguments: Any) -> Columns:
     return Columns.of(list(map(parts, study.read(estimates.effects_on, **arguments))))
 
 
+def policy_value(study: Study, **arguments: Any) -> Columns:
+    return record(study.policy_value(**arguments))
+
+
 def randomisation_test(study: Study, **arguments: Any) -> Columns:
     return record(study.randomisation_test(**arguments))
 
