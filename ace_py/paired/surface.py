@@ -26,6 +26,8 @@ LEVEL, EFFECT = (0.9, 0.7, 0.3, 0.3, 0.1), (0.9, 0.7, 0.3, 0.4, 0.4)
 PART_SPREAD, LENGTH_SPREAD, LOADING_SPREAD, ARM_SPREAD, RELEVANCE_SPREAD = 0.7, 0.5, 0.3, 0.3, 0.7
 FLAT, JITTER, LEAST_EFFECT = 100.0, 1e-10, 1e-4
 """The variance of an arm's mean, a variance that keeps matrices regular, and the least size of H."""
+FEW_RUNS, QUIET = 60, -4.0
+"""Up to so many runs, a fit also starts with the units' own parts this many spreads below their medians."""
 FIRST_FIT, FIT_LIMIT, FIT_STEPS = 16, 300, 20
 """The fewest and the most runs that hyperparameters are fitted to, and the optimiser's steps."""
 
@@ -191,15 +193,21 @@ def fit(pool: Pool, runs: Runs, arms: int) -> Surface:
     rows = np.lexsort((unit * 0.6180339887 % 1, -counts[unit]))[:FIT_LIMIT]
     sample, start = Runs(runs.unit, runs.arm, centred / scale)[rows], Surface.guess(pool, arms).point
     waves = pool.waves(sample.unit)
-    optimum = scipy.optimize.minimize(
-        lambda point: minus_log_posterior(Surface(pool, arms, point, scale, effect), sample, waves),
-        start,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-12, 6)] * len(start),
-        options={"maxiter": FIT_STEPS, "gtol": 0.2},
-    )
-    return Surface(pool, arms, optimum.x, scale, effect)
+    # A few runs of a simulator have two explanations, as noise and as an exact curve, with a valley between them.
+    quiet = start.copy()
+    quiet[[3, 4, PARTS + 3, PARTS + 4]] = QUIET
+    optima = [
+        scipy.optimize.minimize(
+            lambda point: minus_log_posterior(Surface(pool, arms, point, scale, effect), sample, waves),
+            each,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(-12, 6)] * len(start),
+            options={"maxiter": FIT_STEPS, "gtol": 0.2},
+        )
+        for each in [start, quiet][: 1 + (len(runs) <= FEW_RUNS)]
+    ]
+    return Surface(pool, arms, min(optima, key=lambda optimum: optimum.fun).x, scale, effect)
 
 
 def minus_log_posterior(surface: Surface, runs: Runs, waves: Floats) -> tuple[float, Floats]:
