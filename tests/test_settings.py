@@ -64,6 +64,15 @@ OF_A_TYPE = {
     "exposure": {"outcome_type": "count"},
 }
 """The outcome that reads each of these settings. With any other, the setting is refused."""
+OF_THE_ANALYSIS = {
+    "estimator": "difference",
+    "scale": "odds-ratio",
+    "level": 0.5,
+    "margin": 0.1,
+    "events": 10,
+    "allowed": {"z": [0, 1]},
+}
+"""These change no decision, so they are walked by themselves."""
 N = 16
 METHODS = [(scenario, method) for scenario in SCENARIOS for method in SCENARIOS[scenario].methods]
 
@@ -182,7 +191,7 @@ def walk(run, probes=PROBES, alongside=ALONGSIDE):
 
 def test_every_setting_is_declared_and_has_a_probe():
     # Every design takes a budget, and says when it is passed. tests/allocation/test_planning.py has its other effects.
-    assert SETTINGS.keys() == {*PROBES, "method", "budget"}
+    assert SETTINGS.keys() == {*PROBES, *OF_THE_ANALYSIS, "method", "budget"}
     for setting in SETTINGS.values():
         assert setting.metadata["meaning"].endswith(".") and callable(setting.metadata["applies"])
 
@@ -259,6 +268,21 @@ def test_in_a_plan():
 
     # The ids of a pool change no figure.
     assert "covariates" in walk(run, {name: PROBES[name] for name in PROBES.keys() - {"id"}} | {"warmup": 19})
+
+
+@pytest.mark.parametrize("scenario", ["arrivals", "pool", "observed", "targeting", "bandit"])
+def test_the_primary_analysis_in_a_study_and_a_simulation(scenario):
+    def run(**settings):
+        design = ace.Design(scenario, covariates=["z"], better="higher", outcome_type="binary", **settings)
+        study = ace.Study(design, pool=PEOPLE["id"] if design.chooses else None, seed=1)
+        batch = study.ask(40) if design.chooses else study.ask(arrivals=PEOPLE["id"])
+        arms = batch["arm"] if design.assigns else np.take(design.arms, UNITS.took)
+        study.tell({"id": batch["id"], "arm": arms, "outcome": UNITS.y0})
+        return repr(study.estimate())
+
+    honoured = walk(run, OF_THE_ANALYSIS)
+    assert honoured >= {"scale", "level"} and ("margin" in honoured) == SCENARIOS[scenario].assigns
+    assert walk(partial(simulated, scenario, "random"), OF_THE_ANALYSIS) <= {"estimator", "level"}
 
 
 def test_a_setting_is_refused_at_its_usual_value_too():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.data.analysis_set import analysis_set
+from ace_py.design.primary import RATIOS
 from ace_py.errors import Unavailable
 from ace_py.estimators.model import fitted_model
 from ace_py.gp import prior
@@ -71,6 +72,8 @@ def estimates_covariance(state: State, estimator: str | None) -> tuple[list[str]
         raise Unavailable(
             "Once an arm has closed or been added, each contrast has its own units, and its own interval."
         )
+    if state.design.scale in RATIOS:
+        raise Unavailable("The primary analysis is a ratio, whose standard error is its logarithm's. Use its interval.")
     design, effects = state.design, effects_by(state, estimator=estimator)
     variance, matrix = np.array([effect.se for effect in effects]) ** 2, design.contrast_matrix
     apart = np.zeros((len(matrix), len(matrix)))
