@@ -36,7 +36,7 @@ from ace_py.inference.scales import SCALES
 from ace_py.study import commands, estimates, queries, summary
 from ace_py.study.commands import Receipt
 from ace_py.study.history import HistoryReceipt
-from ace_py.study.status import has_covariates, overview
+from ace_py.study.status import described_covariates, wild_values
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
 from ace_py.tables.files import read_table
@@ -86,22 +86,22 @@ def init(
     study = Study(
         design, pool=tables[0], population=tables[1], seed=seed, path=path, categorical=categorical or (), real=real
     )
-    found = study.read(overview)
-    size = f", with a pool of {found.units} units" if design.chooses else ""
+    given = [table for table in tables if table is not None]
+    size = f", with a pool of {len(study.ids)} units" if design.chooses else ""
     say(
         f"Created {path}: scenario {design.scenario}, method {design.method_name}, arms {', '.join(design.arms)}{size}."
     )
     if design.primary_analysis:
         say(design.primary_analysis)
-    if found.names is None:
+    if not given:
         names = "the other columns" if design.covariates is None else ", ".join(design.covariates) or "none"
         return say(f"Covariates: {names}. The first arrivals set their types.")
-    say("\n  ".join(["Covariates:", *(found.described or ["none"])]))
-    if found.wild:
-        say(found.wild)
-    used = {as_key(name) for name in (design.id, *found.names)}
-    first = next(table for table in tables if table is not None)
-    if others := [name for name in first.names if as_key(name) not in used]:
+    described = study.read(described_covariates)
+    say("\n  ".join(["Covariates:", *(described.values() or ["none"])]))
+    if wild := study.read(wild_values):
+        say(wild)
+    used = {as_key(name) for name in (design.id, *described)}
+    if others := [name for name in given[0].names if as_key(name) not in used]:
         say(f"Not covariates: {', '.join(others)}")
 
 
@@ -193,10 +193,11 @@ def extend_pool(study: Study, table: Table) -> None:
 @contextmanager
 def _listing_first_covariates(study: Study) -> Iterator[None]:
     """Without a pool, a command's table may be the one that fixes the covariates."""
-    are_fixed = study.design.chooses or summary.is_in_use(str(study.path)) or study.read(has_covariates)
+    are_fixed = study.design.chooses or summary.is_in_use(str(study.path))
+    are_fixed = are_fixed or study.read(lambda state: state.roster.settled)
     yield
-    if not are_fixed and study.read(has_covariates):
-        say("\n  ".join(["Covariates:", *study.read(overview).described]))
+    if not are_fixed and (described := study.read(described_covariates)):
+        say("\n  ".join(["Covariates:", *described.values()]))
 
 
 def _acknowledge(receipt: Receipt | HistoryReceipt, as_json: bool) -> None:
@@ -284,12 +285,10 @@ def estimate(
         effects = study.read(queries.arm_values, level)
     elif among and contrast is None:
         effects = study.read(estimates.among_compliers, level, estimator, None, scale, outcome)
-    elif contrast is None:
-        effects = study.read(estimates.all_effects, level, estimator, scale, by, outcome)
-    elif by is None:
-        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among)]
+    elif contrast is None or by is not None:
+        effects = study.read(estimates.all_effects, level, estimator, scale, by, outcome, contrast and [contrast])
     else:
-        effects = study.read(estimates.contrast_within, contrast, level, estimator, scale, by, outcome)
+        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among)]
     rows = list(map(asdict, effects))
     if as_json:
         return print_json(rows)

@@ -145,13 +145,6 @@ def among_compliers(
     )
 
 
-def contrast_within(
-    state: State, contrast: Any, level: float | None, estimator: AnyEstimator, scale: str | None, by: str, outcome: Any
-) -> list[SubgroupEffect]:
-    """`effects_within` for one contrast, with the warnings that go with its estimates."""
-    return _announced(effects_within(state, by, level, estimator, scale, [contrast], outcome))
-
-
 def effects_within(
     state: State,
     by: str,
@@ -162,12 +155,7 @@ def effects_within(
     outcome: Any = None,
 ) -> list[SubgroupEffect]:
     """Within each subgroup of a covariate, by one estimator: by default the design's, or AIPW if it can."""
-    design, data, level, endpoint = (
-        state.design,
-        state.data,
-        state.design.level_or(level),
-        state.design.endpoint(outcome),
-    )
+    design, data, endpoint = state.design, state.data, state.design.endpoint(outcome)
     if data.units.given_population is not None:
         raise Unavailable(
             "Subgroups are of the study's own units, so they cannot honour its population. Use unit_effects."
@@ -179,7 +167,7 @@ def effects_within(
     if reason := chosen.unavailable(design):
         raise Unavailable(reason)
     scale = scale_named(design.scale_or(scale, endpoint.name), endpoint).name
-    within = partial(estimates, design, data, level, chosen, contrasts, scale, outcome=endpoint.name)
+    within = partial(estimates, design, data, design.level_or(level), chosen, contrasts, scale, outcome=endpoint.name)
     return unmonitored(state, subgroup_effects(*subgroups(state, by), within), chosen)
 
 
@@ -190,13 +178,14 @@ def all_effects(
     scale: str | None = None,
     by: str | None = None,
     outcome: Any = None,
+    contrasts: Any = None,
 ) -> list[Effect]:
     """By the named estimator, or else by the default and then the others.
 
-    With no outcome, scale or subgroups named, the secondary outcomes follow the primary.
+    With no outcome, scale or subgroups named, the secondary outcomes follow the primary. `contrasts` go with `by`.
     """
     if by is not None:
-        return _announced(list(effects_within(state, by, level, estimator, scale, outcome=outcome)))
+        return _announced(list(effects_within(state, by, level, estimator, scale, contrasts, outcome)))
     effects = effects_by(state, level, estimator, scale=scale, outcome=outcome)
     for other in _other_estimators(state) if estimator is None else ():
         with suppress(NoAnswer):

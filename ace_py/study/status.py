@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import compress
 from math import ceil, isfinite
-from typing import NamedTuple
 
 import numpy as np
 
@@ -155,24 +154,9 @@ def status(state: State, target: float | None, level: float | None) -> Status:
     )
 
 
-class Overview(NamedTuple):
-    """The units and covariates that a study has so far."""
-
-    units: int
-    names: list[str] | None
-    """None until a first table has fixed the covariates."""
-    described: list[str]
-    wild: str
-
-
-def overview(state: State) -> Overview:
-    roster = state.roster
-    names = [covariate.name for covariate in roster.schema.covariates] if roster.settled else None
-    return Overview(len(roster.ids), names, roster.described(), wild_values(state))
-
-
-def has_covariates(state: State) -> bool:
-    return bool(state.roster.schema.covariates)
+def described_covariates(state: State) -> dict[str, str]:
+    """By name. There are none until a first table has fixed them."""
+    return dict(zip((each.name for each in state.roster.schema.covariates), state.roster.described(), strict=True))
 
 
 def wild_values(state: State) -> str:
