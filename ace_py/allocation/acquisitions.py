@@ -113,6 +113,8 @@ def _effect_variance(posterior: Posterior) -> Floats:
 
 CACHE_SIZE = 2**26
 """Observations x arms x candidates. A pool that needs more is scored through a seeded shortlist."""
+LARGE_BATCH, BATCH_SHORTLIST = 64, 8192
+"""While so many units are pending, so many candidates are scored. Each unit of a batch reads the whole cache."""
 SCORED_AT_ONCE = 50_000
 _EVERY_SCORE = frozenset({"floor", "warmup", "cost", "arm_costs"})
 
@@ -199,17 +201,19 @@ class Shortlist:
     """The pool's rows that are scored: all of them if the cache allows, else a seeded sample."""
 
     def __init__(self) -> None:
-        self._made_for = (-1, -1)
+        self._made_for = (-1, -1, -1)
         self._rows: Ints = np.empty(0, np.intp)
 
     def rows(self, request: Request) -> Ints:
-        """They change only when the pool does, or when the number of used units passes a power of two."""
+        """They change only with the pool, in a large batch, or when the used units pass a power of two."""
         data = request.data
         capacity = max(256, 1 << (len(data.runs) + data.dropped).bit_length())
-        if self._made_for != (capacity, len(data.units)):
-            self._made_for, self._rows = (capacity, len(data.units)), np.flatnonzero(data.units.member)
-            # Half as many again as can have been used, so that the list never runs out before the pool.
-            room = max(CACHE_SIZE // (data.arms * capacity), capacity + capacity // 2)
+        room = CACHE_SIZE // (data.arms * capacity)
+        room = min(room, BATCH_SHORTLIST) if len(data.pending) >= LARGE_BATCH else room
+        # Half as many again as can have been used, so that the list never runs out before the pool.
+        room = min(max(room, capacity + capacity // 2), len(data.units))
+        if self._made_for != (capacity, room, len(data.units)):
+            self._made_for, self._rows = (capacity, room, len(data.units)), np.flatnonzero(data.units.member)
             if len(self._rows) > room:
                 rng = generator(request.lasting_seed, capacity, "shortlist")
                 self._rows = np.sort(rng.choice(self._rows, room, False))

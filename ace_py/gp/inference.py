@@ -63,10 +63,12 @@ class Inference:
         process = self.process
         functional = process.functional(few)
         whitened = whiten(process.factor, process.covariance_with(functional))
-        if len(few.x) == np.count_nonzero(everyone.weights) and process.likelihood.conjugate:
+        if len(few.x) != np.count_nonzero(everyone.weights):
+            value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
+        elif functional.linear is None:
             value = functional.prior_mean() + process.residual @ whitened
         else:
-            value = process.mean(everyone.x, everyone.contrasts) @ everyone.weights
+            value = few.contrasts @ functional.linear.mean @ few.weights
         variance = functional.prior_variance() - (whitened**2).sum(axis=0)
         if (means := self._arm_means) is not None:
             total = few.contrasts * functional.weights.sum(axis=1)

@@ -8,10 +8,10 @@ noise. The model is then a Bayesian linear regression on fixed features. Its pos
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from ace_py.gp.inference import Estimate, Inference
-from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, slices
+from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, slices, unwhiten, whiten
 from ace_py.gp.prior import Prior, Sample
 from ace_py.gp.process import Functional, Process
 
@@ -24,7 +24,7 @@ _AT_ONCE = 4096
 
 
 class Projection:
-    """Features whose inner products approximate a prior's kernels, and each arm's loadings on unit normal weights."""
+    """Features whose inner products approximate a prior's kernels, and how the arms load on unit normal weights."""
 
     def __init__(self, prior: Prior, x: Floats) -> None:
         self.prior, self._basis = prior, _basis(prior, x)
@@ -34,16 +34,15 @@ class Projection:
         ]
         ends = np.cumsum([0, *(whitener.shape[1] for whitener in self._whiteners)])
         self._parts, self.size = list(map(slice, ends[:-1], ends[1:])), int(ends[-1])
-        roots = [vectors * np.sqrt(values) for values, vectors in map(_spectrum, prior.couplings)]
-        self.loadings = [
-            block_diag(*(np.kron(root[[arm]], np.eye(size)) for root, size in zip(roots, np.diff(ends), strict=True)))
-            for arm in range(len(prior.mean))
+        self.terms = [
+            (vectors * np.sqrt(values), part)
+            for (values, vectors), part in zip(map(_spectrum, prior.couplings), self._parts, strict=True)
         ]
-        """For each arm: (features, weights)."""
+        """For each kernel: a root (K, rank) of its coupling, and its features. It has rank x features weights."""
 
     def features(self, x: Floats, dtype: type = float) -> Floats:
         """(n, size), then room for each arm's prior mean."""
-        found: Floats = np.zeros((len(x), self.size + len(self.loadings)), dtype)
+        found: Floats = np.zeros((len(x), self.size + len(self.prior.mean)), dtype)
         for rows in blocks(len(x), 128):
             kernels = self.prior.kernels(self.prior.embed(x[rows]), self._basis, slice(None))
             for kernel, whitener, part in zip(kernels, self._whiteners, self._parts, strict=True):
@@ -123,7 +122,7 @@ class LowRankFit:
         noise = prior.noise + projection.left_out(some).mean(axis=2).diagonal() + 1e-9 * variance
         levels = np.sqrt(2 * variance.mean()) * sample.levels()
         self._shifts = np.hstack([levels, sample.shifts(prior.drift, prior.scale, prior.group_spread)])
-        self._loadings = np.array([block_diag(each, np.eye(self._shifts.shape[1])) for each in projection.loadings])
+        self._terms = [*projection.terms, (np.ones((sample.arms, 1)), slice(projection.size, None))]
         self.means = base = prior.mean_at(prior.embed(sample.x))
         """Each arm's latent mean at each outcome, at the level of its source: (K, n)."""
         self.y, self.noise, likelihood = sample.y, noise[sample.arm], sample.likelihood
@@ -132,8 +131,9 @@ class LowRankFit:
                 latent = np.clip(self.means[sample.arm, self._each], -4, 4)
                 linear = likelihood.linearise(latent, np.zeros(len(latent)))
                 self.y, self.noise = latent + (sample.y - linear.mean) / linear.gain, linear.noise
-            weights, self._roots = self._solve(self.y - base[sample.arm, self._each])
+            weights, factor = self._solve(self.y - base[sample.arm, self._each])
             self.means = base + np.hstack([weights @ self._design(rows).T for rows in slices(len(sample.y), _AT_ONCE)])
+        self._roots = self._by_arm(invert_factor(factor).T)
         nobody = Sample(sample.x[:0], sample.arm[:0], sample.y[:0], sample.arms, likelihood)
         self.process = Process(LowRankPrior(projection, weights, self._roots, noise), nobody)
 
@@ -178,21 +178,36 @@ class LowRankFit:
         return np.hstack([features, self._shifts[rows]], dtype=float)
 
     def _solve(self, y: Floats) -> tuple[Floats, Floats]:
-        """For each arm, the features' posterior weights, and a root of their covariance."""
-        precision, right = np.eye(self._loadings.shape[2]), np.zeros(self._loadings.shape[2])
-        for arm, loadings in enumerate(self._loadings):
-            gram, moment = np.zeros((len(loadings), len(loadings))), np.zeros(len(loadings))
+        """For each arm, the features' posterior weights; and the factor of the unit normal weights' precision."""
+        arms, size = len(self.means), self.projection.size + self._shifts.shape[1]
+        gram, moment = np.zeros((arms, size, size)), np.zeros((arms, size))
+        for arm in range(arms):
             own = np.flatnonzero(self._arm == arm)
             for rows in (own[chunk] for chunk in slices(len(own), _AT_ONCE)):
                 spread = np.sqrt(self.noise[rows])
                 design = self._design(rows) / spread[:, None]
-                gram += design.T @ design
-                moment += (y[rows] / spread) @ design
-            precision += loadings.T @ gram @ loadings
-            right += moment @ loadings
-        inverse = invert_factor(cholesky(precision))
-        roots = self._loadings @ inverse.T
-        return roots @ (inverse @ right), roots
+                gram[arm] += design.T @ design
+                moment[arm] += (y[rows] / spread) @ design
+
+        def block(root: Floats, rows: slice, other: Floats, columns: slice) -> Floats:
+            """The sum over the arms of (root' other) x gram, a Kronecker product."""
+            found = np.tensordot(root[:, :, None] * other[:, None], gram[:, rows, columns], (0, 0)).swapaxes(1, 2)
+            return found.reshape(found.shape[0] * found.shape[1], found.shape[2] * found.shape[3])
+
+        precision = np.block([[block(*one, *other) for other in self._terms] for one in self._terms])
+        precision[np.diag_indices_from(precision)] += 1
+        factor = cholesky(precision)
+        right = np.concatenate([(root.T @ moment[:, part]).reshape(-1, 1) for root, part in self._terms])
+        return self._by_arm(unwhiten(factor, whiten(factor, right)))[:, :, 0], factor
+
+    def _by_arm(self, weights: Floats) -> Floats:
+        """From the unit normal weights (weights, m) to each arm's weights on the features: (K, features, m)."""
+        found = np.empty((len(self.means), self.projection.size + self._shifts.shape[1], weights.shape[1]))
+        for root, part in self._terms:
+            shape = root.shape[1], *found[0, part].shape
+            own, weights = np.split(weights, [shape[0] * shape[1]])
+            found[:, part] = np.tensordot(root, own.reshape(shape), 1)
+        return found
 
 
 class LowRankInference(Inference):

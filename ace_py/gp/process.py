@@ -33,14 +33,14 @@ class Target:
 
 
 class Functional:
-    """A target under one prior. `gain` (K, P), if given, multiplies each arm's surface at each point."""
+    """A target under one prior. Given a `linear` likelihood (K, P), its gain multiplies each arm's surface."""
 
-    def __init__(self, prior: Prior, target: Target, gain: Floats | None = None) -> None:
-        self.prior, self.target = prior, target
+    def __init__(self, prior: Prior, target: Target, linear: Linearisation | None = None) -> None:
+        self.prior, self.target, self.linear = prior, target, linear
         self.points = prior.embed(target.x)
-        self.weights = target.weights[None] if gain is None else target.weights * gain
+        self.weights = target.weights[None] if linear is None else target.weights * linear.gain
         loadings = np.einsum("ca,jba->cbja", target.contrasts, prior.couplings)
-        if gain is None:
+        if linear is None:
             loadings = loadings.sum(axis=3, keepdims=True)
         self._components = needed_components(loadings.swapaxes(0, 2))
         self._loadings = loadings[:, :, self._components].reshape(target.contrasts.size, -1)
@@ -182,8 +182,8 @@ class Process:
 
     def functional(self, target: Target) -> Functional:
         """The target as a linear functional of the process; it is linearised about the sample that it began with."""
-        gain = None if self._first is None else self._first._linearised(self.prior.embed(target.x)).gain
-        return Functional(self.prior, target, gain)
+        linear = None if self._first is None else self._first._linearised(self.prior.embed(target.x))
+        return Functional(self.prior, target, linear)
 
     def linearised(self, points: Floats) -> Linearisation:
         """The likelihood's linearisation at embedded points: arrays of (K, m)."""

@@ -21,7 +21,7 @@ from benchmarks.engines import outcome, running_engine
 from benchmarks.markdown import table
 from benchmarks.runner import capped, least_seconds, scratch, section, sized, timed
 
-FEWER = sized(1, 200)
+FEWER = sized(1, 40)
 """Every large size is divided by this."""
 N, COLUMNS = 200, 10
 MILLION = """
