@@ -221,7 +221,9 @@ class Design(Settings):
                     f"Paired runs take continuous, binary and count outcomes, and {name!r} is {family.name}."
                 )
             if reason := self.outcome_model.refuses(family.likelihood):
-                raise AceError(f"{reason}, so it cannot take a {family.name} outcome. Use model='joint'.")
+                raise AceError(
+                    f"{reason}, so it cannot take a {family.name} outcome, as {name!r} is. Use model='joint'."
+                )
             if family.pairwise:
                 for contrast, row in zip(self.contrast_names, self.contrast_matrix, strict=True):
                     one_against_the_rest(contrast, row)

@@ -41,8 +41,8 @@ def test_the_flow_diagram_accounts_for_every_unit(trial):
         {"Analysed": 7, "No outcome": 3, "Excluded": 2},
     ]
     by_arm = trial.data().groupby("arm", observed=False).analysed
-    assert [box["Allocated"] for box in boxes(trial)[3::3]] == by_arm.size().tolist()
-    assert [box["Analysed"] for box in boxes(trial)[5::3]] == by_arm.sum().tolist()
+    assert [box["Allocated"] for box in boxes(trial)[3:5]] == by_arm.size().tolist()
+    assert [box["Analysed"] for box in boxes(trial)[7:]] == by_arm.sum().tolist()
 
 
 def test_a_blind_report_pools_the_arms_and_names_none(trial):
@@ -50,7 +50,7 @@ def test_a_blind_report_pools_the_arms_and_names_none(trial):
     page = trial.path.with_name("trial-blind.html")
     everything = page.read_text() + " ".join(text for picture in pictures(page) for text in picture.itertext())
     assert not re.search("sugar|statin|interval", everything)
-    assert "outcome 7 4.00 2.16" in words(page, "outcomes")
+    assert "outcome 4.00 (2.16), n = 7" in words(page, "outcomes")
     with pytest.raises(ace.AceError, match="lists no units"):
         ace.report(trial, blind=True, individuals=True)
 

@@ -180,7 +180,7 @@ def test_constant_and_empty_covariates_and_added_units_are_no_trouble(tmp_path):
     study.tell(study.ask(arrivals=people).assign(outcome=range(30)))
     study.add({"id": ["pilot"], "batch": [1e18], "blank": [None], "dose": [2], "arm": ["control"], "outcome": [4]})
     shown = words(ace.report(study, tmp_path / "report.html"))
-    assert "blank (missing) 100% 100% 100% 0.00" in shown
+    assert re.search(r"blank \(missing\) \d+ \(100%\) \d+ \(100%\) 31 \(100%\) 100% 0.00", shown)
     assert "It leaves out 1 outcome from outside the design, which it cannot compare fairly" in shown
 
 
