@@ -46,7 +46,7 @@ class LeastSquares(Estimator):
             raise TooFewOutcomes(
                 f"The {self.name!r} estimator needs 2 outcomes in each arm, and {arm!r} has {counts.min()}."
             )
-        return Regression(analysis, self.adjusts)
+        return RegressionMeans(analysis, self.adjusts)
 
 
 def lags(analysis: AnalysisSet) -> bool:
@@ -57,7 +57,7 @@ def lags(analysis: AnalysisSet) -> bool:
     return bool((runs.awaited & (last[runs.arm] < place) & (place < last.max())).any())
 
 
-class Regression(Means):
+class RegressionMeans(Means):
     """The response on the arms, with a level for each block and stratum.
 
     While an arm lags, the newest units have outcomes in the others alone, so there is a trend over time too.
