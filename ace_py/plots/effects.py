@@ -198,7 +198,7 @@ def subgroups(
     rows = [effect for effect in found.subgroups(by, scale) if effect.contrast == name and np.isfinite(effect.se)]
     if not rows:
         raise TooFewOutcomes("There is no interval until the outcomes show how much they vary.")
-    effects = [*rows, found.effects(rows[0].estimator, scale)[names.index(name)]]
+    effects = [*rows, found.effects(rows[0].estimator, rows[0].scale)[names.index(name)]]
     value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in effects]).T
     ax, heights = prepared(ax, grid="x"), np.arange(len(effects))
     if is_ratio := SCALES[rows[0].scale].logarithmic:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ace_py.data.data import STAGES
+from ace_py.inference.monitoring import information_reached
 from ace_py.plots.findings import Findings, traits
 from ace_py.plots.people import consort
 from ace_py.reports.pictures import FLOW_ROWS, picture
@@ -14,10 +15,12 @@ from ace_py.version import __version__
 
 
 def blind_sections(found: Findings) -> dict[str, Any]:
-    data, entries = found.data, found.state.journal.entries
+    data, entries, planned = found.data, found.state.journal.entries, found.design.events
     return {
         "version": __version__,
         "enrolled": len(data.runs),
+        "planned_events": planned,
+        "events": round(information_reached(found.design, data) * planned) if planned else None,
         "stages": dict(zip(STAGES, data.stage_counts().sum(axis=0).tolist(), strict=True)),
         "flow": picture("The flow of units", partial(consort, found, blind=True), FLOW_ROWS),
         "outcomes": outcome_rows(found, [np.ones(len(data.runs), bool)]),

@@ -202,9 +202,10 @@ def test_only_the_primary_analysis_allows_for_the_looks(tmp_path):
     assert study.interim().decision == "efficacy" and "no allowance" in plain.population
     effect = study.estimate()
     assert effect.lower < 0.5 < effect.upper < 1 and effect.population.endswith("allowing for the planned looks")
-    page = ace.report(study, tmp_path / "page.html", level=0.8).read_text()
+    page = ace.report(study, tmp_path / "page.html", level=0.8, by="sex").read_text()
     first = page[page.index('id="primary"') : page.index('id="result"')]
     assert f"{effect.lower:.2f} to {effect.upper:.2f}" in first and "95% interval" in first
+    assert ace.plots.subgroups(study, by="sex").lines[-1].get_xdata() == pytest.approx(effect.value)
     assert "120 events" in page and "Main estimate" not in page
 
 
