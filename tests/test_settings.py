@@ -44,6 +44,8 @@ PROBES = {
     "cluster": "group",
     "outcome": "score",
     "secondary": {"score": "continuous"},
+    "visits": ["score"],
+    "received": "died",
     "levels": [2, 1, 0],
     "horizon": 1.5,
     "event": "died",
