@@ -16,9 +16,9 @@ A list that prints as a sentence. Its \code{decision} is \code{"continue"}, \cod
 \code{comparisons} is a data frame of each contrast's own test and decision.
 }
 \description{
-For a study with \code{interims}, \code{budget} and \code{better}. It tests for efficacy with O'Brien and Fleming's spending, at the
-information reached, and logs the look. The final analysis is a look too. After an early stop, the \code{"aipw"} estimate
-allows for the looks.
+For a study with \code{interims}, \code{better}, and a \code{budget} or a number of \code{events}. It tests for efficacy with O'Brien and
+Fleming's spending, at the information reached, and logs the look. The final analysis is a look too. After an early
+stop, the primary analysis allows for the looks.
 }
 \examples{
 people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50)

@@ -49,7 +49,8 @@ estimate.}
 \item{rate}{In the reference arm: a binary outcome's rate, a count's rate, the chance of the event by the horizon, or
 the share of each ordinal level.}
 
-\item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{covariates}, \code{arms} or \code{method}.}
+\item{...}{Settings of the design, as in \code{\link[=ace_study]{ace_study()}}, such as \code{covariates}, \code{arms}, \code{method} or \code{margin}.
+With \code{scale = "hazard-ratio"}, the \code{effect} is that ratio, and the plan gives the events too.}
 
 \item{explained}{Without a pilot, the share of the variance that the covariates explain. By default, none.}
 

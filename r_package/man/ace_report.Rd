@@ -7,7 +7,7 @@
 ace_report(
   study,
   path = NULL,
-  level = 0.95,
+  level = NULL,
   title = NULL,
   individuals = FALSE,
   blind = FALSE,
@@ -20,7 +20,7 @@ ace_report(
 
 \item{path}{Where to write it. By default, beside the study's file.}
 
-\item{level}{The interval's coverage.}
+\item{level}{The interval's coverage. This, the \code{estimator} and the \code{scale} are by default the design's.}
 
 \item{title}{The page's heading.}
 
@@ -31,7 +31,7 @@ By default the page has no row for a person.}
 
 \item{by}{Covariates whose subgroups to show.}
 
-\item{scale}{\code{"difference"} (the default), \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
+\item{scale}{\code{"difference"}, \code{"ratio"}, \code{"odds-ratio"}, \code{"hazard-ratio"} or \code{"survival"}.}
 }
 \value{
 The page's path, invisibly, as for \code{\link[utils:browseURL]{utils::browseURL()}}.

@@ -9,7 +9,7 @@
 \alias{ace_population}
 \title{Look into a study}
 \usage{
-ace_status(study, width = NULL, level = 0.95)
+ace_status(study, width = NULL, level = NULL)
 
 ace_verify(study)
 
@@ -26,7 +26,7 @@ ace_population(study)
 
 \item{width}{The width of interval that is wanted.}
 
-\item{level}{The interval's coverage.}
+\item{level}{The interval's coverage. This, the \code{estimator} and the \code{scale} are by default the design's.}
 }
 \value{
 \code{ace_status()} and \code{ace_verify()} give lists that print as sentences; \code{ace_verify(study)$ok} says whether

@@ -12,10 +12,9 @@ ace_study(
   seed = NULL,
   path = NULL,
   population = NULL,
-  estimand = NULL,
-  method = NULL,
-  model = NULL,
-  arms = NULL,
+  id = NULL,
+  allowed = NULL,
+  missing = NULL,
   outcome_type = NULL,
   outcome = NULL,
   levels = NULL,
@@ -23,27 +22,36 @@ ace_study(
   event = NULL,
   exposure = NULL,
   secondary = NULL,
+  visits = NULL,
+  received = NULL,
   better = NULL,
-  floor = NULL,
-  trim = NULL,
-  propensity = NULL,
-  id = NULL,
-  weights = NULL,
-  cost = NULL,
-  arm_costs = NULL,
-  contrasts = NULL,
-  warmup = NULL,
-  refit_growth = NULL,
-  c = NULL,
-  alpha = NULL,
-  epsilon = NULL,
-  floor_decay = NULL,
-  budget = NULL,
+  method = NULL,
+  arms = NULL,
   ratio = NULL,
   strata = NULL,
   cluster = NULL,
+  budget = NULL,
+  floor = NULL,
+  floor_decay = NULL,
+  warmup = NULL,
+  refit_growth = NULL,
+  cost = NULL,
+  arm_costs = NULL,
+  c = NULL,
+  alpha = NULL,
+  epsilon = NULL,
+  estimand = NULL,
+  trim = NULL,
+  propensity = NULL,
+  weights = NULL,
+  contrasts = NULL,
+  model = NULL,
+  estimator = NULL,
+  scale = NULL,
+  level = NULL,
+  margin = NULL,
   interims = NULL,
-  missing = NULL,
+  events = NULL,
   categorical = NULL,
   real = NULL
 )
@@ -65,14 +73,14 @@ memory takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} m
 
 \item{population}{A data frame of the units that the effect is about. By default, the pool or the arrivals.}
 
-\item{estimand}{\code{"ate"} by default; one that weights units by their propensity, such as \code{"atte"} or \code{"ato"}; or a
-function that turns propensities into weights.}
+\item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
+row names that are text. Ids that are numbers come back as numbers, and any others as text.}
 
-\item{method}{The name of a method, such as \code{"ace"}, \code{"random"} or \code{"thompson"}, or a function: see \link{ace_plug_ins}.}
+\item{allowed}{The values that each of these columns may hold: a list of them, or a range of numbers. It is a named
+vector.}
 
-\item{model}{\code{"joint"} (the default), \code{"paper"}, \code{"linear"} (for bandits), \code{\link[=ace_joint_gp]{ace_joint_gp()}} or \code{\link[=ace_separate_gp]{ace_separate_gp()}}.}
-
-\item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
+\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
+list is empty, every number is real.}
 
 \item{outcome_type}{The type of outcome: continuous, binary, count, ordinal, time-to-event, or a plug-in. By default,
 \code{"continuous"}.}
@@ -91,40 +99,16 @@ For another coding, add the value that marks the event, as in status=Dead.}
 \item{secondary}{Further outcomes, which are analysed and steer nothing, such as \code{c(pain = "ordinal")} or
 \code{list(death = list(type = "time-to-event", horizon = 365))}.}
 
+\item{visits}{The columns of earlier measurements of the outcome, in order. They predict a missing one, and steer
+nothing.}
+
+\item{received}{The yes-or-no column that says whether a unit took the treatment.}
+
 \item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
 
-\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
+\item{method}{The name of a method, such as \code{"ace"}, \code{"random"} or \code{"thompson"}, or a function: see \link{ace_plug_ins}.}
 
-\item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
-
-\item{propensity}{The chance of the second arm: a column's name, a fitted model such as a \code{\link[=glm]{glm()}}, or a function
-of a data frame of covariates. By default it is estimated.}
-
-\item{id}{The column of ids. Without one, row names serve, but arrivals to a study with a \code{path} need ids or
-row names that are text. Ids that are numbers come back as numbers, and any others as text.}
-
-\item{weights}{A column that multiplies the estimand's weights.}
-
-\item{cost}{A column of each unit's cost.}
-
-\item{arm_costs}{Each arm's cost. It is a named vector.}
-
-\item{contrasts}{Comparisons such as \code{"b - a"}, or a named list of named coefficients. By default, each arm
-against the first.}
-
-\item{warmup}{The units that are taken at random first.}
-
-\item{refit_growth}{The growth in outcomes that brings a refit.}
-
-\item{c}{The exploration of targeting's upper bound.}
-
-\item{alpha}{The standard errors in a bandit's bound or draw.}
-
-\item{epsilon}{The share of arms that are drawn at random.}
-
-\item{floor_decay}{The power by which the floor falls.}
-
-\item{budget}{The planned number of units.}
+\item{arms}{The arms, the reference first. By default, \code{"control"} and \code{"treatment"}.}
 
 \item{ratio}{The arms' relative sizes, in their order: 1, 2 treats two units for each control.}
 
@@ -132,10 +116,56 @@ against the first.}
 
 \item{cluster}{The column that names each unit's cluster, which is assigned whole.}
 
-\item{interims}{The shares of the budget at which to look early, such as 0.5 and 0.75. It needs budget and better.}
+\item{budget}{The planned number of units, or of paired runs.}
 
-\item{missing}{Numbers or words that stand for a missing value, such as -99 and UNK, or each column's own. If the
-list is empty, every number is real.}
+\item{floor}{Each arm's least probability. By default, 0.4 of the smallest arm's share.}
+
+\item{floor_decay}{The power by which the floor falls.}
+
+\item{warmup}{The units that are taken at random first.}
+
+\item{refit_growth}{The growth in outcomes that brings a refit.}
+
+\item{cost}{A column of each unit's cost.}
+
+\item{arm_costs}{Each arm's cost. It is a named vector.}
+
+\item{c}{The exploration of targeting's upper bound.}
+
+\item{alpha}{The standard errors in a bandit's bound or draw.}
+
+\item{epsilon}{The share of arms that are drawn at random.}
+
+\item{estimand}{\code{"ate"} by default; one that weights units by their propensity, such as \code{"atte"} or \code{"ato"}; or a
+function that turns propensities into weights.}
+
+\item{trim}{The propensity below which, or above one minus which, the truncated estimand gives no weight.}
+
+\item{propensity}{The chance of the second arm: a column's name, a fitted model such as a \code{\link[=glm]{glm()}}, or a function
+of a data frame of covariates. By default it is estimated.}
+
+\item{weights}{A column that multiplies the estimand's weights.}
+
+\item{contrasts}{Comparisons such as \code{"b - a"}, or a named list of named coefficients. By default, each arm
+against the first.}
+
+\item{model}{\code{"joint"} (the default), \code{"paper"}, \code{"linear"} (for bandits), \code{\link[=ace_joint_gp]{ace_joint_gp()}} or \code{\link[=ace_separate_gp]{ace_separate_gp()}}.}
+
+\item{estimator}{The primary analysis's estimator: model, aipw, sequence, difference or ancova. By default model, or
+aipw in a bandit, with interims or with a margin.}
+
+\item{scale}{The primary analysis's scale: difference, ratio, odds-ratio, hazard-ratio or survival. By default
+difference, or hazard-ratio with events.}
+
+\item{level}{The intervals' level. Planned looks spend half of what it leaves. By default, \code{0.95}.}
+
+\item{margin}{For non-inferiority, the greatest harm that is tolerated: a positive difference, or a ratio on the
+scale. It needs better.}
+
+\item{interims}{The shares of the budget, or of the events, at which to look early, such as 0.5 and 0.75. It needs
+better.}
+
+\item{events}{The planned number of events, by which looks on the hazard ratio are timed.}
 
 \item{categorical}{Covariates that hold categories although they look like numbers. Factors always do.}
 

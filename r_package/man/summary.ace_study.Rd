@@ -15,14 +15,14 @@
 \alias{augment.ace_study}
 \title{R's usual methods for a study}
 \usage{
-\method{summary}{ace_study}(object, level = 0.95, ...)
+\method{summary}{ace_study}(object, level = NULL, ...)
 
 \method{coef}{ace_study}(object, estimator = NULL, scale = NULL, outcome = NULL, ...)
 
 \method{confint}{ace_study}(
   object,
   parm,
-  level = 0.95,
+  level = NULL,
   estimator = NULL,
   scale = NULL,
   outcome = NULL,
@@ -49,7 +49,7 @@
 
 \method{tidy}{ace_study}(
   x,
-  conf.level = 0.95,
+  conf.level = NULL,
   estimator = NULL,
   scale = NULL,
   outcome = NULL,
