@@ -61,12 +61,13 @@ def test_without_a_floor_the_best_unit_and_arm_are_taken():
     ("scenario", "method"),
     [(name, method) for name in SCENARIOS if name != "bandit" for method in SCENARIOS[name].methods],
 )
-def test_every_method_runs_and_uses_each_unit_once(scenario, method):
+def test_every_method_runs_and_repeats_no_run(scenario, method):
     problem = replace(named_problem("unequal-noise"), noise=0.05)
     replication = replicate(problem, set_up(problem, scenario, {"method": method, "better": "higher"})[0], 40, 1, 0)
-    assert len(set(replication.rows)) == 40
+    assert len(set(replication.rows)) == (20 if SCENARIOS[scenario].repeats else 40)
+    assert len(set(zip(replication.rows, replication.arms, strict=True))) == 40
     (look,) = replication.looks
-    (effect,) = look.effects["model"]
+    ((effect,),) = look.effects.values()
     assert look.truth[0] > 0.35
     assert effect.value == pytest.approx(look.truth[0], abs=0.15)
 

@@ -24,7 +24,12 @@ OUTCOMES = {
     "time-to-event": st.tuples(st.integers(1, 6), st.sampled_from([0, 0, 1])),
 }
 DESIGNS = [
-    *({"scenario": name, "outcome_type": kind} for name in SCENARIOS for kind in ("continuous", "binary")),
+    *(
+        {"scenario": name, "outcome_type": kind}
+        for name, scenario in SCENARIOS.items()
+        for kind in ("continuous", "binary")
+        if not scenario.repeats  # The model below gives a unit one run.
+    ),
     {"scenario": "arrivals", "outcome_type": "count", "method": "blocks", "warmup": 0},
     {"scenario": "pool", "outcome_type": "ordinal", "levels": [0, 1, 2], "method": "cohort", "warmup": 0},
     {"scenario": "arrivals", "outcome_type": "time-to-event", "horizon": 4},
