@@ -57,6 +57,7 @@ class PosteriorCache:
         self._design, self._model, self._seed, self._data = design, design.outcome_model, seed, data
         self.fit = fit
         self._kept: _Conditioned | None = None
+        self._scaling: tuple[tuple[int, int], Scaling] | None = None
 
     def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
         """The posterior at these rows, updated in place while they stay the same, and their propensities."""
@@ -152,7 +153,9 @@ class PosteriorCache:
             wait = patience * design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
             if len(runs) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
                 return
-        scaling = self._model.scaling(data.x)
+        if self._scaling is None or self._scaling[0] != (len(data.units), data.units.recodings):
+            self._scaling = (len(data.units), data.units.recodings), self._model.scaling(data.x)
+        scaling = self._scaling[1]
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
         parameters = self._scored(scaling).fit(sample_of(data, self._model, scaling, runs), previous)

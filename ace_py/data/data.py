@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import isnan
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from ace_py.outcomes import Outcome, PseudoOutcome
 
 STAGES = ("pending", "completed", "withdrawn", "excluded")
 PRIMARY = 0
+_UNMEASURED: dict[str, Any] = {"failed": False, "latest": NONE, "settled": NONE}
 Values = float | Sequence[float] | Floats
 """One run's outcome: a number for each of its type's columns."""
 Runs = Ints | list[int] | range | slice
@@ -283,16 +285,7 @@ class Data:
         """A new run, which is then pending. Returns its number."""
         chances = np.nan if probability is None else probability
         run = self.runs.extend(
-            1,
-            row=row,
-            arm=arm,
-            probability=chances,
-            part=part,
-            source=source,
-            step=step,
-            failed=False,
-            latest=NONE,
-            settled=NONE,
+            row=row, arm=arm, probability=chances, part=part, source=source, step=step, **_UNMEASURED
         )
         self.runs_of.setdefault(row, []).append(run)
         self.units.free[row] = False
@@ -312,6 +305,15 @@ class Data:
         self.decisions.informed |= bool(len(self.measurements))
         return self.begin(row, arm, probabilities, part, step=self.step - 1)
 
+    def run_all(self, arms: Ints, probabilities: Floats | None, outcomes: Floats) -> None:
+        """`enrol` and `record` for each unit in turn, at once. There must be no runs so far, and no clusters."""
+        rows, chances = np.arange(n := len(arms)), np.nan if probabilities is None else probabilities
+        self.runs.extend(n, row=rows, arm=arms, probability=chances, part=0, source=OWN, step=rows, **_UNMEASURED)
+        self.measurements.extend(n, run=rows, outcome=PRIMARY, values=outcomes[:, None])
+        self.runs.latest[:, PRIMARY] = self.runs.settled[:] = rows
+        self.runs_of, self.units.free[:] = {row: [row] for row in range(n)}, False
+        self.decisions.count, self.decisions.informed, self._tally = n, n > 1, None
+
     def add(self, row: int, arm: int, values: Values, source: int = SINGLES) -> None:
         """A run that no decision chose. Unless its `source` is `OWN`, as a given warm-up's is, it has its own level."""
         self.record(self.begin(row, arm, source=source), values)
@@ -320,25 +322,26 @@ class Data:
         self, run: int, values: Values, arm: int | None = None, outcome: int = PRIMARY, amends: bool = False
     ) -> None:
         """A run's result, with its arm if that was observed. One that `amends` is a correction, and no follow-up."""
-        runs, tally, padded = self.runs, self._tally, np.full(self.measurements.values.shape[1], np.nan)
-        padded[: len(self.families[outcome].columns)] = values
-        is_first, was_unknown = runs.latest[run, outcome] == NONE, runs.arm[run] == UNKNOWN_ARM
-        runs.latest[run, outcome] = number = self.measurements.extend(1, run=run, outcome=outcome, values=padded)
+        runs, tally, told = self.runs, self._tally, self.measurements
+        is_first, was_unknown = runs.latest.item(run, outcome) == NONE, runs.arm.item(run) == UNKNOWN_ARM
+        runs.latest[run, outcome] = number = told.extend(run=run, outcome=outcome, values=np.nan)
+        told.values[number, : len(self.families[outcome].columns)] = values
         if outcome != PRIMARY:  # No decision reads it.
             return
-        if arm is not None and np.isnan(runs.probability[run, 0]):
+        if arm is not None and isnan(runs.probability[run, 0]):
             runs.arm[run] = arm
         if not (is_first or amends):
             self.updates += 1
             return
         runs.settled[run] = number
-        if amends or runs.failed[run] or self.left(runs.row[run]):
+        if amends or runs.failed[run] or self.left(runs.row.item(run)):
             runs.failed[run] = False
             self._rewrite()
         elif tally:
             del tally.pending[run]
             tally.completed.append(run)
-            tally.counts[int(not was_unknown) :, runs.arm[run]] += 1
+            tally.counts[0, arm := runs.arm.item(run)] += was_unknown
+            tally.counts[1, arm] += 1
 
     def fail(self, run: int) -> None:
         self.runs.failed[run], self._cache = True, {}

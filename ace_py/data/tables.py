@@ -46,15 +46,15 @@ class GrowingTable:
     def __len__(self) -> int:
         return self._length
 
-    def extend(self, count: int, **values: Any) -> int:
-        """Adds `count` rows, with values for every column. Returns the first one's number."""
-        start, stop = self._length, self._length + count
+    def extend(self, count: int | None = None, **values: Any) -> int:
+        """Adds one row, or `count` rows, with values for every column. Returns the first one's number."""
+        start, stop, views = self._length, self._length + (1 if count is None else count), self.__dict__
+        new, filled = start if count is None else slice(start, stop), slice(stop)
         for name, room in self._room.items():
             if len(room) < stop:
                 full, room = room, np.empty((max(stop, 2 * start), *room.shape[1:]), room.dtype)
                 room[:start], self._room[name] = full[:start], room
-            room[start:stop] = values[name]
-            self.__dict__[name] = room[:stop]
+            room[new], views[name] = values[name], room[filled]
         self._length = stop
         return start
 

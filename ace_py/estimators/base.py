@@ -18,6 +18,10 @@ class Means(ABC):
     def linear(self, contrasts: Floats) -> Estimate:
         """Each of `contrasts` (C, arms) of the arms' means: arrays of (C,)."""
 
+    def check(self, contrasts: Floats) -> None:
+        """Refuses what `linear` would, perhaps without its work."""
+        self.linear(contrasts)
+
     def information(self, analysis: AnalysisSet, contrasts: Floats) -> Floats:
         """How many equally randomised units each contrast is worth, which a confidence sequence needs."""
         return np.array([self.about(analysis, contrast)[0] for contrast in contrasts], float)

@@ -82,7 +82,7 @@ def randomisation_test(
     analysis = analysis_set(design, data)
     means = AIPW.arm_means(analysis)
     if not data.changed_course:
-        means.linear(design.contrast_matrix)  # It refuses too few outcomes by the real arms' names.
+        means.check(design.contrast_matrix)  # It refuses too few outcomes by the real arms' names.
     blind = _with_made_up_arms(analysis.randomised)
     predictions = None if design.traits.counts_regret else _blind_predictions(blind)
     statistic, (n, whom) = partial(_statistic, design, predictions), means.about(analysis, design.contrast_matrix[0])

@@ -39,10 +39,8 @@ class Plays:
         """One replication's first n units as a study's data, to estimate from."""
         data = design.new_data(0)
         data.units.append(Units(np.empty((n, 0))))
-        arms, outcomes = self.arms[:n, replication].tolist(), self.outcomes[:n, replication].tolist()
-        chances = [None] * n if self.probabilities is None else self.probabilities[:n, replication].copy()
-        for row, (arm, outcome, probabilities) in enumerate(zip(arms, outcomes, chances, strict=True)):
-            data.record(data.enrol(row, arm, probabilities), outcome)
+        chances = None if self.probabilities is None else self.probabilities[:n, replication]
+        data.run_all(self.arms[:n, replication].astype(np.intp), chances, self.outcomes[:n, replication])
         return data
 
 

@@ -195,7 +195,7 @@ def write_new_units(
         ids, batch = [ids[position] for position in new], batch.take(new)
     if not ids:
         return
-    if not numbered:
+    if not numbered and (roster.ids or _has_two_spellings(ids)):
         check_new_ids(table, table.require(state.design.id), given, ids, roster.known_as)
     schema.check_size(len(roster.ids) + len(ids))
     if not roster.ids:
@@ -321,6 +321,12 @@ def check_whole_clusters(store: Store, rows: list[int], arms: list[int]) -> None
                 f"{store.roster.cluster_of(row)!r} is under {design.arms[own]!r}. Give every member the arm that its "
                 "cluster was assigned."
             )
+
+
+def _has_two_spellings(ids: list[str]) -> bool:
+    """Of distinct ids. It is far quicker than `check_new_ids`, which matters in a large pool."""
+    keys = list(map(id_key, ids))
+    return keys != ids and len(set(keys)) < len(keys)
 
 
 def check_new_ids(
