@@ -198,7 +198,7 @@ def test_every_setting_is_declared_and_has_a_probe():
         assert setting.metadata["meaning"].endswith(".") and callable(setting.metadata["applies"])
 
 
-@pytest.mark.parametrize(("scenario", "method"), METHODS)
+@pytest.mark.parametrize(("scenario", "method"), [each for each in METHODS if not SCENARIOS[each[0]].repeats])
 def test_in_a_study(scenario, method):
     # The true propensity is so near its estimate that both may choose the same units.
     probes = PROBES | {"propensity": "against"}
@@ -207,13 +207,36 @@ def test_in_a_study(scenario, method):
     assert honoured >= {"outcome", "secondary"}
 
 
+@pytest.mark.parametrize("method", SCENARIOS["paired"].methods)
+def test_in_paired_runs(method):
+    """Every unit has both arms, so their costs show only in the total. A binary outcome shows in what is refused."""
+
+    def run(**settings):
+        found = in_study("paired", method=method, **settings)
+        design = ace.Design("paired", method=method, **{"covariates": ["x", "z"], "better": "higher"} | settings)
+        study = ace.Study(design, pool=PEOPLE[design.id], seed=1)
+        results = study.ask(8).rename(columns={"id": design.id}).assign(**dict.fromkeys(design.outcome_columns, 2))
+        return repr([found, study.status().cost, isinstance(attempt(study.tell, {"outcomes": results}), ace.AceError)])
+
+    # Which way is better changes no comparison of two arms.
+    honoured = walk(run, {name: PROBES[name] for name in PROBES if name != "better"})
+    assert honoured >= {"covariates", "arms", "outcome_type", "arm_costs", "id", "contrasts", "missing", "outcome"}
+
+
 @pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if not each.seeks_outcomes])
 def test_with_the_type_of_outcome_that_reads_it(scenario):
     probes = {name: PROBES[name] for name in OF_A_TYPE}
-    assert walk(partial(in_study, scenario), probes, OF_A_TYPE) == probes.keys()
+    # Paired runs refuse these types.
+    assert walk(partial(in_study, scenario), probes, OF_A_TYPE) == (set() if scenario == "paired" else probes.keys())
 
 
 SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimators": "ancova", "redraw_warmup": True}
+
+
+def for_a_simulation(scenario, probes):
+    """Each pair of runs costs the same and has no regret, and each paired method has an estimator of its own."""
+    spared = ("arm_costs", "better", "estimators") if SCENARIOS[scenario].repeats else ()
+    return {name: value for name, value in probes.items() if name not in spared}
 
 
 @pytest.mark.parametrize(("scenario", "method"), METHODS)
@@ -221,7 +244,8 @@ def test_in_a_simulation(scenario, method):
     # Where units arrive, the model shows only in which arm is ahead, and that takes more units to change.
     longer = {} if SCENARIOS[scenario].chooses else {"refit_growth": {"warmup": 4, "n": 32}}
     longer |= {"model": {"warmup": 4, "n": 32}} if scenario == "bandit" and method not in ("random", "uniform") else {}
-    honoured = walk(partial(simulated, scenario, method), SIMULATED, ALONGSIDE | longer)
+    longer |= {"covariates": {"estimators": "model"}} if SCENARIOS[scenario].repeats else {}
+    honoured = walk(partial(simulated, scenario, method), for_a_simulation(scenario, SIMULATED), ALONGSIDE | longer)
     assert ("covariates" in honoured) == ((scenario, method) != ("targeting", "random"))
 
 
@@ -254,7 +278,7 @@ def test_in_baseline_and_regress(scenario, tmp_path):
     def compared(**settings):
         return repr(ace.regress(path, problems=problem, jobs=1, **settings))
 
-    probes = PROBES | {"propensity": None}
+    probes = for_a_simulation(scenario, PROBES | {"propensity": None})
     # A baseline numbers the arms, so their names show only in its settings.
     assert "covariates" in walk(recorded, {name: probes[name] for name in probes.keys() - {"arms"}})
     honoured = walk(compared, probes)
