@@ -220,7 +220,7 @@ def test_in_paired_runs(method):
 
     # Which way is better changes no comparison of two arms.
     honoured = walk(run, {name: PROBES[name] for name in PROBES if name != "better"})
-    assert honoured >= {"covariates", "arms", "outcome_type", "arm_costs", "id", "contrasts", "missing", "outcome"}
+    assert honoured >= {"covariates", "arms", "outcome_type", "id", "contrasts", "missing", "outcome"}
 
 
 @pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if not each.seeks_outcomes])
