@@ -41,6 +41,8 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
     count, arms = checks.whole_number(count, "count", 1), len(design.arms)
     size = len(data.units.population() if x is None else x)
     limits.check_limit(count * size * arms, MOST_NUMBERS, "numbers in the draws (draws x units x arms)")
+    for arm in range(1, arms):  # Refuses an arm that was never open with the first, against which it is drawn.
+        analysis_set(design, data, None, np.array([0, arm]))
     model, total = fitted_model(analysis_set(design, data)), max(count, LEAST_DRAWS)
     rng, points, weights = generator(checks.whole_number(seed, "seed", 0), 0, "draws"), *model.weighted_population()
     if x is not None:

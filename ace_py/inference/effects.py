@@ -201,10 +201,10 @@ def compare(
     return [replace(effect, null_value=null) for effect, null in zip(effects, tested.tolist(), strict=True)]
 
 
-def ready_set(design: Design, data: Data, outcome: str | None = None) -> AnalysisSet:
+def ready_set(design: Design, data: Data) -> AnalysisSet:
     """The open arms' set, which is refused unless its outcomes allow an answer."""
-    analysis = open_set(design, data, outcome)
-    check_times(design, data, outcome, analysis.family.horizon)
+    analysis = open_set(design, data)
+    check_times(design, data, None, analysis.family.horizon)
     if not data.simulated:
         check_ready(analysis, analysis.family, np.eye(analysis.arms))
     return analysis

@@ -6,6 +6,7 @@ The sequence is a normal mixture over standardised effects, of unknown variance 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from ace_py.gp.inference import EXACT, Estimate
 from ace_py.gp.linalg import Floats
@@ -16,9 +17,7 @@ _PRIOR_UNITS = 12.5
 
 
 def t_quantile(df: Floats, level: float | Floats) -> Floats:
-    from scipy.special import stdtrit
-
-    return np.asarray(stdtrit(df, 0.5 + level / 2))
+    return np.asarray(scipy.special.stdtrit(df, 0.5 + level / 2))
 
 
 class Reference(NamedTuple):
@@ -39,11 +38,9 @@ class Reference(NamedTuple):
 
     def p_value(self, t: Floats) -> Floats:
         """Two-sided. A sequence's is one over the mixture, and holds at every look."""
-        from scipy.special import stdtr
-
         df = self.df
         if self.information is None:
-            return np.asarray(2 * stdtr(df, -np.abs(t)))
+            return np.asarray(2 * scipy.special.stdtr(df, -np.abs(t)))
         ratio = _PRIOR_UNITS / (self.information + _PRIOR_UNITS)
         return np.asarray(np.minimum(((df + ratio * t**2) / (df + t**2)) ** ((df + 1) / 2) / np.sqrt(ratio), 1.0))
 

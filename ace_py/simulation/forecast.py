@@ -7,6 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import ndtr
 
 from ace_py.design.design import Design
@@ -60,7 +61,6 @@ class Forecast(ABC):
 
     def units(self, name: str, target: float) -> float:
         """Where that figure reaches the target: `smallest` if it does from the start, and infinite if it never does."""
-        from scipy.optimize import brentq
 
         def surplus(log_n: float) -> float:
             return (self.figure(name, np.exp(log_n)) - target) * (-1 if name == "width" else 1)
@@ -68,7 +68,7 @@ class Forecast(ABC):
         ends = np.log([self.smallest, MOST_UNITS])
         if surplus(ends[0]) >= 0:
             return self.smallest
-        return float(np.exp(brentq(surplus, *ends, xtol=1e-7))) if surplus(ends[1]) >= 0 else inf
+        return float(np.exp(scipy.optimize.brentq(surplus, *ends, xtol=1e-7))) if surplus(ends[1]) >= 0 else inf
 
 
 class Textbook(Forecast):

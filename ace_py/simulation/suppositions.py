@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from ace_py import checks, limits
 from ace_py.data.data import Data
@@ -288,8 +289,6 @@ def _supposition(
     design: Design, shapes: Floats, weights: Floats, means: Floats, signal: Floats | float, noise: Floats | float
 ) -> Supposition:
     """Scales `shapes` until the expected outcomes have the variance `signal`. A risk makes its own `noise`."""
-    from scipy.optimize import brentq
-
     wanted = float(np.mean(signal))
     shapes = shapes / np.sqrt(_variance(shapes, weights).mean(axis=1).clip(1e-300))[:, None, None]
 
@@ -301,7 +300,7 @@ def _supposition(
 
     scale = wanted**0.5
     if not design.family.free_noise and wanted:
-        scale = STEEPEST if excess(STEEPEST) < 0 else brentq(excess, 0, STEEPEST, rtol=1e-3)
+        scale = STEEPEST if excess(STEEPEST) < 0 else scipy.optimize.brentq(excess, 0, STEEPEST, rtol=1e-3)
     found = surfaces(scale)
     between = _variance(found, weights).mean(axis=0)
     within = _risk_variance(means) - between if not design.family.free_noise else np.broadcast_to(noise, means.shape)
@@ -468,12 +467,12 @@ def _times(family: Outcome, given: Stated) -> Spread:
 
 
 def _solved(function: Callable[[float], float], targets: Floats, what: str) -> Floats:
-    from scipy.optimize import brentq
-
     low, high = sorted((function(-25.0), function(25.0)))
     for target in targets[(targets <= low) | (targets >= high)][:1]:
         raise AceError(f"The effect is out of reach: it needs {what} of {target:.4g}, outside {low:.4g} to {high:.4g}.")
-    return np.array([brentq(lambda at, target: function(at) - target, -25, 25, (each,)) for each in targets])
+    return np.array(
+        [scipy.optimize.brentq(lambda at, target: function(at) - target, -25, 25, (each,)) for each in targets]
+    )
 
 
 SPREADS: dict[type[Outcome], Callable[[Outcome, Stated], Spread]] = {

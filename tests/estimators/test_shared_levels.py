@@ -46,3 +46,15 @@ def test_a_ratio_is_at_the_average_level_of_the_periods():
             study.close_arm("c")
     # 40 units at the first level and 60 at the second
     assert study.estimate("b - a", estimator="model", scale="ratio").value == pytest.approx(69 / 64, abs=0.01)
+
+
+def test_draws_name_an_arm_that_was_never_open_with_the_first():
+    rng, study = np.random.default_rng(0), ace.Study(ace.Design("arrivals", method="blocks", arms=list("abc")), seed=1)
+    for ids in np.arange(60).reshape(2, 30):
+        study.ask(arrivals={"id": ids, "x": rng.normal(size=30)})
+        study.tell({"id": ids, "outcome": rng.normal(size=30)})
+        if not ids[0]:
+            study.close_arm("a")
+            study.add_arm("d")
+    with pytest.raises(Unavailable, match="'a' and 'd' were never open together"):
+        study.draws(5)
