@@ -207,6 +207,8 @@ class Allocator(ABC):
     """Whether its score gives way to `AceInRatio` where the arms must be kept alike."""
     seeks_best = False
     """Whether it aims to find the best arm, so that a study can stop once it is sure of one."""
+    needs_budget = False
+    """Whether it plans by the design's budget."""
     needs_batches = False
     """Whether it has nothing to do with a single unit, so that a simulation's default batch is everyone."""
     rule: str | None = None

@@ -113,7 +113,7 @@ class PairedAce(PairedRule):
         knowledge, memo, data = knowledge_of(request), request.memo(_Memo), request.data
         contrasts = _open_contrasts(request)[:, knowledge.panel.modelled]
         if not contrasts.any():
-            return _any_left(data)
+            return any_left(data)
         told, (unit, arm) = knowledge.told(), knowledge.made()
         stamp = fitted_at(len(told)), int(data.runs.failed.sum())
         if (
@@ -130,7 +130,7 @@ class PairedAce(PairedRule):
             units = memo.gains.frame.units  # They are used up, so more of the pool joins them.
             frame = Frame.of(memo.gains.frame.surface, units, request.lasting_seed)
             if len(frame.units) == len(units):
-                return _any_left(data)
+                return any_left(data)
             memo.gains = Gains(frame, unit, arm, contrasts)
         return proposal
 
@@ -160,7 +160,7 @@ def _open_contrasts(request: Request) -> Floats:
     return np.asarray(np.array(others) - first)
 
 
-def _any_left(data: Data) -> Proposal:
+def any_left(data: Data) -> Proposal:
     """A run that can teach the model nothing, such as one of a unit with no weight."""
     unmade = data.unmade()
     row = int(unmade.any(axis=1).argmax())
@@ -177,7 +177,7 @@ class RandomUnits(PairedRule):
     def choose(self, request: Request) -> Proposal:
         unmade = request.data.unmade()
         if not (sizes := unmade.any(axis=1) * self.sizes(request, unmade)).any():
-            return _any_left(request.data)
+            return any_left(request.data)
         totals = sizes.cumsum()
         row = int(totals.searchsorted(uniform(request.seed, request.data.step, "unit") * totals[-1], "right"))
         return among(row, unmade[row])._replace(record={"chance": float(sizes[row] / totals[-1])})

@@ -26,6 +26,7 @@ COMMANDS = {
         "protocol",
     ),
     **dict.fromkeys(["status", "estimate", "effects", "policy", "policy-value", "scores", "log", "verify"], "study"),
+    "ranking": "study",
     "interim": "protocol",
     "report": "study",
     **dict.fromkeys(["hyperparameters", "covariance", "draws", "validate"], "numbers"),

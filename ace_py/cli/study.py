@@ -318,6 +318,16 @@ def estimate(
 
 
 @click.command()
+@study_argument
+@level_option
+@json_option
+def ranking(study: Study, level: float | None, as_json: bool) -> None:
+    """Rank the arms of a paired study, best first, with each one's chance of being best."""
+    columns = study.read(queries.ranking, level)
+    print_table([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], as_json)
+
+
+@click.command()
 @on_table(required=False)
 @level_option
 @json_option

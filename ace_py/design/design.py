@@ -26,7 +26,8 @@ from ace_py.outcomes import OUTCOMES, outcome_named
 from ace_py.plug_ins import PLUG_INS, AbsentPlugIn, difference, record_of
 from ace_py.wording import option
 
-MOST_ARMS = 50
+MOST_ARMS, MOST_RACED = 50, 200
+"""In general, and for a method that seeks the best arm."""
 
 
 @dataclass(frozen=True)
@@ -241,8 +242,9 @@ class Design(Settings):
             method = next(iter(self.traits.methods)) if self.method is None else self.method
             self._set("method", checks.one_of(f"method for {self.scenario!r}", method, self.traits.methods))
         self._set("arms", checks.names("arms", self.arms))
-        if not 2 <= len(self.arms) <= (MOST_ARMS if self.assigns else 2):
-            allowed = f"2 to {MOST_ARMS}" if self.assigns else "exactly 2"
+        races = not self.has_own_method and self.traits.methods[str(self.method)].seeks_best
+        if not 2 <= len(self.arms) <= (most := MOST_RACED if races else MOST_ARMS if self.assigns else 2):
+            allowed = f"2 to {most}" if self.assigns else "exactly 2"
             raise AceError(f"The {self.scenario!r} scenario takes {allowed} arms, not {len(self.arms)}.")
         if self.covariates is not None:
             self._set("covariates", checks.names("covariates", self.covariates))
@@ -294,6 +296,8 @@ class Design(Settings):
             self._set(name, checks.number(name, value, limits.get(name, np.inf), whole=name == "warmup"))
         if self.alpha is not None:
             self._set("alpha", checks.number("alpha", self.alpha, 1e12))
+        if self.tolerance is not None:
+            self._set("tolerance", checks.number("tolerance", self.tolerance))
         if self.budget is not None:
             self._set("budget", checks.whole_number(self.budget, "budget", 1))
         if self.interims is not None:
@@ -343,6 +347,10 @@ class Design(Settings):
                 raise AceError("Planned looks rest on the randomisation, so interims needs a floor above 0.")
         if self.traits.seeks_outcomes and self.better is None:
             raise AceError(f"The {self.scenario!r} scenario needs better='higher' or better='lower'.")
+        if self.allocator.seeks_best and self.better is None:
+            raise AceError(f"The method {self.method_name!r} needs better='higher' or better='lower'.")
+        if self.allocator.needs_budget and self.budget is None:
+            raise AceError(f"The method {self.method_name!r} needs budget, the planned number of runs.")
         if self.covariates is not None:
             self.outcome_model.for_columns(self.covariates)
             self.check_coded_columns(self.covariates)

@@ -13,6 +13,7 @@ from ace_py.allocation.blocks import PermutedBlocks
 from ace_py.allocation.cohort import Cohort
 from ace_py.allocation.paired import PAIRED
 from ace_py.allocation.planning import PLANNING
+from ace_py.allocation.racing import RACING
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ SCENARIOS = {
             "paired",
             True,
             True,
-            PAIRED,
+            PAIRED | RACING,
             ("model", "sampling", "difference"),
             repeats=True,
             refuses=dict.fromkeys(

@@ -127,6 +127,10 @@ def _has_scores(design: "Settings") -> str | None:
     return None if "cost" in design.allocator.takes else none
 
 
+def _ranks_arms(design: "Settings") -> str | None:
+    return None if design.traits.repeats and design.better else "Arms are ranked only in paired runs with better"
+
+
 def _is_trial(design: "Settings") -> str | None:
     trial = design.assigns and not (design.traits.seeks_outcomes or design.traits.repeats)
     return None if trial else f"The {design.scenario!r} scenario does not assign arms by a protocol's rule"
@@ -222,7 +226,10 @@ class OutcomeSettings:
     )
     received: str | None = _setting("The yes-or-no column that says whether a unit took the treatment.", _is_trial)
     better: str | None = _setting(
-        "Which outcomes are better: higher or lower. Bandits and targeting need it.", truth=True
+        "Which outcomes are better: higher or lower. Bandits, targeting and a ranking need it.", truth=True
+    )
+    tolerance: float | None = _setting(
+        "In a ranking, the difference between two arms' means that counts as a tie.", _ranks_arms, off=0
     )
 
 

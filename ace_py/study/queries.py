@@ -18,6 +18,7 @@ from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
 from ace_py.inference.draws import posterior_draws
 from ace_py.inference.policy import policy_value
 from ace_py.inference.randomisation import RandomisationTest, randomisation_test
+from ace_py.inference.ranking import standings
 from ace_py.study.estimates import main_estimator, unmonitored
 from ace_py.study.events import State, event_of, in_log
 from ace_py.study.intake import labels
@@ -42,6 +43,13 @@ def ready(state: State) -> AnalysisSet:
 def arm_values(state: State, level: float | None) -> list[effects.Effect]:
     estimator = main_estimator(state) if state.data.repeats else AIPW
     return unmonitored(state, effects.arm_values(estimator, ready(state), state.design.level_or(level)))
+
+
+def ranking(state: State, level: float | None) -> Columns:
+    design, data = state.design, state.data
+    found = standings(analysis_set(design, data), data.open_arms, design.level_or(level))
+    announced(state)
+    return found._asdict() | {"arm": [design.arms[arm] for arm in found.arm]}
 
 
 def beliefs(state: State, level: float | None) -> ArmBeliefs:

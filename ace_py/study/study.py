@@ -385,6 +385,23 @@ class Study:
         """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
         return _frame_of(self.read(queries.arm_values, level))
 
+    def ranking(self, level: float | None = None) -> "DataFrame":
+        """The open arms of a paired study, best first. The figures allow for the picking of a winner.
+
+        Parameters
+        ----------
+        level : float, optional
+            Of the intervals. By default the design's, which is 0.95 unless it says otherwise.
+
+        Returns
+        -------
+        DataFrame
+            Each `arm`; its `mean` over the pool, from `lower` to `upper`; `chance_best`, the chance that it is within
+            the design's tolerance of the best; its `runs` with outcomes; and its `gain` over the design's first arm,
+            from `gain_lower` to `gain_upper`, which is positive where it is better.
+        """
+        return _frame(self.read(queries.ranking, level))
+
     def arm_beliefs(self, level: float | None = None) -> ArmBeliefs:
         """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
         return self.read(queries.beliefs, level)

@@ -98,6 +98,25 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
   study_function(study, "randomisation_test", draws = draws, jobs = jobs, progress = progress)
 }
 
+#' Rank the arms of a paired study
+#'
+#' Gives the open arms, best first. The figures allow for the picking of a winner.
+#'
+#' @inheritParams ace_estimate
+#' @return A data frame: each `arm`; its `mean` over the pool, from `lower` to `upper`; `chance_best`, the chance that
+#'   it is within the study's tolerance of the best; its `runs`; and its `gain` over the study's first arm, from
+#'   `gain_lower` to `gain_upper`.
+#' @examples
+#' pool <- data.frame(id = 1:50, size = runif(50))
+#' study <- ace_study("paired", pool = pool, arms = c("a", "b", "c"), method = "best-arm", better = "higher", seed = 1)
+#' for (day in 1:4) {
+#'   runs <- ace_ask(study, 10)
+#'   ace_tell(study, transform(runs, outcome = pool$size[id] + rnorm(10) + (arm == "b")))
+#' }
+#' ace_ranking(study)
+#' @export
+ace_ranking <- function(study, level = NULL) study_method(study, "ranking", level = level)
+
 #' Take a planned look
 #'
 #' For a study with `interims`, `better`, and a `budget` or a number of `events`. It tests for efficacy with O'Brien and

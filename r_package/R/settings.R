@@ -24,7 +24,8 @@
 #' @param visits The columns of earlier measurements of the outcome, in order. They predict a missing one, and steer
 #'   nothing.
 #' @param received The yes-or-no column that says whether a unit took the treatment.
-#' @param better Which outcomes are better: higher or lower. Bandits and targeting need it.
+#' @param better Which outcomes are better: higher or lower. Bandits, targeting and a ranking need it.
+#' @param tolerance In a ranking, the difference between two arms' means that counts as a tie.
 #' @param method How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
 #'   bandit.
 #' @param arms The arms, the reference first. By default, `"control"` and `"treatment"`.
@@ -77,6 +78,7 @@ setting_shapes <- c(
   visits = "names",
   received = "one",
   better = "one",
+  tolerance = "one",
   method = "one",
   arms = "names",
   ratio = "list",
