@@ -13,9 +13,6 @@ class Gains:
     It needs no outcome, so a batch is just the first few choices.
     """
 
-    rounding = 1e-3
-    """The relative error that outcomes without noise may leave in a gain."""
-
     def __init__(self, frame: Frame, unit: Ints, arm: Ints, contrasts: Floats) -> None:
         surface, arms = frame.surface, np.flatnonzero(contrasts.any(axis=0))
         self.frame, self.arms, self.count = frame, arms, len(unit)
@@ -29,6 +26,12 @@ class Gains:
         self._within = self._couplings[:, arms].transpose(1, 2, 0) @ frame.points.diagonals
         self._within += (FLAT + JITTER) * np.eye(len(arms))[:, :, None]
         self._within -= (self._rows.transpose(2, 1, 0) @ self._rows.transpose(2, 0, 1)).transpose(1, 2, 0)
+
+    @property
+    def rounding(self) -> float:
+        """The relative error in a gain. Outcomes without noise leave so little of `FLAT` that its last digits count."""
+        error = 100 * FLAT * np.finfo(float).eps
+        return float(1e-3 + 2 * error / max(np.abs(self._target).max(), 2 * error))
 
     def take(self, unit: int, arm: int) -> None:
         """One more run, of a unit of the frame under one of `arms`."""

@@ -92,6 +92,14 @@ def test_an_interrupted_call_resumes_with_its_pending_run(scenario, path):
     assert calls[3] == calls[4] and len(set(calls)) == len(calls) - 1 == 10
 
 
+def test_a_study_without_noise_verifies_however_often_it_resumes(path):
+    pool = {"id": range(600), "size": np.random.default_rng(0).integers(0, 100, 600)}
+    ace.Study(ace.Design("paired"), pool=pool, seed=1, path=path)
+    for runs in range(30, 62, 4):
+        ace.Study.open(path).execute(lambda unit, arm: unit["size"] + len(arm) / 10, runs)
+    assert ace.Study.open(path).verify()
+
+
 def test_pending_runs_past_the_total_wait():
     study = new()
     study.ask(6)
