@@ -105,16 +105,17 @@ def _runs(path: Path) -> dict[str, float]:
 def survive_executing(kills: int, folder: Path, seed: int = 0, scenario: str = "paired", jobs: int = 2) -> Counter[str]:
     """Raises if an outcome is lost or wrong, if a run is made again that was not under way, or if `verify` fails."""
     rng = random.Random(seed)
-    path, output, started = (folder / name for name in ("e.ace", "out", "started"))
+    path, output, started, cue = (folder / name for name in ("e.ace", "out", "started", "started.cue"))
     sizes = [rng.randrange(100) for _ in range(5000)]
     ace.Study(ace.Design(scenario), pool={"id": range(len(sizes)), "size": sizes}, seed=1, path=path)
-    script = 'echo "$1 $2" >> "$0"; echo "$3.${{#2}}"'
+    # About every eighth run gives the cue for a kill, so that the study gets on between them.
+    script = 'echo "$1 $2" >> "$0"; [ $(($(wc -l < "$0") % 8)) = 0 ] && touch "$0.cue"; echo "$3.${{#2}}"'
     bench = ["--jobs", str(jobs), "--", "sh", "-c", script, str(started), "{id}", "{arm}", "{size}"]
     counts: Counter[str] = Counter()
     cut_short: Counter[str] = Counter()
     stored: dict[str, float] = {}
     while counts["killed"] < kills:
-        killed, _ = _run(["execute", str(path), "--runs", "5000", *bench], output, rng.expovariate(15), started)
+        killed, _ = _run(["execute", str(path), "--runs", "5000", *bench], output, rng.expovariate(50), cue)
         assert killed, output.read_text()
         counts.update({"killed": 1, "killed during a commit": path.with_name("e.ace-journal").exists()})
         runs = _runs(path)
@@ -129,7 +130,8 @@ def survive_executing(kills: int, folder: Path, seed: int = 0, scenario: str = "
         run: float(f"{sizes[int(run.split()[0])]}.{len(run.split()[1])}") for run in starts
     }, "a run has no outcome, or another's"
     assert all(count <= 1 + cut_short[run] for run, count in starts.items()), "a stored run was made again"
-    assert ace.Study.open(path).verify()
+    verification = ace.Study.open(path).verify()
+    assert verification, verification
     return counts + Counter({"runs": total, "started again after a kill": starts.total() - total})
 
 
