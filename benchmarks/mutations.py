@@ -1,11 +1,13 @@
 """Plants the bugs of mutations.toml one at a time in a copy of the package, and says which check catches each."""
 
+import compileall
 import os
 import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from py_compile import PycInvalidationMode
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -69,6 +71,8 @@ def main(names: tuple[str, ...], check: str | None, file: Any) -> None:
         folder = Path(temporary)
         for part in ("ace_py", "r_reference", "validation"):
             shutil.copytree(ROOT / part, folder / part)
+        # Bytecode that goes by the source's hash spares each check the compiling of all but the planted file.
+        compileall.compile_dir(folder, force=True, quiet=1, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
         for each in checks:
             if (found := verdict(each, folder)) != ESCAPES:
                 raise click.UsageError(f"With no bug planted, {each} does not pass: {found}")
