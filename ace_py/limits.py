@@ -11,10 +11,12 @@ LOW_RANK = 200_000
 PAIRED_RUNS = 5_000
 """Apart from those of an arm that was run on most of the pool beforehand."""
 HISTORY = 1_000_000
-COVARIATES = 500
+COVARIATES = 5_000
 CATEGORIES = 200
-COLUMNS = 1_000
+COLUMNS = 5_000
 """Covariates, with each category counted as one."""
+UNPAIRED_COLUMNS = 1_000
+"""The other scenarios' model is cubic in its columns."""
 MOST_JOBS = 1024
 CELLS = 250_000_000
 """Units times columns: 2 GB of numbers."""

@@ -59,6 +59,7 @@ class Engine:
     @classmethod
     def start(cls, design: Design, seed: int, units: Units, population: Units | None = None) -> "Engine":
         """With new data that hold these units."""
+        design.check_width(units.x.shape[1])
         data = design.new_data(units.x.shape[1])
         data.units.append(units)
         if population is not None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ace_py import checks
+from ace_py import checks, limits
 from ace_py.allocation.acquisitions import Acquisition
 from ace_py.allocation.base import Allocator
 from ace_py.data.data import Data
@@ -16,7 +16,7 @@ from ace_py.design.endpoints import DETAILS, check_endpoints, checked_detail, ch
 from ace_py.design.primary import RATIOS, check_tested, checked_scale, null_at
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import MODELS, SETTINGS, Settings, Unstated
-from ace_py.errors import AceError, Unavailable
+from ace_py.errors import AceError, LimitExceeded, Unavailable
 from ace_py.gp.linalg import Floats
 from ace_py.gp.prior import Model
 from ace_py.gp.process import WEIGHTS
@@ -109,6 +109,13 @@ class Design(Settings):
         data = Data(UnitTable(columns), len(self.arms), [each.family for each in self.endpoints.values()])
         data.repeats = self.traits.repeats
         return data
+
+    def check_width(self, columns: int) -> None:
+        if columns > limits.UNPAIRED_COLUMNS and not self.traits.repeats:
+            raise LimitExceeded(
+                f"Too many columns (each category counts as one): {columns:,} is past the limit of "
+                f"{limits.UNPAIRED_COLUMNS:,}, except in paired runs. Give their first principal components instead."
+            )
 
     def check_coded_columns(self, covariates: Sequence[str]) -> None:
         """Refuses codes for a column that is never read, as when its name is misspelt."""

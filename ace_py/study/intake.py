@@ -141,6 +141,7 @@ def read_batch(
 def check_columns(state: State, table: Table, schema: Schema) -> None:
     """Fixed lengthscales, and a propensity model that the study does not fit, know the columns only by position."""
     design, columns = state.design, schema.column_names
+    design.check_width(len(columns))
     fitted = not (isinstance(design.propensity, str) or design.estimates_propensity)
     if not (fitted or design.outcome_model.is_fixed):
         return

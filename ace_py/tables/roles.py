@@ -139,6 +139,9 @@ def _identifies(table: Table, name: str) -> bool:
     """Whether a column is headed as people's names are, or tells the rows apart and measures nothing."""
     if _PERSON.fullmatch(_words(name)):
         return not (values := _values(table, name)) or not values <= {"0", "1", *TRUTHS}
+    is_named_so = _ID.fullmatch(_words(name)) or _words(name) == "subject"
+    if not is_named_so and table.plain_numbers(name) is not None:
+        return False
     keys = [key for key in map(as_key, table.cells(name)[:_ROWS_TO_JUDGE_BY].tolist()) if key not in MISSING]
     distinct = set(keys)
     if len(distinct) <= 0.8 * len(keys):

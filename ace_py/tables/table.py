@@ -54,7 +54,9 @@ class Table:
         self.real: Sequence[float] = ()
         """Values that look like such codes, but that the user has confirmed."""
         self._columns = columns
-        self._keys = [as_key(name) for name in names]
+        self._spellings: dict[str, list[str]] = {}
+        for name in names:
+            self._spellings.setdefault(as_key(name), []).append(name)
         self._lines = lines
         self.given_decimal = decimal
         self._usual_decimal = usual_decimal
@@ -80,10 +82,8 @@ class Table:
     def find(self, *names: str) -> str | None:
         """This table's spelling of the first of `names` that it has."""
         for name in names:
-            key = as_key(name)
-            matches = [own for own in self.names if own == name] or [
-                own for own, own_key in zip(self.names, self._keys, strict=True) if own_key == key
-            ]
+            alike = self._spellings.get(as_key(name), [])
+            matches = [own for own in alike if own == name] or alike
             if len(matches) > 1:
                 raise AceError(f"There are {len(matches)} columns named {name!r} in {self.source}. Keep one.")
             if matches:
@@ -279,7 +279,7 @@ def is_table(data: Any) -> bool:
 
 
 def as_table(data: Any, source: str = "the table", real: Any = None, missing: checks.Missing | None = None) -> Table:
-    """A `Table` of a data frame or a dictionary of columns. `source` names it in messages."""
+    """A `Table` of a data frame, a dictionary of columns or a matrix. `source` names it in messages."""
     table = copy(data) if isinstance(data, Table) else _new_table(data, source)
     if real is not None:
         table.real = [checks.number("A value in real", value, lowest=-math.inf) for value in np.ravel(real).tolist()]
@@ -289,9 +289,15 @@ def as_table(data: Any, source: str = "the table", real: Any = None, missing: ch
 
 
 def _new_table(data: Any, source: str) -> Table:
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "fiub":
+        # A unit's id is its row, so that `matrix[id]` finds it.
+        columns = {
+            f"x{place}": column for place, column in enumerate(np.ma.filled(data.astype(float), np.nan).T.copy())
+        }
+        data = {"id": np.arange(len(data))} | columns
     items = list(data.items()) if isinstance(data, Mapping) else _columns_of_frame(data)
     if items is None:
-        forms = f"a data frame, a dict of columns or {function('ace.read_table')}(path)"
+        forms = f"a data frame, a dict of columns, a matrix of numbers or {function('ace.read_table')}(path)"
         raise AceError(f"Give {source} as {forms}, not {type(data).__name__}.")
     names, given = [as_text(name) for name, _ in items], [_from_arrow(values) for _, values in items]
     columns = list(map(_as_column, given))

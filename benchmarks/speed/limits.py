@@ -41,9 +41,9 @@ def largest_file(folder, rng):
 
 def widest(folder, rng):
     size = sized(5000, 1000)
-    sizes = (limits.CATEGORIES, limits.CATEGORIES, limits.COLUMNS - limits.COVARIATES + 3 - 2 * limits.CATEGORIES)
+    sizes = (limits.CATEGORIES, limits.CATEGORIES, 103)
     labels = {f"c{j}": [f"level {k}" for k in rng.permutation(size) % each] for j, each in enumerate(sizes)}
-    pool = _units(rng, size, limits.COVARIATES - 3).assign(**labels)
+    pool = _units(rng, size, 497).assign(**labels)
     _finish(ace.Study(ace.Design("pool"), pool=pool, path=folder / "study.ace"), rng)
 
 
@@ -83,7 +83,7 @@ def longest_bandit(folder, rng):
 
 CASES = {
     largest_file: f"A pool of {UNITS:,} with {WIDEST} columns, from a CSV file of 2 GB",
-    widest: f"A pool of 5,000 with {limits.COVARIATES} covariates, which make {limits.COLUMNS:,} columns",
+    widest: "A pool of 5,000 with 500 covariates, which make 1,000 columns",
     most_pending: f"{ENROLLED:,} arrivals assigned at once after 100 outcomes, and left pending",
     paper_model: f"{ENROLLED:,} outcomes with the paper's model",
     space_filling: f"{ENROLLED:,} outcomes with `space-filling`",

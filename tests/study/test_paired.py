@@ -233,3 +233,15 @@ def test_a_plan_has_the_size_of_the_paired_t_test():
     planned = ace.plan(pool, scenario="paired", effect=0.5, noise=1, replications=4, n=[40], seed=1, jobs=1)
     assert planned.needed()[-1]["n"] == 2 * 34  # R's power.t.test(delta = 0.5, power = 0.8, type = "paired") has 33.4.
     assert "68 runs" in str(planned)
+
+
+def test_a_matrix_of_embeddings_is_a_pool_whose_ids_are_its_rows():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(150, 3))
+    embeddings = (hidden @ rng.normal(size=(3, 1100)) + rng.normal(size=(150, 1100))).astype(np.float32)
+    truth = pd.DataFrame({"old": hidden[:, 0], "new": hidden[:, 0] + 3 * hidden[:, 1]})
+    study = run(ace.Study(ace.Design("paired", arms=ARMS), pool=embeddings, seed=1), truth, 30, 15)
+    assert (study.data().x7 == embeddings[study.data().id, 7]).all()
+    assert abs(study.estimate().value - effect(truth)) < 3 / 15**0.5  # The standard error of 15 random pairs.
+    with pytest.raises(ace.AceError, match="principal components"):
+        ace.Study(ace.Design("pool"), pool=embeddings)
