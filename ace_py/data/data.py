@@ -181,7 +181,9 @@ class Data:
     def run_of(self, row: int, arm: int | None = None) -> int | None:
         """The unit's run: the one under this `arm`, if it has several."""
         runs = self.runs_of.get(row, ())
-        return next((run for run in runs if not self.repeats or self.runs.arm[run] == arm), None)
+        if self.repeats:
+            return next((run for run in runs if self.runs.arm[run] == arm), None)
+        return runs[0] if runs else None
 
     def unmade(self, rows: Ints | slice = slice(None)) -> Bools:
         """For paired runs, those that these units can still be given: (units, arms)."""
@@ -301,9 +303,9 @@ class Data:
 
     def enrol(self, row: int, arm: int, probabilities: Floats | None, part: int = 0) -> int:
         """The next decision's run."""
-        self.decisions.count += 1
-        self.decisions.informed |= bool(len(self.measurements))
-        return self.begin(row, arm, probabilities, part, step=self.step - 1)
+        decisions = self.decisions
+        decisions.count, decisions.informed = decisions.count + 1, decisions.informed or bool(len(self.measurements))
+        return self.begin(row, arm, probabilities, part, OWN, decisions.count - 1)
 
     def run_all(self, arms: Ints, probabilities: Floats | None, outcomes: Floats) -> None:
         """`enrol` and `record` for each unit in turn, at once. There must be no runs so far, and no clusters."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import ace_py as ace
+from ace_py.study.replay import replay
 from benchmarks.markdown import table
 from benchmarks.runner import least_seconds, scratch, section, sized, timed
 
@@ -42,7 +43,7 @@ def _afresh(study, call, repeats=1):
 def cluster_trial(members):
     units = people(members).assign(school=[f"s{place % 60}" for place in range(members)])
     study = arrived(ace.Design("arrivals", cluster="school"), units, members)
-    return [_afresh(study, partial(ace.Study.estimates, estimator=each), 2) for each in (None, "aipw")]
+    return _afresh(study, ace.Study.estimates, 2)
 
 
 def large_batch(pool, sizes):
@@ -82,22 +83,22 @@ def draws(size):
     return _afresh(arrived(ace.Design("arrivals", method="random"), people(size), size), lambda each: each.draws(1000))
 
 
-def replay(size):
-    """Of the default design, in batches of 20. A test of k replays makes one more, to check that it is exact."""
+def one_replay(size):
+    """Of the default design, in batches of 20."""
     study = arrived(ace.Design("arrivals"), people(size), 20)
-    one, two = (_afresh(study, partial(ace.Study.randomisation_test, draws=each, jobs=1)) for each in (1, 2))
-    return two - one
+    return study.read(lambda state: timed(replay, state.journal.entries, state.first_design, 2)[0])
 
 
 @section("hard_calls", "The hardest calls")
 def hard_calls():
-    members, pool, batch, units = sized(6000, 300), sized(100_000, 500), sized(1000, 20), sized(2000, 40)
+    members, pool, batch, units = sized(6000, 1200), sized(100_000, 500), sized(1000, 20), sized(2000, 40)
     strata, created, drawn = sized((2500, 119), (200, 3)), sized(2_000_000, 100), sized(1500, 30)
     with warnings.catch_warnings(action="ignore", category=ace.AceWarning):
-        (model, aipw), (small_model, small_aipw) = cluster_trial(members), cluster_trial(sized(600, 150))
         rows = [
-            (f"`estimates()` in 60 clusters, with {members:,} members; beside a tenth", model, small_model),
-            ("The same by `aipw`", aipw, small_aipw),
+            (
+                f"`estimates()`, {members:,} in 60 clusters; beside a tenth",
+                *map(cluster_trial, (members, members // 10)),
+            ),
             (f"`ask({batch})` from a pool of {pool:,}; beside a twentieth", *large_batch(pool, (batch, batch // 20))),
             ("`estimate()` with eight arms, {:,} binary outcomes and {} strata".format(*strata), many_strata(*strata)),
             *(
@@ -109,7 +110,7 @@ def hard_calls():
             ),
             (f"Storing a pool of {created:,}, with four numbers and a category", new_pool(created)),
             (f"1,000 `draws` at {drawn:,} units", draws(drawn)),
-            (f"One replay of the randomisation test, at {units:,} units", replay(units)),
+            (f"One replay of the randomisation test, at {units:,} units", one_replay(units)),
         ]
     return (
         "These are CPU seconds, with five normal covariates and the defaults unless a row says otherwise.\n\n"
