@@ -246,17 +246,18 @@ check_holm <- function(part) {
   list("adjusted p-values" = absolutely(stats::p.adjust(part[["p"]], "holm", length(part[["p"]]))))
 }
 
-# The arm and latest outcome of each unit that was assigned while all the compared arms were open. The journal's events
+# The arm and latest outcome of each run that was assigned while all the compared arms were open. The journal's events
 # are assignments (1), outcomes (2), exclusions (3), returns (4), and arms that open (5) and close (6).
 check_units <- function(part) {
   log <- part$journal
-  latest <- function(values, has) replace(rep(NA_real_, part$size), log$row[has], values[has])
+  run <- log$row + part$size * (part$runs_each > 1) * (replace(log$arm, is.na(log$arm), 1) - 1)
+  latest <- function(values, has, size = part$size * part$runs_each) replace(rep(NA_real_, size), run[has], values[has])
   opened <- max(c(rep(0, part$first_arms), which(log$event == 5))[part$compared])
   closed <- min(which(log$event == 6 & log$arm %in% part$compared), Inf)
   assigned <- latest(seq_along(log$event), log$event == 1)
   arm <- latest(log$arm, log$event <= 2 & !is.na(log$arm))
   outcome <- latest(log$outcome, log$event == 2)
   counts <- opened < assigned & assigned < closed & arm %in% part$compared & !is.na(outcome)
-  out <- !counts %in% TRUE | latest(log$event, log$event %in% 3:4) %in% 3
+  out <- !counts %in% TRUE | latest(log$event, log$event %in% 3:4, part$size) %in% 3
   list(arms = absolutely(replace(arm, out, NA)), outcomes = checked(replace(outcome, out, NA)))
 }

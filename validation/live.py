@@ -81,6 +81,11 @@ STUDIES: dict[str, dict[str, Any]] = {
     "added arm": {"arms": _THREE, "opens": "d", "n": 50},
     "clusters and history": {"scenario": "arrivals", "cluster": "school", "history": 200, "n": 40},
     "history and a closed arm": {"arms": _THREE, "history": 200, "added": 12, "closes": "c", "n": 40, "lost": 0.3},
+    "paired": {"scenario": "paired", "n": 40, "lost": 0.3},
+    "paired, with costs": {"scenario": "paired", "arms": _THREE, "cost": "price", "weights": "share", "n": 40},
+    "paired, drawn": {"scenario": "paired", "method": "sampling", "outcome_type": "count", "n": 50},
+    "paired, at random": {"scenario": "paired", "method": "random", "outcome_type": "binary"},
+    "paired, one arm known": {"scenario": "paired", "known": 0.95, "n": 20},
     "thompson": _BANDIT | {"arms": _THREE, "alpha": 1.5},
     "binary bandit": _BANDIT | {"better": "lower", "outcome_type": "binary", "method": "exploration", "alpha": 0.7},
     "binary ucb": _BANDIT | {"outcome_type": "binary", "method": "ucb", "arms": _THREE, "n": 60},
@@ -104,6 +109,7 @@ def study_of(
     history: int = 0,
     closes: str | None = None,
     opens: str | None = None,
+    known: float = 0.0,
     pending: int = 3,
     step: int = 10,
     **settings: Any,
@@ -125,7 +131,7 @@ def study_of(
         columns = {
             "continuous": {"outcome": (y + 2) * unit},
             "binary": {"outcome": 1.0 * (y > 0.5)},
-            "count": {"outcome": rng.poisson(level), "exposure": units.price},
+            "count": {"outcome": rng.poisson(level)} | ({} if design.traits.repeats else {"exposure": units.price}),
             "ordinal": {"outcome": level},
             "time-to-event": {"outcome": time, "event": 1 * (rng.random(len(y)) < 0.7), "pain": level, "sleep": y},
         }
@@ -138,6 +144,9 @@ def study_of(
     if added:
         pilot = draw(added).assign(id=range(-added, 0), school=range(-added, 0))
         study.add(results(pilot, np.resize(design.arms, added), 1.0))
+    if known:  # This share of the pool was run under the first arm beforehand.
+        run = people[: int(known * len(people))]
+        study.add(results(run, design.arms[0])[["id", "arm", "outcome"]])
     for start in range(0, n + pending, step):
         count = step if start < n else pending
         if closes and start == n - 10:

@@ -13,9 +13,9 @@ from ace_py.study.events import State
 
 _SETTINGS = """covariates estimand method model arms outcome_type outcome levels horizon event exposure secondary better
 floor trim propensity id weights cost arm_costs contrasts warmup refit_growth c alpha epsilon floor_decay budget ratio
-strata cluster interims missing level""".split()  # noqa: SIM905
+strata cluster interims missing level estimator scale""".split()  # noqa: SIM905
 _ENTRIES = """create pool arrivals outside population history score assign tell update measure add amend look withdraw
-exclude reinstate correct key close_arm add_arm close coding""".split()  # noqa: SIM905
+exclude reinstate correct key close_arm add_arm close coding fail discontinue""".split()  # noqa: SIM905
 """What the reference knows of. Any other setting, or kind of entry, is named as not checked."""
 
 
@@ -41,7 +41,7 @@ def case_of(state: State) -> ReferenceCase:
     case.unchecked |= dict.fromkeys(unknown, "The reference lacks this, and no other row covers what it changes.")
     if data.x.shape[1]:
         case.unchecked["the coding of covariates"] = "R takes them from the study, as columns of numbers."
-    if data.runs.randomised.any():
+    if data.runs.randomised.any() and not design.traits.repeats:
         case.unchecked["the randomisation test"] = "It replays the design, which R does not."
     case.unchecked["draws and policies"] = "R checks the posterior from which they come."
     return case

@@ -17,6 +17,7 @@ from ace_py.gp.scaling import Scaling
 from ace_py.models.separate import SeparateGP
 from ace_py.study.crosscheck.case import MOST_IN_DETAIL, MOST_OUTCOMES, SOME, Part, ReferenceCase, check_size, some
 from ace_py.study.crosscheck.models import model_of, propensity_of, weighting_of
+from ace_py.study.crosscheck.paired import paired_choice_part
 from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry
 from ace_py.version import __version__
@@ -41,7 +42,7 @@ def add_decisions(case: ReferenceCase, state: State) -> None:
     by_model = isinstance(design.allocator, Scoring) or (
         isinstance(design.allocator, Bandit) and needs_gp(design.outcome_model, data.x.shape[1])
     )
-    checked = _add_rules(case, state, by_model)
+    checked = _add_paired(case, state, entries) if design.traits.repeats else _add_rules(case, state, by_model)
     if by_model:
         checked += _add_choices(case, state, entries[checked:])
     if checked < len(entries):
@@ -73,7 +74,7 @@ def draws_part(state: State, entries: list[Entry]) -> Part:
         "chances": chances,
         "slot": [each.get("slot", np.nan) for each in fields],
         "ratio": (chances > 0) * np.array(design.ratio or 1),
-        "cluster": data.units.cluster[rows] if design.cluster else rows,
+        "cluster": data.units.cluster[rows] if design.cluster else np.arange(len(rows)),
         "cohort": firsts,
         "stratum": data.units.stratum[rows],
         "ours": {"arms": [each["arm"] + 1 for each in fields], "slots' unevenness": 0.0 if dealt else None},
@@ -161,11 +162,26 @@ def _rule_of(design: Design) -> Part:
     }
 
 
+def _some_places(state: State, count: int) -> set[int]:
+    starts = np.linspace(count - RUN, 0, RUNS if len(state.data.completed) <= MOST_IN_DETAIL else 1).astype(int)
+    return {start + later for start in starts for later in range(RUN)} & set(range(count))
+
+
+def _add_paired(case: ReferenceCase, state: State, entries: list[Entry]) -> int:
+    """Some of these decisions, each at the state that it had. It gives the number checked."""
+    past, checked = State(state.journal, state.first_design), 0
+    for entry in (entries[place] for place in sorted(_some_places(state, len(entries)))):
+        past.catch_up(entry.number - 1)
+        if entry.version == __version__:
+            name = f"decisions #{entry.fields['step'] + 1}"
+            case.add(name, paired_choice_part, past, entry, _text(past, entry.fields, "unit"))
+            checked += name in case.parts
+    return checked
+
+
 def _add_choices(case: ReferenceCase, state: State, entries: list[Entry]) -> int:
     """Some of these decisions, each at the state and the hyperparameters that it had. It gives the number checked."""
-    starts = np.linspace(len(entries) - RUN, 0, RUNS if len(state.data.completed) <= MOST_IN_DETAIL else 1).astype(int)
-    past, checked = State(state.journal, state.first_design), 0
-    places = {start + later for start in starts for later in range(RUN)} & set(range(len(entries)))
+    past, checked, places = State(state.journal, state.first_design), 0, _some_places(state, len(entries))
     for place in sorted(places.union([place for place, each in enumerate(entries) if "plan" in each.fields][:RUNS])):
         entry = entries[place]
         past.catch_up(entry.number - 1)

@@ -1,15 +1,16 @@
 """Which of a study's estimates R checks: each estimator's, for every outcome, comparison and scale."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ace_py.data.analysis_set import AnalysisSet, analysis_set
-from ace_py.design.design import one_against_the_rest
+from ace_py.design.design import Design, one_against_the_rest
 from ace_py.design.primary import why_unsuited
 from ace_py.estimators.base import Estimator
-from ace_py.estimators.registry import AIPW, ESTIMATORS
+from ace_py.estimators.registry import AIPW, estimator_named
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.inference.effects import Contrasts, Effect, arm_values, estimates
 from ace_py.inference.means import cluster_set, with_responses
@@ -17,6 +18,7 @@ from ace_py.inference.scales import SCALES
 from ace_py.outcomes import Outcome, Pairwise
 from ace_py.study.crosscheck.case import LEVEL, Part, ReferenceCase
 from ace_py.study.crosscheck.estimators import FAMILIES, PARTS, clusters_part, figures, pseudo_part
+from ace_py.study.crosscheck.paired import PAIRED_PARTS
 from ace_py.study.estimates import MOST_NUMBERS, effects_within, secondary_effects, subgroups
 from ace_py.study.events import State
 
@@ -34,19 +36,24 @@ def add_estimates(case: ReferenceCase, state: State) -> None:
         # A scale with responses of its own is another analysis. Any other scale follows from the arms' means.
         for scale in ["difference", *filter(endpoint.family.on_scale, SCALES)]:
             family = endpoint.family.on_scale(scale) or endpoint.family
-            for name in filter(PARTS.__contains__, design.traits.estimators):
+            for name in filter(_parts(design).__contains__, design.traits.estimators):
                 details = [scale] * (scale != "difference") + [f"secondary outcome {place}"] * (place > 0)
                 details += ["before allowing for the looks"] * (name == tested and not place)
-                comparisons = _comparisons(state, family) if not ESTIMATORS[name].unavailable(design) else []
+                estimator = estimator_named(name, design)
+                comparisons = _comparisons(state, family) if not estimator.unavailable(design) else []
                 for number, (arms, contrasts) in enumerate(comparisons, 1):
                     label = ", ".join([name, *details] + [f"comparison {number}"] * (len(comparisons) > 1))
                     with case.noting(label):
                         analysis = analysis_set(design, state.data, outcome, arms)
-                        _add_answers(case, label, state, ESTIMATORS[name], analysis, contrasts, scale)
-    others = [name for name in design.traits.estimators if name not in (*PARTS, "sequence")]
+                        _add_answers(case, label, state, estimator, analysis, contrasts, scale)
+    others = [name for name in design.traits.estimators if name not in (*_parts(design), "sequence")]
     case.unchecked |= dict.fromkeys(others, "The reference lacks this estimator.")
     if design.secondary:
         case.add("secondary outcomes", _holm_part, state)
+
+
+def _parts(design: Design) -> dict[str, Callable[[AnalysisSet, Floats], Part]]:
+    return PAIRED_PARTS if design.traits.repeats else PARTS
 
 
 def _comparisons(state: State, family: Outcome) -> list[tuple[Ints | None, Contrasts]]:
@@ -128,7 +135,7 @@ def _answered(
     if analysis.group is not None and not estimator.counts_groups:
         given = cluster_set(analysis)
         case.add(f"{label}'s clusters", clusters_part, analysis, given)
-    part = PARTS[estimator.name](given, matrix)
+    part = _parts(analysis.design)[estimator.name](given, matrix)
     if family.pooled:
         case.add(f"{label}'s pseudo-outcomes", pseudo_part, analysis, not estimator.needs_alike_arms)
     if given is not analysis:

@@ -32,14 +32,15 @@ def units_part(state: State, arms: Ints | None) -> Part:
         elif entry.kind in _EVENTS and "name" not in own:
             facts.append((_EVENTS[entry.kind], own["row"], own.get("arm", np.nan), own.get("outcome", np.nan)))
     event, row, arm, outcome = np.array(facts, float).reshape(-1, 4).T
-    runs, ours = analysis_set(design, data, arms=arms).observed, np.full((2, len(data.units)), np.nan)
-    runs = runs.take(data.runs.step[runs.run] >= 0)
-    ours[:, runs.row] = arms[runs.arm] + 1, runs.values[:, 0]
+    runs, each = analysis_set(design, data, arms=arms).observed, data.arms if design.traits.repeats else 1
+    runs, ours = runs.take(data.runs.step[runs.run] >= 0), np.full((2, len(data.units), each), np.nan)
+    ours[:, runs.row, arms[runs.arm] % each] = arms[runs.arm] + 1, runs.values[:, 0]
     added = {"which added units count": "R takes them from the study."} if data.step < len(data.runs) else {}
     return {
         "kind": "units",
         "journal": {"event": event, "row": row + 1, "arm": arm + 1, "outcome": outcome},
         "size": len(data.units),
+        "runs_each": each,
         "first_arms": first,
         "compared": arms + 1,
         "unchecked": added,

@@ -1,0 +1,159 @@
+# The checks of a study of paired runs. `part$runs` has every run, with an outcome `y` or NA.
+
+told_runs <- function(part) rows_of(part$runs, !is.na(part$runs$y))
+
+# `figures(contrast, values)` is given each unit's own contrast, or NA. Once all are known, their mean is exact.
+over_pool_checks <- function(part, figures, condition = 0) {
+  weights <- part$weights / sum(part$weights)
+  outcomes <- outcome_table(part$runs, length(weights), part$arms)
+  find <- function(contrast) {
+    values <- drop(outcomes[, contrast != 0, drop = FALSE] %*% contrast[contrast != 0])
+    exact <- sum((weights * values)[weights > 0])
+    if (is.na(exact)) figures(contrast, values) else list(value = exact, variance = 1e-300, df = Inf)
+  }
+  rounding <- max(over_contrasts(part, function(i) sum(find(part$contrasts[i, ])$rounding)))
+  structure(effect_checks(part, find, stats::sd(outcomes, na.rm = TRUE), min(rounding, 1e-3)), condition = condition)
+}
+
+# What each unit's outcomes are known to be apart from the model: the base's in every modelled arm, or else its mean.
+known_outcomes <- function(part, panel) {
+  outcomes <- outcome_table(part$runs, length(panel$weights), part$arms)
+  if (!length(panel$base)) {
+    return(replace(outcomes, TRUE, 0))
+  }
+  base <- outcomes[, panel$base]
+  outcomes[, c(panel$base, panel$modelled)] <- replace(base, is.na(base), mean(base, na.rm = TRUE))
+  replace(outcomes, is.na(outcomes), 0)
+}
+
+check_pool_model <- function(part) {
+  panel <- pool_panel(part)
+  weights <- panel$weights
+  runs <- learned_from(panel, told_runs(part))
+  fit <- if (length(runs$y)) pool_posterior(panel, part$surface, runs)
+  effect <- if (length(fit)) pool_effects(fit, weights, given_or(part$frame, whole_pool(weights)), part$step)
+  offsets <- drop(weights %*% known_outcomes(part, panel))
+  figures <- function(contrast, values) {
+    own <- contrast[panel$modelled]
+    found <- if (any(own != 0)) effect(own) else list(value = 0, variance = 0, df = Inf)
+    if (any(tabulate(runs$arm, length(own))[own != 0] < 5)) found$variance <- Inf
+    if (length(panel$base)) { # Its gaps cancel from a difference, but not from an arm's own mean.
+      base <- outcome_table(part$runs, length(weights), part$arms)[, panel$base]
+      gaps <- weights[is.na(base)]
+      spread <- mean((base - mean(base, na.rm = TRUE))^2, na.rm = TRUE)
+      found$variance <- found$variance + sum(contrast)^2 * spread * (sum(gaps^2) + sum(gaps)^2 / sum(!is.na(base)))
+    }
+    replace(found, "value", found$value + sum(contrast * offsets))
+  }
+  predictions <- function() apply(diag(length(panel$modelled)), 1, unit_predictions, fit = fit)[part$some, ]
+  condition <- if (length(fit)) condition_of(fit) else 0
+  structure(condition = condition, c(over_pool_checks(part, figures), asked_for(
+    part,
+    ranks = absolutely(panel$features$ranks[part$some, ]), values = checked(panel$features$values[part$some, ]),
+    "posterior means" = checked(predictions(), stats::sd(runs$y))
+  )))
+}
+
+# The paired t interval on the units that were drawn, with the correction for a finite pool.
+check_paired_t <- function(part) {
+  weights <- part$weights / sum(part$weights)
+  drawn <- seq_along(weights) %in% part$runs$unit[!is.na(part$runs$chance)]
+  over_pool_checks(part, function(contrast, values) {
+    known <- !is.na(values)
+    sample <- values[known & drawn]
+    outside <- known & !drawn
+    share <- sum(weights[!outside])
+    variance <- stats::var(sample) * (1 / length(sample) - 1 / sum(weights[!outside] > 0)) * share^2
+    list(
+      value = sum((weights * values)[outside]) + share * mean(sample), df = max(length(sample) - 1, 1),
+      variance = max(variance, unseen_share(part$step, sum(weights[!known]), sum(known)))
+    )
+  })
+}
+
+# Des Raj's estimator, on what the model failed to predict of each draw. The model of a draw has the units from before
+# the last time that the runs doubled, and `part$surfaces` has its hyperparameters by their number.
+check_drawn_units <- function(part) {
+  panel <- pool_panel(part)
+  weights <- panel$weights
+  draws <- rows_of(part$runs, !is.na(part$runs$chance))
+  draws <- rows_of(draws, !duplicated(draws$unit))
+  before <- (seq_along(draws$unit) - 1) * part$arms
+  sizes <- unique(ifelse(before < 16, 0, 2^floor(log2(before))) %/% part$arms)
+  stage <- sizes[findInterval(seq_along(before) - 1, sizes)]
+  later <- function(size) draws$unit[seq_along(stage) > size]
+  fits <- lapply(unique(stage), function(size) {
+    runs <- learned_from(panel, rows_of(told_runs(part), !told_runs(part)$unit %in% later(size)))
+    if (length(runs$y) >= 8) pool_posterior(panel, part$surfaces[[as.character(size)]], runs)
+  })
+  figures <- function(contrast, values) {
+    known <- !is.na(values)
+    own <- contrast[panel$modelled]
+    terms <- unlist(Map(size = unique(stage), fit = fits, function(size, fit) {
+      guess <- drop(known_outcomes(part, panel) %*% contrast)
+      if (length(fit) && any(own != 0)) guess <- guess + unit_predictions(fit, own)
+      guess <- ifelse(known & !seq_along(known) %in% later(size), values, guess)
+      errors <- weights * (values - guess)
+      vapply(which(stage == size), function(k) {
+        earlier <- draws$unit[seq_len(k - 1)]
+        sum(weights * guess, errors[earlier], na.rm = TRUE) + errors[draws$unit[k]] / draws$chance[k]
+      }, 0)
+    }))
+    told <- which(known[draws$unit])
+    left <- sum(weights > 0) - told + 1
+    shares <- proportions(sqrt(pmin(told / 16, 1)) / (left * pmax(left - 1, 1e-100)))
+    value <- sum(shares * terms[told])
+    squares <- (shares * (terms[told] - value))^2 / pmax(1 - shares, 1e-100)
+    variance <- max(sum(squares), unseen_share(part$step, sum(weights[!known]), sum(known)))
+    list(value = value, variance = if (length(told) < 5) Inf else variance, df = squares_df(squares))
+  }
+  over_pool_checks(part, figures, max(0, vapply(Filter(length, fits), condition_of, 0)))
+}
+
+# A decision is one run. The arms that the last one could have had come next; after them, a unit is chosen or drawn.
+check_paired_choice <- function(part) {
+  runs <- part$runs
+  unmade <- replace(outer(part$offered == 1, part$open == 1, `&`), cbind(runs$unit, runs$arm), FALSE)
+  owed <- if (length(part$last)) unmade[part$last$unit, ] & part$last$probability > 0
+  if (any(owed)) {
+    return(list(unit = absolutely(part$last$unit), chances = absolutely(proportions(owed + 0))))
+  }
+  panel <- pool_panel(part)
+  contrasts <- part$contrasts[, panel$modelled, drop = FALSE]
+  price <- outer(part$unit_cost, part$arm_cost, `+`)
+  delayedAssign("prior", pool_prior(panel$features, part$surface))
+  if (part$method == "ace") {
+    return(best_gain_checks(part, panel, prior, contrasts, unmade, price))
+  }
+  sizes <- rowSums(unmade) > 0
+  if (part$method == "sampling") { # By the weight, and the spread that no other unit's runs can explain.
+    own <- vapply(prior$couplings[4:5], function(coupling) sum(contrasts %*% coupling * contrasts), 0)
+    sizes <- sizes * panel$weights * sqrt(drop(prior$diagonal[, 4:5] %*% own) / pmax(rowSums(price * unmade), 1e-10))
+  }
+  unit <- drawn_arm(sizes / sum(sizes), uniform_draws(part$text))
+  list(
+    unit = absolutely(unit), "unit's chance" = checked(sizes[unit] / sum(sizes)),
+    chances = absolutely(proportions(unmade[unit, ] + 0))
+  )
+}
+
+# `part$shake` has the seeded factors, within about 1% of 1, by which the study parts near equals.
+best_gain_checks <- function(part, panel, prior, contrasts, unmade, price) {
+  runs <- part$runs
+  frame <- given_or(part$frame, list(units = part$candidates, mass = panel$weights[part$candidates]))
+  wanted <- sweep(unmade, 2, seq_len(part$arms) %in% panel$modelled[colSums(contrasts != 0) > 0], `&`)
+  if (length(panel$base)) { # A difference needs the base's run too.
+    wanted[runs$unit[runs$failed == 1 & runs$arm == panel$base], ] <- FALSE
+    wanted[, panel$base] <- unmade[, panel$base] & rowSums(wanted) > 0
+  }
+  made <- rows_of(runs, (!is.na(runs$y) | runs$awaited == 1) & runs$arm %in% panel$modelled)
+  made$arm <- match(made$arm, panel$modelled)
+  gains <- pool_gains(prior, made, panel$weights, frame, contrasts, wanted[frame$units, panel$modelled, drop = FALSE])
+  tolerance <- min(attr(gains, "rounding"), 0.01)
+  usable <- rowSums(wanted)[frame$units] > 0
+  scores <- (c(gains) / pmax(rowSums(price * wanted), 1e-10)[frame$units] * part$shake)[usable]
+  list(
+    gains = checked(scores, 0, tolerance), chances = absolutely(proportions(wanted[part$chosen, ] + 0)),
+    choice = absolutely(1 - scores[match(part$chosen, frame$units[usable])] / max(scores), tolerance)
+  )
+}

@@ -1,0 +1,64 @@
+"""`validate` on paired runs: what agrees with R, which planted errors it catches, and what it takes as given."""
+
+import numpy as np
+import pytest
+
+import ace_py as ace
+from ace_py.allocation import paired as rules
+from ace_py.estimators import paired as estimators
+from ace_py.paired import gains, pool, posterior, surface
+from ace_py.study.crosscheck import case_of
+from validation.checks import disagreements
+from validation.default_model import check_study
+from validation.live import STUDIES, study_of
+
+live = pytest.mark.live_r
+FAULTS = {
+    "model: ranks": ("paired", pool, "_ranks", lambda ranks: ranks**1.01),
+    "model: posterior means": ("paired", surface.Points, "smooth", lambda kernel: kernel**1.001),
+    "model: estimate": ("paired", posterior, "exact_sums", lambda sums: sums * [[1], [1], [1], [0], [0]]),
+    "model: standard error": ("paired", posterior.PoolPosterior, "_model_variance", lambda variance: variance * 0.99),
+    "model: interval": ("paired", posterior, "freedom", lambda df: df + 1),
+    "decisions: gains": ("paired", gains.Gains, "values", lambda values: values * 1.001),
+    "decisions: choice": ("paired, with costs", rules, "prices", np.ones_like),
+    "decisions: unit's chance": ("paired, drawn", rules.SampledUnits, "sizes", np.square),
+    "sampling: estimate": ("paired, drawn", estimators.DrawnMeans, "_predicted", np.zeros_like),
+    "difference: interval": ("paired, at random", estimators.SampleMeans, "figures", lambda own: (*own[:2], np.inf)),
+}
+
+
+@live
+@pytest.mark.parametrize("quantity", FAULTS)
+def test_a_planted_error_is_caught(monkeypatch, quantity):
+    study, owner, name, change = FAULTS[quantity]
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: change(original(*given)))
+    assert quantity in disagreements(check_study(study_of(**STUDIES[study])))
+
+
+def of_matrix(units, columns):
+    x = np.random.default_rng(0).normal(size=(units, columns))
+    study = ace.Study(ace.Design("paired"), pool=x, seed=1)
+    for _ in range(3):
+        batch = study.ask(8)
+        own = x[batch.id.astype(int) % units]
+        study.tell(batch.assign(outcome=own[:, 0] + (batch.arm == "treatment") * np.sin(3 * own[:, 1])))
+    return study
+
+
+@live
+@pytest.mark.parametrize(
+    ("units", "columns", "given"),
+    [(posterior.FRAME + 200, 2, "the units that stand for a large pool"), (100, 600, "the principal components")],
+)
+def test_an_approximation_is_named_and_the_rest_agrees(monkeypatch, units, columns, given):
+    monkeypatch.setattr("ace_py.study.crosscheck.decisions.RUNS", 1)
+    study = of_matrix(units, columns)
+    checks = list(check_study(study))
+    assert {"model: interval", "decisions: gains"} <= {check.quantity for check in checks}
+    assert disagreements(checks) == []
+    assert given in study.read(case_of).unchecked
+
+
+def test_the_hyperparameters_are_named_as_not_checked():
+    assert "the hyperparameters of paired runs" in study_of("paired", n=20).read(case_of).unchecked
