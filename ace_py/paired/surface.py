@@ -129,14 +129,15 @@ class Surface:
         return self.point[SIZES + 2 * self.arms :]
 
     @cached_property
-    def _factors(self) -> list[Floats]:
+    def factors(self) -> list[Floats]:
+        """Each hyperparameter over its prior median, in the groups of `spreads`."""
         factors = np.exp(self.point * np.concatenate(self.spreads))
         return np.split(factors, np.cumsum([len(spread) for spread in self.spreads[:-1]]))
 
     @cached_property
     def sizes(self) -> tuple[Floats, Floats, Floats]:
         """The parts' variances in G (5,), lambda (K,), and the parts' variances in each s_a H_a (5, K)."""
-        level, effect, size, _, loading, arm = self._factors[:6]
+        level, effect, size, _, loading, arm = self.factors[:6]
         # Ordinary units say little of the last part, so it does not follow `size`.
         own = EFFECT * effect * np.append(np.repeat(size, PARTS - 1), self.pool.fewness**0.5)
         return np.square(LEVEL * level), loading, np.outer(own * self.effect, arm) ** 2
@@ -148,8 +149,8 @@ class Surface:
         return np.asarray(level[:, None, None] * np.outer(loading, loading) + own[:, :, None] * np.eye(self.arms))
 
     def points(self, units: Ints, waves: Floats | None = None) -> Points:
-        pool, length, curving = self.pool, self._factors[3], self._factors[7]
-        relevance = self._factors[6][pool.covariate] * pool.emphasis
+        pool, length, curving = self.pool, self.factors[3], self.factors[7]
+        relevance = self.factors[6][pool.covariate] * pool.emphasis
         values = pool.values[units] * relevance
         waves = (pool.waves(units) if waves is None else waves) * curving[:, None]
         flat = waves.reshape(len(units), waves.shape[1] * waves.shape[2])

@@ -38,10 +38,12 @@ def test_a_planted_error_is_caught(monkeypatch, quantity):
 
 def of_matrix(units, columns):
     x = np.random.default_rng(0).normal(size=(units, columns))
-    study = ace.Study(ace.Design("paired"), pool=x, seed=1)
+    study = ace.Study(
+        ace.Design("paired"), pool={"id": range(units)} | {f"x{j}": own for j, own in enumerate(x.T)}, seed=1
+    )
     for _ in range(3):
         batch = study.ask(8)
-        own = x[batch.id.astype(int) % units]
+        own = x[batch.id.astype(int)]
         study.tell(batch.assign(outcome=own[:, 0] + (batch.arm == "treatment") * np.sin(3 * own[:, 1])))
     return study
 

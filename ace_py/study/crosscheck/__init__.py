@@ -43,5 +43,6 @@ def case_of(state: State) -> ReferenceCase:
         case.unchecked["the coding of covariates"] = "R takes them from the study, as columns of numbers."
     if data.runs.randomised.any() and not design.traits.repeats:
         case.unchecked["the randomisation test"] = "It replays the design, which R does not."
-    case.unchecked["draws and policies"] = "R checks the posterior from which they come."
+    derived = "rankings" if design.traits.repeats else "draws and policies"
+    case.unchecked[derived] = "R checks the posterior from which they come."
     return case

@@ -23,13 +23,14 @@ _DECISIONS = {"continue": 0, "efficacy": 1, "futility": -1, "harm": -2}
 
 def units_part(state: State, arms: Ints | None) -> Part:
     """The arm and outcome of each unit in a comparison of these `arms`, beside the journal's entries."""
-    design, data, first = state.design, state.data, len(state.first_design.arms)
+    design, data = state.design, state.data
+    timed = not design.traits.repeats  # A paired run counts whenever it was made.
     arms, facts = np.arange(data.arms) if arms is None else arms, []
     for entry in state.journal.entries[: state.position]:
         own = entry.fields
-        if entry.kind in ("add_arm", "close_arm"):
+        if entry.kind in ("add_arm", "close_arm") and timed:
             facts.append((_EVENTS[entry.kind], np.nan, own.get("arm", np.nan), np.nan))
-        elif entry.kind in _EVENTS and "name" not in own:
+        elif entry.kind in _EVENTS and "row" in own and "name" not in own:
             facts.append((_EVENTS[entry.kind], own["row"], own.get("arm", np.nan), own.get("outcome", np.nan)))
     event, row, arm, outcome = np.array(facts, float).reshape(-1, 4).T
     runs, each = analysis_set(design, data, arms=arms).observed, data.arms if design.traits.repeats else 1
@@ -41,7 +42,7 @@ def units_part(state: State, arms: Ints | None) -> Part:
         "journal": {"event": event, "row": row + 1, "arm": arm + 1, "outcome": outcome},
         "size": len(data.units),
         "runs_each": each,
-        "first_arms": first,
+        "first_arms": len(state.first_design.arms) if timed else data.arms,
         "compared": arms + 1,
         "unchecked": added,
         "ours": {"arms": ours[0], "outcomes": ours[1]},
