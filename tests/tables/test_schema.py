@@ -87,7 +87,10 @@ def test_ordinary_columns_are_not_taken_for_ids():
     [
         {f"x{n}": [0.5] for n in range(limits.COVARIATES + 1)},
         {"x": [f"c{n}" for n in range(limits.CATEGORIES + 1)] * 3},
-        {f"x{n}": [f"c{n}" for n in range(limits.CATEGORIES)] * 3 for n in range(6)},
+        {
+            f"x{n}": [f"c{n}" for n in range(limits.CATEGORIES)] * 3
+            for n in range(limits.COLUMNS // limits.CATEGORIES + 1)
+        },
         {"x": np.zeros(limits.UNITS + 1, np.int8)},
     ],
 )
