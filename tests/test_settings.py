@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
+from ace_py.allocation.racing import RACING
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import SETTINGS
 from ace_py.estimators.registry import ESTIMATORS
@@ -50,6 +51,7 @@ PROBES = {
     "horizon": 1.5,
     "event": "died",
     "exposure": "years",
+    "tolerance": 5.0,
 }
 """A value other than the default for each setting. The method is walked by itself."""
 ALONGSIDE = {
@@ -141,13 +143,14 @@ def in_study(scenario, policy=False, **settings):
         read = {column: list(told[column]) for column in design.outcome_columns if column in told}
         study.tell({design.id: ids, "arm": arms, **read})
         seen.append(batch.to_numpy().tolist())
+    best = ace.Study.ranking if design.traits.repeats else ace.Study.policy
     effects = [study.estimate(estimator="model", outcome=name) for name in design.endpoints]
-    return repr([seen, study.engine.fit, effects, policy and study.policy().to_dict()])
+    return repr([seen, study.engine.fit, effects, policy and best(study).to_dict()])
 
 
 def simulated(scenario, method=None, n=N, **settings):
     problem = table(**{name: settings[name] for name in OWN_COLUMNS if name in settings})
-    aims = {"better": "higher"} if scenario in ("targeting", "bandit") else {}
+    aims = {"better": "higher"} if scenario in ("targeting", "bandit") or method in RACING else {}
     found = ace.simulate(problem, scenario, methods=method, n=n, replications=2, seed=1, jobs=1, **aims | settings)
     run = found.runs[0]
     figures = [{key: value for key, value in record.items() if key not in OWN_COLUMNS} for record in found.records()]
@@ -212,15 +215,14 @@ def test_in_paired_runs(method):
     """Every unit has both arms, so their costs show only in the total. A binary outcome shows in what is refused."""
 
     def run(**settings):
-        found = in_study("paired", method=method, **settings)
+        settings |= {"budget": 40} if method in RACING else {}
+        found = in_study("paired", policy=True, method=method, **settings)
         design = ace.Design("paired", method=method, **{"covariates": ["x", "z"], "better": "higher"} | settings)
         study = ace.Study(design, pool=PEOPLE[design.id], seed=1)
         results = study.ask(8).rename(columns={"id": design.id}).assign(**dict.fromkeys(design.outcome_columns, 2))
         return repr([found, study.status().cost, isinstance(attempt(study.tell, {"outcomes": results}), ace.AceError)])
 
-    # Which way is better changes no comparison of two arms.
-    honoured = walk(run, {name: PROBES[name] for name in PROBES if name != "better"})
-    assert honoured >= {"covariates", "arms", "outcome_type", "id", "contrasts", "missing", "outcome"}
+    assert walk(run) >= {"better", "covariates", "arms", "outcome_type", "id", "contrasts", "missing", "outcome"}
 
 
 @pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if not each.seeks_outcomes])
@@ -234,8 +236,8 @@ SIMULATED = PROBES | {"propensity": None, "looks": [14], "level": 0.5, "estimato
 
 
 def for_a_simulation(scenario, probes):
-    """Each pair of runs costs the same and has no regret, and each paired method has an estimator of its own."""
-    spared = ("arm_costs", "better", "estimators") if SCENARIOS[scenario].repeats else ()
+    """Of two paired arms both are run, whatever they cost and whichever leads. Each method has its own estimator."""
+    spared = ("arm_costs", "better", "estimators", "tolerance") if SCENARIOS[scenario].repeats else ()
     return {name: value for name, value in probes.items() if name not in spared}
 
 
@@ -320,7 +322,7 @@ def test_a_setting_is_refused_at_its_usual_value_too():
 
 @pytest.mark.parametrize(("scenario", "method"), METHODS)
 def test_a_design_can_be_copied_and_stored(scenario, method):
-    design = ace.Design(scenario, method=method, better="higher")
+    design = ace.Design(scenario, method=method, better="higher", budget=40)
     assert replace(design) == design == ace.Design(**design.settings())
     assert ace.Design.from_settings(json.loads(json.dumps(design.settings()))) == design
     assert replace(design, method="random").method == "random"

@@ -8,6 +8,7 @@ import ace_py as ace
 from ace_py.allocation import acquisitions, cache
 from ace_py.allocation.coin import draw_arm, uniform, with_floor
 from ace_py.allocation.engine import Engine
+from ace_py.allocation.racing import RACING
 from ace_py.data.tables import OWN, Units
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.estimators import model
@@ -59,7 +60,13 @@ def test_without_a_floor_the_best_unit_and_arm_are_taken():
 
 @pytest.mark.parametrize(
     ("scenario", "method"),
-    [(name, method) for name in SCENARIOS if name != "bandit" for method in SCENARIOS[name].methods],
+    [
+        (name, method)
+        for name in SCENARIOS
+        if name != "bandit"
+        for method in SCENARIOS[name].methods
+        if method not in RACING
+    ],
 )
 def test_every_method_runs_and_repeats_no_run(scenario, method):
     problem = replace(named_problem("unequal-noise"), noise=0.05)

@@ -39,7 +39,8 @@ def test_a_problems_truth_is_what_a_large_trial_finds(name):
 def test_a_plan_supposes_the_variance_that_such_a_trial_has(means, details, rate):
     problem = ace.Problem(lambda rng, n: np.zeros((n, 1)), lambda x: np.tile(means, (len(x), 1)), **details)
     (truth, responses), family = large_trial(problem), design_for(problem, "arrivals").family
-    supposed = SPREADS[type(family)](family, Stated(np.array([0, truth]), rate, None, details.get("censoring"), 0.0))
+    stated = Stated(np.array([0, truth]), rate, None, details.get("censoring"), 0.0, None)
+    supposed = SPREADS[type(family)](family, stated)
     assert supposed.variance == pytest.approx(responses.var(axis=0), rel=0.03)
 
 
