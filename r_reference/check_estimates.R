@@ -172,7 +172,7 @@ an_arm_lags <- function(runs) {
   any(runs$awaited == 1 & last < runs$order & runs$order < max(last, -Inf))
 }
 
-# A column for each level but the first, less its mean `among` some runs, so that an arm's coefficient is its mean there.
+# A column for each level but the first, less its mean `among` some runs, so an arm's coefficient is its mean there.
 centred_levels <- function(level, among = TRUE) {
   columns <- outer(level, sort(unique(level))[-1], `==`)
   sweep(columns, 2, if (any(among)) colMeans(columns[among, , drop = FALSE]) else 0)

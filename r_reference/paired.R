@@ -106,8 +106,8 @@ run_covariance <- function(prior, runs) {
 # Each part's covariance between these `units` and its mean over the pool. A `frame` of units, each with a `mass`,
 # stands for the pool in the parts that units share.
 pool_sums <- function(prior, units, weights, frame) {
-  shared <- in_blocks(cbind(units), function(i) do.call(cbind, lapply(prior$shared(c(i), frame$units), `%*%`, frame$mass)))
-  cbind(shared, prior$diagonal[units, 4:5, drop = FALSE] * weights[units])
+  summed <- function(some) do.call(cbind, lapply(prior$shared(c(some), frame$units), `%*%`, frame$mass))
+  cbind(in_blocks(cbind(units), summed), prior$diagonal[units, 4:5, drop = FALSE] * weights[units])
 }
 
 whole_pool <- function(weights) list(units = seq_along(weights), mass = weights)
@@ -199,7 +199,8 @@ pool_gains <- function(prior, made, weights, frame, contrasts, wanted) {
       return(c(0, Inf))
     }
     within <- total(Map(`*`, prior$couplings, prior$diagonal[frame$units[i], ])) + (flat_variance + 1e-10) * arms
-    within <- within[own, own, drop = FALSE] - crossprod(do.call(cbind, lapply(seen[own], function(v) v[, i, drop = FALSE])))
+    explained <- do.call(cbind, lapply(seen[own], function(v) v[, i, drop = FALSE]))
+    within <- within[own, own, drop = FALSE] - crossprod(explained)
     target <- do.call(rbind, lapply(targets[own], function(own) own[i, ]))
     inverse <- solve(within, tol = 0)
     c(sum(target * inverse %*% target), 1 / max(diag(inverse)))

@@ -1,18 +1,22 @@
 #' Ask for units and tell their outcomes
 #'
-#' Each call happens wholly or not at all. Outcomes may come late, and in any order.
+#' Each call happens wholly or not at all. Outcomes may come late, and in any order. In a `"paired"` study a row is one
+#' run, which its `id` and `arm` name together. `ace_fail()` logs that a run gave no outcome, so it is not awaited.
 #'
 #' @param study A study from [ace_study()] or [ace_open()].
-#' @param n How many units to choose, or to assign in a bandit with no covariates. One by default.
+#' @param n How many units or paired runs to choose, or units to assign in a bandit with no covariates. One by
+#'   default.
 #' @param arrivals A data frame of the units that have arrived. It may also be given in place of `n`.
-#' @param outcomes A data frame with the columns `id` and `outcome`, and `arm` where arms are observed. A unit whose
-#'   outcome is `NA` stays pending. An outcome may be a [survival::Surv()] object, an ordered factor or a labelled
-#'   column, and secondary outcomes may come at other times.
+#' @param outcomes A data frame with the columns `id` and `outcome`, and `arm` where arms are observed or runs are
+#'   paired. A unit whose outcome is `NA` stays pending. An outcome may be a [survival::Surv()] object, an ordered
+#'   factor or a labelled column, and secondary outcomes may come at other times.
 #' @param key A name for this call. If the call is repeated with it, the same units come back and nobody is enrolled.
+#' @param id,arm The run that failed.
+#' @param message Why it failed.
 #' @param confirm Whether to enrol more although a planned look has ended the study.
 #' @inheritParams ace_study
 #' @return `ace_ask()` gives a data frame of `id` and, where the study assigns, `arm` and the `probability` of that
-#'   arm. `ace_tell()` gives the study, invisibly.
+#'   arm. The others give the study, invisibly.
 #' @examples
 #' people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) %% 50)
 #' study <- ace_study("pool", pool = people, seed = 1)
@@ -38,6 +42,14 @@ ace_tell <- function(study, outcomes, real = NULL) {
   outcomes <- as_told(study, outcomes, "outcomes")
   receipt <- change(study, "tell", outcomes = outcomes, real = several(real))
   if (!is.null(receipt)) message(receipt)
+  invisible(study)
+}
+
+#' @rdname ace_ask
+#' @export
+ace_fail <- function(study, id, arm = NULL, message = "") {
+  if (length(id) != 1 || length(arm) > 1) refuse("ace_fail() logs one run at a time.")
+  change(study, "fail", id = as_ids(id), arm = arm, message = message)
   invisible(study)
 }
 

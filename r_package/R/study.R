@@ -8,12 +8,14 @@
 #' |---|---|---|---|
 #' | `"arrivals"` | arrives | is assigned | estimate the effect |
 #' | `"pool"` | is chosen | is assigned | estimate the effect |
+#' | `"paired"` | is chosen | every arm is run | estimate the mean difference over the pool |
 #' | `"observed"` | is chosen | is observed | estimate the effect |
 #' | `"targeting"` | is chosen | is observed | the largest total effect |
 #' | `"bandit"` | arrives | is assigned | the least regret |
 #'
 #' @param scenario One of those in the table below.
-#' @param pool A data frame of the units to choose from. Factors, text, logicals and `NA` need no preparation.
+#' @param pool A data frame or a matrix of the units to choose from. Factors, text, logicals and `NA` need no
+#'   preparation. In a matrix with neither ids nor row names, a unit's id is its row's number.
 #' @param covariates Column names, or a formula such as `~ age + sex` or `~ . - site`. By default, all other columns.
 #' @param seed A whole number, or its digits as text, which makes every draw repeat. Whoever knows it can foresee the
 #'   arms. Without one, a study with a `path` takes each draw from the operating system, so that nobody can; a study in
@@ -49,6 +51,7 @@ ace_study <- function(scenario, pool = NULL, covariates = NULL, seed = NULL, pat
                       categorical = NULL, real = NULL) {
   if (is.data.frame(scenario)) refuse('Give the scenario first, or by name: people |> ace_study(scenario = "pool").')
   settings <- c(list(scenario = scenario), mget(names(setting_shapes)))
+  if (is.matrix(pool) && is.null(settings[["id"]])) pool <- numbered_rows(pool)
   method <- as_method(settings$method, substitute(method))
   study <- new_study(method, settings$propensity, settings$model, settings$estimand)
   settings["method"] <- list(study$plug_ins$method)
@@ -101,6 +104,12 @@ ace_dump <- function(study) study_method(study, "dump")
 #' @export
 ace_load <- function(text, method = NULL, propensity = NULL, model = NULL, estimand = NULL) {
   restore(new_study(as_method(method, substitute(method)), propensity, model, estimand), list(text = text))
+}
+
+# Ids that are the rows' numbers come back as numbers, so that `pool[id, ]` finds a unit.
+numbered_rows <- function(pool) {
+  is_named <- !is.null(rownames(pool)) || "id" %in% tolower(trimws(colnames(pool)))
+  if (is_named) pool else cbind(id = seq_len(nrow(pool)), as.data.frame(pool))
 }
 
 as_settings <- function(settings, data = NULL) {

@@ -3,6 +3,7 @@
 \name{ace_ask}
 \alias{ace_ask}
 \alias{ace_tell}
+\alias{ace_fail}
 \title{Ask for units and tell their outcomes}
 \usage{
 ace_ask(
@@ -15,11 +16,14 @@ ace_ask(
 )
 
 ace_tell(study, outcomes, real = NULL)
+
+ace_fail(study, id, arm = NULL, message = "")
 }
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 
-\item{n}{How many units to choose, or to assign in a bandit with no covariates. One by default.}
+\item{n}{How many units or paired runs to choose, or units to assign in a bandit with no covariates. One by
+default.}
 
 \item{arrivals}{A data frame of the units that have arrived. It may also be given in place of \code{n}.}
 
@@ -30,16 +34,21 @@ far from the rest of its column is refused until it is declared in \code{missing
 
 \item{confirm}{Whether to enrol more although a planned look has ended the study.}
 
-\item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed. A unit whose
-outcome is \code{NA} stays pending. An outcome may be a \code{\link[survival:Surv]{survival::Surv()}} object, an ordered factor or a labelled
-column, and secondary outcomes may come at other times.}
+\item{outcomes}{A data frame with the columns \code{id} and \code{outcome}, and \code{arm} where arms are observed or runs are
+paired. A unit whose outcome is \code{NA} stays pending. An outcome may be a \code{\link[survival:Surv]{survival::Surv()}} object, an ordered
+factor or a labelled column, and secondary outcomes may come at other times.}
+
+\item{id, arm}{The run that failed.}
+
+\item{message}{Why it failed.}
 }
 \value{
 \code{ace_ask()} gives a data frame of \code{id} and, where the study assigns, \code{arm} and the \code{probability} of that
-arm. \code{ace_tell()} gives the study, invisibly.
+arm. The others give the study, invisibly.
 }
 \description{
-Each call happens wholly or not at all. Outcomes may come late, and in any order.
+Each call happens wholly or not at all. Outcomes may come late, and in any order. In a \code{"paired"} study a row is one
+run, which its \code{id} and \code{arm} name together. \code{ace_fail()} logs that a run gave no outcome, so it is not awaited.
 }
 \examples{
 people <- data.frame(id = 1:60, age = 20 + (1:60 * 7) \%\% 50)

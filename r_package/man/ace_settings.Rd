@@ -36,7 +36,9 @@ nothing.}
 
 \item{received}{The yes-or-no column that says whether a unit took the treatment.}
 
-\item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
+\item{better}{Which outcomes are better: higher or lower. Bandits, targeting and a ranking need it.}
+
+\item{tolerance}{In a ranking, the difference between two arms' means that counts as a tie.}
 
 \item{method}{How to choose and assign, by name or as a plug-in. By default ace; ucb in targeting; thompson in a
 bandit.}

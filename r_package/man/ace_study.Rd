@@ -25,6 +25,7 @@ ace_study(
   visits = NULL,
   received = NULL,
   better = NULL,
+  tolerance = NULL,
   method = NULL,
   arms = NULL,
   ratio = NULL,
@@ -61,7 +62,8 @@ ace_open(path, method = NULL, propensity = NULL, model = NULL, estimand = NULL)
 \arguments{
 \item{scenario}{One of those in the table below.}
 
-\item{pool}{A data frame of the units to choose from. Factors, text, logicals and \code{NA} need no preparation.}
+\item{pool}{A data frame or a matrix of the units to choose from. Factors, text, logicals and \code{NA} need no
+preparation. In a matrix with neither ids nor row names, a unit's id is its row's number.}
 
 \item{covariates}{Column names, or a formula such as \code{~ age + sex} or \code{~ . - site}. By default, all other columns.}
 
@@ -104,7 +106,9 @@ nothing.}
 
 \item{received}{The yes-or-no column that says whether a unit took the treatment.}
 
-\item{better}{Which outcomes are better: higher or lower. Bandits and targeting need it.}
+\item{better}{Which outcomes are better: higher or lower. Bandits, targeting and a ranking need it.}
+
+\item{tolerance}{In a ranking, the difference between two arms' means that counts as a tie.}
 
 \item{method}{The name of a method, such as \code{"ace"}, \code{"random"} or \code{"thompson"}, or a function: see \link{ace_plug_ins}.}
 
@@ -185,6 +189,7 @@ It survives \code{\link[=saveRDS]{saveRDS()}}. With a \code{path} it lives in th
    \code{scenario} \tab Unit \tab Arm \tab Aim \cr
    \code{"arrivals"} \tab arrives \tab is assigned \tab estimate the effect \cr
    \code{"pool"} \tab is chosen \tab is assigned \tab estimate the effect \cr
+   \code{"paired"} \tab is chosen \tab every arm is run \tab estimate the mean difference over the pool \cr
    \code{"observed"} \tab is chosen \tab is observed \tab estimate the effect \cr
    \code{"targeting"} \tab is chosen \tab is observed \tab the largest total effect \cr
    \code{"bandit"} \tab arrives \tab is assigned \tab the least regret \cr

@@ -38,9 +38,7 @@ def test_a_planted_error_is_caught(monkeypatch, quantity):
 
 def of_matrix(units, columns):
     x = np.random.default_rng(0).normal(size=(units, columns))
-    study = ace.Study(
-        ace.Design("paired"), pool={"id": range(units)} | {f"x{j}": own for j, own in enumerate(x.T)}, seed=1
-    )
+    study = ace.Study(ace.Design("paired"), pool=x, seed=1)
     for _ in range(3):
         batch = study.ask(8)
         own = x[batch.id.astype(int)]
@@ -64,3 +62,9 @@ def test_an_approximation_is_named_and_the_rest_agrees(monkeypatch, units, colum
 
 def test_the_hyperparameters_are_named_as_not_checked():
     assert "the hyperparameters of paired runs" in study_of("paired", n=20).read(case_of).unchecked
+
+
+def test_a_method_that_the_reference_lacks_is_named():
+    case = study_of("paired", n=20, method="best-arm", better="higher", arms=list("abc")).read(case_of)
+    assert "no rule for 'best-arm'" in case.unchecked["decisions"]
+    assert {"model", "draws"} <= case.parts.keys()

@@ -18,6 +18,7 @@ from ace_py.study.events import Assigned, State
 from ace_py.study.journal import Entry
 
 MOST_UNITS = 50_000
+_RULES = ("ace", "sampling", "random")
 _GIVEN = "R takes them as given."
 
 
@@ -31,7 +32,7 @@ def _pool(x: Floats, factors: object, pool: Pool, frame: Frame | None = None) ->
     """The covariates, and whatever approximation R must share with the study."""
     check_size(len(x), MOST_UNITS, "units in a pool")
     part: Part = {"x": x, "factors": factors, "unchecked": {"the hyperparameters of paired runs": _GIVEN}}
-    if x.shape[1] > WIDEST:
+    if x.shape[1] + np.isnan(x).any(axis=0).sum() > WIDEST:
         own = {name: getattr(pool, name) for name in ("ranks", "values", "numeric", "emphasis")}
         part |= {"x": None, "features": own | {"covariate": pool.covariate + 1}}
         part["unchecked"]["the principal components"] = _GIVEN
@@ -85,6 +86,8 @@ PAIRED_PARTS: dict[str, Callable[[AnalysisSet, Floats], Part]] = {
 def paired_choice_part(past: State, entry: Entry, text: str) -> Part:
     """One logged decision, from the state before it. A drawn unit follows from the hash of the `text`."""
     design, data, runs, units, logged = past.design, past.data, past.data.runs, past.data.units, entry.fields
+    if design.method_name not in _RULES:
+        raise AceError(f"The reference has no rule for {design.method_name!r}. `verify` replays its decisions.")
     check_size(len(runs))
     Assigned(entry).restore_seed(past)
     # The engine updates its gains from one decision to the next, as it did in the study. R builds its own afresh.

@@ -126,7 +126,7 @@ test_that("a metric in R sees all that one in Python does", {
     mean(seen$data$arm == 2)
   }
   found <- ace_simulate("franke", "pool", "random", 24, 1, metrics = list(treated = look), jobs = 1, seed = 1)
-  expect_in(setdiff(members("simulation.metrics", "Finished"), "copy"), names(seen))
+  expect_in(setdiff(members("simulation.metrics", "Finished"), c("copy", "engine")), names(seen))
   expect_identical(seen$effects$value, found$mean)
   expect_identical(seen$design$scenario, "pool")
   expect_identical(lengths(seen$data), c(x = 48L, arm = 24L, probability = 24L, outcome = 24L))

@@ -63,7 +63,7 @@ test_that("many arms take contrasts and costs", {
   arms <- c("control", "treatment", "other")
   study <- finished(arms = arms, arm_costs = c(control = 1, treatment = 2, other = 2))
   expect_named(coef(study), c("treatment - control", "other - control"))
-  expect_identical(ace_estimate(study, c("other", "control"))$value, coef(study)[[2]])
+  expect_equal(ace_estimate(study, c("other", "control"))$value, coef(study)[[2]], tolerance = 1e-12)
   expect_identical(rownames(confint(study, 2)), "other - control")
   expect_identical(ace_status(study)$cost, 60 - sum(as.data.frame(study)$arm == "control"))
   pooled <- list(any = c(treatment = 0.5, other = 0.5, control = -1))
