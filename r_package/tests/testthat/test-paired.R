@@ -13,7 +13,7 @@ test_that("a matrix is a pool whose units are run under both arms", {
   runs <- run_pairs(study, 20)
   expect_plain(runs)
   expect_identical(unique(c(table(runs$id, runs$arm))), 1L)
-  expect_identical(ace_data(study)[c("id", "arm")], runs[c("id", "arm")])
+  expect_identical(with(ace_data(study), list(id, as.character(arm))), list(runs$id, runs$arm))
   expect_equal(ace_data(study)$outcome, timed(runs$id, runs$arm))
   expect_equal(ace_estimate(study)$value, difference, tolerance = 0.1)
   expect_output(print(study), "paired")
