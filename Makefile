@@ -14,7 +14,7 @@ test-python: .venv/.development
 # The tests that run many studies. Then those that Hypothesis drives, for far longer and from new random numbers.
 test-long: .venv/.development
 	$(BIN)/python -m pytest -q -n auto -m slow
-	ACE_HYPOTHESIS=long $(BIN)/python -m pytest -q -n auto -m "not live_r" tests/maths tests/tables tests/study/test_state_machine.py
+	ACE_HYPOTHESIS=long $(BIN)/python -m pytest -q -n auto -m "not live_r" tests/gp tests/tables tests/study/test_state_machine.py
 
 # The Python tests on the lowest version of each dependency that pyproject.toml allows.
 test-oldest:

@@ -86,7 +86,7 @@ def advance(engine: Engine, units: Units, size: int, respond: Respond, batch: in
     data, chooses = engine.data, engine.design.chooses
     while (count := len(data.runs)) < size:
         stop = min(count + batch, size)
-        if len(data.units) < stop:
+        if not chooses and len(data.units) < stop:
             data.units.append(units.take(slice(len(data.units), stop)))
         engine.decide_all(None if chooses else range(count, stop), stop - count)
         _tell(data, respond, delay)

@@ -135,7 +135,7 @@ for _kind, _title in {
     "stopping": "Stopping at a width",
     "sampling": "Units drawn with logged chances",
 }.items():
-    section(f"paired-{_kind}", _title)(lambda kind=_kind: savings(kind))
+    section(f"paired_{_kind}", _title)(lambda kind=_kind: savings(kind))
 
 
 def borehole(x):
@@ -166,7 +166,7 @@ def against_a_hypercube(seed, function, columns):
     return {"ours": ours.value - truth, "theirs": theirs.value - truth, "covers": ours.lower <= truth <= ours.upper}
 
 
-@section("paired-simulators", "Simulators, with 40 runs")
+@section("paired_simulators", "Simulators, with 40 runs")
 def simulators():
     rows = []
     for function, columns in ((borehole, 8), (ishigami, 3)):
