@@ -220,6 +220,20 @@ def test_an_interval_of_no_width_stops_nothing(scenario):
     assert new(26, scenario).execute(lambda unit, arm: 3.0, width=1).stopped == "pool"
 
 
+def test_confidence_stops_when_the_leader_is_sure_and_not_before():
+    def race(gap, runs):
+        study = new(200, "paired", method="best-arm", arms=["a", "b", "c"], better="lower", tolerance=1e-3)
+        result = study.execute(
+            lambda unit, arm: unit["size"] + math.sin(unit["id"] * ord(arm)) - gap * (arm == "b"), runs, confidence=0.99
+        )
+        return result, study.ranking().iloc[0]
+
+    result, leader = race(5, 200)
+    assert (result.stopped, leader.arm) == ("confidence", "b") and leader.chance_best >= 0.99 and result.runs >= 20
+    result, leader = race(0, 30)
+    assert result.stopped == "runs" and leader.chance_best < 0.99
+
+
 def test_whole_clusters_and_cohorts_are_run():
     pool = {"id": range(30), "size": range(30), "rack": [id // 3 for id in range(30)]}
     study = ace.Study(ace.Design("pool", cluster="rack"), pool=pool, seed=1)
