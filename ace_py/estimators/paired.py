@@ -19,6 +19,7 @@ from ace_py.paired.surface import FIRST_FIT, Runs, fit, fitted_at
 
 LEAST_UNITS = 5
 """With fewer in an arm, nothing shows how much the pool varies."""
+_NO_DRAW = "No unit that was drawn since the pool last grew has its outcomes in all the compared arms yet."
 Figures = tuple[float, float, float]
 """An estimate, its variance, and their degrees of freedom."""
 
@@ -129,7 +130,7 @@ class SampleMeans(_OverPool):
         drawn[self.analysis.row[~np.isnan(self.analysis.chance)]] = True
         sample, outside = values[known & drawn], known & ~drawn
         if not len(sample):
-            raise TooFewOutcomes("No unit that the study drew has its outcomes in all the compared arms yet.")
+            raise TooFewOutcomes(_NO_DRAW)
         share, count = 1 - self.weights[outside].sum(), np.count_nonzero(self.weights[~outside])
         variance = sample.var(ddof=1) * (1 / len(sample) - 1 / count) * share**2 if len(sample) > 1 else np.inf
         value = self.weights[outside] @ values[outside] + share * sample.mean()
@@ -160,7 +161,7 @@ class DrawnMeans(_OverPool):
             errors = (weights * (values - guess))[units[size:]]
             terms[size:] = weights @ guess + np.nancumsum(errors) - errors + errors / chances[size:]
         if not (told := np.flatnonzero(known[units])).size:
-            raise TooFewOutcomes("No unit that the study drew has its outcomes in all the compared arms yet.")
+            raise TooFewOutcomes(_NO_DRAW)
         # Later draws have less of the pool left, and a better model. The shares are fixed in advance, so add no bias.
         left = np.count_nonzero(weights) - told
         shares = np.minimum((told + 1) / FIRST_FIT, 1) ** 0.5 / (left * np.maximum(left - 1, TINY))
