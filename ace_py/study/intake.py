@@ -8,6 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from ace_py.errors import AceError, notify
+from ace_py.gp.linalg import Floats
 from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import State
 from ace_py.study.journal import FileJournal
@@ -120,6 +121,8 @@ def read_batch(
     schema = roster.schema if roster.settled else Schema.of(table, design, state.categorical)
     schema, values = schema.read(table, roster.column)
     check_columns(state, table, schema)
+    if design.traits.repeats:
+        _check_spellings(table, schema, values)
     if design.covariates is None:
         named = ["id", *reserved_columns(design), *(covariate.name for covariate in schema.covariates)]
         used = NEVER_COVARIATES | set(map(as_key, named))
@@ -136,6 +139,20 @@ def read_batch(
         check_no_unit_dominates(table, design.weights, extras["weight"], roster.column("weight"))
     clusters = read_labels(table, design.cluster, "cluster") if design.cluster else None
     return schema, Batch(values, extras, clusters)
+
+
+def _check_spellings(table: Table, schema: Schema, values: Floats) -> None:
+    """A run is given its unit's text, in which letter case may matter, as in a file's name or a molecule's."""
+    for covariate, codes in zip(schema.covariates, values.T, strict=True):
+        texts = table.text(covariate.name) if covariate.kind == "category" else []
+        for row in np.unique(texts, return_index=True)[1].tolist():
+            if not np.isnan(codes[row]) and (level := covariate.levels[int(codes[row])]) != texts[row]:
+                raise table.error(
+                    row,
+                    covariate.name,
+                    f"{texts[row]!r} would count as the category {level!r}, and be run as that. If they are the same, "
+                    "write them alike. If not, give them names that differ in more than letter case or spacing.",
+                )
 
 
 def check_columns(state: State, table: Table, schema: Schema) -> None:

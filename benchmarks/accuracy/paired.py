@@ -119,22 +119,40 @@ def savings(kind):
         means.append((half, np.mean(figures, axis=0)))
     for half, mean in [*means, ("both", (means[0][1] + means[1][1]) / 2)]:
         rows.append(["Mean, with covariates", half, *(f"{each:.2f}" for each in np.exp(mean[:3])), *_shares(mean[3:])])
-    return table(
-        ["Table", "Half", "Saving", "Each pair alike", "By squared width", "Coverage", "The t interval's"], rows
-    )
+    heads = ["Table", "Half", "Saving", "Each pair alike", "By squared width", "Coverage", "The t interval's"]
+    return f"{KINDS[kind][1]} There are {len(SEEDS)} studies a table.\n\n{table(heads, rows)}"
 
 
 def _shares(values):
     return [f"{value:.1%}" for value in values]
 
 
-for _kind, _title in {
-    "plain": "Paired runs with the tables' own covariates",
-    "others": "With the other arms' results as covariates too",
-    "reference": "With the reference arm known for every unit",
-    "stopping": "Stopping at a width",
-    "sampling": "Units drawn with logged chances",
-}.items():
+KINDS = {
+    "plain": (
+        "Paired runs on real experiments",
+        "Each study draws two of a table's arms at random and has 100 runs, or 60 in `deoxyfluorination`. A saving is "
+        "how many times more runs a random sample of pairs needs: its exact variance over our mean squared error, "
+        "with a Monte Carlo error. That is led by the pairs of arms that differ most, so the next column gives each "
+        "pair the same weight. The third compares squared widths with the paired t interval's. The model was tuned on "
+        "one half of the tables. Its interval was widened after the other half had been seen once, so that half's "
+        "coverage is not wholly held out.",
+    ),
+    "others": (
+        "Paired runs with the other arms' results as covariates",
+        "The same studies, with the results of all a table's other arms as further covariates.",
+    ),
+    "reference": (
+        "Paired runs with the reference arm known",
+        "The reference arm is added for every unit, and the rival runs the new arm on as many random units.",
+    ),
+    "stopping": (
+        "Paired runs that stop at a width",
+        "Both we and the t interval look at 20 units and then at every fifth more, and stop at the width that a "
+        "random sample expects with the whole budget. We stop as `execute` does. Only the coverage is of interest.",
+    ),
+    "sampling": ("Paired runs drawn with logged chances", 'The first studies again, with `method="sampling"`.'),
+}
+for _kind, (_title, _) in KINDS.items():
     section(f"paired_{_kind}", _title)(lambda kind=_kind: savings(kind))
 
 
@@ -166,11 +184,12 @@ def against_a_hypercube(seed, function, columns):
     return {"ours": ours.value - truth, "theirs": theirs.value - truth, "covers": ours.lower <= truth <= ours.upper}
 
 
-@section("paired_simulators", "Simulators, with 40 runs")
+@section("paired_simulators", "Paired runs of simulators, with 40 runs")
 def simulators():
     rows = []
     for function, columns in ((borehole, 8), (ishigami, 3)):
         found = repeat(against_a_hypercube, SEEDS, function, columns)
         errors = [f"{np.mean(found[name] ** 2) ** 0.5:.2g}" for name in ("ours", "theirs")]
         rows.append([function.__name__.capitalize(), *errors, *_shares([found["covers"].mean()])])
-    return table(["Function", "RMSE", "With 20 Latin hypercube pairs", "Coverage"], rows)
+    words = f"A study has a pool of 1,024 Sobol points, and both sides use our model. There are {len(SEEDS)} studies."
+    return f"{words}\n\n" + table(["Function", "RMSE", "With 20 Latin hypercube pairs", "Coverage"], rows)

@@ -245,3 +245,9 @@ def test_a_matrix_of_embeddings_is_a_pool_whose_ids_are_its_rows():
     assert abs(study.estimate().value - effect(truth)) < 3 / 15**0.5  # The standard error of 15 random pairs.
     with pytest.raises(ace.AceError, match="principal components"):
         ace.Study(ace.Design("pool"), pool=embeddings)
+
+
+def test_two_molecules_that_differ_only_in_case_are_never_run_as_one():
+    with pytest.raises(ace.AceError, match="'c1ccccc1' would count as the category 'C1CCCCC1'"):
+        start(pd.DataFrame({"id": range(6), "solvent": ["C1CCCCC1", "c1ccccc1", "O"] * 2}))
+    assert len(start(pd.DataFrame({"id": range(6), "solvent": ["O", " O ", None] * 2})).ask(2)) == 2
