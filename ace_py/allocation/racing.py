@@ -56,7 +56,7 @@ class _Memo:
 class BestArm(PairedRule):
     """The run, or pair of runs, that most cuts the variance of the gaps between the likely winners, for its cost."""
 
-    takes = frozenset({"cost"})
+    takes = frozenset({"cost", "tolerance"})
     seeks_best = True
     rule = "Each run is the unit and arm that best tell the leading arms apart, for their cost."
 

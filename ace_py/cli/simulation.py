@@ -85,7 +85,7 @@ condition_options = together(
     ),
 )
 metrics_option = click.option(
-    "--metrics", callback=_plug_ins, help="Such as pehe,unit_coverage,policy_regret,power, or module:function."
+    "--metrics", callback=_plug_ins, help="Such as pehe,policy_regret,pick_regret,power, or module:function."
 )
 jobs_option = click.option("--jobs", type=int, help="Worker processes.  [default: one for each core]")
 execution_options = together(

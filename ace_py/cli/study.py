@@ -321,9 +321,9 @@ def estimate(
 @study_argument
 @level_option
 @json_option
-def ranking(study: Study, level: float | None, as_json: bool) -> None:
+def ranking(path: str, level: float | None, as_json: bool) -> None:
     """Rank the arms of a paired study, best first, with each one's chance of being best."""
-    columns = study.read(queries.ranking, level)
+    columns = Study.open(path).read(queries.ranking, level)
     print_table([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], as_json)
 
 

@@ -8,11 +8,14 @@ from ace_py.data.analysis_set import AnalysisSet
 from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.estimators.paired import PoolMeans
 from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
+from ace_py.inference.intervals import t_quantile
 from ace_py.paired.arms import Shrinkage, fit_alike
 from ace_py.paired.posterior import TINY, Frame, PoolPosterior
 from ace_py.wording import option
 
 DRAWS = 4000
+DOUBT = 3
+"""A few runs say little of an arm's own spread, so its own variance grows by this over their number."""
 
 
 class Standings(NamedTuple):
@@ -51,7 +54,9 @@ def standings(analysis: AnalysisSet, is_open: Bools, level: float) -> Standings:
     chances = (gains >= gains[:, is_open].max(axis=1, keepdims=True) - (design.tolerance or 0) - 1e-9 * within).mean(0)
     bounds, gain = analysis.family.bounds, design.sign * (shrunk.means - shrunk.means[0])
     values = np.clip([shrunk.means, *np.quantile(draws, ends, axis=0) + reach], *bounds)
-    limits = np.quantile(gains, ends, axis=0) + (reach + reach[:, :1])
+    # An arm that was dropped early may vary far more than the leaders, to which the model is mostly fitted.
+    few = t_quantile(np.minimum(counts, counts[0]).clip(1), level) / t_quantile(np.inf, level)
+    limits = gain + few * (np.quantile(gains, ends, axis=0) - gain) + (reach + reach[:, :1])
     limits[:, 0] = 0
     order = np.argsort(-gain, kind="stable")
     columns = np.arange(len(means)), *values, chances, counts, gain + 0.0, *limits
@@ -81,7 +86,9 @@ def _unshrunk(pool: PoolMeans, sign: float, is_open: Bools) -> tuple[Floats, Flo
             factors.append(max(variance / max(contrast @ fitted.covariance @ contrast, TINY), 1))
             df = min(df, freedom)
         common = max(factors[1] - factors[0], 0) * first @ fitted.covariance @ first
-        widened = (factors[0] * fitted.covariance + common) * np.outer(unsure, unsure)
+        own = 1 / np.linalg.pinv(fitted.covariance, hermitian=True).diagonal().clip(TINY)
+        own *= DOUBT / np.bincount(runs.arm, minlength=len(own)).clip(1)
+        widened = (factors[0] * (fitted.covariance + np.diag(own)) + common) * np.outer(unsure, unsure)
         covariance[np.ix_(panel.modelled, panel.modelled)] = widened
     if panel.base is not None:  # The gaps in the base's runs move every arm that is learned from it.
         covariance += np.outer(*[np.isnan(exact)] * 2) * pool.linear(arms[[panel.base]]).variance[0]

@@ -10,6 +10,8 @@ COMMON, NUGGET, BLOCK = 10.0, 1e-6, 64
 """The variance of the arms' common mean, one that keeps matrices regular, and the runs that are taken in at once."""
 TAILS = 8
 """The degrees of freedom of a rival's chance, since real outcomes have heavier tails than the model's."""
+SHARPNESS, LEAD = 2, 2
+"""A rival must pass the other rivals too, so its gap counts so many times over. And the leader's weight, in rivals."""
 
 
 class Prior:
@@ -120,6 +122,7 @@ def shares_of(means: Floats, covariance: Floats, tolerance: float) -> Floats:
     leader = int(means.argmax())
     variance = np.maximum(covariance.diagonal() + covariance[leader, leader] - 2 * covariance[leader], 0) + NUGGET
     variance[leader] = np.inf
-    shares = (1 + (means[leader] - means + tolerance) ** 2 / variance / TAILS) ** (-(TAILS + 1) / 2) / variance**0.5
-    shares[leader] = variance[shares.argmax()] ** -0.5
+    gaps = SHARPNESS * (means[leader] - means + tolerance)
+    shares = (1 + gaps**2 / variance / TAILS) ** (-(TAILS + 1) / 2) / variance**0.5
+    shares[leader] = LEAD * variance[shares.argmax()] ** -0.5
     return np.asarray(shares / shares.sum())

@@ -14,6 +14,7 @@ from ace_py.plots.effects import (
 from ace_py.plots.findings import Findings
 from ace_py.plots.outcomes import level_shares, survival_curves
 from ace_py.plots.people import balance, chosen_units, consort, drop_outs
+from ace_py.plots.races import race, ranking
 from ace_py.plots.simulations import error_by_units, forest, planned_power, planned_width
 
 __all__ = [
@@ -37,6 +38,8 @@ __all__ = [
     "planned_power",
     "planned_width",
     "prediction_errors",
+    "race",
+    "ranking",
     "regret",
     "subgroups",
     "survival_curves",

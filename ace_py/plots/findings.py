@@ -191,6 +191,11 @@ class Findings:
 
     @cached_property
     @working("Estimating")
+    def ranking(self) -> queries.Columns:
+        return queries.ranking(self.state, self.level)
+
+    @cached_property
+    @working("Estimating")
     def history(self) -> list[Snapshot]:
         """Exactly what the study would have said at some earlier entries of its log, and then now."""
         followed = self.estimators[:1] if self.is_bandit else self.estimators

@@ -26,7 +26,8 @@ _PLOTS = {
 
 def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str, Any]:
     """The scales are by AIPW wherever it can be had. Subgroups that were asked for and cannot be had are refused."""
-    estimator = next(iter(found.available_effects("aipw", "model")), None)
+    tested = () if found.design.allocator.seeks_best else ("aipw", "model")  # No test allows for a winner's picking.
+    estimator = next(iter(found.available_effects(*tested)), None)
     return {
         "primary": _primary(found) if found.design.primary_analysis else None,
         "estimator": estimator,

@@ -8,10 +8,12 @@ import numpy as np
 
 from ace_py import plots
 from ace_py.plots.findings import Findings
-from ace_py.reports.numbers import shown
+from ace_py.plots.races import MOST_ROWS
+from ace_py.reports.numbers import number, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
 from ace_py.reports.sections import log_section, or_reason
 from ace_py.study import estimates, queries
+from ace_py.study.notes import notes_on
 from ace_py.version import __version__
 
 MOST_MESSAGES = 10
@@ -22,12 +24,13 @@ def paired_sections(found: Findings, individuals: bool) -> dict[str, Any]:
     flags = (data.known() & (runs.source == 0), data.known() & (runs.source > 0), data.awaited(), runs.failed)
     counts = np.column_stack([np.bincount(runs.arm[each], minlength=data.arms) for each in flags])
     failures = Counter(found.state.failures[run] for run in np.flatnonzero(runs.failed).tolist())
-    few = design.contrast_names[:MOST_CONTRASTS]
+    races = design.allocator.seeks_best
+    few = [] if races else design.contrast_names[:MOST_CONTRASTS]
     return {
         "design": design,
         "level": f"{100 * found.level:g}%",
         "version": __version__,
-        "result": or_reason(_result, found),
+        "result": or_reason(_race if races else _result, found),
         "runs": list(zip(design.arms, counts.tolist(), strict=True)),
         "totals": counts.sum(axis=0).tolist(),
         "pool": len(found.population),
@@ -46,4 +49,18 @@ def _result(found: Findings) -> dict[str, Any]:
         "rows": [(effect, shown([effect])[0]) for effect in effects],
         "means": shown(queries.arm_values(found.state, found.level)),
         "notes": dict.fromkeys(note for effect in effects for note in effect.notes),
+    }
+
+
+def _race(found: Findings) -> dict[str, Any]:
+    rows = [dict(zip(found.ranking, row, strict=True)) for row in zip(*found.ranking.values(), strict=True)]
+    reach, figures = (
+        (rows[0]["upper"] - rows[0]["lower"]) / 2,
+        ("mean", "lower", "upper", "gain", "gain_lower", "gain_upper"),
+    )
+    drawn = {"The ranking": plots.ranking, "The race": plots.race}
+    return {
+        "ranking": [row | {name: number(row[name], reach) for name in figures} for row in rows],
+        "pictures": [picture(name, partial(plot, found), min(len(rows), MOST_ROWS)) for name, plot in drawn.items()],
+        "notes": notes_on(found.state),
     }

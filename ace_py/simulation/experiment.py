@@ -25,7 +25,7 @@ from ace_py.progress import progress_bar
 from ace_py.simulation.bandits import bandit_groups, replicate_together, runs_together
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication, replicate, world_for
-from ace_py.simulation.metrics import Metrics
+from ace_py.simulation.metrics import OF_A_RACE, Metrics
 from ace_py.simulation.problems import AnyProblem, Arms, TableProblem, World
 from ace_py.simulation.setup import estimated_by
 from ace_py.simulation.suppositions import PlanningProblem
@@ -176,6 +176,7 @@ class Experiment:
         ]
         self.level = checks.level(self.level)
         self.estimators = estimated_by(design, self.estimators)
+        self.metrics = {**self.metrics, **OF_A_RACE} if design.allocator.seeks_best else self.metrics
         own = [
             estimator_named(each, design).name
             for each in self.estimators

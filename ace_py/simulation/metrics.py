@@ -19,6 +19,7 @@ from ace_py.inference.best_arm import expected_outcomes
 from ace_py.inference.effects import Effect
 from ace_py.inference.intervals import Intervals
 from ace_py.inference.predictions import unit_effects
+from ace_py.inference.ranking import standings
 from ace_py.plug_ins import plug_in_name
 
 
@@ -88,6 +89,13 @@ def policy_regret(study: Finished) -> float:
     return float(study.weights @ (gains.max(axis=1) - gains[np.arange(len(gains)), chosen]))
 
 
+def pick_regret(study: Finished) -> float:
+    """In paired runs, how far the mean of the ranking's first arm falls short of the best arm's."""
+    pick = standings(analysis_set(study.design, study.data), study.data.open_arms, study.level).arm[0]
+    means = study.design.sign * study.weights @ study.true_means
+    return float(means.max() - means[pick])
+
+
 def detected(effect: Effect, truth: float) -> bool:
     """Whether the interval excludes zero, and not on the wrong side; or, with a margin, shows non-inferiority."""
     if effect.non_inferior is not None:
@@ -95,7 +103,9 @@ def detected(effect: Effect, truth: float) -> bool:
     return bool((effect.lower > 0 and truth >= 0) or (effect.upper < 0 and truth <= 0))
 
 
-METRICS: dict[str, Metric] = {metric.__name__: metric for metric in (pehe, unit_coverage, policy_regret)}
+METRICS: dict[str, Metric] = {metric.__name__: metric for metric in (pehe, unit_coverage, policy_regret, pick_regret)}
+OF_A_RACE: dict[str, Metric | None] = {"pick_regret": pick_regret}
+"""What a method that seeks the best arm is always judged by."""
 OF_ESTIMATES = ("rmse", "coverage", "power")
 """These are read off the estimates, and "regret" off the decisions, so they need no function."""
 SHARES = ("coverage", "unit_coverage", "power")

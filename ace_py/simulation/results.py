@@ -18,7 +18,7 @@ from ace_py.gp.linalg import Floats, Ints
 from ace_py.inference.effects import Effect
 from ace_py.simulation.conditions import IDEAL, Conditions
 from ace_py.simulation.loop import Look, Replication
-from ace_py.simulation.metrics import detected
+from ace_py.simulation.metrics import OF_A_RACE, detected
 from ace_py.simulation.workers import Failure
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class Run:
                 for contrast, name in enumerate(design.contrast_names)
             ]
             if not figures:
-                names = design.contrast_names if looks[0].metrics else [""]
+                names = design.contrast_names if looks[0].metrics.keys() - OF_A_RACE.keys() else [""]
                 figures = [
                     ({"contrast": name} if name else {})
                     | {"n": n, "mean": None, **unmeasured, **metric_figures(looks, contrast)}
@@ -196,7 +196,10 @@ class Run:
                     truth = float(look.truth_of(name)[place])
                     power = {"power": float(detected(effects[place], truth))} if "power" in self.metrics else {}
                     records.append(head | vars(effects[place]) | {"estimator": name, "truth": truth} | shared | power)
-                records += [] if look.effects else [head | shared]
+                if not look.effects and look.metrics.keys() != OF_A_RACE.keys():
+                    records.append(head | shared)
+                elif not (look.effects or place):  # A pick belongs to no contrast.
+                    records.append(head | shared | {"contrast": ""})
         return records
 
     def curves(self) -> Curves:

@@ -103,17 +103,19 @@ def _unseen(
     bandit, plugged = design.traits.counts_regret, design.has_own_method
     # A metric rests on the model and the estimand.
     chosen = [estimator_named(each, design) for each in estimated_by(design, estimators)]
-    chosen += [MODEL] * any(metrics.values())
+    chosen += [MODEL] * (any(metrics.values()) or design.allocator.seeks_best)
     read = {setting for each in chosen for setting in each.reads(design)}
     unseen["level"] = "A baseline's intervals are at 95%"
     if None not in estimated_by(design, estimators):
         unseen["estimator"] = "This simulation does not use the design's own estimator"
+    if "tolerance" not in design.allocator.takes:
+        unseen["tolerance"] = "It changes neither this method's runs nor its pick"
     if "power" not in metrics:
         unseen["margin"] = "Only the metric 'power' tests the effect"
     if not isinstance(problem, TableProblem):
         unnamed = f"The problem {problem.name!r} has no named columns, as one from {function('ace.table_problem')} has"
         unseen |= dict.fromkeys(("covariates", "weights", "cost", "strata", "cluster"), unnamed)
-    if not (keeps_regret or plugged or bandit or design.traits.counts_total_effect):
+    if not (keeps_regret or plugged or design.traits.seeks_outcomes or design.allocator.seeks_best):
         unseen["better"] = f"The {design.scenario!r} scenario aims at precision, whichever outcomes are better"
     if not (plugged or chosen or (design.allocator.fits and not design.traits.seeks_outcomes)):
         aims = "This simulation estimates no effect"
@@ -131,9 +133,14 @@ def _unseen(
 
 
 def estimated_by(design: Design, estimators: Sequence[AnyEstimator]) -> list[AnyEstimator]:
-    """Targeting is judged by its total effect, and a bandit's default estimator needs a floor."""
+    """Targeting is judged by its total effect, and a bandit's default estimator needs a floor.
+
+    A search for the best arm is judged by its pick, unless an estimator is named.
+    """
     if design.traits.counts_total_effect:
         return []
+    if design.allocator.seeks_best:
+        return [name for name in estimators if name]
     return [name for name in estimators if name or not design.traits.counts_regret or design.floor]
 
 

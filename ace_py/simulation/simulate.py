@@ -17,7 +17,7 @@ from ace_py.simulation.bandits import runs_together
 from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.conditions import Conditions, take_conditions
 from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_experiments, saved_seed
-from ace_py.simulation.metrics import named_metrics
+from ace_py.simulation.metrics import OF_A_RACE, named_metrics
 from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Run, Simulation
 from ace_py.simulation.setup import designs_for
@@ -53,7 +53,8 @@ def simulate(
         replications: The studies for each method.
         estimators: Names, functions or `Estimator`s. None is the scenario's default.
         looks: Sizes below `n` at which to estimate as well.
-        metrics: Any of "pehe", "unit_coverage", "policy_regret", "power", "regret" and your own functions.
+        metrics: Any of "pehe", "unit_coverage", "policy_regret", "pick_regret", "power", "regret" and your own
+            functions. Where a method seeks the best arm, "pick_regret" is always given.
         history: How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
         level: The intervals' coverage, 0.95 by default.
         seed: By default one is drawn, and kept in the result.
@@ -97,6 +98,7 @@ def simulate(
         given = settings | {"budget": size if settings.get("budget") is None else settings["budget"]}
         given |= {} if models is None else {"model": model}
         designs = designs_for(source, scenario, list(by_method.values()), given, estimators, metrics)
+        metrics |= OF_A_RACE if any(design.allocator.seeks_best for design in designs) else {}
         together = all(runs_together(source, design) for design in designs)
         shared = (size, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
         for method, design in zip(by_method, designs, strict=True):

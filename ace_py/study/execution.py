@@ -5,7 +5,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, floor, inf
@@ -16,17 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py import checks
+from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import OWN
 from ace_py.design.arms import open_design
 from ace_py.design.design import Design
 from ace_py.errors import AceError, NoAnswer, PerfectFit, notify
 from ace_py.gp.linalg import Ints
 from ace_py.inference.effects import Effect
+from ace_py.inference.ranking import standings
 from ace_py.limits import MOST_JOBS
 from ace_py.progress import progress_bar
 from ace_py.study import commands, corrections
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
+from ace_py.study.notes import announced
 from ace_py.study.results import read_results
 from ace_py.study.runners import Program, Reply, Unit, runners
 from ace_py.tables.cells import as_integers, as_key
@@ -58,6 +61,23 @@ class FailedRun(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Leader:
+    """The first row of `Study.ranking`, in short."""
+
+    arm: str
+    mean: float
+    lower: float
+    upper: float
+    chance_best: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.arm} leads, with a mean of {self.mean:.4g} ({self.lower:.4g} to {self.upper:.4g}). "
+            f"Its chance of being the best, or tied with it, is {self.chance_best:.1%}."
+        )
+
+
+@dataclass(frozen=True)
 class Executed:
     """How a call to `Study.execute` ended.
 
@@ -70,9 +90,11 @@ class Executed:
     runs : int
         The runs that the study has chosen in all.
     estimates : tuple of Effect
-        Each contrast by the main estimator. It is empty while there are too few outcomes.
+        Each contrast by the main estimator. It is empty while there are too few outcomes, or if the best arm is sought.
     failures : tuple
         The `id`, `arm` and `message` of each of the study's failed runs.
+    leader : Leader or None
+        If the best arm is sought, the `arm`, `mean`, `lower`, `upper` and `chance_best` of the ranking's first row.
     """
 
     stopped: str
@@ -80,10 +102,12 @@ class Executed:
     runs: int
     estimates: tuple[Effect, ...]
     failures: tuple[FailedRun, ...]
+    leader: Leader | None = None
 
     def __str__(self) -> str:
         counts = f"Runs: {self.made} now, {self.runs} in all, {len(self.failures)} failed."
-        return "\n".join([f"Stopped because {_REASONS[self.stopped]}. {counts}", *map(str, self.estimates)])
+        answers = [self.leader] if self.leader else self.estimates
+        return "\n".join([f"Stopped because {_REASONS[self.stopped]}. {counts}", *map(str, answers)])
 
 
 @dataclass(frozen=True)
@@ -257,9 +281,8 @@ class _Loop:
                     return "width"
         if confidence and outcomes >= LEAST_TO_STOP:
             self.next_look = ceil(GROWTH * outcomes)
-            with suppress(NoAnswer):
-                if self.study.ranking().chance_best.iloc[0] >= confidence:
-                    return "confidence"
+            if (leader := _leader(state)) and leader.chance_best >= confidence:
+                return "confidence"
         return None
 
     def _ask(self, state: State) -> str | None:
@@ -321,6 +344,9 @@ class _Loop:
         failures = (
             FailedRun(_id_at(state, runs.row[run]), names[runs.arm[run]], state.failures[run]) for run in _failed(state)
         )
+        if state.design.allocator.seeks_best:
+            announced(state)
+            return Executed(stopped, self.made, state.data.step, (), tuple(failures), _leader(state))
         return Executed(stopped, self.made, state.data.step, tuple(_estimates(state)), tuple(failures))
 
 
@@ -358,6 +384,16 @@ def _whole_columns(state: State) -> list[bool]:
 def _id_at(state: State, row: int) -> Any:
     id = state.roster.ids[row]
     return as_integers([id])[0] if state.roster.integer_ids else id
+
+
+def _leader(state: State) -> Leader | None:
+    design, data = state.design, state.data
+    try:
+        found = standings(analysis_set(design, data), data.open_arms, design.level)
+    except NoAnswer:
+        return None
+    figures = found.mean, found.lower, found.upper, found.chance_best
+    return Leader(design.arms[found.arm[0]], *(float(column[0]) for column in figures))
 
 
 def _estimates(state: State) -> list[Effect]:

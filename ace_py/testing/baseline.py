@@ -164,14 +164,15 @@ def baseline(
     metrics = named_metrics(metrics)
     for case in chosen.cases:
         problem = as_problem(case.problem)
-        design, unused, refused = changed_design(problem, case.scenario, case.settings, changes, metrics=metrics)
+        sized = {"budget": checks.whole_number(case.n, "n", 1), **case.settings}
+        design, unused, refused = changed_design(problem, case.scenario, sized, changes, metrics=metrics)
         if design is None:
-            design, unused = set_up(problem, case.scenario, case.settings, metrics=metrics)
+            design, unused = set_up(problem, case.scenario, sized, metrics=metrics)
         if own := {
             name: value for name, value in (own_columns(problem) | dict(case.settings)).items() if name in unused
         }:
             # A case's own setting may give way to a change, but must not be idle both with it and without.
-            refuse_unused([unused, set_up(problem, case.scenario, case.settings, metrics=metrics)[1]], own)
+            refuse_unused([unused, set_up(problem, case.scenario, sized, metrics=metrics)[1]], own)
         refused |= estimator_refusal(design, estimator)
         untaken.append(refused)
         # With a seed of its own, each case is independent of the others, and of which others there are.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ace_py import limits
+from ace_py.design.design import MOST_RACED
 from ace_py.errors import AceError, NoAnswer, Unavailable
 from ace_py.simulation.experiment import Experiment, Results
 from ace_py.simulation.loop import Replication, world_for
@@ -23,7 +24,7 @@ DIGITS = 9
 DECISIONS, ESTIMATES, WIDTHS, TRUTH = "decisions", "estimates", "widths", "truth"
 NO_EFFECT = 1e-9
 """In standard errors. Finding an effect below this is a false alarm, which counts against coverage."""
-ARM_MARKS = string.digits + string.ascii_letters
+ARM_MARKS = string.digits + string.ascii_letters + "".join(map(chr, range(0x100, 0x100 + MOST_RACED)))
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def _outcome(experiment: Experiment, index: int, replication: Replication) -> St
     if not all(np.isfinite(effect.value) for effect, _ in pairs):
         return StoredReplication(failed="The estimate is not a finite number.")
     regret = replication.regret.sum() if design.traits.counts_regret else None
+    if design.allocator.seeks_best:
+        regret = look.metrics["pick_regret"][0]
     if design.traits.counts_total_effect:
         # Against the best n of the pool, in the effect to be expected before a unit's arm is seen.
         world = world_for(experiment.problem, design, experiment.n, experiment.seed, index)

@@ -176,7 +176,7 @@ def regress(
     passed_cases = {each.name: each for each in listed(problems) if isinstance(each, Case)}
     for case in (case for case in stored.cases if case.scenario in wanted):
         problem, then = _problem(case, own), case.settings
-        kept = _replaced(case, then, changes)
+        kept = {"budget": case.n} | _replaced(case, then, changes)
         design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
         if design is not None and (unfit := estimator_refusal(design, estimator)):
             design, refused = design if changes or conditions else None, refused | unfit
@@ -353,7 +353,7 @@ def _check_same_truth(
 def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[str, Any]) -> None:
     """A case is run as it was recorded, so one that is passed again must not say otherwise."""
     problem, names = as_problem(passed.problem), passed.settings.keys() - set(PLUG_INS)
-    now = set_up(problem, passed.scenario, passed.settings)[0].settings() if names else {}
+    now = set_up(problem, passed.scenario, {"budget": passed.n, **passed.settings})[0].settings() if names else {}
     for case in cases:
         alike = all(case.settings.get(name) == now[name] for name in names - changes.keys())
         for name, value in passed.conditions.settings().items():

@@ -209,6 +209,7 @@ _AIPW, _SCORES, _LOOK = _do("estimates", estimator="aipw"), _do("scores"), _do("
 _VALUES, _BELIEFS, _TEST = _do("arm_values"), _do("arm_beliefs"), _do("randomisation_test", draws=5, jobs=1)
 _OF_UNITS = (_do("unit_effects"), _do("draws", count=2), _do("policy", better="higher"), _do("hyperparameters"))
 _HIGH, _BARE = dict[str, Any](better="higher"), dict[str, Any](better="higher", covariates=[])
+_RACE, _RANKS = dict[str, Any](arms=_ABC, better="higher", tolerance=0.1), _do("ranking")
 _LOOKS = dict[str, Any](budget=80, interims=[0.25, 0.75])
 _TWENTY = _do("enrol", batches=2, size=10)
 
@@ -231,6 +232,11 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "paired, one arm known": _study("paired", _do("known", count=57), _SOME, _ONE, _VALUES, size=60),
     "paired, drawn": _study("paired", _MORE, _ONE, method="sampling", cost="price"),
     "paired, at random": _study("paired", _SOME, _ONE, _do("estimate", estimator="sampling"), method="random"),
+    "best arm": _study(
+        "paired", _LATE, _RANKS, _do("close_arm", arm="other"), _SOME, _RANKS, method="best-arm", **_RACE
+    ),
+    "best arm, with costs": _study("paired", _MORE, _RANKS, method="best-arm", cost="price", weights="w", **_RACE),
+    "halving": _study("paired", _LATE, _RANKS, method="halving", budget=40, **_RACE),
     "pool, no coin": _study("pool", _SOME, _do("estimate", level=0.8), floor=0, budget=30, weights="w", size=60),
     "costs": _study("pool", _SOME, _SCORES, _ALL, cost="price", arm_costs={"control": 1, "treatment": 3}, size=40),
     "three arms": _study("pool", _LATE, _SCORES, _ALL, arms=_ABC, method="imse", size=50),
@@ -387,6 +393,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         drift=1,
         metrics=["pehe", "unit_coverage", "policy_regret", "power", "regret"],
     ),
+    "simulated race": partial(_simulated, "table", "paired", methods=["best-arm", "halving"], better="lower"),
     "simulated table": partial(_simulated, "table", "pool", methods="random", history=30),
     "simulated real data": partial(_simulated, "real", "arrivals", methods="random", estimators="difference"),
     "simulated warm-up": partial(_simulated, "linear", "targeting", methods="greedy", redraw_warmup=True, **_HIGH),

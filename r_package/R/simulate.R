@@ -15,7 +15,8 @@
 #' @param ... Settings of the design, as in [ace_study()], such as `estimand`, `model` or `floor`. With
 #'   `propensity = NULL` the studies estimate the propensity, and are not told the problem's own.
 #' @param estimators Estimators' names, as in [ace_estimate()], or a list of names and functions.
-#' @param metrics Further figures: any of `"pehe"`, `"unit_coverage"`, `"policy_regret"`, `"power"` and `"regret"`, or a
+#' @param metrics Further figures: any of `"pehe"`, `"unit_coverage"`, `"policy_regret"`, `"pick_regret"`,
+#'   `"power"` and `"regret"`, or a
 #'   list of names and functions: see [ace_plug_ins].
 #' @param batch The number of units that are assigned at once.
 #' @param delay The number of further units that are enrolled before an outcome is known.
