@@ -93,7 +93,8 @@ def test_the_plots_need_no_import_of_their_own(monkeypatch):
 
 def test_the_list_of_commands_cuts_no_description_short():
     lines = CliRunner().invoke(main, "--help").output.splitlines()
-    assert len(lines) > len(COMMANDS)
+    assert set(COMMANDS) <= {line.split()[0] for line in lines if line.startswith("  ")}
+    assert lines.index("Run a study:") < lines.index("Get the answer:")
     assert [line for line in lines[1:] if line.endswith("...")] == []
 
 

@@ -64,6 +64,10 @@ class Proposal(NamedTuple):
 
     An allocator that draws the arms of several units together also gives each one's `arm`, counted from 0.
     `ranking` and `record` serve the built-in methods, which under a ratio give a probability for each of its parts.
+
+    Examples
+    --------
+    >>> proposal = ace.Proposal(row=3, probabilities=np.array([0.3, 0.7]))
     """
 
     row: int
@@ -187,6 +191,17 @@ class Allocator(ABC):
     """A way to choose units and assign arms, for `Design(method=...)`.
 
     It keeps no state of its own: its proposals follow from the request, so a reopened study makes the same ones.
+
+    Examples
+    --------
+    >>> class InOrder(ace.Allocator):
+    ...     def propose(self, request):
+    ...         return ace.Proposal(int(request.candidates[0]), np.array([0.5, 0.5]))
+    ...
+    ...     def scores(self, request):
+    ...         return np.zeros((len(request.candidates), 2))
+    >>> ace.Study(ace.Design("pool", method=InOrder()), pool={"id": [7, 8], "x": [0, 1]}).ask().id.tolist()
+    [7]
     """
 
     takes: frozenset[str] = frozenset({"floor"})

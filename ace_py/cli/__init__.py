@@ -16,23 +16,34 @@ from ace_py.progress import above_progress
 from ace_py.study.journal import FileJournal
 from ace_py.version import __version__
 
-# Each command is the function of its own name in this module, imported only when it runs. Help lists them in order.
-COMMANDS = {
-    "demo": "demo",
-    **dict.fromkeys(["init", "ask", "tell", "add", "add-history", "amend", "extend-pool"], "study"),
-    "execute": "execution",
-    **dict.fromkeys(
-        ["discontinue", "withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close", "pending", "data"],
-        "protocol",
-    ),
-    **dict.fromkeys(["status", "estimate", "effects", "policy", "policy-value", "scores", "log", "verify"], "study"),
-    "ranking": "study",
-    "interim": "protocol",
-    "report": "study",
-    **dict.fromkeys(["hyperparameters", "covariance", "draws", "validate"], "numbers"),
-    **dict.fromkeys(["simulate", "reproduce", "plan"], "simulation"),
-    **dict.fromkeys(["check", "baseline", "regress"], "testing"),
+# Each command is the function of its own name in the module beside it, which is imported only when it runs.
+TASKS = {
+    "Start": {"demo": "demo", "plan": "simulation", "init": "study"},
+    "Run a study": {
+        "execute": "execution",
+        **dict.fromkeys(["ask", "tell", "status", "add", "add-history", "extend-pool"], "study"),
+        "pending": "protocol",
+    },
+    "Get the answer": {
+        **dict.fromkeys(["estimate", "ranking", "effects", "policy", "policy-value", "report"], "study"),
+        **dict.fromkeys(["interim", "data"], "protocol"),
+    },
+    "Correct or change a study": {
+        "amend": "study",
+        **dict.fromkeys(
+            ["discontinue", "withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close"], "protocol"
+        ),
+    },
+    "Audit a study": {
+        **dict.fromkeys(["log", "verify", "scores"], "study"),
+        **dict.fromkeys(["validate", "hyperparameters", "covariance", "draws"], "numbers"),
+    },
+    "Compare and test methods": {
+        **dict.fromkeys(["simulate", "reproduce"], "simulation"),
+        **dict.fromkeys(["check", "baseline", "regress"], "testing"),
+    },
 }
+COMMANDS = {name: module for commands in TASKS.values() for name, module in commands.items()}
 
 
 class Refusal(click.ClickException):
@@ -79,9 +90,14 @@ class LazyGroup(click.Group):
             gc.freeze()
             gc.enable()
         command: click.Command = getattr(sys.modules[name], cmd_name.replace("-", "_"))
-        # In the list of commands, click would cut the first sentence short to fit one line.
-        command.short_help = (command.help or "").partition(".")[0] + "."
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for task, names in TASKS.items():
+            helps = {name: getattr(self.get_command(ctx, name), "help", "") for name in names}
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), text.partition(".")[0] + ".") for name, text in helps.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

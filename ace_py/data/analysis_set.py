@@ -29,33 +29,60 @@ class AnalysisSet:
 
     A randomised run is here even if it has no outcome, and its `y` is then NaN. `observed` has only those with one.
 
-    Attributes:
-        design: The study's design, with only the arms that are compared.
-        outcome: The outcome's name.
-        family: Its type.
-        run: Each run's number in the study.
-        row: Its unit's number.
-        units: The units' covariates `x`, and their `weight`, `cost`, `propensity` and `stratum`.
-        arm: Each run's arm, counted from 0.
-        values: The result as it was told: (runs, the type's columns).
-        y: The response, whose mean the arms are compared on.
-        visits: The earlier measurements of the outcome (runs, visits), or NaN.
-        probability: Every arm's chance (runs, arms), or NaN where the study did not draw the arm.
-        chance: For a paired run that began with a draw from the pool as it now is, the chance of its unit. Else NaN.
-        awaited: Whether the outcome is yet to come.
-        source: 0 for the design's own runs, and a number for each table of added ones.
-        block: Runs of one source and period, which have a level of their own. Block 0 is the reference.
-        group: Runs whose outcomes are correlated, a cluster's or one unit's. It is None if all are independent.
-        population: The units that a model's estimate is about.
-        population_rows: Their rows, unless the population was given apart from the study's units.
-        everyone: The covariates of every unit that the study has met, by which a model scales its columns.
-        score: The prognostic score, if the last column of covariates is one.
-        compression: Draws in far covariate values, for linear terms.
-        own_rule: Whether a plug-in method may have given the arms different kinds of unit.
-        outcomes: How many outcomes the study has in all, or the subgroup if this is one.
-        is_subgroup: Whether it is one.
-        predicted: How many more responses were predicted from visits.
-        whole: For a subgroup, the set that it is part of.
+    Attributes
+    ----------
+    design
+        The study's design, with only the arms that are compared.
+    outcome
+        The outcome's name.
+    family
+        Its type.
+    run
+        Each run's number in the study.
+    row
+        Its unit's number.
+    units
+        The units' covariates `x`, and their `weight`, `cost`, `propensity` and `stratum`.
+    arm
+        Each run's arm, counted from 0.
+    values
+        The result as it was told: (runs, the type's columns).
+    y
+        The response, whose mean the arms are compared on.
+    visits
+        The earlier measurements of the outcome (runs, visits), or NaN.
+    probability
+        Every arm's chance (runs, arms), or NaN where the study did not draw the arm.
+    chance
+        For a paired run that began with a draw from the pool as it now is, the chance of its unit. Else NaN.
+    awaited
+        Whether the outcome is yet to come.
+    source
+        0 for the design's own runs, and a number for each table of added ones.
+    block
+        Runs of one source and period, which have a level of their own. Block 0 is the reference.
+    group
+        Runs whose outcomes are correlated, a cluster's or one unit's. It is None if all are independent.
+    population
+        The units that a model's estimate is about.
+    population_rows
+        Their rows, unless the population was given apart from the study's units.
+    everyone
+        The covariates of every unit that the study has met, by which a model scales its columns.
+    score
+        The prognostic score, if the last column of covariates is one.
+    compression
+        Draws in far covariate values, for linear terms.
+    own_rule
+        Whether a plug-in method may have given the arms different kinds of unit.
+    outcomes
+        How many outcomes the study has in all, or the subgroup if this is one.
+    is_subgroup
+        Whether it is one.
+    predicted
+        How many more responses were predicted from visits.
+    whole
+        For a subgroup, the set that it is part of.
     """
 
     design: Design

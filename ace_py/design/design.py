@@ -1,5 +1,6 @@
 """A design: its settings checked together, with their defaults resolved, and as the journal stores them."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from functools import cached_property
@@ -34,8 +35,14 @@ MOST_ARMS, MOST_RACED = 50, 200
 class Design(Settings):
     """How a study chooses, assigns and estimates. A setting that could have no effect is refused, with the reason.
 
-    Args:
-        scenario: "paired", "arrivals", "pool", "observed", "targeting" or "bandit".
+    Parameters
+    ----------
+    scenario
+        "paired", "arrivals", "pool", "observed", "targeting" or "bandit".
+
+    Examples
+    --------
+    >>> design = ace.Design("arrivals", arms=["placebo", "drug"], ratio=[1, 2], outcome_type="binary")
     """
 
     _: KW_ONLY
@@ -75,7 +82,13 @@ class Design(Settings):
             kept = {name: value for name, value in kept.items() if name not in idle}
 
     def with_method(self, method: str | Acquisition | Allocator | None, **changes: Any) -> "Design":
-        """This design with another method and any other `changes`, less the settings that it then cannot use."""
+        """This design with another method and any other `changes`, less the settings that it then cannot use.
+
+        Returns
+        -------
+        Design
+            The new design.
+        """
         scenario = changes.pop("scenario", self.scenario)
         return self.taking(scenario, self.values | changes | {"method": method})[0]
 
@@ -414,6 +427,5 @@ def second_arm_class(propensity: Any, arms: Sequence[str]) -> int:
     return -1
 
 
-Design.__doc__ = (Design.__doc__ or "").rstrip() + "".join(
-    f"\n        {name}: {setting.metadata['meaning']}" for name, setting in SETTINGS.items()
-)
+_MEANINGS = "".join(f"\n{name}\n    {setting.metadata['meaning']}" for name, setting in SETTINGS.items())
+Design.__doc__ = inspect.cleandoc(Design.__doc__ or "").replace("\n\nExamples", _MEANINGS + "\n\nExamples")

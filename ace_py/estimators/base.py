@@ -37,15 +37,20 @@ class Means(ABC):
 class ArmMeans(Means):
     """Each arm's estimated mean response, which is what a plug-in `Estimator` returns.
 
-    Attributes:
-        value: The means: (arms,).
-        covariance: Their covariance: (arms, arms).
-        df: The degrees of freedom of that, or of each arm's variance. By default the intervals are normal.
+    Attributes
+    ----------
+    value
+        The means: (arms,).
+    covariance
+        Their covariance: (arms, arms).
+    df
+        The degrees of freedom of that, or of each arm's variance. By default the intervals are normal.
 
-    Examples:
-        >>> means = ArmMeans(np.array([1.0, 3.0]), np.eye(2))
-        >>> means.linear(np.array([[-1.0, 1.0]])).value
-        array([2.])
+    Examples
+    --------
+    >>> means = ace.ArmMeans(np.array([1.0, 3.0]), np.eye(2))
+    >>> means.linear(np.array([[-1.0, 1.0]])).value
+    array([2.])
     """
 
     value: Floats
@@ -66,15 +71,16 @@ class Estimator(ABC):
 
     Scales, intervals, subgroups, closed arms and clusters all follow from those means.
 
-    Examples:
-        >>> class Plain(Estimator):
-        ...     name = "plain"
-        ...
-        ...     def arm_means(self, analysis):
-        ...         runs = analysis.observed
-        ...         arms = [runs.y[runs.arm == arm] for arm in range(runs.arms)]
-        ...         variances = [y.var(ddof=1) / len(y) for y in arms]
-        ...         return ArmMeans(np.array([y.mean() for y in arms]), np.diag(variances), runs.counts - 1)
+    Examples
+    --------
+    >>> class Plain(ace.Estimator):
+    ...     name = "plain"
+    ...
+    ...     def arm_means(self, analysis):
+    ...         runs = analysis.observed
+    ...         arms = [runs.y[runs.arm == arm] for arm in range(runs.arms)]
+    ...         variances = [y.var(ddof=1) / len(y) for y in arms]
+    ...         return ace.ArmMeans(np.array([y.mean() for y in arms]), np.diag(variances), runs.counts - 1)
     """
 
     name: str

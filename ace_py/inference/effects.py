@@ -26,25 +26,44 @@ from ace_py.outcomes import Pairwise
 class Effect:
     """One contrast between arms, with its interval and the population that it is about.
 
-    Attributes:
-        contrast: Its name, such as "treatment - control".
-        estimand: The weighting of the population, such as "ate".
-        estimator: The name of what estimated it.
-        value: The estimate.
-        se: Its standard error or, for a ratio, that of its logarithm.
-        lower: The lower end of the interval.
-        upper: The upper end.
-        level: The interval's coverage.
-        n: The units whose outcomes were used.
-        population: Whom it is about, in words.
-        left_out: The units with an outcome that this estimator could not use.
-        p_value: Two-sided, for the hypothesis that the effect is `null_value`.
-        scale: What `value` is, such as "difference" or "ratio".
-        df: The interval's degrees of freedom, or NaN if it is not Student's.
-        outcome: The name of the outcome.
-        p_holm: For a secondary outcome, the p-value after Holm's adjustment over all of them.
-        null_value: No effect, which is 0 or 1; or the design's margin, on the side of harm.
-        notes: Whatever limits the result, such as uneven losses. Each was also given as a warning.
+    Attributes
+    ----------
+    contrast
+        Its name, such as "treatment - control".
+    estimand
+        The weighting of the population, such as "ate".
+    estimator
+        The name of what estimated it.
+    value
+        The estimate.
+    se
+        Its standard error or, for a ratio, that of its logarithm.
+    lower
+        The lower end of the interval.
+    upper
+        The upper end.
+    level
+        The interval's coverage.
+    n
+        The units whose outcomes were used.
+    population
+        Whom it is about, in words.
+    left_out
+        The units with an outcome that this estimator could not use.
+    p_value
+        Two-sided, for the hypothesis that the effect is `null_value`.
+    scale
+        What `value` is, such as "difference" or "ratio".
+    df
+        The interval's degrees of freedom, or NaN if it is not Student's.
+    outcome
+        The name of the outcome.
+    p_holm
+        For a secondary outcome, the p-value after Holm's adjustment over all of them.
+    null_value
+        No effect, which is 0 or 1; or the design's margin, on the side of harm.
+    notes
+        Whatever limits the result, such as uneven losses. Each was also given as a warning.
     """
 
     contrast: str

@@ -24,16 +24,26 @@ _USUAL_BOUND = 1.96
 class Comparison:
     """One contrast's test at a planned look.
 
-    Attributes:
-        contrast: Its name.
-        look: The look at which it was tested. Once it has shown efficacy or harm, later looks repeat that test.
-        decision: "continue", "efficacy", "futility" or "harm".
-        n: The outcomes that the test used.
-        information: The share of the planned information that its own arms had reached.
-        spending_time: The argument of the spending function. At 1, all the contrast's error has been spent.
-        z: Its statistic, which is positive in the better direction.
-        efficacy_bound: The least z that shows efficacy. A z as far below 0 shows harm.
-        futility_bound: The z below which stopping for futility is advised.
+    Attributes
+    ----------
+    contrast
+        Its name.
+    look
+        The look at which it was tested. Once it has shown efficacy or harm, later looks repeat that test.
+    decision
+        "continue", "efficacy", "futility" or "harm".
+    n
+        The outcomes that the test used.
+    information
+        The share of the planned information that its own arms had reached.
+    spending_time
+        The argument of the spending function. At 1, all the contrast's error has been spent.
+    z
+        Its statistic, which is positive in the better direction.
+    efficacy_bound
+        The least z that shows efficacy. A z as far below 0 shows harm.
+    futility_bound
+        The z below which stopping for futility is advised.
     """
 
     contrast: str
@@ -56,21 +66,35 @@ class Comparison:
 class Interim:
     """One look at a study with planned `interims`.
 
-    Attributes:
-        look: Its number, from 1.
-        decision: "continue" while any comparison should; or else "efficacy" if any has shown it; or else "futility",
-            or "harm" if all have shown that. The final look never says "continue".
-        final: Whether the study had all the information that it will get.
-        information: The share of the planned information that had been reached.
-        n: The outcomes that the test of `contrast` used.
-        contrast: Of the comparisons with that decision, the one that looked best.
-        z: Its statistic, which is positive in the better direction.
-        efficacy_bound: The least z that shows efficacy. A z as far below 0 shows harm.
-        futility_bound: The z below which stopping for futility is advised.
-        alpha_spent: The one-sided error that this look and those before it have used.
-        comparisons: Each contrast's own test and decision.
-        margin: The design's, against which every z is measured, or 0 if it has none.
-        notes: Whatever limits the look, as in an `Effect`.
+    Attributes
+    ----------
+    look
+        Its number, from 1.
+    decision
+        "continue" while any comparison should; or else "efficacy" if any has shown it; or else "futility", or "harm" if
+        all have shown that. The final look never says "continue".
+    final
+        Whether the study had all the information that it will get.
+    information
+        The share of the planned information that had been reached.
+    n
+        The outcomes that the test of `contrast` used.
+    contrast
+        Of the comparisons with that decision, the one that looked best.
+    z
+        Its statistic, which is positive in the better direction.
+    efficacy_bound
+        The least z that shows efficacy. A z as far below 0 shows harm.
+    futility_bound
+        The z below which stopping for futility is advised.
+    alpha_spent
+        The one-sided error that this look and those before it have used.
+    comparisons
+        Each contrast's own test and decision.
+    margin
+        The design's, against which every z is measured, or 0 if it has none.
+    notes
+        Whatever limits the look, as in an `Effect`.
     """
 
     look: int

@@ -197,11 +197,18 @@ density. A warm fit only steers the next few decisions, so it can be rougher."""
 class JointGP(Model):
     """The default model, `model="joint"`: a surface that the arms share, plus a surface for the effect.
 
-    Args:
-        kernel: Maps squared distances, in lengthscales, to correlations and their derivatives.
-        medians: The centres of the priors, for standardised data: the shared and the effect surface's smooth
-            amplitudes, their linear amplitudes, their lengthscales, and the noise. By default the first two fall with
-            the number of columns.
+    Parameters
+    ----------
+    kernel
+        Maps squared distances, in lengthscales, to correlations and their derivatives.
+    medians
+        The centres of the priors, for standardised data: the shared and the effect surface's smooth amplitudes, their
+        linear amplitudes, their lengthscales, and the noise. By default the first two fall with the number of columns.
+
+    Examples
+    --------
+    >>> smooth = ace.JointGP(kernel=lambda r2: (np.exp(-r2 / 2), -np.exp(-r2 / 2) / 2))
+    >>> design = ace.Design("pool", model=smooth)
     """
 
     kernel: RadialKernel = rational_quadratic

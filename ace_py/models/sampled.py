@@ -24,10 +24,19 @@ LEAST_DRAWS = 20
 class DrawsModel(Model):
     """Any Bayesian model of the outcomes, for `Design(model=...)`.
 
-    Args:
-        sampler: `sampler(x, arm, y, seed)` fits the model to standardised covariates, arms numbered from 0, and
-            outcomes. It returns a function from covariates to posterior draws of every arm's expected outcome, of
-            shape (draws, units, arms). Each call of that function must use the same posterior draws.
+    Parameters
+    ----------
+    sampler
+        `sampler(x, arm, y, seed)` fits the model to standardised covariates, arms numbered from 0, and outcomes. It
+        returns a function from covariates to posterior draws of every arm's expected outcome, of shape (draws, units,
+        arms). Each call of that function must use the same posterior draws.
+
+    Examples
+    --------
+    >>> def sampler(x, arm, y, seed):
+    ...     means = np.random.default_rng(seed).normal([y[arm == k].mean() for k in (0, 1)], 0.1, (200, 1, 2))
+    ...     return lambda units: means.repeat(len(units), axis=1)
+    >>> design = ace.Design("pool", model=ace.DrawsModel(sampler))
     """
 
     sampler: Callable[[Floats, Ints, Floats, int], Predict]

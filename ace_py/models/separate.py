@@ -26,11 +26,20 @@ IS_MISSING = "[is missing]"
 class Hyperparameters:
     """One arm's values in the data's own units: DiceKriging's `trend.coef`, `sd2`, `range.val` and `nugget`.
 
-    Args:
-        mean: The constant mean.
-        variance: The variance of the process.
-        lengthscales: In the order of the covariates' columns, or else by name, in a dictionary or a pandas Series.
-        noise: The variance of an outcome about the process.
+    Parameters
+    ----------
+    mean
+        The constant mean.
+    variance
+        The variance of the process.
+    lengthscales
+        In the order of the covariates' columns, or else by name, in a dictionary or a pandas Series.
+    noise
+        The variance of an outcome about the process.
+
+    Examples
+    --------
+    >>> from_r = ace.Hyperparameters(mean=0.3, variance=0.05, lengthscales={"age": 12.0}, noise=1e-4)
     """
 
     mean: float
@@ -99,12 +108,21 @@ def _key(name: object) -> str:
 class SeparateGP(Model):
     """The paper's model, `model="paper"`: an independent Gaussian process for each arm.
 
-    Args:
-        fixed: Every arm's `Hyperparameters`, by the arm's name. Nothing is then fitted.
-        mean: Each arm's prior mean, up to a fitted constant. It maps covariates in their own units, (units, columns),
-            to (units,) or (units, arms).
-        kernel: In place of the product Matérn 5/2. It maps squared distances, in lengthscales, to correlations and
-            their derivatives.
+    Parameters
+    ----------
+    fixed
+        Every arm's `Hyperparameters`, by the arm's name. Nothing is then fitted.
+    mean
+        Each arm's prior mean, up to a fitted constant. It maps covariates in their own units, (units, columns), to
+        (units,) or (units, arms).
+    kernel
+        In place of the product Matérn 5/2. It maps squared distances, in lengthscales, to correlations and their
+        derivatives.
+
+    Examples
+    --------
+    >>> from_r = ace.Hyperparameters(mean=0.3, variance=0.05, lengthscales=[0.4, 0.5], noise=1e-4)
+    >>> design = ace.Design("pool", model=ace.SeparateGP(fixed={"control": from_r, "treatment": from_r}))
     """
 
     fixed: Mapping[str, Hyperparameters] | None = None

@@ -17,6 +17,12 @@ class Outcome:
 
     A unit's *values* are its numbers in the type's `columns`. Its *response* is the one number whose mean the arms
     are compared on. Arrays of values are (units, columns).
+
+    Examples
+    --------
+    >>> class Score(ace.Outcome):
+    ...     name = "score"
+    >>> design = ace.Design("pool", outcome_type=Score())
     """
 
     name = "continuous"

@@ -71,6 +71,15 @@ def reproduce(
     Each has so many `replications`, from this `seed`, in so many `jobs`, with a `progress` bar if asked.
     Your own `method` or `model` is one more row of each table, on the same units. The other of the two is the paper's.
     A method by name runs in the scenarios that have it. A plug-in aims at precision, so it is left out of Figure 4.
+
+    Returns
+    -------
+    Reproduction
+        It prints our figures beside the paper's.
+
+    Examples
+    --------
+    >>> print(ace.reproduce(replications=50))  # doctest: +SKIP
     """
     execution, seed, experiments = Execution(jobs, progress=progress), resolve_seed(seed), {}
     if isinstance(method, str):

@@ -35,13 +35,23 @@ def report(
     by: str | Sequence[str] = (),
     scale: str | None = None,
 ) -> Path:
-    """Write one self-contained HTML page, by default beside the study's file, and return its path.
+    """Write one self-contained HTML page, by default beside the study's file.
 
     It replaces an earlier report, but no other file, and a blind report only with another.
     Only with `individuals` does it list each unit's id, arm and
     outcome, and the reasons for withdrawals and corrections. Intervals are at `level`, but a primary
     analysis keeps the design's, which is the default. `title` heads the page.
     A `blind` report pools the arms, and has no estimate. `by` names covariates whose subgroups are shown, on `scale`.
+
+    Returns
+    -------
+    Path
+        The page's.
+
+    Examples
+    --------
+    >>> ace.report(study, "trial.html", blind=True).name
+    'trial.html'
     """
     for option, value in (("individuals", individuals), ("blind", blind)):
         if value not in (True, False):

@@ -102,29 +102,60 @@ def table_problem(
 ) -> TableProblem:
     """A problem from a table with an outcome column for each arm and, if known, a column of its means.
 
-    Args:
-        data: The table.
-        outcomes: Each arm's column of outcomes, the reference first; or the one column of real data, with `effect`
-            or `arm`.
-        effect: What treatment would add to each unit's continuous outcome: a number, or a column.
-        arm: The column of the arm that each unit had. Under another, it takes the outcome of that arm's nearest unit.
-        arms: That column's values, the reference first. By default they are sorted.
-        means: Each arm's column of expected outcomes. With them, every replication draws its noise afresh.
-        covariates: By default, all the columns that have no other job.
-        categorical: Covariates whose categories look like numbers.
-        propensity: The column of each unit's true chance of the second arm.
-        weights: The column of weights in the estimand.
-        cost: The column of costs.
-        cluster: The column of clusters. Their members arrive together.
-        outcome_type: As in `Design`.
-        levels: Likewise.
-        horizon: Likewise.
-        events: For times, each arm's column that is 1 for an event and 0 for a censored time.
-        exposures: For counts, each arm's column of exposures, if they have any.
-        id: The column of ids.
-        missing: Codes for a missing value, as in `Design`.
-        real: Numbers that only look like such codes.
-        name: What messages and baselines call it.
+    Parameters
+    ----------
+    data
+        The table.
+    outcomes
+        Each arm's column of outcomes, the reference first; or the one column of real data, with `effect` or `arm`.
+    effect
+        What treatment would add to each unit's continuous outcome: a number, or a column.
+    arm
+        The column of the arm that each unit had. Under another, it takes the outcome of that arm's nearest unit.
+    arms
+        That column's values, the reference first. By default they are sorted.
+    means
+        Each arm's column of expected outcomes. With them, every replication draws its noise afresh.
+    covariates
+        By default, all the columns that have no other job.
+    categorical
+        Covariates whose categories look like numbers.
+    propensity
+        The column of each unit's true chance of the second arm.
+    weights
+        The column of weights in the estimand.
+    cost
+        The column of costs.
+    cluster
+        The column of clusters. Their members arrive together.
+    outcome_type
+        As in `Design`.
+    levels
+        Likewise.
+    horizon
+        Likewise.
+    events
+        For times, each arm's column that is 1 for an event and 0 for a censored time.
+    exposures
+        For counts, each arm's column of exposures, if they have any.
+    id
+        The column of ids.
+    missing
+        Codes for a missing value, as in `Design`.
+    real
+        Numbers that only look like such codes.
+    name
+        What messages and baselines call it.
+
+    Returns
+    -------
+    TableProblem
+        A problem for `simulate`.
+
+    Examples
+    --------
+    >>> runs = {"id": range(30), "size": range(30), "old": np.arange(30) * 0.3, "new": np.arange(30) * 0.2}
+    >>> problem = ace.table_problem(runs, ["old", "new"])
     """
     outcomes = checks.names("outcomes", [outcomes] if isinstance(outcomes, str) else outcomes)
     means = None if means is None else checks.names("means", means)

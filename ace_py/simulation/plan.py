@@ -337,6 +337,16 @@ def plan(
     `interims`, it also gives the greatest and the expected size. With `margin`, power is that of showing
     non-inferiority, and the effect is by default none. With `scale="hazard-ratio"`, the `effect` is that ratio, and the
     plan gives the events too.
+
+    Returns
+    -------
+    Plan
+        It prints the sizes that reach the aims.
+
+    Examples
+    --------
+    >>> people = {"id": range(60), "age": range(20, 80)}
+    >>> planned = ace.plan(people, effect=1, noise=1, n=[20], replications=2, seed=1, jobs=1)
     """
     execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
     seed = resolve_seed(seed, execution.resume)

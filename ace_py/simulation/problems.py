@@ -44,24 +44,43 @@ class World:
 class Problem:
     """A problem to simulate, written as functions of a covariate matrix x, of shape (units, d).
 
-    Args:
-        covariates: Draws x from a NumPy generator, for so many units.
-        means: Gives each of K arms' expected outcome at x: (units, K).
-        noise: Normal noise's standard deviation, or one for each arm; or a function of a generator and x that draws
-            the noise: (units, K).
-        propensity: Gives the chance of the second arm at x, for the scenarios that only observe it.
-        population: The covariates over which the effect is averaged. By default, those of the pool or the arrivals.
-        pool_size: The units in each replication's pool.
-        arms: The arms' names, the reference first.
-        outcome_type: As in `Design`.
-        name: What messages and baselines call it.
-        levels: An ordinal outcome's. Its `means` are the log odds of a higher level; at 0 all levels are as likely.
-        horizon: A time to an event's. Its `means` are the expected times, without the horizon.
-        censoring: For a time, the chance that follow-up ends before the horizon, or one for each arm. By default 0.2.
-        dispersion: The coefficient of variation of the gamma times (by default 1, for exponential ones), or of a gamma
-            factor on each count's rate (by default 0, for Poisson counts).
-        history: Earlier units for each study to learn from: a number of them, drawn like the others under the
-            reference arm; or a function of a generator that gives their x and their outcomes (units,).
+    Parameters
+    ----------
+    covariates
+        Draws x from a NumPy generator, for so many units.
+    means
+        Gives each of K arms' expected outcome at x: (units, K).
+    noise
+        Normal noise's standard deviation, or one for each arm; or a function of a generator and x that draws the noise:
+        (units, K).
+    propensity
+        Gives the chance of the second arm at x, for the scenarios that only observe it.
+    population
+        The covariates over which the effect is averaged. By default, those of the pool or the arrivals.
+    pool_size
+        The units in each replication's pool.
+    arms
+        The arms' names, the reference first.
+    outcome_type
+        As in `Design`.
+    name
+        What messages and baselines call it.
+    levels
+        An ordinal outcome's. Its `means` are the log odds of a higher level; at 0 all levels are as likely.
+    horizon
+        A time to an event's. Its `means` are the expected times, without the horizon.
+    censoring
+        For a time, the chance that follow-up ends before the horizon, or one for each arm. By default 0.2.
+    dispersion
+        The coefficient of variation of the gamma times (by default 1, for exponential ones), or of a gamma factor on
+        each count's rate (by default 0, for Poisson counts).
+    history
+        Earlier units for each study to learn from: a number of them, drawn like the others under the reference arm; or
+        a function of a generator that gives their x and their outcomes (units,).
+
+    Examples
+    --------
+    >>> problem = ace.Problem(lambda rng, n: rng.random((n, 1)), lambda x: x * [1, 2], noise=0.1)
     """
 
     covariates: Callable[[np.random.Generator, int], Floats]
@@ -312,7 +331,17 @@ class Arms(Problem):
 def gaussian_arms(
     means: Iterable[float], sd: float | Iterable[float] = 1.0, names: Sequence[str] | None = None
 ) -> Arms:
-    """Arms with normal outcomes about these `means`, with one `sd` or one for each, and optional `names`."""
+    """Arms with normal outcomes about these `means`, with one `sd` or one for each, and optional `names`.
+
+    Returns
+    -------
+    Arms
+        A problem for `simulate`, in the scenario "bandit".
+
+    Examples
+    --------
+    >>> problem = ace.gaussian_arms([0.0, 0.5, 1.0], sd=2)
+    """
     values = _numbers("An arm's mean", means, -MAGNITUDE, MAGNITUDE)
     spreads = _numbers("sd", sd if isinstance(sd, Iterable) else [sd], 0, MAGNITUDE)
     if len(spreads) not in (1, len(values)):
@@ -321,7 +350,17 @@ def gaussian_arms(
 
 
 def bernoulli_arms(chances: Iterable[float], names: Sequence[str] | None = None) -> Arms:
-    """Arms whose outcomes are 1 with these `chances`, and else 0, with optional `names`."""
+    """Arms whose outcomes are 1 with these `chances`, and else 0, with optional `names`.
+
+    Returns
+    -------
+    Arms
+        A problem for `simulate`, in the scenario "bandit".
+
+    Examples
+    --------
+    >>> problem = ace.bernoulli_arms([0.1, 0.3], names=["old", "new"])
+    """
     return _arms("bernoulli", _numbers("An arm's chance", chances, 0, 1), names, outcome_type="binary")
 
 

@@ -50,16 +50,31 @@ class Study:
 
     Each call happens wholly or not at all. A table is a data frame, a dictionary of columns, or `read_table`'s result.
 
-    Args:
-        design: How the study chooses, assigns and estimates.
-        pool: A table of the units to choose among, where the scenario chooses.
-        population: A table of the units that the estimate is about. By default, the pool or the arrivals.
-        seed: Fixes every random draw, so that whoever knows it can foresee the arms. Without one, the study
-            takes each draw from the operating system as it is made.
-        path: A new file to hold the study.
-        categorical: Covariates whose categories look like numbers.
-        real: Confirms numbers that look like codes for a missing value, such as 999. Every call that takes values
-            has this argument.
+    Parameters
+    ----------
+    design
+        How the study chooses, assigns and estimates.
+    pool
+        A table of the units to choose among, where the scenario chooses.
+    population
+        A table of the units that the estimate is about. By default, the pool or the arrivals.
+    seed
+        Fixes every random draw, so that whoever knows it can foresee the arms. Without one, the study takes each draw
+        from the operating system as it is made.
+    path
+        A new file to hold the study.
+    categorical
+        Covariates whose categories look like numbers.
+    real
+        Confirms numbers that look like codes for a missing value, such as 999. Every call that takes values has this
+        argument.
+
+    Examples
+    --------
+    >>> people = pd.DataFrame({"id": range(60), "age": range(20, 80)})
+    >>> study = ace.Study(ace.Design("pool"), pool=people, seed=1)
+    >>> batch, noise = study.ask(20), np.random.default_rng(1).normal(0, 0.3, 20)
+    >>> receipt = study.tell(batch.assign(outcome=2 + batch.id / 10 + 2 * (batch.arm == "treatment") + noise))
     """
 
     design: Design
@@ -127,6 +142,17 @@ class Study:
         """The study in the file at `path`.
 
         A file never holds code, so pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand`.
+
+        Returns
+        -------
+        Study
+            A handle on that file.
+
+        Examples
+        --------
+        >>> stored = ace.Study(study.design, pool=people, path="trial.ace")
+        >>> ace.Study.open("trial.ace").entries == stored.entries
+        True
         """
         return cls._restore(
             FileJournal(checks.file_name(path)),
@@ -151,6 +177,16 @@ class Study:
         """A study in memory, from the `text` that `dump` gave.
 
         Pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand` again.
+
+        Returns
+        -------
+        Study
+            An independent copy.
+
+        Examples
+        --------
+        >>> ace.Study.load(study.dump())
+        <Study 'pool' in memory>
         """
         if not isinstance(text, str):
             raise AceError(f"Give the text that {function('Study.dump')} gave, not a {type(text).__name__}.")
@@ -174,6 +210,16 @@ class Study:
 
         A `key` names the call. If the call is repeated with it, the same units come back and nobody new is enrolled.
         Once a planned look has ended the study, more units are refused unless you `confirm` them.
+
+        Returns
+        -------
+        DataFrame
+            A row for each assignment.
+
+        Examples
+        --------
+        >>> list(study.ask(5).columns)
+        ['id', 'arm', 'probability']
         """
         if is_table(n):
             raise AceError(f"n is a number of units. To assign a table, use {function('ask')}(arrivals=table).")
@@ -183,7 +229,17 @@ class Study:
         return self._about(table, columns) if self.design.chooses or table is not None else _frame(columns)
 
     def tell(self, outcomes: TableLike, *, real: Real = None) -> Receipt:
-        """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending."""
+        """Record a table of `outcomes`: id, outcome, and arm where it is observed. An empty outcome stays pending.
+
+        Returns
+        -------
+        Receipt
+            What was recorded.
+
+        Examples
+        --------
+        >>> receipt = study.tell(study.ask(2).assign(outcome=[4.1, 5.3]))
+        """
         table = self._table(outcomes, "the results", real)
         return self.run(commands.tell, table)
 
@@ -232,8 +288,7 @@ class Study:
 
         Examples
         --------
-        >>> study = Study(Design("pool"), pool={"id": range(50), "size": range(50)}, seed=1)
-        >>> study.execute(lambda unit, arm: unit["size"] ** 0.5 + (arm == "treatment"), runs=20).stopped
+        >>> study.execute(lambda unit, arm: unit["age"] / 10 + 2 * (arm == "treatment"), runs=24).stopped
         'runs'
         """
         goal = Goal.of(self.design, runs, width, confidence)
@@ -241,7 +296,17 @@ class Study:
             return execute(self, function, goal, jobs, timeout, retry, client, progress)
 
     def add(self, units: TableLike, *, real: Real = None) -> Receipt:
-        """Record `units` run outside the design: id, arm, outcome, and covariates unless they are in the pool."""
+        """Record `units` run outside the design: id, arm, outcome, and covariates unless they are in the pool.
+
+        Returns
+        -------
+        Receipt
+            What was recorded.
+
+        Examples
+        --------
+        >>> receipt = study.add({"id": [100], "age": [45], "arm": ["control"], "outcome": [4.4]})
+        """
         table = self._table(units, "the added units", real)
         return self.run(commands.add, table)
 
@@ -249,13 +314,33 @@ class Study:
         """Learn from a `history` of earlier units how outcomes depend on covariates. It never teaches the effect.
 
         The table has the outcome, some or all of the covariates, and optionally each unit's arm.
+
+        Returns
+        -------
+        HistoryReceipt
+            What the history taught.
+
+        Examples
+        --------
+        >>> fresh = ace.Study(study.design, pool=people)
+        >>> receipt = fresh.add_history(people.assign(outcome=np.log(people.age)))
         """
         return self.run(add_history, self._table(history, "the history", real))
 
     def withdraw(self, ids: Any, reason: str = "") -> int:
-        """Stop offering and awaiting the units with these `ids`, for a `reason`. Returns how many left.
+        """Stop offering and awaiting the units with these `ids`, for a `reason`.
 
         Their outcomes still count, even those that come later.
+
+        Returns
+        -------
+        int
+            How many left.
+
+        Examples
+        --------
+        >>> study.withdraw(study.ask(1).id, "Moved away")
+        1
         """
         return self.run(corrections.withdraw, ids, reason)
 
@@ -263,24 +348,60 @@ class Study:
         """Log that the run of this `id` under this `arm` gave no outcome, with a `message`.
 
         It is no longer awaited, and is not offered again. If it is made again and succeeds, `tell` its outcome.
+
+        Examples
+        --------
+        >>> run = study.ask(1).iloc[0]
+        >>> study.fail(run.id, run.arm, "The plate was dropped.")
         """
         self.run(corrections.fail, id, arm, message)
 
     def discontinue(self, ids: Any, reason: str = "") -> int:
-        """Record that the units with these `ids` stopped their treatment, for a `reason`. Returns how many.
+        """Record that the units with these `ids` stopped their treatment, for a `reason`.
 
         They stay in follow-up, so their outcomes are still awaited, and count under the arms that they were assigned.
+
+        Returns
+        -------
+        int
+            How many stopped.
+
+        Examples
+        --------
+        >>> study.discontinue(study.ask(1).id, "Side effects")
+        1
         """
         return self.run(corrections.discontinue, ids, reason)
 
     def exclude(self, ids: Any, reason: str = "") -> int:
-        """Take the units with these `ids` out of the analysis, for a `reason`. Returns how many."""
+        """Take the units with these `ids` out of the analysis, for a `reason`.
+
+        Returns
+        -------
+        int
+            How many were taken out.
+
+        Examples
+        --------
+        >>> study.exclude(batch.id[:2], "Ineligible")
+        2
+        """
         return self.run(corrections.exclude, ids, reason)
 
     def reinstate(self, ids: Any, reason: str = "") -> int:
-        """Undo the withdrawal or exclusion of the units with these `ids`, for a `reason`. Returns how many.
+        """Undo the withdrawal or exclusion of the units with these `ids`, for a `reason`.
 
         For a unit with neither, it undoes a discontinuation.
+
+        Returns
+        -------
+        int
+            How many came back.
+
+        Examples
+        --------
+        >>> study.exclude(batch.id[:2], "Ineligible"), study.reinstate(batch.id[:1], "Eligible after all")
+        (2, 1)
         """
         return self.run(corrections.reinstate, ids, reason)
 
@@ -297,17 +418,31 @@ class Study:
         """Correct the `outcome`, `covariates` or an observed `arm` of the unit with this `id`, for a `reason`.
 
         To correct an event, an exposure or a secondary outcome, give `outcome` as {column: value}.
+
+        Examples
+        --------
+        >>> study.amend(batch.id[0], 4.2, "Mistyped")
         """
         self.run(corrections.amend, id, outcome, arm, covariates, reason, real)
 
     def close_arm(self, arm: str, reason: str = "") -> None:
-        """Give this `arm` to nobody more, for a `reason`. Its units' outcomes can still be told."""
+        """Give this `arm` to nobody more, for a `reason`. Its units' outcomes can still be told.
+
+        Examples
+        --------
+        >>> study.add_arm("high dose", "Amendment 2")
+        >>> study.close_arm("treatment", "Amendment 2")
+        """
         self.run(course.close_arm, arm, reason)
 
     def add_arm(self, arm: str, reason: str = "", *, cost: float | None = None, ratio: float | None = None) -> None:
         """Open a new `arm`, for a `reason`.
 
         It needs a `cost` if the others have one. If their sizes differ, `ratio` is its own over the first arm's.
+
+        Examples
+        --------
+        >>> study.add_arm("high dose", "Amendment 2")
         """
         self.run(course.add_arm, arm, reason, cost, ratio)
 
@@ -315,11 +450,26 @@ class Study:
         """Lock the study for good, for a `reason`. It can still be read and analysed.
 
         While outcomes are awaited, this is refused unless you `confirm` that they are to be given up.
+
+        Examples
+        --------
+        >>> study.close("Recruitment has ended")
         """
         self.run(course.close, reason, confirm)
 
     def extend_pool(self, units: TableLike, *, real: Real = None) -> int:
-        """Add a table of `units` to the pool. Returns how many were new."""
+        """Add a table of `units` to the pool.
+
+        Returns
+        -------
+        int
+            How many were new.
+
+        Examples
+        --------
+        >>> study.extend_pool({"id": [100, 101], "age": [45, 52]})
+        2
+        """
         table = self._table(units, "the new units", real)
         return self.run(commands.extend_pool, table)
 
@@ -342,6 +492,16 @@ class Study:
         With `among="compliers"` and the design's `received`, it is the effect in the units that take the treatment if
         and only if they are assigned to it, by "ancova" or "difference".
         The design's `settings`, such as its estimand, cannot be changed here.
+
+        Returns
+        -------
+        Effect
+            The estimate and its interval.
+
+        Examples
+        --------
+        >>> round(study.estimate().value)
+        2
         """
         self._refuse_settings(settings)
         return self.read(estimates.estimate, contrast, level, estimator, scale, outcome, among)
@@ -361,6 +521,15 @@ class Study:
         `scale` is as in `estimate`. With `by`, the name of a covariate, there is a row for each of its subgroups,
         and a test that their effects differ. Unless one of these or an `outcome` is named, the secondary outcomes
         follow the primary one, with Holm's adjustment. The design's `settings` cannot be changed here.
+
+        Returns
+        -------
+        DataFrame
+            A row for each effect, with the fields of `Effect`.
+
+        Examples
+        --------
+        >>> table = study.estimates(level=0.9)[["estimator", "value", "lower", "upper"]]
         """
         self._refuse_settings(settings)
         return _frame_of(self.read(estimates.all_effects, level, estimator, scale, by, outcome))
@@ -378,11 +547,34 @@ class Study:
         """Take and log a planned look, or the final one. It decides "continue", "efficacy", "futility" or "harm".
 
         More looks than were planned are refused unless you `confirm` them.
+
+        Returns
+        -------
+        Interim
+            The decision, with its statistic and bounds.
+
+        Examples
+        --------
+        >>> trial = ace.Study(ace.Design("pool", budget=40, interims=[0.5], better="higher"), pool=people, seed=1)
+        >>> receipt = trial.tell(trial.ask(20).assign(outcome=noise))
+        >>> trial.interim().look
+        1
         """
         return self.run(course.interim, confirm)
 
     def arm_values(self, level: float | None = None) -> "DataFrame":
-        """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`."""
+        """The mean outcome had everyone been given each arm, from the logged probabilities, at this `level`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each arm, with the fields of `Effect`.
+
+        Examples
+        --------
+        >>> len(study.arm_values())
+        2
+        """
         return _frame_of(self.read(queries.arm_values, level))
 
     def ranking(self, level: float | None = None) -> "DataFrame":
@@ -399,11 +591,30 @@ class Study:
             Each `arm`; its `mean` over the pool, from `lower` to `upper`; `chance_best`, the chance that it is within
             the design's tolerance of the best; its `runs` with outcomes; and its `gain` over the design's first arm,
             from `gain_lower` to `gain_upper`, which is positive where it is better.
+
+        Examples
+        --------
+        >>> race = ace.Study(ace.Design("paired", arms=["a", "b", "c"], better="lower"), pool=people, seed=1)
+        >>> done = race.execute(lambda unit, arm: np.log(unit["age"]) * " bca".index(arm), runs=30)
+        >>> list(race.ranking().arm)
+        ['b', 'c', 'a']
         """
         return _frame(self.read(queries.ranking, level))
 
     def arm_beliefs(self, level: float | None = None) -> ArmBeliefs:
-        """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best."""
+        """A bandit's belief about each arm: its mean, interval at this `level`, density and chance of being best.
+
+        Returns
+        -------
+        ArmBeliefs
+            Those figures, in the order of the arms.
+
+        Examples
+        --------
+        >>> bandit = ace.Study(ace.Design("bandit", better="higher"), seed=1)
+        >>> receipt = bandit.tell(bandit.ask(20).assign(outcome=noise))
+        >>> beliefs = bandit.arm_beliefs()
+        """
         return self.read(queries.beliefs, level)
 
     def randomisation_test(
@@ -413,24 +624,63 @@ class Study:
 
         It makes `draws` replays. By default it makes up to 199, and stops once the answer is plain. They run in `jobs`
         processes (by default every core, if they are slow). `progress` shows a bar.
+
+        Returns
+        -------
+        RandomisationTest
+            The `p_value`, and the replays behind it.
+
+        Examples
+        --------
+        >>> p = study.randomisation_test(19, jobs=1).p_value
         """
         return self.read(queries.randomisation, draws, jobs, progress)
 
     def unit_effects(self, units: TableLike = None, level: float | None = None, *, real: Real = None) -> "DataFrame":
-        """The effect expected for each of the `units` (by default the population), with an interval at this `level`."""
+        """The effect expected for each of the `units` (by default the population), with an interval at this `level`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each unit and contrast.
+
+        Examples
+        --------
+        >>> effects = study.unit_effects({"id": ["young", "old"], "age": [25, 75]})
+        """
         table = None if units is None else self._table(units, "the units", real)
         return self._about(table, self.read(queries.unit_effects, table, level))
 
     def draws(self, count: int, units: TableLike = None, *, seed: int = 0, real: Real = None) -> Floats:
-        """`count` joint posterior draws of each arm's expected outcome: an array of (draws, units, arms).
+        """`count` joint posterior draws of each arm's expected outcome.
 
         The `units` are by default the population, in its order. The same `seed` gives the same draws.
+
+        Returns
+        -------
+        ndarray
+            Of shape (draws, units, arms).
+
+        Examples
+        --------
+        >>> study.draws(100).shape
+        (100, 60, 2)
         """
         table = None if units is None else self._table(units, "the units", real)
         return self.read(queries.draws, count, table, seed)[1]
 
     def policy(self, units: TableLike = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
-        """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower"."""
+        """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower".
+
+        Returns
+        -------
+        DataFrame
+            A row for each unit.
+
+        Examples
+        --------
+        >>> best = study.policy(better="higher")
+        """
         table = None if units is None else self._table(units, "the units", real)
         return self._about(table, self.read(queries.policy, table, better))
 
@@ -446,6 +696,11 @@ class Study:
         -------
         Effect
             The mean outcome under the policy less that under the first arm. If lower is better, a gain is negative.
+
+        Examples
+        --------
+        >>> receipt = study.tell(study.ask(20).assign(outcome=noise))
+        >>> gain = study.policy_value(better="higher")
         """
         return self.read(queries.policy_gain, share, better, level)
 
@@ -453,13 +708,32 @@ class Study:
         """Those behind the model's estimate, by name and in the data's units.
 
         With the paper's model they are each arm's `Hyperparameters`, which `SeparateGP` takes back.
+
+        Returns
+        -------
+        dict
+            The fitted values.
+
+        Examples
+        --------
+        >>> fitted = study.hyperparameters()
         """
         return self.read(numbers.hyperparameters)
 
     def covariance(self, units: TableLike = None, *, real: Real = None) -> "DataFrame":
         """The posterior covariance of the expected outcomes of the `units` (by default the population) in every arm.
 
-        Rows and columns are indexed by id and arm. It is the model's own, before intervals are widened.
+        It is the model's own, before intervals are widened.
+
+        Returns
+        -------
+        DataFrame
+            Rows and columns are indexed by id and arm.
+
+        Examples
+        --------
+        >>> study.covariance(people[:3]).shape
+        (6, 6)
         """
         import pandas as pd
 
@@ -469,24 +743,78 @@ class Study:
         return pd.DataFrame(matrix, index, index)
 
     def scores(self) -> "DataFrame":
-        """A row for each candidate, indexed by id: a column for each arm where we assign, else one `score`."""
+        """What the method expects to gain from each candidate.
+
+        Returns
+        -------
+        DataFrame
+            A row for each candidate, by id: a column for each arm where we assign, else one `score`.
+
+        Examples
+        --------
+        >>> study.scores().shape
+        (40, 2)
+        """
         ids, columns = self.read(queries.scores)
         return _frame(columns, self.read(_as_given, ids))
 
     def status(self, width: float | None = None, level: float | None = None) -> Status:
-        """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`."""
+        """Counts, the interval's width at this `level`, and about how many more outcomes bring it to `width`.
+
+        Returns
+        -------
+        Status
+            It prints as a summary.
+
+        Examples
+        --------
+        >>> study.status().completed
+        20
+        """
         return self.read(status, width, level)
 
     def pending(self) -> "DataFrame":
-        """The units whose outcomes are awaited, as `ask` gave them, with the time and the key of that call."""
+        """The units whose outcomes are awaited.
+
+        Returns
+        -------
+        DataFrame
+            Their rows as `ask` gave them, with the time and the key of that call.
+
+        Examples
+        --------
+        >>> len(study.ask(3)), len(study.pending())
+        (3, 3)
+        """
         return self._about(None, self.read(queries.pending))
 
     def data(self) -> "DataFrame":
-        """A row for each enrolled unit: its id, arm, outcomes, standing and covariates."""
+        """The data for an analysis of your own.
+
+        Returns
+        -------
+        DataFrame
+            A row for each enrolled unit: its id, arm, outcomes, standing and covariates.
+
+        Examples
+        --------
+        >>> study.data().to_csv("data.csv", index=False)
+        """
         return self._about(None, self.read(queries.analysis_data))
 
     def log(self) -> "DataFrame":
-        """A row for each entry of the journal."""
+        """The journal as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row for each entry.
+
+        Examples
+        --------
+        >>> study.log().event[0]
+        'create'
+        """
         import pandas as pd
 
         kind = object if any(endpoint.in_words for endpoint in self.design.endpoints.values()) else float
@@ -497,7 +825,18 @@ class Study:
         return frame.astype({"outcome": kind, "previous_outcome": kind})
 
     def verify(self) -> Verification:
-        """Replay the journal, checking each draw and recomputing each decision."""
+        """Replay the journal, checking each draw and recomputing each decision.
+
+        Returns
+        -------
+        Verification
+            It is true if everything agrees.
+
+        Examples
+        --------
+        >>> bool(study.verify())
+        True
+        """
         with working("Reading the journal"), self._lock:
             journal = self._journal.reread()
         with working("Verifying the journal"), journal.transaction(write=False):
@@ -511,6 +850,10 @@ class Study:
         DataFrame
             For each `quantity`, its `difference` from R's, the `tolerance`, whether it `agrees`, and a `note`. Where R
             did not check it, `agrees` is missing and the note says why.
+
+        Examples
+        --------
+        >>> checked = study.validate()  # doctest: +SKIP
         """
         from ace_py.study.crosscheck import case_of
         from ace_py.study.crosscheck.case import run_reference
@@ -518,18 +861,51 @@ class Study:
         return _frame(run_reference(self.read(case_of))).astype({"agrees": "boolean"})
 
     def covariates(self) -> "DataFrame":
-        """Every unit's covariates, indexed by id, in the order of the engine's rows. Text is categorical."""
+        """Every unit's covariates, in the order of the engine's rows.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by id. Text is categorical.
+
+        Examples
+        --------
+        >>> study.covariates().shape
+        (60, 1)
+        """
         with self._session() as state:
             return _frame(state.roster.schema.decode(state.roster.all_values()), _as_given(state, state.roster.ids))
 
     def population(self) -> "DataFrame":
-        """The covariates of the units that the estimate is about, indexed by id."""
+        """The covariates of the units that the estimate is about.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by id.
+
+        Examples
+        --------
+        >>> study.population().shape
+        (60, 1)
+        """
         with self._session() as state:
             ids, values = queries.population(state)
             return _frame(state.roster.schema.decode(values), _as_given(state, ids))
 
     def at(self, entry: int) -> "Study":
-        """A copy in memory of the study as it stood after this `entry` of the log."""
+        """A copy in memory of the study as it stood after this `entry` of the log.
+
+        Returns
+        -------
+        Study
+            The copy.
+
+        Examples
+        --------
+        >>> study.at(study.entries - 1).status().completed
+        19
+        """
         with self._session() as state:
             entries = self._journal.entries
             first = 1 + self.design.chooses + (state.roster.population is not None)
@@ -538,7 +914,18 @@ class Study:
             return _attached(Journal(entries[: int(entry)]), self._first_design)
 
     def dump(self, since: int = 0) -> str:
-        """The journal after entry `since`, as plain text with a line for each entry. Texts may be joined for `load`."""
+        """The journal after entry `since`, as plain text. Texts may be joined for `load`.
+
+        Returns
+        -------
+        str
+            A line for each entry.
+
+        Examples
+        --------
+        >>> len(study.dump().splitlines()) == study.entries
+        True
+        """
         with self._session():
             return dump_entries(self._journal.entries[checks.whole_number(since, "since", 0) :])
 

@@ -54,12 +54,29 @@ def read_table(
 ) -> Table:
     """The table in a file. Cells stay as typed until a column is asked for.
 
-    Args:
-        path: Delimited text, a workbook, or a file from Parquet, Stata or SPSS.
-        id: The name of a column that helps to find the header.
-        encoding: A text file's encoding.
-        decimal: The decimal mark, "." or ",", where the numbers leave it in doubt.
-        sheet: The name of a workbook's sheet.
+    Parameters
+    ----------
+    path
+        Delimited text, a workbook, or a file from Parquet, Stata or SPSS.
+    id
+        The name of a column that helps to find the header.
+    encoding
+        A text file's encoding.
+    decimal
+        The decimal mark, "." or ",", where the numbers leave it in doubt.
+    sheet
+        The name of a workbook's sheet.
+
+    Returns
+    -------
+    Table
+        It goes wherever a data frame does.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"id": ["007", "008"], "age": [34, 61]}).to_csv("people.csv", index=False)
+    >>> len(ace.read_table("people.csv"))
+    2
     """
     path = Path(checks.file_name(path))
     if decimal not in (None, ".", ","):

@@ -271,7 +271,18 @@ class Conformance(Tabular):
 def check_plug_in(
     method: Any = None, *, kernel: Any = None, model: Any = None, estimator: Any = None, scenario: str = "pool"
 ) -> Conformance:
-    """Run a `method` (as used in `scenario`), a `kernel`, a `model` or an `estimator` through the invariants."""
+    """Run a `method` (as used in `scenario`), a `kernel`, a `model` or an `estimator` through the invariants.
+
+    Returns
+    -------
+    Conformance
+        It prints each check, and is true if all passed.
+
+    Examples
+    --------
+    >>> bool(ace.check_plug_in(kernel=lambda r2: (np.exp(-r2 / 2), -np.exp(-r2 / 2) / 2)))
+    True
+    """
     results = []
     for name, plug_in in {"method": method, "kernel": kernel}.items():
         if plug_in is not None and not callable(plug_in):
