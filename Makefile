@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-python test-long test-oldest lint regress mutations baseline accuracy bench
+.PHONY: demo docs pictures test test-python test-long test-oldest lint regress mutations baseline accuracy bench
 
 demo: .venv/.runtime
 	$(BIN)/ace demo
@@ -31,6 +31,13 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The site, in build/site. The examples are not run here, since the tests run them.
+docs: .venv/.development
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/site
+
+pictures: .venv/.runtime
+	$(BIN)/python -m benchmarks.pictures
 
 REGRESS = $(BIN)/ace regress benchmarks/baseline.json --exact
 

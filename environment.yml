@@ -13,6 +13,7 @@ dependencies:
   - r-dplyr
   - r-generics
   - r-ggplot2
+  - r-knitr
   - r-lintr
   - r-reticulate
   - r-survival

@@ -1,0 +1,123 @@
+"""Sphinx's settings, and the parts of the site that are generated: its contents, the settings and the commands."""
+
+import inspect
+import re
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import click
+from sphinx.util.docutils import SphinxDirective
+
+DOCS = Path(__file__).parent
+sys.path.insert(0, str(DOCS.parent))
+
+from ace_py import __version__, cli  # noqa: E402
+from ace_py.design.settings import SETTINGS, Settings, shape_of  # noqa: E402
+
+project, release, copyright = "ACE", __version__, "The ACE maintainers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_heading_anchors = 4
+default_role = "literal"
+smartquotes = False  # It would turn an option's two hyphens into a dash.
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+napoleon_custom_sections = [("Conditions", "params_style"), ("Execution", "params_style")]
+add_module_names = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "pydata_sphinx_theme"
+html_title = f"ACE {release}"
+templates_path = ["_templates"]
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
+html_copy_source = False
+html_sidebars = {"**": ["contents"]}
+html_context = {"default_mode": "auto"}
+html_theme_options = {"navbar_center": [], "secondary_sidebar_items": ["page-toc"], "show_toc_level": 2}
+
+PARTS = {
+    "Guide": ["guide/*.md"],
+    "Details": ["details/*.md"],
+    "Specification": ["specification/*.md"],
+    "Reference": ["reference.md", "reference/*.rst"],
+    "Evidence": ["*.md"],
+}
+
+
+def add_contents(app, name, source):
+    """So that no page needs a directive. Each part is in the order in which the opening pages link to it."""
+    if name != "index":
+        return
+    openings = [DOCS / "index.md", *DOCS.glob("*/index.md"), DOCS / "reference.md"]
+    linked = [(page.parent / link).resolve() for page in openings for link in links_of(page)]
+    listed = {DOCS / "index.md"}
+    for caption, patterns in PARTS.items():
+        pages = [page for pattern in patterns for page in sorted(DOCS.glob(pattern)) if page not in listed]
+        pages.sort(key=lambda page: -1 if page in openings else [*linked, page].index(page))
+        listed.update(pages)
+        names = "\n".join(page.relative_to(DOCS).as_posix() for page in pages)
+        source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n"
+
+
+def links_of(page):
+    return re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+
+
+def heading(text, rule):
+    return f"{text}\n{rule * len(text)}\n"
+
+
+class Generated(SphinxDirective):
+    def run(self):
+        return self.parse_text_to_nodes("\n".join(self.lines()), allow_section_headings=True)
+
+
+class SettingList(Generated):
+    """Every setting, from its declaration."""
+
+    def lines(self):
+        for group in reversed(Settings.__bases__):
+            yield heading(group.__doc__.rstrip("."), "-")
+            for name in (field.name for field in fields(group)):
+                form, item = shape_of(name)
+                kind = {str: "text", float: "number", int: "whole number"}[item]
+                kind = {"one": kind, "list": f"list of {kind}s", "pairs": "dictionary"}[form]
+                default = SETTINGS[name].default
+                yield f"`{name}` : {kind}" + ("" if default is None else f" : by default `{default!r}`")
+                yield f"   {SETTINGS[name].metadata['meaning']}\n"
+
+
+class CommandList(Generated):
+    """Every command's own help."""
+
+    def lines(self):
+        root = click.Context(cli.main, info_name="ace")
+        for task, names in cli.TASKS.items():
+            yield heading(task, "-")
+            for name in names:
+                command = cli.main.get_command(root, name)
+                context = click.Context(command, root, name)
+                yield heading(f"ace {name}", "~")
+                yield f".. code-block:: text\n\n   ace {name} {' '.join(command.collect_usage_pieces(context))}\n"
+                yield inspect.cleandoc(command.help).replace("\b\n", "::\n\n") + "\n"
+                for usage, meaning in filter(None, (each.get_help_record(context) for each in command.params)):
+                    yield f"``{usage}``\n   {meaning}\n"
+
+
+def leave_out_settings(app, what, name, obj, options, lines):
+    """`help(Design)` lists the settings, and the site groups them below it."""
+    if name == "ace_py.Design":
+        del lines[lines.index(next(iter(SETTINGS))) : lines.index("Examples") - 1]
+
+
+def setup(app):
+    app.add_directive("ace-settings", SettingList)
+    app.add_directive("ace-commands", CommandList)
+    app.connect("source-read", add_contents)
+    app.connect("autodoc-process-docstring", leave_out_settings, priority=100)
