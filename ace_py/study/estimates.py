@@ -76,6 +76,7 @@ def unmonitored(state: State, effects: list[AnyEffect], estimator: Estimator | N
     outcome = effects[0].outcome
     is_exposed = bool(state.looks) and outcome == state.design.outcome and not (estimator and estimator.anytime)
     notes, words = notes_on(state, estimator, outcome), _UNADJUSTED * is_exposed
+    words += ", with no allowance for the picking of a winner" * state.design.allocator.seeks_best
     return [replace(effect, notes=notes, population=effect.population + words) for effect in effects]
 
 

@@ -48,6 +48,7 @@ def test_the_runs_go_to_the_leaders_and_the_best_comes_first(method, better, sig
     assert found.lower[0] < sign * truth.g.mean() < found.upper[0]
     assert 0 < found.gain_lower[0] < (truth.g - truth.a).mean() < found.gain_upper[0]
     assert study.ranking(0.5).upper[0] < found.upper[0]
+    assert "no allowance for the picking" in study.estimate("g - a").population
     assert study.verify().recomputed == 120
 
 
