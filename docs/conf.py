@@ -5,6 +5,7 @@ import re
 import sys
 from dataclasses import fields
 from pathlib import Path
+from textwrap import indent
 
 import click
 from sphinx.util.docutils import SphinxDirective
@@ -105,7 +106,11 @@ class CommandList(Generated):
                 context = click.Context(command, root, name)
                 yield heading(f"ace {name}", "~")
                 yield f".. code-block:: text\n\n   ace {name} {' '.join(command.collect_usage_pieces(context))}\n"
-                yield inspect.cleandoc(command.help).replace("\b\n", "::\n\n") + "\n"
+                for paragraph in inspect.cleandoc(command.help).split("\n\n"):
+                    is_verbatim = paragraph.startswith("\b")  # click's mark for lines that are not to be wrapped.
+                    yield (
+                        f".. code-block:: text\n\n{indent(paragraph[2:], '   ')}\n" if is_verbatim else f"{paragraph}\n"
+                    )
                 for usage, meaning in filter(None, (each.get_help_record(context) for each in command.params)):
                     yield f"``{usage}``\n   {meaning}\n"
 

@@ -196,10 +196,10 @@ class Allocator(ABC):
     --------
     >>> class InOrder(ace.Allocator):
     ...     def propose(self, request):
-    ...         return ace.Proposal(int(request.candidates[0]), np.array([0.5, 0.5]))
+    ...         return [ace.Proposal(int(request.data.free.argmax()), np.array([0.5, 0.5]))]
     ...
-    ...     def scores(self, request):
-    ...         return np.zeros((len(request.candidates), 2))
+    ...     def scores(self, request, rows):
+    ...         return np.zeros((len(rows), 2))
     >>> ace.Study(ace.Design("pool", method=InOrder()), pool={"id": [7, 8], "x": [0, 1]}).ask().id.tolist()
     [7]
     """

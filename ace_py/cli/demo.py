@@ -1,4 +1,4 @@
-"""`ace demo`: a made-up trial of a drug for blood pressure, in which the truth is known."""
+"""`ace demo`: two made-up solvers and a made-up trial of a drug for blood pressure, in which the truth is known."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -122,15 +122,16 @@ _LOOKS = range(20, UNITS, 10)
 @click.option("--seed", type=click.IntRange(min=0), help="By default one is drawn, and printed.")
 @plot_option("Also draw the error against the number of units.")
 def demo(replications: int, seed: int | None, plot: Path | None) -> None:
-    """Run a small study on made-up data, compare it with random assignment, and write its report.
+    """Run a paired comparison and a trial on made-up data, each beside a random design.
 
-    Its files go in a new folder: ace-demo, or ace-demo-2 and so on if that name is taken.
+    The trial's report and files go in a new folder: ace-demo, or ace-demo-2 and so on if that name is taken.
     """
     from ace_py.plots.simulations import error_figure
     from ace_py.plots.style import save
     from ace_py.reports.page import report
 
     seed = resolve_seed(seed)
+    _show_pairs(seed)
     folder, people = _new_folder(), made_up_people()
     people[["id", *COVARIATES]].to_csv(folder / "people.csv", index=False)
     click.echo(
@@ -156,6 +157,25 @@ def _new_folder() -> Path:
         except FileExistsError:
             continue
         return folder
+
+
+def _show_pairs(seed: int) -> None:
+    rng = np.random.default_rng(0)
+    size, density = rng.integers(10, 500, POOL), rng.random(POOL)
+    quirks = rng.normal(1, 0.05, (2, POOL))
+    seconds = {"old": quirks[0] * size / 10, "new": quirks[1] * size / 10 / (1 + density)}
+    click.echo(f"A made-up benchmark: is a new solver faster? There are {POOL} inputs, and time for {UNITS} runs.")
+    rows = []
+    for method, name in (("ace", "Chosen by ACE"), ("random", "Drawn at random")):
+        design = Design("paired", arms=list(seconds), method=method)
+        study = Study(design, pool={"id": range(POOL), "size": size, "density": density}, seed=seed)
+        (found,) = study.execute(lambda unit, arm: seconds[arm][unit["id"]], UNITS, progress=False).estimates
+        interval = f"{found.lower:.1f} to {found.upper:.1f}"
+        rows.append(
+            {"inputs, each run under both": name, "new - old": f"{found.value:.1f} s", "95% interval": interval}
+        )
+    print_table(rows)
+    click.echo(f"All {2 * POOL} runs would give {np.mean(seconds['new'] - seconds['old']):.1f} s.\n")
 
 
 def _show_study(study: Study, people: "DataFrame") -> None:

@@ -35,7 +35,7 @@ def report(
     by: str | Sequence[str] = (),
     scale: str | None = None,
 ) -> Path:
-    """Write one self-contained HTML page, by default beside the study's file.
+    """Write one self-contained HTML page at `path`, by default beside the study's file.
 
     It replaces an earlier report, but no other file, and a blind report only with another.
     Only with `individuals` does it list each unit's id, arm and

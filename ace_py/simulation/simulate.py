@@ -43,39 +43,75 @@ def simulate(
 ) -> Simulation:
     """Run each method on the same units and noise.
 
-    Args:
-        problem: A built-in problem's name, a `Problem`, or what `table_problem` gives; or several.
-        scenario: As in `Design`.
-        methods: Names or plug-ins. None is the scenario's default.
-        models: Several models to run each method with, in place of `model`. These, the methods and the problems are
-            lists, or dictionaries that name their members.
-        n: The units in each study, or several sizes.
-        replications: The studies for each method.
-        estimators: Names, functions or `Estimator`s. None is the scenario's default.
-        looks: Sizes below `n` at which to estimate as well.
-        metrics: Any of "pehe", "unit_coverage", "policy_regret", "pick_regret", "power", "regret" and your own
-            functions. Where a method seeks the best arm, "pick_regret" is always given.
-        history: How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
-        level: The intervals' coverage, 0.95 by default.
-        seed: By default one is drawn, and kept in the result.
-        redraw_warmup: Whether to draw an observed warm-up until each arm has three units, as the paper does.
-        settings: Those of `Design`. Each goes to the methods that take it, and is refused if none does.
-            `budget` is `n` unless it is given. Also the conditions and the execution below.
+    Parameters
+    ----------
+    problem
+        A built-in problem's name, a `Problem`, or what `table_problem` gives; or several.
+    scenario
+        As in `Design`.
+    methods
+        Names or plug-ins. None is the scenario's default.
+    models
+        Several models to run each method with, in place of `model`. These, the methods and the problems are lists, or
+        dictionaries that name their members.
+    n
+        The units in each study, or several sizes.
+    replications
+        The studies for each method.
+    estimators
+        Names, functions or `Estimator`s. None is the scenario's default.
+    looks
+        Sizes below `n` at which to estimate as well.
+    metrics
+        Any of "pehe", "unit_coverage", "policy_regret", "pick_regret", "power", "regret" and your own functions. Where
+        a method seeks the best arm, "pick_regret" is always given.
+    history
+        How many earlier units, under the reference arm, each study is given as in `Study.add_history`.
+    level
+        The intervals' coverage, 0.95 by default.
+    seed
+        By default one is drawn, and kept in the result.
+    redraw_warmup
+        Whether to draw an observed warm-up until each arm has three units, as the paper does.
+    **settings
+        Those of `Design`. Each goes to the methods that take it, and is refused if none does. `budget` is `n` unless it
+        is given. Also the conditions and the execution below.
 
-    Conditions:
-        batch: The units that are assigned at once. By default, 1.
-        delay: The further units that are enrolled before an outcome is known.
-        dropout: The chance that a unit gives no outcome: one number, one for each arm, or a function of the
-            covariates that gives (units,) or (units, arms).
-        drift: How far every arm's expected outcome rises from the first unit to the last; or a function that gives
-            the rise at each time from 0 to 1.
+    Conditions
+    ----------
+    batch
+        The units that are assigned at once. By default, 1.
+    delay
+        The further units that are enrolled before an outcome is known.
+    dropout
+        The chance that a unit gives no outcome: one number, one for each arm, or a function of the covariates that
+        gives (units,) or (units, arms).
+    drift
+        How far every arm's expected outcome rises from the first unit to the last; or a function that gives the rise at
+        each time from 0 to 1.
 
-    Execution:
-        jobs: Local processes. By default, one for each core.
-        scheduler: The address of a Dask scheduler, to run on its workers.
-        client: An open Dask client, for the same.
-        resume: A file that keeps finished replications, so that an interrupted run goes on.
-        progress: Whether to show a progress bar.
+    Execution
+    ---------
+    jobs
+        Local processes. By default, one for each core.
+    scheduler
+        The address of a Dask scheduler, to run on its workers.
+    client
+        An open Dask client, for the same.
+    resume
+        A file that keeps finished replications, so that an interrupted run goes on.
+    progress
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Simulation
+        Its `summary()` has a row for each method, estimator and size.
+
+    Examples
+    --------
+    >>> list(ace.simulate("linear", "pool", n=20, replications=2, seed=1, jobs=1).summary().method)
+    ['ace', 'random']
     """
     execution, conditions = Execution.taken_from(settings), Conditions(**take_conditions(settings))
     seed, estimators, looks = resolve_seed(seed, execution.resume), several(estimators), several(looks)

@@ -35,6 +35,10 @@ class Case:
 
     `settings` are those of `Design`, and `simulate`'s batch, delay, dropout and drift.
     The rest follow the package's defaults.
+
+    Examples
+    --------
+    >>> case = ace.Case("linear", "pool", 40, batch=10)
     """
 
     problem: AnyProblem | str
@@ -143,17 +147,37 @@ def baseline(
 ) -> Baseline:
     """Run a suite of simulations, and store each replication for `regress`.
 
-    Args:
-        path: The file to write.
-        suite: "quick", "full", or "none" for your own problems alone.
-        problems: Your own problems, or `Case`s.
-        estimator: Used in each case that takes it. The other cases keep their own.
-        metrics: As in `simulate`. RMSE, coverage and regret are always stored.
-        replications: The studies in each case. By default, the suite's own number.
-        seed: Fixes the units, the noise and the coins.
-        overwrite: Whether to replace an earlier baseline.
-        settings: Those of `Design`, such as `method` and `model`. Each is used in the cases that take it, and refused
-            if none does. Also the conditions and the execution, as in `simulate`, for every case.
+    Parameters
+    ----------
+    path
+        The file to write.
+    suite
+        "quick", "full", or "none" for your own problems alone.
+    problems
+        Your own problems, or `Case`s.
+    estimator
+        Used in each case that takes it. The other cases keep their own.
+    metrics
+        As in `simulate`. RMSE, coverage and regret are always stored.
+    replications
+        The studies in each case. By default, the suite's own number.
+    seed
+        Fixes the units, the noise and the coins.
+    overwrite
+        Whether to replace an earlier baseline.
+    **settings
+        Those of `Design`, such as `method` and `model`. Each is used in the cases that take it, and refused if none
+        does. Also the conditions and the execution, as in `simulate`, for every case.
+
+    Returns
+    -------
+    Baseline
+        What was stored.
+
+    Examples
+    --------
+    >>> case = ace.Case("linear", "pool", 20)
+    >>> stored = ace.baseline("base.json", "none", problems=[case], replications=10, jobs=1)
     """
     path, execution, conditions = Path(path), Execution.taken_from(settings), take_conditions(settings)
     _check_destination(path, overwrite, execution)

@@ -140,19 +140,40 @@ def regress(
 ) -> Regression:
     """Run a baseline's cases again with today's code and the changes given, and say whether anything got worse.
 
-    Args:
-        path: The baseline's file.
-        exact: Whether to fail on any change beyond rounding, good or bad: of a decision, estimate, width or truth.
-        estimator: A change of estimator.
-        metrics: The figures to judge by, as in `simulate`, and "rmse" and "coverage". By default, all that were stored.
-        problems: Your own problems, passed again.
-        scenarios: Only these are run.
-        margin: The relative rise in RMSE, regret or another loss to tolerate.
-        coverage_margin: The fall in coverage or power to tolerate.
-        level: The level at which all the intervals hold together.
-        coins: A number above 0 gives the method other random numbers, which shows how much is chance.
-        settings: Changes of `Design`'s settings, such as `method` and `model`. Cases that cannot take one are left out,
-            and one that no case takes is refused. Also the conditions and the execution, as in `simulate`.
+    Parameters
+    ----------
+    path
+        The baseline's file.
+    exact
+        Whether to fail on any change beyond rounding, good or bad: of a decision, estimate, width or truth.
+    estimator
+        A change of estimator.
+    metrics
+        The figures to judge by, as in `simulate`, and "rmse" and "coverage". By default, all that were stored.
+    problems
+        Your own problems, passed again.
+    scenarios
+        Only these are run.
+    margin
+        The relative rise in RMSE, regret or another loss to tolerate.
+    coverage_margin
+        The fall in coverage or power to tolerate.
+    level
+        The level at which all the intervals hold together.
+    coins
+        A number above 0 gives the method other random numbers, which shows how much is chance.
+    **settings
+        Changes of `Design`'s settings, such as `method` and `model`. Cases that cannot take one are left out, and one
+        that no case takes is refused. Also the conditions and the execution, as in `simulate`.
+
+    Returns
+    -------
+    Regression
+        It prints each case's comparison.
+
+    Examples
+    --------
+    >>> comparison = ace.regress("base.json", exact=True, jobs=1)
     """
     execution, conditions, level = Execution.taken_from(settings), take_conditions(settings), checks.level(level)
     if exact and (margin, coverage_margin, level) != (MARGIN, COVERAGE_MARGIN, 0.95):
@@ -256,6 +277,15 @@ def assert_no_regression(path: str | os.PathLike[str], **options: Any) -> Regres
     """For pytest: `regress` on this `path` with these `options`.
 
     It raises `AssertionError` with the whole comparison if anything is worse or, with `exact`, has changed.
+
+    Returns
+    -------
+    Regression
+        The comparison, if it passed.
+
+    Examples
+    --------
+    >>> comparison = ace.assert_no_regression("base.json", exact=True, jobs=1)
     """
     __tracebackhide__ = True
     result = regress(path, **options)

@@ -23,6 +23,11 @@ def test_the_demo_runs_a_real_study_and_touches_no_existing_file(tmp_path, monke
     assert [Path(name).read_text() for name in ("ace-demo/report.html", "ace-demo-2")] == ["mine", "also mine"]
     assert result.stdout.rstrip().endswith(Path("ace-demo-3/report.html").absolute().as_uri())
     assert Path("errors.png").read_bytes().startswith(b"\x89PNG")
+    ours, random = (
+        re.search(rf"{name} .* s +(\S+) to (\S+)", result.stdout).groups() for name in ("by ACE", "at random")
+    )
+    truth = float(re.search(r"would give (\S+) s", result.stdout)[1])
+    assert float(ours[0]) <= truth <= float(ours[1]) < float(ours[0]) + (float(random[1]) - float(random[0])) / 2
     study = ace.Study.open("ace-demo-3/study.ace")
     assert study.verify()
     assert f"{study.estimate().value:.1f} mmHg" in result.stdout
