@@ -108,7 +108,8 @@ ace_randomisation_test <- function(study, draws = NULL, jobs = NULL, progress = 
 #'   `gain_lower` to `gain_upper`.
 #' @examples
 #' pool <- data.frame(id = 1:50, size = runif(50))
-#' study <- ace_study("paired", pool = pool, arms = c("a", "b", "c"), method = "best-arm", better = "higher", seed = 1)
+#' study <- ace_study("paired", pool = pool, arms = c("a", "b", "c"), seed = 1,
+#'                    method = "best-arm", better = "higher")
 #' for (day in 1:4) {
 #'   runs <- ace_ask(study, 10)
 #'   ace_tell(study, transform(runs, outcome = pool$size[id] + rnorm(10) + (arm == "b")))

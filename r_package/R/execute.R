@@ -24,7 +24,8 @@
 #'   `estimates` and the `failures`.
 #' @examples
 #' study <- ace_study("pool", pool = data.frame(id = 1:60, size = (1:60 * 7) %% 50), seed = 1)
-#' ace_execute(study, function(unit, arm) sqrt(unit$size) + (arm == "treatment") + rnorm(1, sd = 0.1), runs = 20)
+#' measure <- function(unit, arm) sqrt(unit$size) + (arm == "treatment") + rnorm(1, sd = 0.1)
+#' ace_execute(study, measure, runs = 20)
 #' @export
 ace_execute <- function(study, f, runs = NULL, width = NULL, confidence = NULL, jobs = NULL, timeout = NULL,
                         retry = FALSE, scheduler = NULL, progress = NULL) {

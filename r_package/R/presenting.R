@@ -31,7 +31,7 @@ ace_report <- function(study, path = NULL, level = NULL, title = NULL, individua
 study_plots <- c(
   "estimates", "estimate_over_time", "unit_effects", "effect_by_covariate", "balance", "chosen_units", "drop_outs",
   "leave_one_out", "prediction_errors", "arm_intervals", "arm_densities", "regret", "best_arm_chance", "arm_shares",
-  "consort", "subgroups", "survival_curves", "level_shares"
+  "consort", "subgroups", "survival_curves", "level_shares", "pairs", "ranking", "race"
 )
 
 #' Plot a study or a result
@@ -45,6 +45,7 @@ study_plots <- c(
 #' | a study | `"estimates"`, `"estimate_over_time"`, `"unit_effects"`, `"effect_by_covariate"`, `"balance"` |
 #' | | `"chosen_units"`, `"drop_outs"`, `"leave_one_out"`, `"prediction_errors"`, `"consort"` |
 #' | | `"subgroups"` (with `by`), `"survival_curves"`, `"level_shares"` |
+#' | paired runs | `"estimates"`, `"pairs"`, `"ranking"`, `"race"` |
 #' | a bandit, as well | `"arm_intervals"`, `"arm_densities"`, `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
 #' | [ace_simulate()] | `"error_by_units"`; for bandits `"regret"`, `"best_arm_chance"`, `"arm_shares"` |
 #' | [ace_plan()] | `"planned_width"`, `"planned_power"` |

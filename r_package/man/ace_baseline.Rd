@@ -85,7 +85,8 @@ ace_case(problem, scenario = "pool", n = 60, ..., name = NULL)
 
 \item{estimator}{As in \code{\link[=ace_estimate]{ace_estimate()}}.}
 
-\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"power"} and \code{"regret"}, or a
+\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"pick_regret"},
+\code{"power"} and \code{"regret"}, or a
 list of names and functions: see \link{ace_plug_ins}.}
 
 \item{batch}{The number of units that are assigned at once.}

@@ -56,5 +56,6 @@ packages, and the global variables and functions that \code{f} names.
 }
 \examples{
 study <- ace_study("pool", pool = data.frame(id = 1:60, size = (1:60 * 7) \%\% 50), seed = 1)
-ace_execute(study, function(unit, arm) sqrt(unit$size) + (arm == "treatment") + rnorm(1, sd = 0.1), runs = 20)
+measure <- function(unit, arm) sqrt(unit$size) + (arm == "treatment") + rnorm(1, sd = 0.1)
+ace_execute(study, measure, runs = 20)
 }

@@ -21,7 +21,8 @@ Gives the open arms, best first. The figures allow for the picking of a winner.
 }
 \examples{
 pool <- data.frame(id = 1:50, size = runif(50))
-study <- ace_study("paired", pool = pool, arms = c("a", "b", "c"), method = "best-arm", better = "higher", seed = 1)
+study <- ace_study("paired", pool = pool, arms = c("a", "b", "c"), seed = 1,
+                   method = "best-arm", better = "higher")
 for (day in 1:4) {
   runs <- ace_ask(study, 10)
   ace_tell(study, transform(runs, outcome = pool$size[id] + rnorm(10) + (arm == "b")))

@@ -73,7 +73,8 @@ method and \code{"random"}.}
 
 \item{level}{The level of the intervals whose coverage is measured. 0.95 by default.}
 
-\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"power"} and \code{"regret"}, or a
+\item{metrics}{Further figures: any of \code{"pehe"}, \code{"unit_coverage"}, \code{"policy_regret"}, \code{"pick_regret"},
+\code{"power"} and \code{"regret"}, or a
 list of names and functions: see \link{ace_plug_ins}.}
 
 \item{batch}{The number of units that are assigned at once.}

@@ -46,6 +46,7 @@ but \code{\link[=lines]{lines()}} cannot add to them. A result is drawn from the
    a study \tab \code{"estimates"}, \code{"estimate_over_time"}, \code{"unit_effects"}, \code{"effect_by_covariate"}, \code{"balance"} \cr
     \tab \code{"chosen_units"}, \code{"drop_outs"}, \code{"leave_one_out"}, \code{"prediction_errors"}, \code{"consort"} \cr
     \tab \code{"subgroups"} (with \code{by}), \code{"survival_curves"}, \code{"level_shares"} \cr
+   paired runs \tab \code{"estimates"}, \code{"pairs"}, \code{"ranking"}, \code{"race"} \cr
    a bandit, as well \tab \code{"arm_intervals"}, \code{"arm_densities"}, \code{"regret"}, \code{"best_arm_chance"}, \code{"arm_shares"} \cr
    \code{\link[=ace_simulate]{ace_simulate()}} \tab \code{"error_by_units"}; for bandits \code{"regret"}, \code{"best_arm_chance"}, \code{"arm_shares"} \cr
    \code{\link[=ace_plan]{ace_plan()}} \tab \code{"planned_width"}, \code{"planned_power"} \cr

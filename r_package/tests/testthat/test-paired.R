@@ -18,6 +18,8 @@ test_that("a matrix is a pool whose units are run under both arms", {
   expect_equal(ace_estimate(study)$value, difference, tolerance = 0.1)
   expect_output(print(study), "paired")
   expect_output(print(summary(study)), "new - old")
+  plot(study, "pairs", file = picture <- withr::local_tempfile(fileext = ".svg"))
+  expect_match(readLines(picture), "<svg", all = FALSE)
   checks <- ace_validate(study)
   expect_true(all(checks$agrees, na.rm = TRUE))
   expect_true(checks$agrees[checks$quantity == "decisions: gains"])

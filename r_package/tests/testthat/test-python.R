@@ -73,7 +73,7 @@ test_that("no function lacks an argument that Python has", {
   methods <- sapply(intersect(names(ace$Study), sub("ace_", "", getNamespaceExports("acecausal"))), identity)
   lacking <- function(python, name, owner) {
     wanted <- reticulate::import_builtins()$list(reticulate::import("inspect")$signature(owner[[python]])$parameters)
-    others <- c("self", "settings", "options", "design", "client", "fixed", "since", "outcome_type")
+    others <- c("self", "settings", "options", "design", "client", "fixed", "since", "outcome_type", "function")
     sprintf("%s(%s)", name, setdiff(wanted, c(others, names(formals(paste0("ace_", name))))))
   }
   found <- c(Map(lacking, names(functions), functions, list(ace)), Map(lacking, methods, methods, list(ace$Study)))
