@@ -113,8 +113,8 @@ def _effect_variance(posterior: Posterior) -> Floats:
 
 CACHE_SIZE = 2**26
 """Observations x arms x candidates. A pool that needs more is scored through a seeded shortlist."""
-LARGE_BATCH, BATCH_SHORTLIST = 64, 8192
-"""While so many units are pending, so many candidates are scored. Each unit of a batch reads the whole cache."""
+LARGE_BATCH, LARGE_POOL, BATCH_SHORTLIST = 64, 32_768, 8192
+"""Each unit of a batch reads the whole cache. So with so many pending from so large a pool, only so many are scored."""
 SCORED_AT_ONCE = 50_000
 _EVERY_SCORE = frozenset({"floor", "warmup", "cost", "arm_costs"})
 
@@ -209,7 +209,8 @@ class Shortlist:
         data = request.data
         capacity = max(256, 1 << (len(data.runs) + data.dropped).bit_length())
         room = CACHE_SIZE // (data.arms * capacity)
-        room = min(room, BATCH_SHORTLIST) if len(data.pending) >= LARGE_BATCH else room
+        if len(data.units) > LARGE_POOL and len(data.pending) >= LARGE_BATCH:
+            room = min(room, BATCH_SHORTLIST)
         # Half as many again as can have been used, so that the list never runs out before the pool.
         room = min(max(room, capacity + capacity // 2), len(data.units))
         if self._made_for != (capacity, room, len(data.units)):

@@ -133,7 +133,9 @@ class Table:
         return [labels.get(text, text) for text in texts] if labels else texts
 
     def unlabelled(self, name: str) -> list[str]:
-        cells = self.cells(name).tolist()
+        cells = (column := self.cells(name)).tolist()
+        if column.dtype.kind in "iu":
+            return list(map(str, cells))
         with suppress(TypeError):
             if (joined := "".join(cells)).isascii() and "'" not in joined:
                 return list(map(str.strip, cells))
