@@ -3,7 +3,7 @@
 The callbacks follow the scripts. `Covariate_model(n)` draws a matrix of n units. `Propensity_model(x)` gives one unit's
 *logit*, and `Outcome_model(x, a)` its outcome under arm 0 or 1; it is called only for units that are run. Each
 simulation returns one number for each of its `B` replications. `seed` fixes our draws, and not the callbacks' own.
-`progress=False` hides the bar. docs/scripts.md lists where the results depart from the scripts'.
+`progress=False` hides the bar. docs/specification/paper.md lists the departures from the scripts.
 """
 
 import numpy as np

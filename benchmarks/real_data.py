@@ -1,4 +1,4 @@
-"""Public data sets as problems, from the folder in ACE_DATA_DIR. docs/reference.md says where they come from."""
+"""Public data sets as problems, from the folder in ACE_DATA_DIR. docs/details/source.md credits them."""
 
 import os
 from pathlib import Path

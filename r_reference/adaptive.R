@@ -1,4 +1,4 @@
-# AIPW in a bandit, as in docs/rules.md. Arms are 1 to K, and `e` has every arm's logged probability.
+# AIPW in a bandit, as in docs/specification/bandits.md. Arms are 1 to K, and `e` has every arm's logged probability.
 
 # Each assigned unit's weight u, which thins every arm to the share of outcomes that the slowest has in its period.
 awaited_weights <- function(arm, awaited, arms) {

@@ -1,6 +1,6 @@
-# The efficient AIPW of docs/inference.md. `units` has each randomised unit's `x`, `arm`, `y` (NA if it is
-# unknown), `weight`, `cost`, `cluster`, the `chance` to divide by, its `block`, and the `means` that
-# the model predicts for it without its outcome.
+# The efficient AIPW of docs/specification/inference.md. `units` has each randomised unit's `x`, `arm`, `y` (NA if it is
+# unknown), `weight`, `cost`, `cluster`, the `chance` to divide by, its `block`, and the `means` that the model predicts
+# for it without its outcome.
 
 # Each arm's expected outcome at each observation, had that one's cluster not been seen. An observation keeps the level
 # of its source, in every arm.

@@ -1,4 +1,5 @@
-# The chances that each design gives the next unit, from the earlier ones, as in docs/rules.md. Arms are 1 to K.
+# The chances that each design gives the next unit, from the earlier ones, as in docs/specification/assignment.md. Arms
+# are 1 to K.
 
 favouring <- function(scores) proportions(scores >= max(scores) - 1e-9 * abs(max(scores)))
 

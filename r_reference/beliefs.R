@@ -1,5 +1,5 @@
-# A bandit's beliefs and the chances that follow from them, as in docs/rules.md. Arms are 1 to K. A belief has each
-# arm's `mean` and `sd`, and higher is better.
+# A bandit's beliefs and the chances that follow from them, as in docs/specification/bandits.md. Arms are 1 to K. A
+# belief has each arm's `mean` and `sd`, and higher is better.
 
 # With no covariates, from the outcomes in the order in which they were told. `plain` asks for the lecture's variance.
 arm_beliefs <- function(arm, y, sign, binary, plain) {

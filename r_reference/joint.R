@@ -1,4 +1,4 @@
-# The two models' priors, and the fit of the default one. See docs/model.md.
+# The two models' priors, and the fit of the default one. See docs/specification/model.md.
 
 # A value that lies z robust standard deviations further than `beyond` of them from the median is brought back to
 # log(1 + log(1 + z)) further. The median and the spread are those of the distinct values of `basis`.

@@ -1,5 +1,6 @@
-# Planned looks, as in docs/interims.md. At information t the statistic z has the mean drift sqrt(t), and z sqrt(t) is a
-# Brownian motion. Its density is carried from look to look by quadrature (Armitage, McPherson and Rowe, 1969).
+# Planned looks, as in docs/specification/looks.md. At information t the statistic z has the mean drift sqrt(t), and z
+# sqrt(t) is a Brownian motion. Its density is carried from look to look by quadrature (Armitage, McPherson and Rowe,
+# 1969).
 
 # Lan and DeMets's O'Brien-Fleming function: the error that may be spent up to information t.
 spent_by <- function(t, error) 2 * stats::pnorm(stats::qnorm(error / 2) / sqrt(pmin(t, 1)))

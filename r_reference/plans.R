@@ -1,5 +1,5 @@
-# A plan of several units, as in docs/rules.md. A *choice* is one of the candidates `x` under one arm, and the choices
-# are numbered down the candidates, one arm after another.
+# A plan of several units, as in docs/specification/assignment.md. A *choice* is one of the candidates `x` under one
+# arm, and the choices are numbered down the candidates, one arm after another.
 
 # The choices' posterior covariance with each other and with each contrast's estimand, and their outcomes' noise.
 choices_of <- function(process, later, pending, x, target, method) {

@@ -1,4 +1,4 @@
-# A Gaussian process over covariates and arms 1 to K, in base R. The equations are those of docs/model.md.
+# A Gaussian process over covariates and arms 1 to K, in base R. The equations are those of docs/specification/model.md.
 #
 # A `prior` has `kernels(x, y)`, a list of matrices k_j; `couplings`, a list of K by K matrices B_j; and `mean(x)` and
 # `noise` for each arm. It may have `further(sample)`, a covariance of the outcomes that enters no prediction.

@@ -1,4 +1,5 @@
-# Ratios, p-values and subgroups, as in docs/inference.md. An estimate is a list of `value`, `variance` and `df`.
+# Ratios, p-values and subgroups, as in docs/specification/inference.md. An estimate is a list of `value`, `variance`
+# and `df`.
 
 # The mean whose score against the estimate `m`, with the standard error `s`, is `z`. These are Wilson's limits.
 mean_at_score <- function(z, m, s, family) {

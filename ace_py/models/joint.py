@@ -3,7 +3,8 @@
 f_a(x) = g(x) + (h_a(x) - sum_b pi_b h_b(x)) / sqrt(2), where g is shared and the h_a are independent. With two arms and
 pi = (1/2, 1/2) that is one effect surface, coded -1/2 and +1/2. The data may move pi towards whichever arm is the
 plainer, and its prior favours none. Both kernels are a constant + a linear part + a radial part, on covariates
-weighted by one shared vector of relevances, + the additive terms of `terms.py`. docs/model.md has every equation.
+weighted by one shared vector of relevances, + the additive terms of `terms.py`.
+docs/specification/model.md has every equation.
 """
 
 from collections.abc import Sequence
