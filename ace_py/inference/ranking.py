@@ -55,12 +55,12 @@ def standings(analysis: AnalysisSet, is_open: Bools, level: float) -> Standings:
     bounds, gain = analysis.family.bounds, design.sign * (shrunk.means - shrunk.means[0])
     values = np.clip([shrunk.means, *np.quantile(draws, ends, axis=0) + reach], *bounds)
     # An arm that was dropped early may vary far more than the leaders, to which the model is mostly fitted.
-    few = t_quantile(np.minimum(counts, counts[0]).clip(1), level) / t_quantile(np.inf, level)
+    few = t_quantile(np.minimum(counts, counts[0]).clip(1), level) / t_quantile(np.array(np.inf), level)
     limits = gain + few * (np.quantile(gains, ends, axis=0) - gain) + (reach + reach[:, :1])
     limits[:, 0] = 0
     order = np.argsort(-gain, kind="stable")
-    columns = np.arange(len(means)), *values, chances, counts, gain + 0.0, *limits
-    return Standings(*(column[order[is_open[order]]] for column in columns))
+    columns = [np.arange(len(means)), *values, chances, counts, gain + 0.0, *limits]
+    return Standings._make(column[order[is_open[order]]] for column in columns)
 
 
 def _unshrunk(pool: PoolMeans, sign: float, is_open: Bools) -> tuple[Floats, Floats, float, float]:

@@ -96,7 +96,7 @@ def _count(values):
     return f"{np.nansum(values):.0f} of {np.count_nonzero(~np.isnan(values))}"
 
 
-@section("best-arm", "The best of many arms, after 120 runs (1,000 for the language models)")
+@section("best_arm", "The best of many arms")
 def fixed_budget():
     rows = []
     for half, names in HALVES.items():
@@ -108,7 +108,13 @@ def fixed_budget():
         means = np.mean([[each.mean() for each in (own["regret"], *others.values())] for own, others in found], axis=0)
         rows.append(["Mean", half, *(f"{each:.3f}" for each in means), "", "", ""])
     rivals = ["Halving", "With twice the runs", "Thompson, with three times"]
-    return table(["Table", "Half", "Regret", *rivals, "Winner covered", "Its gain covered", "All arms covered"], rows)
+    return (
+        "Each study has 120 runs. For the language models of `gsm` and `legalbench` it draws 20 arms and has 1,000. "
+        "Regret is the best arm's mean less the chosen one's, in standard deviations within units, with its standard "
+        "error. Halving picks its last survivor. Thompson sampling takes random units, is told each arm's spread, and "
+        f"picks the arm that it ran most. Those two have {len(SEEDS)} studies a table, and the winner's column counts "
+        "ours. The gain is over an arm drawn at random, and the intervals are at 95%.\n\n"
+    ) + table(["Table", "Half", "Regret", *rivals, "Winner covered", "Its gain covered", "All arms covered"], rows)
 
 
 def stopped(seed, name, tolerance, equal):
@@ -127,7 +133,7 @@ def stopped(seed, name, tolerance, equal):
         runs = min(ceil(GROWTH * runs), y.size)
 
 
-@section("best-arm-stopping", "Stopping at a confidence of 0.95")
+@section("best_arm_stopping", "Stopping when sure of the best arm")
 def stopping():
     rows = []
     for arms, tolerance, equal in (("As they are", sized(0.3, 3), False), ("Equal", 0.05, True)):
@@ -135,10 +141,14 @@ def stopping():
             found = [repeat(stopped, SEEDS, name, tolerance, equal) for name in names]
             regrets, winner, runs = (np.hstack([each[key] for each in found]) for key in ("regret", "winner", "runs"))
             rows.append([arms, half, tolerance, _count(regrets <= tolerance), _count(winner), f"{np.median(runs):.0f}"])
-    return table(["Arms", "Half", "Tolerance", "Pick within it", "Winner covered", "Median runs"], rows)
+    return (
+        "On the same tables, each study stops where `execute(confidence=0.95)` would. For equal arms, a study takes 6 "
+        "arms and 40 units, and shuffles each unit's outcomes among the arms. Their means over that small pool then "
+        "differ by chance alone, yet by more than the tolerance, which is in standard deviations within units.\n\n"
+    ) + table(["Arms", "Half", "Tolerance", "Pick within it", "Winner covered", "Median runs"], rows)
 
 
-@section("best-arm-speed", "A decision among 50 arms, with 5,000 units and 20 covariates")
+@section("best_arm_speed", "A decision among 50 arms, with 5,000 units and 20 covariates")
 def speed():
     rng, times = np.random.default_rng(0), []
     x = rng.normal(size=(sized(5000, 50), 20))
