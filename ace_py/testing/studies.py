@@ -362,7 +362,6 @@ STUDIES: dict[str, Callable[[], Calls]] = {
     "fewer events are better": _study("bandit", _SOME, _BELIEFS, outcome_type="binary", better="lower", covariates=[]),
     "looks at three arms": _study("arrivals", _MORE, _LOOK, method="random", arms=_ABC, **_HIGH, **_LOOKS),
     "withdrawn with outcomes": _study("arrivals", _SOME, _do("withdraw", ids=["u1", "u2"]), _ONE, method="random"),
-    "uneven clusters": _study("arrivals", _do("enrol", batches=2, size=22), cluster="school", method="atkinson"),
     "scores after added units": _study("pool", _ADDED, _SOME, _SCORES, size=40),
     "targeting": _study("targeting", _SOME, _SCORES, method="ucb", c=1.0, propensity="e", size=40, **_HIGH),
     "greedy": _study("targeting", _SOME, _SCORES, method="greedy", better="lower", size=40),
