@@ -31,7 +31,7 @@ def measured_savings():
 def savings(ax):
     measured = measured_savings()
     rows = [(kind, name, measured[name]) for kind, names in KINDS.items() for name in names]
-    prepared(ax, grid="x", xlabel="Runs that random pairs need, for each of ACE's\n† held out from tuning")
+    prepared(ax, grid="x", xlabel="Random pairs' squared error over ACE's, at equal runs\n† held out from tuning")
     for column, style in (("Saving", {"color": BLUE}), ("Each pair alike", {"color": ORANGE, "marker": "D", "s": 18})):
         ax.scatter([float(row[column].split()[0]) for *_, row in rows], range(len(rows)), label=column, **style)
     ax.axvline(1, color=GREY, linestyle="--", linewidth=1)

@@ -154,7 +154,7 @@ def baseline(
     suite
         "quick", "full", or "none" for your own problems alone.
     problems
-        Your own problems, or `Case`s.
+        Your own problems, or `Case` objects.
     estimator
         Used in each case that takes it. The other cases keep their own.
     metrics
