@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - pip
+  - qpdf  # R CMD check --as-cran asks for it of any package with a vignette.
   - rpy2
   - r-base=4.5
   - r-codetools

@@ -1,4 +1,9 @@
-"""Plots. Each function takes matplotlib axes, or makes them, and returns them."""
+"""Plots. Each function draws on the matplotlib axes `ax`, or on new ones, and returns them.
+
+A `study` is a `Study`, or its `Findings`, which several plots can share. A `source` is either of those or, for
+`regret`, `arm_shares` and `best_arm_chance`, a bandit's simulation. The others take what
+`simulate`, `plan` or `regress` returns.
+"""
 
 from ace_py.plots.bandits import arm_densities, arm_intervals, arm_shares, best_arm_chance, regret
 from ace_py.plots.effects import (
