@@ -36,7 +36,16 @@ check_pool_model <- function(part) {
   figures <- function(contrast, values) {
     own <- contrast[panel$modelled]
     found <- if (any(own != 0)) effect(own) else list(value = 0, variance = 0, df = Inf)
-    if (any(tabulate(runs$arm, length(own))[own != 0] < 5)) found$variance <- Inf
+    if (any(own != 0)) {
+      dearest <- runs$unit[which.max(part$cost[runs$unit])]
+      predicted <- unit_predictions(own, fit = fit)
+      beyond <- part$cost > part$cost[dearest]
+      found$variance <- found$variance + (sum((weights * (predicted - predicted[dearest]))[beyond]) / 2)^2
+      newest <- seq_along(weights) >= part$newest
+      chosen <- unique(with(told_runs(part), unit[added == 0]))
+      unexplored <- sum(newest[chosen]) < min(5, floor(20 * sum(weights[newest])), sum(weights[newest] > 0))
+      if (unexplored || any(tabulate(runs$arm, length(own))[own != 0] < 5)) found$variance <- Inf
+    }
     if (length(panel$base)) { # Its gaps cancel from a difference, but not from an arm's own mean.
       base <- outcome_table(part$runs, length(weights), part$arms)[, panel$base]
       gaps <- weights[is.na(base)]
@@ -120,7 +129,7 @@ check_paired_choice <- function(part) {
   }
   panel <- pool_panel(part)
   contrasts <- part$contrasts[, panel$modelled, drop = FALSE]
-  price <- outer(part$unit_cost, part$arm_cost, `+`)
+  price <- outer((part$cost + mean(part$cost) / 2) * part$has_costs, part$arm_cost, `+`)
   delayedAssign("prior", pool_prior(panel$features, part$surface))
   if (part$method == "ace") {
     return(best_gain_checks(part, panel, prior, contrasts, unmade, price))

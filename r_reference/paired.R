@@ -51,7 +51,10 @@ pool_panel <- function(part) {
   counts <- colSums(!is.na(added) & weights > 0)
   base <- if (max(counts) >= min(0.9 * sum(weights > 0), 1000)) which.max(counts)
   given <- if (length(base)) sort(union(base, which(counts == sum(weights > 0))), decreasing = TRUE)
-  own <- function() pool_features(part$x, given_or(part$factors, seq_len(ncol(part$x))))
+  own <- function() {
+    plain <- pool_features(part$x, given_or(part$factors, seq_len(ncol(part$x))))
+    if (diff(range(part$cost))) with_outcomes(plain, part$cost) else plain
+  }
   features <- given_or(part$features, Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), given, own()))
   list(weights = weights, features = features, base = base, modelled = setdiff(seq_len(part$arms), given))
 }

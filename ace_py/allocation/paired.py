@@ -18,6 +18,7 @@ from ace_py.paired.panel import Panel
 from ace_py.paired.posterior import FRAME, Frame
 from ace_py.paired.surface import Runs, Surface, fit, fitted_at
 
+OVERHEAD = 0.5
 FEWEST_CANDIDATES = 256
 """With many arms the frame is smaller, since memory goes as runs x arms x candidates."""
 
@@ -72,10 +73,15 @@ def knowledge_of(request: Request) -> Knowledge:
 
 
 def prices(request: Request, rows: Ints) -> Floats:
-    """Each run's cost (units, arms): its unit's and its arm's together, or else 1."""
+    """Each run's cost (units, arms): its unit's and its arm's together, or else 1.
+
+    A share of the mean cost is added, or else the runs would all go to the cheapest corner of the pool.
+    """
     settings, data = request.settings, request.data
     of_arms = np.array(list((settings["arm_costs"] or {}).values()) or [float(not settings["cost"])] * data.arms)
-    return np.asarray(data.units.cost[rows, None] * bool(settings["cost"]) + of_arms)
+    return np.asarray(
+        (data.units.cost[rows, None] + OVERHEAD * data.units.cost.mean()) * bool(settings["cost"]) + of_arms
+    )
 
 
 class PairedRule(Allocator):

@@ -69,6 +69,10 @@ class AnalysisSet:
         Their rows, unless the population was given apart from the study's units.
     everyone
         The covariates of every unit that the study has met, by which a model scales its columns.
+    costs
+        Each of those units' cost.
+    newest
+        The rows of the latest units to join the pool together.
     score
         The prognostic score, if the last column of covariates is one.
     compression
@@ -104,6 +108,8 @@ class AnalysisSet:
     population: Units
     population_rows: Ints | slice | None
     everyone: Floats
+    costs: Floats
+    newest: range
     score: Score | None
     compression: Compression
     own_rule: bool
@@ -285,6 +291,8 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         population=units.population(),
         population_rows=rows,
         everyone=units.x,
+        costs=units.cost,
+        newest=units.arrived,
         score=units.score,
         compression=units.compression,
         own_rule=data.decisions.own_rule,

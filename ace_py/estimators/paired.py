@@ -64,7 +64,7 @@ class _OverPool(Means):
     @cached_property
     def panel(self) -> Panel:
         analysis = self.analysis
-        units = Units(analysis.everyone, factors=analysis.units.factors)
+        units = Units(analysis.everyone, cost=analysis.costs, factors=analysis.units.factors)
         return Panel.of(units, self.weights, analysis.arms, self.runs[analysis.observed.source > 0])
 
     def posterior(self, runs: Runs) -> PoolPosterior:
@@ -102,6 +102,23 @@ class PoolMeans(_OverPool):
         """Each arm's mean, less what the model learns."""
         return np.asarray(self.weights @ self.offsets(self.runs))
 
+    @cached_property
+    def unexplored(self) -> int:
+        """How many more of the pool's newest units the study must itself choose, if they are much of the pool.
+
+        Added runs, and those from before the pool grew, may all lie in one corner of it.
+        """
+        told, newest = self.analysis.observed, self.analysis.newest
+        rows = np.unique(told.row[told.source == 0])
+        weights = self.weights[newest.start : newest.stop]
+        wanted = min(LEAST_UNITS, int(20 * weights.sum()), np.count_nonzero(weights))
+        return max(wanted - int(np.count_nonzero(rows >= newest.start)), 0)
+
+    def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
+        n, whom = super().about(analysis, contrast)
+        waits = self.unexplored and np.isnan(self.values(contrast)[self.weights > 0]).any()
+        return n, whom + f", with no interval until the study has chosen and run {self.unexplored} more" * bool(waits)
+
     def figures(self, contrast: Floats, values: Floats) -> Figures:
         own, value, variance, df = contrast[self.panel.modelled], 0.0, 0.0, np.inf
         if own.any():
@@ -109,9 +126,13 @@ class PoolMeans(_OverPool):
             if not len(runs):
                 raise TooFewOutcomes("No unit has been run under both arms yet.")
             value, variance, df = self.fitted.estimate(own, self.step)
-            if np.bincount(runs.arm, minlength=len(own))[own != 0].min() < LEAST_UNITS or not (
-                self.step or np.ptp(runs.y)
-            ):
+            costs, dearest = self.analysis.costs, runs.unit[self.analysis.costs[runs.unit].argmax()]
+            if (beyond := self.weights * (costs > costs[dearest])).any():
+                # The design shuns the dearest units, so whatever the model extrapolates to them may as well be nothing.
+                predicted = self.fitted.predict(own)
+                variance += float(beyond @ (predicted - predicted[dearest]) / 2) ** 2
+            fewest = np.bincount(runs.arm, minlength=len(own))[own != 0].min()
+            if fewest < LEAST_UNITS or self.unexplored or not (self.step or np.ptp(runs.y)):
                 variance = np.inf
         if self.panel.base is not None:  # The base's gaps cancel from a difference, but not from an arm's own mean.
             base = by_unit(self.runs, self.panel.base, len(self.weights))

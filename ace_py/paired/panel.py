@@ -31,6 +31,8 @@ class Panel:
     def of(cls, units: Units, weights: Floats, arms: int, added: Runs) -> "Panel":
         """`added` has the runs that were made outside the design."""
         pool, inside = Pool.of(units.x, units.factors, weights), weights > 0
+        if units.cost is not None and np.ptp(units.cost):  # Dear units are run less, and seldom behave like cheap ones.
+            pool = pool.given(units.cost)
         counts, size = np.bincount(added.arm, inside[added.unit], arms), np.count_nonzero(inside)
         if counts[base := int(counts.argmax())] < min(MOST_OF_THE_POOL * size, MANY_RUNS):
             return cls(pool, arms, np.arange(arms), None)

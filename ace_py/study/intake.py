@@ -13,7 +13,7 @@ from ace_py.plug_ins import AbsentPlugIn
 from ace_py.study.events import State
 from ace_py.study.journal import FileJournal
 from ace_py.study.store import Batch, Store
-from ace_py.tables.cells import MISSING, as_key, id_key
+from ace_py.tables.cells import MISSING, as_key, as_text, id_key
 from ace_py.tables.codes import check_no_unit_dominates
 from ace_py.tables.covariates import level_key
 from ace_py.tables.roles import NEVER_COVARIATES, check_no_other_id, check_no_outcomes
@@ -29,6 +29,8 @@ from ace_py.tables.schema import (
 )
 from ace_py.tables.table import Table, as_table
 from ace_py.wording import option
+
+_CELLS_TO_JUDGE_BY = 200_000
 
 
 def take_pool(state: State, table: Table) -> int:
@@ -141,9 +143,28 @@ def read_batch(
     return schema, Batch(values, extras, clusters)
 
 
+def _check_digits(table: Table, name: str, numbers: Floats) -> None:
+    """Refuses labels that reading as numbers would change: 007, the versions 3.1 and 3.10, and a seed of 19 digits."""
+    cells, first = table.cells(name)[: len(numbers)], dict[float, str]()
+    if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and np.abs(numbers).max(initial=0) < 2**53):
+        return
+    for row, (text, number) in enumerate(zip(map(as_text, cells.tolist()), numbers.tolist(), strict=True)):
+        is_twin = text.replace(".", "", 1).isdigit() and "." in text and first.setdefault(number, text) != text
+        if is_twin or (text.isdigit() and not np.isnan(number) and text != f"{number:.0f}"):
+            raise table.error(
+                row,
+                name,
+                f"{text!r} would be run as the number {number:.15g}. If it is a label, leave the column out of the "
+                "covariates and look it up by the id, or put a letter before each value. If not, write it plainly.",
+            )
+
+
 def _check_spellings(table: Table, schema: Schema, values: Floats) -> None:
     """A run is given its unit's text, in which letter case may matter, as in a file's name or a molecule's."""
+    some = _CELLS_TO_JUDGE_BY // max(len(schema.covariates), 1)
     for covariate, codes in zip(schema.covariates, values.T, strict=True):
+        if covariate.kind == "number":
+            _check_digits(table, covariate.name, codes[:some])
         texts = table.text(covariate.name) if covariate.kind == "category" else []
         for row in np.unique(texts, return_index=True)[1].tolist():
             if not np.isnan(codes[row]) and (level := covariate.levels[int(codes[row])]) != texts[row]:

@@ -24,6 +24,7 @@ from ace_py.study.events import State
 
 CLEAR = 3.0
 """Standard errors that count as evidence."""
+_MANY_LOST = 5
 _PERIOD = 20
 """Units for each arm."""
 _LEAST_EVENTS = 5
@@ -77,15 +78,19 @@ def _uneven_loss(design: Design, data: Data, outcome: str) -> Iterator[AceWarnin
 
 
 def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
-    """Failures that fall on one arm, and differences that have never varied."""
+    """Losses that are many or fall on one arm, and differences that have never varied."""
     runs, place = data.runs, design.outcome_place(outcome)
-    failed, tried = (np.bincount(runs.arm[own], minlength=data.arms) for own in (runs.failed, ~data.awaited(place)))
-    worst = int((failed / np.maximum(tried, 1)).argmax())
-    if failed[worst] * (tried.sum() - tried[worst]) > CLEAR * (failed.sum() - failed[worst]) * tried[worst]:
-        counts = ", ".join(f"{n} of {of} under {arm!r}" for arm, n, of in zip(design.arms, failed, tried, strict=True))
+    told, counted = data.known(place), ~data.units.excluded[runs.row]
+    # An awaited run is overdue once a later one has reported. A few may only be slow.
+    due = counted & (~data.awaited(place) | (runs.step < runs.step[told].max(initial=0)))
+    lost, tried = (np.bincount(runs.arm[own], minlength=data.arms) for own in (due & ~told, due))
+    worst, own = int((lost / np.maximum(tried, 1)).argmax()), np.count_nonzero(due & (runs.source == 0))
+    is_uneven = lost[worst] * (tried.sum() - tried[worst]) > CLEAR * (lost.sum() - lost[worst]) * tried[worst]
+    if (is_uneven or lost.sum() > own / 5) and (lost[worst] >= _MANY_LOST or (is_uneven and runs.failed.any())):
+        counts = ", ".join(f"{n} of {of} under {arm!r}" for arm, n, of in zip(design.arms, lost, tried, strict=True))
         yield UnevenLoss(
-            f"The failed runs fall mostly on one arm: {counts}. The estimate takes them to be like the runs that "
-            "succeeded. If they failed for being slow or bad, it flatters that arm, so tell each with an outcome."
+            f"{'Mostly in one arm,' if is_uneven else 'Many'} runs have no {outcome}: {counts}. The estimate takes "
+            "them to be like the rest. If they were lost for being slow or bad, it is biased, so tell each one's."
         )
     known = np.flatnonzero(data.known(place))
     units, unit = np.unique(runs.row[known], return_inverse=True)

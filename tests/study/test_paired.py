@@ -8,6 +8,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.errors import PerfectFit, UnevenLoss
+from ace_py.reports.numbers import shown
 
 ARMS = ["old", "new"]
 
@@ -143,7 +144,7 @@ def test_costs_weights_and_several_arms():
     pool, truth = world(arms=arms)
     pool = pool.assign(price=np.where(pool.id % 2, 100, 1), w=1 + 3 * (pool.a > 0.5))
     study = run(start(pool, arms, cost="price", weights="w"), truth, 60)
-    assert (study.data().price == 1).mean() > 0.8
+    assert study.data().price.mean() < 2 / 3 * pool.price.mean()
     wanted = [np.average(truth[arm] - truth.old, weights=pool.w) for arm in arms[1:]]
     assert study.estimates().value.tolist() == pytest.approx(wanted, abs=0.1)
 
@@ -212,7 +213,7 @@ def test_the_report_shows_the_estimate_and_keeps_messages_as_text(tmp_path):
     for id, arm in study.ask(2).itertuples(index=False):
         study.fail(id, arm, "<b>crashed")
     page = ace.report(study, tmp_path / "r.html", individuals=True, by="kind").read_text()
-    assert f"{study.estimate().value:.2f}" in page
+    assert shown([study.estimate()])[0].interval in page
     assert "2 runs failed with: <code>&lt;b&gt;crashed" in page
     assert page.count("<img") == 3
 
@@ -251,3 +252,43 @@ def test_two_molecules_that_differ_only_in_case_are_never_run_as_one():
     with pytest.raises(ace.AceError, match="'c1ccccc1' would count as the category 'C1CCCCC1'"):
         start(pd.DataFrame({"id": range(6), "solvent": ["C1CCCCC1", "c1ccccc1", "O"] * 2}))
     assert len(start(pd.DataFrame({"id": range(6), "solvent": ["O", " O ", None] * 2})).ask(2)) == 2
+
+
+@pytest.mark.parametrize("labels", [["3.1", "3.10"], ["007", "12"], [2**60 + 1, 5]])
+def test_a_label_is_never_run_as_another_number(labels):
+    with pytest.raises(ace.AceError, match="would be run as the number"):
+        start(pd.DataFrame({"id": [1, 2], "version": labels}))
+    assert len(start(pd.DataFrame({"id": [1, 2, 3], "size": ["1.50", "2", "2.0"]})).ask(2)) == 2
+
+
+def test_costs_that_follow_the_effect_do_not_hide_the_dear_units():
+    covered = 0
+    for seed in range(10):
+        pool, truth = world(seed=seed)
+        pool["price"] = np.random.default_rng(seed + 99).lognormal(0, 2, len(pool))
+        truth["new"] += np.sqrt(pool.price)
+        found = run(start(pool, seed=seed, cost="price"), truth, 60, 20).estimate()
+        covered += found.lower <= effect(truth) <= found.upper
+    assert covered >= 8
+
+
+def test_runs_from_a_corner_of_the_pool_give_no_interval():
+    pool, truth = world()
+    study = start(pool[:100])
+    study.add(pd.concat([long(truth[:30], arm) for arm in ARMS]))
+    assert study.estimate().se == np.inf
+    assert "chosen and run 5 more" in study.estimate().population
+    assert run(study, truth, 10).estimate().se < 0.1
+    study.extend_pool(pool[100:])
+    assert study.estimate().se == np.inf
+    assert run(study, truth, 30).estimate().se < 0.1
+
+
+@pytest.mark.parametrize("arms", [["new"], ARMS])
+def test_runs_that_are_never_told_are_noted(arms):
+    pool, truth = world()
+    study = start(pool)
+    runs = results(study.ask(40), truth)
+    study.tell(runs[~runs.arm.isin(arms) | (runs.index >= 20)])
+    with pytest.warns(UnevenLoss, match="10 of 20 under 'new'"):
+        study.estimate()

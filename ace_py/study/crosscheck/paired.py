@@ -48,7 +48,13 @@ def _runs_part(kind: str, analysis: AnalysisSet, means: PoolMeans | SampleMeans 
     weights = np.zeros(len(analysis.everyone))
     weights[analysis.population_rows] = analysis.population.weight
     found = {"kind": kind, "runs": runs | {"added": analysis.known & (analysis.source > 0)}, "weights": weights}
-    return found | {"arms": analysis.arms, "step": means.step, "ours": {}}
+    return found | {
+        "arms": analysis.arms,
+        "cost": analysis.costs,
+        "newest": analysis.newest.start + 1,
+        "step": means.step,
+        "ours": {},
+    }
 
 
 def _model_part(analysis: AnalysisSet, matrix: Floats) -> Part:
@@ -119,7 +125,8 @@ def paired_choice_part(past: State, entry: Entry, text: str) -> Part:
         "open": data.open_arms,
         "offered": units.member & ~units.withdrawn & ~units.excluded,
         "weights": units.weight * (units.member & ~units.excluded),
-        "unit_cost": units.cost * bool(design.cost),
+        "cost": units.cost,
+        "has_costs": bool(design.cost),
         "arm_cost": list(design.arm_costs.values()) if design.arm_costs else [not design.cost] * data.arms,
         "contrasts": contrasts,
         "surface": _surface(knowledge.surface(knowledge.told())),
