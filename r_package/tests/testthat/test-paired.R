@@ -4,7 +4,7 @@ difference <- mean(timed(1:40, "new") - timed(1:40, "old"))
 
 run_pairs <- function(study, n) {
   runs <- ace_ask(study, n)
-  ace_tell(study, transform(runs, outcome = timed(id, arm)))
+  ace_tell(study, cbind(runs, outcome = timed(runs$id, runs$arm)))
   runs
 }
 
