@@ -367,7 +367,7 @@ def _check_same_truth(
         then = {**then, "estimand": AbsentPlugIn("estimand", own)}
     defining = [name for name in changes if SETTINGS[name].metadata.get("truth")]
     others = {name: value for name, value in changes.items() if name not in defining}
-    before = set_up(problem, case.scenario, {**then, **others})[0] if defining else design
+    before = set_up(problem, case.scenario, {"budget": case.n, **then, **others})[0] if defining else design
     differing = [name for name in defining if getattr(before, name) != getattr(design, name)]
     # A problem with no propensity of its own takes the design's for the true one.
     known = "propensity" in problem.defaults(case.scenario, design.estimand_name)
