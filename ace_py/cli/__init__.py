@@ -31,7 +31,7 @@ TASKS = {
     "Correct or change a study": {
         "amend": "study",
         **dict.fromkeys(
-            ["discontinue", "withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close"], "protocol"
+            ["fail", "discontinue", "withdraw", "exclude", "reinstate", "close-arm", "add-arm", "close"], "protocol"
         ),
     },
     "Audit a study": {

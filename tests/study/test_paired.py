@@ -292,3 +292,14 @@ def test_runs_that_are_never_told_are_noted(arms):
     study.tell(runs[~runs.arm.isin(arms) | (runs.index >= 20)])
     with pytest.warns(UnevenLoss, match="10 of 20 under 'new'"):
         study.estimate()
+
+
+def test_a_failure_is_logged_from_the_command_line(tmp_path):
+    from click.testing import CliRunner
+
+    from ace_py.cli import main
+
+    study = start(world()[0], path=tmp_path / "s.ace")
+    id, arm = study.ask(2).iloc[0]
+    assert CliRunner().invoke(main, ["fail", str(study.path), str(id), "--arm", arm]).exit_code == 0
+    assert study.data().failed.tolist() == [1, 0]
