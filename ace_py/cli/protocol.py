@@ -76,7 +76,7 @@ def close_arm(path: str, arm: str, reason: str) -> None:
 
 @click.command()
 @study_argument
-@confirm_option("this look is one more than was planned")
+@confirm_option("this look is one more than was planned, or is decisive while outcomes seem untold")
 @json_option
 def interim(path: str, confirm: bool, as_json: bool) -> None:
     """Take and log a planned look, or the final one, and say whether to stop."""

@@ -14,7 +14,7 @@ from ace_py.allocation.base import Allocator
 from ace_py.data.data import Data
 from ace_py.data.tables import UnitTable
 from ace_py.design.endpoints import DETAILS, check_endpoints, checked_detail, checked_secondary
-from ace_py.design.primary import RATIOS, check_tested, checked_scale, null_at
+from ace_py.design.primary import RATIOS, check_comparator, check_tested, checked_scale, null_at
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import MODELS, SETTINGS, Settings, Unstated
 from ace_py.errors import AceError, LimitExceeded, Unavailable
@@ -57,6 +57,8 @@ class Design(Settings):
         self._resolve_numbers()
         self._resolve_analysis()
         self._check_together()
+        if self.margin and "contrasts" in absent and _inherited != "all":
+            check_comparator(self.arms)
         values = dict(self.values)
         inherited = values if _inherited == "all" else {**(_inherited or {}), **{name: values[name] for name in absent}}
         self._set("_inherited", inherited)

@@ -461,7 +461,17 @@ class Settings(AnalysisSettings, AllocationSettings, OutcomeSettings, TableSetti
         scale, side = self.scale_or(None, self.outcome), "above" if self.benefit > 0 else "below"
         words = f"The primary analysis is on the scale {scale!r}, by the estimator {self.primary_estimator!r}."
         words += f" A benefit lies {side} {int(scale in RATIOS)}." * bool(self.better)
-        return words + (f" It tests for non-inferiority, with a margin of {self.margin:g}." if self.margin else "")
+        claims = ", and whether ".join(map(self.claim, self.contrasts)) if self.margin else ""
+        return words + (claims and f" It tests for non-inferiority: whether {claims}.")
+
+    def claim(self, contrast: str) -> str:
+        """What the non-inferiority of a planned contrast means, in words."""
+        assert self.margin is not None
+        row, scale = self.contrasts[contrast], self.scale_or(None, self.outcome)
+        tested, comparator = (" with ".join(repr(arm) for arm in row if side * row[arm] > 0) for side in (1, -1))
+        amount = f"{100 * self.margin:g} percentage points" if self.analysed.in_points else f"{self.margin:g} units"
+        amount = f"a factor of {self.margin:g} in the {scale.replace('-', ' ')}" if scale in RATIOS else amount
+        return f"{tested} is no worse than {comparator}, to within {amount} of {self.outcome!r}"
 
     def level_or(self, level: float | None) -> float:
         """The level that a call asks for, or else the design's."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ace_py.data.analysis_set import AnalysisSet
+from ace_py.errors import TooFewOutcomes
 from ace_py.estimators.calibration import MOST_LEVERAGE, candidate_terms, selected_terms
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.scaling import Scaling
@@ -29,8 +30,27 @@ class Completed(Outcome):
         return self._told.least_variance(values)
 
 
+def why_unusable(runs: AnalysisSet) -> str | None:
+    """Why a visit cannot predict the missing outcomes, if it is for the way that it was told."""
+    lacking, came = ~runs.known & (runs.source == 0), ~np.isnan(runs.visits.T)
+    for name, own in zip(runs.design.visits or (), came, strict=False) if lacking.any() and runs.known.any() else ():
+        if not own.any():
+            return f"The visit {name!r} has never been told, so it cannot predict the missing outcomes."
+        for arm in np.setdiff1d(runs.arm[own & lacking], runs.arm[own & runs.known])[:1]:
+            return (
+                f"In {runs.design.arms[arm]!r}, no unit has both the visit {name!r} and an outcome, so the visit "
+                "cannot predict the missing outcomes."
+            )
+    return None
+
+
 def completed(analysis: AnalysisSet) -> AnalysisSet:
     """With a response for each run that has a visit and no outcome. It is the set itself if there is no such run."""
+    if analysis.visits.size and (reason := why_unusable(analysis.whole or analysis)):
+        raise TooFewOutcomes(
+            f"{reason} Tell it under that name, for the units with outcomes too. To analyse only the outcomes that "
+            "were told, exclude the units that have none."
+        )
     if np.isnan(analysis.visits[~analysis.known]).all():
         return analysis
     return analysis.once(completed, lambda: _completed(analysis))

@@ -23,6 +23,9 @@ from ace_py.inference.scales import DIFFERENCE
 from ace_py.outcomes import CONTINUOUS
 from ace_py.wording import option
 
+_CLEAR = 2.0
+"""Standard errors by which the assignment must lower the uptake for the column's coding to be doubted."""
+
 
 def complier_effects(
     design: Design, data: Data, level: float, estimator: Estimator, contrasts: Contrasts, outcome: str
@@ -59,27 +62,34 @@ def _effects(estimator: Estimator, runs: AnalysisSet, took: Floats, contrasts: C
     on_y, on_d, on_gap = (each.means.linear(contrasts.matrix) for each in (first, fit(took), fit(runs.y - unit * took)))
     if (np.abs(on_d.value) < 1e-9).any():
         raise TooFewOutcomes("The treatment was taken equally often in the arms, so no unit is seen to comply.")
+    if (on_d.value < -_CLEAR * np.sqrt(np.maximum(on_d.variance, 0))).any():
+        raise Unavailable(
+            f"{runs.design.received!r} is yes clearly more often in {runs.design.arms[0]!r} than in the arm that was "
+            "assigned the treatment. It may have been coded as 'took what was assigned'. It must say whether the unit "
+            "took the treatment, and so be no for a control that kept to its arm. Use amend to correct it."
+        )
     covariance = (on_y.variance + unit**2 * on_d.variance - on_gap.variance) / (2 * unit)
     found = anderson_rubin(on_y, on_d, covariance, level)
     value, lower, upper = np.clip(
         [found.value, found.lower, found.upper], *runs.family.contrast_bounds(contrasts.matrix)
     )
     effects = effects_of(first, found._replace(value=value, lower=lower, upper=upper), contrasts, level, DIFFERENCE)
+    shares = [f"about {min(share, 1):.0%}" if share >= 0.01 else "under 1%" for share in on_d.value]
     return [
-        replace(each, estimand="cace", population=f"the compliers, about {share:.0%} of {each.population}")
-        for each, share in zip(effects, on_d.value.clip(0, 1), strict=True)
+        replace(each, estimand="cace", population=f"the compliers, {share} of {each.population}")
+        for each, share in zip(effects, shares, strict=True)
     ]
 
 
 def anderson_rubin(on_y: Estimate, on_d: Estimate, covariance: Floats, level: float) -> Intervals:
-    """The ends solve (y - b d)^2 = t^2 var(y - b d). There are none unless the assignment clearly moves d.
+    """The ends solve (y - b d)^2 = t^2 var(y - b d). There are none unless the assignment clearly raises d.
 
     The standard error is that of two-stage least squares, and the p-value is the assignment's own.
     """
     reference, (y, d) = Reference(on_y.df), (on_y.value, on_d.value)
     value, t2 = y / d, reference.critical(level) ** 2
     a, b, c = d**2 - t2 * on_d.variance, y * d - t2 * covariance, y**2 - t2 * on_y.variance
-    bounded, sides = (a > 0) & (on_y.variance > 0), np.array([[-1.0], [1.0]])
+    bounded, sides = (a > 0) & (d > 0) & (on_y.variance > 0), np.array([[-1.0], [1.0]])
     ends = (b + sides * np.sqrt(np.maximum(b**2 - a * c, 0))) / np.where(bounded, a, 1.0)
     lower, upper = np.where(bounded, ends, sides * np.inf)
     variances = np.array([on_y.variance, on_y.variance - 2 * value * covariance + value**2 * on_d.variance])

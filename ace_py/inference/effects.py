@@ -10,6 +10,7 @@ from ace_py import checks
 from ace_py.data.analysis_set import AnalysisSet, analysis_set, open_set
 from ace_py.data.data import Data
 from ace_py.design.design import Design
+from ace_py.design.primary import LEAST_LEVEL, LEVEL_ADVICE
 from ace_py.errors import AceWarning, NoAnswer, Unavailable
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.registry import AnyEstimator, estimator_named
@@ -62,6 +63,8 @@ class Effect:
         For a secondary outcome, the p-value after Holm's adjustment over all of them.
     null_value
         No effect, which is 0 or 1; or the design's margin, on the side of harm.
+    claim
+        With a margin, which arm is tested as no worse than which, and by how much.
     notes
         Whatever limits the result, such as uneven losses. Each was also given as a warning.
     """
@@ -83,19 +86,22 @@ class Effect:
     outcome: str = "outcome"
     p_holm: float = np.nan
     null_value: float = 0.0
+    claim: str = ""
     notes: tuple[AceWarning, ...] = ()
 
     @property
     def non_inferior(self) -> bool | None:
-        """Whether the whole interval lies on the good side of the margin, or None if there is no margin."""
-        harm = self.null_value - SCALES[self.scale].logarithmic
+        """Whether the whole interval lies on the good side of the margin. None with no margin, or a level below 0.5."""
+        harm = self.null_value - SCALES[self.scale].logarithmic if self.level >= LEAST_LEVEL else 0
         return None if not harm else self.upper < self.null_value if harm > 0 else self.lower > self.null_value
 
     @property
     def verdict(self) -> str:
         """`non_inferior` as a sentence."""
+        if self.claim and self.level < LEAST_LEVEL:
+            return f"A level of {self.level:g} gives no verdict on non-inferiority. {LEVEL_ADVICE}"
         words = f"Non-inferiority is {'' if self.non_inferior else 'not '}shown at the margin of {self.null_value:g}."
-        return "" if self.non_inferior is None else words
+        return "" if self.non_inferior is None else f"{words} The test is of whether {self.claim}."
 
     def __str__(self) -> str:
         name = self.contrast if self.scale == "difference" else f"{self.contrast}, {self.scale}"
@@ -181,13 +187,18 @@ def estimates(
             reasons[some.names[0]] = error
     if not found:
         raise next(iter(reasons.values()))
+    claims = {
+        name: design.claim(planned_contrast(design, row)[0]) for name, row in zip(*wanted, strict=True) if nulls[name]
+    }
+    found = [replace(each, claim=claims[each.contrast]) if each.contrast in claims else each for each in found]
     words = ", by concurrent comparison" * data.changed_course
     if not (words or reasons):
         return found
     named = {each.contrast: replace(each, population=each.population + words) for each in found}
     empty = replace(found[0], value=np.nan, se=np.inf, lower=-np.inf, upper=np.inf, p_value=np.nan, df=np.nan, n=0)
     return [
-        named.get(name) or replace(empty, contrast=name, population=f"nobody. {reasons[name]}", left_out=0)
+        named.get(name)
+        or replace(empty, contrast=name, population=f"nobody. {reasons[name]}", left_out=0, claim=claims.get(name, ""))
         for name in wanted.names
     ]
 
@@ -250,7 +261,8 @@ def effects_of(fit: Fit, found: Intervals, contrasts: Contrasts, level: float, s
     for name, row, figures in zip(*contrasts, np.array(found).T.tolist(), strict=True):
         n, whom = fit.means.about(analysis, row)
         if analysis.predicted:
-            n, whom = n - analysis.predicted, f"{whom} ({analysis.predicted} predicted from visits)"
+            n -= analysis.predicted
+            whom += f" ({n} outcomes told and {analysis.predicted} predicted from visits)"
         effects.append(
             Effect(
                 name,

@@ -131,12 +131,11 @@ def consort(study: Study | Findings, ax: Axes | None = None, *, blind: bool = Fa
             [run for run in some if runs.row[run] in found.state.discontinued],
         )
         allocation = [label, _count("Allocated" if design.assigns else "Observed", len(some)), clusters(some)]
-        if design.received:
+        if design.received and not blind:  # Who took the treatment all but gives the arms away.
             took = data.values(some, design.outcome_place(design.received))[:, 0]
-            allocation += [
-                _count("Received treatment", int((took == 1).sum())),
-                _count("Did not", int((took == 0).sum())),
-            ]
+            is_comparator = len(design.arms) <= MOST_ARMS and some is groups[0][1]
+            yes, no = ("Crossed to treatment", "Did not cross") if is_comparator else ("Received treatment", "Did not")
+            allocation += [_count(yes, int((took == 1).sum())), _count(no, int((took == 0).sum()))]
             allocation += _some({"Not yet told": int(np.isnan(took).sum())})
         follow_up = [_count("Awaited", len(fates["pending"])), *_some({"in follow-up": known["pending"]})]
         follow_up += (

@@ -16,6 +16,8 @@ from ace_py.version import __version__
 
 def blind_sections(found: Findings) -> dict[str, Any]:
     data, entries, planned = found.data, found.state.journal.entries, found.design.events
+    # Who took the treatment all but gives the arms away.
+    names = [name for name in found.design.endpoints if name != found.design.received]
     return {
         "version": __version__,
         "enrolled": len(data.runs),
@@ -23,8 +25,8 @@ def blind_sections(found: Findings) -> dict[str, Any]:
         "events": round(information_reached(found.design, data) * planned) if planned else None,
         "stages": dict(zip(STAGES, data.stage_counts().sum(axis=0).tolist(), strict=True)),
         "flow": picture("The flow of units", partial(consort, found, blind=True), FLOW_ROWS),
-        "outcomes": outcome_rows(found, [np.ones(len(data.runs), bool)]),
-        "accrual": accrual(found),
+        "outcomes": outcome_rows(found, [np.ones(len(data.runs), bool)], names),
+        "accrual": accrual(found, names),
         "traits": traits(found.covariates, [], found.enrolled, found.enrolled) if len(data.runs) else [],
         "entries": len(entries),
         "last": entries[-1].time,

@@ -9,8 +9,10 @@ import numpy as np
 import scipy
 
 from ace_py import plots
+from ace_py.data.analysis_set import analysis_set
 from ace_py.errors import AceError
 from ace_py.estimators.model import fitted_model
+from ace_py.estimators.visits import completed
 from ace_py.inference.effects import Effect
 from ace_py.plots.findings import Findings
 from ace_py.plots.people import MOST_TRAITS
@@ -40,7 +42,7 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "bandit": or_reason(_bandit, found) if found.is_bandit else None,
         "outcomes": outcomes(found),
         "over_time": _over_time(found),
-        "by_arm": outcome_rows(found, [found.arms == arm for arm in range(found.data.arms)]),
+        "by_arm": outcome_rows(found, [found.arms == arm for arm in range(found.data.arms)], [*found.design.endpoints]),
         "further": _further(found),
         "flow": _flow(found, individuals),
         "people": or_reason(_people, found),
@@ -195,6 +197,10 @@ def _checks(found: Findings) -> Section:
     }
 
 
+def _visits(found: Findings) -> Section:
+    return {"predicted": completed(analysis_set(found.design, found.data)).predicted}
+
+
 def _methods(found: Findings) -> Section:
     design = found.design
     return {
@@ -203,6 +209,7 @@ def _methods(found: Findings) -> Section:
         "described": design.outcome_model.for_estimates().description(),
         "estimated_propensity": design.estimates_propensity,
         "history": summary(found.state),
+        "visits": design.visits and or_reason(_visits, found),
         "scored": found.data.units.score is not None,
         "pool": int(found.data.units.member.sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},

@@ -13,10 +13,10 @@ from ace_py.reports.numbers import NONE, count, number, share
 from ace_py.study.queries import enrolled_at
 
 
-def outcome_rows(found: Findings, groups: Sequence[Bools]) -> list[tuple[str, list[str]]]:
-    """A row for each column or level of all that is measured, with a cell for each group of runs."""
+def outcome_rows(found: Findings, groups: Sequence[Bools], names: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """A row for each column or level of the named outcomes, with a cell for each group of runs."""
     data, rows = found.data, []
-    for outcome, endpoint in enumerate(found.design.endpoints.values()):
+    for outcome, endpoint in ((found.design.outcome_place(each), found.design.endpoints[each]) for each in names):
         family, known, results = endpoint.family, data.known(outcome), data.values(outcome=outcome)
         for name, column, values in (
             zip(endpoint.columns, family.columns, results.T, strict=True) if known.any() else ()
@@ -44,13 +44,13 @@ def _mean(values: Floats, with_total: bool) -> str:
     return f"{number(values.mean())} ({number(sd)}), n = {count(len(values))}{total}"
 
 
-def accrual(found: Findings) -> dict[str, Any]:
+def accrual(found: Findings, names: Sequence[str]) -> dict[str, Any]:
     """For each stratum and then for all: the units enrolled in each month, where they stand, and what has been told."""
     data, design = found.data, found.design
     stratum, stages = data.units.stratum[data.runs.row], data.stages()
     months = np.array([time[:7] for time in enrolled_at(found.state)])
     codes = {name: code for code, name in found.state.roster.stratum_names().items() if (stratum == code).any()}
-    known = [data.known(place) for place in range(len(design.endpoints))]
+    known = [data.known(design.outcome_place(name)) for name in names]
     rows = [
         {
             "name": name,
@@ -64,6 +64,6 @@ def accrual(found: Findings) -> dict[str, Any]:
     return {
         "by": ", ".join(design.strata or ()),
         "months": sorted(set(months)),
-        "measured": design.endpoints,
+        "measured": names,
         "rows": rows,
     }

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from ace_py import checks
+from ace_py.data.analysis_set import analysis_set
 from ace_py.design.arms import open_design, with_new_arm
-from ace_py.errors import AceError, notify
+from ace_py.errors import AceError, UntoldOutcomes, notify
+from ace_py.estimators.visits import why_unusable
 from ace_py.inference.follow_up import check_times
 from ace_py.inference.looks import Interim
 from ace_py.inference.monitoring import take_look
@@ -75,6 +77,8 @@ def close(state: State, reason: Any, confirm: Any = False) -> None:
         awaited += [f"{count} {words} {name!r}" for words, count in counts.items() if count]
     problem = f"Results are still awaited ({' and '.join(awaited)}), and a closed study takes none. Tell them first."
     checks.confirmed(confirm, problem if awaited else None)
+    if state.design.visits and (reason := why_unusable(analysis_set(state.design, state.data))):
+        checks.confirmed(confirm, f"{reason} A closed study would have no estimate, so tell the visit first.")
     state.write("close", {"reason": as_text(reason)})
 
 
@@ -106,6 +110,10 @@ def interim(state: State, confirm: Any = False) -> Interim:
     is_extra = look.look > max(planned, len(state.looks)) and not look.final
     extra = f"This would be look {look.look}, but the design plans only {planned} before the final one."
     checks.confirmed(confirm, extra if is_extra else None)
+    settles = look.ends_study or any(each.settled and each.look == look.look for each in look.comparisons)
+    for note in look.notes:
+        if settles and isinstance(note, UntoldOutcomes):
+            checks.confirmed(confirm, f"This look would end a comparison for good, so it was not taken. {note}")
     if look.look <= len(state.looks):
         notify(f"The data have been corrected, so this replaces what was found before. {state.looks[-1]}")
     elif look.cut_short:

@@ -232,7 +232,7 @@ def secondary_results(
             seen[id, arm] = result
             filled.add(position)
         _check_zeros(state, table, endpoint, [id for id, _ in runs], {id: each for (id, _), each in seen.items()})
-    unknown = (name for name in state.design.secondary or () if not table.find(name))
+    unknown = (name for name in list(state.design.endpoints)[1:] if not table.find(name))
     awaited = [name for name in unknown if not _told(state, name)]
     if awaited and (unread := unread_columns(table, named_columns(state))):
         notify(

@@ -546,7 +546,7 @@ class Study:
     def interim(self, *, confirm: bool = False) -> Interim:
         """Take and log a planned look, or the final one. It decides "continue", "efficacy", "futility" or "harm".
 
-        More looks than were planned are refused unless you `confirm` them.
+        Unless you `confirm` it, an unplanned look is refused, and so is a decisive one while outcomes seem untold.
 
         Returns
         -------

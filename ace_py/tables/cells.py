@@ -17,6 +17,7 @@ MISSING = frozenset(
 )
 """What stands for a missing number. In ids and categories only the empty cell does."""
 TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
+INITIALS = {"n": 0, "y": 1}
 EVENTS = (
     TRUTHS
     | dict.fromkeys(("censored", "censor", "alive", "no event"), 0)

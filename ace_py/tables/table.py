@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ace_py import checks, limits
 from ace_py.errors import AceError, BadCell
 from ace_py.gp.linalg import Floats
-from ace_py.tables.cells import BOUND, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
+from ace_py.tables.cells import BOUND, INITIALS, MISSING, QUANTITY, TRUTHS, as_key, as_number, as_text, notation_of
 from ace_py.wording import function, option
 
 Column = NDArray[Any]
@@ -163,10 +163,10 @@ class Table:
         )
 
     def numbers(self, name: str, *, truths: bool = False, advice: str = "") -> Floats:
-        """Finite numbers, and NaN where missing. With `truths`, yes and true are 1, and no and false are 0."""
+        """Finite numbers, and NaN where missing. With `truths`, yes, Y and true are 1, and no, N and false are 0."""
         if (own := self.require(name)) in self.labels and own in self.categorical:
             # Labels that are themselves numbers, or yes and no, count for more than their codes: 1 yes, 2 no.
-            texts, words = self.text(name), TRUTHS if truths else {}
+            texts, words = self.text(name), TRUTHS | INITIALS if truths else {}
             meant = {text: words.get(as_key(text), as_number(text, ".")) for text in set(texts) - {""}}
             if None not in meant.values():
                 return np.array(list(map(meant.get, texts)), float)
@@ -219,6 +219,9 @@ class Table:
         cells = self.cells(name).tolist()
         values = np.empty(len(cells))
         known: dict[str, float] = {}
+        # Among other codes, an N may stand for "not done".
+        if truths and set(map(as_key, texts := set(map(as_text, cells)))) <= {*MISSING, *TRUTHS, *INITIALS}:
+            known = {text: INITIALS[as_key(text)] for text in texts if as_key(text) in INITIALS}
         for row, cell in enumerate(cells):
             if isinstance(cell, float):
                 values[row] = cell
@@ -240,6 +243,8 @@ class Table:
             return math.nan
         if truths and key in TRUTHS:
             return TRUTHS[key]
+        if truths and key in INITIALS:
+            raise ValueError("stands among other codes. Write the whole column as Y and N, and leave a gap empty.")
         if key.lstrip("+-") in ("inf", "infinity"):
             return math.inf
         readings = {mark: value for mark in ".," if (value := as_number(text, mark)) is not None}
