@@ -298,10 +298,8 @@ def as_table(data: Any, source: str = "the table", real: Any = None, missing: ch
 def _new_table(data: Any, source: str) -> Table:
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "fiub":
         # A unit's id is its row, so that `matrix[id]` finds it.
-        columns = {
-            f"x{place}": column for place, column in enumerate(np.ma.filled(data.astype(float), np.nan).T.copy())
-        }
-        data = {"id": np.arange(len(data))} | columns
+        named = {f"x{place}": column for place, column in enumerate(np.ma.filled(data.astype(float), np.nan).T.copy())}
+        data = {"id": np.arange(len(data))} | named
     items = list(data.items()) if isinstance(data, Mapping) else _columns_of_frame(data)
     if items is None:
         forms = f"a data frame, a dict of columns, a matrix of numbers or {function('ace.read_table')}(path)"

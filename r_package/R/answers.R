@@ -125,7 +125,7 @@ ace_ranking <- function(study, level = NULL) study_method(study, "ranking", leve
 #' stop, the primary analysis allows for the looks.
 #'
 #' @inheritParams ace_ask
-#' @param confirm Whether to take more looks than were planned.
+#' @param confirm Whether to take more looks than were planned, or a decisive one while outcomes seem untold.
 #' @return A list that prints as a sentence. Its `decision` is `"continue"`, `"efficacy"`, `"futility"` or `"harm"`.
 #'   `comparisons` is a data frame of each contrast's own test and decision.
 #' @examples

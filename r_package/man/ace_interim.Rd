@@ -9,7 +9,7 @@ ace_interim(study, confirm = FALSE)
 \arguments{
 \item{study}{A study from \code{\link[=ace_study]{ace_study()}} or \code{\link[=ace_open]{ace_open()}}.}
 
-\item{confirm}{Whether to take more looks than were planned.}
+\item{confirm}{Whether to take more looks than were planned, or a decisive one while outcomes seem untold.}
 }
 \value{
 A list that prints as a sentence. Its \code{decision} is \code{"continue"}, \code{"efficacy"}, \code{"futility"} or \code{"harm"}.

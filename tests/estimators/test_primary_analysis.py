@@ -151,7 +151,8 @@ def test_the_test_at_a_margin_is_the_shifted_t_test(better, null):
         (events_in_control, TIMES | {"scale": "hazard-ratio"}),
     ],
 )
-def test_p_is_five_percent_where_the_margin_is_the_intervals_end(outcomes, settings):
+def test_p_is_five_percent_where_the_margin_is_the_intervals_end(outcomes, settings, monkeypatch):
+    monkeypatch.setattr("ace_py.design.primary.MOST_RATIO", 100)  # With few events, an end lies past the limit.
     study = told(outcomes, **settings)
     plain, benefit = study.estimate(), study.design.benefit
     is_above = plain.value > plain.null_value or not plain.lower

@@ -60,7 +60,7 @@ def test_only_a_unit_with_an_arm_can_discontinue():
 def test_the_flow_diagram_counts_receipt_and_reasons():
     study, people = trial()
     text = "\n".join(each.get_text() for each in plots.consort(study, reasons=True).texts)
-    assert re.findall(r"Received treatment \(n = (\d+)", text) == ["0", str(people.took.sum())]
+    assert re.findall(r"(?:Crossed to|Received) treatment \(n = (\d+)", text) == ["0", str(people.took.sum())]
     for name, total in {"Discontinued": 3, "nausea": 3, "moved away": 1}.items():
         assert sum(map(int, re.findall(rf"{name} \(n = (\d+)", text))) == total
     assert not any("nausea" in each.get_text() for each in plots.consort(study).texts)
@@ -81,6 +81,6 @@ def test_the_report_has_a_baseline_table_and_events_over_units(tmp_path):
 def test_the_blind_report_has_accrual_and_completeness_by_stratum(tmp_path):
     page = ace.report(trial()[0], tmp_path / "blind.html", blind=True).read_text("utf-8")
     found = rows(page, "accrual")
-    assert found["Leeds"] == ["24", "20", "3", "1", "0", "20/24 (83%)", "24/24 (100%)", "24/24 (100%)"]
+    assert found["Leeds"] == ["24", "20", "3", "1", "0", "20/24 (83%)", "24/24 (100%)"]
     assert found["&lt;York&gt;"][:3] == ["24", "20", "4"] and found["All"][0] == "48"
     assert not re.search("placebo|drug|nausea", re.sub('src="[^"]*"', "", page))
