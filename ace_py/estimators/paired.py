@@ -119,6 +119,15 @@ class PoolMeans(_OverPool):
         waits = self.unexplored and np.isnan(self.values(contrast)[self.weights > 0]).any()
         return n, whom + f", with no interval until the study has chosen and run {self.unexplored} more" * bool(waits)
 
+    def beyond(self, fitted: PoolPosterior, contrast: Floats) -> float:
+        """A variance for units dearer than any that was run: what is extrapolated to them may as well be nothing."""
+        costs, units = self.analysis.costs, fitted.runs.unit
+        dearest = units[costs[units].argmax()]
+        if not (weights := self.weights * (costs > costs[dearest])).any():
+            return 0.0
+        predicted = fitted.predict(contrast)
+        return float(weights @ (predicted - predicted[dearest]) / 2) ** 2
+
     def figures(self, contrast: Floats, values: Floats) -> Figures:
         own, value, variance, df = contrast[self.panel.modelled], 0.0, 0.0, np.inf
         if own.any():
@@ -126,11 +135,7 @@ class PoolMeans(_OverPool):
             if not len(runs):
                 raise TooFewOutcomes("No unit has been run under both arms yet.")
             value, variance, df = self.fitted.estimate(own, self.step)
-            costs, dearest = self.analysis.costs, runs.unit[self.analysis.costs[runs.unit].argmax()]
-            if (beyond := self.weights * (costs > costs[dearest])).any():
-                # The design shuns the dearest units, so whatever the model extrapolates to them may as well be nothing.
-                predicted = self.fitted.predict(own)
-                variance += float(beyond @ (predicted - predicted[dearest]) / 2) ** 2
+            variance += self.beyond(self.fitted, own)
             fewest = np.bincount(runs.arm, minlength=len(own))[own != 0].min()
             if fewest < LEAST_UNITS or self.unexplored or not (self.step or np.ptp(runs.y)):
                 variance = np.inf

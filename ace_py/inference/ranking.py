@@ -44,14 +44,16 @@ def standings(analysis: AnalysisSet, is_open: Bools, level: float) -> Standings:
     if design.better is None:
         raise Unavailable(f"A ranking needs to know which outcomes are better. Give the design {option('better')}.")
     with one_thread(len(analysis.observed)):
-        means, covariance, df, within = _unshrunk(PoolMeans(analysis), design.sign, is_open)
+        means, covariance, df, within = _unshrunk(pool := PoolMeans(analysis), design.sign, is_open)
         sizes, vectors = np.linalg.eigh(covariance)
         noise = rng.standard_normal((DRAWS, len(means))) @ (vectors * sizes.clip(0) ** 0.5) @ vectors.T
         shrunk, tails = Shrinkage(means, covariance, within), np.sqrt(df / rng.chisquare(df, (DRAWS, 1)))
         draws = shrunk.means + tails * (shrunk.draws(means + noise, rng) - shrunk.means)
     draws, ends, counts = np.vstack([draws, means + tails * noise]), [(1 - level) / 2, (1 + level) / 2], analysis.counts
-    gains, reach = design.sign * (draws - draws[:, :1]), np.where(counts > 0, 0, [[-np.inf], [np.inf]])
+    blind = (counts == 0) | (bool(pool.unexplored) & (covariance.diagonal() > 0))
+    gains, reach = design.sign * (draws - draws[:, :1]), np.where(blind, [[-np.inf], [np.inf]], 0)
     chances = (gains >= gains[:, is_open].max(axis=1, keepdims=True) - (design.tolerance or 0) - 1e-9 * within).mean(0)
+    chances[:] = np.nan if pool.unexplored and blind[is_open].any() else chances
     bounds, gain = analysis.family.bounds, design.sign * (shrunk.means - shrunk.means[0])
     values = np.clip([shrunk.means, *np.quantile(draws, ends, axis=0) + reach], *bounds)
     # An arm that was dropped early may vary far more than the leaders, to which the model is mostly fitted.
@@ -83,6 +85,7 @@ def _unshrunk(pool: PoolMeans, sign: float, is_open: Bools) -> tuple[Floats, Flo
         factors = []
         for contrast in (first - sum(others), first):
             _, variance, freedom = fitted.estimate(contrast, pool.step)
+            variance += pool.beyond(fitted, contrast)
             factors.append(max(variance / max(contrast @ fitted.covariance @ contrast, TINY), 1))
             df = min(df, freedom)
         common = max(factors[1] - factors[0], 0) * first @ fitted.covariance @ first

@@ -71,6 +71,8 @@ class Leader:
     chance_best: float
 
     def __str__(self) -> str:
+        if np.isnan(self.chance_best):
+            return f"{self.arm} leads, but the study has run too few units to say how surely."
         return (
             f"{self.arm} leads, with a mean of {self.mean:.4g} ({self.lower:.4g} to {self.upper:.4g}). "
             f"Its chance of being the best, or tied with it, is {self.chance_best:.1%}."

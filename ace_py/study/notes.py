@@ -96,10 +96,11 @@ def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
     units, unit = np.unique(runs.row[known], return_inverse=True)
     table, size = np.full((len(units), data.arms), np.nan), len(data.units.population())
     table[unit, runs.arm[known]] = data.values(known, place)[:, 0]
-    leaders = np.argsort(-tried, kind="stable")[:2]
-    for name, contrast in zip(design.contrast_names, design.contrast_matrix, strict=True):
-        if design.allocator.seeks_best and not contrast[leaders].all():  # A loser's few runs often tie by chance.
-            continue
+    contrasts = dict(zip(design.contrast_names, design.contrast_matrix, strict=True))
+    if design.allocator.seeks_best:  # Only the arms with most runs, since a loser's few often tie by chance.
+        a, b = np.sort(np.argsort(-tried, kind="stable")[:2])
+        contrasts = {f"{design.arms[b]} - {design.arms[a]}": np.eye(data.arms)[b] - np.eye(data.arms)[a]}
+    for name, contrast in contrasts.items():
         own = table[:, contrast != 0]
         values = own[~np.isnan(own).any(axis=1)] @ contrast[contrast != 0]
         if CLEAR <= len(values) < size and np.ptp(values) <= 1e-9 * np.nanmax(np.abs(own)):
