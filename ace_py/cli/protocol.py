@@ -23,6 +23,17 @@ def withdraw(path: str, ids: tuple[str, ...], reason: str) -> None:
 
 @click.command()
 @study_argument
+@click.argument("id")
+@click.option("--arm", help="The run's arm, in paired runs.")
+@reason_option
+def fail(path: str, id: str, arm: str | None, reason: str) -> None:
+    """Record that this unit's run gave no outcome. It is no longer awaited."""
+    Study.open(path).fail(id, arm, reason)
+    say("The failure is logged.")
+
+
+@click.command()
+@study_argument
 @ids_argument
 @reason_option
 def discontinue(path: str, ids: tuple[str, ...], reason: str) -> None:
