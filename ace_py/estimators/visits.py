@@ -36,7 +36,9 @@ def why_unusable(runs: AnalysisSet) -> str | None:
     for name, own in zip(runs.design.visits or (), came, strict=False) if lacking.any() and runs.known.any() else ():
         if not own.any():
             return f"The visit {name!r} has never been told, so it cannot predict the missing outcomes."
-        for arm in np.setdiff1d(runs.arm[own & lacking], runs.arm[own & runs.known])[:1]:
+        for arm in np.setdiff1d(np.intersect1d(runs.arm[lacking], runs.arm[runs.known]), runs.arm[own & runs.known])[
+            :1
+        ]:
             return (
                 f"In {runs.design.arms[arm]!r}, no unit has both the visit {name!r} and an outcome, so the visit "
                 "cannot predict the missing outcomes."

@@ -57,6 +57,13 @@ def test_a_visit_of_the_leavers_alone_is_refused_unless_they_are_excluded():
     assert study.estimate().n == 80 - lost.sum()
 
 
+def test_a_visit_that_only_the_other_arm_has_is_refused():
+    study, results, _ = with_losses()
+    study.tell(results.assign(w20=results.w20.where(study.data().arm == "control")))
+    with pytest.raises(NoAnswer, match="In 'treatment', no unit has both"):
+        study.estimate()
+
+
 def test_the_methods_claim_no_prediction_from_too_few_units(tmp_path):
     study, results, lost = with_losses(16)
     study.tell(results)
