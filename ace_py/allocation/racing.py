@@ -34,7 +34,8 @@ class _Lap:
 
     def __init__(self, knowledge: Knowledge, fitted: Runs, sure: Ints, made: Ints, seed: int) -> None:
         arms, spread = len(knowledge.panel.modelled), 1.0
-        surface = fit_alike(knowledge.panel.pool, fitted, arms)
+        family = knowledge.data.family
+        surface = fit_alike(knowledge.panel.pool, fitted, arms, family.counts_events or not family.free_noise)
         frame = Frame.of(surface, np.union1d(sure, fitted.unit), seed, CANDIDATES + len(sure) // 4)
         if len(fitted) and arms > 1:
             flat = PoolPosterior(frame, fitted)

@@ -77,7 +77,7 @@ def _unshrunk(pool: PoolMeans, sign: float, is_open: Bools) -> tuple[Floats, Flo
         runs = panel.learned_from(pool.runs)
         if len(runs) < len(np.unique(runs.arm)) + 2 or not np.ptp(runs.y):
             raise TooFewOutcomes("A ranking needs some arms to have been run twice, and outcomes that differ.")
-        surface = fit_alike(panel.pool, runs, len(panel.modelled))
+        surface = fit_alike(panel.pool, runs, len(panel.modelled), bool(pool.step))
         fitted, within = PoolPosterior(Frame.of(surface, runs.unit, 0), runs), surface.scale * surface.effect
         means[panel.modelled] += fitted.means
         order = np.argsort(np.where(is_open & (pool.analysis.counts > 0), -sign * means, np.inf)[panel.modelled])
@@ -90,7 +90,11 @@ def _unshrunk(pool: PoolMeans, sign: float, is_open: Bools) -> tuple[Floats, Flo
             df = min(df, freedom)
         common = max(factors[1] - factors[0], 0) * first @ fitted.covariance @ first
         own = 1 / np.linalg.pinv(fitted.covariance, hermitian=True).diagonal().clip(TINY)
-        own *= DOUBT / np.bincount(runs.arm, minlength=len(own)).clip(1)
+        counts, left = (
+            np.bincount(runs.arm, minlength=len(own)),
+            1 - np.bincount(runs.arm, pool.weights[runs.unit], len(own)),
+        )
+        own = own * DOUBT / counts.clip(1) + (pool.step * left / (counts + 2)) ** 2  # One more success or failure.
         widened = (factors[0] * (fitted.covariance + np.diag(own)) + common) * np.outer(unsure, unsure)
         covariance[np.ix_(panel.modelled, panel.modelled)] = widened
     if panel.base is not None:  # The gaps in the base's runs move every arm that is learned from it.

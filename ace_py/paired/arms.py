@@ -12,6 +12,8 @@ from ace_py.paired.surface import FLAT, JITTER, Runs, Surface, fit
 
 UNALIKE, LIKENESS_STEPS, LIKENESS_LIMIT = 15, 5, 400
 """The prior that arms are unalike, as a number of units; the steps of EM; and the most runs that they read."""
+LEAST_SHARE = 0.3
+"""Of the arms' mean variance, the least that one arm has in whole numbers. A streak of right answers shows none."""
 SPREADS = np.geomspace(1e-3, 1e3, 61)
 """The standard deviations of the arms' means that are weighed, over that of the outcomes within a unit."""
 
@@ -21,12 +23,13 @@ class Alike(Surface):
     """A surface whose departures H have the covariance `likeness` between arms (K, K), before each is scaled."""
 
     likeness: Floats = field(kw_only=True)
+    least: float = 0.0
 
     @cached_property
     def factored(self) -> tuple[Floats, Floats]:
         """For G and for H: the parts' variances (2, 5), and the covariance between arms (2, K, K)."""
         level, loading, own = self.sizes
-        size = np.sqrt(own[0] / own[0].mean())
+        size = np.sqrt(np.maximum(own[0] / own[0].mean(), self.least))
         between = [np.outer(loading, loading), np.outer(size, size) * self.likeness]
         return np.array([level, own.mean(axis=1)]), np.array(between)
 
@@ -45,10 +48,10 @@ def whitened(covariance: Floats) -> Floats:
     return np.asarray(lapack.dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=True)[0])
 
 
-def fit_alike(pool: Pool, runs: Runs, arms: int) -> Alike:
+def fit_alike(pool: Pool, runs: Runs, arms: int, whole: bool = False) -> Alike:
     """The surface, and then a few steps of EM for the likeness, under an inverse Wishart prior."""
     plain = fit(pool, runs, arms)
-    surface = Alike(pool, arms, plain.point, plain.scale, plain.effect, likeness=np.eye(arms))
+    surface = Alike(pool, arms, plain.point, plain.scale, plain.effect, LEAST_SHARE * whole, likeness=np.eye(arms))
     if not len(runs):
         return surface
     rows = np.argsort(runs.unit * 0.6180339887 % 1, kind="stable")[:LIKENESS_LIMIT]  # Whole units, evenly spread.

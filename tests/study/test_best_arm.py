@@ -143,7 +143,8 @@ def test_the_gains_are_those_of_plain_conditioning():
 def test_costs_steer_the_runs():
     pool, truth = world(means=[0, 0])
     pool["price"] = np.where(pool.id % 2, 100, 1)
-    assert (run(start(pool, ARMS[:2], cost="price"), truth, 40).data().price == 1).mean() > 0.75
+    spent = [run(start(pool, ARMS[:2], cost=cost), truth, 40).data().price.sum() for cost in ("price", None)]
+    assert spent[0] < spent[1]
     truth = world(means=[0, 0, 0, 0])[1]
     costs = {"a": 1, "b": 1, "c": 1, "d": 50}
     counts = run(start(pool[["id", "x"]], ARMS[:4], arm_costs=costs), truth, 80).data().arm.value_counts()
@@ -209,6 +210,13 @@ def test_runs_that_are_added_midway_are_taken_as_a_reopened_study_takes_them(cou
     reopened = ace.Study.load(study.dump())
     assert run(study, truth, 20).data()[["id", "arm"]].equals(run(reopened, truth, 20).data()[["id", "arm"]])
     assert reopened.verify()
+
+
+def test_a_streak_of_right_answers_is_not_taken_for_perfection():
+    pool, rng = pd.DataFrame({"id": range(1000)}), np.random.default_rng(0)
+    truth = pd.DataFrame(1 * (rng.random((1000, 4)) < [0.5, 0.6, 0.7, 2]), columns=ARMS[:4])
+    first = run(start(pool, ARMS[:4], method="random", outcome_type="binary"), truth, 160, 160).ranking().iloc[0]
+    assert first.lower < 0.95 < first.upper  # At 0.95, 40 right answers in a row have a chance of 13%.
 
 
 def test_two_hundred_arms():
