@@ -334,6 +334,11 @@ class Design(Settings):
 
     def _resolve_analysis(self) -> None:
         self._set("level", checks.level(SETTINGS["level"].default if self.level is None else self.level))
+        if not isinstance(self.estimator, str | None):
+            raise AceError(
+                f"The primary analysis must be a built-in estimator's name: {', '.join(self.traits.estimators)}. "
+                "Give your own estimator to estimate, or to simulate as estimators=."
+            )
         if self.estimator is not None:
             setting = f"estimator for {self.scenario!r}"
             self._set("estimator", checks.one_of(setting, self.estimator, self.traits.estimators))

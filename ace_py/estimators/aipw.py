@@ -135,7 +135,7 @@ class Aipw(Estimator):
 
     name: str = "aipw"
     anytime: bool = False
-    counts_groups = True
+    counts_groups = counts_blocks = counts_weights = True
 
     def reads(self, design: Design) -> set[str]:
         return {"covariates"} if design.traits.counts_regret else {"model", "covariates"}

@@ -69,7 +69,8 @@ class ArmMeans(Means):
 class Estimator(ABC):
     """A way to estimate the arms' means. An object goes wherever an estimator's name does.
 
-    Scales, intervals, subgroups, closed arms and clusters all follow from those means.
+    Scales, intervals and subgroups all follow from those means. Unless it says that it `counts_blocks`, it is given
+    only runs that a plain mean may pool. Unless it `counts_weights`, it is refused where they are unequal.
 
     Examples
     --------
@@ -90,6 +91,10 @@ class Estimator(ABC):
     """Whether it is biased where the design gives the arms different kinds of unit."""
     counts_groups = False
     """Whether it allows for `analysis.group` itself. If not, a cluster trial gives it one run for each cluster."""
+    counts_blocks = False
+    """Whether it gives each `analysis.block` a level of its own. If not, it is given no added units."""
+    counts_weights = False
+    """Whether it honours `analysis.units.weight`, which holds a cluster's size too, and the design's estimand."""
     is_linear = False
     """Whether its estimate is a weighted sum of the responses, with weights that do not depend on them."""
     anytime = False
@@ -101,7 +106,12 @@ class Estimator(ABC):
 
     def unavailable(self, design: Design) -> str | None:
         """Why it cannot serve this design, if it cannot."""
-        return None
+        if self.counts_weights or (design.estimand == "ate" and design.weights is None):
+            return None
+        return (
+            f"The estimator {self.name!r} counts every unit alike, so it cannot honour weights, or an estimand other "
+            "than 'ate'. A subclass of ace.Estimator that does honour them sets counts_weights = True."
+        )
 
     @abstractmethod
     def arm_means(self, analysis: AnalysisSet) -> Means:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ace_py.data.analysis_set import AnalysisSet
-from ace_py.design.design import Design
-from ace_py.errors import AceError, TooFewOutcomes, Unavailable
+from ace_py.errors import AceError, Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.gp.inference import Estimate
 from ace_py.gp.linalg import Bools, Floats
@@ -41,18 +40,9 @@ class FunctionEstimator(Estimator):
             raise AceError(f"estimator must be an object, not a class: write {self.function.__name__}().")
         self.name = plug_in_name(self.function)
 
-    def unavailable(self, design: Design) -> str | None:
-        if design.estimand == "ate" and design.weights is None:
-            return None
-        return (
-            f"The function {self.name!r} is given no weights, so it cannot honour the study's estimand. "
-            "Write a subclass of ace.Estimator."
-        )
-
     def arm_means(self, analysis: AnalysisSet) -> Means:
         analysis.check_arms()
-        # The function knows nothing of blocks, whose levels differ, so it is given one alone.
-        return _Differences(self.function, self.name, analysis.take(analysis.known & (analysis.block == 0)))
+        return _Differences(self.function, self.name, analysis.observed)
 
 
 @dataclass(frozen=True)
@@ -78,9 +68,6 @@ class _Differences(Means):
                 "write a subclass of ace.Estimator."
             )
         runs = self.runs.take(np.isin(self.runs.arm, pair))
-        if not runs.counts[pair].all():
-            arms = " and ".join(repr(runs.design.arms[arm]) for arm in pair)
-            raise TooFewOutcomes(f"The function {self.name!r} needs the study's own outcomes in both {arms}.")
         chances = runs.probability[:, pair]
         return TwoArms(Scaling.of(runs.x)(runs.x), runs.arm == pair[1], runs.y, chances[:, 1] / chances.sum(axis=1))
 

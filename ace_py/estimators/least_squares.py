@@ -27,7 +27,7 @@ class LeastSquares(Estimator):
 
     name: str
     adjusts: bool
-    counts_groups = needs_alike_arms = is_linear = True
+    counts_groups = counts_blocks = needs_alike_arms = is_linear = True
 
     def reads(self, design: Design) -> set[str]:
         return {"covariates"} if self.adjusts else set()

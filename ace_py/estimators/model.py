@@ -158,6 +158,7 @@ class ModelEstimator(Estimator):
 
     name = "model"
     about_enrolled = False
+    counts_blocks = counts_weights = True
 
     def reads(self, design: Design) -> set[str]:
         return {"model", "covariates"}

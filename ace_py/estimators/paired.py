@@ -208,7 +208,7 @@ class PairedEstimator(Estimator):
     """One of the above `means`, by `name`."""
 
     about_enrolled = False
-    counts_groups = True
+    counts_groups = counts_blocks = counts_weights = True
 
     def __init__(self, name: str, means: type[_OverPool]) -> None:
         self.name, self._means = name, means

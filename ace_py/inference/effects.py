@@ -271,7 +271,7 @@ def effects_of(fit: Fit, found: Intervals, contrasts: Contrasts, level: float, s
                 **dict(zip(found._fields, figures, strict=True)),
                 level=level,
                 n=n,
-                population=whom,
+                population=whom + fit.limit,
                 left_out=analysis.outcomes - n,
                 scale=scale.name,
                 outcome=analysis.outcome,

@@ -1,12 +1,14 @@
 """An estimator's arm means for an analysis set, whatever its clusters and its type of outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ace_py.data.analysis_set import AnalysisSet
 from ace_py.data.data import pooled_together
-from ace_py.data.tables import SINGLES
+from ace_py.data.tables import OWN, SINGLES
+from ace_py.design.design import Design
 from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import Weighting, known_weights, weights_label
@@ -26,26 +28,49 @@ class Fit:
     estimator: Estimator
     analysis: AnalysisSet
     means: Means
+    limit: str = ""
+    """What follows the name of its population, if it was given only part of the study's own runs."""
 
     @classmethod
     def of(cls, estimator: Estimator, analysis: AnalysisSet, family: Outcome | None = None) -> "Fit":
         """With the responses of this `family`, by default the outcome's own."""
-        if reason := estimator.unavailable(analysis.design):
+        if reason := _refusal(estimator, analysis.design):
             raise Unavailable(reason)
+        limit = ""
+        if analysis.block.any() and not estimator.counts_blocks:
+            analysis, limit = analysis.once(_one_level, partial(_one_level, analysis))
         analysis = completed(with_responses(analysis, family or analysis.family, not estimator.needs_alike_arms))
         if analysis.group is None or estimator.counts_groups:
-            return cls(estimator, analysis, estimator.arm_means(analysis))
+            return cls(estimator, analysis, estimator.arm_means(analysis), limit)
         clusters = analysis.once(_ByCluster, lambda: cluster_set(analysis))
-        if reason := estimator.unavailable(clusters.design):
+        if np.ptp(np.asarray(clusters.units.weight)) and (reason := _refusal(estimator, clusters.design)):
             raise Unavailable(
                 f"A cluster trial gives an estimator the clusters' means, weighted by their sizes. {reason}"
             )
-        return cls(estimator, analysis, _ByCluster(estimator.arm_means(clusters), estimator.about_enrolled))
+        return cls(estimator, analysis, _ByCluster(estimator.arm_means(clusters), estimator.about_enrolled), limit)
 
     def linear(self, contrasts: Floats, level: float, null: Floats | float = 0.0) -> tuple[Intervals, Reference]:
         estimate, family = self.means.linear(contrasts), self.analysis.family
         information = self.means.information(self.analysis, contrasts) if self.estimator.anytime else None
         return intervals(estimate, contrasts, family, level, information, null), Reference(estimate.df, information)
+
+
+def _refusal(estimator: Estimator, design: Design) -> str | None:
+    """A subclass's own reasons do not replace the rule about weights."""
+    return estimator.unavailable(design) or Estimator.unavailable(estimator, design)
+
+
+def _one_level(analysis: AnalysisSet) -> tuple[AnalysisSet, str]:
+    """The runs that a plain mean may pool, and words for any of the study's own that are left out.
+
+    Where every run had the same chances, the periods' levels fall on all the arms alike. Otherwise one block is kept.
+    """
+    own = analysis.source == OWN
+    chances = analysis.probability[own]
+    kept = own if analysis.known[own].any() and np.allclose(chances, chances[0]) else analysis.block == 0
+    runs = replace(analysis.take(kept), block=np.zeros_like(analysis.block[kept]))
+    runs.check_arms()
+    return runs.responding(runs.family), " in one period alone" * bool((own & analysis.known & ~kept).any())
 
 
 def cluster_set(analysis: AnalysisSet) -> AnalysisSet:

@@ -106,7 +106,7 @@ def detected(effect: Effect, truth: float) -> bool:
 METRICS: dict[str, Metric] = {metric.__name__: metric for metric in (pehe, unit_coverage, policy_regret, pick_regret)}
 OF_A_RACE: dict[str, Metric | None] = {"pick_regret": pick_regret}
 """What a method that seeks the best arm is always judged by."""
-OF_ESTIMATES = ("rmse", "coverage", "power")
+OF_ESTIMATES = ("rmse", "coverage", "half_width", "power")
 """These are read off the estimates, and "regret" off the decisions, so they need no function."""
 SHARES = ("coverage", "unit_coverage", "power")
 """Higher is better, and a change is in points. Any other figure is a loss, and its change is relative."""

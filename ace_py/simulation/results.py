@@ -140,6 +140,8 @@ class Run:
     conditions: Conditions = IDEAL
     labels: Mapping[str, str] = field(default_factory=dict)
     """What its problem, model and method are called."""
+    untaken: Mapping[str, str] = field(default_factory=dict)
+    """Why it ran without each setting that another method took."""
 
     @property
     def _head(self) -> dict[str, Any]:
@@ -240,6 +242,11 @@ class Simulation(Tabular):
     def notes(self) -> list[str]:
         """Where methods did not meet on equal terms."""
         notes = [note for run in self.runs for note in unequal_weights(run.labels["method"], run.results)]
+        notes += [
+            f"The terms differ: {run.labels['method']} ran without {name}, which another method took. {reason}."
+            for run in self.runs
+            for name, reason in run.untaken.items()
+        ]
         for one, other in product(self.runs, repeat=2):
             alike = all(one.labels.get(name) == other.labels.get(name) for name in ("problem", "model"))
             if alike and one.design.budget == other.design.budget and other.design.allocator.fits:

@@ -15,7 +15,7 @@ from ace_py.wording import function
 
 def design_for(problem: AnyProblem, scenario: str, /, **settings: Any) -> Design:
     """The design with these settings, and the problem's own for the rest. Each setting must have an effect."""
-    return designs_for(problem, scenario, [settings.pop("method", None)], settings)[0]
+    return designs_for(problem, scenario, [settings.pop("method", None)], settings)[0][0]
 
 
 def designs_for(
@@ -25,8 +25,8 @@ def designs_for(
     settings: Mapping[str, Any],
     estimators: Sequence[AnyEstimator] = (None,),
     metrics: Metrics | None = None,
-) -> list[Design]:
-    """A design for each method, with the settings that it takes. A setting that none takes is refused."""
+) -> list[tuple[Design, dict[str, str]]]:
+    """Each method's design, and why it leaves out each given setting that it does. One that none takes is refused."""
     if not methods:
         raise AceError("methods is empty.")
     if "method" in (settings := known_settings(settings)):
@@ -35,8 +35,9 @@ def designs_for(
         set_up(problem, scenario, {**settings, "method": method}, estimators, keeps_regret=True, metrics=metrics)
         for method in methods
     ]
-    refuse_unused([unused for _, unused in found], {**own_columns(problem), **settings})
-    return [design for design, _ in found]
+    refuse_unused([unused for _, unused in found], given := {**own_columns(problem), **settings})
+    on = [name for name, value in given.items() if not Design.is_off(name, value)]
+    return [(design, {name: unused[name] for name in on if name in unused}) for design, unused in found]
 
 
 def set_up(

@@ -127,13 +127,15 @@ def simulate(
     problems = labelled(problem, lambda each: each if isinstance(each, str) else as_problem(each).name)
     by_model = labelled([settings.get("model", "joint")] if models is None else models)
     by_method = labelled(methods, lambda each: name_of(each or next(iter(scenario_named(scenario).methods))))
-    experiments, labels = [], []
+    experiments, labels, untaken = [], [], []
     for (name, source), (model_name, model), size in product(problems.items(), by_model.items(), sizes):
         source = as_problem(source)
         source = source if history is None else replace(source, history=checks.whole_number(history, "history", 1))
         given = settings | {"budget": size if settings.get("budget") is None else settings["budget"]}
         given |= {} if models is None else {"model": model}
-        designs = designs_for(source, scenario, list(by_method.values()), given, estimators, metrics)
+        found = designs_for(source, scenario, list(by_method.values()), given, estimators, metrics)
+        designs = [design for design, _ in found]
+        untaken += [unused for _, unused in found]
         metrics |= OF_A_RACE if any(design.allocator.seeks_best for design in designs) else {}
         together = all(runs_together(source, design) for design in designs)
         shared = (size, replications, seed, estimators, looks, redraw_warmup, 0.95 if level is None else level)
@@ -153,8 +155,8 @@ def simulate(
         raise refusal("regret", "Targeting is judged by its total effect at the end")
     if redraw_warmup:
         _check_redrawing(experiments)
-    runs = zip(run_each(experiments, execution), labels, strict=True)
-    return Simulation([replace(run, labels=own) for run, own in runs], seed)
+    runs = zip(run_each(experiments, execution), labels, untaken, strict=True)
+    return Simulation([replace(run, labels=own, untaken=unused) for run, own, unused in runs], seed)
 
 
 def name_of(choice: Any) -> str:

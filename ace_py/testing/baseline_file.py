@@ -47,6 +47,10 @@ class StoredReplication:
     """The population's effect. Versions 1 and 2 lack it."""
     planned: bool = False
 
+    @property
+    def widths(self) -> list[float]:
+        return [np.inf if width is None else width for width in self.width]
+
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value or isinstance(value, float)}
 
@@ -60,7 +64,7 @@ class StoredReplication:
         estimates = [error + truth for error, truth in zip(self.error, self.truth, strict=False)]
         known = {TRUTH: self.truth, ESTIMATES: estimates} if with_truth else {ESTIMATES: self.error}
         metrics = {name: [value] for name, value in self.metrics.items()}
-        return {**known, WIDTHS: self.width, "coverage": self.covered, "regret": [self.regret], **metrics}
+        return {**known, WIDTHS: self.widths, "coverage": self.covered, "regret": [self.regret], **metrics}
 
 
 def stored_replications(experiment: Experiment, results: Results) -> list[StoredReplication]:

@@ -151,17 +151,22 @@ OVERALL = "pooled"
 _MEASURES: dict[str, Callable[[StoredReplication], float | None]] = {
     "rmse": lambda outcome: sum(e * e for e in outcome.error) / len(outcome.error) if outcome.error else None,
     "coverage": lambda outcome: sum(outcome.covered) / len(outcome.covered) if outcome.covered else None,
+    "half_width": lambda outcome: sum(outcome.widths) / len(outcome.width) / 2 if outcome.width else None,
+    "unbounded": lambda outcome: outcome.width.count(None) / len(outcome.width) if outcome.width else None,
     "regret": lambda outcome: outcome.regret,
 }
-FIGURES = tuple(_MEASURES)
-"""Every baseline holds these."""
+FIGURES = ("rmse", "coverage", "half_width", "regret")
+"""Every baseline holds these. Unbounded intervals have no width to compare, so their share is judged beside it."""
 
 
 def _values(pairing: Pairing, figure: str) -> Floats | None:
     """(2, pairs), if the case has this figure."""
     measure = _MEASURES.get(figure, lambda outcome: outcome.metrics.get(figure))
     values = np.array([list(map(measure, pair)) for pair in pairing.pairs.values()], dtype=float).T
-    return values if len(pairing.pairs) > 1 and not np.isnan(values).any() else None
+    if len(pairing.pairs) < 2 or np.isnan(values).any() or (figure == "unbounded" and not values.any()):
+        return None
+    bounded = np.isfinite(values).all(axis=0)
+    return values[:, bounded] if bounded.sum() > 1 else None
 
 
 @dataclass(frozen=True)
@@ -177,6 +182,7 @@ def compare(
     pairings: Sequence[Pairing], margin: float, coverage_margin: float, level: float, figures: Sequence[str] = FIGURES
 ) -> list[dict[str, Any]]:
     """A record for each case and figure, and for each figure pooled. Intervals are Bonferroni's."""
+    figures = [*figures, *["unbounded"] * ("half_width" in figures)]
     rows = [row for figure in figures for row in _rows(pairings, figure)]
     records = []
     for row in rows:
@@ -193,6 +199,8 @@ def compare(
             harm = -found.change if row.figure in SHARES else found.change
             spare = row.figure in SHARES and row.figure != "power" and after.mean() >= NOMINAL
             found = replace(found, verdict=WORSE if harm > allowed and not spare else NO_WORSE, growth=None)
+        if row.figure == "half_width" and found.verdict == BETTER:  # Narrower intervals may merely cover less.
+            found = replace(found, verdict=NO_WORSE)
         old, new = (row.values.mean(axis=1) ** power).tolist()
         if row.case == OVERALL and row.figure not in SHARES:
             old = new = None  # The cases have different units.
@@ -213,7 +221,8 @@ def _rows(pairings: Sequence[Pairing], figure: str) -> list[_Row]:
         if (values := _values(pairing, figure)) is not None
     ]
     # A bandit gives up precision for regret, so its RMSE would hide a change in the cases that aim at precision.
-    bandits = {pairing.name for pairing in pairings if figure == "rmse" and _values(pairing, "regret") is not None}
+    of_precision = figure in ("rmse", "half_width")
+    bandits = {pairing.name for pairing in pairings if of_precision and _values(pairing, "regret") is not None}
     parts = [row for row in rows if row.case not in bandits]
     # A case that the change did not reach would only pull the pooled figure towards no change.
     parts = [row for row in parts if row.moved] or parts

@@ -24,7 +24,7 @@ def _differ(old: Floats, new: Floats, tolerance: float) -> Bools:
 
 
 def _size(values: Floats) -> float:
-    return float(np.abs(np.nan_to_num(values)).max(initial=0))
+    return float(np.abs(np.nan_to_num(values, posinf=0)).max(initial=0))
 
 
 def movement(case: str, what: str, count: int, first: str, old: Any, new: Any) -> dict[str, Any]:

@@ -149,9 +149,9 @@ def regress(
     estimator
         A change of estimator.
     metrics
-        The figures to judge by, as in `simulate`, and "rmse" and "coverage". By default, all that were stored.
+        The figures to judge by, as in `simulate`, and "rmse", "coverage" and "half_width". By default, all.
     problems
-        Your own problems, passed again.
+        Your own problems or `Case`s, passed again. A `Case` runs with the method and model that it now names.
     scenarios
         Only these are run.
     margin
@@ -193,11 +193,11 @@ def regress(
     if absent := [each for each in wanted if scenarios is not None and each not in {c.scenario for c in stored.cases}]:
         raise AceError(f"The baseline has no case in: {', '.join(absent)}.")
     experiments, cases, refusals, moved = [], [], [], []
-    judged, notes = _metrics(stored, metrics)
+    judged, notes = _metrics(stored, metrics, exact)
     passed_cases = {each.name: each for each in listed(problems) if isinstance(each, Case)}
     for case in (case for case in stored.cases if case.scenario in wanted):
-        problem, then = _problem(case, own), case.settings
-        kept = {"budget": case.n} | _replaced(case, then, changes)
+        problem, then, again = _problem(case, own), case.settings, _plug_ins(case, passed_cases.get(case.name))
+        kept = {"budget": case.n} | _replaced(case, then | again, changes)
         design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
         if design is not None and (unfit := estimator_refusal(design, estimator)):
             design, refused = design if changes or conditions else None, refused | unfit
@@ -206,7 +206,7 @@ def regress(
             notes.append(f"Left out {case.name!r}. {next(iter(refused.values()))}")
             continue
         notes += [f"In {case.name!r}: {error}" for error in refused.values()]
-        _check_same_truth(case, problem, then, changes, design)
+        _check_same_truth(case, problem, then, again | changes, design)
         seed = checks.number("The baseline's seed", case.seed, whole=True)
         run = (problem, with_budget(design, case.n), case.n, len(case.replications), seed)
         own_estimator = _estimator(case, None if "estimator" in refused else estimator)
@@ -294,13 +294,17 @@ def assert_no_regression(path: str | os.PathLike[str], **options: Any) -> Regres
     return result
 
 
-def _metrics(stored: Baseline, named: Any) -> tuple[Metrics, list[str]]:
+def _metrics(stored: Baseline, named: Any, exact: bool) -> tuple[Metrics, list[str]]:
     """Those to judge by, and a note for each of the user's own that was not passed again."""
     if named is None:
         ours = dict.fromkeys([*FIGURES, *(name for name, record in stored.metrics.items() if record is None)])
-        notes = [
-            f"Left out your metric {name!r}, which was not passed again." for name in stored.metrics if name not in ours
-        ]
+        absent = [name for name in stored.metrics if name not in ours]
+        if exact and absent:
+            raise AceError(
+                f"The baseline holds your own metric {absent[0]!r}. Pass it again in {option('metrics')}, or name "
+                "there only those to check."
+            )
+        notes = [f"Left out your metric {name!r}, which was not passed again." for name in absent]
         return named_metrics(list(ours)), notes
     if not (metrics := named_metrics(named)):
         raise AceError("metrics is empty. Leave it out to judge by all that the baseline holds.")
@@ -350,6 +354,12 @@ def _problem(case: Recorded, own: list[AnyProblem]) -> AnyProblem:
     raise AceError(f"The baseline holds your own problem {case.problem!r}. Pass it again, as when it was recorded.")
 
 
+def _plug_ins(case: Recorded, passed: Case | None) -> dict[str, Any]:
+    """The method, model and so on of a case that was passed again, where the file does not hold the same."""
+    settings = passed.settings if passed else {}
+    return {name: value for name, value in settings.items() if name in PLUG_INS and value != case.settings.get(name)}
+
+
 def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """The case's settings, if the changes replace each plug-in among them."""
     for name in PLUG_INS:
@@ -381,7 +391,7 @@ def _check_same_truth(
 
 
 def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[str, Any]) -> None:
-    """A case is run as it was recorded, so one that is passed again must not say otherwise."""
+    """But for the method and other `PLUG_INS` that it named, a case that is passed again must be as recorded."""
     problem, names = as_problem(passed.problem), passed.settings.keys() - set(PLUG_INS)
     now = set_up(problem, passed.scenario, {"budget": passed.n, **passed.settings})[0].settings() if names else {}
     for case in cases:

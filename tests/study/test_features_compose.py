@@ -70,6 +70,8 @@ def test_intervals_cover(features):
 class Named(ace.Estimator):
     """An answer that no built-in would give, under any name."""
 
+    counts_weights = True
+
     def __init__(self, name):
         self.name = name
 
@@ -96,7 +98,7 @@ def test_a_simulation_whose_rows_would_be_mistaken_for_a_built_ins_is_refused(na
 
 
 class Copy(ace.Estimator):
-    name, counts_groups = "mine", True
+    name, counts_groups, counts_blocks = "mine", True, True
 
     def arm_means(self, analysis):
         return AIPW.arm_means(analysis)

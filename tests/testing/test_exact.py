@@ -123,7 +123,7 @@ def test_narrower_intervals_around_the_same_estimates_are_never_undecided(half_w
 
     pairing = Pairing("case", 0, "ab", covering(2.5), covering(half_width))
     assert "widths" in pairing.moved and not pairing.moved.keys() & {"decisions", "estimates", "truth"}
-    assert [each["verdict"] for each in compare([pairing], 0.1, 0.05, 0.999)] == ["no worse", verdict]
+    assert [each["verdict"] for each in compare([pairing], 0.1, 0.05, 0.999)] == ["no worse", verdict, "no worse"]
 
 
 def test_an_exact_check_runs_a_users_own_case_whole(tmp_path):
@@ -142,6 +142,7 @@ def test_an_older_baseline_opens_whole(tmp_path, version):
     (path := tmp_path / "b.json").write_text(json.dumps(stored))
     judged = ace.regress(path, jobs=1)
     assert judged.replications == 6 and {each["figure"] for each in judged.records()} == {
+        "half_width",
         "rmse",
         "coverage",
         "regret",

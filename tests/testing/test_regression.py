@@ -38,10 +38,12 @@ def edited(path, folder, old, new):
 def test_an_unchanged_method_passes_with_no_decision_changed(path):
     result = ace.assert_no_regression(path, **OWN)
     assert (result.verdict, result.decisions()) == ("no worse", "No decision changed in 16 replications.")
-    assert set(result.summary().figure) == {"rmse", "coverage", "regret"}
+    assert set(result.summary().figure) == {"rmse", "coverage", "half_width", "regret"}
 
 
-def test_random_assignment_fails_and_is_drawn_so(path):
+def test_random_assignment_fails_and_is_drawn_so(tmp_path):
+    # Eight pairs cannot reach the level that eight comparisons need, since 2^-8 > 0.025 / 8.
+    ace.baseline(path := tmp_path / "b.json", "none", problems=CASES, replications=10, jobs=1)
     with pytest.raises(AssertionError, match=r"bandit, regret: \+.*, worse"):
         ace.assert_no_regression(path, method="random", **OWN)
     result, ax = ace.regress(path, method="random", **OWN), Figure().subplots()

@@ -5,9 +5,11 @@ Arms and places are counted from 1, as in R. A decision's or a unit's row in the
 
 from ace_py.errors import AceError
 from ace_py.inference.effects import Contrasts
+from ace_py.outcomes import Outcome
 from ace_py.study.crosscheck.case import ReferenceCase
 from ace_py.study.crosscheck.decisions import add_decisions
 from ace_py.study.crosscheck.estimates import add_estimates
+from ace_py.study.crosscheck.estimators import FAMILIES
 from ace_py.study.crosscheck.journal import history_part, looks_part, units_part
 from ace_py.study.events import State
 
@@ -34,6 +36,8 @@ def case_of(state: State) -> ReferenceCase:
     add_decisions(case, state)
     plug_ins = [name for name in ("estimand", "propensity") if not isinstance(getattr(design, name), str | None)]
     case.unchecked |= {f"the plug-in {name}": "R takes its results as given." for name in plug_ins}
+    if any(type(family) not in (Outcome, *FAMILIES) for family in data.families):
+        case.unchecked["the plug-in outcome type's responses"] = "R takes them as given."
     unknown = [
         f"the setting {name}" for name, own in design.values.items() if own is not None and name not in _SETTINGS
     ]
