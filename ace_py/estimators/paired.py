@@ -111,7 +111,7 @@ class PoolMeans(_OverPool):
         told, newest = self.analysis.observed, self.analysis.newest
         rows = np.unique(told.row[told.source == 0])
         weights = self.weights[newest.start : newest.stop]
-        wanted = min(LEAST_UNITS, int(20 * weights.sum()), np.count_nonzero(weights))
+        wanted = min(LEAST_UNITS, int(20 * weights.sum()), int(np.count_nonzero(weights)))
         return max(wanted - int(np.count_nonzero(rows >= newest.start)), 0)
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:

@@ -84,9 +84,9 @@ def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
     # An awaited run is overdue once a later one has reported. A few may only be slow.
     due = counted & (~data.awaited(place) | (runs.step < runs.step[told].max(initial=0)))
     lost, tried = (np.bincount(runs.arm[own], minlength=data.arms) for own in (due & ~told, due))
-    worst, own = int((lost / np.maximum(tried, 1)).argmax()), np.count_nonzero(due & (runs.source == 0))
+    worst, chosen = int((lost / np.maximum(tried, 1)).argmax()), np.count_nonzero(due & (runs.source == 0))
     is_uneven = lost[worst] * (tried.sum() - tried[worst]) > CLEAR * (lost.sum() - lost[worst]) * tried[worst]
-    if (is_uneven or lost.sum() > own / 5) and (lost[worst] >= _MANY_LOST or (is_uneven and runs.failed.any())):
+    if (is_uneven or lost.sum() > chosen / 5) and (lost[worst] >= _MANY_LOST or (is_uneven and runs.failed.any())):
         counts = ", ".join(f"{n} of {of} under {arm!r}" for arm, n, of in zip(design.arms, lost, tried, strict=True))
         yield UnevenLoss(
             f"{'Mostly in one arm,' if is_uneven else 'Many'} runs have no {outcome}: {counts}. The estimate takes "
