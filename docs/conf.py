@@ -27,7 +27,7 @@ autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 napoleon_google_docstring = False
 napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_use_param = napoleon_use_rtype = False
 napoleon_custom_sections = [("Conditions", "params_style"), ("Execution", "params_style")]
 add_module_names = False
 toc_object_entries_show_parents = "hide"
@@ -38,6 +38,7 @@ templates_path = ["_templates"]
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_copy_source = False
+html_show_search_summary = False  # A browser will not fetch the excerpts for a site that is opened from the disk.
 html_sidebars = {"**": ["contents"]}
 html_context = {"default_mode": "auto"}
 html_theme_options = {"navbar_center": [], "secondary_sidebar_items": ["page-toc"], "show_toc_level": 2}
@@ -52,15 +53,16 @@ PARTS = {
 
 
 def add_contents(app, name, source):
-    """So that no page needs a directive. Each part is in the order in which the opening pages link to it."""
+    """So that no page needs a directive. Each part is in the order of the opening pages' last links to it."""
     if name != "index":
         return
-    openings = [DOCS / "index.md", *DOCS.glob("*/index.md"), DOCS / "reference.md"]
+    openings = [DOCS / "reference.md", DOCS / "index.md", *DOCS.glob("*/index.md")]
     linked = [(page.parent / link).resolve() for page in openings for link in links_of(page)]
+    places = {page: place for place, page in enumerate(linked)}
     listed = {DOCS / "index.md"}
     for caption, patterns in PARTS.items():
         pages = [page for pattern in patterns for page in sorted(DOCS.glob(pattern)) if page not in listed]
-        pages.sort(key=lambda page: -1 if page in openings else [*linked, page].index(page))
+        pages.sort(key=lambda page: -1 if page in openings else places.get(page, len(linked)))
         listed.update(pages)
         names = "\n".join(page.relative_to(DOCS).as_posix() for page in pages)
         source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n"
@@ -111,7 +113,8 @@ class CommandList(Generated):
                     yield (
                         f".. code-block:: text\n\n{indent(paragraph[2:], '   ')}\n" if is_verbatim else f"{paragraph}\n"
                     )
-                for usage, meaning in filter(None, (each.get_help_record(context) for each in command.params)):
+                options = (each.get_help_record(context) for each in command.params if isinstance(each, click.Option))
+                for usage, meaning in filter(None, options):
                     yield f"``{usage}``\n   {meaning}\n"
 
 
