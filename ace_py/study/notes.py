@@ -90,7 +90,7 @@ def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
         counts = ", ".join(f"{n} of {of} under {arm!r}" for arm, n, of in zip(design.arms, lost, tried, strict=True))
         yield UnevenLoss(
             f"{'Mostly in one arm,' if is_uneven else 'Many'} runs have no {outcome}: {counts}. The estimate takes "
-            "them to be like the rest. If they were lost for being slow or bad, it is biased, so tell each one's."
+            "them to be like the rest. If they were lost for being slow or bad, it is biased. Tell any that you can."
         )
     known = np.flatnonzero(data.known(place))
     units, unit = np.unique(runs.row[known], return_inverse=True)
