@@ -46,7 +46,8 @@ def test_every_call_has_an_example_and_says_what_it_returns():
 
 def test_the_site_has_every_public_name():
     pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs/reference").glob("*.rst"))
-    assert set(re.findall(r"^\.\. auto(?:class|exception|function):: (\w+)", pages, flags=re.MULTILINE)) == set(NAMES)
+    listed = re.findall(r"^\.\. auto(?:class|exception|function):: (\w+)[(\n]", pages, flags=re.MULTILINE)
+    assert sorted(listed) == sorted(NAMES)
 
 
 def test_the_citation_names_this_version():

@@ -59,7 +59,7 @@ def simulate(
     replications
         The studies for each method.
     estimators
-        Names, functions or `Estimator`s. None is the scenario's default.
+        Names, functions or `Estimator` objects. None is the scenario's default.
     looks
         Sizes below `n` at which to estimate as well.
     metrics
