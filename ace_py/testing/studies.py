@@ -227,7 +227,7 @@ STUDIES: dict[str, Callable[[], Calls]] = {
         budget=40,
         size=60,
     ),
-    "paired": _study("paired", _LATE, _ALL, _RATIO, _VALUES, _do("lose", count=1), _SOME, _ONE, arms=_ABC, size=60),
+    "paired": _study("paired", _LATE, _ALL, _RATIO, _VALUES, _do("lose", count=1), _SOME, _ALL, arms=_ABC, size=60),
     "paired, with costs": _study("paired", _MORE, _ONE, cost="price", weights="w", outcome_type="binary"),
     "paired, one arm known": _study("paired", _do("known", count=57), _SOME, _ONE, _VALUES, size=60),
     "paired, drawn": _study("paired", _MORE, _ONE, method="sampling", cost="price"),
