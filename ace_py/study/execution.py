@@ -69,6 +69,7 @@ class Leader:
     lower: float
     upper: float
     chance_best: float
+    runs: int
 
     def __str__(self) -> str:
         if np.isnan(self.chance_best):
@@ -96,7 +97,7 @@ class Executed:
     failures : tuple
         The `id`, `arm` and `message` of each of the study's failed runs.
     leader : Leader or None
-        If the best arm is sought, the `arm`, `mean`, `lower`, `upper` and `chance_best` of the ranking's first row.
+        If the best arm is sought, the ranking's first row, less its gain.
     """
 
     stopped: str
@@ -283,7 +284,9 @@ class _Loop:
                     return "width"
         if confidence and outcomes >= LEAST_TO_STOP:
             self.next_look = ceil(GROWTH * outcomes)
-            if (leader := _leader(state)) and leader.chance_best >= confidence:
+            # On its first few units an arm may tie with all, or fit a smooth surface, and so seem to be known.
+            least = min(LEAST_TO_STOP, len(state.data.units.population()))
+            if (leader := _leader(state)) and leader.chance_best >= confidence and leader.runs >= least:
                 return "confidence"
         return None
 
@@ -394,8 +397,8 @@ def _leader(state: State) -> Leader | None:
         found = standings(analysis_set(design, data), data.open_arms, design.level)
     except NoAnswer:
         return None
-    figures = found.mean, found.lower, found.upper, found.chance_best
-    return Leader(design.arms[found.arm[0]], *(float(column[0]) for column in figures))
+    mean, lower, upper, chance = (float(each[0]) for each in (found.mean, found.lower, found.upper, found.chance_best))
+    return Leader(design.arms[found.arm[0]], mean, lower, upper, chance, int(found.runs[0]))
 
 
 def _estimates(state: State) -> list[Effect]:

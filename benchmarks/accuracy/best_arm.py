@@ -126,7 +126,7 @@ def stopped(seed, name, tolerance, equal):
     engine, runs = begun(units, y, seed, tolerance * within(y)), LEAST_TO_STOP
     while True:
         try:
-            if (found := ranked_after(engine, y, runs)).chance_best[0] >= 0.95:
+            if (found := ranked_after(engine, y, runs)).chance_best[0] >= 0.95 and found.runs[0] >= LEAST_TO_STOP:
                 return judged(found, y) | {"runs": runs}
         except NoAnswer:
             pass

@@ -88,7 +88,7 @@ def test_execute_stops_when_sure_and_sooner_with_a_tolerance():
         done = study.execute(lambda unit, arm: truth.at[unit["id"], arm], confidence=0.95, progress=False)
         first = study.ranking().iloc[0]
         assert (done.stopped, done.leader.arm, done.leader.chance_best) == ("confidence", first.arm, first.chance_best)
-        assert first.arm in "cd" and first.chance_best >= 0.95
+        assert first.arm in "cd" and first.chance_best >= 0.95 and first.runs >= 20
         assert f"{first.arm} leads" in str(done)
         made.append(done.made)
     assert made[0] < made[1] < 800
