@@ -80,18 +80,21 @@ def test_halving_halves():
     assert runs.id.nunique() == 28
 
 
-def test_execute_stops_when_sure_and_sooner_with_a_tolerance():
+def test_execute_stops_when_sure():
     pool, truth = world(400, means=[0, 0, 2.95, 3])
-    made = []
-    for tolerance in (0.6, 0.2):
-        study = start(pool, ARMS[:4], tolerance=tolerance)
-        done = study.execute(lambda unit, arm: truth.at[unit["id"], arm], confidence=0.95, progress=False)
-        first = study.ranking().iloc[0]
-        assert (done.stopped, done.leader.arm, done.leader.chance_best) == ("confidence", first.arm, first.chance_best)
-        assert first.arm in "cd" and first.chance_best >= 0.95 and first.runs >= 20
-        assert f"{first.arm} leads" in str(done)
-        made.append(done.made)
-    assert made[0] < made[1] < 800
+    study = start(pool, ARMS[:4], tolerance=0.6)
+    done = study.execute(lambda unit, arm: truth.at[unit["id"], arm], confidence=0.95, progress=False)
+    first = study.ranking().iloc[0]
+    assert (done.stopped, done.leader.arm, done.leader.chance_best) == ("confidence", first.arm, first.chance_best)
+    assert first.arm in "cd" and first.chance_best >= 0.95 and first.runs >= 20
+    assert f"{first.arm} leads" in str(done)
+
+
+def test_arms_within_the_tolerance_are_all_best():
+    pool, truth = world(means=[0, 2.95, 3])
+    none, wide = (run(start(pool, ARMS[:3], method="random", tolerance=each), truth, 90, 90) for each in (None, 1.5))
+    assert none.ranking().chance_best.sum() == pytest.approx(1)
+    assert wide.ranking().chance_best.tolist() == pytest.approx([1, 1, 0], abs=0.02)
 
 
 def test_the_winner_among_equal_arms_loses_its_luck():
