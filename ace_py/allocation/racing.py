@@ -10,8 +10,8 @@ from ace_py.allocation.coin import generator
 from ace_py.allocation.paired import Knowledge, PairedRule, among, any_left, knowledge_of, prices
 from ace_py.gp.linalg import Floats, Ints
 from ace_py.paired.arms import Shrinkage, fit_alike
-from ace_py.paired.contest import Belief, Contest, Prior, shares_of
-from ace_py.paired.panel import by_unit
+from ace_py.paired.contest import Belief, Contest, GridPrior, shares_of
+from ace_py.paired.panel import by_unit, is_whole
 from ace_py.paired.posterior import TIE, Frame, PoolPosterior
 from ace_py.paired.surface import FIRST_FIT, Runs
 
@@ -35,13 +35,13 @@ class _Lap:
     def __init__(self, knowledge: Knowledge, fitted: Runs, sure: Ints, made: Ints, seed: int) -> None:
         arms, spread = len(knowledge.panel.modelled), 1.0
         family = knowledge.data.family
-        surface = fit_alike(knowledge.panel.pool, fitted, arms, family.counts_events or not family.free_noise)
+        surface = fit_alike(knowledge.panel.pool, fitted, arms, is_whole(family, fitted.y))
         frame = Frame.of(surface, np.union1d(sure, fitted.unit), seed, CANDIDATES + len(sure) // 4)
         if len(fitted) and arms > 1:
             flat = PoolPosterior(frame, fitted)
             shrunk = Shrinkage(flat.means / surface.scale, flat.covariance / surface.scale**2, surface.effect)
             spread = np.hypot(shrunk.chances @ shrunk.spreads, LEAST_SPREAD * surface.effect)
-        prior = Prior(surface, frame, np.union1d(frame.units, made), spread)
+        prior = GridPrior(surface, frame, np.union1d(frame.units, made), spread)
         self.units, self.scale, self.belief, self.contest = prior.units, surface.scale, Belief(prior), Contest(prior)
         self.is_fitted, offered = bool(len(fitted)), np.isin(prior.units, frame.units)
         self.shake = np.zeros((len(offered), arms))
@@ -49,7 +49,7 @@ class _Lap:
 
 
 @dataclass
-class _Memo:
+class _Race:
     lap: _Lap | None = None
     stamp: tuple[object, ...] = ()
 
@@ -88,7 +88,7 @@ class BestArm(PairedRule):
 
     def _lap(self, request: Request, knowledge: Knowledge) -> tuple[_Lap, Runs]:
         """A failed run counts as made, or else an arm that always fails would take every run."""
-        memo, runs, told, arms = request.memo(_Memo), request.data.runs, knowledge.told(), knowledge.panel.modelled
+        memo, runs, told, arms = request.memo(_Race), request.data.runs, knowledge.told(), knowledge.panel.modelled
         arm = knowledge.panel.place(runs.arm)
         unit, arm = runs.row[arm >= 0], arm[arm >= 0]
         fitted, sure = _stage(len(told), len(arms)), _stage(len(unit), len(arms))

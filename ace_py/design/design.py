@@ -320,6 +320,8 @@ class Design(Settings):
             self._set("alpha", checks.number("alpha", self.alpha, 1e12))
         if self.tolerance is not None:
             self._set("tolerance", checks.number("tolerance", self.tolerance))
+            if self.tolerance >= np.ptp(self.family.bounds):
+                raise AceError("That tolerance would tie every arm. It is in the outcome's units: one point is 0.01.")
         if self.budget is not None:
             self._set("budget", checks.whole_number(self.budget, "budget", 1))
         if self.interims is not None:

@@ -13,7 +13,7 @@ from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import weights_label
 from ace_py.gp.inference import EXACT, Estimate
 from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
-from ace_py.paired.panel import Panel, by_unit
+from ace_py.paired.panel import Panel, by_unit, is_whole
 from ace_py.paired.posterior import TINY, Frame, PoolPosterior, freedom
 from ace_py.paired.surface import FIRST_FIT, Runs, fit, fitted_at
 
@@ -34,7 +34,7 @@ class _OverPool(Means):
         if not len(told) or not self.weights.any():
             raise TooFewOutcomes("No outcome is known yet, so there is nothing to estimate from.")
         self.weights /= self.weights.sum()
-        self.step = float(not analysis.family.free_noise or analysis.family.counts_events)
+        self.step = float(is_whole(analysis.family, told.y))
         """The least difference between two outcomes, if they are whole numbers."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ SHARPNESS, LEAD = 2, 2
 """A rival must pass the other rivals too, so its gap counts so many times over. And the leader's weight, in rivals."""
 
 
-class Prior:
+class GridPrior:
     """The covariance on a grid of arms by `units`, where the arms' means differ by `spread`.
 
     The grid's last unit is the mean over the pool, for which the `frame` stands.
@@ -45,7 +45,7 @@ class Prior:
 class Conditioned:
     """A growing list of runs, with the inverse of their covariance's Cholesky factor."""
 
-    def __init__(self, prior: Prior) -> None:
+    def __init__(self, prior: GridPrior) -> None:
         self.prior, self.count, self._whitener = prior, 0, np.zeros((0, 0))
 
     def take(self, unit: Ints, arm: Ints) -> None:
@@ -68,7 +68,7 @@ class Conditioned:
 class Belief(Conditioned):
     """The arms' means over the pool, from the runs that have outcomes."""
 
-    def __init__(self, prior: Prior) -> None:
+    def __init__(self, prior: GridPrior) -> None:
         super().__init__(prior)
         self._cells = np.full(len(prior.means), -1), np.arange(len(prior.means))
         self.covariance, self.coefficients = prior.of(*self._cells, *self._cells), np.zeros((0, len(prior.means)))
@@ -85,7 +85,7 @@ class Contest(Conditioned):
     rounding = 1e-3
     """The relative error that outcomes without noise may leave in a gain."""
 
-    def __init__(self, prior: Prior) -> None:
+    def __init__(self, prior: GridPrior) -> None:
         super().__init__(prior)
         # Each cell's covariance with the arms' means, and with the other cells of its unit: (m + 1, K, K).
         self._target = np.tensordot(prior.kernels[:, -1].T, prior.between, 1) + prior.means

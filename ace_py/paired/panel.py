@@ -7,6 +7,7 @@ import numpy as np
 from ace_py import limits
 from ace_py.data.tables import Units
 from ace_py.gp.linalg import Floats, Ints
+from ace_py.outcomes import Outcome
 from ace_py.paired.pool import Pool
 from ace_py.paired.surface import Runs
 
@@ -34,7 +35,7 @@ class Panel:
         if units.cost is not None and np.ptp(units.cost):  # Dear units are run less, and seldom behave like cheap ones.
             pool = pool.given(units.cost)
         counts, size = np.bincount(added.arm, inside[added.unit], arms), np.count_nonzero(inside)
-        if counts[base := int(counts.argmax())] < min(MOST_OF_THE_POOL * size, MANY_RUNS):
+        if counts[base := int(counts.argmax())] < base_arm_runs(size):
             return cls(pool, arms, np.arange(arms), None)
         given = np.union1d([base], np.flatnonzero(counts == size))
         for arm in given[::-1].tolist():
@@ -58,6 +59,16 @@ class Panel:
         kept = order[((place >= 0) & ~np.isnan(y))[order]]
         limits.check_limit(len(kept), limits.PAIRED_RUNS, "runs for the model of paired runs")
         return Runs(runs.unit, place, y)[kept]
+
+
+def is_whole(family: Outcome, y: Floats) -> bool:
+    """Whether outcomes move in steps of 1, so that a streak of equal ones shows no lack of spread."""
+    return family.counts_events or not family.free_noise or bool(np.isin(y, (-1, 0, 1)).all())
+
+
+def base_arm_runs(size: int) -> float:
+    """The added runs from which an arm is the base, in a pool of this size."""
+    return min(MOST_OF_THE_POOL * size, MANY_RUNS)
 
 
 def by_unit(runs: Runs, arm: int, units: int) -> Floats:

@@ -15,6 +15,7 @@ from ace_py.data.tables import OWN, SINGLES, UNKNOWN_ARM
 from ace_py.design.design import Design
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import check_weights
+from ace_py.paired.panel import base_arm_runs
 from ace_py.progress import working
 from ace_py.study.events import State
 from ace_py.study.intake import (
@@ -37,6 +38,7 @@ from ace_py.tables.table import Table
 from ace_py.wording import option
 
 Assignments = dict[str, list[Any]]
+MOST_ALONE = 4
 ONE_SIDED = 20
 """Outcomes in one arm, with none in the other, from which the other seems never to be taken."""
 
@@ -381,9 +383,25 @@ def add(state: State, table: Table) -> Receipt:
         state.write_event("add", state.roster.rows[id], arm=arm, source=source, **fields_of(primary, outcome))
     for id, arm, outcome in later:
         state.write_event("update", state.roster.rows[id], arm=arm, **fields_of(primary, outcome))
+    if state.design.allocator.seeks_best:
+        _check_shared_units(state)
     _write_secondary(state, names, secondary)
     recorded = len({(id, arm) for id, arm, _ in new + later} | {results[position][:2] for position, _ in secondary})
     return _receipt(recorded, len(ids) - recorded, 0)
+
+
+def _check_shared_units(state: State) -> None:
+    """An arm that is seen alone on some units could lose a race for their being hard, and never be run again."""
+    data, size = state.data, len(state.data.units.population())
+    runs, added = data.runs, data.runs.source != OWN
+    counts = np.bincount(runs.arm[added], minlength=data.arms)
+    alone = added & (np.bincount(runs.row)[runs.row] == 1) & (counts < base_arm_runs(size))[runs.arm]
+    if (lone := np.bincount(runs.arm[alone], minlength=data.arms)).max() > MOST_ALONE:
+        raise AceError(
+            f"{lone.max()} added runs of {state.arm_name(int(lone.argmax()))!r} are on units that no other arm has, so "
+            "the race could not tell a bad arm from hard units. Add an arm's results for nearly the whole pool in one "
+            "table, or several arms' for the same units. Otherwise give them to the pool as a covariate."
+        )
 
 
 def _check_chances(design: Design, table: Table, arms: list[int | None]) -> None:

@@ -76,7 +76,7 @@ class Leader:
             return f"{self.arm} leads, but the study has run too few units to say how surely."
         return (
             f"{self.arm} leads, with a mean of {self.mean:.4g} ({self.lower:.4g} to {self.upper:.4g}). "
-            f"Its chance of being the best, or tied with it, is {self.chance_best:.1%}."
+            f"Its chance of being {f'within {self.tolerance:g} of ' * bool(self.tolerance)}the best is {self.chance_best:.1%}."
         )
 
 

@@ -131,7 +131,7 @@ KINDS = {
     "plain": (
         "Paired runs on real experiments",
         "Each study draws two of a table's arms at random and has 100 runs, or 60 in `deoxyfluorination`. A saving is "
-        "how many times more runs a random sample of pairs needs: its exact variance over our mean squared error, "
+        "the exact variance of a random sample of as many pairs over our mean squared error, "
         "with a Monte Carlo error. That is led by the pairs of arms that differ most, so the next column gives each "
         "pair the same weight. The third compares squared widths with the paired t interval's. The model was tuned on "
         "one half of the tables. Its interval was widened after the other half had been seen once, so that half's "

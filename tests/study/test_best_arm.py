@@ -12,7 +12,7 @@ import ace_py as ace
 from ace_py.cli import main
 from ace_py.errors import PerfectFit, UnevenLoss
 from ace_py.paired.arms import fit_alike
-from ace_py.paired.contest import Contest, Prior
+from ace_py.paired.contest import Contest, GridPrior
 from ace_py.paired.pool import Pool
 from ace_py.paired.posterior import Frame
 from ace_py.paired.surface import Runs
@@ -125,7 +125,7 @@ def test_the_gains_are_those_of_plain_conditioning():
     rng = np.random.default_rng(0)
     runs = Runs(*np.divmod(rng.permutation(120)[:70], 4), rng.normal(size=70))
     surface, units = fit_alike(Pool.of(rng.random((30, 2))), runs, 4), np.arange(30)
-    contest = Contest(prior := Prior(surface, Frame.of(surface, units, 0), units, 0.7))
+    contest = Contest(prior := GridPrior(surface, Frame.of(surface, units, 0), units, 0.7))
     for count in (1, 2, 68, 70):
         contest.take(runs.unit[:count], runs.arm[:count])
     cells, shares, made = np.divmod(np.arange(120), 4), np.array([0.1, 0.2, 0.3, 0.4]), list(runs.unit * 4 + runs.arm)
@@ -205,7 +205,7 @@ def test_leaders_whose_gap_has_never_varied_are_noted():
         run(start(pool), truth.assign(g=truth.f + 0.1), 60).ranking()
 
 
-@pytest.mark.parametrize("count", [10, 150])
+@pytest.mark.parametrize("count", [4, 150])
 def test_runs_that_are_added_midway_are_taken_as_a_reopened_study_takes_them(count):
     pool, truth = world()
     study = run(start(pool, ARMS[:4]), truth, 20)

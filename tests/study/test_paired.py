@@ -303,3 +303,21 @@ def test_a_failure_is_logged_from_the_command_line(tmp_path):
     id, arm = study.ask(2).iloc[0]
     assert CliRunner().invoke(main, ["fail", str(study.path), str(id), "--arm", arm]).exit_code == 0
     assert study.data().failed.tolist() == [1, 0]
+
+
+def test_a_race_takes_no_corner_of_one_arm_and_no_tolerance_that_ties_everything():
+    pool, truth = world()
+    study = start(pool, method="best-arm", better="higher")
+    with pytest.raises(ace.AceError, match="30 added runs of 'old' are on units that no other arm has"):
+        study.add(long(truth[:30], "old"))
+    assert study.data().empty
+    assert study.add(long(truth, "old")).recorded == 200
+    with pytest.raises(ace.AceError, match="tie every arm"):
+        start(pool, method="best-arm", better="higher", outcome_type="binary", tolerance=2)
+
+
+def test_right_and_wrong_answers_leave_the_same_doubt_if_their_type_is_not_given():
+    pool, truth = world()
+    truth["new"] = truth["old"] = (truth.old > 4) * 1
+    with pytest.warns(PerfectFit):
+        assert run(start(pool), truth, 60).estimate().upper > 0.05
