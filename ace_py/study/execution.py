@@ -70,13 +70,15 @@ class Leader:
     upper: float
     chance_best: float
     runs: int
+    tolerance: float
 
     def __str__(self) -> str:
         if np.isnan(self.chance_best):
             return f"{self.arm} leads, but the study has run too few units to say how surely."
+        near = f"within {self.tolerance:g} of " if self.tolerance else ""
         return (
             f"{self.arm} leads, with a mean of {self.mean:.4g} ({self.lower:.4g} to {self.upper:.4g}). "
-            f"Its chance of being {f'within {self.tolerance:g} of ' * bool(self.tolerance)}the best is {self.chance_best:.1%}."
+            f"Its chance of being {near}the best is {self.chance_best:.1%}."
         )
 
 
@@ -398,7 +400,7 @@ def _leader(state: State) -> Leader | None:
     except NoAnswer:
         return None
     mean, lower, upper, chance = (float(each[0]) for each in (found.mean, found.lower, found.upper, found.chance_best))
-    return Leader(design.arms[found.arm[0]], mean, lower, upper, chance, int(found.runs[0]))
+    return Leader(design.arms[found.arm[0]], mean, lower, upper, chance, int(found.runs[0]), design.tolerance or 0)
 
 
 def _estimates(state: State) -> list[Effect]:
