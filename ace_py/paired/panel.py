@@ -34,7 +34,7 @@ class Panel:
         pool, inside = Pool.of(units.x, units.factors, weights), weights > 0
         if units.cost is not None and np.ptp(units.cost):  # Dear units are run less, and seldom behave like cheap ones.
             pool = pool.given(units.cost)
-        counts, size = np.bincount(added.arm, inside[added.unit], arms), np.count_nonzero(inside)
+        counts, size = np.bincount(added.arm, inside[added.unit], arms), int(inside.sum())
         if counts[base := int(counts.argmax())] < base_arm_runs(size):
             return cls(pool, arms, np.arange(arms), None)
         given = np.union1d([base], np.flatnonzero(counts == size))
