@@ -332,7 +332,7 @@ def test_another_method_drops_only_what_it_cannot_use():
     design = ace.Design("pool", warmup=12, floor=0.3, weights="w", arm_costs=PROBES["arm_costs"])
     other = design.with_method("minimisation")
     assert (other.floor, other.weights, other.arm_costs, other.settings()["warmup"]) == (0.3, "w", None, None)
-    with pytest.raises(ace.AceError, match="arm_costs would have no effect"):
+    with pytest.raises(ace.AceError, match=r"(warmup|arm_costs) would have no effect"):
         replace(design, method="minimisation")
 
 

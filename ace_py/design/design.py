@@ -265,7 +265,8 @@ class Design(Settings):
             self._set("method", checks.one_of(f"method for {self.scenario!r}", method, self.traits.methods))
         self._set("arms", checks.names("arms", self.arms))
         races = not self.has_own_method and self.traits.methods[str(self.method)].seeks_best
-        if not 2 <= len(self.arms) <= (most := MOST_RACED if races else MOST_ARMS if self.assigns else 2):
+        most = MOST_RACED if races else MOST_ARMS if self.assigns else 2
+        if not 2 <= len(self.arms) <= most:
             allowed = f"2 to {most}" if self.assigns else "exactly 2"
             raise AceError(f"The {self.scenario!r} scenario takes {allowed} arms, not {len(self.arms)}.")
         if self.covariates is not None:

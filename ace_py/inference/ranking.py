@@ -53,6 +53,11 @@ def standings(analysis: AnalysisSet, is_open: Bools, level: float) -> Standings:
     blind = (counts == 0) | (bool(pool.unexplored) & (covariance.diagonal() > 0))
     gains, reach = design.sign * (draws - draws[:, :1]), np.where(blind, [[-np.inf], [np.inf]], 0)
     chances = (gains >= gains[:, is_open].max(axis=1, keepdims=True) - (design.tolerance or 0) - 1e-9 * within).mean(0)
+    # By Laplace's rule, a unit unlike all n that an arm has had comes with the chance 1 / (n + 2), whatever the model.
+    unrun = 1 - np.bincount(pool.runs.arm, pool.weights[pool.runs.unit], len(means))
+    excess = np.maximum(chances - 1 + unrun.round(9) / (counts + 2), 0) * is_open
+    rivals = is_open & (excess == 0)
+    chances = np.minimum(chances - excess + rivals * excess.max() / max(rivals.sum(), 1), 1)
     chances[:] = np.nan if pool.unexplored and blind[is_open].any() else chances
     bounds, gain = analysis.family.bounds, design.sign * (shrunk.means - shrunk.means[0])
     values = np.clip([shrunk.means, *np.quantile(draws, ends, axis=0) + reach], *bounds)

@@ -111,6 +111,8 @@ def _unseen(
         unseen["estimator"] = "This simulation does not use the design's own estimator"
     if "tolerance" not in design.allocator.takes:
         unseen["tolerance"] = "It changes neither this method's runs nor its pick"
+    if design.allocator.seeks_best and not estimated_by(design, estimators):
+        unseen["contrasts"] = "A search for the best arm is judged by its pick"
     if "power" not in metrics:
         unseen["margin"] = "Only the metric 'power' tests the effect"
     if not isinstance(problem, TableProblem):

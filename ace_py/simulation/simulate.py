@@ -149,7 +149,8 @@ def simulate(
     if designs[0].traits.counts_total_effect and (looks or any(estimators)):
         raise refusal("looks" if looks else "estimators", "Targeting is judged by its total effect at the end")
     if not any(experiment.estimators for experiment in experiments):
-        for name in ["level"] * (level is not None and not any(metrics.values())) + ["power"] * ("power" in metrics):
+        has_intervals = any(metric for name, metric in metrics.items() if name not in OF_A_RACE)
+        for name in ["level"] * (level is not None and not has_intervals) + ["power"] * ("power" in metrics):
             raise refusal(name, "This simulation estimates no effect")
     if "regret" in metrics and designs[0].traits.counts_total_effect:
         raise refusal("regret", "Targeting is judged by its total effect at the end")

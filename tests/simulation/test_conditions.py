@@ -160,7 +160,7 @@ def test_a_baseline_keeps_its_conditions_estimator_and_metrics(tmp_path):
     case = ace.Case(SLOPE, "arrivals", 24, batch=6, dropout=0.1)
     ace.baseline(path, "none", problems=case, estimator=welch, metrics=["pehe", "power", worst], replications=8, jobs=1)
     same = ace.regress(path, estimator=welch, **own)
-    assert [row["figure"] for row in same.records()] == ["rmse", "coverage", "pehe", "power"]
+    assert [row["figure"] for row in same.records()] == ["rmse", "coverage", "half_width", "pehe", "power"]
     assert (same.verdict, same.changes, "'worst'" in same.notes[0]) == ("no worse", [], True)
     changed = ace.regress(path, estimator="ancova", metrics=worst, batch=24, **own)
     assert changed.changes and [row["figure"] for row in changed.records()] == ["worst"]

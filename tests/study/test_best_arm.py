@@ -94,7 +94,7 @@ def test_arms_within_the_tolerance_are_all_best():
     pool, truth = world(means=[0, 2.95, 3])
     none, wide = (run(start(pool, ARMS[:3], method="random", tolerance=each), truth, 90, 90) for each in (None, 1.5))
     assert none.ranking().chance_best.sum() == pytest.approx(1)
-    assert wide.ranking().chance_best.tolist() == pytest.approx([1, 1, 0], abs=0.02)
+    assert wide.ranking().chance_best.tolist() == pytest.approx([0.975, 0.975, 0.025], abs=0.01)  # Laplace's rule
 
 
 def test_the_winner_among_equal_arms_loses_its_luck():
