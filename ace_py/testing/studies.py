@@ -101,6 +101,8 @@ class _Script:
         design, luck = self.study.design, units["luck"][rows]
         arms = arms if design.assigns else np.array(design.arms)[1 * (luck < units["e"][rows])]
         y = units["level"][rows] + units["gain"][rows] * np.array([(0, 1, 0.5)[_ABC.index(arm)] for arm in arms])
+        if design.traits.repeats:  # Differences without noise would be known to the last digits, which rounding moves.
+            y = y + 0.4 * np.sin(100 * luck * np.array([1 + _ABC.index(arm) for arm in arms]))
         by_type = {
             "continuous": {"outcome": 5 + y},
             "binary": {"outcome": 1 * (y > 0.4)},
