@@ -127,8 +127,7 @@ class Halving(PairedRule):
         alive, weights = rng.permutation(np.flatnonzero(data.open_arms)), knowledge.panel.pool.weights
         keys, order = rng.exponential(size=len(weights)), np.flatnonzero(weights)
         order = order[np.argsort(keys[order] / weights[order])]
-        y, known = np.full((len(weights), data.arms), np.nan), knowledge.outcomes(np.flatnonzero(data.known()))
-        y[known.unit, known.arm] = request.sign * known.y
+        y = request.sign * knowledge.outcomes(np.flatnonzero(data.known())).table(len(weights), data.arms)
         unmade = data.unmade()
         owed = unmade.copy()
         owed[data.runs.row, data.runs.arm] = data.awaited()

@@ -79,7 +79,7 @@ class _OverPool(Means):
         panel, size = self.panel, len(self.weights)
         offsets = np.zeros((size, panel.arms))
         if panel.base is not None:
-            offsets = np.column_stack([by_unit(runs, arm, size) for arm in range(panel.arms)])
+            offsets = runs.table(size, panel.arms)
             base = offsets[:, panel.base]
             base[np.isnan(base)] = np.nanmean(base)
             offsets[:, panel.modelled] = base[:, None]

@@ -46,6 +46,12 @@ class Runs:
     def __getitem__(self, rows: slice | Ints | Bools) -> "Runs":
         return Runs(self.unit[rows], self.arm[rows], self.y[rows])
 
+    def table(self, units: int, arms: int) -> Floats:
+        """Each unit's outcome under each arm, or NaN: (units, arms)."""
+        table = np.full((units, arms), np.nan)
+        table[self.unit, self.arm] = self.y
+        return table
+
     def arm_means(self, arms: int) -> Floats:
         """An arm without runs gets the mean of all."""
         counts, overall = np.bincount(self.arm, minlength=arms), self.y.sum() / max(len(self), 1)

@@ -9,6 +9,7 @@ from ace_py.data.analysis_set import analysis_set
 from ace_py.errors import NoAnswer, TooFewOutcomes, Unavailable
 from ace_py.inference.scales import SCALES
 from ace_py.models.beliefs import Normal
+from ace_py.paired.surface import Runs
 from ace_py.plots.findings import Findings
 from ace_py.plots.style import (
     BLUE,
@@ -83,8 +84,7 @@ def pairs(study: Study | Findings, ax: Axes | None = None, *, contrast: str | No
     found = Findings.of(study)
     runs = analysis_set(found.design, found.data).observed
     arms = np.flatnonzero(found.design.contrast_matrix[_contrast(found, contrast)])
-    table = np.full((len(found.data.units), runs.arms), np.nan)
-    table[runs.row, runs.arm] = runs.y
+    table = Runs(runs.row, runs.arm, runs.y).table(len(found.data.units), runs.arms)
     both = table[:, arms][~np.isnan(table[:, arms]).any(axis=1)]
     if len(arms) != 2 or not len(both):
         raise NoAnswer("This needs a contrast of two arms, and units that were run under both.")

@@ -10,6 +10,7 @@ from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats
+from ace_py.paired.surface import Runs
 from ace_py.simulation.forecast import Textbook
 from ace_py.simulation.suppositions import LEAST_IN_ARM, Supposition, positive, stated
 
@@ -44,8 +45,7 @@ def supposed_pairs(
         )
     errors: dict[str, Any] = {}
     if noise is None:
-        table = np.full((len(pilot.units), pilot.arms), np.nan)
-        table[pilot.runs.row, pilot.runs.arm] = pilot.values()[:, 0]
+        table = Runs(pilot.runs.row, pilot.runs.arm, pilot.values()[:, 0]).table(len(pilot.units), pilot.arms)
         differences = (table[:, 1:] - table[:, :1])[~np.isnan(table).any(axis=1)]
         if len(differences) < LEAST_IN_ARM or not np.ptp(differences, axis=0).any():
             raise AceError(f"A pilot needs {LEAST_IN_ARM} units that were run under every arm, and differ in effect.")

@@ -20,6 +20,7 @@ from ace_py.errors import (
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
 from ace_py.gp.inference import totals
+from ace_py.paired.surface import Runs
 from ace_py.study.events import State
 
 CLEAR = 3.0
@@ -94,8 +95,8 @@ def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
         )
     known = np.flatnonzero(data.known(place))
     units, unit = np.unique(runs.row[known], return_inverse=True)
-    table, size = np.full((len(units), data.arms), np.nan), len(data.units.population())
-    table[unit, runs.arm[known]] = data.values(known, place)[:, 0]
+    table = Runs(unit, runs.arm[known], data.values(known, place)[:, 0]).table(len(units), data.arms)
+    size = len(data.units.population())
     contrasts = dict(zip(design.contrast_names, design.contrast_matrix, strict=True))
     if design.allocator.seeks_best:  # Only the arms with most runs, since a loser's few often tie by chance.
         a, b = np.sort(np.argsort(-tried, kind="stable")[:2])
