@@ -90,7 +90,7 @@ def test_answers_about_all_arms_are_about_the_open_ones(changed):
 
 
 def test_a_new_arm_holds_up_no_other_estimate(path):
-    study = ace.Study(ace.Design("arrivals", arm_costs={"a": 1, "b": 2}, arms=["a", "b"]), path=path)
+    study = ace.Study(ace.Design("arrivals", arm_costs={"a": 1, "b": 2}, arms=["a", "b"]), seed=1, path=path)
     enrol(study, 20)
     before = study.estimate(estimator="ancova")
     assert "needs its own" in cli("add-arm", path, "d", status=2)
