@@ -34,12 +34,13 @@ file_options = together(
     click.option("--encoding", default="utf-8", show_default=True, help="The encoding of text files."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."),
     click.option("--sheet", help="The sheet to read, if a workbook has several."),
+    click.option("--multiline", is_flag=True, help="Let a quoted cell run over lines that look like rows."),
 )
 
 
 def take_reading(options: dict[str, Any]) -> dict[str, Any]:
     """Removes `file_options`, which are `read_table`'s arguments."""
-    return {name: options.pop(name) for name in ("encoding", "decimal", "sheet") if name in options}
+    return {name: options.pop(name) for name in ("encoding", "decimal", "sheet", "multiline") if name in options}
 
 
 def _reader(example: str, item: type = float, form: str = "list") -> Callable[..., Any]:

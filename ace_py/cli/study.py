@@ -246,6 +246,7 @@ def status(path: str, width: float | None, level: float | None, as_json: bool) -
 @click.option("--outcome", metavar="COLUMN", help="Give this outcome alone. Default: the primary, then the secondary.")
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
 @click.option("--among", type=click.Choice(["compliers"]), help="Give the effect in those who take the arm assigned.")
+@confirm_option("most controls are said to have taken the treatment")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")
 @click.option("--draws", type=int, help=f"Replays in the randomisation test. Default: up to {DRAWS}.")
@@ -260,6 +261,7 @@ def estimate(
     outcome: str | None,
     by: str | None,
     among: str | None,
+    confirm: bool,
     arm_values: bool,
     test: bool,
     draws: int | None,
@@ -270,6 +272,8 @@ def estimate(
     """Estimate each contrast: value, se, lower, upper, p_value."""
     if bool(estimator or contrast or scale or by or among or outcome) + arm_values + test > 1:
         raise click.UsageError("--arm-values and --test each stand alone.")
+    if confirm and not among:
+        raise click.UsageError("--confirm belongs to --among compliers.")
     if among and by:
         raise click.UsageError("Compliers are not estimated within subgroups. Give --among or --by.")
     if (draws, jobs) != (None, None) and not test:
@@ -284,11 +288,13 @@ def estimate(
     if arm_values:
         effects = study.read(queries.arm_values, level)
     elif among and contrast is None:
-        effects = study.read(estimates.among_compliers, level, estimator, None, scale, outcome)
+        effects = study.read(estimates.among_compliers, level, estimator, None, scale, outcome, confirm)
     elif contrast is None or by is not None:
         effects = study.read(estimates.all_effects, level, estimator, scale, by, outcome, contrast and [contrast])
     else:
-        effects = [study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among)]
+        effects = [
+            study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among, confirm=confirm)
+        ]
     rows = list(map(asdict, effects))
     if as_json:
         return print_json(rows)

@@ -69,7 +69,7 @@ class Endpoint:
 
 def checked_detail(name: str, value: Any) -> Any:
     """One of `DETAILS`, or the name of an outcome's column, in its plain form."""
-    if isinstance(value, AnyNumbers):
+    if isinstance(value, AnyNumbers) or (name == "exposure" and isinstance(value, str) and not value):
         return value
     if name == "levels":
         plain = value if isinstance(value, str) or not np.iterable(value) else map(_label, value)

@@ -212,7 +212,8 @@ class OutcomeSettings:
         _detail("event", "a time to an event"),
     )
     exposure: str | None = _setting(
-        "The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.",
+        "The column of each count's exposure, such as its time at risk. By default, exposure, if there is one. "
+        "An empty name says that no other column is one.",
         _detail("exposure", "a count"),
     )
     secondary: Mapping[str, Any] | None = _setting(

@@ -28,7 +28,7 @@ _CLEAR = 2.0
 
 
 def complier_effects(
-    design: Design, data: Data, level: float, estimator: Estimator, contrasts: Contrasts, outcome: str
+    design: Design, data: Data, level: float, estimator: Estimator, contrasts: Contrasts, outcome: str, confirm: bool
 ) -> list[Effect]:
     """Each of the `contrasts`, which must be of one arm against the first."""
     if design.received is None:
@@ -50,11 +50,13 @@ def complier_effects(
         runs = completed(analysis_set(design, data, outcome, arms).randomised)
         if untold := np.count_nonzero(np.isnan(took[runs.observed.run])):
             raise TooFewOutcomes(f"{untold} of the analysed units have no {design.received!r}. Tell it for each.")
-        found += _effects(estimator, runs, np.where(runs.known, took[runs.run], np.nan), some, level)
+        found += _effects(estimator, runs, np.where(runs.known, took[runs.run], np.nan), some, level, confirm)
     return found
 
 
-def _effects(estimator: Estimator, runs: AnalysisSet, took: Floats, contrasts: Contrasts, level: float) -> list[Effect]:
+def _effects(
+    estimator: Estimator, runs: AnalysisSet, took: Floats, contrasts: Contrasts, level: float, confirm: bool
+) -> list[Effect]:
     def fit(y: Floats) -> Fit:
         return Fit.of(estimator, replace(runs, family=CONTINUOUS, values=y[:, None], y=y, visits=runs.visits[:, :0]))
 
@@ -62,11 +64,20 @@ def _effects(estimator: Estimator, runs: AnalysisSet, took: Floats, contrasts: C
     on_y, on_d, on_gap = (each.means.linear(contrasts.matrix) for each in (first, fit(took), fit(runs.y - unit * took)))
     if (np.abs(on_d.value) < 1e-9).any():
         raise TooFewOutcomes("The treatment was taken equally often in the arms, so no unit is seen to comply.")
+    coding = (
+        "It may have been coded as 'took what was assigned'. It must say whether the unit took the treatment, and so "
+        "be no for a control that kept to its arm. Use amend to correct it."
+    )
+    column, control = runs.design.received, runs.design.arms[0]
     if (on_d.value < -_CLEAR * np.sqrt(np.maximum(on_d.variance, 0))).any():
         raise Unavailable(
-            f"{runs.design.received!r} is yes clearly more often in {runs.design.arms[0]!r} than in the arm that was "
-            "assigned the treatment. It may have been coded as 'took what was assigned'. It must say whether the unit "
-            "took the treatment, and so be no for a control that kept to its arm. Use amend to correct it."
+            f"{column!r} is yes clearly more often in {control!r} than in the arm that was assigned the treatment. "
+            + coding
+        )
+    if (crossed := np.nanmean(took[runs.arm == 0])) > 0.5 and (on_d.value > 0).any() and not confirm:
+        raise Unavailable(
+            f"{column!r} says that {crossed:.0%} of {control!r} took the treatment. {coding} If so many really took "
+            f"it, give estimate {option('confirm', True)}."
         )
     covariance = (on_y.variance + unit**2 * on_d.variance - on_gap.variance) / (2 * unit)
     found = anderson_rubin(on_y, on_d, covariance, level)

@@ -42,6 +42,7 @@ def estimate(
     scale: str | None = None,
     outcome: Any = None,
     among: str | None = None,
+    confirm: bool = False,
 ) -> Effect:
     """One contrast, which may be left unnamed if the design has no other."""
     design, names = state.design, state.design.contrast_names
@@ -55,7 +56,9 @@ def estimate(
         ((name, row),) = checks.contrasts([contrast], design.arms).items()
         wanted = {next((own for own, each in design.contrasts.items() if each == row), name): row}
     if among is not None and checks.one_of("among", among, ["compliers"]):
-        return among_compliers(state, level, estimator, wanted, scale, outcome)[0]
+        return among_compliers(state, level, estimator, wanted, scale, outcome, confirm)[0]
+    if confirm:
+        raise AceError("Only the effect among compliers needs confirm. Leave it out.")
     return _announced(_with_holm(state, effects_by(state, level, estimator, wanted, scale, outcome), estimator))[0]
 
 
@@ -131,8 +134,10 @@ def among_compliers(
     contrasts: Any = None,
     scale: str | None = None,
     outcome: Any = None,
+    confirm: bool = False,
 ) -> list[Effect]:
     """By the primary estimator if it can serve, and else by ANCOVA, with the warnings that go with its estimates."""
+    checks.confirmed(confirm, None)
     design, endpoint = state.design, state.design.endpoint(outcome)
     if state.data.units.given_population is not None:
         raise Unavailable("Compliers are among the study's own units, so they cannot honour its population.")
@@ -141,9 +146,8 @@ def among_compliers(
     chosen = main_estimator(state) if estimator is None else estimator_named(estimator, design)
     chosen = ESTIMATORS["ancova"] if estimator is None and not chosen.is_linear else chosen
     level, wanted = design.level_or(level), Contrasts.of(design, contrasts)
-    return _announced(
-        unmonitored(state, complier_effects(design, state.data, level, chosen, wanted, endpoint.name), chosen)
-    )
+    effects = complier_effects(design, state.data, level, chosen, wanted, endpoint.name, confirm)
+    return _announced(unmonitored(state, effects, chosen))
 
 
 def effects_within(

@@ -66,15 +66,29 @@ def take_members(state: State, table: Table, kind: str) -> list[str]:
                 "is sent twice is not randomised twice. Add the column."
             )
         ids = running_numbers(state, len(table))
+    elif table.is_matrix and kind == "pool" and column == "id":  # As if it were stacked under the pool.
+        ids = running_numbers(state, len(table), first=0)
     else:
         ids = distinct_ids(table, table.require(state.design.id))
     schema, batch = read_batch(state, table, ids)
+    if table.is_matrix and kind == "pool" and state.roster.ids:
+        _check_new_rows(state.roster.all_values(), batch.values, table)
     if kind == "pool" and not state.roster.settled:
         schema.check_filled(table, batch.values)
     write_new_units(state, table, kind, ids, schema, batch, numbered=column is None)
     if ids and column is None:
         notify(f"There is no id column in {table.source}, so its rows have the ids {ids[0]} to {ids[-1]}.")
     return ids
+
+
+def _check_new_rows(known: Floats, given: Floats, table: Table) -> None:
+    """A matrix has no ids by which to know a unit again, as when it holds the whole pool, or is sent twice."""
+    same = partial(np.array_equal, equal_nan=True)
+    if same(given[: len(known)], known) or same(given, known[-len(given) :]):
+        raise AceError(
+            f"The first rows of {table.source} are those that the pool already has, and a matrix has no ids to tell "
+            "whether they are the same units. Give only the new rows, or a table with ids."
+        )
 
 
 def labels(state: State, table: Table) -> list[str]:
@@ -93,11 +107,10 @@ def named_columns(state: State) -> list[str]:
     return ["id", *reserved_columns(design), *covariates, *state.categorical]
 
 
-def running_numbers(state: State, how_many: int) -> list[str]:
+def running_numbers(state: State, how_many: int, first: int = 1) -> list[str]:
     taken = state.roster.rows
-    return list(
-        islice((id for id in map(str, count(len(taken) + state.roster.unlisted + 1)) if id not in taken), how_many)
-    )
+    numbers = map(str, count(len(taken) + state.roster.unlisted + first))
+    return list(islice((id for id in numbers if id not in taken), how_many))
 
 
 def distinct_ids(table: Table, column: str) -> list[str]:

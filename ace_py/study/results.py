@@ -13,10 +13,10 @@ from ace_py.errors import AceError, notify
 from ace_py.gp.linalg import Floats
 from ace_py.study.events import State
 from ace_py.study.intake import named_columns
+from ace_py.tables import roles
 from ace_py.tables.cells import EVENTS, MISSING, TRUTHS, as_key, as_number
 from ace_py.tables.codes import Known, read_numbers, read_text
 from ace_py.tables.covariates import level_key
-from ace_py.tables.roles import check_no_exposure, check_not_censored, check_spelling, holds_values, unread_columns
 from ace_py.tables.schema import check_allowed
 from ace_py.tables.table import Table
 
@@ -42,16 +42,18 @@ def read_results(
     table.require(state.design.outcome, *state.design.endpoints)
     if own_units:
         check_allowed(table, state.design)
-    check_spelling(table, endpoint.name, named)
+    roles.check_spelling(table, endpoint.name, named)
     if table.find(endpoint.name) is None:
         return [None] * len(table)
-    is_unstated = isinstance(state.design.outcome_type, Unstated) and endpoint is state.design.primary
-    if is_unstated:
-        check_not_censored(table, endpoint.name, named)
-    if is_unstated or (family.optional and not holds_values(table, endpoint.columns[1])):
-        check_no_exposure(table, endpoint.name, named, None if is_unstated else endpoint.columns[1])
+    if isinstance(state.design.outcome_type, Unstated) and endpoint is state.design.primary:
+        roles.check_not_censored(table, endpoint.name, named)
+        roles.check_not_a_count(table, endpoint.name, named)
     for column in endpoint.columns[1:]:
-        check_spelling(table, column, named)
+        roles.check_spelling(table, column, named)
+    if family.optional and state.design.exposure != "" and not roles.holds_values(table, endpoint.columns[1]):
+        # A history has many columns of its own, and paired runs take no exposures.
+        any_name = own_units and not (state.data.repeats or endpoint.required)
+        roles.check_no_exposure(table, endpoint.name, named, endpoint.columns[1], any_name)
     values = np.column_stack([read_column(state, table, endpoint, place) for place in range(len(family.columns))])
     if own_units:
         _keep_coding(state, table, endpoint, values)
@@ -234,7 +236,7 @@ def secondary_results(
         _check_zeros(state, table, endpoint, [id for id, _ in runs], {id: each for (id, _), each in seen.items()})
     unknown = (name for name in list(state.design.endpoints)[1:] if not table.find(name))
     awaited = [name for name in unknown if not _told(state, name)]
-    if awaited and (unread := unread_columns(table, named_columns(state))):
+    if awaited and (unread := roles.unread_columns(table, named_columns(state))):
         notify(
             f"No {' or '.join(map(repr, awaited))} has been told yet, and these columns of {table.source} are not "
             f"read: {', '.join(unread[:30])}. If one holds such an outcome, rename it and give the table again."

@@ -482,6 +482,7 @@ class Study:
         scale: str | None = None,
         outcome: str | None = None,
         among: str | None = None,
+        confirm: bool = False,
         **settings: NoReturn,
     ) -> Effect:
         """One effect. By default it is the design's primary analysis, with its `level`, `estimator` and `scale`.
@@ -490,7 +491,7 @@ class Study:
         "sequence", "difference", "ancova" or your own. The `scale` is "difference", "ratio", "odds-ratio" for a binary
         or ordinal outcome, or "hazard-ratio" or "survival" for a time to an event. `outcome` names a secondary outcome.
         With `among="compliers"` and the design's `received`, it is the effect in the units that take the treatment if
-        and only if they are assigned to it, by "ancova" or "difference".
+        and only if they are assigned to it, by "ancova" or "difference". If most controls took it, `confirm` that.
         The design's `settings`, such as its estimand, cannot be changed here.
 
         Returns
@@ -504,7 +505,7 @@ class Study:
         2
         """
         self._refuse_settings(settings)
-        return self.read(estimates.estimate, contrast, level, estimator, scale, outcome, among)
+        return self.read(estimates.estimate, contrast, level, estimator, scale, outcome, among, confirm)
 
     def estimates(
         self,

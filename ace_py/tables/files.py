@@ -51,6 +51,7 @@ def read_table(
     encoding: str = "utf-8",
     decimal: str | None = None,
     sheet: str | None = None,
+    multiline: bool = False,
 ) -> Table:
     """The table in a file. Cells stay as typed until a column is asked for.
 
@@ -66,6 +67,8 @@ def read_table(
         The decimal mark, "." or ",", where the numbers leave it in doubt.
     sheet
         The name of a workbook's sheet.
+    multiline
+        Whether a quoted cell may run over lines that look like rows, as it would after a stray quotation mark.
 
     Returns
     -------
@@ -96,7 +99,7 @@ def read_table(
         else:
             content = _unpacked(path) if ending == ".gz" else path.read_bytes()
             delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_text_rows(content, encoding, mark, path), known))
-            rows = _text_rows(content, encoding, delimiter, path, strict=True)
+            rows = _text_rows(content, encoding, delimiter, path, strict=True, multiline=multiline)
             names, cells, lines = _grid(rows, known, path, np.dtypes.StringDType())
     except OSError as error:
         raise AceError(f"Cannot read {path}: {error.strerror or error}.") from None
@@ -126,12 +129,15 @@ def _unpacked(path: Path) -> bytes:
     return content
 
 
-def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[Row]:
-    line = 1
+def _text_rows(
+    content: bytes, encoding: str, delimiter: str, path: Path, strict: bool = False, multiline: bool = True
+) -> Iterator[Row]:
+    line, width = 1, 0
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
         first = text.readline().removeprefix("\ufeff")
         reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True)
+        is_spaced = f"{delimiter} " in first
         for cells in reader:
             if (joined := "".join(cells)).strip(_BLANK):
                 if strict and "\0" in joined:
@@ -139,9 +145,13 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
                         "a cell holds an invisible NUL character. Remove it, or name the file's encoding, such as "
                         f"utf-16-le, with {option('encoding')}"
                     )
-                if strict and reader.line_num > line and any(_swallows_rows(cell, delimiter, cells) for cell in cells):
-                    raise csv.Error("a quotation mark is not closed")
+                if not multiline and reader.line_num > line and _swallows_rows(cells, delimiter, width, is_spaced):
+                    raise csv.Error(
+                        "a quotation mark is not closed on its line, so the next rows would join this one. Remove it. "
+                        f"If the cell really runs over several lines, give {option('multiline', True)}"
+                    )
                 yield line, cells
+                width = len(cells)
             line = reader.line_num + 1
     except UnicodeError:
         raise AceError(
@@ -154,12 +164,18 @@ def _text_rows(content: bytes, encoding: str, delimiter: str, path: Path, strict
             raise AceError(f"In {path}, line {line}: {error}.") from None
 
 
-def _swallows_rows(cell: str, delimiter: str, cells: Sequence[str]) -> bool:
-    """Whether every further line of a cell has the shape of a whole row, and is not a line of prose."""
-    lines = [line for line in cell.splitlines()[1:] if line]
-    if len(lines) == 1 and f"{delimiter} " in lines[0] and not cell.endswith(("\n", "\r")):
-        return False
-    return bool(lines) and all(line.count(delimiter) == len(cells) - 1 for line in lines)
+def _swallows_rows(cells: Sequence[str], delimiter: str, width: int, is_spaced: bool) -> bool:
+    """Whether, but for its quotes, each line of a cell would be a whole row, of this `width` or of the row's own.
+
+    Prose has a space after each comma. That tells it from rows, unless the file `is_spaced` too.
+    """
+    for place, cell in enumerate(cells):
+        is_prose = not is_spaced and 0 < cell.count(delimiter) == cell.count(f"{delimiter} ")
+        whole = delimiter * place + cell + delimiter * (len(cells) - 1 - place)
+        first, *later = [line.count(delimiter) + 1 for line in whole.splitlines() if line] or [0]
+        if not is_prose and any(first >= each and set(later) == {each} for each in (width, len(cells))):
+            return True
+    return False
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:

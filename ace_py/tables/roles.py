@@ -80,20 +80,27 @@ def check_not_censored(table: Table, outcome: str, taken: Collection[str]) -> No
                 )
 
 
-def check_no_exposure(table: Table, outcome: str, taken: Collection[str], exposure: str | None) -> None:
-    """For an outcome that may be a count, and has no exposures. If it is a count, `exposure` names their column."""
+def check_not_a_count(table: Table, outcome: str, taken: Collection[str]) -> None:
+    """For an outcome whose type was not given."""
     for name in _other_columns(table, taken):
         if _TIME_AT_RISK.fullmatch(_words(name)) and holds_values(table, name):
-            if exposure:
-                remedy = f"rename it {exposure!r}, or create the study with exposure={name!r}. If not, remove it"
-            else:
-                remedy = (
-                    f"create the study with outcome_type='count' and exposure={name!r}. If not, remove the column, or "
-                    "create the study with outcome_type='continuous'"
-                )
             raise AceError(
                 f"Column {name!r} of {table.source} suggests that {outcome!r} counts events over unequal exposures. "
-                f"If so, {remedy}."
+                f"If so, create the study with outcome_type='count' and exposure={name!r}. If not, remove the column, "
+                "or create the study with outcome_type='continuous'."
+            )
+
+
+def check_no_exposure(table: Table, outcome: str, taken: Collection[str], exposure: str, any_name: bool) -> None:
+    """For a count whose column of exposures is absent. With `any_name`, any unread column of amounts could be that."""
+    for name in unread_columns(table, taken):
+        numbers = {as_number(key, table.decimal or ".") for key in _values(table, name)} if any_name else set()
+        is_amount = not numbers <= {0, 1} and all(number is not None and number >= 0 for number in numbers)
+        if is_amount or _TIME_AT_RISK.fullmatch(_words(name)):
+            raise AceError(
+                f"Column {name!r} of {table.source} is not read, and could be the exposure over which {outcome!r} was "
+                f"counted. If so, rename it {exposure!r}, or create the study with exposure={name!r}. If not, remove "
+                "it, or create the study with exposure=''."
             )
 
 

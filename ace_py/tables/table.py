@@ -53,6 +53,8 @@ class Table:
         """For each column that has them, the labels of its codes."""
         self.real: Sequence[float] = ()
         """Values that look like such codes, but that the user has confirmed."""
+        self.is_matrix = False
+        """Whether its ids are only the numbers of a matrix's rows."""
         self._columns = columns
         self._spellings: dict[str, list[str]] = {}
         for name in names:
@@ -299,7 +301,9 @@ def _new_table(data: Any, source: str) -> Table:
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "fiub":
         # A unit's id is its row, so that `matrix[id]` finds it.
         named = {f"x{place}": column for place, column in enumerate(np.ma.filled(data.astype(float), np.nan).T.copy())}
-        data = {"id": np.arange(len(data))} | named
+        table = _new_table({"id": np.arange(len(data))} | named, source)
+        table.is_matrix = True
+        return table
     items = list(data.items()) if isinstance(data, Mapping) else _columns_of_frame(data)
     if items is None:
         forms = f"a data frame, a dict of columns, a matrix of numbers or {function('ace.read_table')}(path)"

@@ -13,6 +13,7 @@
 #' @param outcome The name of a secondary outcome. By default, the primary one.
 #' @param among `"compliers"`, for the effect in the units that take the treatment if and only if they are assigned
 #'   to it. The study needs `received`.
+#' @param confirm With `among`, `TRUE` goes ahead even if most controls are said to have taken the treatment.
 #' @param by A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.
 #' @param units A data frame of covariates. By default, the study's population.
 #' @return A data frame with `value`, `se`, `lower` and `upper`, and columns that say what was estimated. Its `notes`
@@ -26,9 +27,10 @@
 #' ace_unit_effects(study, data.frame(age = c(30, 60)))
 #' @export
 ace_estimate <- function(study, contrast = NULL, level = NULL, estimator = NULL, scale = NULL, outcome = NULL,
-                         among = NULL) {
+                         among = NULL, confirm = FALSE) {
   study_function(study, "estimate",
-    contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome, among = among
+    contrast = unname(contrast), level = level, estimator = estimator, scale = scale, outcome = outcome, among = among,
+    confirm = confirm
   )
 }
 

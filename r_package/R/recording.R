@@ -153,13 +153,14 @@ as_ids <- function(ids) {
 #' @param encoding The text's encoding. UTF-8 by default.
 #' @param decimal `"."` or `","`, if the numbers leave it in doubt.
 #' @param sheet The name of a workbook's sheet.
+#' @param multiline Whether a quoted cell may run over lines that look like rows.
 #' @return A data frame.
 #' @examples
 #' path <- tempfile(fileext = ".csv")
 #' writeLines(c("id;outcome", "007;1,5", "7;"), path)
 #' ace_read_table(path)
 #' @export
-ace_read_table <- function(path, id = "id", encoding = NULL, decimal = NULL, sheet = NULL) {
+ace_read_table <- function(path, id = "id", encoding = NULL, decimal = NULL, sheet = NULL, multiline = FALSE) {
   arguments <- list(path = as_path(path), id = id, encoding = encoding, decimal = decimal, sheet = sheet)
-  python("acecausal.tables:read", arguments)
+  python("acecausal.tables:read", c(arguments, multiline = multiline))
 }

@@ -13,7 +13,8 @@ ace_estimate(
   estimator = NULL,
   scale = NULL,
   outcome = NULL,
-  among = NULL
+  among = NULL,
+  confirm = FALSE
 )
 
 ace_estimates(
@@ -43,6 +44,8 @@ or a function: see \link{ace_plug_ins}.}
 
 \item{among}{\code{"compliers"}, for the effect in the units that take the treatment if and only if they are assigned
 to it. The study needs \code{received}.}
+
+\item{confirm}{With \code{among}, \code{TRUE} goes ahead even if most controls are said to have taken the treatment.}
 
 \item{by}{A covariate, by name or as a formula, for a row in each of its subgroups and a test that they differ.}
 

@@ -4,7 +4,14 @@
 \alias{ace_read_table}
 \title{Read a table as people save it}
 \usage{
-ace_read_table(path, id = "id", encoding = NULL, decimal = NULL, sheet = NULL)
+ace_read_table(
+  path,
+  id = "id",
+  encoding = NULL,
+  decimal = NULL,
+  sheet = NULL,
+  multiline = FALSE
+)
 }
 \arguments{
 \item{path}{A file.}
@@ -16,6 +23,8 @@ ace_read_table(path, id = "id", encoding = NULL, decimal = NULL, sheet = NULL)
 \item{decimal}{\code{"."} or \code{","}, if the numbers leave it in doubt.}
 
 \item{sheet}{The name of a workbook's sheet.}
+
+\item{multiline}{Whether a quoted cell may run over lines that look like rows.}
 }
 \value{
 A data frame.

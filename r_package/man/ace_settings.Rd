@@ -26,7 +26,8 @@ list is empty, every number is real.}
 \item{event}{The column that is 1 where a time ended in the event, and 0 where it was censored. By default, event.
 For another coding, add the value that marks the event, as in status=Dead.}
 
-\item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.}
+\item{exposure}{The column of each count's exposure, such as its time at risk. By default, exposure, if there is one.
+An empty name says that no other column is one.}
 
 \item{secondary}{Further outcomes, which are analysed and steer nothing: each one's column, with its type. It is a
 named vector.}

@@ -191,3 +191,21 @@ def test_ids_come_back_in_the_type_that_was_given(scenario, kind, path):
     ]
     for frame in frames + ([study.scores().reset_index()] if scenario == "pool" else []):
         assert len(frame.merge(units, on="id")) == len(frame) > 0
+
+
+@pytest.mark.parametrize("settings", [{"outcome_type": "count"}, {"secondary": {"falls": "count"}}])
+@pytest.mark.parametrize("name", ["pyears", "Beobachtungszeit"])
+def test_a_count_passes_over_no_column_that_could_be_its_exposure(settings, name):
+    results = {"id": IDS, "outcome": range(8), name: np.linspace(0.5, 4, 8)}
+    results |= dict.fromkeys(settings.get("secondary", ()), range(8))
+    with pytest.raises(ace.AceError, match=f"exposure='{name}'.*exposure=''"):
+        waiting(**settings).tell(results)
+    for exposure in (name, ""):
+        study = ace.Study.load(waiting(**settings, exposure=exposure).dump())
+        assert study.tell(results).recorded == 8
+        assert study.data()[exposure or "exposure"].notna().all() == bool(exposure)
+
+
+def test_a_count_takes_other_columns_that_could_be_no_exposure():
+    others = {"nurse": list("abcdabcd"), "checked": [0, 1] * 4, "change": range(-4, 4), "probability": [0.5] * 8}
+    assert waiting(outcome_type="count").tell({"id": IDS, "outcome": range(8), **others}).recorded == 8

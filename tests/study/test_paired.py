@@ -236,6 +236,18 @@ def test_a_plan_has_the_size_of_the_paired_t_test():
     assert "68 runs" in str(planned)
 
 
+def test_a_matrix_that_extends_the_pool_goes_on_from_its_ids():
+    matrix = np.random.default_rng(0).random((12, 2))
+    study = ace.Study(ace.Design("paired"), pool=matrix[:8], seed=1)
+    with pytest.raises(ace.AceError, match="Give only the new rows"):
+        study.extend_pool(matrix)
+    assert study.extend_pool(matrix[8:]) == 4
+    with pytest.raises(ace.AceError, match="Give only the new rows"):
+        study.extend_pool(matrix[8:])
+    assert study.ids == list(range(12))
+    np.testing.assert_array_equal(study.covariates(), matrix)
+
+
 def test_a_matrix_of_embeddings_is_a_pool_whose_ids_are_its_rows():
     rng = np.random.default_rng(0)
     hidden = rng.normal(size=(150, 3))

@@ -78,6 +78,20 @@ def test_receipt_that_is_coded_as_adherence_is_refused():
         study.estimate(among="compliers")
 
 
+def test_adherence_is_refused_where_the_treated_adhere_more_unless_it_is_confirmed(tmp_path):
+    study = ace.Study(ace.Design("arrivals", **PLAIN, received="took"), seed=1, path=tmp_path / "trial.ace")
+    batch = study.ask(arrivals={"id": range(80)})
+    treated = batch.arm == "treatment"
+    study.tell(batch.assign(outcome=np.sin(batch.id), took=treated | (batch.groupby("arm").cumcount() >= 12)))
+    with pytest.raises(NoAnswer, match=r"70% of 'control' took the treatment.*confirm=True"):
+        study.estimate(among="compliers")
+    assert study.estimate(among="compliers", confirm=True).value == pytest.approx(study.estimate().value / 0.3)
+    line = ["estimate", str(study.path), "--among", "compliers"]
+    assert [CliRunner().invoke(main, line + more).exit_code for more in ([], ["--confirm"])] == [2, 0]
+    with pytest.raises(ace.AceError, match="Only the effect among compliers"):
+        study.estimate(confirm=True)
+
+
 def test_a_slightly_lower_uptake_bounds_nothing_at_any_level():
     study, results, treated = enrolled(received="took")
     study.tell(results.assign(took=results.groupby(treated).cumcount() < np.where(treated, 17, 22)))

@@ -306,3 +306,26 @@ def test_a_comma_beside_decimal_points_is_not_taken_for_one(tmp_path):
 def test_prose_over_two_lines_is_one_cell(tmp_path):
     (tmp_path / "units.csv").write_text('id,note\na,"Includes:\nwheat, rye"\nb,none\n')
     assert ace.read_table(tmp_path / "units.csv").text("note") == ["Includes:\nwheat, rye", "none"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,note,y\na,"tall,1\nb,short",2\n',
+        'id,note,y\na,",1\nb,",2\nc,x,3\n',
+        'id,note,y\n"a,x,1\nb,x,2\nc",x,3\n',
+        'id,note,y\na,"tall,1\nb,x,2\nc,"short",3\n',
+        'id, y, note\na, 1, "tall\nb, 2, short"\n',
+        'id,y,note\na,1,"tall\nb,2",\n',
+        'id;note;y\r\na;"tall;1,5\r\nb;6" pipe;2,5\r\n',
+    ],
+)
+def test_two_stray_quotes_do_not_merge_rows_unless_that_is_asked_for(read, content):
+    with pytest.raises(ace.AceError, match=r"line 2: a quotation mark is not closed.*multiline=True"):
+        read(content)
+    assert len(read(content, multiline=True)) < len(content.splitlines()) - 1
+
+
+@pytest.mark.parametrize("note", ["one\ntwo", "12 High St, Flat 2\nLeeds, UK", "f(a,b)\nreturn", "a, b\nc, d, e\nf, g"])
+def test_a_cell_of_several_lines_that_are_not_rows_is_read(read, note):
+    assert read(f'id,note,y\na,"{note}",1\nb,x,2\n').text("note") == [note, "x"]

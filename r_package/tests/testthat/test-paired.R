@@ -47,3 +47,17 @@ test_that("paired runs are simulated on a table of known outcomes", {
   expect_equal(found$truth, rep(difference, 2))
   expect_lt(found$rmse[1], found$rmse[2])
 })
+
+test_that("a race is ranked, best first, with each arm's gain over the first", {
+  study <- ace_study("paired", pool = sizes, arms = c("old", "new"), better = "higher", method = "best-arm", seed = 1)
+  run_pairs(study, 30)
+  ranking <- ace_ranking(study)
+  expect_plain(ranking)
+  expect_identical(ranking$arm, c("new", "old"))
+  expect_equal(ranking$mean, c(mean(timed(1:40, "new")), mean(timed(1:40, "old"))), tolerance = 0.1)
+  expect_equal(ranking$gain, c(difference, 0), tolerance = 0.1)
+  expect_gt(ranking$chance_best[1], 0.95)
+  expect_equal(sum(ranking$runs), 30)
+  expect_true(all(with(ace_ranking(study, level = 0.5), lower > ranking$lower & upper < ranking$upper)))
+  expect_refusal(ace_ranking(ace_study("pool", pool = people())), "paired")
+})
