@@ -17,7 +17,7 @@ HEAD = """# {title}
 `make {target}` measures every figure here and writes this page. `make {target} ONLY=name` does one section, and
 `make {target} ONLY=--list` gives the names. With `ACE_BENCH_TINY=1` it runs at a tiny size and writes nothing.
 Some sections need the authors' scripts in `ACE_AUTHORS_DIR`, or the public data of
-[the source's page](details/source.md#benchmark-data) in `ACE_DATA_DIR`.
+[the source's page](reference/source.md#benchmark-data) in `ACE_DATA_DIR`.
 Measured on: {machine}.
 
 """

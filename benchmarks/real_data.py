@@ -1,4 +1,4 @@
-"""Public data sets as problems, from the folder in ACE_DATA_DIR. docs/details/source.md credits them."""
+"""Public data sets as problems, from the folder in ACE_DATA_DIR. docs/reference/source.md credits them."""
 
 import os
 from pathlib import Path

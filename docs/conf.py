@@ -27,7 +27,7 @@ autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 napoleon_google_docstring = False
 napoleon_use_ivar = True
-napoleon_use_param = napoleon_use_rtype = False
+napoleon_use_param = napoleon_use_rtype = napoleon_attr_annotations = False
 napoleon_custom_sections = [("Conditions", "params_style"), ("Execution", "params_style")]
 add_module_names = False
 toc_object_entries_show_parents = "hide"
@@ -45,9 +45,8 @@ html_theme_options = {"navbar_center": [], "secondary_sidebar_items": ["page-toc
 
 PARTS = {
     "Guide": ["guide/*.md"],
-    "Details": ["details/*.md"],
     "Specification": ["specification/*.md"],
-    "Reference": ["reference.md", "reference/*.rst"],
+    "Reference": ["reference.md", "reference/*"],
     "Evidence": ["*.md"],
 }
 

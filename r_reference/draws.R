@@ -1,4 +1,4 @@
-# From a decision's seed to its arm, as in docs/details/study-file.md. Arms are 1 to K.
+# From a decision's seed to its arm, as in docs/reference/study-file.md. Arms are 1 to K.
 
 # SHA-256 (FIPS 180-4), which R 4.1 lacks. A word is a whole number below 2^32, and each row is one message.
 by_halves <- function(f) {

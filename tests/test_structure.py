@@ -99,7 +99,7 @@ def test_the_list_of_commands_cuts_no_description_short():
 
 
 def test_the_manual_maps_every_part_of_the_package():
-    page = (ROOT / "docs/details/source.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/source.md").read_text(encoding="utf-8")
     table = page.split("| Folder | Job |")[1].split("\n\n")[0]
     mapped = {Path(name).stem for name in re.findall(r"`(.+?)`", table)}
     assert {module.split(".")[1] for module in TREES} - mapped == {"__main__"}

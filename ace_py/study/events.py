@@ -30,7 +30,7 @@ from ace_py.version import __version__
 
 
 class Event(ABC):
-    """One entry of the journal. docs/details/study-file.md gives each kind's fields."""
+    """One entry of the journal. docs/reference/study-file.md gives each kind's fields."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry, self.fields = entry, entry.fields

@@ -1,6 +1,6 @@
 """The append-only journal that is the whole of a study: in memory, as text, or in one SQLite file that processes share.
 
-docs/details/study-file.md describes it.
+docs/reference/study-file.md describes it.
 """
 
 import base64

@@ -23,7 +23,7 @@ if (length(lints)) {
   quit(status = 1)
 }
 
-for (name in c("details/r.md", "guide/check.md")) {
+for (name in c("reference/r.md", "guide/check.md")) {
   page <- readLines(file.path(root, "docs", name))
   fences <- startsWith(page, "```")
   code <- page[!fences & c("", page[fences])[cumsum(fences) + 1] == "```r"]

@@ -19,7 +19,7 @@ def studies(tmp_path):
 def test_the_files_hold_every_kind_of_entry_and_the_manual_describes_each(studies):
     new_in_format_3 = {"coding", "discontinue", "fail"}
     assert {kind for study in studies for kind in study.log().event} == EVENTS.keys() - new_in_format_3
-    manual = (STORAGE.parents[1] / "docs/details/study-file.md").read_text()
+    manual = (STORAGE.parents[1] / "docs/reference/study-file.md").read_text()
     assert [kind for kind in EVENTS if f"`{kind}`" not in manual] == []
 
 
