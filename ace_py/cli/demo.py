@@ -1,6 +1,7 @@
 """`ace demo`: two made-up solvers and a made-up trial of a drug for blood pressure, in which the truth is known."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -150,13 +151,11 @@ def demo(replications: int, seed: int | None, plot: Path | None) -> None:
 
 
 def _new_folder() -> Path:
-    names = (Path("ace-demo" if number == 1 else f"ace-demo-{number}") for number in count(1))
-    while True:
-        try:
-            (folder := next(names)).mkdir()
-        except FileExistsError:
-            continue
-        return folder
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := Path("ace-demo" if number == 1 else f"ace-demo-{number}")).mkdir()
+            break
+    return folder
 
 
 def _show_pairs(seed: int) -> None:

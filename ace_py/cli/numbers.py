@@ -8,26 +8,17 @@ from typing import Any
 import click
 import numpy as np
 
-from ace_py.cli.options import (
-    json_option,
-    print_columns,
-    print_csv,
-    print_table,
-    say,
-    study_argument,
-)
-from ace_py.cli.study import on_table
+from ace_py.cli.options import json_option, print_columns, print_csv, print_table, say, study_argument
+from ace_py.cli.study import on_study, optional_file
 from ace_py.study import numbers, queries
 from ace_py.study.study import Study
 from ace_py.tables.table import Table
 
 
-@click.command()
-@study_argument
-@json_option
-def hyperparameters(path: str, as_json: bool) -> None:
+@on_study(print_csv)
+def hyperparameters(study: Study) -> Any:
     """Print the fitted hyperparameters, by name and in the data's units. Prints CSV."""
-    print_csv(list(_flat(Study.open(path).hyperparameters())), as_json)
+    return list(_flat(study.hyperparameters()))
 
 
 def _flat(values: Any, *names: str) -> Iterator[dict[str, Any]]:
@@ -39,27 +30,25 @@ def _flat(values: Any, *names: str) -> Iterator[dict[str, Any]]:
         yield {"name": "/".join(names), "value": values}
 
 
-@click.command()
-@on_table(required=False)
-@json_option
-def covariance(study: Study, table: Table | None, as_json: bool) -> None:
+@on_study(print_columns)
+@optional_file
+def covariance(study: Study, table: Table | None) -> Any:
     """Print the posterior covariance of the expected outcomes of FILE's units, or the population's. Prints CSV."""
     ids, matrix = study.read(numbers.covariance, table)
     cells = list(product(ids, study.design.arms))
     columns = {f"{id}:{arm}": column for (id, arm), column in zip(cells, matrix.T, strict=True)}
-    print_columns({"id": [id for id, _ in cells], "arm": [arm for _, arm in cells], **columns}, as_json)
+    return {"id": [id for id, _ in cells], "arm": [arm for _, arm in cells], **columns}
 
 
-@click.command()
-@on_table(required=False)
+@on_study(print_columns)
+@optional_file
 @click.option("--count", default=1000, show_default=True, help="The number of draws.")
 @click.option("--seed", default=0, show_default=True)
-@json_option
-def draws(study: Study, table: Table | None, count: int, seed: int, as_json: bool) -> None:
+def draws(study: Study, table: Table | None, count: int, seed: int) -> Any:
     """Draw each arm's expected outcome for FILE's units, or the population's, from the posterior. Prints CSV."""
     ids, found = study.read(queries.draws, count, table, seed)
     means = {f"mean_{arm}": found[..., place].ravel() for place, arm in enumerate(study.design.arms)}
-    print_columns({"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}, as_json)
+    return {"draw": np.arange(1, count + 1).repeat(len(ids)), "id": ids * count, **means}
 
 
 @click.command()

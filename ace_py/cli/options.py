@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,7 +48,7 @@ def _reader(example: str, item: type = float, form: str = "list") -> Callable[..
     """A callback for an option that takes a "list", or "pairs" written NAME=VALUE, and may be repeated."""
 
     def read(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
-        parts = [part.strip() for text in texts for part in text.split(",") if part.strip()]
+        parts = split_names(context, parameter, ",".join(texts)) or ()
         try:
             if form == "list":
                 return tuple(map(item, parts)) if texts else None
@@ -96,6 +97,7 @@ def split_names(context: click.Context, parameter: click.Parameter, text: str | 
     return None if text is None else tuple(name.strip() for name in text.split(",") if name.strip())
 
 
+_PLUG_INS = ("method", "model", "estimator", "estimand", "kernel")
 _ROWS_AT_ONCE = 200
 _KINDS = (".png", ".svg", ".pdf")
 
@@ -128,11 +130,18 @@ def say(message: object) -> None:
     click.echo(message, err=True)
 
 
-def print_json(rows: Iterable[Mapping[str, Any]]) -> None:
+def print_json(rows: Iterable[Any]) -> None:
     with working("Writing"):
-        text = json.dumps(list(map(_plain, rows)), indent=2, allow_nan=False)
+        text = json.dumps(list(map(plain, rows)), indent=2, allow_nan=False)
     sys.stdout.write(text + "\n")
     sys.stdout.flush()
+
+
+def print_result(result: Any, as_json: bool = False) -> None:
+    """For a result that has words of its own."""
+    if as_json:
+        return print_json([result])
+    click.echo(result)
 
 
 def print_csv(rows: Rows, as_json: bool = False) -> None:
@@ -176,23 +185,25 @@ def print_columns(columns: Mapping[str, Any], as_json: bool = False) -> None:
 def shown(value: Any) -> str:
     if isinstance(value, float) and not math.isnan(value):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return "" if _plain(value) is None else str(value)
+    return "" if plain(value) is None else str(value)
 
 
 def _names(rows: Rows) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Python's own types, with None for the numbers that JSON lacks."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
     if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, Warning):
         return str(value)
     if hasattr(value, "tolist"):
-        return _plain(value.tolist())
+        return plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -205,9 +216,10 @@ def plug_in(name: str) -> Any:
     return load_object(name)
 
 
-def named_plug_in(context: click.Context, parameter: click.Parameter, name: str | None) -> Any:
-    """`plug_in`, as a callback."""
-    return None if name is None else plug_in(name)
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were typed, so that the rest keep Python's defaults, with each plug-in loaded."""
+    typed = {name: value for name, value in options.items() if value is not None}
+    return typed | {name: plug_in(typed[name]) for name in _PLUG_INS if name in typed}
 
 
 def design_options(but: Collection[str] = ()) -> Callable[[click.Command], click.Command]:

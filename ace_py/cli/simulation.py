@@ -12,9 +12,9 @@ import ace_py
 from ace_py.cli.options import (
     design_options,
     file_options,
+    given,
     json_option,
     missing_option,
-    named_plug_in,
     plot_option,
     plug_in,
     print_table,
@@ -52,17 +52,12 @@ _SINGLES = {
 }
 
 
-def _list_of(kind: Any) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
+def _list_of(kind: Callable[..., Any]) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
     def convert(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
         names = split_names(context, parameter, text)
-        return None if names is None else [kind(name, parameter, context) for name in names]
+        return None if names is None else list(map(kind, names))
 
     return convert
-
-
-def _plug_ins(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
-    names = split_names(context, parameter, text)
-    return None if names is None else list(map(plug_in, names))
 
 
 def _numbers_or_function(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -85,7 +80,7 @@ condition_options = together(
     ),
 )
 metrics_option = click.option(
-    "--metrics", callback=_plug_ins, help="Such as pehe,policy_regret,pick_regret,power, or module:function."
+    "--metrics", callback=_list_of(plug_in), help="Such as pehe,policy_regret,pick_regret,power, or module:function."
 )
 jobs_option = click.option("--jobs", type=int, help="Worker processes.  [default: one for each core]")
 execution_options = together(
@@ -102,17 +97,13 @@ problem_options = together(
 )
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were typed, so that the rest keep Python's defaults."""
-    typed = {name: value for name, value in options.items() if value is not None}
-    return typed | {name: plug_in(typed[name]) for name in typed.keys() & {"estimand"}}
-
-
 def take_problems(names: Sequence[str], options: dict[str, Any]) -> list[AnyProblem]:
     """Removes `problem_options`."""
     table = {name: options.pop(name) for name in (*_LISTS, *_SINGLES, "missing", "real") if name in options}
     reading = take_reading(options)
-    is_table = [not name.endswith(".py") and (Path(name).is_file() or _looks_like_file(name)) for name in names]
+    is_table = [
+        not name.endswith(".py") and (Path(name).is_file() or ("." in name and ":" not in name)) for name in names
+    ]
     if any(is_table) and "outcomes" not in table:
         raise AceError("For a table, name each arm's outcome column, as in --outcomes y0,y1.")
     source = click.get_current_context().get_parameter_source
@@ -141,26 +132,23 @@ def say_covariates(names: Sequence[str]) -> None:
     say(f"Covariates: {', '.join(names) or 'none'}.")
 
 
-def _looks_like_file(name: str) -> bool:
-    return "." in name and ":" not in name
-
-
 @design_options(but=["method"])
 @click.command()
 @click.argument("problems", metavar="PROBLEM...", nargs=-1, required=True)
 @click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
-@click.option("--methods", callback=_plug_ins, help="Names or module:function.  [default: the scenario's, and random]")
-@click.option("--models", callback=_plug_ins, help="Several models, to run each method with.")
+@click.option(
+    "--methods", callback=_list_of(plug_in), help="Names or module:function.  [default: the scenario's, and random]"
+)
+@click.option("--models", callback=_list_of(plug_in), help="Several models, to run each method with.")
 @click.option("-n", callback=_list_of(click.INT), help="Units in each study, or sizes such as 50,100.  [default: 100]")
 @click.option(
     "--against", metavar="NAME", help="Print paired differences from this method, or from model=NAME or estimator=NAME."
 )
 @click.option("--replications", type=int, default=50, show_default=True)
-@click.option("--estimators", callback=_plug_ins, help="Such as model,aipw,difference,ancova, or module:name.")
+@click.option("--estimators", callback=_list_of(plug_in), help="Such as model,aipw,difference,ancova, or module:name.")
 @click.option("--history", type=int, help="Earlier units, under the reference arm, for each study to learn from.")
 @metrics_option
 @condition_options
-@click.option("--level", type=float, help="The intervals' level.  [default: 0.95]")
 @click.option("--model", help="joint, paper, linear or module:name.  [default: joint]")
 @click.option("--estimate-propensity", is_flag=True, help="Keep the true propensity from the study.")
 @click.option("--seed", type=int, help="By default one is drawn, and printed.")
@@ -192,8 +180,6 @@ def simulate(
     sources = dict(zip(problems, take_problems(problems, options), strict=True))
     if estimate_propensity:
         options["propensity"] = None
-    if "model" in options:
-        options["model"] = plug_in(options["model"])
     simulation = ace_py.simulate(sources, progress=True, **options)
     records = simulation.records()
     if against:
@@ -287,7 +273,6 @@ def plan(plot: Path | None, as_json: bool, **options: Any) -> None:
         name: read_table(options[name], id=options["id"], **reading)
         for name in ("pool", "pilot", "history") & options.keys()
     }
-    options |= {name: plug_in(options[name]) for name in ("method", "model", "estimator") & options.keys()}
     with working("Planning"):
         result = ace_py.plan(progress=True, **options)
     say_covariates(result.covariates)
@@ -313,8 +298,8 @@ _TOTALS = ("mean", "mean_se", "rerun_mean", "rerun_mean_se")
     show_default=True,
     help="The folder for Figures 2 to 4.",
 )
-@click.option("--method", callback=named_plug_in, help="One more row in each table: a name or module:function.")
-@click.option("--model", callback=named_plug_in, help="The model for that row: joint or module:name.")
+@click.option("--method", help="One more row in each table: a name or module:function.")
+@click.option("--model", help="The model for that row: joint or module:name.")
 @jobs_option
 @json_option
 def reproduce(figures: Path, as_json: bool, **options: Any) -> None:
@@ -323,7 +308,7 @@ def reproduce(figures: Path, as_json: bool, **options: Any) -> None:
     from ace_py.plots.style import save
 
     figures.mkdir(parents=True, exist_ok=True)
-    reproduction = ace_py.reproduce(progress=True, **options)
+    reproduction = ace_py.reproduce(progress=True, **given(options))
     records = reproduction.records()
     if as_json:
         print_table(records, as_json)

@@ -8,16 +8,18 @@ from typing import Any
 
 import click
 
+import ace_py
 from ace_py.cli.options import (
     confirm_option,
     design_options,
     file_options,
     json_option,
     level_option,
-    named_plug_in,
+    plug_in,
     print_columns,
     print_csv,
     print_json,
+    print_result,
     print_table,
     real_option,
     say,
@@ -31,11 +33,10 @@ from ace_py.design.scenarios import SCENARIOS
 from ace_py.errors import NoAnswer
 from ace_py.estimators.registry import ESTIMATORS
 from ace_py.inference.effects import Effect
+from ace_py.inference.multiplicity import SubgroupEffect
 from ace_py.inference.randomisation import DRAWS
 from ace_py.inference.scales import SCALES
 from ace_py.study import commands, estimates, queries, summary
-from ace_py.study.commands import Receipt
-from ace_py.study.history import HistoryReceipt
 from ace_py.study.status import described_covariates, wild_values
 from ace_py.study.study import Study
 from ace_py.tables.cells import as_key
@@ -43,25 +44,50 @@ from ace_py.tables.files import read_table
 from ace_py.tables.table import Table, as_table
 
 
-def table_for(study: Study, file: str | None, real: Any, reading: dict[str, Any]) -> Table | None:
-    """A file as the study reads it."""
-    table = None if file is None else read_table(file, id=study.design.id, **reading)
-    return None if table is None else as_table(table, real=real, missing=study.design.missing)
+def on_study(show: Callable[[Any, bool], None] | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+    """Makes a command of a function of the open STUDY. `show` prints what that returns, as JSON if that is asked."""
 
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        @click.command()
+        @study_argument
+        @wraps(function)
+        def command(path: str, as_json: bool = False, **options: Any) -> None:
+            result = function(Study.open(path), **options)
+            if show:
+                show(result, as_json)
 
-def on_table(required: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """For a command on a STUDY and a FILE. Its function is given the open study, and the table as that reads it."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @together(study_argument, click.argument("file", required=required), real_option, file_options)
-        @wraps(command)
-        def run(path: str, file: str | None, real: Any, **options: Any) -> None:
-            study, reading = Study.open(path), take_reading(options)
-            command(study, table_for(study, file, real, reading), **options)
-
-        return run
+        return json_option(command) if show else command
 
     return decorate
+
+
+def with_table(file: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Gives such a function the table that the parameter `file` names, as the study reads it."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @together(file, real_option, file_options)
+        @wraps(function)
+        def read(study: Study, file: str | None, real: Any, **options: Any) -> Any:
+            reading, design = take_reading(options), study.design
+            if file is None:
+                return function(study, None, **options)
+            table = read_table(file, id=design.id, **reading)
+            return function(study, as_table(table, real=real, missing=design.missing), **options)
+
+        return read
+
+    return decorate
+
+
+file_argument = with_table(click.argument("file"))
+optional_file = with_table(click.argument("file", required=False))
+better_option = click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
+
+
+def _acknowledge(receipt: object, as_json: bool) -> None:
+    say(receipt)
+    if as_json:
+        print_json([receipt])
 
 
 @design_options()
@@ -105,49 +131,30 @@ def init(
         say(f"Not covariates: {', '.join(others)}")
 
 
-@click.command()
-@study_argument
+@on_study(print_columns)
 @click.option("-n", type=int, help="How many units. Default: 1.")
-@click.option("--arrivals", metavar="FILE", help="Units that have arrived: id and covariates.")
 @click.option("--key", help="A name for this call. Repeating it gives the same units, and enrols nobody new.")
 @confirm_option("a planned look has ended the study")
-@real_option
-@file_options
-@json_option
-def ask(
-    path: str,
-    n: int | None,
-    arrivals: str | None,
-    key: str | None,
-    confirm: bool,
-    as_json: bool,
-    real: Any,
-    **reading: Any,
-) -> None:
+@with_table(click.option("--arrivals", "file", metavar="FILE", help="Units that have arrived: id and covariates."))
+def ask(study: Study, table: Table | None, n: int | None, key: str | None, confirm: bool) -> Any:
     """Choose the next units, or assign arrivals. Prints CSV: id, arm, probability."""
-    study = Study.open(path)
-    table = table_for(study, arrivals, real, reading)
     with _listing_first_covariates(study):
-        assignments = study.run(commands.ask, n, table, key, confirm)
-    print_columns(assignments, as_json)
+        return study.run(commands.ask, n, table, key, confirm)
 
 
-@click.command()
-@on_table()
-@json_option
-def tell(study: Study, table: Table, as_json: bool) -> None:
+@on_study(_acknowledge)
+@file_argument
+def tell(study: Study, table: Table) -> Any:
     """Record outcomes. FILE has id, outcome, and arm where it is observed."""
-    _acknowledge(study.tell(table), as_json)
+    return study.tell(table)
 
 
-@click.command()
-@on_table()
-@json_option
-def add(study: Study, table: Table, as_json: bool) -> None:
+@on_study(_acknowledge)
+@file_argument
+def add(study: Study, table: Table) -> Any:
     """Record units run outside the design. FILE has id, arm, outcome, and covariates unless they are in the pool."""
     with _listing_first_covariates(study):
-        receipt = study.run(commands.add, table)
-    _acknowledge(receipt, as_json)
+        return study.run(commands.add, table)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # so that OUTCOME may be negative
@@ -159,16 +166,7 @@ def add(study: Study, table: Table, as_json: bool) -> None:
 @click.option("--covariate", metavar="NAME=VALUE", multiple=True, help="A covariate's right value. It may be repeated.")
 @click.option("--reason", required=True)
 @real_option
-def amend(
-    path: str,
-    id: str,
-    outcome: Any,
-    value: tuple[str, ...],
-    arm: str | None,
-    covariate: tuple[str, ...],
-    reason: str,
-    real: Any,
-) -> None:
+def amend(path: str, id: str, outcome: Any, value: Sequence[str], covariate: Sequence[str], **options: Any) -> None:
     """Correct a unit's outcome or covariates. The log keeps the old values."""
     covariates = {name: value for name, equals, value in (pair.partition("=") for pair in covariate) if equals}
     if len(covariates) < len(covariate):
@@ -178,13 +176,13 @@ def amend(
     if value:
         pairs = {column.strip(): cell for column, _, cell in (text.partition("=") for text in value)}
         outcome = pairs | ({} if outcome is None else {study.design.outcome: outcome})
-    study.amend(id, outcome, reason, arm=arm, covariates=covariates or None, real=real)
+    study.amend(id, outcome, covariates=covariates or None, **options)
     if study.entries > before:
         say(f"Amended unit {id}.")
 
 
-@click.command("extend-pool")
-@on_table()
+@on_study()
+@file_argument
 def extend_pool(study: Study, table: Table) -> None:
     """Add candidates to the pool."""
     say(f"New units in the pool: {study.extend_pool(table)}.")
@@ -200,46 +198,31 @@ def _listing_first_covariates(study: Study) -> Iterator[None]:
         say("\n  ".join(["Covariates:", *described.values()]))
 
 
-def _acknowledge(receipt: Receipt | HistoryReceipt, as_json: bool) -> None:
-    say(receipt)
-    if as_json:
-        print_json([asdict(receipt)])
-
-
-_SHOWN = (
-    "contrast",
-    "estimator",
-    "value",
-    "se",
-    "lower",
-    "upper",
-    "p_value",
-    "n",
-    "left_out",
-    "estimand",
-    "population",
-)
-
-
-@click.command()
-@study_argument
+@on_study(print_result)
 @click.option("--width", type=float, help="Say about how many more outcomes bring the interval to this width.")
 @level_option
-@json_option
-def status(path: str, width: float | None, level: float | None, as_json: bool) -> None:
+def status(study: Study, width: float | None, level: float | None) -> Any:
     """Show the counts, and how wide the interval is."""
-    found = Study.open(path).status(width, level)
+    return study.status(width, level)
+
+
+def _print_effects(effects: Sequence[Effect], as_json: bool, outcomes: bool = False) -> None:
+    """With the columns that bear on them. `outcomes` says whether the study has several."""
     if as_json:
-        return print_json([asdict(found)])
-    click.echo(found)
+        return print_json(effects)
+    by, tests = isinstance(effects[0], SubgroupEffect), effects[0].estimand != "mean"
+    wanted = {"outcome": outcomes and tests, "contrast": True, "subgroup": by, "estimator": True}
+    wanted |= {"scale": len({effect.scale for effect in effects}) > 1}
+    wanted |= dict.fromkeys(("value", "se", "lower", "upper"), True)
+    wanted |= {"p_value": tests, "p_holm": outcomes and tests and not by, "p_interaction": by, "n": True}
+    wanted |= dict.fromkeys(("left_out", "estimand", "population"), not by)
+    print_table([{name: getattr(effect, name) for name in wanted if wanted[name]} for effect in effects])
 
 
 @click.command()
 @study_argument
 @click.option(
-    "--estimator",
-    callback=named_plug_in,
-    help=f"{', '.join(ESTIMATORS)} or module:name. Default: each that applies, the main one first.",
+    "--estimator", help=f"{', '.join(ESTIMATORS)} or module:name. Default: each that applies, the main one first."
 )
 @click.option("--contrast", metavar="B-A", help="Give this contrast alone, by one estimator.")
 @click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the design's, or the difference in means.")
@@ -280,7 +263,7 @@ def estimate(
         raise click.UsageError("--draws and --jobs belong to the randomisation test. Add --test, or leave them out.")
     if test and level is not None:
         raise click.UsageError("The randomisation test gives no interval, so --level would have no effect.")
-    study = Study.open(path)
+    study, estimator = Study.open(path), estimator and plug_in(estimator)
     if test:
         found = study.randomisation_test(draws, jobs=jobs, progress=True)
         return print_table([{key: cell for key, cell in asdict(found).items() if as_json or key != "notes"}], as_json)
@@ -295,89 +278,69 @@ def estimate(
         effects = [
             study.estimate(contrast, level, estimator, scale=scale, outcome=outcome, among=among, confirm=confirm)
         ]
-    rows = list(map(asdict, effects))
+    _print_effects(effects, as_json, bool(study.design.secondary))
     if as_json:
-        return print_json(rows)
-    shown = [name for name in _SHOWN if name != "p_value" or not arm_values]
-    if by is not None:
-        shown = [shown[0], "subgroup", *shown[1:7], "p_interaction", "n"]
-    if study.design.secondary and not arm_values:
-        shown = ["outcome", *shown]
-        if by is None:
-            shown.insert(shown.index("p_value") + 1, "p_holm")
-    if len({effect.scale for effect in effects}) > 1:
-        shown.insert(shown.index("value"), "scale")
-    print_table([{name: row[name] for name in shown} for row in rows])
+        return
     for effect in effects if by is None else ():
         if effect.verdict and effect.estimator == effects[0].estimator:
             say(f"{effect.contrast}: {effect.verdict} The p-values are against the margin.")
-    if SCALES[rows[0]["scale"]].logarithmic:
-        say(f"The scale is {rows[0]['scale']!r}: no effect is 1, and se is that of the logarithm.")
-    used = {row["estimator"] for row in rows}
+    if SCALES[effects[0].scale].logarithmic:
+        say(f"The scale is {effects[0].scale!r}: no effect is 1, and se is that of the logarithm.")
+    used = {effect.estimator for effect in effects}
     if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or among or arm_values):
         try:
             study.read(estimates.effects_by, level, "aipw", scale=scale, outcome=outcome)
         except NoAnswer as reason:
             say(f"There is no check by 'aipw'. {reason}")
     if len(used) > 1:
-        say(f"The main estimator is {rows[0]['estimator']!r}; the rest are checks. Level: {100 * effects[0].level:g}%.")
+        main = effects[0]
+        say(f"The main estimator is {main.estimator!r}; the rest are checks. Level: {100 * main.level:g}%.")
 
 
-@click.command()
-@study_argument
+@on_study(print_table)
 @level_option
-@json_option
-def ranking(path: str, level: float | None, as_json: bool) -> None:
+def ranking(study: Study, level: float | None) -> Any:
     """Rank the arms of a paired study, best first, with each one's chance of being best."""
-    columns = Study.open(path).read(queries.ranking, level)
-    print_table([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], as_json)
+    columns = study.read(queries.ranking, level)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-@click.command()
-@on_table(required=False)
+@on_study(print_columns)
+@optional_file
 @level_option
-@json_option
-def effects(study: Study, table: Table | None, level: float | None, as_json: bool) -> None:
+def effects(study: Study, table: Table | None, level: float | None) -> Any:
     """Predict the effect for each unit of FILE, or of the population. Prints CSV."""
-    print_columns(study.read(queries.unit_effects, table, level), as_json)
+    return study.read(queries.unit_effects, table, level)
 
 
-@click.command()
-@on_table(required=False)
-@click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
-@json_option
-def policy(study: Study, table: Table | None, better: str | None, as_json: bool) -> None:
+@on_study(print_columns)
+@optional_file
+@better_option
+def policy(study: Study, table: Table | None, better: str | None) -> Any:
     """Give the best arm for each unit of FILE, or of the population. Prints CSV."""
-    print_columns(study.read(queries.policy, table, better), as_json)
+    return study.read(queries.policy, table, better)
 
 
-@click.command("policy-value")
-@study_argument
+@on_study(_print_effects)
 @click.option("--share", type=float, help="Treat at most this share of the units, such as 0.2.")
-@click.option("--better", type=click.Choice(["higher", "lower"]), help="Default: the design's.")
-@click.option("--level", type=float, help="The interval's coverage. Default: the design's.")
-@json_option
-def policy_value(path: str, share: float | None, better: str | None, level: float | None, as_json: bool) -> None:
+@better_option
+@level_option
+def policy_value(study: Study, **options: Any) -> Any:
     """Estimate what the policy gains over the first arm. It is judged on units that did not teach it."""
-    row = asdict(Study.open(path).policy_value(share, better=better, level=level))
-    print_table([row if as_json else {name: row[name] for name in _SHOWN}], as_json)
+    return [study.policy_value(**options)]
 
 
-@click.command()
-@study_argument
-@json_option
-def scores(path: str, as_json: bool) -> None:
+@on_study(print_columns)
+def scores(study: Study) -> Any:
     """Score each candidate in the pool. Prints CSV."""
-    ids, columns = Study.open(path).read(queries.scores)
-    print_columns({"id": ids, **columns}, as_json)
+    ids, columns = study.read(queries.scores)
+    return {"id": ids, **columns}
 
 
-@click.command()
-@study_argument
-@json_option
-def log(path: str, as_json: bool) -> None:
+@on_study(print_csv)
+def log(study: Study) -> Any:
     """Export the journal. Prints CSV."""
-    print_csv(Study.open(path).read(queries.log_rows), as_json)
+    return study.read(queries.log_rows)
 
 
 @click.command()
@@ -386,16 +349,12 @@ def log(path: str, as_json: bool) -> None:
 def verify(path: str, as_json: bool) -> None:
     """Replay the journal, and check every decision. Exits with status 1 at the first that fails."""
     found = Study.open(path).verify()
-    if as_json:
-        print_json([asdict(found)])
-    else:
-        click.echo(found)
+    print_result(found, as_json)
     if not found:
         raise click.exceptions.Exit(1)
 
 
-@click.command()
-@study_argument
+@on_study()
 @click.option("-o", "--output", metavar="FILE", help="Default: the study's name, ending in .html.")
 @click.option("--title", help="Default: the study's name.")
 @click.option("--individuals", is_flag=True, help="List each unit's id, arm and outcome, and the reasons for changes.")
@@ -403,17 +362,13 @@ def verify(path: str, as_json: bool) -> None:
 @click.option("--by", callback=split_names, help="Covariates whose subgroups are shown, such as sex,site.")
 @click.option("--scale", type=click.Choice(list(SCALES)), help="That of the subgroups. Default: the design's.")
 @level_option
-def report(path: str, output: str | None, by: list[str] | None, **options: Any) -> None:
+def report(study: Study, output: str | None, by: list[str] | None, **options: Any) -> None:
     """Write one HTML page for a board or a co-author. It replaces an earlier report, but no other file."""
-    from ace_py.reports.page import report as write_report
-
-    page = write_report(Study.open(path), output, by=by or (), **options)
-    say(f"Wrote {page}.")
+    say(f"Wrote {ace_py.report(study, output, by=by or (), **options)}.")
 
 
-@click.command()
-@on_table()
-@json_option
-def add_history(study: Study, table: Table, as_json: bool) -> None:
+@on_study(_acknowledge)
+@file_argument
+def add_history(study: Study, table: Table) -> Any:
     """Learn from earlier units how outcomes depend on covariates. FILE has the outcome, covariates, and perhaps arm."""
-    _acknowledge(study.add_history(table), as_json)
+    return study.add_history(table)

@@ -7,23 +7,8 @@ import click
 from click.core import ParameterSource
 
 import ace_py
-from ace_py.cli.options import (
-    design_options,
-    json_option,
-    named_plug_in,
-    plot_option,
-    print_table,
-    say,
-    split_names,
-)
-from ace_py.cli.simulation import (
-    condition_options,
-    execution_options,
-    given,
-    metrics_option,
-    problem_options,
-    take_problems,
-)
+from ace_py.cli.options import design_options, given, json_option, plot_option, print_table, say, split_names, together
+from ace_py.cli.simulation import condition_options, execution_options, metrics_option, problem_options, take_problems
 from ace_py.progress import working
 from ace_py.simulation.metrics import named_metrics
 from ace_py.simulation.setup import refuse_unused, set_up
@@ -31,9 +16,10 @@ from ace_py.testing.baseline import SUITES, Case, is_built_in
 from ace_py.testing.conformance import check_plug_in
 from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 
-method_option = click.option("--method", callback=named_plug_in, help="A name or module:function.")
-model_option = click.option("--model", callback=named_plug_in, help="joint, paper or module:name.")
-estimator_option = click.option("--estimator", callback=named_plug_in, help="A name or module:name.")
+model_option = click.option("--model", help="joint, paper or module:name.")
+estimator_option = click.option("--estimator", help="A name or module:name.")
+method_option = click.option("--method", help="A name or module:function.")
+change_options = together(method_option, model_option, estimator_option, metrics_option, condition_options)
 problem_option = click.option(
     "--problem", "problems", multiple=True, help="A problem of your own, as `ace simulate` takes it. May be repeated."
 )
@@ -42,11 +28,7 @@ problem_option = click.option(
 @click.command()
 @click.argument("file")
 @click.option("--suite", type=click.Choice(list(SUITES)), default="quick", show_default=True)
-@method_option
-@model_option
-@estimator_option
-@metrics_option
-@condition_options
+@change_options
 @click.option("--replications", type=int, help="In each case.  [default: 50 in quick, 400 in full, else 100]")
 @click.option("--seed", type=int, default=1, show_default=True)
 @click.option("--overwrite", is_flag=True, help="Replace an earlier baseline.")
@@ -81,11 +63,7 @@ def baseline(file: str, problems: tuple[str, ...], scenarios: Any, n: int, as_js
 @click.command()
 @click.argument("file")
 @click.option("--exact", is_flag=True, help="Fail on any change beyond rounding, good or bad.")
-@method_option
-@model_option
-@estimator_option
-@metrics_option
-@condition_options
+@change_options
 @click.option("--scenarios", callback=split_names, help="Only these.  [default: all that take the change]")
 @click.option("--margin", default=MARGIN, show_default=True, help="The relative rise in a loss to tolerate.")
 @click.option("--coverage-margin", default=COVERAGE_MARGIN, show_default=True, help="The fall in a share to tolerate.")
@@ -119,8 +97,8 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
 
 
 @click.command()
-@click.option("--method", callback=named_plug_in, help="An acquisition, as module:function.")
-@click.option("--kernel", callback=named_plug_in, help="A radial kernel, as module:function.")
+@click.option("--method", help="An acquisition, as module:function.")
+@click.option("--kernel", help="A radial kernel, as module:function.")
 @model_option
 @estimator_option
 @click.option("--scenario", default="pool", show_default=True, help="The one that the acquisition is for.")
@@ -128,7 +106,7 @@ def regress(file: str, problems: tuple[str, ...], plot: Path | None, as_json: bo
 def check(as_json: bool, **options: Any) -> None:
     """Run a plug-in through the invariants that ours obey. Exits with status 1 if it breaks one."""
     with working("Checking"):
-        result = check_plug_in(**options)
+        result = check_plug_in(**given(options))
     print_table(result.records(), as_json)
     if not result.passed:
         raise SystemExit(1)
