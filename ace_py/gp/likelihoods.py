@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ace_py.gp.linalg import Floats, Ints, cholesky, invert_factor
+from ace_py.gp.linalg import Floats, Ints, factor_with_noise, invert_factor
 
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
@@ -107,10 +107,11 @@ def _matched(mean: Floats, variance: Floats, sign: Floats) -> tuple[Floats, Floa
 
 def expectation_propagation(covariance: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The stand-in observations and their noise, for a prior of mean zero, by parallel updates (Minka, 2001)."""
-    sign = 2 * y - 1
+    sign, room = 2 * y - 1, np.empty(covariance.shape)
     value, noise = 1.25 * sign, np.full(len(y), 2.0)
     for _ in range(50 if len(y) else 0):
-        inverse = invert_factor(cholesky(covariance + np.diag(noise)))
+        np.copyto(room, covariance)
+        inverse = invert_factor(factor_with_noise(room, noise), overwrite=True)
         precision = np.einsum("ij,ij->j", inverse, inverse)
         # The cavity of a site is its leave-one-out prediction.
         mean = value - (inverse @ value) @ inverse / precision

@@ -31,13 +31,19 @@ def slices(length: int, rows: int) -> Iterator[slice]:
     return (slice(start, min(start + rows, length)) for start in range(0, length, rows))
 
 
-def cholesky(matrix: Floats) -> Floats:
+def cholesky(matrix: Floats, overwrite: bool = False) -> Floats:
     """The lower factor, in Fortran order. Raises `LinAlgError` unless the matrix is positive definite."""
     factor: Floats
-    factor, info = lapack.dpotrf(matrix.T, lower=1)
+    factor, info = lapack.dpotrf(matrix.T, 1, 1, overwrite)
     if info or (factor.size and not isfinite(factor[-1, -1])):
         raise np.linalg.LinAlgError("the matrix is not positive definite")
     return factor
+
+
+def factor_with_noise(covariance: Floats, noise: Floats) -> Floats:
+    """Of covariance + diag(noise), written over the covariance."""
+    covariance.reshape(-1)[:: len(noise) + 1] += noise
+    return cholesky(covariance, overwrite=True)
 
 
 def whiten(factor: Floats, right: Floats) -> Floats:
@@ -56,9 +62,9 @@ def unwhiten(factor: Floats, whitened: Floats) -> Floats:
     return solved
 
 
-def invert_factor(factor: Floats) -> Floats:
+def invert_factor(factor: Floats, overwrite: bool = False) -> Floats:
     """factor^-1. It exists, since a Cholesky factor has a positive diagonal."""
-    inverse: Floats = lapack.dtrtri(factor, lower=1)[0]
+    inverse: Floats = lapack.dtrtri(factor, 1, 0, overwrite)[0]
     return inverse
 
 

@@ -6,12 +6,14 @@ noise. The model is then a Bayesian linear regression on fixed features. Its pos
 """
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
+import scipy
 from scipy.linalg import lapack
 
 from ace_py.gp.inference import Estimate, Inference
-from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, slices, unwhiten, whiten
+from ace_py.gp.linalg import Floats, Ints, blocks, factor_with_noise, invert_factor, slices, unwhiten, whiten
 from ace_py.gp.prior import Prior, Sample
 from ace_py.gp.process import Functional, Process
 
@@ -19,7 +21,7 @@ EXACT_UP_TO = 2000
 """Outcomes."""
 BASIS, CANDIDATES = 256, 1000
 """The kernels are projected on about so many units, and one more for each column, chosen from so many."""
-SCORING_STEPS = 6
+SCORING_STEPS, SCORING_TOLERANCE = 6, 1e-6
 _AT_ONCE = 4096
 
 
@@ -95,8 +97,9 @@ class LowRankPrior(Prior):
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
         size, roots = self._projection.size, self._roots
         few, many = (x, y) if len(x) <= len(y) else (y, x)
-        found = (few[:, :size] @ roots)[:, None] @ roots.swapaxes(1, 2) @ many[:, :size].T
-        found = found if few is x else found.transpose(1, 0, 3, 2)
+        rooted = (few[:, :size] @ roots).reshape(-1, roots.shape[2])
+        found = (rooted @ roots.swapaxes(1, 2) @ many[:, :size].T).reshape(len(roots), len(roots), len(few), len(many))
+        found = found.swapaxes(0, 1) if few is x else found.swapaxes(2, 3)
         return np.asarray(found.reshape(len(self.couplings), len(x), len(y))[components])
 
     def diagonals(self, x: Floats) -> Floats:
@@ -105,6 +108,10 @@ class LowRankPrior(Prior):
             rooted = x[rows, : self._projection.size] @ self._roots
             found[:, rows] = np.einsum("anp,bnp->abn", rooted, rooted).reshape(len(found), -1)
         return found
+
+    def variance(self, x: Floats, arm: int) -> Floats:
+        features, root = x[:, : self._projection.size], self._roots[arm]
+        return np.asarray(np.einsum("nf,nf->n", features @ (root @ root.T), features))
 
     def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
         return self.kernels(x, mass @ support, components).transpose(0, 2, 1)
@@ -122,18 +129,29 @@ class LowRankFit:
         noise = prior.noise + projection.left_out(some).mean(axis=2).diagonal() + 1e-9 * variance
         levels = np.sqrt(2 * variance.mean()) * sample.levels()
         self._shifts = np.hstack([levels, sample.shifts(prior.drift, prior.scale, prior.group_spread)])
-        self._terms = [*projection.terms, (np.ones((sample.arms, 1)), slice(projection.size, None))]
+        self._size = projection.size + self._shifts.shape[1]
+        self._terms = [*projection.terms, (np.ones((sample.arms, 1)), slice(projection.size, self._size))]
+        ends = np.cumsum([0, *(root.shape[1] * (part.stop - part.start) for root, part in self._terms)])
+        self._places = list(map(slice, ends[:-1], ends[1:]))
+        """Each term's unit normal weights."""
         self.means = base = prior.mean_at(prior.embed(sample.x))
         """Each arm's latent mean at each outcome, at the level of its source: (K, n)."""
         self.y, self.noise, likelihood = sample.y, noise[sample.arm], sample.likelihood
-        for _ in range(1 if likelihood.conjugate else SCORING_STEPS):
+        unit = np.zeros(ends[-1])
+        for to_come in reversed(range(1 if likelihood.conjugate else SCORING_STEPS)):
             if not likelihood.conjugate:  # Fisher's scoring: each step is a weighted regression of stand-ins.
                 latent = np.clip(self.means[sample.arm, self._each], -4, 4)
                 linear = likelihood.linearise(latent, np.zeros(len(latent)))
                 self.y, self.noise = latent + (sample.y - linear.mean) / linear.gain, linear.noise
-            weights, factor = self._solve(self.y - base[sample.arm, self._each])
+            gram, right = self._normal_equations(self.y - base[sample.arm, self._each])
+            if to_come:  # Only the last step's factor is needed, and with many arms it is most of the work.
+                unit = self._iterated(gram, right, unit)
+            else:
+                factor = factor_with_noise(self._information(gram), np.ones(len(unit)))
+                unit = unwhiten(factor, whiten(factor, right[:, None]))[:, 0]
+            weights = self._by_arm(unit[:, None])[:, :, 0]
             self.means = base + np.hstack([weights @ self._design(rows).T for rows in slices(len(sample.y), _AT_ONCE)])
-        self._roots = self._by_arm(invert_factor(factor).T)
+        self._roots = self._by_arm(invert_factor(factor, overwrite=True).T)
         nobody = Sample(sample.x[:0], sample.arm[:0], sample.y[:0], sample.arms, likelihood)
         self.process = Process(LowRankPrior(projection, weights, self._roots, noise), nobody)
 
@@ -177,10 +195,10 @@ class LowRankFit:
         features = self._features[rows, : self.projection.size]
         return np.hstack([features, self._shifts[rows]], dtype=float)
 
-    def _solve(self, y: Floats) -> tuple[Floats, Floats]:
-        """For each arm, the features' posterior weights; and the factor of the unit normal weights' precision."""
-        arms, size = len(self.means), self.projection.size + self._shifts.shape[1]
-        gram, moment = np.zeros((arms, size, size)), np.zeros((arms, size))
+    def _normal_equations(self, y: Floats) -> tuple[Floats, Floats]:
+        """Each arm's weighted inner products of the features, and the right-hand side for the unit normal weights."""
+        arms = len(self.means)
+        gram, moment = np.zeros((arms, self._size, self._size)), np.zeros((arms, self._size))
         for arm in range(arms):
             own = np.flatnonzero(self._arm == arm)
             for rows in (own[chunk] for chunk in slices(len(own), _AT_ONCE)):
@@ -188,26 +206,37 @@ class LowRankFit:
                 design = self._design(rows) / spread[:, None]
                 gram[arm] += design.T @ design
                 moment[arm] += (y[rows] / spread) @ design
+        return gram, self._by_weight(moment)
 
-        def block(root: Floats, rows: slice, other: Floats, columns: slice) -> Floats:
-            """The sum over the arms of (root' other) x gram, a Kronecker product."""
-            found = np.tensordot(root[:, :, None] * other[:, None], gram[:, rows, columns], (0, 0)).swapaxes(1, 2)
-            return found.reshape(found.shape[0] * found.shape[1], found.shape[2] * found.shape[3])
+    def _information(self, gram: Floats) -> Floats:
+        """On the unit normal weights. A block is the sum over the arms of (root' other) x gram, a Kronecker product."""
+        found, terms = np.empty((self._places[-1].stop,) * 2), list(zip(self._terms, self._places, strict=True))
+        for ((root, rows), down), ((other, columns), across) in product(terms, terms):
+            own = gram[:, rows, columns].swapaxes(0, 1)
+            block = found[down, across].reshape(root.shape[1], len(own), other.shape[1], own.shape[2])
+            np.matmul(root.T[:, None, None] * other.T, own, out=block)
+        return found
 
-        precision = np.block([[block(*one, *other) for other in self._terms] for one in self._terms])
-        precision[np.diag_indices_from(precision)] += 1
-        factor = cholesky(precision)
-        right = np.concatenate([(root.T @ moment[:, part]).reshape(-1, 1) for root, part in self._terms])
-        return self._by_arm(unwhiten(factor, whiten(factor, right)))[:, :, 0], factor
+    def _iterated(self, gram: Floats, right: Floats, start: Floats) -> Floats:
+        """(I + information)^-1 right, by conjugate gradients."""
+
+        def times_precision(unit: Floats) -> Floats:
+            return unit + self._by_weight((gram @ self._by_arm(unit[:, None]))[:, :, 0])
+
+        precision = scipy.sparse.linalg.LinearOperator((len(right), len(right)), times_precision, dtype=float)
+        return np.asarray(scipy.sparse.linalg.cg(precision, right, start, rtol=SCORING_TOLERANCE)[0])
 
     def _by_arm(self, weights: Floats) -> Floats:
         """From the unit normal weights (weights, m) to each arm's weights on the features: (K, features, m)."""
-        found = np.empty((len(self.means), self.projection.size + self._shifts.shape[1], weights.shape[1]))
-        for root, part in self._terms:
-            shape = root.shape[1], *found[0, part].shape
-            own, weights = np.split(weights, [shape[0] * shape[1]])
-            found[:, part] = np.tensordot(root, own.reshape(shape), 1)
+        found = np.empty((len(self.means), self._size, weights.shape[1]))
+        for (root, part), place in zip(self._terms, self._places, strict=True):
+            own = found[:, part].reshape(len(root), -1)
+            np.matmul(root, weights[place].reshape(root.shape[1], own.shape[1]), out=own)
         return found
+
+    def _by_weight(self, by_arm: Floats) -> Floats:
+        """The transpose of `_by_arm`: (K, features) -> (weights,)."""
+        return np.concatenate([(root.T @ by_arm[:, part]).ravel() for root, part in self._terms])
 
 
 class LowRankInference(Inference):

@@ -95,6 +95,10 @@ class Prior(ABC):
         covariance: Floats = self.couplings.transpose(1, 2, 0) @ self.diagonals(x)
         return covariance
 
+    def variance(self, x: Floats, arm: int) -> Floats:
+        """Of one arm at each row: (n,)."""
+        return np.asarray(self.couplings[:, arm, arm] @ self.diagonals(x))
+
 
 def needed_components(loadings: Floats) -> slice:
     """Skips leading components (the first axis) that load on nothing, as a shared surface does in a contrast."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ace_py.gp.likelihoods import Linearisation
-from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, unwhiten, whiten
+from ace_py.gp.linalg import Floats, Ints, blocks, factor_with_noise, unwhiten, whiten
 from ace_py.gp.prior import Prior, Sample, needed_components
 
 WEIGHTS: dict[str, Callable[[Floats, float], Floats]] = {
@@ -33,11 +33,10 @@ class Target:
 
 
 class Functional:
-    """A target under one prior. Given a `linear` likelihood (K, P), its gain multiplies each arm's surface."""
+    """A target at its embedded `points`. Given a `linear` likelihood (K, P), its gain multiplies each arm's surface."""
 
-    def __init__(self, prior: Prior, target: Target, linear: Linearisation | None = None) -> None:
-        self.prior, self.target, self.linear = prior, target, linear
-        self.points = prior.embed(target.x)
+    def __init__(self, prior: Prior, target: Target, points: Floats, linear: Linearisation | None) -> None:
+        self.prior, self.target, self.points, self.linear = prior, target, points, linear
         self.weights = target.weights[None] if linear is None else target.weights * linear.gain
         loadings = np.einsum("ca,jba->cbja", target.contrasts, prior.couplings)
         if linear is None:
@@ -81,7 +80,7 @@ class Process:
             covariance += shifts @ shifts.T
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
-        self._factor = _factor_with_noise(covariance, self.noise)
+        self._factor = factor_with_noise(covariance, self.noise)
         self._later_rows: tuple[tuple[Floats, Floats], ...] = ()
         self.residual = whiten(self.factor, (y - self._own_mean(self.points, self.arm))[:, None])[:, 0]
         self.completed: Process | None = None
@@ -135,7 +134,7 @@ class Process:
         n = len(self)
         covariance = self._covariance(points, arm, np.concatenate([self.points, points]), np.append(self.arm, arm))
         left = whiten(self.factor, covariance[:, :n].T.copy()).T
-        corner = _factor_with_noise(covariance[:, n:] - left @ left.T, noise)
+        corner = factor_with_noise(covariance[:, n:] - left @ left.T, noise)
         surprise = np.zeros(len(arm)) if y is None else y - self._own_mean(points, arm) - left @ self.residual
         self.append(x, points, arm, noise, left, corner, whiten(corner, surprise[:, None])[:, 0])
 
@@ -182,8 +181,13 @@ class Process:
 
     def functional(self, target: Target) -> Functional:
         """The target as a linear functional of the process; it is linearised about the sample that it began with."""
-        linear = None if self._first is None else self._first._linearised(self.prior.embed(target.x))
-        return Functional(self.prior, target, linear)
+        prior, first, points = self.prior, self._first, self.prior.embed(target.x)
+        if first is None or len(first):
+            return Functional(prior, target, points, None if first is None else first._linearised(points))
+        variance = np.zeros((len(prior.mean), len(points)))
+        for arm in np.flatnonzero(target.contrasts.any(axis=0)).tolist():  # The others' gains count for nothing.
+            variance[arm] = prior.variance(points, arm)
+        return Functional(prior, target, points, self.likelihood.linearise(prior.mean_at(points), variance))
 
     def linearised(self, points: Floats) -> Linearisation:
         """The likelihood's linearisation at embedded points: arrays of (K, m)."""
@@ -241,8 +245,3 @@ class Process:
         for rows in blocks(len(points), 2 * len(others)):
             covariance[rows] = self.prior.cross(points[rows], arm[rows], others)[:, other_arm, columns]
         return covariance
-
-
-def _factor_with_noise(covariance: Floats, noise: Floats) -> Floats:
-    covariance.reshape(-1)[:: len(noise) + 1] += noise
-    return cholesky(covariance)

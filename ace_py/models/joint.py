@@ -345,6 +345,13 @@ class JointLikelihood:
             # At a fixed point of expectation propagation, the gradient is that of its Gaussian stand-ins.
             process = Process(JointPrior(layout, point, self.kernel, search.terms), sample)
             self._y, self._site_noise = process.factor @ process.residual, process.noise
+        self.additive = search.kernels()
+        if sweeps:
+            self._sweep(point, search, sweeps)
+        return minimise(self, point, layout.lower, layout.upper, tolerance)
+
+    def _sweep(self, point: Floats, search: TermSearch, sweeps: int) -> None:
+        layout, sample = self.layout, self.sample
         prior = JointPrior(layout, point, self.kernel)
         points = prior.embed(sample.x)
         shared, effect = prior.kernels(points, points, slice(None))
@@ -354,15 +361,13 @@ class JointLikelihood:
         rest = shared + coupling * effect + (self._levels - layout.constant)
         rest += sum(self._shifts_at(point).values())
         rest.reshape(-1)[:: len(rest) + 1] += prior.noise[sample.arm] if self._site_noise is None else self._site_noise
-        self.additive = search.kernels()
         for _ in range(sweeps):
-            inverse = invert_factor(cholesky(rest + self.additive[0] + coupling * self.additive[1]))
+            inverse = invert_factor(cholesky(rest + self.additive[0] + coupling * self.additive[1], True), True)
             residual = inverse @ self._y
             search.sweep(inverse, residual, loadings)
             self.additive = search.kernels()
-        if sweeps and self._site_noise is None:
+        if self._site_noise is None:
             layout.free_arm_noise(spreads_differ(residual @ inverse / (inverse**2).sum(axis=0), self._in_arm))
-        return minimise(self, point, layout.lower, layout.upper, tolerance)
 
     def _shifts_at(self, point: Floats) -> dict[int, Floats]:
         return {place: np.exp(point[NOISE] + point[place]) ** 2 * kernel for place, kernel in self._shifts.items()}
@@ -392,7 +397,7 @@ class JointLikelihood:
             covariance += shift
         noise = prior.noise[arm] if self._site_noise is None else self._site_noise
         covariance.reshape(-1)[:: n + 1] += noise
-        factor = cholesky(covariance)
+        factor = cholesky(covariance, overwrite=True)
         residual = whiten(factor, self._y[:, None].copy())[:, 0]
         penalty, penalty_gradient, penalty_curvature = layout.penalty(point)
 
