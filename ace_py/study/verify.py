@@ -198,7 +198,9 @@ def _takes_plan(state: State, plan: list[list[int]]) -> bool:
     """Puts a logged plan in force, if it is the design's or if outcomes without noise let rounding make another."""
     if not state.design.chooses:
         return False
-    own = state.engine.repeatable_proposals(None, len(plan))[0]
+    engine = state.engine
+    engine.fit = state.fit  # A plan is made on a posterior that was built afresh.
+    own = engine.proposals(None, len(plan))[0]
     if own.ranking is None or len(own.record.get("plan", ())) != len(plan):
         return False
     state.data.decisions.plan = np.array(plan)
