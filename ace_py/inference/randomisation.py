@@ -34,6 +34,8 @@ Replay = Callable[[int | None], Data]
 DRAWS = 199
 MOST_DRAWS = 100_000
 LEAST_AS_EXTREME = 10
+LONG = 1000
+"""From so many decisions by a model, a replay takes seconds, so the test also stops once it is plainly significant."""
 PLAIN = 1e-5
 """A p-value from the logged chances that is below this needs no replay."""
 _STAKES = np.array([-32, -16, -8, 8, 16, 32])
@@ -73,7 +75,8 @@ def randomisation_test(
     """The share of replays, the study itself counted as one, whose statistic is at least the study's.
 
     It stops once `enough` have been, and the share so far is then exact (Besag and Clifford, 1991). Unless `draws` is
-    given, ten are enough, and it makes no replay at all if the logged chances make the effect plain.
+    given, ten are enough, it makes no replay at all if the logged chances make the effect plain, and a long study's
+    test stops if none of the first replays is as extreme.
     """
     most = DRAWS if draws is None else checks.number("draws", draws, MOST_DRAWS, lowest=1, whole=True)
     jobs = None if jobs is None else checks.number("jobs", jobs, MOST_JOBS, lowest=1, whole=True)
@@ -89,8 +92,10 @@ def randomisation_test(
     observed, bet = statistic(data), _Bet.of(blind.observed, predictions) if draws is None else None
     # Other coins might have led to other units, or have closed another arm.
     exact, units = not (design.chooses or data.changed_course), (n, whom, analysis.outcomes - n)
-    if bet and (p_value := bet.p_value(data, seed)) <= PLAIN:
-        return RandomisationTest(p_value, observed, 0, exact, *units)
+    if (by_bet := bet.p_value(data, seed) if bet else 1.0) <= PLAIN:
+        return RandomisationTest(by_bet, observed, 0, exact, *units)
+    is_long = draws is None and design.allocator.fits and (len(data.leaders) or data.step) >= LONG
+    first = round(2 / min(1 - design.level, 0.05)) - 1 if is_long else most
     seeds = generator(seed, 0, "replays").integers(2**63, size=most).tolist()
     made, as_extreme, enough = 0, 0, enough or (LEAST_AS_EXTREME if draws is None else most + 1)
     plugged = design.has_own_method or not isinstance(design.model, str)
@@ -98,10 +103,22 @@ def randomisation_test(
         for other in _in_order(partial(_replayed, statistic, bet, replay), seeds, jobs, plugged):
             made, as_extreme = made + 1, as_extreme + (other >= observed * (1 - TIE))
             bar.update()
-            if as_extreme == enough:
+            if as_extreme == enough or (made == first and not as_extreme):
                 break
-    p_value = enough / made if as_extreme == enough else (1 + as_extreme) / (1 + most)
+    rank, among = (enough, made - 1) if as_extreme == enough else (1 + as_extreme, made)
+    p_value = _chance_of_rank(rank, among, first)
+    if is_long and not as_extreme:  # Studies that share the least p-value may be put in order by any other.
+        p_value = min(p_value, by_bet)
     return RandomisationTest(p_value, observed, made, exact and _repeats(data, replay), *units)
+
+
+def _chance_of_rank(rank: int, among: int, first: int) -> float:
+    """The chance with no effect that fewer than `rank` of so many replays are as extreme, or else none of the `first`.
+
+    The study's place among the replays is uniform. So if it beats the first, the count in the rest is beta-binomial.
+    """
+    only_first = scipy.stats.betabinom.sf(rank - 1, among - first, 1, first + 1) if among > first else 0.0
+    return rank / (among + 1) + float(only_first) / (first + 1)
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,38 @@ def test_stopping_early_keeps_the_p_value_exact(monkeypatch):
     assert np.median([test.draws for test in tests]) < 25
 
 
+def test_a_long_studys_test_stops_when_significant_and_its_p_value_is_exact(monkeypatch):
+    """The test is run along every way to end, and a Polya urn gives each one's chance with no effect."""
+    engine, script = run(BANDIT, 0, 12), []
+    for name, value in {"LONG": 12, "DRAWS": 60, "LEAST_AS_EXTREME": 4, "_statistic": lambda *_: 1.0}.items():
+        monkeypatch.setattr(randomisation, name, value)
+    monkeypatch.setattr(randomisation, "_in_order", lambda *_: [*script, *[0.0] * 60][:60])
+    monkeypatch.setattr(randomisation._Bet, "p_value", lambda *_: 1.0)
+
+    def tested(design=engine.design, draws=None):
+        return randomisation.randomisation_test(design, engine.data, 0, lambda _: engine.data, draws, jobs=1)
+
+    running, ends = {0: 1.0}, []
+    for made in range(1, 61):
+        after = dict.fromkeys(range(5), 0.0)
+        for count, chance in running.items():
+            after[count + 1] += chance * (count + 1) / (made + 1)
+            after[count] += chance * (made - count) / (made + 1)
+        running = {count: chance for count, chance in after.items() if chance}
+        for count in [count for count in running if count == 4 or made == 60 or (made, count) == (39, 0)]:
+            script[:] = [2.0] * (count - (count == 4)) + [0.0] * (made - count) + [2.0] * (count == 4)
+            found = tested()
+            assert found.draws == made
+            ends.append((found.p_value, running.pop(count)))
+    p_values, chances = np.array(sorted(ends)).T
+    assert_allclose(p_values, chances.cumsum())
+    assert p_values[0] == 0.025
+    script.clear()
+    assert tested(draws=60).draws == tested(ace.Design(**BANDIT, level=0.99)).draws == 60
+    monkeypatch.setattr(randomisation._Bet, "p_value", lambda *_: 0.001)
+    assert (tested().p_value, tested().draws) == (0.001, 39)
+
+
 def test_the_bet_on_the_coins_is_fair_and_is_not_made_in_blocks():
     """Over every path of coins whose chances follow the earlier arms, the winnings have a mean of at most 1."""
     design, y = ace.Design(**BANDIT), np.array([3.0, -1, 0.5, 2])
