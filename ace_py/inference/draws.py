@@ -8,6 +8,7 @@ model's having been fitted: first each unit's effect is scaled to its own, and t
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
@@ -16,7 +17,7 @@ from ace_py.data.data import Data
 from ace_py.design.design import Design
 from ace_py.errors import TooFewOutcomes
 from ace_py.estimators.model import fitted_model
-from ace_py.gp.linalg import Floats, Ints, one_thread, slices
+from ace_py.gp.linalg import Floats, Ints, one_thread, whiten
 from ace_py.gp.process import Process
 from ace_py.gp.scaling import representatives
 from ace_py.inference.effects import estimates
@@ -50,7 +51,9 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         points, weights = np.vstack([model.points(x), points[rows]]), np.append(np.zeros(size), own)
     # Units with the same covariates have the same expected outcomes.
     points, place = np.unique(points, axis=0, return_inverse=True)
-    weights, place = np.bincount(place.ravel(), weights).astype(float), place.ravel()[:size]
+    shuffled = rng.permutation(len(points))  # So that the first are a random sample, to serve as anchors.
+    points, place = points[shuffled], shuffled.argsort()[place.ravel()]
+    weights, place = np.bincount(place, weights).astype(float), place[:size]
     # Coordinates: the average of the arms, and then each arm's effect against the first.
     basis = np.vstack([np.full(arms, 1 / arms), np.eye(arms)[1:] - np.eye(arms)[0]])
     kept, averages = np.empty((len(points), arms, count)), np.zeros((arms, total))
@@ -62,7 +65,8 @@ def posterior_draws(design: Design, data: Data, count: int, x: Floats | None = N
         shares, processes = zip(*model.inference.mixture, strict=True)
         counts, order = rng.multinomial(total, shares), rng.permutation(total)
         step = max(_AT_ONCE // (arms * max(total, len(data.completed))), 1)
-        blocks = list(slices(len(points), step))
+        cuts = [0, *range(ANCHOR_VALUES // arms, len(points), step), len(points)]
+        blocks = list(map(slice, cuts, cuts[1:]))
         streams = [
             latent_draws(each, points, blocks, many, rng) for each, many in zip(processes, counts, strict=True) if many
         ]
@@ -103,27 +107,27 @@ def _as_arms(kept: Floats, place: Ints, basis: Floats, bounds: tuple[float, floa
 def latent_draws(
     process: Process, x: Floats, blocks: list[slice], count: int, rng: np.random.Generator
 ) -> Iterator[Floats]:
-    """Each block's draws (rows, K, count). What the anchors leave is independent between units."""
+    """Each block's draws (rows, K, count). The first block holds the anchors. What they leave is each unit's own."""
     prior, arms = process.prior, len(process.prior.mean)
-    anchors = prior.embed(x[np.sort(rng.permutation(len(x))[: ANCHOR_VALUES // arms])])
-    size = arms * len(anchors)
-    explained = process.whitened_cross(anchors).reshape(len(process), size)
-    each, arm = np.tile(anchors, (arms, 1)), np.repeat(np.arange(arms), len(anchors))
 
-    def covariance(points: Floats, whitened: Floats) -> Floats:
-        """Of the anchors with every arm at these points, after the outcomes: (anchors x K, K x m)."""
-        return np.asarray(prior.cross(each, arm, points).reshape(size, -1) - explained.T @ whitened)
-
-    values, vectors = np.linalg.eigh(covariance(anchors, explained))
-    real = values > 1e-12 * size * prior.between_arms(anchors).max()  # The rest is rounding.
-    whitener, normal = vectors[:, real] / np.sqrt(values[real]), rng.standard_normal((real.sum(), count))
-    for rows in blocks:
+    def conditioned(rows: slice) -> tuple[Floats, Floats, Floats]:
+        """The embedded points, their whitened covariance with the outcomes (n, K x m), and their means (K x m, 1)."""
         points = prior.embed(x[rows])
-        whitened = process.whitened_cross(points)
-        mean = prior.mean_at(points) + np.tensordot(process.residual, whitened, 1)
-        loadings = covariance(points, whitened.reshape(len(process), arms * len(points))).T @ whitener
-        shared = (loadings @ normal).reshape(arms, len(points), count) + mean[..., None]
-        known = np.concatenate([whitened.T, loadings.reshape(arms, len(points), -1).swapaxes(0, 1)], axis=2)
-        left, axes = np.linalg.eigh(prior.between_arms(points).T - known @ known.swapaxes(1, 2))
+        whitened = process.whitened_cross(points).reshape(len(process), arms * len(points))
+        return points, whitened, (prior.mean_at(points).ravel() + process.residual @ whitened)[:, None]
+
+    anchors, explained, mean = conditioned(blocks[0])
+    each, arm = np.tile(anchors, (arms, 1)), np.repeat(np.arange(arms), len(anchors))
+    covariance = prior.cross(each, arm, anchors).reshape(len(arm), -1) - explained.T @ explained
+    # Pivoting stops at the values that the others fix but for rounding.
+    root, order, rank, _ = lapack.dpstrf(covariance.T, 1e-12 * len(arm) * prior.between_arms(anchors).max(), lower=1)
+    root, kept, normal = np.tril(root[:, :rank]), order[:rank] - 1, rng.standard_normal((rank, count))
+    yield (mean + (root @ normal)[order.argsort()]).reshape(arms, -1, count).swapaxes(0, 1)
+    each, arm, explained, root = each[kept], arm[kept], explained[:, kept], np.asfortranarray(root[:rank])
+    for rows in blocks[1:]:
+        points, whitened, mean = conditioned(rows)
+        loadings = whiten(root, prior.cross(each, arm, points).reshape(rank, len(mean)) - explained.T @ whitened)
+        parts = (part.reshape(len(part), arms, len(points)) for part in (whitened, loadings))
+        left, axes = np.linalg.eigh(prior.between_arms(points).T - sum(np.einsum("nam,nbm->mab", a, a) for a in parts))
         own = (axes * np.sqrt(np.maximum(left, 0))[:, None]) @ rng.standard_normal((len(points), arms, count))
-        yield shared.swapaxes(0, 1) + own
+        yield own + (mean + loadings.T @ normal).reshape(arms, -1, count).swapaxes(0, 1)

@@ -5,6 +5,8 @@ from scipy.stats import spearmanr
 
 import ace_py as ace
 from ace_py.cli import main
+from ace_py.data.analysis_set import analysis_set
+from ace_py.estimators.model import fitted_model
 from ace_py.inference import draws as module
 
 RNG = np.random.default_rng(0)
@@ -48,6 +50,16 @@ def test_draws_are_correlated_as_the_posterior_is(study, monkeypatch, anchor_val
     sd = np.sqrt(covariance.diagonal())
     found = np.corrcoef(study.draws(3000).reshape(3000, -1).T)
     assert np.abs(found - covariance / sd / sd[:, None]).mean() < 0.06
+
+
+def test_the_process_is_drawn_exactly_at_the_anchors_and_between_them_and_the_rest(study):
+    model = fitted_model(analysis_set(study.design, study.engine.data))
+    process, blocks, exact = model.inference.process, [slice(4), slice(4, 7), slice(7, 9)], model.covariance(X[:9])
+    drawn = np.concatenate(list(module.latent_draws(process, model.points(X[:9]), blocks, 100_000, RNG)))
+    drawn, sd, unit = drawn.reshape(18, -1), np.sqrt(exact.diagonal()), np.arange(18) // 2
+    assert np.abs((drawn.mean(axis=1) - model.predict(X[:9]).ravel()) / sd).max() < 0.02
+    promised = (np.minimum.outer(unit, unit) < 4) | (unit == unit[:, None])
+    assert np.abs((np.cov(drawn) - exact) / sd / sd[:, None])[promised].max() < 0.02
 
 
 def test_other_units_are_drawn_jointly_and_twins_alike(study):
