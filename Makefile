@@ -53,7 +53,7 @@ baseline: .venv/.runtime
 	$(BIN)/ace baseline benchmarks/baseline.json --overwrite
 	for kernel in Nehalem Sandybridge Haswell; do OPENBLAS_CORETYPE=$$kernel $(REGRESS) || exit 1; done
 
-accuracy: .benchenv/.installed
+accuracy: .benchenv/.installed .renv/.peers
 	.benchenv/bin/python -m benchmarks accuracy $(ONLY)
 
 # The peers are installed in an environment of their own.

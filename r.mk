@@ -20,6 +20,11 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	$(IN_RENV) python -m pip install --quiet --editable . hatchling hypothesis pytest "pandas>=3" pyarrow
 	touch $@
 
+# The causal forest that `make accuracy` compares with. The tests do not need it.
+.renv/.peers: .renv/.created
+	"$(CONDA)" install --yes --quiet --prefix "$(RENV)" --override-channels --channel conda-forge r-grf
+	touch $@
+
 ifneq ($(CONDA)$(wildcard .renv/.created),)
 test-r: .renv/.installed
 	$(MAKE) --jobs=2 check-r live-r

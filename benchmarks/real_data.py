@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import click
 import pandas as pd
 
 import ace_py as ace
@@ -12,7 +13,7 @@ AFTER_TREATMENT = ["offtrt", "cd496", "r", "cd820", "cens", "days", "treat"]
 
 def read(name):
     if "ACE_DATA_DIR" not in os.environ:
-        raise SystemExit("This section needs the public data. Set ACE_DATA_DIR to its folder.")
+        raise click.ClickException("This section needs the public data. Set ACE_DATA_DIR to its folder.")
     return pd.read_csv(Path(os.environ["ACE_DATA_DIR"], name))
 
 

@@ -17,7 +17,7 @@ from ace_py.testing.moved import Pairing
 from ace_py.testing.regress import COVERAGE_MARGIN, MARGIN
 from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, read, trials
-from benchmarks.runner import section, sized
+from benchmarks.runner import section, share, sized
 
 FILES, WILD_FILES = sized((1, 2, 3, 4), (1,)), (10,)
 REPLICATIONS, PILOT, SIZE = sized(8), 100, 60
@@ -128,21 +128,20 @@ def called_worse(twins, replications, planted, rng):
 
 @section("regression", "Regression checks")
 def regression():
-    pairs, repeats = sized(90), sized(200, 1)
+    pairs, repeats = sized(40), sized(100, 1)
     twins, rng = twin_runs(pairs), np.random.default_rng(1)
     estimating = [case.name for case in FULL.cases if case.scenario not in ("targeting", "bandit")]
     rows = []
     for change, replications, planted in (
         ("Random numbers alone", QUICK.replications, lambda: ()),
         ("Random numbers alone", FULL.replications, lambda: ()),
-        ("And RMSE up 30%", FULL.replications, lambda: estimating),
         ("And RMSE up 30% in just one case", FULL.replications, lambda: [rng.choice(estimating)]),
     ):
-        worse = sum(called_worse(twins, replications, planted(), rng) for _ in range(repeats))
-        rows.append([change, replications, f"{worse} of {repeats}"])
+        worse = [called_worse(twins, replications, planted(), rng) for _ in range(repeats)]
+        rows.append([change, replications, share(worse)])
     return (
-        f"Each case of the full suite is run {pairs} times with two sets of random numbers. A trial draws its "
-        "replications from those pairs with replacement, tosses a coin for which half of each is the baseline, and "
-        f"applies `ace regress`'s test. A rise is planted by multiplying the errors by {RISE}.\n\n"
+        f"Each case of the full suite is run {pairs} times with two sets of random numbers. Each of {repeats} "
+        "trials draws its replications from those pairs with replacement, tosses a coin for which half of each is the "
+        f"baseline, and applies `ace regress`'s test. A rise is planted by multiplying the errors by {RISE}.\n\n"
         + table(["Change", "Replications in a case", "Called worse"], rows)
     )

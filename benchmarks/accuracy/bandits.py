@@ -12,7 +12,7 @@ from ace_py.simulation.results import mean_with_error
 from ace_py.simulation.setup import design_for
 from benchmarks.markdown import table
 from benchmarks.peers import BANDIT_UNITS, MATCHES, our_regret, peer_regret, spaced_arms
-from benchmarks.runner import section, simulated, sized
+from benchmarks.runner import coverage_error, section, simulated, sized
 
 REPLICATIONS = sized(1000)
 
@@ -54,19 +54,26 @@ def _without_covariates(name, problem, n):
 
 @section("bandits", "Intervals after a bandit")
 def intervals():
-    replications, contextual = sized(200), []
+    plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts"]
+    return (
+        f"This is the coverage after Thompson sampling with the defaults and no covariates, over {REPLICATIONS:,} "
+        f"replications (± {coverage_error(REPLICATIONS)} points). Each cell is the lowest among the arms, or among the "
+        "contrasts with the first arm. Plain intervals are those of the sample means. Gaussian outcomes have an sd of "
+        "1.\n\n" + table(plain, (_without_covariates(*case) for case in CASES))
+    )
+
+
+@section("contextual", "Intervals after a bandit with covariates")
+def contextual():
+    replications, rows = sized(200), []
     settings = {"better": "higher", "estimators": ["aipw", "difference"], "replications": replications}
     for problem, model in ((each, model) for each in ("subgroup", "interactions") for model in ("linear", "joint")):
         records = simulated(problem, "bandit", methods="thompson", model=model, **settings).records()
-        contextual.append([problem, model, *(f"{record['coverage']:.1%}" for record in records)])
-    plain = ["Means", "Units", "AIPW, arms", "AIPW, contrasts", "Plain, arms", "Plain, contrasts"]
+        rows.append([problem, model, *(f"{record['coverage']:.1%}" for record in records)])
     return (
-        f"Coverage of 95% intervals after Thompson sampling with the defaults, over {REPLICATIONS:,} replications "
-        "(Monte Carlo error 0.7 points). Each cell is the lowest among the arms, or among the contrasts with the "
-        "first arm. Gaussian outcomes have an sd of 1.\n\n"
-        f"{table(plain, (_without_covariates(*case) for case in CASES))}\n\n"
-        f"With covariates, 100 units and {replications} replications (error 1.5 points):\n\n"
-        + table(["Problem", "Model", "AIPW", "Difference in means"], contextual)
+        f"This is the coverage after Thompson sampling of 100 units, over {replications} replications "
+        f"(± {coverage_error(replications)} points at 95%).\n\n"
+        + table(["Problem", "Model", "AIPW", "Difference in means"], rows)
     )
 
 
@@ -86,10 +93,10 @@ def _regrets(family, count, method, policy):
 
 @section("regret", "Bandit regret")
 def regret():
-    cases = [(family, count, method, policy) for family, method, policy in MATCHES for count in (2, 5, 10)]
+    cases = [(family, count, method, policy) for family, method, policy in MATCHES for count in (2, 10)]
     header = ["Outcomes", "Arms", "Method", "MABWiser's", "MABWiser", "ACE, no floor", "ACE, with floor"]
     return (
-        f"Regret after {BANDIT_UNITS:,} units, ± its Monte Carlo error, over "
+        f"Regret after {BANDIT_UNITS:,} units, over "
         f"{PEER_REPLICATIONS} replications for MABWiser "
         f"({LINTS_REPLICATIONS} for LinTS), {REPLICATIONS:,} without our floor and {FLOORED_REPLICATIONS} with it. "
         "Means are evenly spaced: 0.3 to 0.5 for Bernoulli arms, and 0 to 0.5 with an sd of 1 for Gaussian ones. "

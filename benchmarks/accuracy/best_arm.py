@@ -4,7 +4,6 @@ The method was tuned on `TUNED`, with seeds below 1,000. Regret and tolerances a
 """
 
 from math import ceil
-from time import process_time
 
 import numpy as np
 
@@ -13,17 +12,23 @@ from ace_py.allocation.racing import better_half, halving_sizes
 from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import Units
 from ace_py.errors import NoAnswer
-from ace_py.gp.linalg import one_thread
 from ace_py.inference.ranking import standings
 from ace_py.simulation.loop import advance, start
 from ace_py.study.execution import GROWTH, LEAST_TO_STOP
-from benchmarks.accuracy.paired import BARE, SEEDS, experiment
+from benchmarks.accuracy.paired import BARE, experiment
 from benchmarks.markdown import mean_and_error, table
 from benchmarks.runner import repeat, section, sized
 
 HALVES = {"tuned": ("asp", "sat", "lrzip", "gsm"), "held out": ("ligands", "maxsat", "mariadb", "vp9", "legalbench")}
 HIGHER = ("ligands", *BARE)
 """The other tables hold times."""
+FIXED, STOPPED, EQUAL = sized((150, 20), (2, 2)), sized((16, 4), (1, 1)), sized((8, 8), (1, 1))
+"""The studies on a table with covariates, and on one of language models, where they are far longer."""
+RIVALS = range(1000, 1000 + sized(200))
+
+
+def seeds_on(name, counts):
+    return range(1000, 1000 + counts[name in BARE])
 
 
 def race_on(name, rng):
@@ -100,7 +105,7 @@ def _count(values):
 def fixed_budget():
     rows = []
     for half, names in HALVES.items():
-        found = [(repeat(ours, SEEDS, name), repeat(theirs, SEEDS, name)) for name in names]
+        found = [(repeat(ours, seeds_on(name, FIXED), name), repeat(theirs, RIVALS, name)) for name in names]
         for name, (own, others) in zip(names, found, strict=True):
             regrets = [mean_and_error(values, ".3f") for values in (own["regret"], *others.values())]
             covers = _count(own["winner"]), _count(own.get("gain", np.zeros(0))), f"{own['arms'].mean():.1%}"
@@ -110,10 +115,10 @@ def fixed_budget():
     rivals = ["Halving", "With twice the runs", "Thompson, with three times"]
     return (
         "Each study has 120 runs. For the language models of `gsm` and `legalbench` it draws 20 arms and has 1,000. "
-        "Regret is the best arm's mean less the chosen one's, in standard deviations within units, with its standard "
-        "error. Halving picks its last survivor. Thompson sampling takes random units, is told each arm's spread, and "
-        f"picks the arm that it ran most. Those two have {len(SEEDS)} studies a table, and the winner's column counts "
-        "ours. The gain is over an arm drawn at random, and the intervals are at 95%.\n\n"
+        "Regret is the best arm's mean less the chosen one's, in standard deviations within units. "
+        "Halving picks its last survivor. Thompson sampling takes random units, is told each arm's spread, and "
+        f"picks the arm that it ran most. Those two have {len(RIVALS)} studies a table, and the winner's column counts "
+        "ours. The gain is over an arm drawn at random.\n\n"
     ) + table(["Table", "Half", "Regret", *rivals, "Winner covered", "Its gain covered", "All arms covered"], rows)
 
 
@@ -136,9 +141,11 @@ def stopped(seed, name, tolerance, equal):
 @section("best_arm_stopping", "Stopping when sure of the best arm")
 def stopping():
     rows = []
-    for arms, tolerance, equal in (("As they are", sized(0.3, 3), False), ("Equal", 0.05, True)):
+    for arms, tolerance, equal in (("As they are", sized(0.3, 1.5), False), ("Equal", 0.05, True)):
         for half, names in HALVES.items():
-            found = [repeat(stopped, SEEDS, name, tolerance, equal) for name in names]
+            found = [
+                repeat(stopped, seeds_on(name, EQUAL if equal else STOPPED), name, tolerance, equal) for name in names
+            ]
             regrets, winner, runs = (np.hstack([each[key] for each in found]) for key in ("regret", "winner", "runs"))
             rows.append([arms, half, tolerance, _count(regrets <= tolerance), _count(winner), f"{np.median(runs):.0f}"])
     return (
@@ -146,18 +153,3 @@ def stopping():
         "arms and 40 units, and shuffles each unit's outcomes among the arms. Their means over that small pool then "
         "differ by chance alone, yet by more than the tolerance, which is in standard deviations within units.\n\n"
     ) + table(["Arms", "Half", "Tolerance", "Pick within it", "Winner covered", "Median runs"], rows)
-
-
-@section("best_arm_speed", "A decision among 50 arms, with 5,000 units and 20 covariates")
-def speed():
-    rng, times = np.random.default_rng(0), []
-    x = rng.normal(size=(sized(5000, 50), 20))
-    y = x[:, :1] + rng.normal(size=(len(x), 50)) + rng.normal(0, 0.3, 50)
-    engine = begun(Units(x), y, 0)
-    for runs in range(1, sized(500, 110) + 1):
-        began = process_time()
-        with one_thread():
-            advance(engine, Units(y[:0]), runs, lambda row, arm: (arm, y[row, arm]))
-        times.append(1000 * (process_time() - began))
-    figures = [f"{each:.1f}" for each in np.quantile(times, [0.5, 0.95, 1])]
-    return table(["Runs", "Median CPU ms", "95th percentile", "Slowest, with a refit"], [[len(times), *figures]])

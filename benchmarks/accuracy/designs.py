@@ -1,6 +1,6 @@
 """What each way of choosing units and arms gains, on the paper's problems and beside trialists' designs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,16 +8,13 @@ import numpy as np
 import ace_py as ace
 from ace_py.allocation.coin import generator
 from ace_py.estimators.least_squares import ancova
-from ace_py.gp.prior import Sample
-from ace_py.gp.scaling import Scaling
 from ace_py.inference.intervals import t_quantile
 from ace_py.paper.franke import paper_sizes
-from ace_py.simulation.catalogue import as_problem
 from ace_py.simulation.loop import world_for
 from benchmarks.hard_problems import KEPT_ASIDE, KINDS, NOISE, TABLES, hard_problem, hard_problems
 from benchmarks.markdown import mean_and_error, table
-from benchmarks.real_data import ihdp, trials
-from benchmarks.runner import repeat, rmse, scratch, section, share, simulated, sized, timed
+from benchmarks.real_data import ihdp
+from benchmarks.runner import coverage_error, repeat, rmse, section, share, simulated, sized, timed
 
 N = 100
 
@@ -39,7 +36,7 @@ def _error(replication):
 
 @section("paper", "The paper's problems")
 def paper():
-    replications = sized(300)
+    replications = sized(400)
 
     def record(scenario, estimand="ate", **settings):
         settings |= {"n": paper_sizes(scenario, estimand)[0], "replications": replications, "estimand": estimand}
@@ -64,7 +61,7 @@ def paper():
     }
     total_rows = [[name, f"{found['mean']:.2f} ± {found['mean_se']:.2f}"] for name, found in totals.items()]
     return (
-        f"RMSE x 1000 with the defaults, over {replications:,} replications, ± one Monte Carlo standard error. The "
+        f"RMSE x 1000 with the defaults, over {replications:,} replications. The "
         "reference is the best figure of any method in the paper or a rerun of its scripts. The gain is that of "
         "`floor=0`, as the paper runs, over the reference. The default priors "
         "were chosen with these problems in view.\n\n"
@@ -97,7 +94,7 @@ def _mean_rmse(problems, scenario, **settings):
 
 @section("ihdp", "Beside the trialists' designs")
 def beside_trialists():
-    replications, files = sized(40), [ihdp(number) for number in range(1, sized(9))]
+    replications, files = sized(60), [ihdp(number) for number in range(1, sized(9))]
     cells = {
         f"{title}, {scenario}": partial(_mean_rmse, problems, scenario, replications=count)
         for title, problems, count in (("IHDP", files, replications), ("Linear", ["linear"], sized(4 * replications)))
@@ -135,7 +132,7 @@ def _lasso_error(world, result):
 
 @section("hard", "Steps, curves and interactions among 60 covariates")
 def hard():
-    replications, kinds, metrics = sized(80), sized(KEPT_ASIDE, KEPT_ASIDE[:1]), ["pehe", "unit_coverage"]
+    replications, kinds, metrics = sized(100), sized(KEPT_ASIDE, KEPT_ASIDE[:1]), ["pehe", "unit_coverage"]
     found = {kind: [own for _, own in _hard_studies([kind], "ace", N, replications, metrics=metrics)] for kind in kinds}
     ours, theirs = [], []
     for name, results in (found | {"All": [each for kind in kinds for each in found[kind]]}).items():
@@ -155,7 +152,7 @@ def hard():
         "which five covariates drive the outcome and two the effect; `benchmarks/hard_problems.py` defines them. The "
         f"defaults assign {N} arrivals, in {len(TABLES) * replications} replications of each kind, and noise alone "
         "gives an RMSE of 0.10. Root PEHE is the root mean squared error of the units' own effects, whose standard "
-        "deviation is 0.5. Each figure is ± one Monte Carlo standard error. The model was chosen on other kinds, "
+        "deviation is 0.5. The model was chosen on other kinds, "
         f"although `growth` was also used to try a link and the priors' centres.\n\n{ours}\n\n"
         f"These are trialists' designs on the same surfaces, with as many units and with double:\n\n{theirs}"
     )
@@ -163,21 +160,21 @@ def hard():
 
 @section("batches", "Batches and late outcomes")
 def batches():
-    replications, rows = sized(60), []
-    conditions = {"ace": ((1, 0), (10, 0), (50, 0), (1, 30), (50, 30), (1, 100)), "random": ((1, 0), (50, 30))}
+    replications, rows = sized(100), []
+    conditions = {"ace": ((1, 0), (50, 0), (1, 30), (1, 100)), "random": ((1, 0),)}
     for problem in ("franke", "interactions"):
         for method, batch, delay in ((method, *each) for method, own in conditions.items() for each in own):
             settings = {"n": N, "replications": replications, "metrics": "pehe", "batch": batch, "delay": delay}
             [found] = simulated(problem, "pool", methods=method, **settings).records()
-            figures = f"{found['rmse']:.3g} ± {found['rmse_se']:.2g}", f"{found['pehe']:.3g}"
+            figures = f"{1000 * found['rmse']:.1f} ± {1000 * found['rmse_se']:.1f}", f"{found['pehe']:.3g}"
             rows.append([f"`{problem}`", f"`{method}`", batch, delay, *figures, f"{found['coverage']:.0%}"])
     return (
         f"Each row is {replications} studies of {N} units in the `pool` scenario, on the same units and noise, "
         "with the model's estimate once all the outcomes are in. The delay is the number of further units that are "
         f"enrolled before an outcome is known, so at {N} the design sees no outcome at all. Random assignment "
-        "reads no outcome, so no batch or delay changes it. The RMSE is given ± its Monte Carlo error, and the "
-        "coverage's error is about 3 points.\n\n"
-        + table(["Problem", "Method", "Batch", "Delay", "RMSE", "Root PEHE", "Coverage"], rows)
+        "reads no outcome, so no batch or delay changes it. The coverage's Monte Carlo error is "
+        f"{coverage_error(replications)} points.\n\n"
+        + table(["Problem", "Method", "Batch", "Delay", "RMSE x 1000", "Root PEHE", "Coverage"], rows)
     )
 
 
@@ -204,68 +201,9 @@ def budget():
             rows.append([floor, name, error, f"{found[name, 'covers'].mean():.1%}", f"{time:.2f}"])
     return (
         f"The paper's Scenario 2A: {N} units from a pool of 500, on the Franke function, by `ace` with the default "
-        f"model. Each row has the same {replications} pools. RMSE is x 1000, ± one Monte Carlo standard error. CPU "
-        "time is relative to choosing one unit at a time.\n\n"
+        f"model. Each row has the same {replications} pools. RMSE is x 1000, and the coverage's Monte Carlo "
+        f"error is {coverage_error(replications)} points. CPU time is relative to choosing one unit at a time.\n\n"
         + table(["Floor", "Units are chosen", "RMSE", "Coverage", "CPU time"], rows)
-    )
-
-
-def _skewed(rng, x):
-    return (rng.random((len(x), 2)) < 0.3) * rng.lognormal(0, 1, (len(x), 2)) * np.exp(0.3 * x[:, :1])
-
-
-@section("shares", "The arms' shares")
-def shares():
-    replications = sized(60)
-    problems = {
-        "No effect; 70% zeros, and the rest log-normal": ace.Problem(
-            lambda rng, size: rng.standard_normal((size, 3)), lambda x: np.zeros((len(x), 2)), _skewed
-        ),
-        "No effect; the sore throats of licorice_gargle": trials()["licorice_gargle"],
-        "The second arm has three times the noise": "unequal-noise",
-    }
-    rows = []
-    for name, problem in problems.items():
-        (run,) = simulated(problem, "arrivals", n=N, replications=replications, seed=2).runs
-        counts = np.array([result.arms.sum() for result in run.results])
-        rows.append(
-            [name, f"{counts.mean():.1f}", f"{counts.min()} to {counts.max()}", np.sum(np.abs(counts - 50) <= 10)]
-        )
-    return (
-        f"This is how many of {N} arrivals the defaults give to the second arm, in {replications} studies.\n\n"
-        + table(["Outcome", "Mean", "Range", "Studies with 40 to 60"], rows)
-    )
-
-
-@dataclass(frozen=True)
-class Informed(ace.JointGP):
-    parameters: dict | None = None
-
-    def fit(self, sample, previous):
-        return self.parameters
-
-
-@section("targeting", "Targeting beside its ceiling")
-def targeting():
-    replications, n, warmup, dense, rows = sized(100), 50, 10, 400, []
-    settings = {"n": n, "replications": replications, "seed": 11, "warmup": warmup, "better": "higher", "jobs": 1}
-    for name in ("franke", "stepped", "subgroup"):
-        world, arm = (
-            as_problem(name).world(np.random.default_rng(0), ace.Design("arrivals"), dense),
-            np.arange(dense) % 2,
-        )
-        sample = Sample(Scaling.of(world.units.x)(world.units.x), arm, world.outcomes[np.arange(dense), arm], 2)
-        runs = [
-            simulated(name, "targeting", model=model, redraw_warmup=True, **settings).runs[0]
-            for model in ("joint", Informed(parameters=ace.JointGP().fit(sample, None)))
-        ]
-        ours, ceiling = np.array([[result.total_effect for result in run.results] for run in runs])
-        rows.append([name, *(mean_and_error(each, ".2f") for each in (ours, ceiling, ceiling - ours))])
-    return (
-        f"This is the total effect among {n} units chosen by `ucb`, over {replications} replications, ± one Monte "
-        f"Carlo standard error. The warm-up of {warmup} is redrawn until three are treated. The ceiling is the same "
-        f"rule, with its hyperparameters fitted beforehand to {dense} other units in equal arms.\n\n"
-        + table(["Problem", "Defaults", "Ceiling", "Difference"], rows)
     )
 
 
@@ -287,16 +225,11 @@ def _unrelated(problem, draw, rng):
     return _controls(draw(rng), rng)
 
 
-def _noise(problem, draw, rng):
-    return _controls(problem, rng)[0], rng.standard_normal(CONTROLS)
-
-
 HISTORIES = {
     "None": None,
     "Of the same surface": lambda problem, draw, rng: _controls(problem, rng),
     "Covariates shifted by half a standard deviation, outcomes times 3 plus 10": _shifted,
     "Of an unrelated surface": _unrelated,
-    "Pure noise": _noise,
 }
 
 
@@ -349,36 +282,7 @@ def history():
         f"Each study assigns {HISTORY_UNITS} arrivals with the defaults, after a history of {CONTROLS:,} controls. The "
         "problems are the six of `benchmarks/hard_problems.py` that were kept aside, with "
         f"{surfaces} surfaces each, so a row has {studies} studies. Rows share their units and noise. Ratios "
-        "are to the first row, ± one "
-        "Monte Carlo standard error. PROCOVA has the history of the same surface: it treats half the units at random, "
+        "are to the first row. PROCOVA has the history of the same surface: it treats half the units at random, "
         "and adjusts by ANCOVA for a score from scikit-learn's gradient boosting (150 trees of depth 3).\n\n"
         + table(["History", "RMSE", "Ratio", "Half-width", "Ratio", "Coverage"], rows)
-    )
-
-
-SKEWED = ace.Problem(
-    lambda rng, size: rng.lognormal(0, 0.6, (size, 4)),
-    lambda x: np.column_stack([np.zeros(len(x)), x.sum(axis=1)]),
-    noise=1.0,
-    pool_size=200,
-    name="skewed sum",
-)
-
-
-@section("metrics", "The mean effect or the effect curve")
-def mean_or_curve():
-    replications, n, batch = sized(150, 6), 30, 5
-    case = ace.Case(SKEWED, "pool", n, batch=batch)
-    with scratch() as folder:
-        path = folder / "ace.json"
-        ace.baseline(path, "none", problems=case, metrics="pehe", replications=replications, jobs=1)
-        found = ace.regress(path, problems=case, method="imse", metrics=["rmse", "pehe"], jobs=1)
-    rows = [
-        [name, f"{row['baseline']:.3f}", f"{row['current']:.3f}", row["change"], row["verdict"]]
-        for name, row in zip(("RMSE of the mean effect", "Root PEHE"), found.readable(), strict=True)
-    ]
-    return (
-        "`regress` compares `imse` with a baseline of `ace`, under the default model. The effect is the sum of four "
-        f"log-normal covariates, and the noise is 1. Each of {replications} studies takes {n} units from a pool of "
-        f"200, in batches of {batch}.\n\n" + table(["Figure", "`ace`", "`imse`", "Change", "Verdict"], rows)
     )

@@ -11,45 +11,53 @@ from ace_py.inference.draws import posterior_draws
 from ace_py.simulation.catalogue import built_in
 from ace_py.simulation.loop import advance, start, world_for
 from ace_py.simulation.setup import design_for
-from benchmarks.hard_problems import KEPT_ASIDE, KINDS, hard_problems
+from benchmarks.hard_problems import KEPT_ASIDE, hard_problems
 from benchmarks.markdown import table
 from benchmarks.real_data import ihdp, trials
 from benchmarks.runner import coverage_error, estimated, grid, repeat, section, simulated, sized
 
+ASIDE = ("interactions", "heavy-tails", "subgroup", "IHDP 5")
+"""These played no part in choosing the defaults."""
+
 
 def _every_problem():
-    """Name, problem, scenario and settings."""
-    problems = {**built_in(), "IHDP 5": ihdp(5)}
-    for name, problem in (problems | trials()).items():
-        yield name, problem, "arrivals", {}
-        if name in problems and name != "binary":
-            yield name, problem, "pool", {}
-    yield "franke", "franke", "observed", {}
-    yield "subgroup, atte, estimated propensity", "subgroup", "observed", {"estimand": "atte", "propensity": None}
+    """Name, problem, scenarios and settings."""
+    for name, problem in (built_in() | {"IHDP 5": ihdp(5)}).items():
+        yield name, problem, ("arrivals", "pool") if problem.outcome_type == "continuous" else ("arrivals",), {}
+    for name, problem in trials().items():
+        yield name, problem, ("arrivals",), {}
+    yield "franke, `observed`", "franke", ("observed",), {}
+    unknown = {"estimand": "atte", "propensity": None}
+    yield "subgroup, `observed`: ATTE with an estimated propensity", "subgroup", ("observed",), unknown
 
 
 @section("coverage", "Coverage of the default interval")
 def coverage():
-    replications, sizes, rows, failed = sized(400), sized((30, 100, 200), (30,)), [], 0
-    for name, problem, scenario, settings in _every_problem():
-        records = simulated(
-            problem, scenario, n=sizes[-1], looks=sizes, replications=replications, **settings
-        ).records()
-        kept_aside = name in ("interactions", "heavy-tails", "subgroup", "IHDP 5")
-        cells = (f"{each['coverage']:.1%}, {each['half_width'] / each['rmse']:.2f}" for each in records)
-        rows.append([name + " †" * kept_aside, scenario, *cells])
-        failed += records[0]["failed"]
+    replications, sizes, rows, every, failed = sized(400), sized((30, 100), (20, 30)), [], [], 0
+    for name, problem, scenarios, settings in _every_problem():
+        cells = []
+        for scenario in scenarios:
+            records = simulated(
+                problem, scenario, n=sizes[-1], looks=sizes, replications=replications, **settings
+            ).records()
+            cells += [f"{each['coverage']:.1%} ({each['half_width'] / each['rmse']:.1f})" for each in records]
+            every += [each["coverage"] for each in records]
+            failed += records[0]["failed"]
+        rows.append([name + " †" * (name in ASIDE), *cells, *[""] * (2 * len(sizes) - len(cells))])
     return (
-        f"Each cell has the coverage of the 95% interval, then its mean half-width over the RMSE, from {replications} "
-        f"replications; the coverage's Monte Carlo error is about {coverage_error(replications)} points. "
-        "The three trials use each patient's outcome under "
-        "both arms, so their effect is zero. † marks problems kept aside while the defaults were chosen.\n\n"
-        + table(["Problem", "Scenario", *(f"n = {n}" for n in sizes)], rows)
+        f"Over these {len(every)} settings, the coverage is {np.mean(every):.1%} on average and {min(every):.1%} in "
+        f"the lowest. Each has {replications} replications (± {coverage_error(replications)} points). In brackets is "
+        "the mean half-width over the RMSE, which is about 2 for an interval that is no wider than it need be. Units "
+        "arrive, unless a row or column names another scenario. The three trials use each patient's outcome under "
+        "both arms, so their effect is zero. † marks problems kept aside while the defaults were chosen. Larger "
+        "studies are in the next section.\n\n"
+        + table(["Problem", *(f"{n} units" for n in sizes), *(f"{n} from a `pool`" for n in sizes)], rows)
         + f"\n\nReplications that failed, and are left out: {failed}."
     )
 
 
-BATCHES = sized({30: 10, 100: 10, 400: 300}, {100: 50})
+LARGEST = 300
+BATCHES = sized({30: 10, 100: 10, LARGEST: LARGEST - 100}, {100: 50})
 """The sizes at which each study is analysed, and the batches in which units arrive on the way to each."""
 SEED = 7
 USELESS = ace.SeparateGP(
@@ -62,12 +70,11 @@ USELESS = ace.SeparateGP(
 class Case:
     problem: object
     settings: dict = field(default_factory=dict)
-    drift: float = 0.0
     lost: object = None
     """The chance of losing an outcome, from the covariates and the arm."""
     columns: object = None
     """The units' costs or weights, from the covariates."""
-    most: int = 400
+    most: int = LARGEST
 
 
 def _normal(rng, size):
@@ -99,10 +106,8 @@ def wrong_on_purpose():
     return {
         "a useless kernel": Case(plain, {"model": USELESS}),
         "noise by arm and covariate": Case(unequal),
-        "drift of 3 sd": Case(plain, drift=3.0),
-        "drop-out by covariate and arm": Case(plain, lost=_lost),
         "drop-out, with a useless kernel": Case(plain, {"model": USELESS}, lost=_lost),
-        "costs that follow a covariate": Case(plain, costs, **costly),
+        "costs that follow a covariate": Case(plain, costs, most=100, **costly),
         "costs, with a useless kernel": Case(plain, costs | {"model": USELESS}, **costly),
         "weights that follow a covariate": Case(
             plain, {"weights": "w"}, columns=lambda x: {"weight": np.exp(x[:, 0] / 2)}
@@ -113,8 +118,7 @@ def wrong_on_purpose():
 
 
 WRONG = wrong_on_purpose()
-HARD = {"hard, kept aside": KEPT_ASIDE, "hard, the others": tuple(kind for kind in KINDS if kind not in KEPT_ASIDE)}
-REAL = ("ihdp", "actg175", "indo_rct", "licorice_gargle", *HARD)
+REAL = ("ihdp", "actg175", "indo_rct", "licorice_gargle", "hard problems")
 CELLS = (*REAL, *WRONG)
 
 
@@ -123,26 +127,25 @@ def _cases(cell):
     """Those that the cell's replications take in turn."""
     if cell in WRONG:
         return [WRONG[cell]]
-    if cell in HARD:
-        most = 400 if HARD[cell] == KEPT_ASIDE else 100
-        return [Case(each, most=most) for each in hard_problems(HARD[cell]).values()]
-    return [Case(ihdp(1) if cell == "ihdp" else trials()[cell], most=100 if cell == "licorice_gargle" else 400)]
+    if cell == "hard problems":
+        return [Case(each) for each in hard_problems(KEPT_ASIDE).values()]
+    return [Case(ihdp(1) if cell == "ihdp" else trials()[cell], most=100 if cell == "licorice_gargle" else LARGEST)]
 
 
 def _at_each_size(case, design, world, index):
     """At each size: the data, and every unit's true means and weight."""
     rng = np.random.default_rng([SEED, index])
     units = replace(world.units, **case.columns(world.units.x)) if case.columns else world.units
-    engine, drift = start(design, index, units, None), case.drift * np.minimum(np.arange(len(units)), 100) / 100
+    engine = start(design, index, units, None)
 
     def respond(row, arm):
         lost = case.lost and rng.random() < case.lost(units.x[row], arm)
-        return arm, None if lost else world.outcomes[row, arm] + drift[row]
+        return arm, None if lost else world.outcomes[row, arm]
 
     for n, batch in BATCHES.items():
         if n <= case.most:
             advance(engine, units, n, respond, batch)
-            yield n, engine.data, world.means[:n] + drift[:n, None], engine.data.units.weight[:n]
+            yield n, engine.data, world.means[:n], engine.data.units.weight[:n]
 
 
 def _by_the_randomisation(index, cell):
@@ -152,18 +155,17 @@ def _by_the_randomisation(index, cell):
     world = world_for(case.problem, design, case.most, SEED, index)
     for n, data, means, weights in _at_each_size(case, design, world, index):
         first, second = np.average(means, 0, weights)
-        for name in ("model", "aipw", "sequence"):
+        for name in ("model", "aipw", "sequence") if cell in REAL else ("model", "aipw"):
             found |= estimated((n, name), second - first, design, data, name)
-        if cell in REAL:
+        if cell in REAL or n != 100:
             continue
         found |= estimated((n, "ratio"), second / first, design, data, "aipw", scale="ratio")
         if design.outcome_type == "binary":
             truth = second * (1 - first) / (first * (1 - second))
             found |= estimated((n, "odds-ratio"), truth, design, data, "aipw", scale="odds-ratio")
-        if n >= 100:
-            among = data.x[:n, 1] > 0
-            truth = np.average(np.diff(means)[:, 0], weights=weights * among)
-            found |= estimated((n, "subgroup"), truth, design, data, "aipw", among=among)
+        among = data.x[:n, 1] > 0
+        truth = np.average(np.diff(means)[:, 0], weights=weights * among)
+        found |= estimated((n, "subgroup"), truth, design, data, "aipw", among=among)
     coin = design_for(case.problem, "arrivals", method="random")
     for n, data, means, _ in _at_each_size(case, coin, world, index) if cell in REAL else ():
         if n >= 100:
@@ -196,27 +198,36 @@ def _widths(found, n):
     )
 
 
+def _both_covered(found, n):
+    return ", ".join(filter(None, (_covered(found, n, name) for name in ("model", "aipw"))))
+
+
 @section("efficient", "The estimate that rests on the randomisation")
 def efficient():
-    found = grid(_by_the_randomisation, {cell: (cell,) for cell in CELLS}, count := sized(1000))
-    rows = [(cell, n, found[cell]) for cell in CELLS for n in BATCHES if ((n, "aipw"), "covers") in found[cell]]
-    sharp = [(cell, n, *_widths(each, n), _covered(each, n, "aipw")) for cell, n, each in rows if cell in REAL]
-    names = "model", "aipw", "ratio", "odds-ratio", "subgroup"
-    covers = [(cell, n, *(_covered(each, n, name) for name in names)) for cell, n, each in rows if cell in WRONG]
+    found = grid(_by_the_randomisation, {cell: (cell,) for cell in CELLS}, count := sized(300))
+    sizes = [(cell, n) for cell in REAL for n in BATCHES if ((n, "aipw"), "covers") in found[cell]]
+    sharp = [(cell, n, *_widths(found[cell], n), _both_covered(found[cell], n)) for cell, n in sizes]
+    covers = [
+        [cell]
+        + [_both_covered(found[cell], n) for n in BATCHES]
+        + [_covered(found[cell], 100, name) for name in ("ratio", "odds-ratio", "subgroup")]
+        for cell in WRONG
+    ]
     against = ["Over the model's", "Over ANCOVA's", "Sequence over the model's", "Infinite: AIPW, sequence"]
     return (
-        f"Each row has {count:,} studies, so a coverage of 95% has a Monte Carlo error of "
+        f"Each row has {count} studies, so a coverage of 95% has a Monte Carlo error of "
         f"{coverage_error(count)} points. Under the default design, the first 100 units arrive in batches "
-        f"of {BATCHES[100]} and the other {BATCHES.get(400, 0)} in one. The same studies serve every size.\n\n"
-        "The first table gives the mean half-width of AIPW's 95% interval. It compares that with the model's in the "
+        f"of {BATCHES[100]} and the rest in one. The same studies serve every size.\n\n"
+        "The first table gives AIPW's mean half-width. It compares that with the model's in the "
         "same study, and with ANCOVA's on the same units after a fair coin. Infinite widths are counted, and left out "
-        "of the means. The sequence is compared by medians. A row of hard problems takes three kinds and two "
-        "tables in turn.\n\n"
-        + table(["Problem", "Units", "Half-width", *against, "Coverage"], sharp)
-        + "\n\nThe second gives the coverage where something is wrong on purpose. There are three normal covariates, "
+        "of the means. The sequence is compared by medians. The hard problems have "
+        "[60 covariates](#steps-curves-and-interactions-among-60-covariates).\n\n"
+        + table(["Problem", "Units", "Half-width", *against, "Coverage: model, AIPW"], sharp)
+        + "\n\nThe second gives the coverage where something is wrong on purpose: the model's and then AIPW's at each "
+        "size, and AIPW's other intervals at 100 units. There are three normal covariates, "
         "the first of which drives the outcome, the effect, and any loss, cost or weight. The useless kernel predicts "
         "0 for everyone. The rare risks are about 13% and 3%. The subgroup is half of the units.\n\n"
-        + table(["Case", "Units", "Model", "AIPW", "Its ratio", "Its odds ratio", "In a subgroup"], covers)
+        + table(["Case", *(f"{n} units" for n in BATCHES), "Ratio", "Odds ratio", "Subgroup"], covers)
     )
 
 
@@ -319,31 +330,27 @@ def _typed_trial(seed, draw, settings, truths, n):
 
 @section("outcome_types", "Times, counts and ordered levels")
 def outcome_types():
-    replications, covers, widths = sized({60: 500, 200: 500}, {60: 3}), [], []
+    replications, n, covers, widths, unanswered = sized(500, 3), 100, [], [], 0
     for name, (draw, settings, scales) in (TYPED | UNEXPLAINED).items():
         truths, explained = _truth(draw, settings, scales)
-        for n, count in replications.items():
-            found = repeat(_typed_trial, count, draw, settings, truths, n)
-            for scale in scales:
-                covered = [found[(scale, each), "covers"] for each in ESTIMATORS]
-                shares = *map(np.nanmean, covered), np.isnan(covered[-1]).mean()
-                covers.append([name, scale, n, *(f"{each:.1%}" for each in shares)])
-            if "," not in name or name in UNEXPLAINED:
-                *own, _, plain = (np.nanmean(found[("difference", each), "half-width"]) for each in ESTIMATORS)
-                cells = [f"{width / plain:.2f} ({1 - (width / plain) ** 2:z.0%})" for width in own]
-                widths.append([name, f"{explained:z.0%}", n, *cells])
-    sizes = " and ".join(f"{count} trials at n = {n}" for n, count in replications.items())
-    errors = " and ".join(map(coverage_error, replications.values()))
+        found = repeat(_typed_trial, replications, draw, settings, truths, n)
+        for scale in scales if name in TYPED else ():
+            covered = [found[(scale, each), "covers"] for each in ESTIMATORS]
+            covers.append([name, scale, *(f"{np.nanmean(each):.1%}" for each in covered)])
+            unanswered += np.isnan(covered).sum()
+        if "," not in name or name in UNEXPLAINED:
+            *own, _, plain = (np.nanmean(found[("difference", each), "half-width"]) for each in ESTIMATORS)
+            cells = [f"{width / plain:.2f} ({1 - (width / plain) ** 2:z.0%})" for width in own]
+            widths.append([name, f"{explained:z.0%}", *cells])
     return (
-        f"Each trial tosses a fair coin for units with {COVARIATES} normal covariates, of which two bear on the "
-        f"outcome. The truth is the unadjusted estimate from {POPULATION:,} units. There are {sizes}, so the Monte "
-        f"Carlo errors of the 95% intervals' coverage are {errors} points. "
-        "Rows of one size share their random numbers, so their errors go together. A trial gives no estimate if "
-        "an arm's follow-up stops short of the horizon, or if a ratio is not finite.\n\n"
-        + table(["Outcome", "Scale", "n", "`model`", "`aipw`", "`ancova`", "`difference`", "No estimate"], covers)
+        f"Each of {replications} trials tosses a fair coin for {n} units with {COVARIATES} normal covariates, of which "
+        f"two bear on the outcome. The truth is the unadjusted estimate from {POPULATION:,} units. The table gives the "
+        f"coverage (± {coverage_error(replications)} points). The rows share their random numbers, so their errors go "
+        f"together. Estimates that were refused, and are left out: {unanswered}.\n\n"
+        + table(["Outcome", "Scale", *(f"`{name}`" for name in ESTIMATORS)], covers)
         + "\n\nThe next table gives the mean width on the difference scale, as a share of the unadjusted width in the "
         "same trials. In brackets are the units saved at equal width, which is one less the square of that share.\n\n"
-        + table(["Outcome", "Variance explained", "n", "`model`", "`aipw`"], widths)
+        + table(["Outcome", "Variance explained", "`model`", "`aipw`"], widths)
     )
 
 
@@ -372,8 +379,8 @@ def _coverage_metrics():
 
     def covers(estimand):
         def metric(study):
-            if kept.get("study") is not study:
-                kept.update(study=study, effects=np.diff(posterior_draws(study.design, study.data, 1000))[..., 0])
+            if kept.get("data") is not study.data:  # Each metric gets its own copy of the study, with the same data.
+                kept.update(data=study.data, effects=np.diff(posterior_draws(study.design, study.data, 1000))[..., 0])
             lower, upper = np.quantile(estimand(kept["effects"]), [0.025, 0.975])
             return lower <= estimand(study.true_effects[:, 0]) <= upper
 
@@ -391,8 +398,9 @@ def draws():
         rows.append([name, *(f"{found[each]:.0%}" for each in ESTIMANDS)])
     return (
         f"The table gives how often the middle 95% of 1,000 draws covers the truth, in {replications} randomised "
-        f"studies of {n} arrivals. The Monte Carlo error is about 1.5 points at 95%, and 3 at 80%. In the last "
-        "three problems, many units share exactly the same effect, and in `binary` everyone benefits. A smooth "
+        f"studies of {n} arrivals. The Monte Carlo error is {coverage_error(replications)} points at 95%, and at "
+        f"most {50 / replications**0.5:.1f}. In the last three problems, many units share exactly the same effect, "
+        "and in `binary` everyone benefits. A smooth "
         "model gives no weight to such ties, so an estimand that sits on one can be missed nearly always.\n\n"
         + table(["Problem", *ESTIMANDS], rows)
     )

@@ -14,6 +14,7 @@ from ace_py.inference.randomisation import randomisation_test
 from ace_py.simulation.catalogue import named_problem
 from ace_py.simulation.loop import advance, start, world_for
 from ace_py.simulation.setup import design_for
+from benchmarks.accuracy import primary
 from benchmarks.markdown import table
 from benchmarks.runner import estimated, repeat, section, share, sized
 
@@ -92,22 +93,25 @@ def _with_looks(index, cell):
 
 @section("looks", "Planned looks")
 def planned_looks():
-    rows = []
+    studies, by_events, rows = sized(600), sized(400), []
     for cell, (_, effect) in CELLS.items():
-        efficacy, covers, too_low, size, *values = repeat(_with_looks, sized(1000), cell).values()
+        efficacy, covers, too_low, size, *values = repeat(_with_looks, studies, cell).values()
         figures = *map(share, (efficacy, covers, too_low)), f"{size.mean():.0f}"
-        figures += tuple(f"{np.median(each):.3f}" for each in values)
-        rows.append((cell, len(_design(cell).interims) + 1, effect, f"{len(size):,}", *figures))
+        figures += (", ".join(f"{np.median(each):z.2f}" for each in values),)
+        rows.append((cell, len(_design(cell).interims) + 1, effect, *figures))
     shares = ["Efficacy shown", "Coverage", "Upper limit under the truth"]
-    medians = ["Median plain estimate", "Median allowing for the looks"]
+    timed = repeat(primary.one_study, by_events, primary.TIMES | {"estimator": "aipw"}, 1.0)
     return (
-        f"Each study has a budget of {BUDGET} units, which arrive in batches of {BATCH} with two covariates. One "
-        "covariate explains half of the outcome's variance, and every unit has the same effect. Five looks are equally "
-        "spaced, and three fall after 60, 80 and 100 units. Except in one row, advice to stop for futility is ignored, "
-        "which is the worst case for the level. Shares are given with their Monte Carlo errors.\n\n"
+        f"Each row is {studies} studies, analysed by AIPW. Up to {BUDGET} units arrive in batches of {BATCH}. One of "
+        "two covariates explains half of the outcome's variance, and every unit has the same effect. Five looks are "
+        "equally spaced, and three fall after 60, 80 and 100 units. Except in one row, advice to stop for futility is "
+        "ignored, which is the worst case for the level of 2.5%.\n\n"
         f"The last five rows assign by a fair coin or by blocks. A near miss is a z above {NEAR_MISS} at any look. "
         "Clusters have 1 to 7 members. Times are censored at each look, where a third of the budget can be under "
-        "follow-up.\n\n" + table(["Study", "Looks", "Effect", "Studies", *shares, "Mean size", *medians], rows)
+        "follow-up.\n\n"
+        + table(["Study", "Looks", "Effect", *shares, "Mean size", "Median estimate: plain, allowing for looks"], rows)
+        + f"\n\nIn {by_events} studies of the hazard ratio by AIPW, with no effect and the looks timed by events as in "
+        f"the next section, efficacy is shown in {share(timed['shown'])} and the coverage is {share(timed['covers'])}."
     )
 
 
@@ -121,14 +125,12 @@ TESTS = {
     "level, bandit": ("gaussian:0,0", "bandit", "thompson", 40, 4, 0.0, 19),
     "level, arrivals": ("skewed", "arrivals", "ace", 30, 15, 0.0, 19),
     "level, 100 arrivals": ("skewed", "arrivals", "ace", 100, 25, 0.0, 19),
-    "level, 400 arrivals": ("skewed", "arrivals", "ace", 400, 200, 0.0, 19),
-    "power, arrivals": ("linear", "arrivals", "ace", 30, 15, 0.9, 59),
-    "power, 100 arrivals": ("linear", "arrivals", "ace", 100, 25, 0.45, 59),
-    "power, 400 arrivals": ("linear", "arrivals", "ace", 400, 200, 0.22, 59),
+    "power, arrivals": ("linear", "arrivals", "ace", 30, 15, 0.9, 39),
+    "power, 100 arrivals": ("linear", "arrivals", "ace", 100, 25, 0.45, 39),
 }
 """Also every unit's effect, and the replays."""
-FEWER = {"power, 400 arrivals": 300}
-"""The studies in a cell where each takes seconds."""
+STUDIES = {"sequence": 300, "level": 400, "power": 120}
+"""A study with an effect needs most of its replays, and one with none only a few."""
 
 
 def _looked_at(name, scenario, method, n, batch, index, effect=None):
@@ -171,7 +173,7 @@ def _rejected(index, name, scenario, method, n, batch, effect, draws):
 @section("randomised", "The confidence sequence and the randomisation test")
 def sequences_and_replays():
     def row(study, cell, case):
-        found = repeat(study, count := sized(FEWER.get(cell, 1000), 1), *case)
+        found = repeat(study, count := sized(STUDIES[cell.split(",")[0]], 1), *case)
         return *case, f"{count:,}", *map(share, found.values())
 
     sequences = [row(_always_covered, *each) for each in SEQUENCES.items()]
@@ -179,7 +181,7 @@ def sequences_and_replays():
     study = ["Problem", "Scenario", "Method", "Units", "Batch"]
     return (
         "The first table gives the share of studies in which the 95% interval covered at every look, looking after "
-        "each batch. Shares are given with their Monte Carlo errors.\n\n"
+        "each batch.\n\n"
         f"{table([*study, 'Studies', 'Sequence', 'Fixed interval'], sequences)}\n\n"
         "The second gives the rejections at 5% by the randomisation test and by the model's interval, in the same "
         "studies. Every unit has the same effect. More replays, as the test makes by default, give a little more "

@@ -21,7 +21,7 @@ from benchmarks.hard_problems import rare_responders
 from benchmarks.markdown import table
 from benchmarks.peers import bcf, r_numbers
 from benchmarks.real_data import ihdp
-from benchmarks.runner import scratch, section, simulated, sized
+from benchmarks.runner import coverage_error, scratch, section, simulated, sized
 
 FILES, SIZES, SPLITS = range(1, sized(9)), sized((100, 200), (20, 30)), sized(5)
 FOREST = """
@@ -97,8 +97,8 @@ def unit_effects():
         for found in simulated(rare_responders(), "arrivals", **settings).records()
     ]
     return (
-        f"This is the root mean squared error of the units' effects on IHDP files {FILES[0]} to {FILES[-1]}, ± one "
-        f"Monte Carlo standard error. Each file is split at random {SPLITS} times, into a pool and a population of "
+        f"This is the root mean squared error of the units' effects on IHDP files {FILES[0]} to {FILES[-1]}. "
+        f"Each file is split at random {SPLITS} times, into a pool and a population of "
         'equal size. `method="imse"` chooses from the pool, and all three models are fitted to the same outcomes. '
         "The forest has 500 trees and BCF keeps 100 draws; neither is tuned.\n\n"
         f"{_ihdp()}\n\n"
@@ -151,8 +151,9 @@ def another_model():
     return (
         f"`stochtree`'s BART, with {TREES} trees and {DRAWS} draws, is passed as an `ace.DrawsModel`. It gives both "
         f"the scores and the estimate. Each row is {replications} studies of {n} units, in batches of {batch}, "
-        "from a pool of 200 on the problem `stepped`. The RMSE is given ± its Monte Carlo error, and the coverage's "
-        "error is about 4 points.\n\n" + table(["Model", "Method", "RMSE", "Root PEHE", "Coverage"], rows)
+        "from a pool of 200 on the problem `stepped`. The coverage's Monte Carlo error is "
+        f"{coverage_error(replications)} points.\n\n"
+        + table(["Model", "Method", "RMSE", "Root PEHE", "Coverage"], rows)
     )
 
 
@@ -241,6 +242,6 @@ def long_studies():
         "An estimate that moves by d standard errors has about sqrt(1 + d^2) times the RMSE.\n\n"
         + table(
             ["Covariates", "Noise", "Move, in standard errors", "Standard error / exact", "Root PEHE / exact"],
-            [_beside_exact(*case) for case in ((2, 0.1), (2, 1.0), (10, 0.3), (10, 1.0), (40, 1.0))],
+            [_beside_exact(*case) for case in ((2, 0.1), (10, 0.3), (40, 1.0))],
         )
     )

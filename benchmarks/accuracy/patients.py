@@ -9,7 +9,9 @@ from ace_py.inference.policy import chosen_arms
 from benchmarks.markdown import table
 from benchmarks.runner import coverage_error, grid, judged, section, sized
 
-STUDIES, UNITS, CORRELATION = sized(1000), 100, 0.8
+UNITS, CORRELATION = 100, 0.8
+STUDIES, FITTED = sized(1000), sized(400)
+"""The second is the number of studies where each fits a Gaussian process."""
 ESTIMATORS = ("model", "aipw", "ancova")
 
 
@@ -48,14 +50,14 @@ def visits():
             )
             for use in ("with", "without")
         ]
-        for name, found in grid(_with_loss, cells, STUDIES).items()
+        for name, found in grid(_with_loss, cells, FITTED).items()
         for estimator in ESTIMATORS
     ]
     return (
-        f"Each of {STUDIES:,} studies randomises {UNITS} units with one covariate and no effect. One visit correlates "
+        f"Each of {FITTED} studies randomises {UNITS} units with one covariate and no effect. One visit correlates "
         f"with the outcome at {CORRELATION}, and both have a standard deviation of 1 or are cut at 0 into yes or no. "
         "Either 22% of the treated are lost, all with high visits, or a fifth of all units at random. Each cell gives "
-        f"the coverage of the 95% interval (± {coverage_error(STUDIES)} points), the bias and the mean half-width.\n\n"
+        f"the coverage of the 95% interval (± {coverage_error(FITTED)} points), the bias and the mean half-width.\n\n"
         + table(["Loss", "Estimator", "With `visits`", "Without"], rows)
     )
 
@@ -123,12 +125,12 @@ def policy():
             f"{found[share, 'covers'].mean():.1%}",
             f"{np.median(found[share, 'half-width']):.3f}",
         ]
-        for name, found in grid(_with_policy, {"None": (0,), "0.4 x": (0.4,), "x": (1,)}, STUDIES).items()
+        for name, found in grid(_with_policy, {"None": (0,), "0.4 x": (0.4,), "x": (1,)}, FITTED).items()
         for share in (1, 0.2)
     ]
     return (
-        f"Each of {STUDIES:,} studies randomises {UNITS} units. The covariate x and the noise are standard normal. The "
+        f"Each of {FITTED} studies randomises {UNITS} units. The covariate x and the noise are standard normal. The "
         "truth is what the policy that all the units taught really gains among them. The coverage of the 95% interval "
-        f"has a Monte Carlo error of {coverage_error(STUDIES)} points.\n\n"
+        f"has a Monte Carlo error of {coverage_error(FITTED)} points.\n\n"
         + table(["Effect", "Most treated", "Mean true gain", "Bias", "Coverage", "Median half-width"], rows)
     )

@@ -20,7 +20,6 @@ SITES = {"method": "blocks", "strata": ["site"]}
 BINARY = {"outcome_type": "binary"}
 CELLS = {
     "Means": ({"margin": 0.4}, -0.4),
-    "Means, by AIPW": ({"margin": 0.4, "estimator": "aipw"}, -0.4),
     "Means, by ANCOVA, with looks": ({"margin": 0.4, "estimator": "ancova", "budget": UNITS} | LOOKS, -0.4),
     "Risks of 80% and 70%": (BINARY | {"margin": 0.1}, -0.1),
     "The ratio of those risks, with looks": (
@@ -29,7 +28,6 @@ CELLS = {
     ),
     "Log-rank, with looks": (TIMES, 1.0),
     "Log-rank within sites at 1:2, with looks": (TIMES | SITES | {"ratio": (1, 2)}, 1.0),
-    "Log-rank by AIPW, with looks": (TIMES | {"estimator": "aipw"}, 1.0),
     "Hazard ratio, with looks": (TIMES | {"margin": 1.3}, 1.3),
     "Log-rank, with looks and a real effect": (TIMES, 0.55),
 }
@@ -97,6 +95,6 @@ def primary():
         "sites. The estimator is `difference` unless another is named. Looks fall at half, three quarters and all of "
         f"the units, or of {EVENTS} events, and advice to stop for futility is ignored. Times are exponential, and "
         "units enter over two mean lifetimes. Except in the last row, the truth is the null hypothesis, so a success "
-        "is an error, whose chance should be 2.5%. Shares are given with their Monte Carlo errors.\n\n"
+        "is an error, whose chance should be 2.5%. [Planned looks](#planned-looks) has these events with AIPW.\n\n"
         + table(["Study", "Margin", "Truth", "Efficacy or non-inferiority shown", "Coverage"], rows)
     )

@@ -10,8 +10,8 @@ from ace_py.allocation.engine import Engine
 from ace_py.data.tables import Units
 from ace_py.simulation.loop import advance, start
 from benchmarks.markdown import table
-from benchmarks.real_data import AFTER_TREATMENT, ihdp, read
-from benchmarks.runner import coverage_error, estimated, grid, judged, repeat, rmse, section, sized, timed
+from benchmarks.real_data import ihdp
+from benchmarks.runner import coverage_error, estimated, grid, judged, repeat, rmse, section, sized
 
 STRATIFIED, COHORTS, FITTED, DRAWS = sized(200), sized(250), sized(25, 1), sized(1000)
 ESTIMATORS = ("model", "aipw", "difference", "ancova")
@@ -85,8 +85,8 @@ def _small_strata():
     return (
         f"Each of {STRATIFIED} studies assigns four arrivals in each of 30 strata, two to treatment for each control. "
         "No arm has any effect, but the outcome of a stratum's first unit is higher by 1.5 times the noise. The table "
-        "gives the share treated at each place in a stratum, and the coverage of 95% intervals.\n\n"
-        + table(["Method", "First", "Second", "Third", "Fourth", "AIPW", "ANCOVA"], rows)
+        f"gives the share treated at each place in a stratum, and the coverage (± {coverage_error(STRATIFIED)} points)."
+        "\n\n" + table(["Method", "First", "Second", "Third", "Fourth", "AIPW", "ANCOVA"], rows)
     )
 
 
@@ -109,20 +109,16 @@ def _cohorts():
     design, units = ace.Design("arrivals", method="cohort", ratio=(1, 2)), problems[0].units.take(slice(100))
     treated = np.mean([_assigned_together(design, seed, units).runs.arm for seed in range(DRAWS)], axis=0)
     z = (treated - 2 / 3) / (2 / 9 / DRAWS) ** 0.5
-    seconds = [
-        timed(_assigned_together, design, 0, Units(np.random.default_rng(size).normal(size=(size, 25))))[0]
-        for size in sized((1000, 10_000), (10, 20))
-    ]
     return (
         f"100 units of IHDP are assigned at once, {COHORTS} times for each of the files 1 to 8, and the estimate is "
         "the plain difference in means. The second RMSE takes the noise at its known variance of 1 in place of drawing "
         "it. Noise alone gives 0.200. The last three columns are coverage. The model's and AIPW's are from "
-        f"{8 * FITTED} of the studies.\n\n"
+        f"{8 * FITTED} of the studies (± {coverage_error(8 * FITTED)} points), and the difference's from all "
+        f"(± {coverage_error(8 * COHORTS)}).\n\n"
         + table(["Method", "RMSE", "RMSE, noise averaged out", "Difference", "Model", "AIPW"], rows)
         + f"\n\nOver {DRAWS:,} draws of one such cohort at 2:1, each unit's frequency of treatment differs from its "
         f"logged chance by {(z**2).mean() ** 0.5:.2f} standard errors in root mean square, and by "
-        f"{np.abs(z).max():.1f} at most. With 25 covariates, a cohort of 1,000 takes {seconds[0]:.2f} s of CPU time "
-        f"and one of 10,000 takes {seconds[1]:.2f} s."
+        f"{np.abs(z).max():.1f} at most."
     )
 
 
@@ -154,34 +150,6 @@ def _clusters():
 @section("allocation", "Ratios, cohorts and clusters")
 def allocation():
     return "\n\n".join([_stratified(), _small_strata(), _cohorts(), _clusters()])
-
-
-def _after_older_controls(seed, data, shift, added, units, batch):
-    covariates = list(data.columns.drop(["pidnum", "arms", "cd420", *AFTER_TREATMENT]))
-    data = data.sample(frac=1, random_state=seed).rename(columns={"pidnum": "id", "cd420": "outcome"})
-    older, study = data[-added:], ace.Study(ace.Design("arrivals", covariates=covariates), seed=seed)
-    study.add(older[["id", *covariates]].assign(arm="control", outcome=older.outcome - shift * data.outcome.std()))
-    treated = 0
-    for coming in (data[first : first + batch] for first in range(0, units, batch)):
-        treated += (study.ask(arrivals=coming[["id", *covariates]]).arm == "treatment").sum()
-        study.tell(coming[["id", "outcome"]])
-    return judged("effect", study.estimate(), 0) | {"treated": treated}
-
-
-@section("added", "Older controls")
-def older_controls():
-    (replications, added, units, batch), rows = sized((200, 2000, 100, 10), (1, 50, 20, 10)), []
-    for place, shift in enumerate((0, 0.2, 1)):
-        seeds = range(place * replications, (place + 1) * replications)
-        found = repeat(_after_older_controls, seeds, read("trials/actg175.csv"), shift, added, units, batch)
-        means = (f"{found[key].mean():.1f}" for key in (("effect", "half-width"), "treated"))
-        rows.append([shift, *_coverages(found, "effect"), *means])
-    return (
-        f"Each study adds {added:,} patients of actg175 as controls, with their outcomes lowered. It then assigns "
-        f"{units} others in batches of {batch}, and no arm has any effect. There are {replications} studies in each "
-        "row, so the coverage's Monte Carlo error is 1.5 points.\n\n"
-        + table(["Shift, in standard deviations", "Coverage", "Half-width", "Treated"], rows)
-    )
 
 
 PERIOD, EFFECTS = 40, {"a": 0.0, "b": 0.5, "c": -0.5, "d": 1.0}
@@ -253,11 +221,10 @@ TROUBLES = (
     Trouble("500 older controls", older=(500, 0)),
     Trouble("300 older controls and 5 treated", older=(300, 5)),
     Trouble("A trend of 3", drift=3),
-    Trouble("A trend of 1, and one arm four batches late", drift=1, waits=(0, 4)),
     Trouble("A trend of 3, and one arm four batches late", drift=3, waits=(0, 4)),
     Trouble("A step of 2, and one arm four batches late", drift=2, step=True, waits=(0, 4)),
     Trouble("The same step, binary", ESTIMATORS[:2], {"outcome_type": "binary"}, drift=2, step=True, waits=(0, 4)),
-    Trouble("A trend of 3, and one arm four batches late, bandit", ("aipw", "sequence"), BANDIT, drift=3, waits=(0, 4)),
+    Trouble("A trend of 3, and one arm four batches late, bandit", ("aipw",), BANDIT, drift=3, waits=(0, 4)),
 )
 
 
@@ -305,13 +272,21 @@ def robustness():
     replications, rows = sized(200), []
     for trouble in TROUBLES:
         found = repeat(_in_trouble, replications, trouble)
-        for name in trouble.estimators:
-            figures = f"{rmse(found[name, 'error'])[0]:.3f}", f"{found[name, 'half-width'].mean():.3f}"
-            rows.append([trouble.name, name, *figures, *_coverages(found, name), f"{found[name, 'noted'].mean():.1%}"])
+        cells = [
+            "{}, {:.2f}".format(*_coverages(found, name), found[name, "half-width"].mean())
+            if name in trouble.estimators
+            else ""
+            for name in ESTIMATORS
+        ]
+        first = trouble.estimators[0]
+        figures = "{:.2f} ± {:.2f}".format(*rmse(found[first, "error"])), f"{found[first, 'noted'].mean():.0%}"
+        rows.append([trouble.name, *cells, *figures])
     return (
-        f"Each row has {replications} live studies of {UNITS} units in batches of {BATCH}, so a coverage's Monte Carlo "
-        "error is 1.5 points. The outcome depends on a weight, an age and a log-normal covariate, and its noise has a "
-        "standard deviation of 1. The estimate is made when the last batch has been assigned, with late outcomes still "
-        "awaited. Older units lie 2 lower and have another slope on age. In `observed`, weight confounds the arms.\n\n"
-        + table(["Study", "Estimator", "RMSE", "Half-width", "Coverage", "Has a note"], rows)
+        f"Each row has {replications} live studies of {UNITS} units in batches of {BATCH}. The outcome depends on a "
+        "weight, an age and a log-normal covariate, and its noise has a standard deviation of 1. The estimate is made "
+        "when the last batch has been assigned, with late outcomes still awaited. Older units lie 2 lower and have "
+        "another slope on age. In `observed`, weight confounds the arms. Each estimator has its coverage "
+        f"(± {coverage_error(replications)} points) and its mean half-width. The last two columns are for the first "
+        "estimator in the row.\n\n"
+        + table(["Study", *(f"`{name}`" for name in ESTIMATORS), "RMSE", "Has a note"], rows)
     )

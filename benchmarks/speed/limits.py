@@ -13,6 +13,8 @@ from benchmarks.speed.sizes import write_history
 
 UNITS, ENROLLED, HISTORY = sized((limits.UNITS, limits.ENROLLED, limits.HISTORY), (2000, 100, 500))
 GIGABYTES, BATCH = 16, 20
+FEWER = sized(4000, 100)
+"""Outcomes for the two slowest cases, which would take many minutes at their limit."""
 WIDEST = limits.CELLS // limits.UNITS
 
 
@@ -62,11 +64,11 @@ def most_pending(folder, rng):
 
 
 def paper_model(folder, rng):
-    _finish(_after_outcomes(folder, rng, ENROLLED - 2 * BATCH, model="paper"), rng)
+    _finish(_after_outcomes(folder, rng, FEWER - 2 * BATCH, model="paper"), rng)
 
 
 def space_filling(folder, rng):
-    _finish(_after_outcomes(folder, rng, ENROLLED - 2 * BATCH, method="space-filling"), rng)
+    _finish(_after_outcomes(folder, rng, FEWER - 2 * BATCH, method="space-filling"), rng)
 
 
 def longest_history(folder, rng):
@@ -85,8 +87,8 @@ CASES = {
     largest_file: f"A pool of {UNITS:,} with {WIDEST} columns, from a CSV file of 2 GB",
     widest: "A pool of 5,000 with 500 covariates, which make 1,000 columns",
     most_pending: f"{ENROLLED:,} arrivals assigned at once after 100 outcomes, and left pending",
-    paper_model: f"{ENROLLED:,} outcomes with the paper's model",
-    space_filling: f"{ENROLLED:,} outcomes with `space-filling`",
+    paper_model: f"{FEWER:,} outcomes with the paper's model",
+    space_filling: f"{FEWER:,} outcomes with `space-filling`",
     longest_history: f"A history of {HISTORY:,} with 20 covariates",
     longest_bandit: f"A bandit of {UNITS:,} units with no covariates",
 }
@@ -98,8 +100,9 @@ def at_limits():
     return (
         f"Each row makes its data, stores a study, asks for and tells two batches of {BATCH}, and estimates the "
         "effect. The row of pending units only asks. There are five covariates unless the row says otherwise. The "
-        f"figures are the CPU time and the peak memory of all that, on one thread, under a cap of {GIGABYTES} GB.\n\n"
-        + table(["Study", "Time and memory"], rows)
+        f"figures are the CPU time and the peak memory of all that, on one thread, under a cap of {GIGABYTES} GB. "
+        f"The two rows of {FEWER:,} outcomes stop short of their limit of {ENROLLED:,}. Their time grows at most with "
+        "the cube of that number, and their memory with its square.\n\n" + table(["Study", "Time and memory"], rows)
     )
 
 

@@ -60,7 +60,7 @@ def authors():
 
 @section("reproduce", "Reproducing the paper")
 def reproduce():
-    replications, theirs = sized(50), 0.0
+    replications, theirs = sized(20), 0.0
     for (scenario, estimand), methods in PAPER.items():
         for method in methods:
             ran_as = "pool" if (scenario, method) == ("arrivals", "random") else scenario
@@ -69,8 +69,8 @@ def reproduce():
     ours, reproduction = timed(ace.reproduce, replications, jobs=1)
     verdicts = [record["verdict"] for record in reproduction.records() if "verdict" in record]
     return (
-        f"CPU minutes on one thread. Ours is the whole run; the scripts' is one replication of each cell, "
-        f"times {replications}.\n\n"
+        f"CPU minutes on one thread for {replications} replications of every cell; the default is 50. Ours is the "
+        f"whole run, and the scripts' is one replication of each cell, times {replications}.\n\n"
         + table(["Scripts", "ACE", "Faster"], [[f"{theirs / 60:.0f}", f"{ours / 60:.1f}", f"{theirs / ours:.0f}x"]])
         + f"\n\nAgainst a rerun of the scripts, {verdicts.count('agrees')} of that run's {len(verdicts)} cells agree "
         f"with it, {verdicts.count('better')} are better and {verdicts.count('worse')} are worse."
