@@ -8,6 +8,7 @@ from pathlib import Path
 from textwrap import indent
 
 import click
+from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 DOCS = Path(__file__).parent
@@ -52,12 +53,12 @@ PARTS = {
 
 
 def add_contents(app, name, source):
-    """So that no page needs a directive. Each part is in the order of the opening pages' last links to it."""
+    """So that no page needs a directive. Each part is in the order of the opening pages' tables."""
     if name != "index":
         return
     openings = [DOCS / "reference.md", DOCS / "index.md", *DOCS.glob("*/index.md")]
-    linked = [(page.parent / link).resolve() for page in openings for link in links_of(page)]
-    places = {page: place for place, page in enumerate(linked)}
+    linked = [(page.parent / link).resolve() for page in openings for link in tabled_links(page)]
+    places = {page: linked.index(page) for page in linked}
     listed = {DOCS / "index.md"}
     for caption, patterns in PARTS.items():
         pages = [page for pattern in patterns for page in sorted(DOCS.glob(pattern)) if page not in listed]
@@ -67,8 +68,9 @@ def add_contents(app, name, source):
         source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n"
 
 
-def links_of(page):
-    return re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+def tabled_links(page):
+    rows = (line for line in page.read_text(encoding="utf-8").splitlines() if line.startswith("|"))
+    return [link for row in rows for link in re.findall(r"\]\(([^)#]+)", row)]
 
 
 def heading(text, rule):
@@ -123,8 +125,16 @@ def leave_out_settings(app, what, name, obj, options, lines):
         del lines[lines.index(next(iter(SETTINGS))) : lines.index("Examples") - 1]
 
 
+def set_dashes(app, doctree):
+    """Sphinx puts two hyphens after a parameter's name, and leaves it to `smartquotes` to join them."""
+    for text in list(doctree.findall(lambda node: isinstance(node, nodes.Text) and " -- " in node)):
+        if isinstance(text.parent, nodes.paragraph):
+            text.parent.replace(text, nodes.Text(text.replace(" -- ", " \N{EN DASH} ")))
+
+
 def setup(app):
     app.add_directive("ace-settings", SettingList)
     app.add_directive("ace-commands", CommandList)
     app.connect("source-read", add_contents)
+    app.connect("doctree-read", set_dashes)
     app.connect("autodoc-process-docstring", leave_out_settings, priority=100)
