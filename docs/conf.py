@@ -128,7 +128,7 @@ def leave_out_settings(app, what, name, obj, options, lines):
 def set_dashes(app, doctree):
     """Sphinx puts two hyphens after a parameter's name, and leaves it to `smartquotes` to join them."""
     for text in list(doctree.findall(lambda node: isinstance(node, nodes.Text) and " -- " in node)):
-        if isinstance(text.parent, nodes.paragraph):
+        if not isinstance(text.parent, nodes.literal | nodes.literal_block):
             text.parent.replace(text, nodes.Text(text.replace(" -- ", " \N{EN DASH} ")))
 
 

@@ -228,7 +228,7 @@ def _print_effects(effects: Sequence[Effect], as_json: bool, outcomes: bool = Fa
 @click.option("--scale", type=click.Choice(list(SCALES)), help="Default: the design's, or the difference in means.")
 @click.option("--outcome", metavar="COLUMN", help="Give this outcome alone. Default: the primary, then the secondary.")
 @click.option("--by", metavar="COVARIATE", help="Give the effect in each subgroup, and test whether they differ.")
-@click.option("--among", type=click.Choice(["compliers"]), help="Give the effect in those who take the arm assigned.")
+@click.option("--among", type=click.Choice(["compliers"]), help="Give the effect in those treated only if assigned.")
 @confirm_option("most controls are said to have taken the treatment")
 @click.option("--arm-values", is_flag=True, help="Give each arm's mean outcome instead.")
 @click.option("--test", is_flag=True, help="Run the randomisation test instead.")

@@ -17,7 +17,7 @@
 #' @param ... Settings of the design, as in [ace_study()], such as `covariates`, `arms`, `method` or `margin`.
 #'   With `scale = "hazard-ratio"`, the `effect` is that ratio, and the plan gives the events too.
 #' @param explained Without a pilot, the share of the variance that the covariates explain. By default, none.
-#' @param scenario `"pool"` or `"arrivals"`.
+#' @param scenario `"pool"`, `"arrivals"` or `"paired"`.
 #' @param n The largest size to try, or all the sizes. By default, sizes around the answer.
 #' @param simulate_to The largest size that is simulated. The forecast is extended to larger ones.
 #' @param power,width The aims.

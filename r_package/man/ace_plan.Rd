@@ -54,7 +54,7 @@ With \code{scale = "hazard-ratio"}, the \code{effect} is that ratio, and the pla
 
 \item{explained}{Without a pilot, the share of the variance that the covariates explain. By default, none.}
 
-\item{scenario}{\code{"pool"} or \code{"arrivals"}.}
+\item{scenario}{\code{"pool"}, \code{"arrivals"} or \code{"paired"}.}
 
 \item{n}{The largest size to try, or all the sizes. By default, sizes around the answer.}
 
