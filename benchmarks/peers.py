@@ -56,12 +56,12 @@ def authors_seconds(case, replications):
     return r_numbers(code, authors_script(), FUNCTIONS[case.scenario, case.method])[0]
 
 
-def bcf(x, arm, y, test, draws=100):
+def bcf(x, arm, y, test):
     """Draws (units, draws) of the `test` units' effects, by stochtree's Bayesian causal forest."""
     from stochtree import BCFModel
 
     model, general = BCFModel(), {"random_seed": 1, "num_threads": 1}
-    model.sample(x, arm.astype(float), y, np.full(len(y), 0.5), num_gfr=10, num_mcmc=draws, general_params=general)
+    model.sample(x, arm.astype(float), y, np.full(len(y), 0.5), num_gfr=10, num_mcmc=100, general_params=general)
     return model.predict(test, np.ones(len(test)), np.full(len(test), 0.5), terms="cate")
 
 

@@ -117,17 +117,19 @@ def least_seconds(work, repeats=3):
     return min(timed(work)[0] for _ in range(repeats))
 
 
-def capped(gigabytes, *arguments):
-    """The CPU time and the peak memory of a Python process with these arguments, on one thread."""
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (gigabytes * 2**30,) * 2),
-    )
+def process_cost(*arguments, **options):
+    """The CPU seconds and the peak megabytes of a Python process with these arguments, on one thread."""
+    command, environment = [sys.executable, *map(str, arguments)], os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment, **options)
     _, status, used = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    return f"{used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss / 1024:,.0f} MB"
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+
+
+def capped(gigabytes, *arguments):
+    """`process_cost` in words, under a cap on memory."""
+    cost = process_cost(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (gigabytes * 2**30,) * 2))
+    return "{:.1f} s, {:,.0f} MB".format(*cost)
 
 
 @contextmanager

@@ -7,15 +7,29 @@ import pandas as pd
 
 import ace_py as ace
 from ace_py import limits
+from ace_py.allocation.coin import draw_arm
+from ace_py.study.journal import FileJournal, Journal, load_entries
 from benchmarks.markdown import table
 from benchmarks.runner import capped, scratch, section, sized
-from benchmarks.speed.sizes import write_history
 
 UNITS, ENROLLED, HISTORY = sized((limits.UNITS, limits.ENROLLED, limits.HISTORY), (2000, 100, 500))
 GIGABYTES, BATCH = 16, 20
 FEWER = sized(4000, 100)
 """Outcomes for the two slowest cases, which would take many minutes at their limit."""
 WIDEST = limits.CELLS // limits.UNITS
+
+
+def _write_history(path, units):
+    """The entries that `ask` and `tell` would write. With equal chances, no decision has to be worked out."""
+    study = ace.Study(ace.Design("bandit", better="higher", method="uniform"), seed=1)
+    journal, ids, chances = Journal(load_entries(study.dump())), list(map(str, range(1, units + 1))), [0.5, 0.5]
+    journal.append("arrivals", {"ids": ids, "numbered": True, "count": units, "extras": [], "covariates": []})
+    for row, y in enumerate(np.random.default_rng(0).normal(size=units).tolist()):
+        unit = {"row": row, "id": ids[row], "arm": draw_arm(1, row, chances)}
+        journal.append("assign", unit | {"probabilities": chances, "step": row})
+        if row % 5 == 0:
+            journal.append("tell", unit | {"outcome": y})
+    FileJournal.create(path, journal.entries)
 
 
 def _units(rng, count, columns=5):
@@ -79,7 +93,7 @@ def longest_history(folder, rng):
 
 
 def longest_bandit(folder, rng):
-    write_history(folder / "study.ace", UNITS - 2 * BATCH)
+    _write_history(folder / "study.ace", UNITS - 2 * BATCH)
     _finish(ace.Study.open(folder / "study.ace"), rng)
 
 
