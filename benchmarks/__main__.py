@@ -30,7 +30,7 @@ Intervals are at 95%, and a figure after ± is one Monte Carlo standard error, u
 
 """
 ORDER = {
-    "speed": [],
+    "speed": ["authors", "calls", "hard_calls"],
     "accuracy": [
         *("paired_plain", "paired_others", "paired_reference", "paired_stopping", "paired_sampling"),
         *("paired_simulators", "best_arm", "best_arm_stopping"),
