@@ -1,7 +1,7 @@
 """Keeps the posterior in step with the data: when to refit, which candidates to track, and what to condition on."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,7 @@ class PosteriorCache:
         self.fit = fit
         self._kept: _Conditioned | None = None
         self._scaling: tuple[tuple[int, int], Scaling] | None = None
+        self._subjects: tuple[object, Ints, tuple[Floats, Target]] | None = None
 
     def at(self, rows: Ints, fitted: bool) -> tuple[Posterior, Floats | None]:
         """The posterior at these rows, updated in place while they stay the same, and their propensities."""
@@ -65,11 +66,22 @@ class PosteriorCache:
             self._kept.posterior = None
         kept, design = self._current(fitted), self._design
         if kept.posterior is None:
-            units = self._data.units.take(rows)
-            kept.rows, kept.posterior = rows, Posterior(kept.process, kept.scaling(units.x), self._target(kept))
+            kept.rows, (x, target) = rows, self._subject(kept, rows)
             has_propensity = not design.assigns or design.propensity is not None
-            kept.propensity = kept.weighting.propensity(units) if has_propensity else None
+            kept.propensity = kept.weighting.propensity(self._data.units.take(rows)) if has_propensity else None
+            kept.posterior = Posterior(kept.process, x, target, self._observed(kept, x))
         return kept.posterior, kept.propensity
+
+    def rebuild(self) -> None:
+        """Conditions afresh, to the same digits as a reopened study. The prior's costly sums over the pool are kept."""
+        old, self._kept = self._kept, None
+        is_plug_in = self._model.settings() is None  # Its prior may change with the sample.
+        if old is None or old.posterior is None or old.absorbed or old.revision != self._data.revision or is_plug_in:
+            return
+        with one_thread(len(self._data.runs)):
+            kept = replace(self._current(fitted=False), rows=old.rows, propensity=old.propensity)
+            old.posterior.restart(kept.process, self._observed(kept, old.posterior.x))
+        self._kept = replace(kept, posterior=old.posterior)
 
     def freshen(self) -> None:
         """Refits after a quarter of the usual wait."""
@@ -235,13 +247,30 @@ class PosteriorCache:
     def _scored(self, scaling: Scaling) -> Model:
         return with_score(self._model, scaling) if self._data.units.score else self._model
 
-    def _target(self, kept: _Conditioned) -> Target:
+    def _subject(self, kept: _Conditioned, rows: Ints) -> tuple[Floats, Target]:
+        """The candidates as the model sees them, and the target. Most refits leave both as they were."""
+        points = SCORING_POINTS * (1 + kept.process.prior.has_slight_noise())
+        weighting = None if self._design.estimand_name == "ate" else kept.weighting
+        key = kept.scaling, kept.revision.rewrites, kept.revision.units, points, weighting
+        if self._subjects is None or self._subjects[0] != key or not np.array_equal(rows, self._subjects[1]):
+            self._subjects = key, rows, (kept.scaling(self._data.x[rows]), self._target(kept, points))
+        return self._subjects[2]
+
+    def _observed(self, kept: _Conditioned, x: Floats) -> Ints | None:
+        """The observations' places among the candidates `x`, if all of them are there."""
+        if not len(x) >= len(kept.process) > 0:
+            return None
+        places = kept.rows.searchsorted(self._data.runs.row[self._data.completed + kept.pending])
+        places = np.minimum(places, len(x) - 1)
+        return places if np.array_equal(x[places], kept.process.x) else None
+
+    def _target(self, kept: _Conditioned, points: int) -> Target:
         design, population = self._design, self._data.units.population()
         # An early estimate of the propensity, or the first few arrivals, may give no unit any weight yet.
         is_early = design.estimates_propensity or not (design.chooses or self._data.units.given_population is not None)
         weights = kept.weighting.weights(population, else_equal=is_early)
         x = kept.scaling(population.x)
-        rows, weights = representatives(x, weights, SCORING_POINTS * (1 + kept.process.prior.has_slight_noise()))
+        rows, weights = representatives(x, weights, points)
         return Target(x[rows], weights, design.contrast_matrix)
 
     def _digest(self, runs: list[int]) -> str:

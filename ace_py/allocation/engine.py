@@ -114,7 +114,7 @@ class Engine:
         proposals = self.proposals(rows, count)
         if not any("plan" in each.record or (each.ranking and each.ranking.is_close()) for each in proposals):
             return proposals
-        self.fit = self.fit
+        self.current()._cache.rebuild()
         return self.proposals(rows, count)
 
     def draw(self, proposal: Proposal) -> Decision:

@@ -1,10 +1,11 @@
 """Names for arrays, and thin calls to LAPACK, since SciPy's checked wrappers cost more than the arithmetic."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from functools import cache, lru_cache, wraps
 from math import isfinite
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
 
 THREADED_FROM = 1000
@@ -29,6 +31,21 @@ def blocks(length: int, width: int) -> Iterator[slice]:
 def slices(length: int, rows: int) -> Iterator[slice]:
     """Slices of `length` rows, so many `rows` at a time."""
     return (slice(start, min(start + rows, length)) for start in range(0, length, rows))
+
+
+def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps the latest few results of a function of arrays, by their contents. No caller may write into one."""
+    slot: Callable[..., list[Result]] = lru_cache(maxsize=8)(lambda *key: [])
+
+    @wraps(function)
+    def remembering(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        arrays = map(np.ascontiguousarray, (*arguments, *named.values()))
+        kept = slot(*[(each.shape, each.dtype, hashlib.sha256(each.data).digest()) for each in arrays], *named)
+        if not kept:
+            kept.append(function(*arguments, **named))
+        return kept[0]
+
+    return remembering
 
 
 def cholesky(matrix: Floats, overwrite: bool = False) -> Floats:

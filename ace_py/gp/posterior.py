@@ -20,23 +20,30 @@ class Posterior:
 
     It caches V = L^-1 cov(observations, candidates and target). A new observation adds one row to V, and moves every
     mean, variance and covariance by a product of that row's entries.
+
+    If the observations are all among the candidates, `observed` may give their places, which spares some kernels.
     """
 
-    def __init__(self, process: Process, x: Floats, target: Target) -> None:
-        self.process, self.target = process, target
+    def __init__(self, process: Process, x: Floats, target: Target, observed: Ints | None = None) -> None:
+        self.target = target
         self.x = x
         """The candidates' covariates as the model sees them: (m, d)."""
-        prior = process.prior
-        self._points = prior.embed(x)
+        self._points = process.prior.embed(x)
         self._functional = process.functional(target)
-        self._mean = prior.mean_at(self._points)
-        self._covariance = prior.between_arms(self._points)
-        self._with_target = self._functional.covariance_with(self._points)
-        self._cache = np.empty((0, self._mean.size + len(target.contrasts)))
+        self._prior_with_target = self._functional.covariance_with(self._points)
+        self.restart(process, observed)
+
+    def restart(self, process: Process, observed: Ints | None = None) -> None:
+        """Becomes, to the last digit, a new posterior of this process. It must have the same prior and first sample."""
+        self.process = process
+        self._mean = process.prior.mean_at(self._points)
+        self._covariance = process.prior.between_arms(self._points)
+        self._with_target = self._prior_with_target.copy()
+        self._cache = np.empty((0, self._mean.size + len(self.target.contrasts)))
         self._rows = 0
         self._with_units: UnitCovariance | None = None
         self._linear: Linearisation | None = None
-        self._absorb()
+        self._absorb(observed)
         if process.completed is not None:
             nothing_pending = len(process) == len(process.completed)
             self._linear = (
@@ -186,26 +193,35 @@ class Posterior:
             grown[: self._rows] = self._cache[: self._rows]
             self._cache = grown
 
-    def _absorb(self) -> None:
+    def _absorb(self, observed: Ints | None = None) -> None:
         process, start, stop = self.process, self._rows, len(self.process)
         if start == stop:
             return
         self._make_room(stop)
         new = self._cache[start:stop]
         by_arm = new[:, : self._mean.size].reshape(stop - start, *self._mean.shape)
-        with_target = process.covariance_with(self._functional, start)
-        if not start and process.prior.independent_arms and process.sample.source is None:
-            process.whiten_by_arm(self._points, by_arm)
-            new[:, self._mean.size :] = whiten(process.factor, with_target)
+        if observed is None:
+            with_target = process.covariance_with(self._functional, start)
         else:
-            points, arm = process.points[start:], process.arm[start:]
-            for rows in blocks(len(self._points), 2 * (stop - start)):
-                by_arm[:, :, rows] = process.prior.cross(points, arm, self._points[rows])
-            new[:, self._mean.size :] = with_target
-            if start:
-                new -= process.factor[start:, :start] @ self._cache[:start]
-            whiten(process.factor[start:, start:], new)
+            with_target = self._prior_with_target[:, process.arm, observed].T.copy()
         self._rows = stop
+        if not start and process.prior.independent_arms and process.sample.source is None:
+            new[:, self._mean.size :] = with_target = whiten(process.factor, with_target)
+            loadings = np.concatenate([process.residual[None], with_target.T])
+            by_arm.fill(0.0)
+            for arm, own, rows, whitened in process.whitened_by_arm(self._points):
+                by_arm[own, arm, rows], moves = whitened, loadings[:, own] @ whitened
+                self._mean[arm, rows] += moves[0]
+                self._with_target[:, arm, rows] -= moves[1:]
+                self._covariance[arm, arm, rows] -= np.einsum("nm,nm->m", whitened, whitened)
+            return
+        points, arms = process.points[start:], process.arm[start:]
+        for rows in blocks(len(self._points), 2 * (stop - start)):
+            by_arm[:, :, rows] = process.prior.cross(points, arms, self._points[rows])
+        new[:, self._mean.size :] = with_target
+        if start:
+            new -= process.factor[start:, :start] @ self._cache[:start]
+        whiten(process.factor[start:, start:], new)
         self._apply(start, stop, 1.0)
 
     def _apply(self, start: int, stop: int, sign: float) -> None:

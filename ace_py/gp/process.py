@@ -1,6 +1,6 @@
 """A Gaussian process conditioned on observations (Eq. 4), and the estimands that are linear functionals of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 
@@ -76,7 +76,8 @@ class Process:
             # A source's level is noise that its units share, so no prediction carries it.
             levels = sample.levels()
             covariance += levels @ levels.T * (2 * covariance.diagonal()[sample.source > 0].mean())
-        if (shifts := sample.shifts(prior.drift, prior.scale, prior.group_spread)).size:
+        if any(each is not None for each in (sample.source, sample.time, sample.group)):
+            shifts = sample.shifts(prior.drift, prior.scale, prior.group_spread)
             covariance += shifts @ shifts.T
         y, self.noise = self.likelihood.stand_ins(covariance, sample.y, prior.noise[sample.arm])
         self.noise[: prior.absorbed] *= 1e12  # So that they do not count twice.
@@ -208,15 +209,17 @@ class Process:
         cross = self.prior.cross(self.points, self.arm, points)
         return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
 
-    def whiten_by_arm(self, points: Floats, whitened: Floats) -> None:
-        """Writes `whitened_cross` for independent arms, whose factor is a separate one for each arm, interleaved."""
+    def whitened_by_arm(self, points: Floats) -> Iterator[tuple[int, Ints, slice, Floats]]:
+        """The blocks of `whitened_cross` that are not 0 for independent arms, each after its arm, rows and columns.
+
+        The factor is then a separate one for each arm, interleaved.
+        """
         for arm, variance in enumerate(np.einsum("aaa->a", self.prior.couplings)):
             (own,) = np.nonzero(self.arm == arm)
             factor, observed = self.factor.T[own][:, own].T, self.points[own]
-            whitened[self.arm != arm, arm] = 0.0
             for rows in blocks(len(points), min(len(own), 128)):
                 kernel = self.prior.kernels(observed, points[rows], slice(arm, arm + 1))[0]
-                whitened[own, arm, rows] = whiten(factor, variance * kernel)
+                yield arm, own, rows, whiten(factor, variance * kernel)
 
     def latent(self, points: Floats) -> tuple[Floats, Floats]:
         """`predict` at embedded points, before any link."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ace_py.gp.linalg import BLOCK, Floats, Ints
+from ace_py.gp.linalg import BLOCK, Floats, Ints, remembered
 
 NEAR, FAR = 3.0, 30.0
 """Robust standard deviations. Few normal values lie beyond the first, and few values but slips beyond the second."""
@@ -125,8 +125,12 @@ def representatives(x: Floats, weights: Floats, count: int) -> tuple[Ints, Float
     weight, and one unit stands for each cell.
     """
     rows = np.flatnonzero(weights)
-    if len(rows) <= count:
-        return rows, weights[rows]
+    return (rows, weights[rows]) if len(rows) <= count else _stratified(x, weights, count)
+
+
+@remembered  # Every fit and every estimate asks again.
+def _stratified(x: Floats, weights: Floats, count: int) -> tuple[Ints, Floats]:
+    rows = np.flatnonzero(weights)
     # Sorting along an oblique line first makes the draws even, and independent of the order of the rows.
     rows = rows[np.argsort(x[rows] @ np.sqrt(np.arange(2.0, x.shape[1] + 2)) if x.shape[1] else rows)]
     draws = count * DRAWS_PER_CELL

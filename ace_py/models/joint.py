@@ -171,7 +171,7 @@ class JointPrior(Prior):
 
     def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
         sums: Floats = (mass @ support * self._variances[components]) @ x.T
-        for rows in blocks(len(x), len(support)):
+        for rows in blocks(len(x), min(len(support), 512)):
             sums[:, :, rows] += mass @ self._radial(x[rows], support, components).transpose(0, 2, 1)
         return sums
 

@@ -6,7 +6,7 @@ distance between two covariates that have been multiplied by sqrt(5) / lengthsca
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from math import log, pi
 from operator import imul
 from typing import NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ace_py.gp.kernels import RadialKernel
-from ace_py.gp.linalg import Floats, blocks, cholesky, unwhiten, whiten
+from ace_py.gp.linalg import Floats, blocks, cholesky, remembered, unwhiten, whiten
 from ace_py.gp.optimise import Derivatives, Optimum, minimise
 from ace_py.gp.prior import Parameters
 
@@ -23,6 +23,7 @@ ROOT_5 = 5**0.5
 FACTORED_REACH = 30.0
 """How far from their centre points may lie in `_factored_sums`, whose rounding error grows as the square of that."""
 _EXPANSION = np.array([[1, 1, 1 / 3], [1, 2 / 3, 0], [1 / 3, 0, 0]])
+_SIGNS = np.array([[1.0], [-1.0]])
 
 
 def product_matern52(x: Floats, y: Floats) -> Floats:
@@ -69,26 +70,18 @@ def _log_slope(s: Floats) -> Floats:
     return slope
 
 
+@remembered  # A refit after one outcome leaves the lengthscales of the other arms as they were.
 def matern_sums(x: Floats, support: Floats, mass: Floats) -> Floats:
-    """`mass @ product_matern52(support, x)`: (n, d), (m, d), (rows, m) -> (rows, n).
-
-    The latest answers are kept, since a refit after one outcome leaves the lengthscales of the other arms as they were.
-    """
-    sums, known = np.empty((len(mass), len(x))), (support.tobytes(), mass.tobytes(), *support.shape)
-    for rows in blocks(len(x), 3 * x.shape[1]):
-        sums[:, rows] = _kept_sums(x[rows].tobytes(), rows.stop - rows.start, *known)
+    """`mass @ product_matern52(support, x)`: (n, d), (m, d), (rows, m) -> (rows, n)."""
+    sums, centre = np.empty((len(mass), len(x))), (support.min(axis=0) + support.max(axis=0)) / 2
+    for part in blocks(len(x), 3 * x.shape[1]):
+        centred, n = np.concatenate([x[part], support]).T.copy() - centre[:, None], part.stop - part.start
+        if x.size and n >= 32 and np.abs(centred).max() <= FACTORED_REACH:
+            sums[:, part] = _factored_sums(centred, n, mass)
+        else:
+            for rows in blocks(n, len(support)):
+                sums[:, part][:, rows] = mass @ product_matern52(support, x[part][rows])
     return sums
-
-
-@lru_cache(maxsize=16)
-def _kept_sums(x_bytes: bytes, n: int, support_bytes: bytes, mass_bytes: bytes, m: int, columns: int) -> Floats:
-    points = np.frombuffer(x_bytes + support_bytes).reshape(n + m, columns)
-    mass = np.frombuffer(mass_bytes).reshape(-1, m)
-    centred = points.T.copy()
-    centred -= (centred[:, n:].min(axis=1, keepdims=True) + centred[:, n:].max(axis=1, keepdims=True)) / 2
-    if columns and n >= 32 and np.abs(centred).max() <= FACTORED_REACH:
-        return _factored_sums(centred, n, mass)
-    return np.hstack([mass @ product_matern52(points[n:], points[rows]) for rows in blocks(n, m)])
 
 
 def _factored_sums(centred: Floats, n: int, mass: Floats) -> Floats:
@@ -97,7 +90,7 @@ def _factored_sums(centred: Floats, n: int, mass: Floats) -> Floats:
     With a(u) = exp(-u) (1, u, u^2), g(u - v) = a(u)' _EXPANSION a(-v).
     The lesser of that and g(v - u) is g(|u - v|).
     """
-    signed = np.stack([centred, -centred], axis=1)
+    signed = centred[:, None] * _SIGNS
     a = np.empty((*signed.shape[:2], 3, signed.shape[2]))
     np.exp(signed[:, ::-1], out=a[:, :, 0])
     np.multiply(a[:, :, 0], signed, out=a[:, :, 1])
@@ -161,7 +154,7 @@ class ProfileLikelihood:
             self._latest = rates, *self._correlate(rates)
         _, correlation, steepness = self._latest
         correlation[self._diagonal] = 1 + (offset_nugget - NUGGET_OFFSET)
-        factor = cholesky(lapack.dtpttr(n, correlation, "L")[0].T)
+        factor = cholesky(lapack.dtpttr(n, correlation, "L")[0].T, overwrite=True)
         trend, y = whiten(factor, self._trend_and_y.copy()).T.copy()
         trend_size = blas.ddot(trend, trend)
         mean = blas.ddot(trend, y) / trend_size

@@ -261,7 +261,8 @@ class SeparatePrior(Prior):
         return self.mean[:, None] + _trend(self._model.mean, x, len(self.mean))
 
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
-        return np.array([self._correlation(x * rates, y * rates) for rates in self._rates[components]])
+        found = [self._correlation(x * rates, y * rates) for rates in self._rates[components]]
+        return found[0][None] if len(found) == 1 else np.array(found)
 
     def kernel_sums(self, x: Floats, support: Floats, mass: Floats, components: slice) -> Floats:
         if self._model.kernel is not None:
