@@ -92,7 +92,10 @@ def _fault(state: State, entry: Entry, step: int, first: int, recompute: bool) -
     if entry.kind == "assign":
         Assigned(entry).restore_seed(state)
         problem = _check_draw(state, entry, step, first)
-        problem = problem or (_check_decision(state, entry) if recompute and step == first else None)
+        if not problem and recompute and step == first and (problem := _check_decision(state, entry)):
+            # A call that was close in the study, and so made on a posterior built afresh, need not seem close here.
+            state.engine.fit = state.fit
+            problem = _check_decision(state, entry) and problem
     return problem and f"unit {entry.fields['id']!r} {problem}"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import ace_py as ace
 from ace_py.allocation import acquisitions, cache
+from ace_py.allocation.base import Ranking
 from ace_py.allocation.coin import draw_arm, uniform, with_floor
 from ace_py.allocation.engine import Engine
 from ace_py.allocation.racing import RACING
@@ -93,6 +94,25 @@ def test_a_posterior_kept_up_through_late_outcomes_equals_a_fresh_one(scenario, 
             outcome = rng.integers(2) if design.outcome_type == "binary" else rng.normal()
             engine.data.record(run, outcome, None if design.assigns else int(rng.integers(2)))
     assert engine.fit is not None
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"outcome_type": "binary"}, {"model": "paper", "refit_growth": 1.0}, {"method": "imse"}]
+)
+def test_a_close_call_has_every_digit_of_a_reopened_study(settings, monkeypatch):
+    monkeypatch.setattr(Ranking, "is_close", lambda _: True)
+    engine, rng = piloted(ace.Design("pool", **settings), n=0), np.random.default_rng(1)
+    compared = 0
+    for _ in range(20):
+        own, fresh = engine.repeatable_proposals()[0], Engine(engine.design, engine.seed, engine.data)
+        fresh.fit = engine.fit
+        if own.ranking:
+            compared += 1
+            np.testing.assert_array_equal(own.ranking.unit_scores, fresh.proposals()[0].ranking.unit_scores)
+        engine.decide()
+        for run in list(engine.data.pending)[:-1]:
+            engine.data.record(run, rng.integers(2))
+    assert compared >= 10
 
 
 def test_an_amended_outcome_is_refitted():

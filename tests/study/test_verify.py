@@ -6,6 +6,7 @@ import pytest
 import ace_py as ace
 from ace_py.allocation.base import Ranking
 from ace_py.allocation.coin import draw_arm
+from ace_py.gp.posterior import Posterior
 from ace_py.study import journal
 from ace_py.study.journal import dump_entries, load_entries
 
@@ -106,6 +107,17 @@ def test_a_study_without_noise_verifies_although_it_was_rounded_otherwise(monkey
     with monkeypatch.context() as patch:
         patch.setattr(Ranking, "is_close", lambda _: False)
         study = noise_free("pool", 1, reopen=False)
+    assert study.verify()
+
+
+def test_a_study_verifies_although_the_replay_is_rounded_worse_than_it_knows(monkeypatch):
+    study, exact = noise_free("pool", 1, reopen=False), Posterior.condition_on_candidate
+
+    def rough(posterior, *arguments):
+        exact(posterior, *arguments)
+        posterior._with_target[..., ::2] *= 2
+
+    monkeypatch.setattr(Posterior, "condition_on_candidate", rough)
     assert study.verify()
 
 
