@@ -13,7 +13,6 @@ import click
 
 from ace_py.errors import AceError, AceWarning
 from ace_py.progress import above_progress
-from ace_py.study.journal import FileJournal
 from ace_py.version import __version__
 
 # Each command is the function of its own name in the module beside it, which is imported only when it runs.
@@ -69,6 +68,16 @@ def _stored_but_not_shown(error: BaseException) -> click.exceptions.Exit:
     return click.exceptions.Exit(STORED_BUT_NOT_SHOWN)
 
 
+def _imported(module: str) -> Any:
+    if (name := f"ace_py.{module}") not in sys.modules:
+        # Imports leave no garbage, and searching them for it would take a sixth of a short command's time.
+        gc.disable()
+        import_module(name)
+        gc.freeze()
+        gc.enable()
+    return sys.modules[name]
+
+
 class LazyGroup(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         # Files are read as UTF-8 by default, so everything is written so, whatever the locale.
@@ -83,13 +92,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if (name := f"ace_py.cli.{COMMANDS[cmd_name]}") not in sys.modules:
-            # Imports leave no garbage, and searching them for it would take a sixth of a short command's time.
-            gc.disable()
-            import_module(name)
-            gc.freeze()
-            gc.enable()
-        command: click.Command = getattr(sys.modules[name], cmd_name.replace("-", "_"))
+        command: click.Command = getattr(_imported(f"cli.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -103,11 +106,12 @@ class LazyGroup(click.Group):
         with warnings.catch_warnings():
             warnings.simplefilter("always", AceWarning)
             warnings.showwarning = lambda message, *_, **__: above_progress(f"Note: {message}")
-            writes = FileJournal.writes
+            files = _imported("study.journal").FileJournal
+            writes = files.writes
             try:
                 return super().invoke(ctx)
             except (Exception, KeyboardInterrupt) as error:
-                if FileJournal.writes > writes and not isinstance(error, click.exceptions.Exit):
+                if files.writes > writes and not isinstance(error, click.exceptions.Exit):
                     raise _stored_but_not_shown(error) from None
                 # click ends quietly when a reader such as `head` has had enough.
                 if isinstance(error, AceError | OSError) and not isinstance(error, BrokenPipeError):
