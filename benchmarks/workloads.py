@@ -16,6 +16,7 @@ import pandas as pd
 
 import ace_py as ace
 
+MOST_PENDING = 10_000
 OLD_REPLAYS = 199
 """Version 0.2.0 made so many for every effect that was significant but not plain."""
 
@@ -85,7 +86,7 @@ def bandit(columns, *sizes):
         units = people(size + 2)
         arrivals = units.iloc[:, -1 - columns :]
         study = ace.Study(ace.Design("bandit", better="higher"), seed=1, path=folder / f"{size}.ace")
-        for rows in (slice(size), slice(size, -1)):
+        for rows in map(slice, cuts := [*range(0, size, MOST_PENDING), size], [*cuts[1:], -1]):
             study.tell(results(study.ask(arrivals=arrivals[rows]), units))
         copies = [shutil.copy(study.path, folder / f"{size}-{copy}.ace") for copy in range(3)]
         return min(_seconds(lambda: ace.Study.open(copies.pop()).ask(arrivals=arrivals[-1:])) for _ in range(3))
