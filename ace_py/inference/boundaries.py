@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from ace_py.gp.linalg import Floats
 
@@ -26,9 +27,9 @@ def one_sided(level: float) -> float:
 
 def spent(total: float, information: float) -> float:
     """The O'Brien-Fleming spending function: 2 - 2 Phi(z_(total / 2) / sqrt(t))."""
-    from scipy.special import ndtr, ndtri
-
-    return total if information >= 1 else float(2 * ndtr(ndtri(total / 2) / information**0.5))
+    return (
+        total if information >= 1 else float(2 * scipy.special.ndtr(scipy.special.ndtri(total / 2) / information**0.5))
+    )
 
 
 @cache
@@ -46,10 +47,10 @@ class Paths(NamedTuple):
 
     def beyond(self, time: float, side: int, bound: float) -> float:
         """The chance of being above (`side` 1) or below (-1) the bound at the next look."""
-        from scipy.special import ndtr
-
         step = time - self.time
-        return float(self.mass @ ndtr(side * (self.points + self.drift * step - bound * time**0.5) / step**0.5))
+        return float(
+            self.mass @ scipy.special.ndtr(side * (self.points + self.drift * step - bound * time**0.5) / step**0.5)
+        )
 
     def bound(self, time: float, side: int, chance: float) -> float:
         """The bound that so many of them pass at the next look."""
@@ -69,9 +70,7 @@ class Paths(NamedTuple):
 
 
 def root(function: Callable[[float], float], centre: float, reach: float) -> float:
-    from scipy.optimize import brentq
-
-    return float(brentq(function, centre - reach, centre + reach, xtol=1e-9))
+    return float(scipy.optimize.brentq(function, centre - reach, centre + reach, xtol=1e-9))
 
 
 def _increments(total: float, times: Sequence[float]) -> list[float]:
@@ -143,12 +142,10 @@ def relative_sizes(
     times: tuple[float, ...], power: float, heeds_futility: bool, level: float = 0.95, contrasts: int = 1
 ) -> Sizes:
     """Against one look at this `level`, for bounds that share its one-sided error among so many `contrasts`."""
-    from scipy.special import ndtri
-
     alpha = one_sided(level) / contrasts
     upper = efficacy_bounds(times, alpha)
     lower = futility_bounds(times, alpha) if heeds_futility else (*[-np.inf] * (len(times) - 1), upper[-1])
     chances = partial(stopping_chances, times, lower, upper)
     drift = root(lambda drift: chances(drift)[:, 1].sum() - power, 0.0, 2 * _REACH)
-    greatest = float(drift / (ndtri(power) - ndtri(one_sided(level)))) ** 2
+    greatest = float(drift / (scipy.special.ndtri(power) - scipy.special.ndtri(one_sided(level)))) ** 2
     return Sizes(greatest, *(greatest * float(chances(each).sum(axis=1) @ times) for each in (drift, 0.0)))

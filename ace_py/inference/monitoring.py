@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from ace_py.data.data import Data
 from ace_py.design.design import Design
@@ -80,9 +81,7 @@ def take_look(
 
 def _statistic(design: Design, data: Data, effect: Effect, contrast: Floats, sign: float) -> Statistic:
     """z is the normal deviate with the effect's own p-value, which keeps the level in small samples (Pocock, 1977)."""
-    from scipy.special import ndtri
-
-    z = sign * np.sign(effect.value - effect.null_value) * min(-ndtri(effect.p_value / 2), MOST_Z)
+    z = sign * np.sign(effect.value - effect.null_value) * min(-scipy.special.ndtri(effect.p_value / 2), MOST_Z)
     return Statistic(effect.contrast, float(z), effect.n, information_reached(design, data, contrast))
 
 
@@ -123,8 +122,6 @@ def after_looks(
 
     Once a contrast's tests have ended, the data take the last one's place, so late outcomes count (Whitehead, 1992).
     """
-    from scipy.special import erf
-
     (name, multiple), count = planned_contrast(design, contrast), len(design.contrasts)
     if not (multiple and np.isfinite(effect.se)):
         return None
@@ -146,7 +143,9 @@ def after_looks(
         """The end of the plain interval that lies so many normal deviates above the estimate."""
         if abs(shift) < 1e-7:
             return effect.value
-        (plain,) = estimates(design, data, erf(min(abs(shift), _MOST_SHIFT) / 2**0.5), None, wanted, design.scale)
+        (plain,) = estimates(
+            design, data, scipy.special.erf(min(abs(shift), _MOST_SHIFT) / 2**0.5), None, wanted, design.scale
+        )
         return plain.upper if shift > 0 else plain.lower
 
     lower, value, upper = sorted(moved(sign * shift) for shift in shifts)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from ace_py.data.analysis_set import AnalysisSet
 from ace_py.design.design import one_against_the_rest
@@ -57,15 +58,16 @@ def _one_sided(cox: Cox, p_value: float, level: float, null: float) -> Intervals
 
     The score is scaled to give the estimator's own p-value at no effect, so that clusters and covariates count.
     """
-    from scipy.special import ndtr, ndtri
-
     side, far = (1 if cox.had_event[1] else -1), 30.0
-    critical, z = abs(cox.score_statistic(0.0) * ndtri((1 - level) / 2)), abs(ndtri(max(p_value, 1e-300) / 2))
+    critical, z = (
+        abs(cox.score_statistic(0.0) * scipy.special.ndtri((1 - level) / 2)),
+        abs(scipy.special.ndtri(max(p_value, 1e-300) / 2)),
+    )
 
     def excess(beta: float) -> float:
         return float(side * cox.score_statistic(beta) * z - critical)
 
     if null:
-        p_value = 2 * ndtr(-abs(z * cox.score_statistic(null) / cox.score_statistic(0.0)))
+        p_value = 2 * scipy.special.ndtr(-abs(z * cox.score_statistic(null) / cox.score_statistic(0.0)))
     end = root(excess, 0.0, far) if excess(-far) * excess(far) < 0 else -side * np.inf
     return Intervals(*np.array([[side * np.inf, np.inf, *sorted([end, side * np.inf]), p_value, np.nan]]).T)

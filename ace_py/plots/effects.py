@@ -193,12 +193,11 @@ def subgroups(
 ) -> Axes:
     """One contrast (by default the first) in each subgroup of the covariate `by`, on this `scale`, and overall."""
     found = Findings.of(study)
-    names = found.design.contrast_names
-    name = names[0] if contrast is None else checks.one_of("contrast", contrast, names)
+    name = found.design.contrast_names[index := _contrast(found, contrast)]
     rows = [effect for effect in found.subgroups(by, scale) if effect.contrast == name and np.isfinite(effect.se)]
     if not rows:
         raise TooFewOutcomes("There is no interval until the outcomes show how much they vary.")
-    effects = [*rows, found.effects(rows[0].estimator, rows[0].scale)[names.index(name)]]
+    effects = [*rows, found.effects(rows[0].estimator, rows[0].scale)[index]]
     value, lower, upper = np.array([(effect.value, effect.lower, effect.upper) for effect in effects]).T
     ax, heights = prepared(ax, grid="x"), np.arange(len(effects))
     if is_ratio := SCALES[rows[0].scale].logarithmic:

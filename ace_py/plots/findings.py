@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -146,8 +146,10 @@ class Findings:
         """The main one, and the one that stands beside it."""
         if self.data.repeats:
             self.estimators = (estimates.main_estimator(state).name,)
-        self._effects: dict[tuple[str, str], list[Effect]] = {}
-        self._subgroups: dict[tuple[str, str | None], list[SubgroupEffect]] = {}
+        self.arms = self.data.runs.arm
+        """In the order of enrolment."""
+        self._effects = cache(partial(estimates.effects_by, state, self.level))
+        self._subgroups = cache(partial(estimates.effects_within, state))
 
     @classmethod
     def of(cls, source: "Study | Findings") -> "Findings":
@@ -155,15 +157,11 @@ class Findings:
 
     @working("Estimating")
     def effects(self, estimator: str, scale: str = "difference") -> list[Effect]:
-        if (key := (estimator, scale)) not in self._effects:
-            self._effects[key] = estimates.effects_by(self.state, self.level, estimator, scale=scale)
-        return self._effects[key]
+        return self._effects(estimator, scale=scale)
 
     @working("Estimating")
     def subgroups(self, by: str, scale: str | None = None) -> list[SubgroupEffect]:
-        if (by, scale) not in self._subgroups:
-            self._subgroups[by, scale] = estimates.effects_within(self.state, by, self.level, None, scale)
-        return self._subgroups[by, scale]
+        return self._subgroups(by, self.level, None, scale)
 
     def available_effects(self, *estimators: str) -> dict[str, list[Effect]]:
         found = {}
@@ -219,11 +217,6 @@ class Findings:
     def enrolled(self) -> Floats:
         """The covariates of every enrolled unit, withdrawn or not, in the order of enrolment."""
         return self.state.roster.all_values()[self.data.runs.row]
-
-    @cached_property
-    def arms(self) -> Ints:
-        """In the same order."""
-        return self.data.runs.arm
 
     @cached_property
     def traits(self) -> list[BalanceRow]:

@@ -1,8 +1,7 @@
 """What an analysis plan names: each scale and outcome with its p-value, the subgroups, and the planned looks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,12 @@ from ace_py.errors import AceError, NoAnswer
 from ace_py.inference.effects import Effect
 from ace_py.inference.scales import SCALES
 from ace_py.plots.findings import Findings
-from ace_py.reports.numbers import NONE, shown
+from ace_py.reports.numbers import shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
 from ace_py.study.estimates import effects_by, main_estimator, secondary_effects, since_last_look
 from ace_py.study.notes import notes_on
 
+Section = dict[str, Any]
 _PLOTS = {
     "levels": ("Shares at each level", plots.level_shares),
     "horizon": ("Kaplan-Meier curves", plots.survival_curves),
@@ -29,7 +29,8 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
     tested = () if found.design.allocator.seeks_best else ("aipw", "model")  # No test allows for a winner's picking.
     estimator = next(iter(found.available_effects(*tested)), None)
     return {
-        "primary": _primary(found) if found.design.primary_analysis else None,
+        "primary": found.design.primary_analysis
+        and or_reason(lambda _: {"rows": _rows(found, effects_by(found.state))}, found),
         "estimator": estimator,
         "scales": [] if estimator is None else _scales(found, estimator),
         "subgroups": [_subgroups(found, name, scale) for name in by],
@@ -38,16 +39,17 @@ def analysis(found: Findings, by: Sequence[str], scale: str | None) -> dict[str,
     }
 
 
-def _primary(found: Findings) -> dict[str, Any]:
+def or_reason(section: Callable[[Findings], Section], found: Findings) -> Section:
     try:
-        return {"reason": None, "rows": _rows(found, effects_by(found.state))}
-    except NoAnswer as reason:
+        return {"reason": None, **section(found)}
+    except AceError as reason:
         return {"reason": str(reason)}
 
 
-def _rows(found: Findings, effects: Sequence[Effect]) -> list[dict[str, Any]]:
-    scale = SCALES[effects[0].scale]
-    in_points = (found.design.family.on_scale(scale.name) or found.design.family).in_points and not scale.logarithmic
+def _rows(found: Findings, effects: Sequence[Effect]) -> list[Section]:
+    """Of one outcome, on one scale."""
+    scale, outcome = SCALES[effects[0].scale], found.design.endpoint(effects[0].outcome)
+    in_points = (outcome.family.on_scale(scale.name) or outcome.family).in_points and not scale.logarithmic
     name = scale.name.replace("-", " ").capitalize() + " (%\N{NO-BREAK SPACE}points)" * in_points
     texts = shown(effects, 100 if in_points else 1)
     return [{"scale": name, "effect": effect, "shown": text} for effect, text in zip(effects, texts, strict=True)]
@@ -77,38 +79,19 @@ def _subgroups(found: Findings, by: str, scale: str | None) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
-class OutcomeRow:
-    """An effect as text, or else the `reason` why there is none."""
-
-    outcome: str
-    measure: str
-    contrast: str = ""
-    value: str = ""
-    interval: str = ""
-    p: str = ""
-    p_holm: str = ""
-    n: int = 0
-    reason: str = ""
-
-
 def outcomes(found: Findings) -> dict[str, Any]:
     design, main = found.design, main_estimator(found.state).name
-    primary, others = design.primary, list(map(design.endpoint, design.secondary or ()))
+    primary, *others = every = [design.primary, *map(design.endpoint, design.secondary or ())]
     scales = dict(primary.family.measures) if primary.family.pooled else {}
-    plain = (
-        design.assigns
-        and design.estimand == "ate"
-        and design.weights is None
-        and found.data.units.given_population is None
-    )
+    is_weighted = design.estimand != "ate" or design.weights is not None
+    plain = design.assigns and not is_weighted and found.data.units.given_population is None
     effects, reasons = secondary_effects(found.state, found.level, main)
     secondary = []
     for endpoint in others:
         first, *later = dict(endpoint.family.measures)
         if endpoint.name in reasons:
-            secondary.append(_absent(endpoint, first, reasons[endpoint.name]))
-        secondary += [_row(endpoint, effect) for effect in effects if effect.outcome == endpoint.name]
+            secondary.append(_heading(endpoint, first) | {"reason": reasons[endpoint.name]})
+        secondary += [_row(found, effect) for effect in effects if effect.outcome == endpoint.name]
         secondary += [row for scale in later for row in _outcome_rows(found, endpoint, scale, main)]
 
     def pictures(endpoints: list[Endpoint]) -> list[Any]:
@@ -120,32 +103,24 @@ def outcomes(found: Findings) -> dict[str, Any]:
         "primary_pictures": pictures([primary]),
         "secondary": secondary,
         "secondary_pictures": pictures(others),
-        "methods": list(dict.fromkeys(each.family.method for each in (primary, *others) if each.family.method)),
-        "pooled": any(each.family.pooled for each in (primary, *others)),
-        "notes": dict.fromkeys(note for each in (primary, *others) for note in notes_on(found.state, None, each.name)),
-        "horizons": {
-            each.name: each.family.horizon for each in (primary, *others) if "horizon" in each.family.settings
-        },
+        "methods": list(dict.fromkeys(each.family.method for each in every if each.family.method)),
+        "pooled": any(each.family.pooled for each in every),
+        "notes": dict.fromkeys(note for each in every for note in notes_on(found.state, None, each.name)),
+        "horizons": {each.name: each.family.horizon for each in every if "horizon" in each.family.settings},
     }
 
 
-def _outcome_rows(found: Findings, endpoint: Endpoint, scale: str, estimator: str) -> list[OutcomeRow]:
+def _outcome_rows(found: Findings, endpoint: Endpoint, scale: str, estimator: str) -> list[Section]:
     try:
         effects = effects_by(found.state, found.level, estimator, scale=scale, outcome=endpoint.name)
     except AceError as reason:
-        return [_absent(endpoint, scale, str(reason))]
-    return [_row(endpoint, effect) for effect in effects]
+        return [_heading(endpoint, scale) | {"reason": str(reason)}]
+    return [_row(found, effect) for effect in effects]
 
 
-def _absent(endpoint: Endpoint, scale: str, reason: str) -> OutcomeRow:
-    return OutcomeRow(endpoint.name, dict(endpoint.family.measures)[scale], reason=reason)
+def _heading(endpoint: Endpoint, scale: str) -> Section:
+    return {"outcome": endpoint.name, "measure": dict(endpoint.family.measures)[scale], "reason": None}
 
 
-def _row(endpoint: Endpoint, effect: Effect) -> OutcomeRow:
-    family = endpoint.family.on_scale(effect.scale) or endpoint.family
-    (text,) = shown([effect], 100 if family.in_points and not SCALES[effect.scale].logarithmic else 1)
-    p, p_holm = ("<0.001" if p < 0.001 else f"{p:.3f}" if p <= 1 else NONE for p in (effect.p_value, effect.p_holm))
-    measure = dict(endpoint.family.measures)[effect.scale]
-    return OutcomeRow(
-        endpoint.name, measure, effect.contrast, text.value, text.interval or "unbounded", p, p_holm, effect.n
-    )
+def _row(found: Findings, effect: Effect) -> Section:
+    return _heading(found.design.endpoint(effect.outcome), effect.scale) | _rows(found, [effect])[0]

@@ -11,7 +11,6 @@ from ace_py.plots.findings import Findings, traits
 from ace_py.plots.people import consort
 from ace_py.reports.pictures import FLOW_ROWS, picture
 from ace_py.reports.tables import accrual, outcome_rows
-from ace_py.version import __version__
 
 
 def blind_sections(found: Findings) -> dict[str, Any]:
@@ -19,7 +18,6 @@ def blind_sections(found: Findings) -> dict[str, Any]:
     # Who took the treatment all but gives the arms away.
     names = [name for name in found.design.endpoints if name != found.design.received]
     return {
-        "version": __version__,
         "enrolled": len(data.runs),
         "planned_events": planned,
         "events": round(information_reached(found.design, data) * planned) if planned else None,

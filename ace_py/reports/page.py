@@ -14,9 +14,10 @@ from ace_py.reports import numbers
 from ace_py.reports.analysis import analysis
 from ace_py.reports.blind import blind_sections
 from ace_py.reports.paired import paired_sections
-from ace_py.reports.sections import sections
+from ace_py.reports.sections import log_section, sections
 from ace_py.study.study import Study
 from ace_py.tables.export import write_whole
+from ace_py.version import __version__
 
 OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="ace report">'
 """How a report starts, and so how an earlier one is told from any other file."""
@@ -80,8 +81,9 @@ def report(
         template, shown = "blind.html", blind_sections(found)
     else:
         template, parts = ("paired.html", paired_sections) if found.data.repeats else ("page.html", sections)
-        shown = {"analysis": analysis(found, by, scale)} | parts(found, individuals)
-    page = environment.get_template(template).render(title=name, **shown)
+        shown = {"design": found.design, "level": f"{100 * found.level:g}%", "log": log_section(found, individuals)}
+        shown |= {"analysis": analysis(found, by, scale)} | parts(found, individuals)
+    page = environment.get_template(template).render(title=name, version=__version__, **shown)
     write_whole(target, OPENING + page.encode(errors="replace"))
     return target
 

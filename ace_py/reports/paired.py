@@ -9,12 +9,11 @@ import numpy as np
 from ace_py import plots
 from ace_py.plots.findings import Findings
 from ace_py.plots.races import MOST_ROWS
+from ace_py.reports.analysis import or_reason
 from ace_py.reports.numbers import number, shown
 from ace_py.reports.pictures import MOST_CONTRASTS, picture
-from ace_py.reports.sections import log_section, or_reason
 from ace_py.study import estimates, queries
 from ace_py.study.notes import notes_on
-from ace_py.version import __version__
 
 MOST_MESSAGES = 10
 
@@ -27,9 +26,6 @@ def paired_sections(found: Findings, individuals: bool) -> dict[str, Any]:
     races = design.allocator.seeks_best
     few = [] if races else design.contrast_names[:MOST_CONTRASTS]
     return {
-        "design": design,
-        "level": f"{100 * found.level:g}%",
-        "version": __version__,
         "result": or_reason(_race if races else _result, found),
         "runs": list(zip(design.arms, counts.tolist(), strict=True)),
         "totals": counts.sum(axis=0).tolist(),
@@ -38,7 +34,6 @@ def paired_sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "pairs": [picture(name, partial(plots.pairs, found, contrast=name)) for name in few],
         "over_time": [picture(name, partial(plots.estimate_over_time, found, contrast=name)) for name in few],
         "covariates": [covariate.name for covariate in found.covariates],
-        "log": log_section(found, individuals),
     }
 
 

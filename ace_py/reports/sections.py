@@ -10,14 +10,13 @@ import scipy
 
 from ace_py import plots
 from ace_py.data.analysis_set import analysis_set
-from ace_py.errors import AceError
 from ace_py.estimators.model import fitted_model
 from ace_py.estimators.visits import completed
 from ace_py.inference.effects import Effect
 from ace_py.plots.findings import Findings
 from ace_py.plots.people import MOST_TRAITS
 from ace_py.plug_ins import plug_in_name
-from ace_py.reports.analysis import outcomes
+from ace_py.reports.analysis import Section, or_reason, outcomes
 from ace_py.reports.numbers import Shown, number, shown
 from ace_py.reports.pictures import FLOW_INCHES, FLOW_ROWS, MOST_CONTRASTS, picture
 from ace_py.reports.tables import outcome_rows
@@ -25,19 +24,14 @@ from ace_py.simulation.loop import total_effect
 from ace_py.study import queries
 from ace_py.study.estimates import among_compliers
 from ace_py.study.history import summary
-from ace_py.version import __version__
 
-Section = dict[str, Any]
 MOST_COVARIATES = 4
 MOST_LOG_ROWS = 10_000
 
 
 def sections(found: Findings, individuals: bool) -> dict[str, Any]:
     return {
-        "design": found.design,
         "own_rule": found.data.decisions.own_rule,
-        "level": f"{100 * found.level:g}%",
-        "version": __version__,
         "result": _result(found),
         "bandit": or_reason(_bandit, found) if found.is_bandit else None,
         "outcomes": outcomes(found),
@@ -49,15 +43,7 @@ def sections(found: Findings, individuals: bool) -> dict[str, Any]:
         "variation": or_reason(_variation, found),
         "checks": or_reason(_checks, found),
         "methods": _methods(found),
-        "log": log_section(found, individuals),
     }
-
-
-def or_reason(section: Callable[[Findings], Section], found: Findings) -> Section:
-    try:
-        return {"reason": None, **section(found)}
-    except AceError as reason:
-        return {"reason": str(reason)}
 
 
 def _few(found: Findings) -> list[str]:
@@ -197,10 +183,6 @@ def _checks(found: Findings) -> Section:
     }
 
 
-def _visits(found: Findings) -> Section:
-    return {"predicted": completed(analysis_set(found.design, found.data)).predicted}
-
-
 def _methods(found: Findings) -> Section:
     design = found.design
     return {
@@ -209,7 +191,8 @@ def _methods(found: Findings) -> Section:
         "described": design.outcome_model.for_estimates().description(),
         "estimated_propensity": design.estimates_propensity,
         "history": summary(found.state),
-        "visits": design.visits and or_reason(_visits, found),
+        "visits": design.visits
+        and or_reason(lambda _: {"predicted": completed(analysis_set(design, found.data)).predicted}, found),
         "scored": found.data.units.score is not None,
         "pool": int(found.data.units.member.sum()),
         "settings": {name: value for name, value in design.settings().items() if value is not None},

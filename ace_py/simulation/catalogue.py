@@ -40,9 +40,8 @@ def as_problem(problem: Any) -> AnyProblem:
     if isinstance(problem, str):
         return named_problem(problem)
     if not isinstance(problem, Problem | TableProblem):
-        kind = type(problem).__name__
         makers = " or ".join(map(function, ["ace.Problem", "ace.table_problem"]))
-        raise AceError(f"A problem is a name, or what {makers} gives, not a {kind}.")
+        raise AceError(f"A problem is a name, or what {makers} gives, not a {type(problem).__name__}.")
     return problem
 
 

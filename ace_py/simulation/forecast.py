@@ -80,7 +80,6 @@ class Textbook(Forecast):
         protocol: Design,
         truth: Supposition,
         weights: Floats,
-        level: float,
         kept: Floats | float = 1.0,
         drift: float = 0.0,
     ) -> None:
@@ -89,7 +88,7 @@ class Textbook(Forecast):
         `kept` is each arm's share of units that give an outcome, and `drift` the variance that time adds.
         """
         contrasts, ratio = design.contrast_matrix, np.array(design.ratio or [1] * len(design.arms))
-        self._design, self._level, self.smallest = design, level, 2 * len(design.arms)
+        self._design, self.smallest = design, 2 * len(design.arms)
         self.effects = effects = contrasts @ truth.means
         self.distances = protocol.benefit * (effects - protocol.null) if protocol.better else np.abs(effects)
         self.protocol, self._has_df = protocol, design.family.free_noise and not protocol.analysed.compares_hazards
@@ -116,7 +115,7 @@ class Textbook(Forecast):
     def with_error(self, se: Floats, n: float) -> Precision:
         """Were `se` the standard error. The noncentral t is taken as normal, by Abramowitz and Stegun's 26.7.10."""
         df = max(self.freedom(n), 1) if self._has_df else inf
-        critical = t_quantile(np.array(df), self._level)
+        critical = t_quantile(np.array(df), self.protocol.level)
         half = critical * (1 - 0.25 / df) * se
         return Precision(se * np.sqrt(1 + critical**2 / (2 * df)), half * self._null_sd / self._sd, 2 * half)
 

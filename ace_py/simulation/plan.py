@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ace_py import checks, limits
 from ace_py.allocation.coin import generator
 from ace_py.data.clusters import as_clusters
-from ace_py.design.design import Design
+from ace_py.design.design import Design, known_settings
 from ace_py.design.primary import MONITORED, check_tested
 from ace_py.errors import AceError, notify
 from ace_py.estimators.propensity import known_weights
@@ -26,7 +26,7 @@ from ace_py.simulation.experiment import Experiment
 from ace_py.simulation.forecast import MOST_UNITS, Forecast, Simulated, Textbook
 from ace_py.simulation.paired_plan import PairedTextbook, supposed_pairs
 from ace_py.simulation.results import Run, Tabular
-from ace_py.simulation.simulate import checked_design, resolve_seed, run_each
+from ace_py.simulation.simulate import resolve_seed, run_each
 from ace_py.simulation.suppositions import (
     LEAST_IN_ARM,
     PlanningProblem,
@@ -353,9 +353,8 @@ def plan(
     scenario = checks.one_of("scenario for a plan", scenario, ["pool", "arrivals", "paired"])
     if (interims := settings.pop("interims", None)) is not None:
         interims = checks.interims(interims)
-    design = protocol = checked_design(
-        scenario, **({} if rate is None else {"outcome_type": "binary"}) | settings, level=level
-    )
+    settings = ({} if rate is None else {"outcome_type": "binary"}) | known_settings(settings)
+    design = protocol = Design(scenario, **settings, level=level)
     estimator = estimator or (MONITORED[0] if interims or design.margin else None)
     check_tested(estimator, design.level, bool(interims), bool(design.margin))
     _check_analysis(design, bool(interims), pilot is history is width is None)
@@ -368,10 +367,7 @@ def plan(
         raise AceError("outcome, exposure and event name columns of a pilot or a history. Without one, leave them out.")
     if censoring is not None and (pilot is not None or design.horizon is None):
         raise AceError("censoring is for a time to an event without a pilot, so it would have no effect. Leave it out.")
-    level, least = (
-        checks.level(level),
-        ceil(LEAST_IN_ARM * max(design.parts, 0 if design.cluster else 2 * len(design.arms))),
-    )
+    least = ceil(LEAST_IN_ARM * max(design.parts, 0 if design.cluster else 2 * len(design.arms)))
     aims = Aims(checks.number("power", power, 0.999, lowest=0.001), None if width is None else positive("width", width))
     simulate_to = max(checks.number("simulate_to", simulate_to, MOST_SIMULATED, lowest=20, whole=True), least)
     # A study reads the tables, so that a plan takes just what the real one will.
@@ -439,7 +435,7 @@ def plan(
     least = ceil(least / kept.min() - 1e-9)
     simulate_to = max(simulate_to, min(least, MOST_SIMULATED))
     formula = partial(PairedTextbook, pool=size) if paired else Textbook
-    textbook = formula(design, protocol, truth, weights, level, kept, float(conditions.shifts(simulate_to).var()))
+    textbook = formula(design, protocol, truth, weights, kept, float(conditions.shifts(simulate_to).var()))
     if textbook.distances.min() < 0:
         raise AceError(
             f"With better={protocol.better!r}, which is about the outcome itself, this effect is a harm"

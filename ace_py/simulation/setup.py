@@ -65,18 +65,15 @@ def set_up(
         scenario, values, lambda design: _unseen(problem, design, estimators, keeps_regret, metrics or {})
     )
     _check_against(problem, design)
-    return design.for_columns(columns_seen(problem, design)) if isinstance(problem, TableProblem) else design, unused
+    if isinstance(problem, TableProblem):
+        design = design.for_columns([problem.columns[position] for position in problem.positions(design)])
+    return design, unused
 
 
 def own_columns(problem: AnyProblem) -> dict[str, str]:
     """A table's weights, costs and clusters, which count as settings that were given."""
     named = problem.named if isinstance(problem, TableProblem) else {}
     return {setting: named[setting] for setting in ("weights", "cost", "cluster") if setting in named}
-
-
-def columns_seen(problem: TableProblem, design: Design) -> list[str]:
-    """The covariate behind each column of the study's x."""
-    return [problem.columns[position] for position in problem.positions(design)]
 
 
 def refuse_unused(unused: Sequence[Mapping[str, str]], settings: Mapping[str, Any]) -> None:

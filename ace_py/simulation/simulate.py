@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ace_py import checks
-from ace_py.design.design import Design, known_settings, refusal
+from ace_py.design.design import refusal
 from ace_py.design.scenarios import scenario_named
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator
@@ -195,11 +195,6 @@ def run_each(experiments: Sequence[Experiment], execution: Execution) -> list[Ru
         labels = {"problem": experiment.problem.name, "model": name_of(design.model), "method": design.method_name}
         runs.append(Run(design, results, tuple(experiment.metrics), experiment.conditions, labels))
     return runs
-
-
-def checked_design(scenario: str, /, **settings: Any) -> Design:
-    """Refuses a misspelt setting as bad input."""
-    return Design(scenario, **known_settings(settings))
 
 
 def resolve_seed(seed: int | None, resume: str | os.PathLike[str] | None = None) -> int:

@@ -21,11 +21,11 @@ from ace_py.study.events import State
 from ace_py.study.intake import (
     check_whole_clusters,
     distinct_ids,
+    extend_pool,
     read_batch,
     running_numbers,
     take_members,
     take_outsiders,
-    take_pool,
     take_population,
     write_new_units,
 )
@@ -149,14 +149,8 @@ def _choose_clusters(state: State, n: int) -> list[int]:
 
 def _anonymous_arrivals(state: State, n: int) -> list[str]:
     design, schema = state.design, state.roster.schema
-    if (
-        design.covariates
-        or design.strata
-        or schema.covariates
-        or state.categorical
-        or extra_columns(design)
-        or state.expects_covariates
-    ):
+    named = design.covariates or design.strata or state.categorical or extra_columns(design)
+    if named or schema.covariates or state.expects_covariates:
         raise AceError(f"This study assigns units as they arrive. Give their covariates with {option('arrivals')}.")
     check_room(state, n)
     ids = running_numbers(state, n)
@@ -216,19 +210,12 @@ def _decide(state: State, rows: Sequence[int] | None, count: int) -> list[int]:
     return decided
 
 
-def extend_pool(state: State, table: Table) -> int:
-    """Returns how many units were new."""
-    if not state.design.chooses:
-        raise AceError(f"The {state.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
-    return take_pool(state, table)
-
-
 def begin(state: State, pool: Table | None, population: Table | None) -> None:
     """Takes the tables that a study starts with."""
     if population is not None and state.data.repeats:
         raise AceError("Paired runs are about their pool, so they take no population. Give the pool's units weights.")
     if pool is not None:
-        take_pool(state, pool)
+        extend_pool(state, pool)
     if population is not None:
         take_population(state, population)
     check_weights(state.design, state.data)

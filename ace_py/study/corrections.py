@@ -11,11 +11,7 @@ from ace_py.errors import AceError, BadCell, notify
 from ace_py.estimators.propensity import check_weights
 from ace_py.study.commands import check_arm, enrolment, find_row, read_arms
 from ace_py.study.events import State
-from ace_py.study.intake import (
-    check_columns,
-    check_stratum_names,
-    check_whole_clusters,
-)
+from ace_py.study.intake import check_columns, check_stratum_names, check_whole_clusters
 from ace_py.study.results import corrected, fields_of
 from ace_py.tables.cells import as_key, as_text
 from ace_py.tables.schema import EXTRAS, Schema, check_allowed, check_strata, extra_columns, read_extras

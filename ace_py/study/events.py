@@ -3,7 +3,6 @@
 import getpass
 import os
 import secrets
-from abc import ABC, abstractmethod
 from dataclasses import asdict
 from functools import cache
 from itertools import zip_longest
@@ -29,18 +28,17 @@ from ace_py.tables.schema import Schema
 from ace_py.version import __version__
 
 
-class Event(ABC):
+class Event:
     """One entry of the journal. docs/reference/study-file.md gives each kind's fields."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry, self.fields = entry, entry.fields
 
-    @abstractmethod
     def apply(self, store: Store) -> None:
-        """Makes the change that the entry records."""
+        """Makes the change that the entry records. The first has none, since the store is made from it."""
 
     def log_row(self, store: Store) -> dict[str, Any]:
-        """Its cells in the log, beside those that every entry has."""
+        """Its cells in the log, beside those that every entry has. No seed is shown, since it would foretell arms."""
         return {"units": self.fields.get("count"), "reason": self.fields.get("reason") or None}
 
     def adopt_covariates(self, store: Store) -> None:
@@ -51,17 +49,8 @@ class Event(ABC):
         return Schema(tuple(Covariate(**each | {"levels": tuple(each["levels"])}) for each in self.fields[field]))
 
 
-class Created(Event):
-    """The seed is left out of the log: with it, a recruiter could foresee the next arm."""
-
-    def apply(self, store: Store) -> None:
-        """The store is made from this entry."""
-
-
 class UnitsCame(Event):
-    """Units of the pool, or arrivals."""
-
-    member = True
+    """Units of the pool, arrivals, or units that were run outside the design, for each of which an `Added` follows."""
 
     def apply(self, store: Store) -> None:
         self.adopt_covariates(store)
@@ -69,14 +58,9 @@ class UnitsCame(Event):
         self.place(store, Batch.of(self.entry, len(store.roster.schema.covariates)))
 
     def place(self, store: Store, batch: Batch) -> None:
-        store.roster.extend(self.fields["ids"], batch, numbered=not self.member or self.fields["numbered"])
-        store.data.units.append(store.roster.units(batch), self.member)
-
-
-class OutsidersCame(UnitsCame):
-    """Units that were run outside the design. An `Added` entry follows for each."""
-
-    member = False
+        member = self.entry.kind != "outside"
+        store.roster.extend(self.fields["ids"], batch, numbered=not member or self.fields["numbered"])
+        store.data.units.append(store.roster.units(batch), member)
 
 
 class PopulationGiven(UnitsCame):
@@ -304,10 +288,10 @@ class Looked(Event):
 
 
 EVENTS: dict[str, type[Event]] = {
-    "create": Created,
+    "create": Event,
     "pool": UnitsCame,
     "arrivals": UnitsCame,
-    "outside": OutsidersCame,
+    "outside": UnitsCame,
     "population": PopulationGiven,
     "history": HistoryGiven,
     "score": ScoreLearned,

@@ -34,8 +34,7 @@ from ace_py.study.results import read_results
 from ace_py.study.runners import Program, Reply, Unit, runners
 from ace_py.tables.cells import as_integers, as_key
 from ace_py.tables.table import Table, as_table
-from ace_py.wording import function as named
-from ace_py.wording import option
+from ace_py.wording import function as named, option
 
 LEAST_TO_STOP, GROWTH = 20, Fraction(6, 5)
 """The first look needs this many units, and each later one this many times the outcomes of the last."""

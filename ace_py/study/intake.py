@@ -33,19 +33,17 @@ from ace_py.wording import option
 _CELLS_TO_JUDGE_BY = 200_000
 
 
-def take_pool(state: State, table: Table) -> int:
+def extend_pool(state: State, table: Table) -> int:
     """Returns how many units were new."""
-    if not len(table):
-        raise AceError(f"There are no units in {table.source}.")
+    if not state.design.chooses:
+        raise AceError(f"The {state.design.scenario!r} scenario takes units as they arrive, so it has no pool.")
     before = len(state.roster.ids)
-    take_members(state, table, "pool")
+    take_members(state, table.with_units(), "pool")
     return len(state.roster.ids) - before
 
 
 def take_population(state: State, table: Table) -> None:
-    if not len(table):
-        raise AceError(f"There are no units in {table.source}.")
-    schema, batch = read_batch(state, table, optional=["cost"])
+    schema, batch = read_batch(state, table.with_units(), optional=["cost"])
     schema.check_filled(table, batch.values)
     fields, data = batch.stored()
     state.write(

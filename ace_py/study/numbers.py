@@ -11,13 +11,12 @@ from ace_py.errors import Unavailable
 from ace_py.estimators.model import fitted_model
 from ace_py.gp import prior
 from ace_py.gp.linalg import Floats
-from ace_py.inference.predictions import unit_effects
 from ace_py.limits import check_limit
 from ace_py.models.prognosis import SCORE_NAME
 from ace_py.models.separate import IS_MISSING
 from ace_py.study.estimates import effects_by
 from ace_py.study.events import State
-from ace_py.study.queries import Columns, described, ready
+from ace_py.study.queries import Columns, described
 from ace_py.tables.table import Table
 
 MOST_IN_COVARIANCE = 5000
@@ -41,14 +40,6 @@ def covariance(state: State, units: Table | None) -> tuple[list[str], Floats]:
     ids, x = described(state, units)
     check_limit(len(ids) * state.data.arms, MOST_IN_COVARIANCE, "units times arms for one covariance matrix")
     return ids, fitted_model(analysis_set(state.design, state.data)).covariance(x)
-
-
-def arm_means(state: State, units: Table | None, level: float | None) -> Columns:
-    """Each unit's expected outcome under each arm, with an interval."""
-    (ids, x), analysis = described(state, units), ready(state)
-    arms = analysis.design.arms
-    columns = unit_effects(analysis, x, state.design.level_or(level), np.eye(len(arms))).columns()
-    return {"id": [id for id in ids for _ in arms], "arm": list(arms) * len(ids), **columns}
 
 
 def fitted_values(state: State) -> Columns:

@@ -14,7 +14,7 @@ from ace_py.errors import AceError, notify
 from ace_py.estimators.registry import AIPW
 from ace_py.gp.linalg import Floats
 from ace_py.inference import effects, predictions
-from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs, expected_outcomes
+from ace_py.inference.best_arm import expected_outcomes
 from ace_py.inference.draws import posterior_draws
 from ace_py.inference.policy import policy_value
 from ace_py.inference.randomisation import RandomisationTest, randomisation_test
@@ -52,10 +52,6 @@ def ranking(state: State, level: float | None) -> Columns:
     return found._asdict() | {"arm": [design.arms[arm] for arm in found.arm]}
 
 
-def beliefs(state: State, level: float | None) -> ArmBeliefs:
-    return arm_beliefs(state.engine, state.design.level_or(level))
-
-
 def randomisation(
     state: State, draws: int | None, jobs: int | None = None, progress: bool = False
 ) -> RandomisationTest:
@@ -66,11 +62,13 @@ def randomisation(
     return replace(found, exact=found.exact and not (state.looks or notes), notes=notes)
 
 
-def unit_effects(state: State, units: Table | None, level: float | None) -> Columns:
+def unit_effects(state: State, units: Table | None, level: float | None, by_arm: bool = False) -> Columns:
+    """Each unit's expected effects or, `by_arm`, its expected outcomes, with intervals."""
     analysis, (ids, x) = ready(state), described(state, units)
-    names = analysis.design.contrast_names
-    found = predictions.unit_effects(analysis, x, state.design.level_or(level))
-    return {"id": [id for id in ids for _ in names], "contrast": names * len(ids), **found.columns()}
+    design = analysis.design
+    column, names = ("arm", list(design.arms)) if by_arm else ("contrast", design.contrast_names)
+    found = predictions.unit_effects(analysis, x, design.level_or(level), np.eye(len(names)) if by_arm else None)
+    return {"id": [id for id in ids for _ in names], column: names * len(ids), **found.columns()}
 
 
 def draws(state: State, count: int, units: Table | None, seed: int) -> tuple[list[str], Floats]:
@@ -142,16 +140,8 @@ def log_rows(state: State) -> list[dict[str, Any]]:
     chances = ["probability", *(f"probability_{arm}" for arm in design.arms)] if design.assigns else []
     columns = list(dict.fromkeys(column for each in design.endpoints.values() for column in each.family.columns))
     outcomes = [*(["secondary"] if len(design.endpoints) > 1 else []), *map(in_log, columns)]
-    names = [
-        "id",
-        "arm",
-        *chances,
-        *outcomes,
-        *(f"previous_{column}" for column in columns),
-        "reason",
-        "detail",
-        "units",
-    ]
+    previous = [f"previous_{column}" for column in columns]
+    names = ["id", "arm", *chances, *outcomes, *previous, "reason", "detail", "units"]
     return [
         {"entry": entry.number, "time": entry.time, "event": entry.kind}
         | dict.fromkeys(names)
@@ -161,20 +151,13 @@ def log_rows(state: State) -> list[dict[str, Any]]:
     ]
 
 
-def identity(state: State) -> str:
-    """The checksum of the first entry, which tells this study from any other."""
-    return state.journal.entries[0].checksum
-
-
 def described(state: State, units: Table | None) -> tuple[list[str], Floats]:
     """Ids and encoded covariates of the given units, or else of the population."""
     roster = state.roster
     if units is None:
         ids, values = population(state)
         return ids, roster.schema.encode(values)
-    if not len(units):
-        raise AceError(f"There are no units in {units.source}.")
-    grown, values = roster.schema.read(units, roster.column)
+    grown, values = roster.schema.read(units.with_units(), roster.column)
     for known, read, column in zip(roster.schema.covariates, grown.covariates, values.T, strict=True):
         if read != known:
             notify(f"Column {known.name!r} has values unlike any that the study has seen. They count as missing.")

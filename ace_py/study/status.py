@@ -75,17 +75,14 @@ class Status:
 
     def __str__(self) -> str:
         covariates = "; ".join(self.covariates) or ("none" if self.units else "not known yet")
-        available = (
-            f"{self.available}{' runs' * SCENARIOS[self.scenario].repeats} available, "
-            if SCENARIOS[self.scenario].chooses
-            else ""
-        )
+        traits = SCENARIOS[self.scenario]
+        runs, failed = " runs" * traits.repeats, f", {self.failed} failed" * bool(self.failed)
+        available = f"{self.available}{runs} available, " * traits.chooses
         counted = self.outcomes - self.completed - self.in_follow_up
         kept = f" ({counted} with outcomes that count)" if counted else ""
         followed = f" ({self.in_follow_up} in follow-up)" if self.in_follow_up else ""
         excluded = f", {self.excluded} excluded" if self.excluded else ""
         shown = STAGES if self.excluded else STAGES[:-1]
-        runs, failed = " runs" * SCENARIOS[self.scenario].repeats, f", {self.failed} failed" * bool(self.failed)
         lines = [
             f"Scenario {self.scenario}, method {self.method}. Covariates: {covariates}.",
             f"{self.units} units, {available}{self.enrolled}{runs} enrolled ({self.added} of them added): "
@@ -181,13 +178,8 @@ def _precision(state: State, target: float | None, level: float) -> tuple[float 
     if target is None:
         return width, None, ""
     # The width is taken to fall as 1/sqrt(n). That is right where noise dominates, and cautious where it does not.
-    needed = max(
-        ceil(
-            (data.step if data.repeats else max(effect.n for effect in effects))
-            * (min(width / target, _MOST_NARROWING) ** 2 - 1)
-        ),
-        0,
-    )
+    size = data.step if data.repeats else max(effect.n for effect in effects)
+    needed = max(ceil(size * (min(width / target, _MOST_NARROWING) ** 2 - 1)), 0)
     needed = min(needed, data.available + len(data.pending)) if data.repeats else needed  # The whole pool is exact.
     if design.chooses and needed > data.available + len(data.pending):
         return width, None, f"A width of {target:g} needs more units than the pool has left."

@@ -16,7 +16,7 @@ from ace_py.design.design import Design
 from ace_py.errors import AceError
 from ace_py.estimators.registry import AnyEstimator, estimator_named
 from ace_py.gp.linalg import Floats
-from ace_py.inference.best_arm import ArmBeliefs
+from ace_py.inference.best_arm import ArmBeliefs, arm_beliefs
 from ace_py.inference.effects import Effect
 from ace_py.inference.looks import Interim
 from ace_py.inference.randomisation import RandomisationTest
@@ -26,6 +26,7 @@ from ace_py.study.commands import Receipt
 from ace_py.study.events import State, author
 from ace_py.study.execution import Executed, Goal, alone, execute
 from ace_py.study.history import HistoryReceipt, add_history
+from ace_py.study.intake import extend_pool
 from ace_py.study.journal import FileJournal, Journal, already_exists, dump_entries, load_entries
 from ace_py.study.status import Status, status
 from ace_py.study.verify import Verification, verify
@@ -121,27 +122,18 @@ class Study:
         created = {"design": design.settings(), "seed": hex(seed), "concealed": concealed, "categorical": declared}
         journal.append("create", created | {"by": author()})
         self._attach(journal, design)
-        tables = (("the pool", pool), ("the population", population))
-        self.run(commands.begin, *(None if given is None else self._table(given, name, real) for name, given in tables))
+        self.run(commands.begin, self._units(pool, real, "the pool"), self._units(population, real, "the population"))
         if path is not None:
             assert self._state is not None
             with working("Writing the study"):
                 self._journal = self._state.journal = FileJournal.create(path, journal.entries)
 
     @classmethod
-    def open(
-        cls,
-        path: str | os.PathLike[str],
-        *,
-        method: Any = None,
-        propensity: Any = None,
-        model: Any = None,
-        outcome_type: Any = None,
-        estimand: Any = None,
-    ) -> "Study":
+    def open(cls, path: str | os.PathLike[str], **plug_ins: Any) -> "Study":
         """The study in the file at `path`.
 
-        A file never holds code, so pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand`.
+        A file never holds code, so pass any `plug_ins` again, as `method=`, `propensity=`, `model=`, `outcome_type=` or
+        `estimand=`.
 
         Returns
         -------
@@ -154,29 +146,14 @@ class Study:
         >>> ace.Study.open("trial.ace").entries == stored.entries
         True
         """
-        return cls._restore(
-            FileJournal(checks.file_name(path)),
-            method=method,
-            propensity=propensity,
-            model=model,
-            outcome_type=outcome_type,
-            estimand=estimand,
-        )
+        journal = FileJournal(checks.file_name(path))
+        with working("Opening the study"):
+            summary.open_journal(journal)
+        return _restored(journal, plug_ins)
 
     @classmethod
-    def load(
-        cls,
-        text: str,
-        *,
-        method: Any = None,
-        propensity: Any = None,
-        model: Any = None,
-        outcome_type: Any = None,
-        estimand: Any = None,
-    ) -> "Study":
-        """A study in memory, from the `text` that `dump` gave.
-
-        Pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand` again.
+    def load(cls, text: str, **plug_ins: Any) -> "Study":
+        """A study in memory, from the `text` that `dump` gave. Any `plug_ins` are as in `open`.
 
         Returns
         -------
@@ -193,9 +170,7 @@ class Study:
         journal = Journal()
         with working("Reading the journal"):
             journal.receive(load_entries(text), "The text")
-        return cls._restore(
-            journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type, estimand=estimand
-        )
+        return _restored(journal, plug_ins)
 
     def ask(
         self,
@@ -223,7 +198,7 @@ class Study:
         """
         if is_table(n):
             raise AceError(f"n is a number of units. To assign a table, use {function('ask')}(arrivals=table).")
-        table = None if arrivals is None else self._table(arrivals, "the arrivals", real)
+        table = self._units(arrivals, real, "the arrivals")
         columns = self.run(commands.ask, n, table, key, confirm)
         # A bandit that numbers its own units was given no ids, and must not read its whole journal to learn that.
         return self._about(table, columns) if self.design.chooses or table is not None else _frame(columns)
@@ -240,8 +215,7 @@ class Study:
         --------
         >>> receipt = study.tell(study.ask(2).assign(outcome=[4.1, 5.3]))
         """
-        table = self._table(outcomes, "the results", real)
-        return self.run(commands.tell, table)
+        return self.run(commands.tell, self._table(outcomes, "the results", real))
 
     def execute(
         self,
@@ -307,8 +281,7 @@ class Study:
         --------
         >>> receipt = study.add({"id": [100], "age": [45], "arm": ["control"], "outcome": [4.4]})
         """
-        table = self._table(units, "the added units", real)
-        return self.run(commands.add, table)
+        return self.run(commands.add, self._table(units, "the added units", real))
 
     def add_history(self, history: TableLike, *, real: Real = None) -> HistoryReceipt:
         """Learn from a `history` of earlier units how outcomes depend on covariates. It never teaches the effect.
@@ -470,8 +443,7 @@ class Study:
         >>> study.extend_pool({"id": [100, 101], "age": [45, 52]})
         2
         """
-        table = self._table(units, "the new units", real)
-        return self.run(commands.extend_pool, table)
+        return self.run(extend_pool, self._table(units, "the new units", real))
 
     def estimate(
         self,
@@ -616,7 +588,7 @@ class Study:
         >>> receipt = bandit.tell(bandit.ask(20).assign(outcome=noise))
         >>> beliefs = bandit.arm_beliefs()
         """
-        return self.read(queries.beliefs, level)
+        return self.read(lambda state: arm_beliefs(state.engine, state.design.level_or(level)))
 
     def randomisation_test(
         self, draws: int | None = None, *, jobs: int | None = None, progress: bool = False
@@ -649,7 +621,7 @@ class Study:
         --------
         >>> effects = study.unit_effects({"id": ["young", "old"], "age": [25, 75]})
         """
-        table = None if units is None else self._table(units, "the units", real)
+        table = self._units(units, real)
         return self._about(table, self.read(queries.unit_effects, table, level))
 
     def draws(self, count: int, units: TableLike = None, *, seed: int = 0, real: Real = None) -> Floats:
@@ -667,8 +639,7 @@ class Study:
         >>> study.draws(100).shape
         (100, 60, 2)
         """
-        table = None if units is None else self._table(units, "the units", real)
-        return self.read(queries.draws, count, table, seed)[1]
+        return self.read(queries.draws, count, self._units(units, real), seed)[1]
 
     def policy(self, units: TableLike = None, better: str | None = None, *, real: Real = None) -> "DataFrame":
         """The best arm for each of the `units`, and every arm's expected outcome. `better` is "higher" or "lower".
@@ -682,7 +653,7 @@ class Study:
         --------
         >>> best = study.policy(better="higher")
         """
-        table = None if units is None else self._table(units, "the units", real)
+        table = self._units(units, real)
         return self._about(table, self.read(queries.policy, table, better))
 
     def policy_value(
@@ -738,8 +709,7 @@ class Study:
         """
         import pandas as pd
 
-        table = None if units is None else self._table(units, "the units", real)
-        ids, matrix = self.read(numbers.covariance, table)
+        ids, matrix = self.read(numbers.covariance, self._units(units, real))
         index = pd.MultiIndex.from_product([self.read(_as_given, ids), self.design.arms], names=["id", "arm"])
         return pd.DataFrame(matrix, index, index)
 
@@ -1002,16 +972,12 @@ class Study:
         """A copy of a stored study is another handle on the same file."""
         return _attached, (self._journal.reread(), self._first_design), {"design": self.design}
 
-    @classmethod
-    def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
-        if isinstance(journal, FileJournal):
-            with working("Opening the study"):
-                summary.open_journal(journal)
-        return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
-
     def _table(self, data: TableLike, source: str, real: Real) -> Table:
         with working(f"Reading {source}"):
             return as_table(data, source, real, self.design.missing)
+
+    def _units(self, data: TableLike, real: Real, source: str = "the units") -> Table | None:
+        return None if data is None else self._table(data, source, real)
 
     def _about(self, table: Table | None, columns: Mapping[str, Any]) -> "DataFrame":
         """Rows about a table's units keep its index and its type of id, so that pandas pairs each with its own unit."""
@@ -1038,6 +1004,10 @@ def _attached(journal: Journal, design: Design) -> Study:
     study = Study.__new__(Study)
     study._attach(journal, design)
     return study
+
+
+def _restored(journal: Journal, plug_ins: Mapping[str, Any]) -> Study:
+    return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
 
 def _as_given(state: State, ids: Sequence[str | None]) -> Sequence[Any]:

@@ -99,6 +99,11 @@ class Table:
             raise AceError(f"There is no column {names[0]!r} in {self.source}. Its columns are: {present}.")
         return found
 
+    def with_units(self) -> "Table":
+        if not len(self):
+            raise AceError(f"There are no units in {self.source}.")
+        return self
+
     def codes(self, name: str) -> list[float]:
         """The numbers that stand for a missing value in this column."""
         return [code for code in checks.codes_in(self.missing, name) if not isinstance(code, str)]

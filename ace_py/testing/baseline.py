@@ -116,16 +116,6 @@ SUITES = {
 }
 
 
-def suite_with(name: str, extra: Any) -> Suite:
-    """A suite and the user's own cases. A bare problem runs in the pool scenario."""
-    suite = SUITES[checks.one_of("suite", name, SUITES)]
-    cases = (*suite.cases, *(each if isinstance(each, Case) else Case(each) for each in listed(extra)))
-    if not cases:
-        raise AceError("The suite 'none' is empty, so add a problem of your own.")
-    checks.names("The suite", [case.name for case in cases])
-    return Suite(suite.replications, cases)
-
-
 def listed(problems: Any) -> list[Any]:
     return list(problems) if isinstance(problems, list | tuple) else [] if problems is None else [problems]
 
@@ -181,12 +171,16 @@ def baseline(
     """
     path, execution, conditions = Path(path), Execution.taken_from(settings), take_conditions(settings)
     _check_destination(path, overwrite, execution)
-    chosen, seed = suite_with(suite, problems), checks.number("seed", seed, whole=True)
+    chosen = SUITES[checks.one_of("suite", suite, SUITES)]
+    wanted = (*chosen.cases, *(each if isinstance(each, Case) else Case(each) for each in listed(problems)))
+    if not checks.names("The suite", [case.name for case in wanted]):
+        raise AceError("The suite 'none' is empty, so add a problem of your own.")
+    seed = checks.number("seed", seed, whole=True)
     count = chosen.replications if replications is None else replications
     count = checks.number("replications", count, MOST_REPLICATIONS, lowest=LEAST_REPLICATIONS, whole=True)
     changes, experiments, given, untaken = changes_of(settings), [], [], []
     metrics = named_metrics(metrics)
-    for case in chosen.cases:
+    for case in wanted:
         problem = as_problem(case.problem)
         sized = {"budget": checks.whole_number(case.n, "n", 1), **case.settings}
         design, unused, refused = changed_design(problem, case.scenario, sized, changes, metrics=metrics)
@@ -208,13 +202,13 @@ def baseline(
     refuse_untaken(untaken)
     cases = []
     for case, experiment, kept, results in zip(
-        chosen.cases, experiments, given, run_experiments(experiments, execution), strict=True
+        wanted, experiments, given, run_experiments(experiments, execution), strict=True
     ):
         refuse_if_all_failed(experiment, results)
         experiment.report_failures(results)
         cases.append(_recorded(case, experiment, kept, stored_replications(experiment, results)))
     studies = {}
-    for name, answers in run_studies(STUDIES if SUITES[suite].cases else (), execution).items():
+    for name, answers in run_studies(STUDIES if chosen.cases else (), execution).items():
         if isinstance(answers, Failure):
             raise AceError(f"The scripted study {name!r} failed. {answers.message}")
         studies[name] = answers

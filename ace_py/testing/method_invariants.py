@@ -1,8 +1,7 @@
 """What the built-in acquisitions obey, and the small made-up study on which plug-ins are checked."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,7 +50,7 @@ class Trial:
     """One that is being checked. The arms then count as tossed with a fair coin."""
 
     @classmethod
-    def of(cls, arms: int = 2, **settings: Any) -> "Trial":
+    def of(cls, arms: int = 2, **settings: Any) -> Self:
         rng = np.random.default_rng(0)
         x, arm = rng.standard_normal((POOL, 3)), np.arange(COMPLETED) % arms
         x[-1] = x[-2]
@@ -64,21 +63,18 @@ class Trial:
         named = {"arms": list("abc"[:arms]), "better": "higher", "propensity": "propensity"}
         return cls({"scenario": "pool", **named, **settings}, x, arm, y, 1 / (1 + np.exp(-x[:, 0])))
 
-    def but(self, **changes: Any) -> "Trial":
-        return replace(self, **changes)
-
-    def shuffled(self) -> tuple["Trial", Ints]:
+    def shuffled(self) -> tuple[Self, Ints]:
         """The rows in another order, and each candidate's former place."""
         rng = np.random.default_rng(1)
         told, candidates = rng.permutation(COMPLETED), rng.permutation(POOL - COMPLETED)
         rows = np.concatenate([told, COMPLETED + candidates])
-        return self.but(
-            x=self.x[rows], arm=self.arm[told], y=self.y[told], propensity=self.propensity[rows]
+        return replace(
+            self, x=self.x[rows], arm=self.arm[told], y=self.y[told], propensity=self.propensity[rows]
         ), candidates
 
-    def in_other_units(self) -> "Trial":
+    def in_other_units(self) -> Self:
         """Outcomes are 1000 times as large."""
-        return self.but(x=self.x * [100, 0.01, 1] + [5, 0, -40], y=1000 * self.y + 7000)
+        return replace(self, x=self.x * [100, 0.01, 1] + [5, 0, -40], y=1000 * self.y + 7000)
 
     def engine(self, **settings: Any) -> Engine:
         settings = self.settings | settings
@@ -112,107 +108,82 @@ SCORE_TOLERANCE = 1e-3
 """Loose enough for a refit to the same data in another form."""
 
 
-def gives_a_finite_score_for_each_candidate(trial: Trial) -> None:
-    trial.scores()  # The engine refuses any other result.
+class MethodInvariants(Trial):
+    """Of the acquisition in the settings."""
 
+    def gives_a_finite_score_for_each_candidate(self) -> None:
+        self.scores()
 
-def tells_candidates_apart(trial: Trial) -> None:
-    require(np.ptp(trial.scores()) > 0, "All the scores are equal, so every choice is a random one.")
+    def tells_candidates_apart(self) -> None:
+        require(np.ptp(self.scores()) > 0, "All the scores are equal, so every choice is a random one.")
 
+    def gives_the_same_scores_again(self) -> None:
+        same = np.array_equal(self.scores(), self.scores())
+        require(same, "Two calls differ. Keep no state, and take random numbers from context.rng.")
 
-def gives_the_same_scores_again(trial: Trial) -> None:
-    same = np.array_equal(trial.scores(), trial.scores())
-    require(same, "Two calls differ. Keep no state, and take random numbers from context.rng.")
+    def changes_nothing_that_it_is_given(self) -> None:
+        def state(posterior: Posterior, context: Context) -> list[Any]:
+            target, process = posterior.target, posterior.process
+            moments = [posterior.mean, posterior.variance, posterior.noise, posterior.target_covariance]
+            return list(map(np.array, [*moments, posterior.x, target.x, target.weights, process.x, context.propensity]))
 
+        def watched(posterior: Posterior, context: Context) -> Any:
+            before, scores = state(posterior, context), self.settings["method"](posterior, context)
+            unchanged = all(map(np.array_equal, before, state(posterior, context)))
+            require(unchanged, "It changed the posterior or the context. Copy an array before writing to it.")
+            return scores
 
-def changes_nothing_that_it_is_given(trial: Trial) -> None:
-    def state(posterior: Posterior, context: Context) -> list[Any]:
-        target, process = posterior.target, posterior.process
-        moments = [posterior.mean, posterior.variance, posterior.noise, posterior.target_covariance]
-        return list(map(np.array, [*moments, posterior.x, target.x, target.weights, process.x, context.propensity]))
+        self.scores(method=watched)
 
-    def watched(posterior: Posterior, context: Context) -> Any:
-        before, scores = state(posterior, context), trial.settings["method"](posterior, context)
-        unchanged = all(map(np.array_equal, before, state(posterior, context)))
-        require(unchanged, "It changed the posterior or the context. Copy an array before writing to it.")
-        return scores
+    def scores_equal_candidates_equally(self) -> None:
+        scores = self._steady_scores()
+        gap = np.abs(scores[-1] - scores[-2]).max()
+        require(gap <= 1e-6 * np.abs(scores).max(), f"Two units with the same covariates differ by {gap:.3g}.")
 
-    trial.scores(method=watched)
+    def ignores_the_order_of_rows(self) -> None:
+        shuffled, places = self.shuffled()
+        require_close(shuffled.scores(), self._steady_scores()[places], SCORE_TOLERANCE, "The scores")
 
+    def ranks_alike_in_other_units_of_measure(self) -> None:
+        scores, others = self._steady_scores().ravel(), self.in_other_units().scores().ravel()
+        # Taken in the order of the other scores, these may fall by rounding alone. A tie there must be a tie here.
+        ordered = scores[np.lexsort([-scores, others])]
+        fall = (np.maximum.accumulate(ordered) - ordered).max()
+        require(
+            fall <= SCORE_TOLERANCE * np.ptp(scores), "The ranking changed when outcomes and covariates were rescaled."
+        )
 
-def scores_equal_candidates_equally(trial: Trial) -> None:
-    scores = _steady_scores(trial)
-    gap = np.abs(scores[-1] - scores[-2]).max()
-    require(gap <= 1e-6 * np.abs(scores).max(), f"Two units with the same covariates differ by {gap:.3g}.")
+    def treats_the_arms_alike(self) -> None:
+        scores = self._steady_scores()
+        if scores.ndim == 1:
+            raise NotApplicable("The arm is observed here.")
+        swapped = replace(self, arm=1 - self.arm).scores()[:, ::-1]
+        require_close(swapped, scores, SCORE_TOLERANCE, "With the arms' names swapped, the scores")
 
+    def takes_three_arms(self) -> None:
+        if not self.engine().design.assigns:
+            raise NotApplicable("This scenario has two arms.")
+        Trial.of(3, **{name: self.settings[name] for name in ("scenario", "method")}).scores()
 
-def ignores_the_order_of_rows(trial: Trial) -> None:
-    shuffled, places = trial.shuffled()
-    require_close(shuffled.scores(), _steady_scores(trial)[places], SCORE_TOLERANCE, "The scores")
+    def takes_a_binary_outcome(self) -> None:
+        replace(self, y=(self.y > np.median(self.y)).astype(float)).scores(outcome_type="binary")
 
+    def takes_outcomes_that_are_all_equal(self) -> None:
+        replace(self, y=0 * self.y).scores()
 
-def ranks_alike_in_other_units_of_measure(trial: Trial) -> None:
-    scores, others = _steady_scores(trial).ravel(), trial.in_other_units().scores().ravel()
-    # Taken in the order of the other scores, these may fall by rounding alone. A tie there must be a tie here.
-    ordered = scores[np.lexsort([-scores, others])]
-    fall = (np.maximum.accumulate(ordered) - ordered).max()
-    require(fall <= SCORE_TOLERANCE * np.ptp(scores), "The ranking changed when outcomes and covariates were rescaled.")
+    def takes_a_single_candidate(self) -> None:
+        self.engine().scores(np.array([len(self.x) - 1]))
 
+    def runs_a_study_in_batches(self) -> None:
+        self.run(12)
 
-def treats_the_arms_alike(trial: Trial) -> None:
-    scores = _steady_scores(trial)
-    if scores.ndim == 1:
-        raise NotApplicable("The arm is observed here.")
-    swapped = trial.but(arm=1 - trial.arm).scores()[:, ::-1]
-    require_close(swapped, scores, SCORE_TOLERANCE, "With the arms' names swapped, the scores")
+    def _steady_scores(self) -> Floats:
+        """Scores that do not rest on random numbers."""
 
+        def watched(posterior: Posterior, context: Context) -> Any:
+            scores = self.settings["method"](posterior, context)
+            if "rng" in vars(context):
+                raise NotApplicable("It draws random numbers.")
+            return scores
 
-def takes_three_arms(trial: Trial) -> None:
-    if not trial.engine().design.assigns:
-        raise NotApplicable("This scenario has two arms.")
-    Trial.of(3, **{name: trial.settings[name] for name in ("scenario", "method")}).scores()
-
-
-def takes_a_binary_outcome(trial: Trial) -> None:
-    trial.but(y=1.0 * (trial.y > np.median(trial.y))).scores(outcome_type="binary")
-
-
-def takes_outcomes_that_are_all_equal(trial: Trial) -> None:
-    trial.but(y=0 * trial.y).scores()
-
-
-def takes_a_single_candidate(trial: Trial) -> None:
-    trial.engine().scores(np.array([len(trial.x) - 1]))
-
-
-def runs_a_study_in_batches(trial: Trial) -> None:
-    trial.run(12)
-
-
-def _steady_scores(trial: Trial) -> Floats:
-    """Scores that do not rest on random numbers."""
-
-    def watched(posterior: Posterior, context: Context) -> Any:
-        scores = trial.settings["method"](posterior, context)
-        if "rng" in vars(context):
-            raise NotApplicable("It draws random numbers.")
-        return scores
-
-    return trial.scores(method=watched)
-
-
-METHOD_INVARIANTS: tuple[Callable[[Trial], None], ...] = (
-    gives_a_finite_score_for_each_candidate,
-    tells_candidates_apart,
-    gives_the_same_scores_again,
-    changes_nothing_that_it_is_given,
-    scores_equal_candidates_equally,
-    ignores_the_order_of_rows,
-    ranks_alike_in_other_units_of_measure,
-    treats_the_arms_alike,
-    takes_three_arms,
-    takes_a_binary_outcome,
-    takes_outcomes_that_are_all_equal,
-    takes_a_single_candidate,
-    runs_a_study_in_batches,
-)
+        return self.scores(method=watched)

@@ -68,19 +68,13 @@ class Regression(Tabular):
 
         An exact check has no such figures, and gives what `moved`.
         """
-        firsts = {change["case"]: change for change in reversed(self.changes)}
-        return (
-            self.moved
-            if self.exact
-            else [
-                record
-                | {
-                    f"first_changed_{key}": firsts.get(record["case"], {}).get(key)
-                    for key in ("replication", "decision")
-                }
-                for record in self.comparisons
-            ]
-        )
+        if self.exact:
+            return self.moved
+        firsts, keys = {change["case"]: change for change in reversed(self.changes)}, ("replication", "decision")
+        return [
+            record | {f"first_changed_{key}": firsts.get(record["case"], {}).get(key) for key in keys}
+            for record in self.comparisons
+        ]
 
     @property
     def verdict(self) -> str:
@@ -197,7 +191,10 @@ def regress(
     passed_cases = {each.name: each for each in listed(problems) if isinstance(each, Case)}
     for case in (case for case in stored.cases if case.scenario in wanted):
         problem, then, again = _problem(case, own), case.settings, _plug_ins(case, passed_cases.get(case.name))
-        kept = {"budget": case.n} | _replaced(case, then | again, changes)
+        kept = {"budget": case.n} | then | again
+        for name in PLUG_INS:
+            if isinstance(record := kept.get(name), dict) and name not in changes:
+                raise _own(case, name, record)
         design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
         if design is not None and (unfit := estimator_refusal(design, estimator)):
             design, refused = design if changes or conditions else None, refused | unfit
@@ -209,7 +206,9 @@ def regress(
         _check_same_truth(case, problem, then, again | changes, design)
         seed = checks.number("The baseline's seed", case.seed, whole=True)
         run = (problem, with_budget(design, case.n), case.n, len(case.replications), seed)
-        own_estimator = _estimator(case, None if "estimator" in refused else estimator)
+        own_estimator = case.estimator if estimator is None or "estimator" in refused else estimator
+        if isinstance(own_estimator, dict):
+            raise _own(case, "estimator", own_estimator)
         under = _conditions(case, passed_cases.get(case.name), conditions)
         experiment = Experiment(*run, [own_estimator], coins=coins, conditions=under, metrics=judged)
         if (worlds := experiment.fingerprint()) != case.worlds:
@@ -316,14 +315,6 @@ def _metrics(stored: Baseline, named: Any, exact: bool) -> tuple[Metrics, list[s
     return metrics, []
 
 
-def _estimator(case: Recorded, change: AnyEstimator) -> AnyEstimator:
-    if change is not None:
-        return change
-    if isinstance(case.estimator, dict):
-        raise _own(case, "estimator", case.estimator)
-    return case.estimator
-
-
 def _conditions(case: Recorded, passed: Case | None, changes: Mapping[str, Any]) -> Conditions:
     """A function is only named in the file, so it comes from the case that was passed again, or is changed."""
     conditions = dict(case.conditions)
@@ -358,14 +349,6 @@ def _plug_ins(case: Recorded, passed: Case | None) -> dict[str, Any]:
     """The method, model and so on of a case that was passed again, where the file does not hold the same."""
     settings = passed.settings if passed else {}
     return {name: value for name, value in settings.items() if name in PLUG_INS and value != case.settings.get(name)}
-
-
-def _replaced(case: Recorded, settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The case's settings, if the changes replace each plug-in among them."""
-    for name in PLUG_INS:
-        if isinstance(value := settings.get(name), dict) and name not in changes:
-            raise _own(case, name, value)
-    return settings
 
 
 def _check_same_truth(

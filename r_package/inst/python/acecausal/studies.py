@@ -95,7 +95,7 @@ def vcov(study: Study, estimator: str | None = None) -> dict[str, Any]:
 
 def arm_means(study: Study, units: Table | None = None, level: float | None = None, real: Any = None) -> Columns:
     table = _table(study, units, real)
-    return _about(study, table, study.read(numbers.arm_means, table, level))
+    return _about(study, table, study.read(queries.unit_effects, table, level, by_arm=True))
 
 
 def fitted_values(study: Study) -> Columns:
@@ -174,7 +174,7 @@ def _about(study: Study, table: Table | None, columns: dict[str, Any]) -> Column
 
 
 def _handle(study: Study) -> dict[str, Any]:
-    fingerprint = study.read(queries.identity)
+    fingerprint = study.read(lambda state: state.journal.entries[0].checksum)  # It tells this study from any other.
     settings = study.design.settings()
     return {
         "handle": study,
