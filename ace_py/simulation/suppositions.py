@@ -374,8 +374,10 @@ class Stated(NamedTuple):
     ratio: Sequence[float] | None
 
 
-Spread = tuple[Floats, Floats, str]
-"""The arms' means, their variances, and the basis in words."""
+class Spread(NamedTuple):
+    means: Floats
+    variance: Floats
+    basis: str
 
 
 def _counts(family: Outcome, given: Stated) -> Spread:
@@ -388,7 +390,7 @@ def _counts(family: Outcome, given: Stated) -> Spread:
     noise = means[0] ** 0.5 if given.noise is None else checks.number("noise", given.noise, lowest=1e-12)
     variance = noise**2 / (1 - given.explained) * means / means[0]
     poisson = " (Poisson's; state the noise if counts vary more)" if given.noise is None else ""
-    return means, variance, f"a mean count of {means[0]:g} with noise of {noise:.4g}{poisson}"
+    return Spread(means, variance, f"a mean count of {means[0]:g} with noise of {noise:.4g}{poisson}")
 
 
 def _levels(family: Outcome, given: Stated) -> Spread:
@@ -412,7 +414,7 @@ def _levels(family: Outcome, given: Stated) -> Spread:
     variance = arms @ own**2 - given.effects**2
     variance[0] = np.mean(above_less_below(arms[1:]) ** 2 @ shares - given.effects[1:] ** 2)
     ratios, written = (", ".join(f"{each:.3g}" for each in part) for part in (np.exp(shifts[1:]), shares))
-    return given.effects, variance, f"which is an odds ratio of {ratios} from shares of {written}"
+    return Spread(given.effects, variance, f"which is an odds ratio of {ratios} from shares of {written}")
 
 
 def _by_level(shares: Any, levels: tuple[str, ...]) -> list[Any]:
@@ -445,7 +447,7 @@ def _hazards(family: Outcome, given: Stated) -> Spread:
     seen = -np.expm1(-hazard) * (1 - lost / hazard) + lost * np.exp(-hazard)  # The integral of h S(t) G(t).
     basis = f"which is the logarithm of a hazard ratio of {', '.join(f'{each:g}' for each in ratios)}"
     basis += f" where {rate:.0%} have the event by the horizon, censoring of {lost:.0%}"
-    return np.log([1, *ratios]), np.array(1 / np.average(seen, weights=given.ratio)), basis
+    return Spread(np.log([1, *ratios]), np.array(1 / np.average(seen, weights=given.ratio)), basis)
 
 
 def _times(family: Outcome, given: Stated) -> Spread:
@@ -461,7 +463,7 @@ def _times(family: Outcome, given: Stated) -> Spread:
     integrand = np.exp(-hazard * time) * np.expm1(-hazard * (1 - time)) ** 2 / hazard / (1 - lost * time)
     ratios = ", ".join(f"{each:.3g}" for each in hazard[1:, 0] / hazard[0])
     basis = f"which is a hazard ratio of {ratios} where {rate:.0%} have the event by the horizon"
-    return means, family.horizon**2 * integrand.mean(axis=1), f"{basis}, censoring of {lost:.0%}"
+    return Spread(means, family.horizon**2 * integrand.mean(axis=1), f"{basis}, censoring of {lost:.0%}")
 
 
 def _solved(function: Callable[[float], float], targets: Floats, what: str) -> Floats:

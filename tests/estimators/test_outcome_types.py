@@ -91,7 +91,8 @@ def test_confounding_is_adjusted_away_where_arms_are_observed(outcome, scale):
     units = {"id": range(n), "x": x, "arm": np.where(x + rng.logistic(size=n) > 0, "treatment", "control")}
     units |= {"time": np.minimum(time, end), "event": time < end, "count": rng.poisson(np.exp(1 + 0.5 * x))}
     units |= {"level": np.digitize(x + 0.5 * rng.standard_normal(n), [-1, 0, 1])}
-    design = ace.Design("observed", outcome=outcome, covariates=["x"], **TYPES[outcome])
+    settings = TYPES[outcome] | ({"exposure": ""} if outcome == "count" else {})
+    design = ace.Design("observed", outcome=outcome, covariates=["x"], **settings)
     study, null = ace.Study(design, pool={"id": range(n), "x": x}), scale != "difference"
     study.add(units)
     crude, adjusted = (study.estimate(estimator=each, scale=scale, level=0.99) for each in ("difference", "model"))

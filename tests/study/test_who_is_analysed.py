@@ -88,7 +88,7 @@ FEATURES = [
     {"method": "blocks", "strata": ["site"], "ratio": (1, 5, 1)},
     {"method": "minimisation", "outcome_type": "binary"},
     {"method": "cohort", "cluster": "school", "covariates": ["x"]},
-    {"method": "atkinson", "outcome_type": "count", "weights": "w"},
+    {"method": "atkinson", "outcome_type": "count", "exposure": "", "weights": "w"},
     {"method": "random", "outcome_type": "time-to-event", "horizon": 1.0},
     {"method": "random", "outcome_type": "ordinal", "levels": [0, 1, 2], "secondary": {"pain": "continuous"}},
     {"method": "random", "budget": 96, "interims": [0.5], "better": "higher"},
