@@ -140,9 +140,8 @@ KNOWN = {
     },
     steers_by_any_refusal: {  # Each shows the refusal to the user, in the place of what was refused.
         "plots/simulations.py": 1,
-        "reports/analysis.py": 1,
+        "reports/analysis.py": 2,
         "reports/pictures.py": 1,
-        "reports/sections.py": 1,
         "study/crosscheck/case.py": 1,
         "testing/baseline.py": 1,
     },

@@ -169,8 +169,6 @@ class Design(Settings):
 
         A stored setting that has no effect is kept, since a study that is under way must go on.
         """
-        for name in plug_ins.keys() - set(PLUG_INS):
-            raise TypeError(f"A study takes no plug-in {name!r}. It takes {', '.join(PLUG_INS)}.")
         values = dict(settings)
         for name in PLUG_INS:
             stored, given = values[name], plug_ins.get(name)

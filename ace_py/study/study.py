@@ -129,11 +129,19 @@ class Study:
                 self._journal = self._state.journal = FileJournal.create(path, journal.entries)
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], **plug_ins: Any) -> "Study":
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        method: Any = None,
+        propensity: Any = None,
+        model: Any = None,
+        outcome_type: Any = None,
+        estimand: Any = None,
+    ) -> "Study":
         """The study in the file at `path`.
 
-        A file never holds code, so pass any `plug_ins` again, as `method=`, `propensity=`, `model=`, `outcome_type=` or
-        `estimand=`.
+        A file never holds code, so pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand`.
 
         Returns
         -------
@@ -146,14 +154,29 @@ class Study:
         >>> ace.Study.open("trial.ace").entries == stored.entries
         True
         """
-        journal = FileJournal(checks.file_name(path))
-        with working("Opening the study"):
-            summary.open_journal(journal)
-        return _restored(journal, plug_ins)
+        return cls._restore(
+            FileJournal(checks.file_name(path)),
+            method=method,
+            propensity=propensity,
+            model=model,
+            outcome_type=outcome_type,
+            estimand=estimand,
+        )
 
     @classmethod
-    def load(cls, text: str, **plug_ins: Any) -> "Study":
-        """A study in memory, from the `text` that `dump` gave. Any `plug_ins` are as in `open`.
+    def load(
+        cls,
+        text: str,
+        *,
+        method: Any = None,
+        propensity: Any = None,
+        model: Any = None,
+        outcome_type: Any = None,
+        estimand: Any = None,
+    ) -> "Study":
+        """A study in memory, from the `text` that `dump` gave.
+
+        Pass any plug-in `method`, `propensity`, `model`, `outcome_type` or `estimand` again.
 
         Returns
         -------
@@ -170,7 +193,9 @@ class Study:
         journal = Journal()
         with working("Reading the journal"):
             journal.receive(load_entries(text), "The text")
-        return _restored(journal, plug_ins)
+        return cls._restore(
+            journal, method=method, propensity=propensity, model=model, outcome_type=outcome_type, estimand=estimand
+        )
 
     def ask(
         self,
@@ -972,6 +997,13 @@ class Study:
         """A copy of a stored study is another handle on the same file."""
         return _attached, (self._journal.reread(), self._first_design), {"design": self.design}
 
+    @classmethod
+    def _restore(cls, journal: Journal, **plug_ins: Any) -> "Study":
+        if isinstance(journal, FileJournal):
+            with working("Opening the study"):
+                summary.open_journal(journal)
+        return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
+
     def _table(self, data: TableLike, source: str, real: Real) -> Table:
         with working(f"Reading {source}"):
             return as_table(data, source, real, self.design.missing)
@@ -1004,10 +1036,6 @@ def _attached(journal: Journal, design: Design) -> Study:
     study = Study.__new__(Study)
     study._attach(journal, design)
     return study
-
-
-def _restored(journal: Journal, plug_ins: Mapping[str, Any]) -> Study:
-    return _attached(journal, Design.from_settings(journal.entries[0].fields["design"], **plug_ins))
 
 
 def _as_given(state: State, ids: Sequence[str | None]) -> Sequence[Any]:
