@@ -16,7 +16,7 @@ from ace_py.estimators.propensity import Weighting
 from ace_py.gp.linalg import Floats, Ints, one_thread
 from ace_py.gp.low_rank import EXACT_UP_TO, LowRankFit
 from ace_py.gp.posterior import Posterior
-from ace_py.gp.prior import Model, guessed_prior
+from ace_py.gp.prior import Model, Sample, guessed_prior
 from ace_py.gp.process import Process, Target
 from ace_py.gp.scaling import Scaling, representatives
 from ace_py.models.scored import with_score
@@ -64,12 +64,13 @@ class PosteriorCache:
         """The posterior at these rows, updated in place while they stay the same, and their propensities."""
         if self._kept is not None and not np.array_equal(rows, self._kept.rows):
             self._kept.posterior = None
+        before = self._kept.posterior if self._kept and self._kept.process.prior.independent_arms else None
         kept, design = self._current(fitted), self._design
         if kept.posterior is None:
             kept.rows, (x, target) = rows, self._subject(kept, rows)
             has_propensity = not design.assigns or design.propensity is not None
             kept.propensity = kept.weighting.propensity(self._data.units.take(rows)) if has_propensity else None
-            kept.posterior = Posterior(kept.process, x, target, self._observed(kept, x))
+            kept.posterior = Posterior(kept.process, x, target, self._observed(kept, x), before)
         return kept.posterior, kept.propensity
 
     def rebuild(self) -> None:
@@ -105,8 +106,7 @@ class PosteriorCache:
         then = Revision() if self._kept is None else self._kept.revision
         if then.rewrites != now.rewrites or (then.units < now.units and self.fit is None):
             self._kept = None
-        if fitted:
-            self._refit_if_due(patience)
+        refitted = self._refit_if_due(patience) if fitted else None
         kept, self._kept = self._kept, None  # An error on the way then leaves nothing half updated.
         completed = [] if kept is None else data.completed[then.completed :]
         has_news = kept is not None and self.fit is not None and bool(completed or then.updates < now.updates)
@@ -115,7 +115,7 @@ class PosteriorCache:
         if kept is None or (
             has_news and (levels or self._absorbed() != kept.absorbed or (kept.absorbed and data.family.pooled))
         ):
-            kept, enrolled, has_news = self._build(), self._unseen(), False
+            kept, enrolled, has_news = self._build(None if data.added else refitted), self._unseen(), False
             # Without a fit the outcomes have no scale, so they count only as pending units do.
             completed = self._completed() if self.fit is None else []
         else:
@@ -153,24 +153,25 @@ class PosteriorCache:
         in_order = (kept.pending + enrolled)[: len(completed)] == completed
         return plain and self._design.assigns and bool(kept.pending) and in_order
 
-    def _refit_if_due(self, patience: float) -> None:
+    def _refit_if_due(self, patience: float) -> tuple[Scaling, Sample] | None:
+        """Gives what the model was fitted to, if it was."""
         design, data, fit, runs = self._design, self._data, self.fit, self._completed()
         if fit is not None and self._kept is None and fit["digest"] != self._digest(runs[: fit["count"]]):
             fit = self.fit = None
         counts = np.bincount(data.runs.arm[runs], minlength=data.arms) if data.added else data.outcome_counts
         if counts.min() < LEAST_OUTCOMES and not self._model.is_fixed:
-            return
+            return None
         if fit is not None and not (data.added and data.runs.source[runs[fit["count"] :]].any()):
             assert design.refit_growth is not None
             wait = patience * design.refit_growth * fit["count"] or (1 if design.chooses else ARRIVALS_REFIT)
             if len(runs) + data.updates < fit["count"] + fit.get("updates", 0) + wait:
-                return
+                return None
         if self._scaling is None or self._scaling[0] != (len(data.units), data.units.recodings):
             self._scaling = (len(data.units), data.units.recodings), self._model.scaling(data.x)
         scaling = self._scaling[1]
         same_columns = fit is not None and Scaling(**fit["scaling"]).columns == scaling.columns
         previous = fit["parameters"] if fit is not None and same_columns else None
-        parameters = self._scored(scaling).fit(sample_of(data, self._model, scaling, runs), previous)
+        parameters = self._scored(scaling).fit(sample := sample_of(data, self._model, scaling, runs), previous)
         self.fit = {
             "count": len(runs),
             "digest": self._digest(runs),
@@ -179,6 +180,7 @@ class PosteriorCache:
             **({"updates": data.updates} if data.updates else {}),
         }
         self._kept = None
+        return scaling, sample
 
     def _completed(self) -> list[int]:
         """The outcomes that steer the design. Where it assigns, a source of one arm would only skew the allocation."""
@@ -200,20 +202,22 @@ class PosteriorCache:
     def _has_own_units(self) -> bool:
         return len(self._data.runs) > self._data.added
 
-    def _build(self) -> _Conditioned:
+    def _build(self, refitted: tuple[Scaling, Sample] | None) -> _Conditioned:
         fit, data, model = self.fit, self._data, self._model
         everyone = data.x
-        scaling = model.scaling(everyone) if fit is None else Scaling(**fit["scaling"])
         known, count = ([], 0) if fit is None else (self._completed(), fit["count"])
         # Stand-ins are found together at a refit, and then one at a time, so that the earlier ones stay as they are.
         absorbed = self._absorbed()
         together = absorbed or (len(known) if data.family.likelihood.conjugate or data.added else count)
-        sample = sample_of(data, model, scaling, known[:together], count, self._has_own_units)
+        if refitted is None:
+            scaling = model.scaling(everyone) if fit is None else Scaling(**fit["scaling"])
+            refitted = scaling, sample_of(data, model, scaling, known[:together], count, self._has_own_units)
+        scaling, sample = refitted
         if fit is None:
             prior = guessed_prior(model, scaling(everyone), data.arms, sample.likelihood)
         else:
             prior = self._scored(scaling).prior(fit["parameters"], sample).for_decisions()
-        fitted = comparable_runs(data, known[:count])
+        fitted = np.array(comparable_runs(data, known[:count]), np.intp)
         weighting = Weighting(self._design, data.x_of(fitted), data.runs.arm[fitted])
         process = LowRankFit(prior, sample).process if absorbed else Process(prior, sample)
         if later := known[together:]:
@@ -274,7 +278,8 @@ class PosteriorCache:
         return Target(x[rows], weights, design.contrast_matrix)
 
     def _digest(self, runs: list[int]) -> str:
-        data = self._data
-        values = data.measurements.values[data.runs.settled[runs], : len(data.family.columns)]
-        used = np.column_stack([data.runs.row[runs], data.runs.arm[runs], values]).astype("<f8")
+        data, places = self._data, np.array(runs, np.intp)
+        used = np.empty((len(runs), 2 + len(data.family.columns)), "<f8")
+        used[:, 0], used[:, 1] = data.runs.row[places], data.runs.arm[places]
+        used[:, 2:] = data.measurements.values[data.runs.settled[places], : len(data.family.columns)]
         return f"{data.x.shape[1]}:{data.units.recodings}:{hashlib.sha256(used.tobytes()).hexdigest()[:16]}"

@@ -57,7 +57,8 @@ def sample_of(
 
     If the study `awaits` outcomes of its own, no added source can stand for the design.
     """
-    x, arm, y, likelihood = scaling(data.x_of(runs)), data.runs.arm[runs], data.response(runs), data.family.likelihood
+    own, likelihood = np.array(runs, np.intp), data.family.likelihood
+    x, arm, y = scaling(data.x_of(own)), data.runs.arm[own], data.response(own)
     if not (data.added and model.levels_sources):
         return Sample(x, arm, y, data.arms, likelihood)
     source = data.runs.source[runs]

@@ -21,19 +21,27 @@ class Posterior:
     It caches V = L^-1 cov(observations, candidates and target). A new observation adds one row to V, and moves every
     mean, variance and covariance by a product of that row's entries.
 
-    If the observations are all among the candidates, `observed` may give their places, which spares some kernels.
+    Two things spare work: the places of the `observed` units, if all are among the candidates, and the posterior
+    `before` a refit, which may have left an independent arm as it was.
     """
 
-    def __init__(self, process: Process, x: Floats, target: Target, observed: Ints | None = None) -> None:
+    def __init__(
+        self,
+        process: Process,
+        x: Floats,
+        target: Target,
+        observed: Ints | None = None,
+        before: "Posterior | None" = None,
+    ) -> None:
         self.target = target
         self.x = x
         """The candidates' covariates as the model sees them: (m, d)."""
         self._points = process.prior.embed(x)
         self._functional = process.functional(target)
         self._prior_with_target = self._functional.covariance_with(self._points)
-        self.restart(process, observed)
+        self.restart(process, observed, before)
 
-    def restart(self, process: Process, observed: Ints | None = None) -> None:
+    def restart(self, process: Process, observed: Ints | None, before: "Posterior | None" = None) -> None:
         """Becomes, to the last digit, a new posterior of this process. It must have the same prior and first sample."""
         self.process = process
         self._mean = process.prior.mean_at(self._points)
@@ -43,7 +51,7 @@ class Posterior:
         self._rows = 0
         self._with_units: UnitCovariance | None = None
         self._linear: Linearisation | None = None
-        self._absorb(observed)
+        self._absorb(observed, before)
         if process.completed is not None:
             nothing_pending = len(process) == len(process.completed)
             self._linear = (
@@ -193,7 +201,7 @@ class Posterior:
             grown[: self._rows] = self._cache[: self._rows]
             self._cache = grown
 
-    def _absorb(self, observed: Ints | None = None) -> None:
+    def _absorb(self, observed: Ints | None = None, before: "Posterior | None" = None) -> None:
         process, start, stop = self.process, self._rows, len(self.process)
         if start == stop:
             return
@@ -209,11 +217,14 @@ class Posterior:
             new[:, self._mean.size :] = with_target = whiten(process.factor, with_target)
             loadings = np.concatenate([process.residual[None], with_target.T])
             by_arm.fill(0.0)
-            for arm, own, rows, whitened in process.whitened_by_arm(self._points):
-                by_arm[own, arm, rows], moves = whitened, loadings[:, own] @ whitened
-                self._mean[arm, rows] += moves[0]
-                self._with_target[:, arm, rows] -= moves[1:]
-                self._covariance[arm, arm, rows] -= np.einsum("nm,nm->m", whitened, whitened)
+            for arm in range(len(self._mean)):
+                (own,) = (process.arm == arm).nonzero()
+                known = before and before._rows_for(self, arm, own)
+                for rows, whitened in known or process.whitened_in_arm(self._points, arm, own):
+                    by_arm[own, arm, rows], moves = whitened, loadings.take(own, axis=1) @ whitened
+                    self._mean[arm, rows] += moves[0]
+                    self._with_target[:, arm, rows] -= moves[1:]
+                    self._covariance[arm, arm, rows] -= np.einsum("nm,nm->m", whitened, whitened)
             return
         points, arms = process.points[start:], process.arm[start:]
         for rows in blocks(len(self._points), 2 * (stop - start)):
@@ -223,6 +234,16 @@ class Posterior:
             new -= process.factor[start:, :start] @ self._cache[:start]
         whiten(process.factor[start:, start:], new)
         self._apply(start, stop, 1.0)
+
+    def _rows_for(self, other: "Posterior", arm: int, theirs: Ints) -> list[tuple[slice, Floats]]:
+        """An independent arm's part of the cache, if the `other` posterior has the same kernel and units in it."""
+        (own,), size = (self.process.arm == arm).nonzero(), len(self.x)
+        if len(own) != len(theirs) or self.x is not other.x or self.target is not other.target:
+            return []
+        sums, ours, others = self._prior_with_target[:, arm], self.process, other.process
+        same_units = (ours.x[own] == others.x[theirs]).all() and (ours.noise[own] == others.noise[theirs]).all()
+        same_kernel = sums.any() and (sums == other._prior_with_target[:, arm]).all()
+        return [(slice(size), self._cache[own, arm * size : (arm + 1) * size])] if same_units and same_kernel else []
 
     def _apply(self, start: int, stop: int, sign: float) -> None:
         """Put the effect of some rows of the cache on the moments, or take it off."""

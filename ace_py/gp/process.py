@@ -209,17 +209,15 @@ class Process:
         cross = self.prior.cross(self.points, self.arm, points)
         return whiten(self.factor, cross.reshape(len(self), cross.shape[1] * len(points))).reshape(cross.shape)
 
-    def whitened_by_arm(self, points: Floats) -> Iterator[tuple[int, Ints, slice, Floats]]:
-        """The blocks of `whitened_cross` that are not 0 for independent arms, each after its arm, rows and columns.
+    def whitened_in_arm(self, points: Floats, arm: int, own: Ints) -> Iterator[tuple[slice, Floats]]:
+        """`whitened_cross` of an independent arm with its `own` observations, in blocks of points.
 
         The factor is then a separate one for each arm, interleaved.
         """
-        for arm, variance in enumerate(np.einsum("aaa->a", self.prior.couplings)):
-            (own,) = np.nonzero(self.arm == arm)
-            factor, observed = self.factor.T[own][:, own].T, self.points[own]
-            for rows in blocks(len(points), min(len(own), 128)):
-                kernel = self.prior.kernels(observed, points[rows], slice(arm, arm + 1))[0]
-                yield arm, own, rows, whiten(factor, variance * kernel)
+        factor, observed = self.factor.T[own][:, own].T, self.points[own]
+        for rows in blocks(len(points), min(len(own), 128)):
+            kernel = self.prior.kernels(observed, points[rows], slice(arm, arm + 1))[0]
+            yield rows, whiten(factor, self.prior.couplings[arm, arm, arm] * kernel)
 
     def latent(self, points: Floats) -> tuple[Floats, Floats]:
         """`predict` at embedded points, before any link."""

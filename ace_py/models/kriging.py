@@ -219,12 +219,12 @@ def fit_kriging(
     y: Floats,
     last: Parameters | None,
     restart: bool,
-    flat_variance: float,
+    outcomes: Floats,
     kernel: RadialKernel | None = None,
 ) -> Parameters:
     """The mean, variance, noise and `rates` (1 / lengthscale), from the `last` optimum and, on a restart, fresh starts.
 
-    Outcomes that are all equal have no likelihood to maximise, and are given `flat_variance`.
+    Outcomes that are all equal have no likelihood to maximise, and are given the variance of every arm's `outcomes`.
     """
     least, centre = x.min(axis=0), float(y.sum()) / len(y)
     span, centred = x.max(axis=0) - least, y - centre
@@ -232,7 +232,8 @@ def fit_kriging(
     rates = np.zeros(len(span))
     if (y == y[0]).all():
         rates[varies] = 1 / span[varies]
-        return {"mean": centre, "variance": flat_variance, "noise": flat_variance, "rates": rates.tolist()}
+        variance = float(np.var(outcomes)) or 1.0
+        return {"mean": centre, "variance": variance, "noise": variance, "rates": rates.tolist()}
     likelihood = ProfileLikelihood((x - least)[:, varies] / span[varies], centred / scale, kernel)
     lower, upper = (
         _point([length] * likelihood.x.shape[1], nugget)

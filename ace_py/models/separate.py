@@ -194,14 +194,14 @@ class SeparateGP(Model):
             return {}
         fits, left = [], sample.y - _trend(self.mean, sample.x, sample.arms)[sample.arm, np.arange(len(sample.y))]
         for arm in range(sample.arms):
-            x, y = sample.x[sample.arm == arm], left[sample.arm == arm]
-            last = previous["arms"][arm] if previous else None
-            if last is not None and last["count"] == len(y):
+            (own,), last = (sample.arm == arm).nonzero(), previous["arms"][arm] if previous else None
+            if last is not None and last["count"] == len(own):
                 fits.append(last)
                 continue
+            x, y = sample.x.take(own, axis=0), left[own]
             restarted_at = last["restarted_at"] if last else 0
             restart = len(y) >= RESTART_GROWTH * restarted_at
-            fitted = fit_kriging(x, y, last, restart, float(sample.y.var()) or 1.0, self.kernel)
+            fitted = fit_kriging(x, y, last, restart, sample.y, self.kernel)
             fits.append({**fitted, "count": len(y), "restarted_at": len(y) if restart else restarted_at})
         return {"arms": fits}
 

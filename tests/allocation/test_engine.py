@@ -115,6 +115,18 @@ def test_a_close_call_has_every_digit_of_a_reopened_study(settings, monkeypatch)
     assert compared >= 10
 
 
+def test_arms_that_a_refit_leaves_alone_have_the_scores_of_a_fresh_posterior():
+    engine, rng = piloted(ace.Design("pool", arms=["a", "b", "c"], model="paper")), np.random.default_rng(1)
+    for _ in range(12):
+        ranking = engine.proposals()[0].ranking
+        fresh = Engine(engine.design, engine.seed, engine.data)
+        fresh.fit = engine.fit
+        np.testing.assert_allclose(ranking.unit_scores, fresh.proposals()[0].ranking.unit_scores, 1e-6, 1e-15)
+        engine.decide()
+        for run in list(engine.data.pending)[: rng.integers(3)]:
+            engine.data.record(run, rng.normal())
+
+
 def test_an_amended_outcome_is_refitted():
     engine = piloted(ace.Design("pool"))
     engine.data.record(3, 5100.0, amends=True)

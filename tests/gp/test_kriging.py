@@ -26,15 +26,15 @@ def test_the_gradient_holds_for_two_units_no_covariates_and_several_blocks(n, co
 
 def test_distances_too_many_to_keep_give_the_same_fit(monkeypatch):
     x, y = data(190, 3)
-    kept = kriging.fit_kriging(x, y, None, True, 1.0)
+    kept = kriging.fit_kriging(x, y, None, True, y)
     monkeypatch.setattr(kriging, "KEPT_DISTANCES", 20_000)
-    assert kriging.fit_kriging(x, y, None, True, 1.0) == kept
+    assert kriging.fit_kriging(x, y, None, True, y) == kept
 
 
 def test_a_refit_leaves_a_vanishing_nugget_once_the_outcomes_show_noise():
     x, y = data(60, 2)
-    cold = kriging.fit_kriging(x, y, None, True, 1.0)
-    warm = kriging.fit_kriging(x, y, cold | {"noise": 1e-8 * cold["variance"]}, False, 1.0)
+    cold = kriging.fit_kriging(x, y, None, True, y)
+    warm = kriging.fit_kriging(x, y, cold | {"noise": 1e-8 * cold["variance"]}, False, y)
     assert warm["noise"] == pytest.approx(cold["noise"], rel=0.02)
 
 
@@ -43,7 +43,7 @@ def test_a_refit_leaves_a_vanishing_nugget_once_the_outcomes_show_noise():
 def test_a_fit_stays_within_dice_krigings_bounds(n, columns, levels, seed):
     x, y = data(n, columns, seed)
     x = np.floor(x * levels)
-    fit = kriging.fit_kriging(x, y if seed % 2 else x.sum(axis=1), None, True, 1.0)
+    fit = kriging.fit_kriging(x, y if seed % 2 else x.sum(axis=1), None, True, y)
     span = np.ptp(x, axis=0)
     assert ((np.array(fit["rates"]) * span)[span > 0] >= 0.5 - 1e-9).all()
     assert fit["noise"] >= 0.9999e-8 * (fit["noise"] + fit["variance"]) > 0
@@ -68,7 +68,7 @@ def test_few_units_with_tied_covariates_can_be_fitted():
     rng = np.random.default_rng(0)
     for _ in range(60):
         x = np.column_stack([rng.normal(50, 10, 5).round(), rng.integers(0, 2, 5)])
-        fit = kriging.fit_kriging(x, rng.normal(size=5), None, True, 1.0)
+        fit = kriging.fit_kriging(x, y := rng.normal(size=5), None, True, y)
         assert 0 < fit["variance"] + fit["noise"] < np.inf
 
 
