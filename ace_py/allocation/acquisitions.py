@@ -6,7 +6,7 @@ Where the arm is only observed, the loop averages (m, K) scores over the propens
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import scipy
@@ -44,7 +44,7 @@ Acquisition = Callable[[Posterior, Context], Floats]
 
 def ace(posterior: Posterior, context: Context) -> Floats:
     """Eq. 9: the drop in the estimand's variance, cov(estimand, outcome)^2 / var(outcome), summed over contrasts."""
-    drop: Floats = (posterior.target_covariance**2).sum(axis=2) / (posterior.variance + posterior.noise)
+    drop: Floats = reduce(np.add, posterior.target_covariance.T**2).T / (posterior.variance + posterior.noise)
     return drop
 
 
@@ -148,7 +148,7 @@ class Scoring(Allocator):
         allowed = request.data.free[rows] if among is None else np.bincount(among, minlength=len(rows)) > 0
         expected[~allowed] = -np.inf
         (tied,) = near_best(expected, TIE).nonzero()
-        best = tied[request.pick(len(tied))]
+        best = tied[request.pick(len(tied)) if len(tied) > 1 else 0]
         return Proposal(int(rows[best]), favour(scores[:, best]), Ranking(posterior, rows, expected, scores[:, best]))
 
     def scores(self, request: Request, rows: Ints) -> Floats:

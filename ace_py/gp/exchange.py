@@ -33,7 +33,9 @@ class Exchange:
         self, posterior: Posterior, preference: Floats, size: int, score: Score, start: Sequence[Choice] = ()
     ) -> None:
         self._score = score
-        self._posterior, self._preference, self._open = posterior, preference, preference.copy()
+        self._posterior, self._tilt, self._barred = posterior, preference - 1, np.where(preference > 0, 0.0, -np.inf)
+        self._closed = self._barred.copy()
+        """Added to the gains. It also bars the members' candidates."""
         count, contrasts = preference.size, len(posterior.target.contrasts)
         self._noise = np.broadcast_to(posterior.noise, preference.shape[::-1]).T.ravel()
         self._variance = posterior.variance.T.ravel() + self._noise
@@ -52,17 +54,17 @@ class Exchange:
 
     @property
     def chosen(self) -> list[Choice]:
-        return [divmod(choice, self._open.shape[1])[::-1] for choice in self._chosen]
+        return [divmod(choice, self._tilt.shape[1])[::-1] for choice in self._chosen]
 
     def sweep(self) -> None:
         """Replaces each member in turn by the best choice, given all the others."""
         for place, old in enumerate(self._chosen):
-            b, p, candidate = self._b[place], self._p[place, place], old % self._open.shape[1]
+            b, p, candidate = self._b[place], self._p[place, place], old % self._tilt.shape[1]
             target, variance = self._target + (self._w[place] / p)[:, None] * b, self._variance + b * b / p
-            self._open[:, candidate] = self._preference[:, candidate]
+            self._closed[:, candidate] = self._barred[:, candidate]
             gains = self._gains(target, variance)
             if gains[new := int(gains.argmax())] <= gains[old] + LEAST_GAIN * abs(gains[old]):
-                self._open[:, candidate] = 0
+                self._closed[:, candidate] = -np.inf
                 continue
             self._target, self._variance = target, variance
             self._subtract(self._p[:, place] / p, self._solved[place].copy())
@@ -70,14 +72,14 @@ class Exchange:
             self._add(place, new, len(self._chosen))
 
     def _gains(self, target: Floats, variance: Floats) -> Floats:
-        shape = self._open.shape
+        shape = self._tilt.shape
         left = np.maximum(variance - self._noise, 0).reshape(shape)
         scores = self._score(left.T, target.reshape(-1, *shape).T).T
-        return np.where(self._open > 0, scores + (np.abs(scores) + 1e-200) * (self._open - 1), -np.inf).ravel()
+        return np.ravel(scores + (np.abs(scores) + 1e-200) * self._tilt + self._closed)
 
     def _add(self, place: int, choice: int, filled: int) -> None:
         """Only the first `filled` places are in use."""
-        arm, candidate = divmod(choice, self._open.shape[1])
+        arm, candidate = divmod(choice, self._tilt.shape[1])
         covariance, weights = self._posterior.covariance_with(candidate, arm).T.ravel(), self._b[:, choice].copy()
         left, target = covariance - weights[:filled] @ self._covariances[:filled], self._target[:, choice].copy()
         weights[place] = -1
@@ -85,7 +87,7 @@ class Exchange:
         self._subtract(weights[:filled], row)
         self._target -= target[:, None] * row[: len(left)]
         self._variance -= left * row[: len(left)]
-        self._covariances[place], self._chosen[place], self._open[:, candidate] = covariance, choice, 0
+        self._covariances[place], self._chosen[place], self._closed[:, candidate] = covariance, choice, -np.inf
 
     def _subtract(self, column: Floats, row: Floats) -> None:
         dger(-1.0, row, column, a=self._solved[: len(column)].T, overwrite_a=True)

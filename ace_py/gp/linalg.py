@@ -23,6 +23,10 @@ THREADED_FROM = 1000
 BLOCK = 16_000
 """Elements in a temporary array: it stays in cache, and below the size at which the allocator maps fresh pages."""
 
+# glibc returns freed memory to the system, and faults it in again for the next fit, unless it has once freed a block
+# as large. This one is never touched, so it costs nothing.
+np.empty(31 << 20, np.uint8)
+
 
 def blocks(length: int, width: int) -> Iterator[slice]:
     """Slices of `length` rows, each with about `BLOCK` elements when a row has `width`."""
