@@ -38,9 +38,9 @@ def slices(length: int, rows: int) -> Iterator[slice]:
     return (slice(start, min(start + rows, length)) for start in range(0, length, rows))
 
 
-def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Keeps the latest few results of a function of arrays, by their contents. No caller may write into one."""
-    slot: Callable[..., list[Result]] = lru_cache(maxsize=8)(lambda *key: [])
+def remembered(function: Callable[Arguments, Result], count: int = 8) -> Callable[Arguments, Result]:
+    """Keeps the latest `count` results of a function of arrays, by their contents. No caller may write into one."""
+    slot: Callable[..., list[Result]] = lru_cache(maxsize=count)(lambda *key: [])
 
     @wraps(function)
     def remembering(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:

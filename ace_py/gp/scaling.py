@@ -1,7 +1,7 @@
 """From covariates in their own units, with gaps and far values, to the points that a model sees."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,7 +128,7 @@ def representatives(x: Floats, weights: Floats, count: int) -> tuple[Ints, Float
     return (rows, weights[rows]) if len(rows) <= count else _stratified(x, weights, count)
 
 
-@remembered  # Every fit and every estimate asks again.
+@partial(remembered, count=256)  # Every fit and estimate asks again, and every replay for each batch of arrivals.
 def _stratified(x: Floats, weights: Floats, count: int) -> tuple[Ints, Floats]:
     rows = np.flatnonzero(weights)
     # Sorting along an oblique line first makes the draws even, and independent of the order of the rows.
