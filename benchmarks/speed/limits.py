@@ -16,6 +16,7 @@ UNITS, ENROLLED, HISTORY = sized((limits.UNITS, limits.ENROLLED, limits.HISTORY)
 GIGABYTES, BATCH = 16, 20
 FEWER = sized(4000, 100)
 """Outcomes for the two slowest cases, which would take many minutes at their limit."""
+PLAYED = UNITS // 5
 WIDEST = limits.CELLS // limits.UNITS
 
 
@@ -93,7 +94,7 @@ def longest_history(folder, rng):
 
 
 def longest_bandit(folder, rng):
-    _write_history(folder / "study.ace", UNITS - 2 * BATCH)
+    _write_history(folder / "study.ace", PLAYED - 2 * BATCH)
     _finish(ace.Study.open(folder / "study.ace"), rng)
 
 
@@ -104,7 +105,7 @@ CASES = {
     paper_model: f"{FEWER:,} outcomes with the paper's model",
     space_filling: f"{FEWER:,} outcomes with `space-filling`",
     longest_history: f"A history of {HISTORY:,} with 20 covariates",
-    longest_bandit: f"A bandit of {UNITS:,} units with no covariates",
+    longest_bandit: f"A bandit of {PLAYED:,} units with no covariates",
 }
 
 
@@ -116,7 +117,8 @@ def at_limits():
         "effect. The row of pending units only asks. There are five covariates unless the row says otherwise. The "
         f"figures are the CPU time and the peak memory of all that, on one thread, under a cap of {GIGABYTES} GB. "
         f"The two rows of {FEWER:,} outcomes stop short of their limit of {ENROLLED:,}. Their time grows at most with "
-        "the cube of that number, and their memory with its square.\n\n" + table(["Study", "Time and memory"], rows)
+        "the cube of that number, and their memory with its square. The bandit is at a fifth of its limit, and its "
+        "time and memory grow in proportion to its units.\n\n" + table(["Study", "Time and memory"], rows)
     )
 
 
