@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from functools import cache, lru_cache, wraps
 from math import isfinite
 from typing import Any, ParamSpec, TypeVar
@@ -39,7 +40,7 @@ def slices(length: int, rows: int) -> Iterator[slice]:
 
 
 def remembered(function: Callable[Arguments, Result], count: int = 8) -> Callable[Arguments, Result]:
-    """Keeps the latest `count` results of a function of arrays, by their contents. No caller may write into one."""
+    """Keeps the latest `count` results of a function of arrays, by their contents, and gives out copies."""
     slot: Callable[..., list[Result]] = lru_cache(maxsize=count)(lambda *key: [])
 
     @wraps(function)
@@ -48,7 +49,7 @@ def remembered(function: Callable[Arguments, Result], count: int = 8) -> Callabl
         kept = slot(*[(each.shape, each.dtype, hashlib.sha256(each.data).digest()) for each in arrays], *named)
         if not kept:
             kept.append(function(*arguments, **named))
-        return kept[0]
+        return deepcopy(kept[0])
 
     return remembering
 
