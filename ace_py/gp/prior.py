@@ -209,7 +209,8 @@ class Model(ABC):
 
     def scaling(self, x: Floats) -> Scaling:
         """For units like `x`. Covariates in their own units stay as other software has them, unless they are slips."""
-        return Scaling.of(x, self.standardises, np.inf if self.is_fixed else NEAR if self.standardises else FAR)
+        beyond = np.inf if self.is_fixed else NEAR if self.standardises else FAR
+        return Scaling.of(x, self.standardises, beyond, ranks=self.standardises)
 
     def refuses(self, likelihood: Likelihood) -> str | None:
         """Why it cannot model outcomes of this likelihood, if it cannot."""

@@ -1,15 +1,18 @@
 """From covariates in their own units, with gaps and far values, to the points that a model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ace_py.gp.linalg import BLOCK, Floats, Ints, remembered
+from ace_py.gp.linalg import BLOCK, Floats, Ints, remembered, slices
 
 NEAR, FAR = 3.0, 30.0
 """Robust standard deviations. Few normal values lie beyond the first, and few values but slips beyond the second."""
+HEAVY = 1.25
+"""A column is heavy-tailed if compression would divide its standard deviation by more than this."""
+_KNOTS = (np.arange(10) + 0.5) / 10
 _NORMAL_IQR = 1.349
 _SAMPLE = 10_000
 
@@ -27,7 +30,7 @@ class Compression(NamedTuple):
     @classmethod
     def of(cls, x: Floats, beyond: float = NEAR) -> "Compression":
         """From the quartiles of each column's distinct values, which leave a rare flag or a sparse count as it is."""
-        ordered = np.sort(x[:: max(len(x) // _SAMPLE, 1)].T)
+        ordered = np.sort(_sample(x).T)
         distinct = ~np.isnan(ordered)
         distinct[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
         counts, values = distinct.sum(axis=1), np.append(ordered[distinct], 0.0)
@@ -53,7 +56,8 @@ class Compression(NamedTuple):
 class Scaling:
     """One value for each column: x is compressed, a gap takes `fill`, and then x becomes (x - centre) / scale.
 
-    A column of scale 0 is dropped. Each column that is `flagged` adds another, which says where the gaps were.
+    A column of scale 0 is dropped. Each that is `ranked` adds another, which holds its smooth rank. Then each that is
+    `flagged` adds one, which says where the gaps were.
     """
 
     fill: list[float]
@@ -62,25 +66,41 @@ class Scaling:
     flagged: list[int]
     compression: list[list[float]]
     """The fields of a `Compression`."""
+    ranked: list[int] = field(default_factory=list)
+    knots: list[list[float]] = field(default_factory=list)
+    """The quantiles of each ranked column."""
 
     @classmethod
-    def of(cls, x: Floats, standardise: bool = True, beyond: float = NEAR) -> "Scaling":
-        """Values are compressed `beyond` so many robust standard deviations."""
-        compression, width = Compression.of(x, beyond), max(BLOCK // max(len(x), 1), 1)
-        x = compression(x)
-        parts = [_summaries(x[:, start : start + width].T.copy()) for start in range(0, x.shape[1], width)]
-        known, mean, spread = np.hstack([np.empty((3, 0)), *parts])
+    def of(cls, x: Floats, standardise: bool = True, beyond: float = NEAR, ranks: bool = False) -> "Scaling":
+        """Values are compressed `beyond` so many robust standard deviations.
+
+        Nothing in a heavy-tailed column says whether outcomes follow its values, as spending does, or only their order,
+        as with a slip. With `ranks` it is given both ways, and is compressed only beyond its range.
+        """
+        compression = Compression.of(x, beyond)
+        compressed = compression(x)
+        known, mean, spread = summaries = _summaries(compressed)
+        ranked = np.empty(0, np.intp)
+        if ranks and compressed is not x:
+            whole = _summaries(x)
+            ranked = np.flatnonzero(whole[2] > HEAVY * spread)
+            summaries[:, ranked], heavy = whole[:, ranked], x[:, ranked]
+            compression.low[ranked], compression.high[ranked] = np.fmin.reduce(heavy), np.fmax.reduce(heavy)
+        knots = [np.nanquantile(np.unique(_sample(x)[:, column]), _KNOTS).tolist() for column in ranked]
         centre, scale = (mean, spread) if standardise else (np.zeros_like(mean), np.ones_like(mean))
-        flagged = np.flatnonzero(known % max(len(x), 1)).tolist()
-        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, np.array(compression).tolist())
+        # Columns that are missing together share a flag.
+        gapped = np.flatnonzero(known % max(len(x), 1)).tolist()
+        flagged = sorted({np.isnan(x[:, column]).tobytes(): column for column in reversed(gapped)}.values())
+        bounds = np.array(compression).tolist()
+        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, bounds, ranked.tolist(), knots)
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
-    def columns(self) -> tuple[list[bool], list[int]]:
+    def columns(self) -> tuple[list[bool], list[int], list[int]]:
         """Equal for two scalings whose results have the same columns."""
-        return [scale > 0 for scale in self.scale], self.flagged
+        return [scale > 0 for scale in self.scale], self.ranked, self.flagged
 
     def impute(self, x: Floats) -> Floats:
         return np.where(np.isnan(x), self.fill, x)
@@ -91,7 +111,9 @@ class Scaling:
         np.copyto(scaled, fill, where=np.isnan(scaled))
         scaled -= centre
         scaled /= scale
-        return np.hstack([scaled, 2.0 * np.isnan(x[:, self.flagged])]) if self.flagged else scaled
+        if not (self.ranked or self.flagged):
+            return scaled
+        return np.hstack([scaled, _smooth_ranks(x[:, self.ranked], self.knots), 2.0 * np.isnan(x[:, self.flagged])])
 
     @cached_property
     def _arrays(self) -> tuple[Ints, Floats, Floats, Floats, Compression]:
@@ -100,8 +122,27 @@ class Scaling:
         return kept, fill, centre, scale, Compression(*compression)
 
 
-def _summaries(columns: Floats) -> Floats:
-    """The count, mean and spread of the known values in each row: (3, rows). The rows are overwritten."""
+def _sample(x: Floats) -> Floats:
+    return x[:: max(len(x) // _SAMPLE, 1)]
+
+
+def _smooth_ranks(x: Floats, knots: list[list[float]]) -> Floats:
+    """A soft step at each inner knot, as wide as the gaps beside it, since true ranks would roughen a smooth outcome.
+
+    The sum has a mean of about 0, which a gap takes, and a standard deviation of about 1.
+    """
+    q = np.reshape(knots, (-1, len(_KNOTS))).T
+    steps = sum(np.arctan(2 * (x - at) / (above - below)) for below, at, above in zip(q, q[1:], q[2:], strict=False))
+    return np.asarray(np.nan_to_num(steps) / 6)
+
+
+def _summaries(x: Floats) -> Floats:
+    """The count, mean and spread of the known values in each column: (3, columns)."""
+    parts = slices(x.shape[1], max(BLOCK // max(len(x), 1), 1))
+    return np.hstack([np.empty((3, 0)), *(_row_summaries(x[:, part].T.copy()) for part in parts)])
+
+
+def _row_summaries(columns: Floats) -> Floats:
     gaps = np.isnan(columns)
     known = columns.shape[1] - gaps.sum(axis=1)
     low, high = np.fmin.reduce(columns, axis=1, initial=np.inf), np.fmax.reduce(columns, axis=1, initial=-np.inf)

@@ -27,6 +27,8 @@ SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
 """Places in the vector of hyperparameters, all logs of standard deviations or lengths. Pairs are (shared, effect)."""
 
 Medians = tuple[float, ...] | None
+MEDIANS = (1.2 / 2**0.5, 1.1 / 2**0.5, 0.3, 0.12, 1.3, 1.1, 0.6)
+"""For outcomes and covariates of unit variance."""
 SPREADS = (1.0, 1.0, 1.0, 1.0, 0.7, 0.7, 0.6)
 ARM_NOISE_SPREAD, CODING_SPREAD, RELEVANCE_SPREAD = 0.3, 0.45, 0.4
 DRIFT_MEDIAN, DRIFT_SPREAD = 0.25, 1.0
@@ -37,12 +39,12 @@ LEAST_NOISE = 1e-4
 SHORTENING, SLIGHT_NOISE = 0.4, 0.1
 """Where the noise is slight, what is left to learn is detail that the outcomes have not shown, and so the fitted
 lengthscales are too long. Decisions shorten them by up to this share."""
-
-
-def default_medians(columns: int) -> tuple[float, ...]:
-    """For outcomes and covariates of unit variance. The more columns, the less a smooth function of all can explain."""
-    root = max(columns, 2) ** 0.5
-    return 1.2 / root, 1.1 / root, 0.3, 0.12, 1.3, 1.1, 0.6
+LEAST_EFFECT = 0.7
+"""In decisions, each part of the effect has at least this share of the shared part's variance. Eq. 9 looks one unit
+ahead, and where the effect varies little, a unit pays only once a like one has had the other arm. So it would stay near
+the units that it has, and leave the rest of the pool unseen."""
+MOST_RELEVANCES = 300
+"""More columns, as of an embedding, count alike. A fit is cubic in its hyperparameters."""
 
 
 class Layout:
@@ -59,12 +61,13 @@ class Layout:
     ) -> None:
         self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
+        columns *= columns <= MOST_RELEVANCES
         end, shifts = 7 + 2 * arms + columns, drifts + grouped
         self.relevance = slice(7 + 2 * arms, end)
         self.drift, self.group = slice(end, end + drifts), slice(end + drifts, end + shifts)
         self.constant = likelihood.mean_variance
         """The variance of the overall mean, and of a mean effect."""
-        medians = default_medians(columns) if medians is None else medians
+        medians = MEDIANS if medians is None else medians
         self.centre: Floats = np.log([*medians, *[1.0] * (2 * arms + columns), *[DRIFT_MEDIAN] * shifts])
         by_arm = [*[ARM_NOISE_SPREAD] * arms, *[CODING_SPREAD] * arms]
         self.spread: Floats = np.array([*SPREADS, *by_arm, *[RELEVANCE_SPREAD] * columns, *[DRIFT_SPREAD] * shifts])
@@ -106,7 +109,8 @@ class JointPrior(Prior):
         squares = np.exp(2 * point[:NOISE])[:, None, None]
         self.smooth, self.linear, self.sharpness = squares[SMOOTH], squares[LINEAR], 1 / squares[LENGTH]
         self.constant, self.kernel, self.terms, self.weights = layout.constant, kernel, terms, terms.weights
-        self.relevance = np.exp(point[layout.relevance]) / max(layout.columns, 1) ** 0.5
+        relevance = point[layout.relevance] if layout.columns <= MOST_RELEVANCES else np.zeros(layout.columns)
+        self.relevance = np.exp(relevance) / max(layout.columns, 1) ** 0.5
         coding = point[layout.coding]
         self.pi = pi = coding + (1 - coding.sum()) / layout.arms
         coded = layout.identity - pi
@@ -124,7 +128,12 @@ class JointPrior(Prior):
     def for_decisions(self) -> Prior:
         point = self._point.copy()
         point[LENGTH] += np.log1p(-SHORTENING / (1 + (self._noise_share / SLIGHT_NOISE) ** 2))
-        return JointPrior(self._layout, point, self.kernel, self.terms, self.mean[0], self.scale)
+        for shared in SMOOTH.start, LINEAR.start:
+            point[shared + 1] = max(point[shared + 1], point[shared] + np.log(LEAST_EFFECT) / 2)
+        point[LENGTH.stop - 1] = point[LENGTH].min()
+        variances = np.maximum(self.terms.variances, [[0.0], [LEAST_EFFECT]] * self.terms.variances[0])
+        terms = replace(self.terms, variances=variances)
+        return JointPrior(self._layout, point, self.kernel, terms, self.mean[0], self.scale)
 
     def variations(self) -> list[tuple[float, Prior]]:
         """The effect's variation times 1/2, 1, 2, 4 and 8, with a flat prior on its variance."""
@@ -157,12 +166,10 @@ class JointPrior(Prior):
         return variances
 
     @cached_property
-    def _metric(self) -> Floats:
-        """|x - y|^2 = -2 x.y + |x|^2 + |y|^2, in each lengthscale, as a bilinear form in the embedded columns."""
+    def _metric(self) -> tuple[Ints, Floats]:
+        """|x - y|^2 = -2 x.y + |x|^2 + |y|^2 in each lengthscale: the column of x that meets each of y, and its factor."""
         d = len(self.relevance)
-        form = np.zeros((d + 2, d + 2))
-        form.reshape(-1)[: d * (d + 3) : d + 3], form[d, d + 1], form[d + 1, d] = -2, 1, 1
-        return self.sharpness * form
+        return np.array([*range(d), d + 1, d]), self.sharpness * np.append(np.full(d, -2.0), [1.0, 1.0])
 
     def kernels(self, x: Floats, y: Floats, components: slice) -> Floats:
         kernels = self._radial(x, y, components)
@@ -176,8 +183,8 @@ class JointPrior(Prior):
         return sums
 
     def _radial(self, x: Floats, y: Floats, components: slice) -> Floats:
-        metric, first = self._metric[components], len(self.relevance) + 2
-        squared = (x[:, :first] @ metric).reshape(-1, first) @ y[:, :first].T
+        order, metric = self._metric[0], self._metric[1][components]
+        squared = (x.take(order, axis=1) * metric).reshape(-1, len(order)) @ y[:, : len(order)].T
         return scaled_kernel(self.kernel, squared.reshape(len(metric), len(x), len(y)), self.smooth[components])
 
     def diagonals(self, x: Floats) -> Floats:
@@ -204,7 +211,7 @@ class JointGP(Model):
         Maps squared distances, in lengthscales, to correlations and their derivatives.
     medians
         The centres of the priors, for standardised data: the shared and the effect surface's smooth amplitudes, their
-        linear amplitudes, their lengthscales, and the noise. By default the first two fall with the number of columns.
+        linear amplitudes, their lengthscales, and the noise.
 
     Examples
     --------
@@ -436,16 +443,17 @@ class JointLikelihood:
             traces[layout.coding] = np.einsum("ij,ij->i", inverse, effect) @ u
             moved[layout.coding] = 0.5 * (u.T * (effect @ alpha) + (u.T * alpha) @ effect)
 
-            # A relevance moves K[i, k] by 2 (S[i, k] (x_i^2 + x_k^2) + Q[i, k] x_i x_k), in its own column of x.
-            s = np.add(slope[0], slope[1], out=slope[0])
-            q = np.multiply(coupling, prior.linear[1], out=slope[1])
-            q += prior.linear[0]
-            q -= s
-            q -= s
-            x2 = x * x
-            moved[layout.relevance] = 2 * (x2 * (s @ alpha) + (x2 * alpha) @ s + x * ((x * alpha) @ q))
-            q *= inverse
-            traces[layout.relevance] = 4 * x2 @ np.einsum("ij,ij->i", inverse, s) + 2 * ((x @ q) * x).sum(axis=1)
+            if layout.columns <= MOST_RELEVANCES:
+                # A relevance moves K[i, k] by 2 (S[i, k] (x_i^2 + x_k^2) + Q[i, k] x_i x_k), in its own column of x.
+                s = np.add(slope[0], slope[1], out=slope[0])
+                q = np.multiply(coupling, prior.linear[1], out=slope[1])
+                q += prior.linear[0]
+                q -= s
+                q -= s
+                x2 = x * x
+                moved[layout.relevance] = 2 * (x2 * (s @ alpha) + (x2 * alpha) @ s + x * ((x * alpha) @ q))
+                q *= inverse
+                traces[layout.relevance] = 4 * x2 @ np.einsum("ij,ij->i", inverse, s) + 2 * ((x @ q) * x).sum(axis=1)
 
             whitened = moved @ inverse_factor.T
             gradient = 0.5 * (traces - moved @ alpha) + penalty_gradient

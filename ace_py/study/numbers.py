@@ -26,11 +26,12 @@ MOST_IN_COVARIANCE = 5000
 def hyperparameters(state: State) -> dict[str, Any]:
     fitted = fitted_model(analysis_set(state.design, state.data))
     fit, scaling, labels = fitted.inference, fitted.scaling, [*state.roster.schema.column_labels, SCORE_NAME]
-    kept, flags = scaling.columns[0], len(scaling.flagged)
+    kept = scaling.columns[0]
+    added = [*(f"rank of {labels[j]}" for j in scaling.ranked), *(labels[j] + IS_MISSING for j in scaling.flagged)]
     columns = prior.Columns(
-        [*compress(labels, kept), *(labels[column] + IS_MISSING for column in scaling.flagged)],
-        np.append(np.compress(kept, scaling.centre), np.zeros(flags)),
-        np.append(np.compress(kept, scaling.scale), np.ones(flags)),
+        [*compress(labels, kept), *added],
+        np.append(np.compress(kept, scaling.centre), np.zeros(len(added))),
+        np.append(np.compress(kept, scaling.scale), np.ones(len(added))),
     )
     return fit.model.hyperparameters(fit.parameters, fit.sample, state.design.arms, columns)
 
