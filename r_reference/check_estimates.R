@@ -111,11 +111,12 @@ check_model <- function(part) {
     linearised(conditioned(process$prior, converged), part$some)$mean
   }
   beyond <- if (is.null(part$model$tuned)) Inf else if (is.null(part$model$point)) 30 else 3
+  scales <- part$standardise == 1
   delayedAssign("here", linearised(process, part$some))
   found <- asked_for(
     part,
     weights = checked(everyone$weights),
-    "scaled covariates" = checked(standardised(part$runs$x, part$standardise == 1, part$basis, beyond)),
+    "scaled covariates" = checked(standardised(part$runs$x, scales, part$basis, beyond, ranks = scales)),
     "outcomes less their sources' levels" = checked(part$runs$y - model_levels(part, part$runs), spread),
     "posterior means" = checked(here$mean, spread),
     "posterior variances" = checked(arm_variances(process, part$some) * here$gain^2),

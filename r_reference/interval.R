@@ -50,16 +50,17 @@ widened <- function(fit, value, variance, influence) {
   if (is.null(fit$tuned)) {
     return(list(value = value, variance = variance, df = Inf))
   }
-  p <- min(fit$tuned, 0.6)
-  variance <- variance * (1 + p) / (1 - p)
+  out_of_sample <- function(p) (1 + min(p, 0.6)) / (1 - min(p, 0.6))
   if (fit$process$binary) {
-    return(list(value = value, variance = variance, df = max(n / 3, 3)))
+    return(list(value = value, variance = variance * out_of_sample(fit$tuned), df = max(n / 3, 3)))
   }
   errors <- left_out(fit$process)
   terms <- (influence * errors$error)^2
+  df <- max(sum(terms)^2 / sum(terms^2), 3)
+  surprise <- max(sum(terms) / sum(influence^2 * errors$variance), 1)
   list(
-    value = value, variance = variance * max(sum(terms) / sum(influence^2 * errors$variance), 1),
-    df = min(max(sum(terms)^2 / sum(terms^2), 3), n - length(fit$process$prior$noise))
+    value = value, variance = variance * surprise * out_of_sample(fit$tuned * max(n / (3 * df), 1)),
+    df = min(df, n - length(fit$process$prior$noise))
   )
 }
 

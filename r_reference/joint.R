@@ -2,29 +2,43 @@
 
 # A value that lies z robust standard deviations further than `beyond` of them from the median is brought back to
 # log(1 + log(1 + z)) further. The median and the spread are those of the distinct values of `basis`.
-compressed <- function(values, basis, beyond) {
-  distinct <- unique(stats::na.omit(basis[seq(1, length(basis), max(length(basis) %/% 10000, 1))]))
+# Given `ends`, only values beyond those are brought back.
+compressed <- function(values, basis, beyond, ends = NULL) {
+  distinct <- distinct_of(basis)
   if (length(distinct) <= 2) {
     return(values)
   }
   spread <- stats::IQR(distinct) / 1.349
-  away <- values - stats::median(distinct)
-  z <- pmax(abs(away) / spread - beyond, 0)
-  ifelse(z > 0, stats::median(distinct) + sign(away) * spread * (beyond + log1p(log1p(z))), values)
+  ends <- given_or(ends, stats::median(distinct) + c(-1, 1) * beyond * spread)
+  edge <- pmin(pmax(values, ends[1]), ends[2])
+  edge + sign(values - edge) * spread * log1p(log1p(abs(values - edge) / spread))
+}
+
+distinct_of <- function(basis) unique(stats::na.omit(basis[seq(1, length(basis), max(length(basis) %/% 10000, 1))]))
+
+smooth_rank <- function(values, basis) {
+  q <- stats::quantile(distinct_of(basis), (1:10 - 0.5) / 10, names = FALSE)
+  steps <- total(lapply(2:9, function(k) atan(2 * (values - q[k]) / (q[k + 1] - q[k - 1]))))
+  replace(steps / 6, is.na(values), 0)
 }
 
 # A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
 # range, and any other by its standard deviation. Constant columns are dropped. All of this is judged among `basis`.
-standardised <- function(x, standardise = TRUE, basis = x, beyond = Inf) {
+# With `ranks`, a column that compression would shrink much is kept whole, and its smooth rank is a further column.
+standardised <- function(x, standardise = TRUE, basis = x, beyond = Inf, ranks = FALSE) {
+  deviation <- function(values) stats::sd(values, na.rm = TRUE)
+  is_heavy <- function(own) ranks && isTRUE(deviation(own) > 1.25 * deviation(compressed(own, own, beyond)))
+  heavy <- Filter(function(j) is_heavy(basis[, j]), seq_len(ncol(x)))
   columns <- lapply(seq_len(ncol(x)), function(j) {
-    known <- compressed(basis[!is.na(basis[, j]), j], basis[, j], beyond)
-    filled <- replace(compressed(x[, j], basis[, j], beyond), is.na(x[, j]), if (length(known)) mean(known) else 0)
+    near <- function(values) compressed(values, basis[, j], beyond, if (j %in% heavy) range(basis[, j], na.rm = TRUE))
+    known <- near(basis[!is.na(basis[, j]), j])
+    filled <- replace(near(x[, j]), is.na(x[, j]), if (length(known)) mean(known) else 0)
     distinct <- length(unique(known))
     spread <- if (distinct == 2) diff(range(known)) / 2 else sqrt(mean((known - mean(known))^2))
     if (!standardise) filled else if (distinct > 1) (filled - mean(known)) / spread
   })
-  flagged <- colSums(is.na(basis)) %in% seq_len(nrow(basis) - 1)
-  do.call(cbind, c(columns, list(2 * is.na(x[, flagged, drop = FALSE]))))
+  flagged <- colSums(is.na(basis)) %in% seq_len(nrow(basis) - 1) & !duplicated(t(is.na(basis)))
+  do.call(cbind, c(columns, lapply(heavy, function(j) smooth_rank(x[, j], basis[, j])), list(2 * is.na(x[, flagged, drop = FALSE]))))
 }
 
 matern <- function(r) (1 + sqrt(5) * r + 5 / 3 * r^2) * exp(-sqrt(5) * r)
@@ -79,7 +93,12 @@ term_features <- function(z) cbind(0.45 * z, sweep(cos(outer(pi / 2 * (1 + tanh(
 
 joint_prior <- function(model, times = 1) {
   h <- hyperparameters_of(model)
-  if (!is.null(model$decides)) h$length <- h$length + log(1 - 0.4 / (1 + (exp(h$sigma) / 0.1)^2))
+  if (!is.null(model$decides)) {
+    h$length <- cummin(h$length) + log(1 - 0.4 / (1 + (exp(h$sigma) / 0.1)^2))
+    for (part in c("alpha", "beta")) h[[part]][2] <- max(h[[part]] + c(log(0.7) / 2, 0))
+    if (length(model$terms$columns)) model$terms$v[2, ] <- pmax(model$terms$v[2, ], 0.7 * model$terms$v[1, ])
+  }
+  if (!length(h$relevance)) h$relevance <- rep(0, ncol(model$sample$x))
   surface <- function(s, x, y, u, v, squared) {
     term <- function(j, variance) variance * tcrossprod(term_features(x[, j]), term_features(y[, j]))
     smooth <- exp(2 * h$alpha[s]) / sqrt(1 + squared / exp(2 * h$length[s]))
@@ -111,9 +130,9 @@ joint_prior <- function(model, times = 1) {
 hyperprior <- function(model) {
   y <- (model$sample$y - model$centre) / model$scale
   h <- if (is.null(model$sample$sites)) 2 / max(mean(y^4) - 1, 2) else 1
-  sizes <- c(4, 2, 1, model$arms, model$arms, ncol(model$sample$x), !is.null(model$sample$order))
-  medians <- model$medians
-  if (is.null(medians)) medians <- c(c(1.2, 1.1) / sqrt(max(ncol(model$sample$x), 2)), 0.3, 0.12, 1.3, 1.1, 0.6)
+  columns <- ncol(model$sample$x)
+  sizes <- c(4, 2, 1, model$arms, model$arms, columns * (columns <= 300), !is.null(model$sample$order))
+  medians <- given_or(model$medians, c(c(1.2, 1.1) / sqrt(2), 0.3, 0.12, 1.3, 1.1, 0.6))
   centre <- c(log(medians), rep(c(0, log(0.25)), c(sum(sizes[4:6]), sizes[7])))
   free <- any(hyperparameters_of(model)$nu != 0)
   room <- rep(c(1, 0.7, 0.6, 0.3 * h * free, 0.45, 0.4, 1), sizes)

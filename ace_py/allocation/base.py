@@ -17,6 +17,7 @@ from ace_py.gp.linalg import Floats, Ints
 from ace_py.gp.posterior import Posterior
 from ace_py.gp.prior import Model
 from ace_py.gp.process import Process
+from ace_py.gp.scaling import FAR, Compression
 
 Memo = TypeVar("Memo")
 
@@ -317,8 +318,15 @@ class WarmUp(ArmRule):
         return keep_ratio(request, row)
 
     def choose(self, request: Request) -> int:
-        """Once it has overrun, it looks where the missing arm is known to be likely."""
+        """Half of it goes to any units with far values, since only outcomes can tell if they hold most of the effect.
+
+        Once it has overrun, it looks where the missing arm is known to be likely.
+        """
         data = request.data
+        if 2 * data.step < request.settings["warmup"] and (near := Compression.of(data.x, FAR)(data.x)) is not data.x:
+            (far,) = np.nonzero(data.free & (np.abs(near - data.x) > 0).any(axis=1))
+            if len(far):
+                return int(far[request.pick(len(far))])
         if not isinstance(request.settings["propensity"], str) or len(data.completed) < request.settings["warmup"]:
             return super().choose(request)
         rows = np.flatnonzero(data.free)

@@ -3,7 +3,8 @@
 The posterior variance at the best hyperparameters is too small, for four reasons, and each has its correction:
 - A model such as the paper's takes each arm's fitted mean as known. Universal kriging's term adds that uncertainty.
 - The hyperparameters were tuned to these outcomes. If they amount to a share p of the units, errors out of sample
-  exceed those in sample by (1 + p) / (1 - p), as in Akaike's final prediction error.
+  exceed those in sample by (1 + p) / (1 - p), as in Akaike's final prediction error. Where a few units carry the
+  error, the share is of those few.
 - The model may be wrong about the units that count most. The estimate is sum_i a_i y_i, so the variance is raised by
   sum (a_i r_i)^2 / sum (a_i s_i)^2 if that exceeds 1, for leave-one-out errors r_i of predicted size s_i.
 - The size of the errors is itself uncertain. Student's t takes as its degrees of freedom the effective number of terms
@@ -25,6 +26,8 @@ from ace_py.gp.process import Functional, Process, Target
 
 LEAST_DF = 3.0
 MOST_TUNED = 0.6
+UNITS_PER_TERM = 3
+"""Normal errors make a third as many effective terms as there are units."""
 NEGLIGIBLE = 15.0
 """A fall in log density past which still more variation is not tried."""
 
@@ -190,16 +193,22 @@ class Inference:
         n = int(self._counts.sum())
         # The groups' spread is known only as well as their number allows.
         most = np.inf if sample.group is None else max(len(np.unique(sample.group)) - sample.arms, 1)
-        tuned = min(self.tuned, MOST_TUNED)
-        variance = variance * (1 + tuned) / (1 - tuned)
-        if not sample.likelihood.conjugate:  # The mean fixes the noise. Normal errors would make n / 3 effective terms.
-            return Estimate(value, variance, np.full(influence.shape[1], min(max(n / 3, LEAST_DF), most)))
+        if not sample.likelihood.conjugate:  # The mean fixes the noise.
+            df = np.full(influence.shape[1], min(max(n / UNITS_PER_TERM, LEAST_DF), most))
+            return Estimate(value, variance * _out_of_sample(self.tuned), df)
         error, predicted = self._left_out
         influence = influence / influence.max(axis=0).clip(1e-300) + 1e-12
         terms = influence * (error**2 / predicted.mean())[:, None] + 1e-100
         surprise = terms.sum(axis=0) / (predicted / predicted.mean() @ influence)
         df = np.maximum(terms.sum(axis=0) ** 2 / (terms**2).sum(axis=0), LEAST_DF)
-        return Estimate(value, variance * np.maximum(surprise, 1.0), np.minimum(df, min(n - sample.arms, most)))
+        tuned = self.tuned * np.maximum(n / (UNITS_PER_TERM * df), 1)
+        variance = variance * np.maximum(surprise, 1.0) * _out_of_sample(tuned)
+        return Estimate(value, variance, np.minimum(df, min(n - sample.arms, most)))
+
+
+def _out_of_sample(tuned: Floats | float) -> Floats:
+    share = np.minimum(tuned, MOST_TUNED)
+    return np.asarray((1 + share) / (1 - share))
 
 
 def _floats(parameters: object) -> int:

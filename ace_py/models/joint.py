@@ -167,7 +167,7 @@ class JointPrior(Prior):
 
     @cached_property
     def _metric(self) -> tuple[Ints, Floats]:
-        """|x - y|^2 = -2 x.y + |x|^2 + |y|^2 in each lengthscale: the column of x that meets each of y, and its factor."""
+        """|x - y|^2 = -2 x.y + |x|^2 + |y|^2, as the column of x that meets each of y, and its factor by surface."""
         d = len(self.relevance)
         return np.array([*range(d), d + 1, d]), self.sharpness * np.append(np.full(d, -2.0), [1.0, 1.0])
 
