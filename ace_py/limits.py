@@ -15,8 +15,8 @@ COVARIATES = 5_000
 CATEGORIES = 200
 COLUMNS = 5_000
 """Covariates, with each category counted as one."""
-UNPAIRED_COLUMNS = 1_000
-"""The other scenarios' model is cubic in its columns."""
+CROSSED_COLUMNS = 1_000
+"""For a method or a model whose work is cubic in its columns."""
 MOST_JOBS = 1024
 CELLS = 250_000_000
 """Units times columns: 2 GB of numbers."""

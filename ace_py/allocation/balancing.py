@@ -117,6 +117,8 @@ class Minimisation(ArmRule):
 class Atkinson(ArmRule):
     """Atkinson's D_A-optimal biased coin."""
 
+    crosses_columns = True
+
     def probabilities(self, request: Request, row: int) -> Floats:
         data = request.data
         return atkinson_probabilities(
@@ -130,6 +132,7 @@ class MatchingOnTheFly(ArmRule):
     Where the floor gives the newcomer its match's own arm, no pair forms and both wait in the reservoir.
     """
 
+    crosses_columns = True
     arms = 2
 
     def probabilities(self, request: Request, row: int) -> Floats:

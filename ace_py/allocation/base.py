@@ -219,6 +219,8 @@ class Allocator(ABC):
     """The name of the one that suits it, in place of the scenario's default."""
     by_distance = False
     """Whether it chooses a unit by its distance from every earlier one, and scores all its arms alike."""
+    crosses_columns = False
+    """Whether its work is cubic in the columns, so that it takes fewer."""
     can_balance = False
     """Whether its score gives way to `AceInRatio` where the arms must be kept alike."""
     seeks_best = False

@@ -126,10 +126,10 @@ class Design(Settings):
         return data
 
     def check_width(self, columns: int) -> None:
-        if columns > limits.UNPAIRED_COLUMNS and not self.traits.repeats:
+        if columns > limits.CROSSED_COLUMNS and (self.allocator.crosses_columns or self.outcome_model.crosses_columns):
             raise LimitExceeded(
                 f"Too many columns (each category counts as one): {columns:,} is past the limit of "
-                f"{limits.UNPAIRED_COLUMNS:,}, except in paired runs. Give their first principal components instead."
+                f"{limits.CROSSED_COLUMNS:,} for this method and model. The defaults take {limits.COLUMNS:,}."
             )
 
     def check_coded_columns(self, covariates: Sequence[str]) -> None:

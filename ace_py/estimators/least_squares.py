@@ -67,7 +67,7 @@ class RegressionMeans(Means):
         self._runs, self._adjusts = (runs := analysis.observed), adjusts
         x, stratum = runs.x if adjusts else runs.x[:, :0], runs.units.stratum
         stratum = np.zeros_like(runs.arm) if stratum is None else stratum
-        limits.check_limit(len(np.unique(stratum)), limits.UNPAIRED_COLUMNS, "strata for least squares")
+        limits.check_limit(len(np.unique(stratum)), limits.CROSSED_COLUMNS, "strata for least squares")
         blocks, strata = (each[:, None] == np.unique(each)[1:] for each in (runs.block, stratum))
         independent = len(runs if runs.group is None else np.unique(runs.group))
         self._waves = min(round(independent / UNITS_PER_WAVE), MOST_WAVES) if lags(analysis) else 0

@@ -180,6 +180,8 @@ class Model(ABC):
     """Whether a bandit can follow it at a constant cost for each outcome, with no Gaussian process."""
     has_low_rank: ClassVar[bool] = False
     """Whether a long study may use a low-rank posterior."""
+    crosses_columns: ClassVar[bool] = True
+    """Whether its work may be cubic in the columns, so that it takes fewer."""
     takes_slope: ClassVar[bool] = False
     """Whether a slope on a prognostic score may be added to it. If not, it just has the score among its columns."""
     leaves_one_out: ClassVar[bool] = True

@@ -222,6 +222,7 @@ class JointGP(Model):
     kernel: RadialKernel = rational_quadratic
     medians: Medians = None
     has_low_rank = takes_slope = counts_groups = True
+    crosses_columns = False
 
     def fit(self, sample: Sample, previous: Parameters | None) -> Parameters:
         centre, scale = sample.likelihood.centre_and_scale(sample.y)
