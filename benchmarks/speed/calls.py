@@ -110,8 +110,9 @@ CALLS = [
     method("policy_value()", "policy-value"),
     *(
         method(f"{name}()", name)
-        for name in ("policy", "hyperparameters", "scores", "status", "pending", "data", "log", "validate")
+        for name in ("policy", "hyperparameters", "scores", "status", "pending", "data", "log")
     ),
+    Call("study.validate()", None, None, "pool"),  # Nearly all of it is R's work, whichever language asks.
     *map(method, ("covariates()", "population()", "at(2)", "dump()")),
 ]
 IN_R = """
@@ -124,7 +125,7 @@ for (folder in given[-(1:2)]) {
   for (call in asplit(as.matrix(read.csv("calls.csv", colClasses = "character")), 1)) {
     unlink(c("s.ace", "out.html"))
     if (nzchar(call["kind"])) file.copy(paste0(call["kind"], ".ace"), "s.ace")
-    cat(seconds(suppressWarnings({
+    cat(if (!nzchar(call["r"])) NaN else seconds(suppressWarnings({
       values$study <- if (nzchar(call["kind"])) ace_open("s.ace")
       eval(str2lang(call["r"]), values)
     })), "")
@@ -206,7 +207,7 @@ def every_call():
                 python += [[_in_python(call, values) for call in CALLS] for _ in range(1 + (not python))]
                 shell += [[_in_shell(call, values) for call in CALLS]]
         r_start, *r = r_numbers(IN_R, RSCRIPT.with_name("python"), folder, places[0], *places)
-        starts = process_cost("-c", "import ace_py, pandas; ace_py.Study")[0], r_start
+        start = process_cost("-c", "import ace_py, pandas; ace_py.Study")[0]
     seconds = np.vstack([python[1:], shell, np.reshape(r, (-1, len(CALLS)))[1:]]).T
     rows = [
         [f"`{CALLS[row].python}`", CALLS[row].kind or "", *(f"{each:.3f}".replace("nan", "") for each in seconds[row])]
@@ -217,9 +218,8 @@ def every_call():
         "These are CPU seconds on one thread to open a stored study and make one call, with the dearest first. Each "
         "column gives the number of outcomes, which is also `size`. There are five covariates, a pool has ten times "
         "as many units, and `more`, `told` and `added` have ten rows. A study named after a type of outcome takes "
-        "arrivals. A command's time includes starting Python. A session pays for that once: {:.2f} s in Python, and "
-        "{:.2f} s in R. `regress`, `baseline` and `reproduce` are made of simulations, and are left out.\n\n".format(
-            *starts
-        )
+        "arrivals. `validate` is timed once, since it runs R in every case. `regress`, `baseline` and `reproduce` are "
+        "made of simulations, and are left out. A command's time includes starting Python. A session pays for that "
+        f"once: {start:.2f} s in Python, and {r_start:.2f} s in R, apart from reticulate's search for Python.\n\n"
         + table(["Call", "Study", *columns], rows)
     )
