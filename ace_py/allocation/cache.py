@@ -266,7 +266,7 @@ class PosteriorCache:
             return None
         places = kept.rows.searchsorted(self._data.runs.row[self._data.completed + kept.pending])
         places = np.minimum(places, len(x) - 1)
-        return places if np.array_equal(x[places], kept.process.x) else None
+        return places if np.array_equal(x.take(places, axis=0), kept.process.x) else None
 
     def _target(self, kept: _Conditioned, points: int) -> Target:
         design, population = self._design, self._data.units.population()

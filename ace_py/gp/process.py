@@ -214,8 +214,8 @@ class Process:
 
         The factor is then a separate one for each arm, interleaved.
         """
-        factor, observed = self.factor.T[own][:, own].T, self.points[own]
-        for rows in blocks(len(points), min(len(own), 128)):
+        factor, observed = self.factor.T.take(own, axis=0).take(own, axis=1).T, self.points.take(own, axis=0)
+        for rows in blocks(len(points), min(len(own) // 2, 128)):
             kernel = self.prior.kernels(observed, points[rows], slice(arm, arm + 1))[0]
             yield rows, whiten(factor, self.prior.couplings[arm, arm, arm] * kernel)
 
@@ -235,10 +235,11 @@ class Process:
     def _covariance(self, points: Floats, arm: Ints, others: Floats, other_arm: Ints) -> Floats:
         if self.prior.independent_arms:
             covariance = np.zeros((len(points), len(others)))
-            for index, variance in enumerate(np.einsum("aaa->a", self.prior.couplings)):
-                (own,), (other,) = np.nonzero(arm == index), np.nonzero(other_arm == index)
+            for index, variance in enumerate(self.prior.couplings.diagonal().diagonal()):
+                (own,), (other,) = (arm == index).nonzero(), (other_arm == index).nonzero()
                 for rows in blocks(len(own), len(other)):
-                    kernel = self.prior.kernels(points[own[rows]], others[other], slice(index, index + 1))[0]
+                    pair = points.take(own[rows], axis=0), others.take(other, axis=0)
+                    kernel = self.prior.kernels(*pair, slice(index, index + 1))[0]
                     covariance[own[rows, None], other] = variance * kernel
             return covariance
         covariance = np.empty((len(points), len(others)))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ace_py.gp.kernels import RadialKernel
-from ace_py.gp.linalg import Floats, blocks, cholesky, remembered, unwhiten, whiten
+from ace_py.gp.linalg import BLOCK, Floats, blocks, cholesky, remembered, slices, unwhiten, whiten
 from ace_py.gp.optimise import Derivatives, Optimum, minimise
 from ace_py.gp.prior import Parameters
 
@@ -73,9 +73,10 @@ def _log_slope(s: Floats) -> Floats:
 @remembered  # A refit after one outcome leaves the lengthscales of the other arms as they were.
 def matern_sums(x: Floats, support: Floats, mass: Floats) -> Floats:
     """`mass @ product_matern52(support, x)`: (n, d), (m, d), (rows, m) -> (rows, n)."""
-    sums, centre = np.empty((len(mass), len(x))), (support.min(axis=0) + support.max(axis=0)) / 2
+    sums = np.empty((len(mass), len(x)))
     for part in blocks(len(x), 3 * x.shape[1]):
-        centred, n = np.concatenate([x[part], support]).T.copy() - centre[:, None], part.stop - part.start
+        centred, n = np.concatenate([x[part], support]).T.copy(), part.stop - part.start
+        centred -= (centred[:, n:].min(axis=1, keepdims=True) + centred[:, n:].max(axis=1, keepdims=True)) / 2
         if x.size and n >= 32 and np.abs(centred).max() <= FACTORED_REACH:
             sums[:, part] = _factored_sums(centred, n, mass)
         else:
@@ -97,7 +98,7 @@ def _factored_sums(centred: Floats, n: int, mass: Floats) -> Floats:
     np.multiply(a[:, :, 1], signed, out=a[:, :, 2])
     left, right = a[..., :n].swapaxes(2, 3), _EXPANSION @ a[:, ::-1, :, n:]
     sums = np.empty((n, len(mass)))
-    for rows in blocks(n, mass.shape[1]):
+    for rows in blocks(n, mass.shape[1] // 4):
         sums[rows] = reduce(imul, map(_least_product, left[:, :, rows], right)) @ mass.T
     return sums.T
 
@@ -138,20 +139,21 @@ class ProfileLikelihood:
         self.x, self._kernel, self._trend_and_y = x, kernel, np.ones((len(y), 2))
         self._trend_and_y[:, 1] = y
         order = np.arange(len(y))
-        self._pairs = np.divmod(np.flatnonzero(order[:, None] <= order), len(y))
+        self._pairs = (order[:, None] <= order).nonzero()
         self._diagonal = self._pairs[0].searchsorted(order)
         size = len(self._pairs[0])
-        self._blocks = list(blocks(size, 1))
-        self._kept = [self._measure(column, slice(None)) for column in range(min(x.shape[1], KEPT_DISTANCES // size))]
+        self._blocks, self._groups = list(blocks(size, 1)), list(slices(x.shape[1], max(BLOCK // size, 1)))
+        """Few units' columns are taken several at once, since a call to NumPy then costs more than its arithmetic."""
+        self._kept = self._measure(slice(KEPT_DISTANCES // size), slice(None))
         self._latest: tuple[list[float], Floats, Floats] | None = None
         self.lowest = Evaluation(np.inf, np.empty(0), 0.0, 1.0)
         """The best of the points evaluated."""
 
     def __call__(self, point: Floats) -> tuple[float, Derivatives]:
-        n, (*lengthscales, offset_nugget) = len(self.x), np.exp(point).tolist()
-        rates = [ROOT_5 / length for length in lengthscales]
-        if self._latest is None or self._latest[0] != rates:  # Fresh starts come in pairs that differ in the nugget.
-            self._latest = rates, *self._correlate(rates)
+        n, (*lengthscales, offset_nugget) = len(self.x), (values := np.exp(point)).tolist()
+        rates = ROOT_5 / values[:-1, None]
+        if self._latest is None or self._latest[0] != lengthscales:  # Fresh starts come in pairs, by their nuggets.
+            self._latest = lengthscales, *self._correlate(rates)
         _, correlation, steepness = self._latest
         correlation[self._diagonal] = 1 + (offset_nugget - NUGGET_OFFSET)
         factor = cholesky(lapack.dtpttr(n, correlation, "L")[0].T, overwrite=True)
@@ -165,16 +167,18 @@ class ProfileLikelihood:
             alpha = unwhiten(factor, residual)
             inverse = lapack.dtrttp(lapack.dpotri(factor, 1)[0], "L")[0]
             # With D the correlation's derivative in each parameter: tr(inverse D) and D alpha.
-            traces, moved, slope = np.empty(len(point)), np.empty((n, len(point))), np.empty(len(correlation))
-            for column, rate in enumerate(rates):
+            traces, moved = np.empty(len(point)), np.empty((n, len(point)))
+            for group in self._groups:
+                slopes = np.empty((group.stop - group.start, len(correlation)))
                 for pairs in self._blocks:
-                    s = rate * self._distances(column, pairs)
+                    s = rates[group] * self._distances(group, pairs)
                     if self._kernel is None:
-                        np.multiply(_log_slope(s), correlation[pairs], out=slope[pairs])
+                        np.multiply(_log_slope(s), correlation[pairs], slopes[:, pairs])
                     else:
-                        np.multiply(-0.4 * s * s, steepness[pairs], out=slope[pairs])
-                traces[column] = 2 * blas.ddot(slope, inverse)
-                moved[:, column] = blas.dspmv(n, 1.0, slope, alpha, lower=1)
+                        np.multiply(-0.4 * s * s, steepness[pairs], slopes[:, pairs])
+                for column, slope in enumerate(slopes, group.start):
+                    traces[column] = 2 * blas.ddot(slope, inverse)
+                    moved[:, column] = blas.dspmv(n, 1.0, slope, alpha, lower=1)
             traces[-1], moved[:, -1] = offset_nugget * blas.dasum(inverse[self._diagonal]), offset_nugget * alpha
             whitened = whiten(factor, moved)
             fit, along_trend = residual.dot(whitened), trend.dot(whitened)
@@ -188,11 +192,11 @@ class ProfileLikelihood:
             self.lowest = Evaluation(value, point, mean, variance)
         return value, derivatives
 
-    def _correlate(self, rates: list[float]) -> tuple[Floats, Floats]:
+    def _correlate(self, rates: Floats) -> tuple[Floats, Floats]:
         """Of every pair, and under a kernel of the user's its derivative in the squared distance."""
         correlation, steepness = np.empty(len(self._pairs[0])), np.empty(len(self._pairs[0]))
         for pairs in self._blocks:
-            distances = (rate * self._distances(column, pairs) for column, rate in enumerate(rates))
+            distances = (s for group in self._groups for s in rates[group] * self._distances(group, pairs))
             if self._kernel is None:
                 correlation[pairs] = _product(distances, ())
             else:
@@ -200,13 +204,14 @@ class ProfileLikelihood:
                 correlation[pairs], steepness[pairs] = self._kernel(squared)
         return correlation, steepness
 
-    def _distances(self, column: int, pairs: slice) -> Floats:
-        return self._kept[column][pairs] if column < len(self._kept) else self._measure(column, pairs)
+    def _distances(self, columns: slice, pairs: slice) -> Floats:
+        return self._kept[columns, pairs] if columns.stop <= len(self._kept) else self._measure(columns, pairs)
 
-    def _measure(self, column: int, pairs: slice) -> Floats:
-        values, (first, second) = self.x[:, column], self._pairs
-        distances: Floats = np.abs(values.take(first[pairs]) - values.take(second[pairs]))
-        return distances
+    def _measure(self, columns: slice, pairs: slice) -> Floats:
+        values, (first, second) = self.x.T[columns], self._pairs
+        distances: Floats = values.take(first[pairs], axis=1)
+        distances -= values.take(second[pairs], axis=1)
+        return np.abs(distances, out=distances)
 
 
 def _point(lengthscales: Iterable[float], nugget: float) -> Floats:
