@@ -17,7 +17,7 @@ from ace_py.inference.effects import estimates
 from ace_py.simulation.loop import advance, start
 from benchmarks.markdown import table
 from benchmarks.real_data import read
-from benchmarks.runner import repeat, section, sized
+from benchmarks.runner import repeat, section, simulated, sized
 
 TUNED = ("buchwald", "deoxyfluorination", "asp", "sat", "lrzip", "gsm")
 HELD_OUT = ("arylation", "maxsat", "premarshalling", "mariadb", "vp9", "legalbench")
@@ -88,6 +88,11 @@ def one_study(seed, name, kind):
     }
 
 
+def known(found):
+    """Without the studies of two arms that never differ."""
+    return {key: values[~np.isnan(values)] for key, values in found.items()}
+
+
 def ratio(top, bottom):
     """Of two means, with its relative standard error."""
     return top.mean() / bottom.mean(), np.std(top / top.mean() - bottom / bottom.mean()) / len(top) ** 0.5
@@ -98,7 +103,7 @@ def savings(kind):
     for half, names in (("tuned", TUNED), ("held out", HELD_OUT)):
         figures = []
         for name in names if kind == "others" else [name for name in names if name not in BARE]:
-            found = {key: values[~np.isnan(values)] for key, values in repeat(one_study, SEEDS, name, kind).items()}
+            found = known(repeat(one_study, SEEDS, name, kind))
             (saving, error), width = (
                 ratio(found["variance"], found["error"]),
                 ratio(found["t width"], found["width"])[0],
@@ -193,3 +198,46 @@ def simulators():
         rows.append([function.__name__.capitalize(), *errors, *_shares([found["covers"].mean()])])
     words = f"A study has a pool of 1,024 Sobol points, and both sides use our model. There are {len(SEEDS)} studies."
     return f"{words}\n\n" + table(["Function", "RMSE", "With 20 Latin hypercube pairs", "Coverage"], rows)
+
+
+def one_arm_each(seed, name):
+    frame = read(f"experiments/{name}.csv.gz")
+    outcomes, runs = frame.filter(regex="^y_"), 60 if name == "deoxyfluorination" else 100
+    pair = outcomes.iloc[:, np.random.default_rng([seed, len(frame)]).choice(outcomes.shape[1], 2, replace=False)]
+    if not (spread := np.diff(pair).var(ddof=1)):
+        return {}
+    covariates = list(frame.drop(columns=["id", *outcomes]))
+    problem = ace.table_problem(frame[[*covariates, *pair]], list(pair), covariates=covariates)
+    (found,) = simulated(problem, "pool", n=runs, replications=1, seed=seed, jobs=1).records()
+    return {
+        "error": found["rmse"] ** 2,
+        "covers": found["coverage"],
+        "trial": pair.var().sum() * 2 / runs - spread / len(frame),
+        "pairs": spread * (2 / runs - 1 / len(frame)),
+    }
+
+
+@section("one_arm", "One arm for each unit, on real experiments")
+def one_arm():
+    rows, figures = [], []
+    for half, names in (("tuned", TUNED), ("held out", HELD_OUT)):
+        for name in (name for name in names if name not in BARE):
+            found = known(repeat(one_arm_each, SEEDS, name))
+            savings = [ratio(found[rival], found["error"]) for rival in ("trial", "pairs")]
+            figures.append([*(np.log(saving) for saving, _ in savings), covers := found["covers"].mean()])
+            rows.append(
+                [
+                    f"`{name}`",
+                    half,
+                    *(f"{each:.2f} ± {each * error:.2f}" for each, error in savings),
+                    *_shares([covers]),
+                ]
+            )
+    mean = np.mean(figures, axis=0)
+    rows.append(["Mean", "both", *(f"{each:.2f}" for each in np.exp(mean[:2])), *_shares(mean[2:])])
+    return (
+        "The pairs of arms and the budgets are those of the paired runs, in the `pool` scenario with its defaults. The "
+        "savings are over a balanced trial of random units with a difference in means, and over random pairs. Where a "
+        f"unit can have both arms, `paired` does far better. There are {len(SEEDS)} studies a table.\n\n"
+        + table(["Table", "Half", "Saving over a trial", "Over random pairs", "Coverage"], rows)
+    )
