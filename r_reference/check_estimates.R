@@ -91,9 +91,19 @@ check_model <- function(part) {
   spread <- stats::sd(part$model$sample$y)
   everyone <- list(x = part$everyone$x, weights = given_or(part$everyone$weights, study_weights(part$weighting)))
   effect <- model_effects(fit, everyone, given_or(part$few, everyone))
+  least <- vapply(seq_len(ncol(part$contrasts)), function(a) {
+    own <- rows_of(part$runs, part$runs$arm == a)
+    own$weight <- own$y * 0 + 1
+    step <- if (spread > 0) min(diff(sort(unique(part$runs$y)))) else 0
+    outcome <- list(kind = given_or(part$estimate, "mean"), horizon = part$horizon)
+    max(unseen_variance(own, outcome), (step / length(own$y))^2)
+  }, 0) * !(process$binary || is.null(part$model$tuned))
   # What estimating the weights adds is known for the design's contrasts alone.
   find <- function(contrast) {
     found <- effect(contrast)
+    if (found$variance < sum(contrast^2 * least)) {
+      found[c("variance", "df")] <- list(sum(contrast^2 * least), length(part$runs$y) - length(least))
+    }
     found$variance <- found$variance + sum(part$weight_variance[match(0, colSums(t(part$contrasts) != contrast), 0)])
     found
   }

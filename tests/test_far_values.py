@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ace_py as ace
-from ace_py.gp.scaling import FAR, Compression
+from ace_py.gp.scaling import FAR, Compression, Scaling
 
 
 def run(scenario, typo_at, times, n=80, **settings):
@@ -72,3 +72,66 @@ def test_compression_keeps_the_order_the_gaps_and_the_ordinary_values():
 def test_ordinary_columns_have_no_value_that_is_called_a_slip(draw, n):
     x = draw(np.random.default_rng(0), (n, 300))
     assert (Compression.of(x, FAR)(x) != x).any(axis=0).mean() < 0.04
+
+
+def spending_study(seed, scenario="pool", noise=5):
+    """Ten of 1,000 units spend a hundred times what the rest do, and treatment adds a tenth."""
+    rng = np.random.default_rng(seed)
+    spending = np.append(rng.gamma(4, 10, 990), rng.uniform(3000, 6000, 10))
+    y = spending[:, None] * [1, 1.1] + rng.normal(0, noise, (1000, 2))
+    study = ace.Study(ace.Design(scenario), pool={"id": range(1000), "before": spending}, seed=seed)
+    study.execute(lambda unit, arm: y[unit["id"], int(arm == "treatment")], runs=100, progress=False)
+    return study, spending.mean() / 10
+
+
+@pytest.mark.parametrize("noise", [5, 20])
+def test_a_few_very_large_units_are_tried_and_count(noise):
+    covered = 0
+    for seed in range(6):
+        study, truth = spending_study(seed, noise=noise)
+        assert np.count_nonzero(study.data().before > 1000) >= 4
+        covered += study.estimate().lower < truth < study.estimate().upper
+    assert covered >= 5
+    assert list(study.hyperparameters()["shared"]["lengthscales"]) == ["before", "rank of before"]
+
+
+def test_a_heavy_tailed_column_is_given_by_value_and_by_rank():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.exp(3 * rng.standard_normal(500)), rng.standard_normal(500), rng.random(500)])
+    x[:50, :2] = np.nan
+    scaling = Scaling.of(x, ranks=True)
+    value, _, _, rank, gaps = scaling(x).T
+    assert np.corrcoef(value[50:], x[50:, 0])[0, 1] == pytest.approx(1)
+    assert np.corrcoef(rank[50:], x[50:, 0].argsort().argsort())[0, 1] > 0.99
+    assert (gaps == 2 * np.isnan(x[:, 0])).all() and not rank[:50].any()
+    assert scaling(np.array([[1e20, 0, 0]]))[0, 0] < value.max() + 1
+
+
+@pytest.mark.parametrize("outcome_type", ["continuous", "time-to-event"])
+def test_one_odd_outcome_among_equal_ones_is_no_certainty(outcome_type):
+    """The odd unit is alone in lacking its age, so the model can explain it exactly."""
+    rng, odd = np.random.default_rng(0), np.arange(30) == 3
+    units = {"id": range(30), "age": np.where(odd, np.nan, rng.uniform(20, 80, 30)), "dose": rng.random(30)}
+    timed = {"horizon": 2} if outcome_type == "time-to-event" else {}
+    study = ace.Study(ace.Design("arrivals", method="blocks", outcome_type=outcome_type, **timed), seed=1)
+    study.ask(arrivals=units)
+    study.tell({"id": range(30), "outcome": np.where(odd, 1.0, 2.0)} | ({"event": 1 * odd} if timed else {}))
+    assert study.estimate().se >= 1 / 15
+
+
+@pytest.mark.parametrize("scenario", ["pool", "arrivals"])
+def test_an_embedding_is_taken_wherever_the_work_is_not_cubic(scenario):
+    rng = np.random.default_rng(0)
+    topics = rng.standard_normal((60, 3))
+    x = pd.DataFrame(topics @ rng.standard_normal((3, 1200))).add_prefix("x").assign(id=range(60))
+
+    def first_units(**settings):
+        study = ace.Study(ace.Design(scenario, **settings), pool=x if scenario == "pool" else None, seed=1)
+        return study, study.ask(30) if scenario == "pool" else study.ask(arrivals=x[:30])
+
+    study, given = first_units()
+    study.tell({"id": given.id, "outcome": 5 * topics[given.id, 0] + (given.arm == "treatment")})
+    assert study.estimate().value == pytest.approx(1, abs=0.2)
+    assert study.estimate().se < study.estimate(estimator="difference").se / 5
+    with pytest.raises(ace.AceError, match="1,200 is past the limit of 1,000"):
+        first_units(method="atkinson")

@@ -21,7 +21,7 @@ SPREAD_SLACK = 0.1
 
 def check_mirror(script: str) -> Iterator[Check]:
     for name, theirs in session.call("script_arguments", script).items():
-        ours = [key for key in signature(getattr(mirror, name)).parameters if key != "seed"]
+        ours = [key for key in signature(getattr(mirror, name)).parameters if key not in ("seed", "progress")]
         yield Check("mirror's arguments", float(ours != theirs.tolist()), 0.0, where=name)
     x = np.random.default_rng(0).random((50, 2))
     theirs = session.call("script_eval", script, x[:, 0], 0.4)

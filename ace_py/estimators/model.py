@@ -34,6 +34,16 @@ def block_levels(analysis: AnalysisSet) -> Floats:
     return levels
 
 
+def least_variances(runs: AnalysisSet) -> Floats:
+    """Of each arm's mean: that of one more event, or of one outcome's moving by the least step between outcomes.
+
+    Where nearly all the outcomes are equal, a model can explain the few others by chance, and then see no noise.
+    """
+    steps = np.diff(np.unique(runs.y))
+    of_events = [runs.family.least_variance(runs.values[runs.arm == arm]) for arm in range(runs.arms)]
+    return np.asarray(np.maximum(of_events, (min(steps, default=0.0) / runs.counts) ** 2))
+
+
 class FittedModel(Means):
     """The `model`, fitted to the observed runs of an analysis set."""
 
@@ -66,12 +76,15 @@ class FittedModel(Means):
         infer = LowRankInference if model.has_low_rank and len(runs) > EXACT_UP_TO else Inference
         with one_thread(len(runs)):
             self.inference = infer(with_score(model, self.scaling) if analysis.score else model, sample)
+        self._least = least_variances(runs) * (sample.likelihood.conjugate and not model.is_fixed)
         self._weighting, self._size = Weighting(self.design, runs.x, runs.arm), len(runs)
 
     def linear(self, contrasts: Floats) -> Estimate:
         everyone, few = self.targets(contrasts)
         with one_thread(self._size):
             value, variance, df = self.inference.estimand(everyone, few)
+            least = contrasts**2 @ self._least
+            variance, df = np.maximum(variance, least), np.where(variance < least, self._size - len(self._least), df)
             return Estimate(value, variance + self.weight_variance(everyone.x, contrasts), df)
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:

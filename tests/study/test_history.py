@@ -88,7 +88,7 @@ def test_noise_teaches_nothing():
     assert run(noise).estimate() == run().estimate()
 
 
-@pytest.mark.parametrize(("scenario", "at"), [("arrivals", 0), ("arrivals", 16), ("pool", 16)])
+@pytest.mark.parametrize(("scenario", "at"), [("arrivals", 0), ("arrivals", 8), ("pool", 16)])
 def test_a_reopened_study_agrees_and_verifies_and_replays(scenario, at, tmp_path):
     stored, kept = (run(EARLIER, path, scenario=scenario, at=at) for path in (tmp_path / "study.ace", None))
     assert decisions(stored) == decisions(kept) != decisions(run(scenario=scenario))

@@ -92,6 +92,8 @@ def model_part(analysis: AnalysisSet, matrix: Floats) -> Part:
         },
         "runs": runs_of(runs),
         "basis": analysis.everyone,
+        "estimate": _PSEUDO_OUTCOMES.get(type(runs.family)),
+        "horizon": runs.family.horizon,
         "standardise": design.outcome_model.for_estimates().standardises,
         "everyone": {"x": everyone.x},
         "weighting": weighting_of(design, population, runs.x, runs.arm),
