@@ -4,6 +4,7 @@ A study's seed alone decides its two arms, so all the sections compare the same 
 with seeds below 1,000.
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,10 +15,11 @@ from scipy.stats import qmc
 import ace_py as ace
 from ace_py.data.tables import SINGLES, Units
 from ace_py.inference.effects import estimates
+from ace_py.paired.pool import Pool
 from ace_py.simulation.loop import advance, start
 from benchmarks.markdown import table
 from benchmarks.real_data import read
-from benchmarks.runner import repeat, section, simulated, sized
+from benchmarks.runner import coverage_error, judged, repeat, rmse, section, share, simulated, sized
 
 TUNED = ("buchwald", "deoxyfluorination", "asp", "sat", "lrzip", "gsm")
 HELD_OUT = ("arylation", "maxsat", "premarshalling", "mariadb", "vp9", "legalbench")
@@ -159,6 +161,78 @@ KINDS = {
 }
 for _kind, (_title, _) in KINDS.items():
     section(f"paired_{_kind}", _title)(lambda kind=_kind: savings(kind))
+
+
+def embedded(x, columns=768):
+    """A stand-in for an embedding: the covariates' ranks through two random layers, with noise."""
+    rng, ranks = np.random.default_rng(0), Pool.of(x).ranks
+    hidden = np.tanh(ranks @ rng.normal(size=(ranks.shape[1], 64)))
+    return np.tanh(hidden @ rng.normal(size=(64, columns)) / 6) + rng.normal(0, 0.1, (len(x), columns))
+
+
+def in_another_form(seed, name, form):
+    x, factors, outcomes = experiment(name)
+    rng = np.random.default_rng([seed, len(outcomes)])
+    y = outcomes[:, rng.choice(outcomes.shape[1], 2, replace=False)]
+    times, units, settings = (np.e if name == "lrzip" else 10.0) ** y, Units(x, factors=factors), {}
+    if form in ("Raw times", "A ratio of total times"):
+        y = times
+    elif form == "Counts":
+        y, settings = 1.0 * rng.poisson(np.exp((y - y.mean()) / y.std())), {"outcome_type": "count"}
+    elif form == "Costs":
+        units, settings = replace(units, cost=times.mean(axis=1) + np.median(times) / 10), {"cost": "cost"}
+    elif form == "An embedding":
+        units = Units(embedded(x))
+    if not (differences := y[:, 1] - y[:, 0]).var():
+        return {}
+    engine, truth = start(ace.Design("paired", **settings), seed, units, None), differences.mean()
+    found = effect_after(engine, np.dstack([y, np.ones_like(y)]) if form == "Counts" else y, 100)
+    if form == "A ratio of total times":
+        (found,), truth = estimates(engine.design, engine.data, scale="ratio"), y[:, 1].sum() / y[:, 0].sum()
+        differences = y[:, 1] - truth * y[:, 0]  # Fieller's interval covers if the t interval of these does.
+    errors, halves = t_intervals(differences, [50], rng)
+    return {"covers": found.lower <= truth <= found.upper, "t covers": np.mean(abs(errors) <= halves + 1e-9)}
+
+
+@section("paired_forms", "Paired runs with other outcomes, costs and embeddings")
+def forms():
+    names, rows = ("sat", "lrzip", "maxsat"), []
+    for form in ("Raw times", "A ratio of total times", "Counts", "Costs", "An embedding"):
+        found = [known(repeat(in_another_form, SEEDS[: sized(100)], name, form)) for name in names]
+        rows.append([form, *(f"{each['covers'].mean():.0%} ({each['t covers'].mean():.0%})" for each in found)])
+    return (
+        "The cells give coverage in studies of 100 runs, with that of the t interval on random pairs in brackets. "
+        "Counts are Poisson draws about the exponential of the standardised outcome. A unit's cost follows its real "
+        "time. The embedding is a random network's 768 outputs for the real covariates. "
+        f"There are {sized(100)} studies a cell, so allow {coverage_error(sized(100))} points for each.\n\n"
+        + table(["Form", *(f"`{name}`" for name in names)], rows)
+    )
+
+
+def with_large_units(seed, scenario, noise):
+    rng, size = np.random.default_rng(seed), 100 if scenario == "arrivals" else 1000
+    spending = rng.permutation([*rng.gamma(4, 10, size - size // 100), *rng.uniform(3000, 6000, size // 100)])
+    means, errors = spending[:, None] * [1, 1.1], rng.standard_normal((size, 2))
+    y = means * (1 + 0.1 * errors) if noise == "10% of the outcome" else means + noise * errors
+    units = Units(np.column_stack([spending, rng.standard_normal((size, 2))]))
+    engine = start(ace.Design(scenario), seed, units, None)
+    advance(engine, units, 100, lambda row, arm: (arm, y[row, arm]))
+    return judged("", estimates(engine.design, engine.data)[0], np.diff(y if scenario == "paired" else means).mean())
+
+
+@section("large_units", "A few very large units")
+def large_units():
+    rows = []
+    for noise in (5, 20, "10% of the outcome"):
+        found = [repeat(with_large_units, SEEDS, scenario, noise) for scenario in ("paired", "pool", "arrivals")]
+        rows.append([noise, *(f"{share(each['', 'covers'])} ({rmse(each['', 'error'])[0]:.2f})" for each in found)])
+    return (
+        "Earlier spending, one of three covariates, is about 40, but 3,000 to 6,000 for one unit in a hundred. "
+        "Treatment adds a tenth, so the effect is about 8.5, and half of it is theirs. A study has 100 runs, from a "
+        f"pool of 1,000 or as units arrive. The cells give coverage and RMSE over {len(SEEDS)} studies. The model was "
+        "chosen with this problem in view.\n\n"
+        + table(["The noise's standard deviation", "`paired`", "`pool`", "`arrivals`"], rows)
+    )
 
 
 def borehole(x):
