@@ -1,4 +1,5 @@
-# The checks of a study of paired runs. `part$runs` has every run, with an outcome `y` or NA.
+# The checks of a study of paired runs. `part$runs` has every run, with an outcome `y` or NA. `part$draws` has the
+# units that were drawn from the whole pool, and `part$excluded` counts the units that the pool has since lost.
 
 told_runs <- function(part) rows_of(part$runs, !is.na(part$runs$y))
 
@@ -66,7 +67,7 @@ check_pool_model <- function(part) {
 # The paired t interval on the units that were drawn, with the correction for a finite pool.
 check_paired_t <- function(part) {
   weights <- part$weights / sum(part$weights)
-  drawn <- seq_along(weights) %in% part$runs$unit[!is.na(part$runs$chance)]
+  drawn <- seq_along(weights) %in% part$draws$unit
   over_pool_checks(part, function(contrast, values) {
     known <- !is.na(values)
     sample <- values[known & drawn]
@@ -85,8 +86,7 @@ check_paired_t <- function(part) {
 check_drawn_units <- function(part) {
   panel <- pool_panel(part)
   weights <- panel$weights
-  draws <- rows_of(part$runs, !is.na(part$runs$chance))
-  draws <- rows_of(draws, !duplicated(draws$unit))
+  draws <- part$draws
   before <- (seq_along(draws$unit) - 1) * part$arms
   sizes <- unique(ifelse(before < 16, 0, 2^floor(log2(before))) %/% part$arms)
   stage <- sizes[findInterval(seq_along(before) - 1, sizes)]
@@ -102,19 +102,19 @@ check_drawn_units <- function(part) {
       guess <- drop(known_outcomes(part, panel) %*% contrast)
       if (length(fit) && any(own != 0)) guess <- guess + unit_predictions(fit, own)
       guess <- ifelse(known & !seq_along(known) %in% later(size), values, guess)
-      errors <- weights * (values - guess)
+      errors <- ifelse(weights > 0, weights * (values - guess), 0)
       vapply(which(stage == size), function(k) {
         earlier <- draws$unit[seq_len(k - 1)]
         sum(weights * guess, errors[earlier], na.rm = TRUE) + errors[draws$unit[k]] / draws$chance[k]
       }, 0)
     }))
-    told <- which(known[draws$unit])
-    left <- sum(weights > 0) - told + 1
+    told <- which((known | weights == 0)[draws$unit])
+    left <- sum(weights > 0) + part$excluded - told + 1
     shares <- proportions(sqrt(pmin(told / 16, 1)) / (left * pmax(left - 1, 1e-100)))
     value <- sum(shares * terms[told])
     squares <- (shares * (terms[told] - value))^2 / pmax(1 - shares, 1e-100)
     variance <- max(sum(squares), unseen_share(part$step, sum(weights[!known]), sum(known)))
-    list(value = value, variance = if (length(told) < 5) Inf else variance, df = squares_df(squares))
+    list(value = value, variance = if (sum(known[draws$unit]) < 5) Inf else variance, df = squares_df(squares))
   }
   over_pool_checks(part, figures, max(0, vapply(Filter(length, fits), condition_of, 0)))
 }

@@ -287,7 +287,8 @@ def estimate(
     if SCALES[effects[0].scale].logarithmic:
         say(f"The scale is {effects[0].scale!r}: no effect is 1, and se is that of the logarithm.")
     used = {effect.estimator for effect in effects}
-    if study.design.assigns and "aipw" not in used and not (estimator or contrast or by or among or arm_values):
+    has_check = study.design.assigns and not study.design.traits.repeats
+    if has_check and "aipw" not in used and not (estimator or contrast or by or among or arm_values):
         try:
             study.read(estimates.effects_by, level, "aipw", scale=scale, outcome=outcome)
         except NoAnswer as reason:

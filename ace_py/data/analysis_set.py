@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,29 @@ from ace_py.models.prognosis import Score
 from ace_py.outcomes import CONTINUOUS, Outcome
 
 Result = TypeVar("Result")
-_BY_RUN = ("run", "row", "arm", "values", "y", "visits", "probability", "chance", "awaited", "source", "block", "group")
+_BY_RUN = ("run", "row", "arm", "values", "y", "visits", "probability", "awaited", "source", "block", "group")
+
+
+class Draws(NamedTuple):
+    """The paired units that were drawn since the pool last gained one, in order. Some may since have been excluded."""
+
+    row: Ints
+    chance: Floats
+    excluded: int
+    """How many units the pool has lost since the first, drawn or not."""
+    missed: list[int]
+    """The rows of the units that are out, and had no chance in some draw."""
+
+    @classmethod
+    def of(cls, data: Data) -> "Draws":
+        chances = {step: each for step, (each, size) in data.decisions.chances.items() if size == len(data.units)}
+        if not chances:
+            return cls(np.empty(0, np.intp), np.empty(0), 0, [])
+        rows, began = data.runs.row[np.isin(data.runs.step, list(chances))], min(chances)
+        first = np.sort(np.unique(rows, return_index=True)[1])
+        excluded = sum(step > began for row, step in data.left_at.items() if data.units.excluded[row])
+        missed = list(filter(data.missed_a_draw, data.left_at))
+        return cls(rows[first], np.array(list(chances.values()))[first], excluded, missed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +75,8 @@ class AnalysisSet:
         The earlier measurements of the outcome (runs, visits), or NaN.
     probability
         Every arm's chance (runs, arms), or NaN where the study did not draw the arm.
-    chance
-        For a paired run that began with a draw from the pool as it now is, the chance of its unit. Else NaN.
+    draws
+        The paired units that were drawn from the whole pool, and their chances.
     awaited
         Whether the outcome is yet to come.
     source
@@ -100,7 +122,7 @@ class AnalysisSet:
     y: Floats
     visits: Floats
     probability: Floats
-    chance: Floats
+    draws: Draws
     awaited: Bools
     source: Ints
     block: Ints
@@ -260,9 +282,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         arm, probability = chosen.searchsorted(arm), probability[:, chosen]
     (run,) = np.nonzero(kept)
     row, arm, probability, family = runs.row[run], arm[run], probability[run], data.families[place]
-    block, chance = runs.source[run] * (not data.repeats), np.full(len(run), np.nan)
-    if drawn := {step: each for step, (each, size) in data.decisions.chances.items() if size == len(units)}:
-        chance = np.array([drawn.get(step, np.nan) for step in runs.step[run].tolist()])
+    block = runs.source[run] * (not data.repeats)
     if (
         data.changed_course
     ):  # The arms' shares differ between periods, so each has a level. The largest is the reference.
@@ -283,7 +303,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         y=np.empty(len(run)),
         visits=np.hstack([np.empty((len(run), 0)), *visits]),
         probability=probability,
-        chance=chance,
+        draws=Draws.of(data),
         awaited=data.awaited(place)[run],
         source=runs.source[run],
         block=block,

@@ -83,6 +83,8 @@ class Data:
         self.decisions = decisions or Decisions()
         self.runs_of: dict[int, list[int]] = {}
         """By row, for each unit that has been enrolled."""
+        self.left_at: dict[int, int] = {}
+        """By row, how many decisions had been made when a unit was withdrawn or excluded."""
         self.leaders: dict[int, int] = {}
         """Each cluster's first run, whose arm the rest follow."""
         self.opened, self.closed = np.zeros(arms), np.full(arms, np.inf)
@@ -260,6 +262,13 @@ class Data:
         """Whether the unit was "excluded" or "withdrawn", if either."""
         return "excluded" if self.units.excluded[row] else "withdrawn" if self.units.withdrawn[row] else None
 
+    def missed_a_draw(self, row: int) -> bool:
+        """Whether units were drawn while this one, which the study had not chosen and had yet to run, was out."""
+        if self.left_at.get(row, np.inf) > next(reversed(self.decisions.chances), NONE):
+            return False
+        runs = self.runs_of.get(row, [])
+        return bool(self.units.weight[row] and len(runs) < self.arms and (self.runs.step[runs] == NONE).all())
+
     def periods(self) -> Ints:
         """Each run's period, from 1. A new one begins when an arm opens or closes. It is 0 for an added run."""
         return np.union1d(self.opened, self.closed).searchsorted(self.runs.step, "right")
@@ -358,13 +367,18 @@ class Data:
 
     def withdraw(self, row: int) -> None:
         self.units.withdrawn[row], self.units.free[row] = True, False
+        self.left_at.setdefault(row, self.step)
         self._rewrite()
 
     def exclude(self, row: int) -> None:
         self.units.excluded[row], self.units.free[row] = True, False
+        self.left_at.setdefault(row, self.step)
         self._rewrite()
 
     def reinstate(self, row: int) -> None:
+        if self.missed_a_draw(row):  # As when the pool grows, the draws so far were from a part of it.
+            self.decisions.chances.clear()
+        self.left_at.pop(row, None)
         self.units.withdrawn[row] = self.units.excluded[row] = False
         self.units.free[row] = self.units.member[row] and row not in self.runs_of
         self._rewrite()

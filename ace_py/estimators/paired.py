@@ -5,21 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from ace_py.data.analysis_set import AnalysisSet
+from ace_py.data.analysis_set import AnalysisSet, Draws
 from ace_py.data.tables import Units
 from ace_py.design.design import Design
 from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import weights_label
 from ace_py.gp.inference import EXACT, Estimate
-from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
+from ace_py.gp.linalg import Bools, Floats, one_thread
 from ace_py.paired.panel import Panel, by_unit, is_whole
 from ace_py.paired.posterior import TINY, Frame, PoolPosterior, freedom
 from ace_py.paired.surface import FIRST_FIT, Runs, fit, fitted_at
+from ace_py.wording import function
 
 LEAST_UNITS = 5
 """With fewer in an arm, nothing shows how much the pool varies."""
-_NO_DRAW = "No unit that was drawn since the pool last grew has its outcomes in all the compared arms yet."
 Figures = tuple[float, float, float]
 """An estimate, its variance, and their degrees of freedom."""
 
@@ -148,15 +148,30 @@ class PoolMeans(_OverPool):
         return value + float(contrast @ self.offset), variance, df
 
 
+def _checked_draws(analysis: AnalysisSet, weights: Floats, known: Bools) -> Draws:
+    """Refuses unless they stand for every unit with weight, and one of them is `known`."""
+    draws = analysis.draws
+    if missed := np.count_nonzero(weights[draws.missed]):
+        raise Unavailable(
+            f"The estimate is about the whole pool, but {missed} of its units had been withdrawn and could not be "
+            f"drawn. Use {function('exclude')} to leave them out of it, {function('reinstate')} and then draw more "
+            "units, or the estimator 'model', which predicts them."
+        )
+    if not known[draws.row].any():
+        raise TooFewOutcomes(
+            "No unit that was drawn since the pool last gained or regained a unit has its outcomes in all the compared "
+            "arms yet. Make more runs, or use the estimator 'model'."
+        )
+    return draws
+
+
 class SampleMeans(_OverPool):
     """The paired t interval on the units that were drawn, with the correction for a finite pool."""
 
     def figures(self, contrast: Floats, values: Floats) -> Figures:
         known, drawn = ~np.isnan(values), np.zeros(len(values), bool)
-        drawn[self.analysis.row[~np.isnan(self.analysis.chance)]] = True
+        drawn[_checked_draws(self.analysis, self.weights, known).row] = True
         sample, outside = values[known & drawn], known & ~drawn
-        if not len(sample):
-            raise TooFewOutcomes(_NO_DRAW)
         share, count = 1 - self.weights[outside].sum(), np.count_nonzero(self.weights[~outside])
         variance = sample.var(ddof=1) * (1 / len(sample) - 1 / count) * share**2 if len(sample) > 1 else np.inf
         value = self.weights[outside] @ values[outside] + share * sample.mean()
@@ -169,32 +184,25 @@ class DrawnMeans(_OverPool):
     Each draw is predicted from earlier draws alone, so the estimate is unbiased whatever the model.
     """
 
-    @cached_property
-    def draws(self) -> tuple[Ints, Floats]:
-        """The units in the order in which they were drawn, and the chance that each had."""
-        analysis = self.analysis
-        drawn = ~np.isnan(analysis.chance)
-        first = np.sort(np.unique(analysis.row[drawn], return_index=True)[1])
-        return analysis.row[drawn][first], analysis.chance[drawn][first]
-
     def figures(self, contrast: Floats, values: Floats) -> Figures:
-        (units, chances), weights = self.draws, self.weights
-        known, terms = ~np.isnan(values), np.full(len(units), np.nan)
+        known, weights = ~np.isnan(values), self.weights
+        units, chances, excluded, _ = _checked_draws(self.analysis, weights, known)
+        terms = np.full(len(units), np.nan)
         stage = np.array([fitted_at(draw * self.panel.arms) // self.panel.arms for draw in range(len(units))], np.intp)
         for size in np.unique(stage).tolist():
             unseen = np.isin(np.arange(len(weights)), units[size:])
             guess = np.where(known & ~unseen, values, self._predicted(contrast, self.runs[~unseen[self.runs.unit]]))
-            errors = (weights * (values - guess))[units[size:]]
+            errors = np.where(weights > 0, weights * (values - guess), 0)[units[size:]]
             terms[size:] = weights @ guess + np.nancumsum(errors) - errors + errors / chances[size:]
-        if not (told := np.flatnonzero(known[units])).size:
-            raise TooFewOutcomes(_NO_DRAW)
+        # An excluded unit's draw gives a term with no error, since the other units' chances allowed for it.
+        told = np.flatnonzero(~np.isnan(terms))
         # Later draws have less of the pool left, and a better model. The shares are fixed in advance, so add no bias.
-        left = np.count_nonzero(weights) - told
+        left = np.count_nonzero(weights) + excluded - told
         shares = np.minimum((told + 1) / FIRST_FIT, 1) ** 0.5 / (left * np.maximum(left - 1, TINY))
         shares /= shares.sum()
         value = shares @ terms[told]
         squares = np.square(shares * (terms[told] - value)) / np.maximum(1 - shares, TINY)
-        variance = max(squares.sum(), self.least_variance(known)) if len(told) >= LEAST_UNITS else np.inf
+        variance = max(squares.sum(), self.least_variance(known)) if known[units].sum() >= LEAST_UNITS else np.inf
         return float(value), variance, freedom(squares)
 
     def _predicted(self, contrast: Floats, runs: Runs) -> Floats:

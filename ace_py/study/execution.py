@@ -20,7 +20,7 @@ from ace_py.data.analysis_set import analysis_set
 from ace_py.data.tables import OWN
 from ace_py.design.arms import open_design
 from ace_py.design.design import Design
-from ace_py.errors import AceError, NoAnswer, PerfectFit, notify
+from ace_py.errors import AceError, NoAnswer, PerfectFit, Unavailable, notify
 from ace_py.gp.linalg import Ints
 from ace_py.inference.effects import Effect
 from ace_py.inference.ranking import standings
@@ -407,5 +407,7 @@ def _estimates(state: State) -> list[Effect]:
     design = state.design if data.open_arms.all() else open_design(state.design, data.open_arms)
     try:
         return effects_by(state, contrasts=design.contrasts)
-    except NoAnswer:
+    except NoAnswer as reason:
+        if isinstance(reason, Unavailable):  # More runs will not mend it.
+            notify(f"There is no estimate. {reason}")
         return []

@@ -5,9 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import ace_py as ace
-from ace_py.errors import PerfectFit, UnevenLoss
+from ace_py.cli import main
+from ace_py.errors import PerfectFit, TooFewOutcomes, Unavailable, UnevenLoss
 from ace_py.reports.numbers import shown
 
 ARMS = ["old", "new"]
@@ -100,6 +102,63 @@ def test_drawn_units_give_an_unbiased_estimate_however_wrong_the_model():
     truth["new"] = truth.old + np.where(pool.b < 0.4, 10, 0)  # The model expects the spread in the large units.
     errors = [run(start(pool, seed=s, method="sampling"), truth, 14, 14).estimate().value for s in range(150)]
     assert abs(np.mean(errors) - effect(truth)) < 3 * np.std(errors) / 150**0.5
+
+
+def test_drawn_units_give_an_unbiased_estimate_of_what_is_left_after_an_exclusion():
+    pool, truth = world(30)
+    truth["new"], values = truth.old + 10 + pool.a, []
+    for seed in range(60):
+        study = run(start(pool, seed=seed, method="sampling"), truth, 14, 14)
+        study.exclude(pool.id[:12], "Out of scope")
+        values.append(run(study, truth, 2, 2).estimate().value)
+    assert abs(np.mean(values) - effect(truth[12:])) < 3 * np.std(values) / 60**0.5 < 2
+
+
+@pytest.mark.parametrize("method", ["sampling", "random"])
+def test_draws_do_not_stand_for_withdrawn_units_that_they_missed(method):
+    pool, truth = world()
+    study = run(start(pool, method=method), truth, 12, 12)
+    before, undrawn = study.estimate().value, pool.id[~pool.id.isin(study.data().id)][:50]
+    study.withdraw(undrawn)
+    assert study.estimate().value == before
+    with pytest.warns(ace.AceWarning, match="no estimate.*50 of its units"):
+        study.execute(lambda unit, arm: truth.at[unit["id"], arm], 14, progress=False)
+    with pytest.raises(Unavailable, match=r"50 of its units.*exclude.*reinstate.*'model'"):
+        ace.Study.load(study.dump()).estimate()
+    assert np.isfinite(study.estimate(estimator="model").se)
+    study.exclude(undrawn, "Too large")
+    assert "150 units" in study.estimate().population
+
+
+@pytest.mark.parametrize("method", ["sampling", "random"])
+@pytest.mark.parametrize("leave", [ace.Study.withdraw, ace.Study.exclude])
+def test_a_return_to_the_pool_is_like_its_growth(method, leave):
+    pool, truth = world()
+    study = start(pool, method=method)
+    leave(study, pool.id[100:], "Too large")
+    run(study, truth, 12, 12).reinstate(pool.id[100:])
+    with pytest.raises(TooFewOutcomes, match="regained"):
+        study.estimate()
+    assert run(study, truth, 2, 2).estimate().se == np.inf
+    assert np.isfinite(run(study, truth, 10).estimate().se)
+
+
+@pytest.mark.parametrize("method", ["sampling", "random"])
+def test_units_that_missed_no_draw_may_leave_and_return(method):
+    pool, truth = world()
+    study = run(start(pool, method=method), truth, 6, 6)
+    study.withdraw(drawn := study.data().id.unique())
+    run(study, truth, 6, 6).reinstate(drawn)
+    study.exclude(pool.id[100:], "A slip")
+    study.reinstate(pool.id[100:])
+    assert study.estimate().value == run(start(pool, method=method), truth, 12, 6).estimate().value
+
+
+def test_the_command_line_does_not_speak_of_a_check_that_paired_runs_never_have(tmp_path):
+    pool, truth = world()
+    study = run(start(pool, path=tmp_path / "s.ace"), truth, 20)
+    done = CliRunner().invoke(main, ["estimate", str(study.path)])
+    assert "new - old" in done.stdout and "aipw" not in done.output
 
 
 @pytest.mark.parametrize("gaps", [0, 8])

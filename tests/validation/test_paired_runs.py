@@ -36,6 +36,16 @@ def test_a_planted_error_is_caught(monkeypatch, quantity):
     assert quantity in disagreements(check_study(study_of(**STUDIES[study])))
 
 
+@live
+@pytest.mark.parametrize("name", ["paired, drawn", "paired, at random"])
+def test_draws_agree_after_an_exclusion(name):
+    study = study_of(**STUDIES[name])
+    study.exclude(study.data().id.unique()[::4], "Out of scope")
+    checks = list(check_study(study))
+    assert {"sampling: interval", "difference: interval"} & {check.quantity for check in checks}
+    assert disagreements(checks) == []
+
+
 def of_matrix(units, columns):
     x = np.random.default_rng(0).normal(size=(units, columns))
     study = ace.Study(ace.Design("paired"), pool=x, seed=1)

@@ -44,12 +44,14 @@ def _pool(x: Floats, factors: object, pool: Pool, frame: Frame | None = None) ->
 
 def _runs_part(kind: str, analysis: AnalysisSet, means: PoolMeans | SampleMeans | DrawnMeans) -> Part:
     check_size(len(analysis))
-    runs = {"unit": analysis.row + 1, "arm": analysis.arm + 1, "y": analysis.y, "chance": analysis.chance}
+    runs = {"unit": analysis.row + 1, "arm": analysis.arm + 1, "y": analysis.y}
     weights = np.zeros(len(analysis.everyone))
     weights[analysis.population_rows] = analysis.population.weight
     found = {"kind": kind, "runs": runs | {"added": analysis.known & (analysis.source > 0)}, "weights": weights}
     return found | {
         "arms": analysis.arms,
+        "draws": {"unit": analysis.draws.row + 1, "chance": analysis.draws.chance},
+        "excluded": analysis.draws.excluded,
         "cost": analysis.costs,
         "newest": analysis.newest.start + 1,
         "step": means.step,
@@ -73,7 +75,7 @@ def _model_part(analysis: AnalysisSet, matrix: Floats) -> Part:
 
 def _drawn_part(analysis: AnalysisSet, matrix: Floats) -> Part:
     means = DrawnMeans(analysis)
-    part, panel, units = _runs_part("drawn units", analysis, means), means.panel, means.draws[0]
+    part, panel, units = _runs_part("drawn units", analysis, means), means.panel, analysis.draws.row
     part |= _pool(analysis.everyone, analysis.units.factors, panel.pool) | {"surfaces": {}}
     for size in {fitted_at(draw * panel.arms) // panel.arms for draw in range(len(units))}:
         earlier = panel.learned_from(means.runs[~np.isin(means.runs.unit, units[size:])])
