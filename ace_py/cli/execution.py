@@ -29,8 +29,9 @@ FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 def execute(path: str, command: tuple[str, ...], scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Run a command for each unit and arm that the study chooses. The last line that it prints is the outcome.
 
-    In COMMAND, {arm}, {id} and each {covariate} stand for the run's own. No shell is involved. To resume, give the
-    same line again. Exits with status 1 if it stops because one run after another failed.
+    In COMMAND, {arm}, {id} and each {covariate} stand for the run's own, and {arm} is required. No shell is
+    involved. To resume, give the same line again. Exits with status 1 if it stops because one run after another
+    failed.
 
     \b
     ace execute solvers.ace --runs 100 -- ./bench {arm} {size}

@@ -102,14 +102,17 @@ class Program:
                 f"{command!r}. No shell splits a command into its arguments."
             )
         arguments, known = list(map(str, command)), set(map(as_key, names))
-        for found in (found for argument in arguments for found in _PLACEHOLDER.finditer(argument)):
-            if found[1] is not None and as_key(found[1]) not in known:
+        used = [found for argument in arguments for found in _PLACEHOLDER.finditer(argument) if found[1] is not None]
+        for found in used:
+            if as_key(found[1]) not in known:
                 raise AceError(
                     f"The command has {found[0]}, which is not one of {', '.join(list(names)[:30])}. For a brace "
                     "itself, write it twice."
                 )
         if is_local and not _PLACEHOLDER.search(arguments[0]) and not shutil.which(arguments[0]):
             raise AceError(f"There is no program {arguments[0]!r} that can be run. Give each argument separately.")
+        if not any(as_key(found[1]) == "arm" for found in used):
+            raise AceError("The command has no {arm}, so it would do the same under every arm. Put {arm} in it.")
         return cls(arguments)
 
     def __call__(self, unit: Unit, arm: str) -> Any:

@@ -372,7 +372,7 @@ class Study:
         return self.run(corrections.discontinue, ids, reason)
 
     def exclude(self, ids: Any, reason: str = "") -> int:
-        """Take the units with these `ids` out of the analysis, for a `reason`.
+        """Take the units with these `ids` out of the analysis. The `reason` is required, and an empty one is refused.
 
         Returns
         -------

@@ -276,6 +276,11 @@ class Table:
 
 
 def _not_a_number(cell: Any, advice: str) -> str:
+    if as_key(cell) in TRUTHS:
+        return (
+            "is not a number. Put one in its place or, if the outcome is a yes or a no, create the study with "
+            f"{option('outcome_type', 'binary')}. {advice}"
+        )
     notation = notation_of(cell)
     if (word := as_text(cell))[:1].isalpha() and notation is None:
         return (

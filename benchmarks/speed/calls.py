@@ -83,10 +83,10 @@ CALLS = [
     *_everyday("best-arm", answer=("ranking()", "ranking")),
     *(method("verify()", "verify", kind) for kind in ("pool", "paired")),
     method(
-        "execute(['echo', '{x0}'], size + 10)",
-        "execute --runs {later} -- echo {{x0}}",
+        "execute(['printf', '%.0s%s', '{arm}', '{x0}'], size + 10)",
+        "execute --runs {later} -- printf %.0s%s {{arm}} {{x0}}",
         "paired",
-        "ace_execute(study, c('echo', '{x0}'), size + 10)",
+        "ace_execute(study, c('printf', '%.0s%s', '{arm}', '{x0}'), size + 10)",
     ),
     method("interim()", "interim", "arrivals"),
     method("add_arm('new')", "add-arm new", "best-arm"),

@@ -124,6 +124,7 @@ def test_a_unit_holds_plain_values():
         *((value, {}, "is no outcome") for value in (None, math.nan, "NA", {}, object(), {"outcome": None})),
         (math.inf, {}, "infinite"),
         ("fast", {}, "not a number"),
+        *((value, {}, "outcome_type='binary'") for value in (True, np.False_, "no")),
         ("3,4", {}, "not a number"),
         ([1, 2], {}, "Give one value"),
         ({"seconds": 1}, {}, "no column 'outcome'"),
@@ -258,6 +259,8 @@ def test_whole_clusters_and_cohorts_are_run():
         ("./bench {arm}", {}, "as a list"),
         (["./no-such-bench", "{arm}"], {}, "no program"),
         ([*PYTHON, "print({sise})"], {}, "{sise}, which is not one of arm, id, size"),
+        ([*PYTHON, "print({size})"], {}, "has no {arm}"),
+        ([*PYTHON, "print({size})", "{{arm}}"], {}, "has no {arm}"),
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(function, options, words):
@@ -327,8 +330,8 @@ def test_a_time_out_kills_the_run_and_its_children(kind, tmp_path):
     def function(unit, arm):
         return float(subprocess.check_output([*script, str(unit["id"])]))
 
-    study = new(3)
-    (failure,) = study.execute(function if kind == "function" else [*script, "{id}"], runs=3, timeout=1.5).failures
+    study, command = new(3), [*script, "{id}", "{arm}"]
+    (failure,) = study.execute(function if kind == "function" else command, runs=3, timeout=1.5).failures
     assert (failure.id, failure.message, study.status().outcomes) == (0, "Timed out after 1.5 seconds.", 2)
     assert eventually(lambda: has_ended(int((tmp_path / "pid").read_text())))
 
@@ -337,9 +340,9 @@ def test_a_units_text_is_one_argument_and_is_never_expanded():
     texts = ["a b; echo 1", "$HOME `x` *", "{arm} \"'", "北京 >out"]
     study = ace.Study(ace.Design("pool"), pool={"id": texts, "n": [1, 2, 3, 4]})
     code = "import sys; print('starting'); print(len({{1: sys.argv[1]}}[1]) + 100 * len(sys.argv) + {n} / 8, '\\n')"
-    study.execute([*PYTHON, code, "{id}"], runs=4, jobs=2)
+    study.execute([*PYTHON, code, "{id}", "{Arm}"], runs=4, jobs=2)
     data = study.data()
-    assert data.outcome.tolist() == (data.id.str.len() + 200 + data.n / 8).tolist()
+    assert data.outcome.tolist() == (data.id.str.len() + 300 + data.n / 8).tolist()
 
 
 @pytest.mark.parametrize(
@@ -352,7 +355,7 @@ def test_a_units_text_is_one_argument_and_is_never_expanded():
     ],
 )
 def test_a_command_fails_with_its_message(code, words):
-    assert words in new().execute([*PYTHON, code], runs=1).failures[0].message
+    assert words in new().execute([*PYTHON, code, "{arm}"], runs=1).failures[0].message
 
 
 def test_dask_makes_the_runs():
@@ -366,7 +369,7 @@ def test_dask_makes_the_runs():
         (failure,) = study.execute(function, runs=10, client=client).failures
         assert "ZeroDivisionError" in failure.message
         assert study.data().dropna(subset="outcome").eval("outcome * id").round(9).tolist() == [2] * 9
-        assert new().execute([*PYTHON, "print({size})"], runs=2, client=client, timeout=60).failures == ()
+        assert new().execute([*PYTHON, "print({size})", "{arm}"], runs=2, client=client, timeout=60).failures == ()
         with pytest.raises(ace.AceError, match="needs a command"):
             study.execute(function, runs=10, client=client, timeout=5)
 
@@ -375,7 +378,8 @@ def test_the_command_line_runs_and_resumes(path):
     new(path=path, secondary={"memory": "continuous"})
 
     def run(*options, code):
-        return CliRunner().invoke(main, ["execute", str(path), "--runs", "6", *options, "--", *PYTHON, code, "--runs"])
+        command = [*PYTHON, code, "--runs", "{arm}"]
+        return CliRunner().invoke(main, ["execute", str(path), "--runs", "6", *options, "--", *command])
 
     assert run(code="print({sise})").exit_code == 2
     broken = run(code="print(sise)")
@@ -390,7 +394,7 @@ def test_the_command_line_runs_and_resumes(path):
 @posix
 def test_a_terminated_command_ends_its_runs_and_leaves_them_pending(path, tmp_path):
     study, pid = new(path=path), tmp_path / "pid"
-    command = ["sh", "-c", 'echo $$ > "$0"; exec sleep 600', str(pid)]
+    command = ["sh", "-c", 'echo $$ > "$0"; exec sleep 600', str(pid), "{arm}"]
     with subprocess.Popen([sys.executable, "-m", "ace_py", "execute", path, "--runs", "3", "--", *command]) as process:
         try:
             assert eventually(lambda: pid.exists() and pid.read_text())

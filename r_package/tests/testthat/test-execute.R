@@ -57,7 +57,7 @@ test_that("a command's placeholders are filled in, and an unknown one is refused
   skip_on_os("windows")
   study <- ace_study("pool", people(), seed = 1)
   expect_refusal(ace_execute(study, c("echo", "{height}"), runs = 3), "not one of")
-  ace_execute(study, c("echo", "{age}"), runs = 3, jobs = 2)
+  ace_execute(study, c("sh", "-c", "echo {age}", "{arm}"), runs = 3, jobs = 2)
   expect_identical(ace_data(study)$outcome, ace_data(study)$age)
   expect_refusal(ace_execute(ace_study("arrivals"), bench, runs = 3), "ace_execute needs")
 })
