@@ -24,7 +24,7 @@ from ace_py.cli.options import (
     take_reading,
     together,
 )
-from ace_py.design.scenarios import scenario_named
+from ace_py.design.scenarios import SCENARIOS, scenario_named
 from ace_py.errors import AceError
 from ace_py.outcomes import OUTCOMES
 from ace_py.progress import working
@@ -135,7 +135,7 @@ def say_covariates(names: Sequence[str]) -> None:
 @design_options(but=["method"])
 @click.command()
 @click.argument("problems", metavar="PROBLEM...", nargs=-1, required=True)
-@click.option("--scenario", default="pool", show_default=True, help="arrivals, pool, observed, targeting or bandit.")
+@click.option("--scenario", default="pool", show_default=True, help=f"One of {', '.join(SCENARIOS)}.")
 @click.option(
     "--methods", callback=_list_of(plug_in), help="Names or module:function.  [default: the scenario's, and random]"
 )
@@ -187,7 +187,7 @@ def simulate(
     if not as_json:
         # What every row shares is said once, so that the table fits a terminal.
         varied = {"method", "mean", "bias", "rmse", "coverage", "half_width", "regret", "figure", "difference"}
-        varied |= set(simulation.runs[0].metrics)
+        varied |= {"population_rmse", *simulation.runs[0].metrics}
         shared = {
             name: value
             for name, value in records[0].items()

@@ -259,7 +259,10 @@ class Design(Settings):
         if self.better is not None:
             self._set("better", checks.one_of("better", self.better, ["higher", "lower"]))
         if self.has_own_method and self.traits.repeats:
-            raise AceError(f"Paired runs take no plug-in method. Choose from {', '.join(self.traits.methods)}.")
+            raise AceError(
+                f"Paired runs take no plug-in method. Choose from {', '.join(self.traits.methods)}; or use your rule "
+                "in the 'pool' scenario, where each unit gets one arm."
+            )
         if not self.has_own_method:
             method = next(iter(self.traits.methods)) if self.method is None else self.method
             self._set("method", checks.one_of(f"method for {self.scenario!r}", method, self.traits.methods))

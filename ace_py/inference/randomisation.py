@@ -201,6 +201,8 @@ def _statistic(design: Design, predictions: Predictions | None, data: Data) -> f
         # These coins may have left an arm nearly empty, which is no evidence of an effect.
         with suppress(TooFewOutcomes, Unavailable):
             runs = analysis_set(design, data, arms=arms).randomised
+            if len(np.unique(runs.observed.y)) < 2:  # Equal outcomes would leave only the predictions to differ.
+                continue
             means = AdaptiveMeans(runs) if predictions is None else CalibratedMeans(runs, predictions)
             found = Fit(AIPW, runs, means).linear(contrasts, 0.95)[0]
             largest = max(largest, float(np.abs(found.value / found.se).max()))

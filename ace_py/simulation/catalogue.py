@@ -1,6 +1,7 @@
 """Finds problems: built in by name, in a user's table, or in a user's Python module."""
 
 import importlib
+import re
 import runpy
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -29,7 +30,7 @@ from ace_py.tables.codes import read_numbers
 from ace_py.tables.covariates import level_key
 from ace_py.tables.schema import Schema, numbered, read_extras, read_labels
 from ace_py.tables.table import as_table
-from ace_py.wording import function
+from ace_py.wording import function, option
 
 
 def built_in() -> dict[str, Problem]:
@@ -116,7 +117,8 @@ def table_problem(
     means
         Each arm's column of expected outcomes. With them, every replication draws its noise afresh.
     covariates
-        By default, all the columns that have no other job.
+        By default, all the columns that have no other job. It must be given if one of those is named like the outcomes,
+        as y_c is beside y_a and y_b.
     categorical
         Covariates whose categories look like numbers.
     propensity
@@ -223,7 +225,14 @@ def table_problem(
         if family.pooled
         else columns(outcomes, family.invalid, "a number")
     )
-    labels = tuple(design.arms) if len(outcomes) <= 2 else outcomes
+    if covariates is None and (alike := _named_like(outcomes, names)):
+        raise AceError(
+            f"{alike[0]!r} is named like the outcomes, so it may hold another arm's results. As a covariate, it would "
+            f"be known before any run. Name the covariates, with it or without: {option('covariates')}."
+        )
+    # A column called "control" is never the arm called "treatment", nor the reverse.
+    crossed = len(outcomes) == 2 and (as_key(outcomes[0]) == design.arms[1] or as_key(outcomes[1]) == design.arms[0])
+    labels = outcomes if len(outcomes) > 2 or crossed else tuple(design.arms)
     if isinstance(effect, str):
         y = y + np.arange(2) * columns([effect], np.isinf, "an effect")
     elif effect is not None:
@@ -243,7 +252,19 @@ def table_problem(
         {setting: str(column) for setting, column in named.items()},
         levels=design.levels,
         horizon=design.horizon,
+        outcome_columns=outcomes if len(outcomes) > 1 else (),
     )
+
+
+def _named_like(outcomes: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The names that begin with the word that begins all of several outcomes' names, or likewise end."""
+
+    def ends(name: str) -> set[tuple[int, str]]:
+        words = re.findall(r"[^\W\d_]+|\d+", name.casefold()) or [""]
+        return {(end, words[end]) for end in (0, -1) if words[end].isalpha()}
+
+    shared = set.intersection(*map(ends, outcomes)) if len(outcomes) > 1 else set()
+    return [name for name in names if ends(name) & shared]
 
 
 def _nearest_in_arms(x: Floats, had: Sequence[str], arms: Sequence[Any] | None) -> tuple[tuple[str, ...], Ints]:

@@ -112,6 +112,7 @@ SHARES = ("coverage", "unit_coverage", "power")
 """Higher is better, and a change is in points. Any other figure is a loss, and its change is relative."""
 _COLUMNS = {"scenario", "estimand", "method", "estimator", "contrast", "n", "mean", "truth", "bias", "half_width"}
 _COLUMNS |= {"given_best", "picks_best", "replications", "failed", "failures", "seed", "weights", "cost", "case"}
+_COLUMNS |= {"population_rmse", "population_truth"}
 _COLUMNS |= {"problem", "model", "replication", "error", "total_effect", *(each.name for each in fields(Effect))}
 
 Metrics = Mapping[str, Metric | None]

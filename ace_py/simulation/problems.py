@@ -206,6 +206,8 @@ class TableProblem:
     """How many of the units each replication sets aside as earlier ones, under the reference arm."""
     levels: Sequence[Any] | None = None
     horizon: float | None = None
+    outcome_columns: tuple[str, ...] = ()
+    """Where each arm has its own."""
 
     @property
     def has_covariates(self) -> bool:

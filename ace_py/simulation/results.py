@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import product
 from math import nan
 from typing import TYPE_CHECKING, Any
@@ -69,6 +70,12 @@ def accuracy(looks: Sequence[Look], estimator: str, contrast: int = 0, power: bo
         "half_width": float((upper - lower).mean() / 2),
         **(mean_with_error("power", list(map(detected, effects, truth))) if power else {}),
     }
+
+
+def population_figures(looks: Sequence[Look], estimator: str, contrast: int) -> dict[str, float]:
+    """The error from the one effect that is the same whichever units were chosen."""
+    found = error_figures([look.effects[estimator][contrast].value - look.truth[contrast] for look in looks])
+    return {f"population_{name}": found[name] for name in ("rmse", "rmse_se")}
 
 
 def metric_figures(looks: Sequence[Look], contrast: int = 0) -> dict[str, float]:
@@ -153,6 +160,11 @@ class Run:
     def replications(self) -> list[Replication]:
         return [result for result in self.results if not isinstance(result, Failure)]
 
+    @cached_property
+    def own_truths(self) -> list[str]:
+        """The estimators whose truth depends on which units the method chose."""
+        return [name for each in self.replications[:1] for name in each.looks[-1].truths if self.design.chooses]
+
     def records(self) -> list[dict[str, Any]]:
         design, done, head = self.design, self.replications, self._head
         tail = {"replications": len(done), "failed": len(self.results) - len(done)}
@@ -168,6 +180,7 @@ class Run:
             figures = [
                 {"estimator": estimator, "contrast": name, "n": n}
                 | accuracy(looks, estimator, contrast, "power" in self.metrics)
+                | (population_figures(looks, estimator, contrast) if self.own_truths else {})
                 | metric_figures(looks, contrast)
                 for estimator in looks[0].effects
                 for contrast, name in enumerate(design.contrast_names)
@@ -197,7 +210,9 @@ class Run:
                 for name, effects in look.effects.items():
                     truth = float(look.truth_of(name)[place])
                     power = {"power": float(detected(effects[place], truth))} if "power" in self.metrics else {}
-                    records.append(head | vars(effects[place]) | {"estimator": name, "truth": truth} | shared | power)
+                    whole = {"population_truth": float(look.truth[place])} if name in self.own_truths else {}
+                    own = {"estimator": name, "truth": truth, **whole}
+                    records.append(head | vars(effects[place]) | own | shared | power)
                 if not look.effects and look.metrics.keys() != OF_A_RACE.keys():
                     records.append(head | shared)
                 elif not (look.effects or place):  # A pick belongs to no contrast.
@@ -234,7 +249,8 @@ class Simulation(Tabular):
     ) -> list[dict[str, Any]]:
         """Each figure less that of a reference `method`, `model` or `estimator`: by default, the first method.
 
-        Both met the same units and noise, so `difference_se` is from the pairs of replications.
+        Both met the same units and noise, so `difference_se` is from the pairs of replications. Where either's
+        truth depends on the units that it chose, `population_rmse` takes the place of `rmse`.
         """
         return differences(self.replications(), method, model, estimator)
 
@@ -248,6 +264,12 @@ class Simulation(Tabular):
             for name, reason in run.untaken.items()
         ]
         for one, other in product(self.runs, repeat=2):
+            if one.own_truths and one._head["problem"] == other._head["problem"] and _chose_other_units(one, other):
+                notes += [
+                    f"The truths differ: {name} is about the units that each method chose, and so are its truth, bias, "
+                    "rmse and coverage. Compare the methods by population_rmse."
+                    for name in one.own_truths
+                ]
             alike = all(one.labels.get(name) == other.labels.get(name) for name in ("problem", "model"))
             if alike and one.design.budget == other.design.budget and other.design.allocator.fits:
                 planned = [any(each.planned for each in run.replications) for run in (one, other)]
@@ -278,6 +300,13 @@ class Simulation(Tabular):
         ]
 
 
+def _chose_other_units(one: Run, other: Run) -> bool:
+    """In any replication of the same size that both finished."""
+    pairs = zip(one.results, other.results, strict=False)
+    rows = ((a.rows, b.rows) for a, b in pairs if isinstance(a, Replication) and isinstance(b, Replication))
+    return any(len(a) == len(b) and set(a) != set(b) for a, b in rows)
+
+
 def unequal_weights(method: str, results: Sequence[Replication | Failure]) -> list[str]:
     note = (
         f"The terms differ: {method} favoured arms that no built-in score would have. So AIPW weights its units by "
@@ -295,6 +324,7 @@ def unequal_plans(planned: str, other: str) -> str:
 
 _CELL = ("problem", "scenario", "model", "method", "estimator", "contrast", "n")
 _NO_FIGURES = {*_CELL, *(each.name for each in fields(Effect)), "replication", "truth", "regret", "total_effect"}
+_NO_FIGURES |= {"population_truth"}
 
 
 def differences(
@@ -317,7 +347,8 @@ def differences(
         cell = dict(zip(_CELL, key, strict=True))
         other = cells.get(tuple((cell | reference).values()), own)
         if other is not own and (shared := sorted(own.keys() & other.keys())):
-            ours, theirs = (_figures([side[index] for index in shared]) for side in (own, other))
+            loss = "population_rmse" if "population_truth" in {*own[shared[0]], *other[shared[0]]} else "rmse"
+            ours, theirs = (_figures([side[index] for index in shared], loss) for side in (own, other))
             found += [
                 cell
                 | {"against": ", ".join(reference.values()), "figure": name}
@@ -330,7 +361,7 @@ def differences(
     return found
 
 
-def _figures(records: list[Mapping[str, Any]]) -> dict[str, Floats]:
+def _figures(records: list[Mapping[str, Any]], loss: str) -> dict[str, Floats]:
     """For each figure, a value for each replication. Their mean is the figure, and their spread gives its error."""
 
     def column(name: str) -> Floats:
@@ -342,7 +373,8 @@ def _figures(records: list[Mapping[str, Any]]) -> dict[str, Floats]:
     figures = {}
     if first.get("estimator"):
         value, truth, lower, upper = map(column, ("value", "truth", "lower", "upper"))
-        rmse = np.mean((value - truth) ** 2) ** 0.5
-        figures["rmse"] = rmse / 2 + (value - truth) ** 2 / (2 * rmse or 1)  # The delta method.
+        squares = (value - column("population_truth" if "population_truth" in first else "truth")) ** 2
+        rmse = squares.mean() ** 0.5
+        figures[loss] = rmse / 2 + squares / (2 * rmse or 1)  # The delta method.
         figures |= {"coverage": 1.0 * ((lower <= truth) & (truth <= upper)), "half_width": (upper - lower) / 2}
     return figures | {name: column(name) for name in names}

@@ -153,6 +153,13 @@ def _check_against(problem: AnyProblem, design: Design) -> None:
             f"The problem {problem.name!r} has the arms {', '.join(problem.arms)}. arms= can only rename them, in that "
             "order. To compare them in another way, use contrasts=."
         )
+    columns = problem.outcome_columns if isinstance(problem, TableProblem) else ()
+    for name, arm, column in zip(design.arms, arms, columns, strict=False):
+        if arm != as_key(column) and arm in map(as_key, columns):
+            raise AceError(
+                f"The arm {name!r} would take its outcomes from the column {column!r}. The problem {problem.name!r} "
+                f"has the outcomes {', '.join(columns)}, in that order. Name the arms so, or reorder its outcomes."
+            )
     if design.family.pairwise and not design.contrast_matrix[:, 0].all():
         raise AceError(f"A simulation knows ordinal effects only against the first arm, {design.arms[0]!r}.")
     drawn = outcome_named(problem.outcome_type)

@@ -26,7 +26,7 @@ from ace_py.simulation.workers import Execution, Failure, run_all
 from ace_py.testing.baseline_file import Baseline, Recorded, read_baseline, stored_replications
 from ace_py.testing.studies import STUDIES, Answers, answers_of
 from ace_py.version import __version__
-from ace_py.wording import option
+from ace_py.wording import function, option
 
 
 @dataclass(init=False)
@@ -225,6 +225,8 @@ def run_studies(names: Iterable[str], execution: Execution) -> dict[str, Answers
 
 def changes_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A method or a model of None is no change."""
+    for name in sorted(settings.keys() & {"n", "scenario"}):
+        raise AceError(f"Each case has its own {name}. Give it to {function('ace.Case')}, and pass that in problems.")
     return known_settings({name: v for name, v in settings.items() if v is not None or name not in ("method", "model")})
 
 

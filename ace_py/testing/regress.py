@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ace_py import checks
-from ace_py.design.design import Design
+from ace_py.design.design import Design, refusal
 from ace_py.design.scenarios import SCENARIOS
 from ace_py.design.settings import SETTINGS
 from ace_py.errors import AceError
@@ -18,7 +18,7 @@ from ace_py.simulation.experiment import Experiment, refuse_if_all_failed, run_e
 from ace_py.simulation.metrics import SHARES, Metrics, named_metrics
 from ace_py.simulation.problems import AnyProblem
 from ace_py.simulation.results import Tabular, unequal_plans, unequal_weights
-from ace_py.simulation.setup import set_up
+from ace_py.simulation.setup import refuse_unused, set_up
 from ace_py.simulation.simulate import several
 from ace_py.simulation.workers import Execution, Failure
 from ace_py.testing.baseline import (
@@ -145,11 +145,11 @@ def regress(
     metrics
         The figures to judge by, as in `simulate`, and "rmse", "coverage" and "half_width". By default, all.
     problems
-        Your own problems or `Case`s, passed again. A `Case` runs with the method and model that it now names.
+        Your own problems or cases, passed again. A `Case` runs with the method and model that it now names.
     scenarios
         Only these are run.
     margin
-        The relative rise in RMSE, regret or another loss to tolerate.
+        The relative rise in RMSE, regret or another loss to tolerate, as a share below 1.
     coverage_margin
         The fall in coverage or power to tolerate.
     level
@@ -157,8 +157,8 @@ def regress(
     coins
         A number above 0 gives the method other random numbers, which shows how much is chance.
     **settings
-        Changes of `Design`'s settings, such as `method` and `model`. Cases that cannot take one are left out, and one
-        that no case takes is refused. Also the conditions and the execution, as in `simulate`.
+        Changes of `Design`'s settings, such as `method` and `model`, for the new run alone. Cases that cannot take one
+        are left out, and one that no case takes is refused. Also the conditions and the execution, as in `simulate`.
 
     Returns
     -------
@@ -173,6 +173,8 @@ def regress(
     if exact and (margin, coverage_margin, level) != (MARGIN, COVERAGE_MARGIN, 0.95):
         raise AceError("An exact check tolerates no change, so leave out margin, coverage_margin and level.")
     margin, coverage_margin = checks.number("margin", margin), checks.number("coverage_margin", coverage_margin, 0.5)
+    if margin >= 1:
+        raise AceError(f"margin is a share below 1, so {margin:g}% is written {margin / 100:g}.")
     coins = checks.number("coins", coins, whole=True)
     wanted = [
         checks.one_of("scenario", each, SCENARIOS) for each in several(SCENARIOS if scenarios is None else scenarios)
@@ -195,7 +197,11 @@ def regress(
         for name in PLUG_INS:
             if isinstance(record := kept.get(name), dict) and name not in changes:
                 raise _own(case, name, record)
-        design, _, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
+        design, idle, refused = changed_design(problem, case.scenario, kept, changes, scenarios is not None, judged)
+        refuse_unused([idle], {name: value for name, value in again.items() if name not in {*then, *changes}})
+        if design and "method" in again | changes and not exact and design.warms_up and case.n <= (design.warmup or 0):
+            reason = f"All {case.n} units of {case.name!r} fall within the warm-up of {design.warmup}"
+            design, refused = None, {"method": refusal("method", reason, "Use a larger n, or a smaller warmup")}
         if design is not None and (unfit := estimator_refusal(design, estimator)):
             design, refused = design if changes or conditions else None, refused | unfit
         refusals.append(refused)
@@ -245,7 +251,13 @@ def regress(
             and planned == [True, False]
             and experiment.design.allocator.fits
         ):
-            notes.append(f"In {case.name!r}: {unequal_plans(case.method, experiment.design.method_name)}")
+            note = unequal_plans(case.method, experiment.design.method_name)
+            if others := ", ".join(name for name in changes if name != "method"):
+                note = (
+                    "The terms differ: the baseline planned its units together, and this run did not. The change of "
+                    f"{others} is to this run alone. To compare methods, record the baseline with it too."
+                )
+            notes.append(f"In {case.name!r}: {note}")
         # A bound on the outcome can cut a drift short, and so change the effect.
         if not exact and "drift" not in conditions and (truth := pairings[-1].moved.get(TRUTH)):
             raise AceError(
@@ -374,7 +386,7 @@ def _check_same_truth(
 
 
 def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[str, Any]) -> None:
-    """But for the method and other `PLUG_INS` that it named, a case that is passed again must be as recorded."""
+    """But for the method and other `PLUG_INS` that it names, a case that is passed again must be as recorded."""
     problem, names = as_problem(passed.problem), passed.settings.keys() - set(PLUG_INS)
     now = set_up(problem, passed.scenario, {"budget": passed.n, **passed.settings})[0].settings() if names else {}
     for case in cases:
@@ -383,8 +395,7 @@ def _check_recorded(passed: Case, cases: Sequence[Recorded], changes: Mapping[st
             was = case.conditions.get(name)
             is_function = isinstance(was, dict) and "plug_in" in was and callable(getattr(passed.conditions, name))
             alike = alike and (not difference(was or {}, value) if is_function else was == value)
-        replaces = any(name in passed.settings and name not in case.settings for name in PLUG_INS)
-        if alike and not replaces and (case.name, case.scenario, case.n) == (passed.name, passed.scenario, passed.n):
+        if alike and (case.name, case.scenario, case.n) == (passed.name, passed.scenario, passed.n):
             return
     raise AceError(
         f"The case {passed.name!r} is not as the baseline recorded it. Pass its problem alone, and give a change to "

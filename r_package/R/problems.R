@@ -73,6 +73,9 @@ ace_table_problem <- function(data, outcomes, means = NULL, covariates = NULL, c
                               weights = NULL, cost = NULL, outcome_type = NULL, id = "id", name = NULL,
                               missing = NULL, real = NULL, cluster = NULL, levels = NULL, horizon = NULL,
                               events = NULL, exposures = NULL, effect = NULL, arm = NULL, arms = NULL) {
+  if (identical(names(outcomes), c("treatment", "control"))) {
+    refuse("`outcomes` goes by position, so put the column of the control first.")
+  }
   by_outcome <- function(own, name) as_names(if (is.character(own)) in_order(own, names(outcomes), name) else own, name)
   means <- by_outcome(means, "means")
   events <- by_outcome(events, "events")

@@ -116,6 +116,13 @@ def test_outcomes_that_never_vary_are_not_certainty():
         assert (effect.lower, effect.upper, study.randomisation_test(2).p_value) == (-np.inf, np.inf, 1)
 
 
+@pytest.mark.parametrize(("outcome_type", "value"), [("binary", 0), ("binary", 1), ("count", 0)])
+def test_equal_outcomes_are_no_evidence_where_the_noise_is_known(outcome_type, value):
+    study = live({"scenario": "arrivals", "method": "blocks", "outcome_type": outcome_type}, 2, outcome=lambda y: value)
+    found = study.randomisation_test(jobs=1)
+    assert (found.statistic, found.p_value) == (0, 1)
+
+
 def test_arm_values_give_the_contrast():
     engine = run(*DESIGNS[1])
     control, treatment = arm_values(AIPW, analysis_set(engine.design, engine.data), 0.95)

@@ -58,13 +58,14 @@ def test_a_score_is_planned_by_its_own_values():
 def test_what_still_differs_is_said(tmp_path):
     methods = ["ace", by_first_covariate]
     result = ace.simulate("linear", "pool", methods=methods, n=36, estimators="aipw", **SMALL)
-    weights, plans = result.notes
+    weights, truths, plans = result.notes
+    assert "Compare the methods by population_rmse" in truths
     assert "by_first_covariate favoured arms" in weights and "ace planned its units together" in plans
     assert plans in repr(result)
     assert ace.simulate("linear", "pool", methods=methods, n=36, budget=1, **SMALL).notes == []
     ace.baseline(tmp_path / "b.json", "none", problems=ace.Case("linear", n=36), estimator="aipw", **SMALL)
     found = ace.regress(tmp_path / "b.json", method=by_first_covariate, jobs=1)
-    assert found.notes == [f"In 'linear pool': {note}" for note in result.notes]
+    assert found.notes == [f"In 'linear pool': {note}" for note in (weights, plans)]
 
 
 @pytest.mark.parametrize(("method", "departs"), [(copied, False), (by_first_covariate, True)])
@@ -155,3 +156,27 @@ def test_with_a_binary_outcome_the_copy_is_neyman_and_the_output_says_so():
     result = ace.simulate("binary", "arrivals", methods=["neyman", copied, "ace"], n=20, **SMALL)
     assert {each["difference"] for each in result.differences() if each["method"] == "copied"} == {0}
     assert "ace kept the arms balanced, and copied gave" in result.notes[1]
+
+
+def test_a_rule_that_picks_dull_units_is_compared_on_the_populations_effect():
+    def dull(posterior, context):
+        return -posterior.x[:, :1] * [1, 1]
+
+    problem = ace.Problem(lambda rng, n: rng.random((n, 1)), lambda x: x * [0, 10], 0.1, pool_size=100)
+    result = ace.simulate(problem, "pool", methods=["random", dull], estimators=["aipw", "model"], n=30, **SMALL)
+    table = result.summary().set_index(["estimator", "method"])
+    aipw, model = table.loc["aipw"], table.loc["model"]
+    assert aipw.rmse.dull < 0.5 and aipw.population_rmse.dull > 1.5 and model.rmse.equals(model.population_rmse)
+    gaps = {(row["estimator"], row["figure"]): row["difference"] for row in result.differences()}
+    assert gaps["aipw", "population_rmse"] == pytest.approx(aipw.population_rmse.diff().dull)
+    assert gaps["aipw", "coverage"] == pytest.approx(aipw.coverage.diff().dull)
+    assert ("aipw", "rmse") not in gaps and ("model", "rmse") in gaps
+    gap = result.differences(estimator="model")[-3]
+    assert gap["difference"] == pytest.approx(aipw.population_rmse.dull - model.rmse.dull)
+    assert sum(note.startswith("The truths differ: aipw") for note in result.notes) == 1
+
+
+def test_a_rule_for_paired_runs_is_led_to_the_pool():
+    with pytest.raises(ace.AceError, match="'pool' scenario"):
+        ace.simulate("linear", "paired", methods=copied)
+    assert "paired" in CliRunner().invoke(main, ["simulate", "--help"]).output.split("--scenario ")[1][:120]

@@ -102,3 +102,29 @@ def test_a_baseline_of_version_1_is_run_as_it_was(mixed, tmp_path):
     (tmp_path / "old").write_text(json.dumps(stored))
     found = ace.regress(tmp_path / "old", jobs=1)
     assert (found.changes, found.replications) == ([], 12)
+
+
+def test_arms_that_name_the_outcome_columns_in_another_order_are_refused(tmp_path):
+    for arms in (["y1", "y0"], ["Y1", "other"]):
+        with pytest.raises(ace.AceError, match="would take its outcomes from the column 'y0'"):
+            ace.simulate(table(), "pool", arms=arms, **SMALL)
+        with pytest.raises(ace.AceError, match="would take its outcomes"):
+            ace.baseline(tmp_path / "b", "none", problems=ace.Case(table(), arms=arms), jobs=1)
+    [found] = ace.simulate(table(), "pool", methods="random", arms=["y0", "y1"], **SMALL).records()
+    assert (found["contrast"], found["truth"]) == ("y1 - y0", pytest.approx(2 * X.mean()))
+
+
+def test_a_column_called_control_is_never_the_treatment():
+    problem = ace.table_problem({"id": range(80), "x": X, "treatment": X + 1, "control": X}, ["treatment", "control"])
+    [found] = ace.simulate(problem, "pool", methods="random", **SMALL).records()
+    assert (found["contrast"], found["truth"]) == ("control - treatment", pytest.approx(-1))
+
+
+@pytest.mark.parametrize("names", [("y_a", "y_b", "y_c"), ("y0", "y1", "y2"), ("old ms", "new ms", "rival ms")])
+def test_a_column_that_is_named_like_the_outcomes_is_a_covariate_only_if_asked_for(names):
+    data = {"id": range(80), "years": X, names[0]: X, names[1]: NOISE}
+    assert ace.table_problem(data, names[:2]).covariates == ("years",)
+    data[names[2]] = X + NOISE
+    with pytest.raises(ace.AceError, match=f"'{names[2]}' is named like the outcomes.*covariates="):
+        ace.table_problem(data, names[:2])
+    assert ace.table_problem(data, names[:2], covariates=names[2:]).covariates == names[2:]

@@ -216,3 +216,28 @@ def test_imse_learns_the_effect_curve_better_and_the_mean_effect_worse(tmp_path)
     ace.baseline(path, "none", problems=case, model=model, metrics="pehe", replications=70, jobs=1)
     result = ace.regress(path, problems=problem, model=model, method="imse", metrics=["pehe", "rmse"], jobs=1)
     assert {row["figure"]: row["verdict"] for row in result.records()} == {"pehe": "better", "rmse": "worse"}
+
+
+def test_a_case_runs_with_a_method_that_it_now_names(path):
+    named = ace.regress(path, problems=ace.Case(LINE, "pool", 12, method="alc"), scenarios="pool", jobs=1)
+    assert named.changes and named.records() == ace.regress(path, method="alc", scenarios="pool", **OWN).records()
+    with pytest.raises(ace.AceError, match="propensity would have no effect"):
+        ace.regress(path, problems=ace.Case(LINE, "pool", 12, propensity=lambda x: x[:, 0]), jobs=1)
+
+
+def test_a_method_that_never_chooses_gets_no_verdict(path):
+    with pytest.raises(ace.AceError, match=r"All 12 units .* within the warm-up of 12"):
+        ace.regress(path, method=eq9, warmup=12, **OWN)
+
+
+def test_a_margin_in_per_cent_and_a_size_outside_a_case_are_refused(path, tmp_path):
+    with pytest.raises(ace.AceError, match=r"10% is written 0\.1"):
+        ace.regress(path, margin=10, **OWN)
+    with pytest.raises(ace.AceError, match=r"ace\.Case"):
+        ace.baseline(tmp_path / "b", "none", n=20, **OWN)
+
+
+def test_a_budget_that_ends_the_planning_is_named_and_the_score_is_not_blamed(tmp_path):
+    ace.baseline(path := tmp_path / "b", "none", problems=ace.Case(LINE, n=16, floor=0), replications=2, jobs=1)
+    [note] = ace.regress(path, method=eq9, budget=1, **OWN).notes
+    assert "budget is to this run alone" in note and "score" not in note

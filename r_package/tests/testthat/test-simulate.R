@@ -142,3 +142,15 @@ test_that("real data with one outcome for each unit are a problem", {
   expect_equal(c(truth(effect = 1.5), truth(effect = "gain")), c(1.5, 3))
   expect_equal(truth(arm = "group", arms = c("b", "a")), -2, tolerance = 0.1)
 })
+
+test_that("a table's arms, covariates and truths are not mistaken", {
+  known <- transform(people(), y0 = age / 10, y1 = age / 5, y2 = age / 2)
+  expect_refusal(ace_table_problem(known, ~ y0 + y1), "named like the outcomes")
+  expect_refusal(ace_table_problem(known, c(treatment = "y1", control = "y0"), covariates = ~age), "control first")
+  problem <- ace_table_problem(known, ~ y0 + y1, covariates = ~age)
+  expect_refusal(ace_simulate(problem, "pool", arms = c("y1", "y0")), "would take its outcomes")
+  expect_refusal(ace_baseline(withr::local_tempfile(), "none", problem, n = 20), "ace_case")
+  found <- ace_simulate(problem, "pool", NULL, 20, 2, estimators = c("aipw", "model"), seed = 1, jobs = 1)
+  gaps <- ace_differences(found)
+  expect_equal(gaps$difference[gaps$figure %in% c("population_rmse", "rmse")], diff(found$population_rmse, 2))
+})
