@@ -98,12 +98,15 @@ check_model <- function(part) {
     outcome <- list(kind = given_or(part$estimate, "mean"), horizon = part$horizon)
     max(unseen_variance(own, outcome), (step / length(own$y))^2)
   }, 0) * !(process$binary || is.null(part$model$tuned))
+  gained <- linearised(process, everyone$x)$mean - linearised(process, part$everyone$within)$mean
+  extrapolated <- drop(everyone$weights %*% gained)
   # What estimating the weights adds is known for the design's contrasts alone.
   find <- function(contrast) {
     found <- effect(contrast)
     if (found$variance < sum(contrast^2 * least)) {
       found[c("variance", "df")] <- list(sum(contrast^2 * least), length(part$runs$y) - length(least))
     }
+    found$variance <- found$variance + sum(contrast * extrapolated)^2 / 4
     found$variance <- found$variance + sum(part$weight_variance[match(0, colSums(t(part$contrasts) != contrast), 0)])
     found
   }

@@ -2,16 +2,15 @@
 
 # A value that lies z robust standard deviations further than `beyond` of them from the median is brought back to
 # log(1 + log(1 + z)) further. The median and the spread are those of the distinct values of `basis`.
-# Given `ends`, only values beyond those are brought back.
-compressed <- function(values, basis, beyond, ends = NULL) {
+compressed <- function(values, basis, beyond) {
   distinct <- distinct_of(basis)
   if (length(distinct) <= 2) {
     return(values)
   }
   spread <- stats::IQR(distinct) / 1.349
-  ends <- given_or(ends, stats::median(distinct) + c(-1, 1) * beyond * spread)
-  edge <- pmin(pmax(values, ends[1]), ends[2])
-  edge + sign(values - edge) * spread * log1p(log1p(abs(values - edge) / spread))
+  away <- values - stats::median(distinct)
+  z <- pmax(abs(away) / spread - beyond, 0)
+  ifelse(z > 0, stats::median(distinct) + sign(away) * spread * (beyond + log1p(log1p(z))), values)
 }
 
 distinct_of <- function(basis) unique(stats::na.omit(basis[seq(1, length(basis), max(length(basis) %/% 10000, 1))]))
@@ -30,7 +29,7 @@ standardised <- function(x, standardise = TRUE, basis = x, beyond = Inf, ranks =
   is_heavy <- function(own) ranks && isTRUE(deviation(own) > 1.25 * deviation(compressed(own, own, beyond)))
   heavy <- Filter(function(j) is_heavy(basis[, j]), seq_len(ncol(x)))
   columns <- lapply(seq_len(ncol(x)), function(j) {
-    near <- function(values) compressed(values, basis[, j], beyond, if (j %in% heavy) range(basis[, j], na.rm = TRUE))
+    near <- function(values) compressed(values, basis[, j], if (j %in% heavy) Inf else beyond)
     known <- near(basis[!is.na(basis[, j]), j])
     filled <- replace(near(x[, j]), is.na(x[, j]), if (length(known)) mean(known) else 0)
     distinct <- length(unique(known))

@@ -104,7 +104,6 @@ def test_a_heavy_tailed_column_is_given_by_value_and_by_rank():
     assert np.corrcoef(value[50:], x[50:, 0])[0, 1] == pytest.approx(1)
     assert np.corrcoef(rank[50:], x[50:, 0].argsort().argsort())[0, 1] > 0.99
     assert (gaps == 2 * np.isnan(x[:, 0])).all() and not rank[:50].any()
-    assert scaling(np.array([[1e20, 0, 0]]))[0, 0] < value.max() + 1
 
 
 @pytest.mark.parametrize("outcome_type", ["continuous", "time-to-event"])
@@ -135,3 +134,31 @@ def test_an_embedding_is_taken_wherever_the_work_is_not_cubic(scenario):
     assert study.estimate().se < study.estimate(estimator="difference").se / 5
     with pytest.raises(ace.AceError, match="1,200 is past the limit of 1,000"):
         first_units(method="atkinson")
+
+
+def costly_trial(slip=1, population=None):
+    """The outcome follows a skewed cost, and treatment saves 30% of it. The last outcome is awaited."""
+    rng = np.random.default_rng(0)
+    cost = np.exp(rng.normal(6, 1.5, 150))
+    units = {"id": range(150), "before": cost * np.append(np.ones(149), slip)}
+    study = ace.Study(ace.Design("arrivals", method="blocks"), population=population, seed=1)
+    treated = (study.ask(arrivals=units).arm == "treatment").to_numpy()
+    study.tell({"id": range(149), "outcome": (cost * (1 - 0.3 * treated) + rng.normal(0, 200, 150))[:149]})
+    return study, cost
+
+
+@pytest.mark.parametrize("estimator", ["model", "aipw"])
+def test_a_slip_in_a_unit_without_an_outcome_gives_no_false_interval(estimator):
+    study, cost = costly_trial(slip=10_000)
+    effect = study.estimate(estimator=estimator)
+    assert effect.lower < -0.3 * cost.mean() < effect.upper
+    assert estimator == "model" or abs(effect.value + 0.3 * cost.mean()) < 150
+
+
+def test_effects_do_not_flatten_beyond_the_largest_unit():
+    study, cost = costly_trial()
+    far = {"id": ["a", "b"], "before": [2 * cost.max(), 5 * cost.max()]}
+    effects, truth = study.unit_effects(far), -0.3 * np.array(far["before"])
+    assert (effects.lower < truth).all() and (truth < effects.upper).all()
+    effect = costly_trial(population=far)[0].estimate()
+    assert effect.lower < truth.mean() < effect.upper

@@ -48,7 +48,8 @@ class Predictions(NamedTuple):
         with one_thread(len(observed)):
             means[known] = inference.held_out(numbered(observed.group)) + model.levels[observed.block, None]
             if not known.all():
-                means[~known] = model.predict(runs.x[~known]) + block_levels(runs)[runs.block[~known], None]
+                points = model.within(model.points(runs.x[~known]))  # No residual would correct an extrapolation.
+                means[~known] = inference.process.mean(points).T + block_levels(runs)[runs.block[~known], None]
         tuned = min(inference.parameters.get("tuned", 0.0), MOST_TUNED) if inference.parameters else 0.0
         return cls(runs.run, means, 1 / (1 - tuned))
 

@@ -85,7 +85,26 @@ class FittedModel(Means):
             value, variance, df = self.inference.estimand(everyone, few)
             least = contrasts**2 @ self._least
             variance, df = np.maximum(variance, least), np.where(variance < least, self._size - len(self._least), df)
-            return Estimate(value, variance + self.weight_variance(everyone.x, contrasts), df)
+            variance += self._extrapolated(everyone) ** 2 / 4 + self.weight_variance(everyone.x, contrasts)
+            return Estimate(value, variance, df)
+
+    def _extrapolated(self, everyone: Target) -> Floats:
+        """What the estimate owes to values beyond those of any unit with an outcome. They may as well be slips."""
+        within, mean = self.within(everyone.x), self.inference.process.mean
+        if within is everyone.x:
+            return np.zeros(1)
+        (rows,) = np.nonzero((within != everyone.x).any(axis=1))
+        gained = mean(everyone.x[rows], everyone.contrasts) - mean(within[rows], everyone.contrasts)
+        return np.asarray(gained @ everyone.weights[rows])
+
+    def within(self, points: Floats) -> Floats:
+        """With the heavy-tailed columns, which are not compressed, cut to their range among units with outcomes."""
+        if not self.scaling.ranked:
+            return points
+        heavy, points = np.cumsum(self.scaling.columns[0])[self.scaling.ranked] - 1, points.copy()
+        seen = self.inference.sample.x[:, heavy]
+        points[:, heavy] = points[:, heavy].clip(seen.min(axis=0), seen.max(axis=0))
+        return points
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
         size = len(self._population)

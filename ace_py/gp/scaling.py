@@ -15,6 +15,7 @@ HEAVY = 1.25
 _KNOTS = (np.arange(10) + 0.5) / 10
 _NORMAL_IQR = 1.349
 _SAMPLE = 10_000
+_NO_BOUND = np.finfo(float).max / 2  # As JSON allows.
 
 
 class Compression(NamedTuple):
@@ -37,7 +38,7 @@ class Compression(NamedTuple):
         places = counts.cumsum() - counts + np.outer([0.25, 0.5, 0.75], np.maximum(counts - 1, 0))
         lower, median, upper = np.interp(places, np.arange(len(values)), values)
         spread = np.where(upper > lower, (upper - lower) / _NORMAL_IQR, 1.0)
-        reach = np.minimum(np.where(upper > lower, beyond * spread, np.inf), np.finfo(float).max / 2)  # As JSON allows.
+        reach = np.minimum(np.where(upper > lower, beyond * spread, np.inf), _NO_BOUND)
         return cls(median - reach, median + reach, spread)
 
     def __call__(self, x: Floats) -> Floats:
@@ -75,7 +76,7 @@ class Scaling:
         """Values are compressed `beyond` so many robust standard deviations.
 
         Nothing in a heavy-tailed column says whether outcomes follow its values, as spending does, or only their order,
-        as with a slip. With `ranks` it is given both ways, and is compressed only beyond its range.
+        as with a slip. With `ranks` it is given both ways, and is not compressed.
         """
         compression = Compression.of(x, beyond)
         compressed = compression(x)
@@ -84,8 +85,8 @@ class Scaling:
         if ranks and compressed is not x:
             whole = _summaries(x)
             ranked = np.flatnonzero(whole[2] > HEAVY * spread)
-            summaries[:, ranked], heavy = whole[:, ranked], x[:, ranked]
-            compression.low[ranked], compression.high[ranked] = np.fmin.reduce(heavy), np.fmax.reduce(heavy)
+            summaries[:, ranked] = whole[:, ranked]
+            compression.low[ranked], compression.high[ranked] = -_NO_BOUND, _NO_BOUND
         knots = [np.nanquantile(np.unique(_sample(x)[:, column]), _KNOTS).tolist() for column in ranked]
         centre, scale = (mean, spread) if standardise else (np.zeros_like(mean), np.ones_like(mean))
         # Columns that are missing together share a flag.

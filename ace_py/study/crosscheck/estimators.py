@@ -95,7 +95,7 @@ def model_part(analysis: AnalysisSet, matrix: Floats) -> Part:
         "estimate": _PSEUDO_OUTCOMES.get(type(runs.family)),
         "horizon": runs.family.horizon,
         "standardise": design.outcome_model.for_estimates().standardises,
-        "everyone": {"x": everyone.x},
+        "everyone": {"x": everyone.x, "within": fitted.within(everyone.x)},
         "weighting": weighting_of(design, population, runs.x, runs.arm),
         "few": {"x": few.x, "weights": few.weights} if stand_ins else None,
         "some": everyone.x[rows],
@@ -121,11 +121,12 @@ def _aipw_part(analysis: AnalysisSet, matrix: Floats) -> Part:
         return given | {"kind": "adaptive aipw"}
     check_size(int(runs.known.sum()))
     singly, model = replace(runs, group=None), None if design.outcome_model.leaves_one_out else JointGP()
+    fitted = fitted_model(singly, model)
     return given | {
         "kind": "aipw",
         "model": fitted_part(singly, model),
-        "tuned": fitted_model(singly, model).inference.parameters.get("tuned"),
-        "points": fitted_model(singly, model).scaling(runs.x),
+        "tuned": fitted.inference.parameters.get("tuned"),
+        "points": fitted.within(fitted.scaling(runs.x)),
         "estimate": _PSEUDO_OUTCOMES.get(type(runs.family)),
         "horizon": runs.family.horizon,
         "weighting": weighting_of(design, runs.units),
