@@ -30,6 +30,13 @@ plan_shortfall <- function(part, process) {
   abs(after_plan(choices, numbered(part$plan))$drop / after_plan(choices, own)$drop - 1)
 }
 
+# The factor on each unit's cost: an overhead, and how far its quarter of the pool has had its share of the units `run`.
+surcharges <- function(costs, run) {
+  quarter <- findInterval(costs, stats::quantile(costs, 1:3 / 4), left.open = TRUE) + 1
+  had <- (tabulate(quarter[run], 4) / proportions(tabulate(quarter, 4)) + 4) / (length(run) + 4)
+  (1 + mean(costs) / costs / 2) / 1.5 * had[quarter]^2
+}
+
 # The candidates' scores over their costs: a column for each arm, or one column where the units choose their arms.
 candidate_scores <- function(part, process = fit_of(part$model)$process) {
   e <- part[["e"]]
@@ -40,8 +47,12 @@ candidate_scores <- function(part, process = fit_of(part$model)$process) {
     bonus <- part[["c"]] * sqrt(log(part$step))
     process_scores(part$method, process, part$later, part$pending, part$x, target_of(part), e, bonus, part$sign)
   }
-  cost <- outer(given_or(part$unit_cost, numeric(nrow(found))), given_or(part$arm_cost, numeric(ncol(found))), `+`)
-  if (is.null(part$unit_cost) && is.null(part$arm_cost)) cost <- cost + 1
+  arm_cost <- given_or(part$arm_cost, rep(is.null(part$costs), ncol(found)))
+  cost <- each_row(arm_cost, found)
+  if (length(part$costs)) {
+    own <- part$costs$rows
+    cost <- (cost + part$costs$pool[own]) * surcharges(part$costs$pool + mean(arm_cost), part$costs$run)[own]
+  }
   by_arm <- function(values) if (is.null(e) || ncol(values) == 1) values else cbind(expected_score(values, e))
   # Eq. 9 squares a covariance that is what is left of n far larger prior ones, and so keeps their rounding errors.
   lost <- if (part$method %in% c("ace", "imse")) {

@@ -21,6 +21,19 @@ smooth_rank <- function(values, basis) {
   replace(steps / 6, is.na(values), 0)
 }
 
+# The log of each unit's mean squared standard score, where that is over 1. It is NULL unless `basis` has over 300
+# columns, or five indicators of levels that hold under 2% of the units.
+remoteness <- function(x, basis = x) {
+  is_rare <- function(own) all(own %in% c(0, 1, NA)) && 1 %in% own && mean(own %in% 1) < 0.02
+  variance <- colMeans(scale(basis, scale = FALSE)^2, na.rm = TRUE)
+  varies <- apply(basis, 2, function(own) length(unique(stats::na.omit(own))) > 1)
+  of <- function(units) {
+    squares <- sweep(sweep(units, 2, colMeans(basis, na.rm = TRUE))^2, 2, variance, `/`)[, varies, drop = FALSE]
+    log(pmax(rowSums(squares, na.rm = TRUE) / max(sum(varies), 1), 1))
+  }
+  if ((ncol(basis) > 300 || sum(apply(basis, 2, is_rare)) >= 5) && diff(range(of(basis))) > 1e-6) of(x)
+}
+
 # A gap takes its column's mean, and a further column of 0 and 2 flags it. A column of two values is divided by half its
 # range, and any other by its standard deviation. Constant columns are dropped. All of this is judged among `basis`.
 # With `ranks`, a column that compression would shrink much is kept whole, and its smooth rank is a further column.
@@ -37,7 +50,11 @@ standardised <- function(x, standardise = TRUE, basis = x, beyond = Inf, ranks =
     if (!standardise) filled else if (distinct > 1) (filled - mean(known)) / spread
   })
   flagged <- colSums(is.na(basis)) %in% seq_len(nrow(basis) - 1) & !duplicated(t(is.na(basis)))
-  do.call(cbind, c(columns, lapply(heavy, function(j) smooth_rank(x[, j], basis[, j])), list(2 * is.na(x[, flagged, drop = FALSE]))))
+  ranked <- lapply(heavy, function(j) smooth_rank(x[, j], basis[, j]))
+  remote <- if (ranks && length(own <- remoteness(basis))) {
+    (remoteness(x, basis) - mean(own)) / sqrt(mean((own - mean(own))^2)) * if (ncol(x) > 300) sqrt(ncol(x)) / 4 else 1
+  }
+  do.call(cbind, c(columns, ranked, list(2 * is.na(x[, flagged, drop = FALSE]), remote)))
 }
 
 matern <- function(r) (1 + sqrt(5) * r + 5 / 3 * r^2) * exp(-sqrt(5) * r)

@@ -41,6 +41,17 @@ with_outcomes <- function(features, outcomes) {
   )
 }
 
+# Units with added runs have a level of their own: a covariate that has a value and no rank.
+with_level <- function(features, among) {
+  if (!any(among)) {
+    return(features)
+  }
+  features <- with_outcomes(features, 1 * (seq_along(among) == 1))
+  features$ranks[, ncol(features$ranks)] <- 0
+  features$values[, ncol(features$values)] <- 4 * among
+  features
+}
+
 outcome_table <- function(runs, size, arms) replace(matrix(NA_real_, size, arms), cbind(runs$unit, runs$arm), runs$y)
 
 # An arm that was added for 90% of the pool, or for 1,000 units, is the `base`. It is a covariate, as is any arm that
@@ -53,9 +64,12 @@ pool_panel <- function(part) {
   given <- if (length(base)) sort(union(base, which(counts == sum(weights > 0))), decreasing = TRUE)
   own <- function() {
     plain <- pool_features(part$x, given_or(part$factors, seq_len(ncol(part$x))))
-    if (diff(range(part$cost))) with_outcomes(plain, part$cost) else plain
+    if (length(remote <- remoteness(part$x))) plain <- with_outcomes(plain, remote)
+    if (diff(range(part$cost))) plain <- with_outcomes(plain, part$cost)
+    picked <- rowSums(!is.na(added[, setdiff(seq_len(part$arms), given), drop = FALSE])) > 0 & weights > 0
+    with_level(Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), given, plain), picked)
   }
-  features <- given_or(part$features, Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), given, own()))
+  features <- given_or(part$features, own())
   list(weights = weights, features = features, base = base, modelled = setdiff(seq_len(part$arms), given))
 }
 

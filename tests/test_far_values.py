@@ -162,3 +162,45 @@ def test_effects_do_not_flatten_beyond_the_largest_unit():
     assert (effects.lower < truth).all() and (truth < effects.upper).all()
     effect = costly_trial(population=far)[0].estimate()
     assert effect.lower < truth.mean() < effect.upper
+
+
+def run_pool(scenario, pool, y, runs=60, added=(), **settings):
+    study = ace.Study(ace.Design(scenario, arms=["a", "b"], **settings), pool=pool, seed=1)
+    if len(added):
+        study.add({"id": np.repeat(added, 2), "arm": ["a", "b"] * len(added), "outcome": y[added].ravel()})
+    study.execute(lambda unit, arm: y[unit["id"], int(arm == "b")], runs=runs, progress=False)
+    return study
+
+
+def covers(study, y):
+    return study.estimate().lower < np.diff(y).mean() < study.estimate().upper
+
+
+@pytest.mark.parametrize("scenario", ["paired", "pool"])
+def test_units_in_rare_levels_are_run_and_count(scenario):
+    rng = np.random.default_rng(0)
+    family, x = np.minimum(rng.zipf(1.5, 600), 150), rng.standard_normal(600)
+    rare = np.bincount(family)[family] <= 3
+    y = x[:, None] + np.outer(rare, [0, 3]) + rng.normal(0, 0.3, (600, 2))
+    study = run_pool(scenario, {"id": range(600), "family": [f"f{each}" for each in family], "x": x}, y)
+    assert rare[study.data().id].sum() >= 3
+    assert covers(study, y)
+
+
+def test_added_pairs_that_were_picked_for_their_outcomes_do_not_move_the_rest():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((500, 2))
+    study = run_pool("paired", rng.random((500, 3)), y, added=np.argsort(np.diff(y)[:, 0])[-30:])
+    assert covers(study, y)
+
+
+def test_dear_units_are_run_though_less_often():
+    """Only the dear half gains."""
+    rng = np.random.default_rng(0)
+    size = rng.random(400)
+    y = 1.0 * np.column_stack([size < 0.5, size < 0.95])
+    pool = {"id": range(400), "size": size, "price": 10 ** (6 * size)}
+    study = run_pool("pool", pool, y, cost="price", covariates=["size"], outcome_type="binary")
+    heedless = run_pool("pool", pool, y, covariates=["size"], outcome_type="binary")
+    assert 5 <= np.count_nonzero(study.data()["size"] > 0.75) < np.count_nonzero(heedless.data()["size"] > 0.75)
+    assert covers(study, y)

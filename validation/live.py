@@ -84,6 +84,9 @@ STUDIES: dict[str, dict[str, Any]] = {
     "history and a closed arm": {"arms": _THREE, "history": 200, "added": 12, "closes": "c", "n": 40, "lost": 0.3},
     "paired": {"scenario": "paired", "n": 40, "lost": 0.3},
     "paired, with costs": {"scenario": "paired", "arms": _THREE, "cost": "price", "weights": "share", "n": 40},
+    "paired, some added": {"scenario": "paired", "known": 0.3, "n": 20},
+    "paired, rare levels": {"scenario": "paired", "covariates": ["dose", "town"], "n": 40},
+    "rare levels": {"covariates": ["dose", "town"], "n": 40},
     "paired, drawn": {"scenario": "paired", "method": "sampling", "outcome_type": "count", "n": 50},
     "paired, at random": {"scenario": "paired", "method": "random", "outcome_type": "binary"},
     "paired, one arm known": {"scenario": "paired", "known": 0.95, "n": 20},
@@ -125,7 +128,7 @@ def study_of(
         units["age"] = np.where(rng.random(size) < 0.1, np.nan, rng.uniform(20, 80, size) * unit)
         units.loc[7, "age"] = 900 * unit
         units[["share", "chance", "price"]] = rng.uniform(0.3, 0.7, (size, 3))
-        return units.assign(school=units.id // 2)
+        return units.assign(school=units.id // 2, town="town " + units.id.clip(upper=6).astype(str))
 
     def results(units: pd.DataFrame, arm: Any, shift: float = 0.0) -> pd.DataFrame:
         y = np.sin(5 * units.dose) + (arm == design.arms[1]) * 2 * units.dose + rng.normal(shift, noise, len(units))

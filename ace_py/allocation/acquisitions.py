@@ -13,6 +13,7 @@ import scipy
 
 from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import TIE, favour, generator, near_best
+from ace_py.data.data import Data
 from ace_py.errors import AceError
 from ace_py.gp.linalg import Floats, Ints, blocks, one_thread
 from ace_py.gp.posterior import Posterior
@@ -116,6 +117,8 @@ CACHE_SIZE = 2**26
 LARGE_BATCH, LARGE_POOL, BATCH_SHORTLIST = 64, 32_768, 8192
 """Each unit of a batch reads the whole cache. So with so many pending from so large a pool, only so many are scored."""
 SCORED_AT_ONCE = 50_000
+OVERHEAD = 0.5
+"""This share of the mean cost is added to each, or else the runs would all go to the cheapest corner of the pool."""
 _EVERY_SCORE = frozenset({"floor", "warmup", "cost", "arm_costs"})
 
 
@@ -169,7 +172,8 @@ class Scoring(Allocator):
         cost = None
         if settings["cost"] or settings["arm_costs"]:
             cost = np.array(list(settings["arm_costs"].values())) if settings["arm_costs"] else np.zeros(data.arms)
-            cost = cost + (data.units.cost[rows, None] if settings["cost"] else 0.0)
+            if settings["cost"]:
+                cost = (cost + data.units.cost[rows, None]) * surcharges(data, cost.mean())[rows, None]
         if request.assigns:
             scores = scores if scores.ndim == 2 else np.repeat(scores[:, None], data.arms, axis=1)
             return posterior, scores if cost is None else scores / cost
@@ -195,6 +199,19 @@ class Scoring(Allocator):
                 f"returned shape {scores.shape}, not {wanted}" if scores.size else f"must return {wanted} of numbers"
             )
         raise AceError(f"The method {plug_in_name(self.acquisition)!r} {problem}.")
+
+
+def surcharges(data: Data, arm_cost: float) -> Floats:
+    """A factor on each unit's cost. The model does not see costs, and dear units seldom behave like cheap ones.
+
+    It adds an overhead, and grows as the square of how far the unit's quarter of the pool, by cost, has had its share.
+    The quarters are then run as in the best stratified sample, at a rate of one over the root of their cost.
+    """
+    costs = data.units.cost + arm_cost
+    quarter = np.quantile(costs, [0.25, 0.5, 0.75]).searchsorted(costs)
+    share = np.bincount(quarter)[quarter] / len(costs)
+    had = (np.bincount(quarter[data.runs.row], minlength=4)[quarter] / share + 4) / (len(data.runs) + 4)
+    return np.asarray((1 + OVERHEAD * costs.mean() / costs) / (1 + OVERHEAD) * had**2)
 
 
 class Shortlist:

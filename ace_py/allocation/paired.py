@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ace_py.allocation.acquisitions import OVERHEAD
 from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import uniform
 from ace_py.data.data import Data
@@ -18,7 +19,6 @@ from ace_py.paired.panel import Panel
 from ace_py.paired.posterior import FRAME, Frame
 from ace_py.paired.surface import Runs, Surface, fit, fitted_at
 
-OVERHEAD = 0.5
 FEWEST_CANDIDATES = 256
 """With many arms the frame is smaller, since memory goes as runs x arms x candidates."""
 
@@ -73,10 +73,7 @@ def knowledge_of(request: Request) -> Knowledge:
 
 
 def prices(request: Request, rows: Ints) -> Floats:
-    """Each run's cost (units, arms): its unit's and its arm's together, or else 1.
-
-    A share of the mean cost is added, or else the runs would all go to the cheapest corner of the pool.
-    """
+    """Each run's cost (units, arms): its unit's with the overhead, and its arm's, or else 1."""
     settings, data = request.settings, request.data
     of_arms = np.array(list((settings["arm_costs"] or {}).values()) or [float(not settings["cost"])] * data.arms)
     return np.asarray(

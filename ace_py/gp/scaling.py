@@ -12,6 +12,10 @@ NEAR, FAR = 3.0, 30.0
 """Robust standard deviations. Few normal values lie beyond the first, and few values but slips beyond the second."""
 HEAVY = 1.25
 """A column is heavy-tailed if compression would divide its standard deviation by more than this."""
+WIDE = 300
+"""More columns, as of an embedding, are too many for a few outcomes to tell apart."""
+RARE, RARE_LEVELS = 0.02, 5
+"""A level that holds under this share of the units is rare, and so many of them make a kind of unit."""
 _KNOTS = (np.arange(10) + 0.5) / 10
 _NORMAL_IQR = 1.349
 _SAMPLE = 10_000
@@ -53,12 +57,40 @@ class Compression(NamedTuple):
         return x
 
 
+class Remoteness(NamedTuple):
+    """The log of a unit's mean squared standard score, where that is over 1, as in a rare level or an odd embedding.
+
+    Such units are each unlike all others, so no single one is worth running. With this covariate they are alike.
+    """
+
+    mean: Floats
+    precision: Floats
+
+    @classmethod
+    def of(cls, x: Floats) -> "Remoteness | None":
+        """For units that have many rare levels, or very many columns."""
+        if x.shape[1] < RARE_LEVELS or not len(x):
+            return None
+        ones = np.count_nonzero(x == 1, axis=0)
+        rare = (ones > 0) & (ones < RARE * len(x)) & (ones == np.count_nonzero(np.abs(x) > 0, axis=0))
+        if x.shape[1] <= WIDE and np.count_nonzero(rare) < RARE_LEVELS:
+            return None
+        known, mean, spread = _summaries(x)
+        variance = np.nansum(np.square(x - mean), axis=0) / np.maximum(known, 1)
+        found = cls(mean, (spread > 0) / np.where(spread > 0, variance, 1))
+        return found if np.ptp(found(x)) > 1e-6 else None  # Equal levels make every unit as remote.
+
+    def __call__(self, x: Floats) -> Floats:
+        squares = np.nan_to_num(np.square(x - self.mean), copy=False) @ self.precision
+        return np.asarray(np.log(np.maximum(squares / max(np.count_nonzero(self.precision), 1), 1)))
+
+
 @dataclass(frozen=True)
 class Scaling:
     """One value for each column: x is compressed, a gap takes `fill`, and then x becomes (x - centre) / scale.
 
     A column of scale 0 is dropped. Each that is `ranked` adds another, which holds its smooth rank. Then each that is
-    `flagged` adds one, which says where the gaps were.
+    `flagged` adds one, which says where the gaps were. Any `Remoteness` comes last.
     """
 
     fill: list[float]
@@ -70,6 +102,8 @@ class Scaling:
     ranked: list[int] = field(default_factory=list)
     knots: list[list[float]] = field(default_factory=list)
     """The quantiles of each ranked column."""
+    remote: list[list[float]] = field(default_factory=list)
+    """The fields of any `Remoteness`, and then its own centre and scale."""
 
     @classmethod
     def of(cls, x: Floats, standardise: bool = True, beyond: float = NEAR, ranks: bool = False) -> "Scaling":
@@ -92,16 +126,20 @@ class Scaling:
         # Columns that are missing together share a flag.
         gapped = np.flatnonzero(known % max(len(x), 1)).tolist()
         flagged = sorted({np.isnan(x[:, column]).tobytes(): column for column in reversed(gapped)}.values())
-        bounds = np.array(compression).tolist()
-        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, bounds, ranked.tolist(), knots)
+        bounds, remote = np.array(compression).tolist(), []
+        if ranks and (remoteness := Remoteness.of(x)):
+            # Among very many columns, which count alike, it counts as a sixteenth of them.
+            own, emphasis = remoteness(x), x.shape[1] ** 0.5 / 4 if x.shape[1] > WIDE else 1
+            remote = [*np.array(remoteness).tolist(), [own.mean(), own.std() / emphasis]]
+        return cls(mean.tolist(), centre.tolist(), scale.tolist(), flagged, bounds, ranked.tolist(), knots, remote)
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
-    def columns(self) -> tuple[list[bool], list[int], list[int]]:
+    def columns(self) -> tuple[list[bool], list[int], list[int], bool]:
         """Equal for two scalings whose results have the same columns."""
-        return [scale > 0 for scale in self.scale], self.ranked, self.flagged
+        return [scale > 0 for scale in self.scale], self.ranked, self.flagged, bool(self.remote)
 
     def impute(self, x: Floats) -> Floats:
         return np.where(np.isnan(x), self.fill, x)
@@ -112,9 +150,13 @@ class Scaling:
         np.copyto(scaled, fill, where=np.isnan(scaled))
         scaled -= centre
         scaled /= scale
-        if not (self.ranked or self.flagged):
+        if not (self.ranked or self.flagged or self.remote):
             return scaled
-        return np.hstack([scaled, _smooth_ranks(x[:, self.ranked], self.knots), 2.0 * np.isnan(x[:, self.flagged])])
+        added = [_smooth_ranks(x[:, self.ranked], self.knots), 2.0 * np.isnan(x[:, self.flagged])]
+        if self.remote:
+            mean, precision, (own_centre, own_scale) = map(np.array, self.remote)
+            added.append((Remoteness(mean, precision)(x) - own_centre) / own_scale)
+        return np.column_stack([scaled, *added])
 
     @cached_property
     def _arrays(self) -> tuple[Ints, Floats, Floats, Floats, Compression]:

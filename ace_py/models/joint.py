@@ -21,6 +21,7 @@ from ace_py.gp.linalg import Floats, Ints, blocks, cholesky, invert_factor, whit
 from ace_py.gp.optimise import Derivatives, Optimum, minimise
 from ace_py.gp.prior import Columns, Model, Parameters, Prior, Sample
 from ace_py.gp.process import Process
+from ace_py.gp.scaling import WIDE
 from ace_py.models.terms import NO_TERMS, Terms, TermSearch
 
 SMOOTH, LINEAR, LENGTH, NOISE = slice(0, 2), slice(2, 4), slice(4, 6), 6
@@ -43,8 +44,6 @@ LEAST_EFFECT = 0.7
 """In decisions, each part of the effect has at least this share of the shared part's variance. Eq. 9 looks one unit
 ahead, and where the effect varies little, a unit pays only once a like one has had the other arm. So it would stay near
 the units that it has, and leave the rest of the pool unseen."""
-MOST_RELEVANCES = 300
-"""More columns, as of an embedding, count alike. A fit is cubic in its hyperparameters."""
 
 
 class Layout:
@@ -61,7 +60,7 @@ class Layout:
     ) -> None:
         self.arms, self.columns, self.identity = arms, columns, np.eye(arms)
         self.arm_noise, self.coding = slice(7, 7 + arms), slice(7 + arms, 7 + 2 * arms)
-        columns *= columns <= MOST_RELEVANCES
+        columns *= columns <= WIDE  # More count alike, since a fit is cubic in its hyperparameters.
         end, shifts = 7 + 2 * arms + columns, drifts + grouped
         self.relevance = slice(7 + 2 * arms, end)
         self.drift, self.group = slice(end, end + drifts), slice(end + drifts, end + shifts)
@@ -109,7 +108,7 @@ class JointPrior(Prior):
         squares = np.exp(2 * point[:NOISE])[:, None, None]
         self.smooth, self.linear, self.sharpness = squares[SMOOTH], squares[LINEAR], 1 / squares[LENGTH]
         self.constant, self.kernel, self.terms, self.weights = layout.constant, kernel, terms, terms.weights
-        relevance = point[layout.relevance] if layout.columns <= MOST_RELEVANCES else np.zeros(layout.columns)
+        relevance = point[layout.relevance] if layout.columns <= WIDE else np.zeros(layout.columns)
         self.relevance = np.exp(relevance) / max(layout.columns, 1) ** 0.5
         coding = point[layout.coding]
         self.pi = pi = coding + (1 - coding.sum()) / layout.arms
@@ -444,7 +443,7 @@ class JointLikelihood:
             traces[layout.coding] = np.einsum("ij,ij->i", inverse, effect) @ u
             moved[layout.coding] = 0.5 * (u.T * (effect @ alpha) + (u.T * alpha) @ effect)
 
-            if layout.columns <= MOST_RELEVANCES:
+            if layout.columns <= WIDE:
                 # A relevance moves K[i, k] by 2 (S[i, k] (x_i^2 + x_k^2) + Q[i, k] x_i x_k), in its own column of x.
                 s = np.add(slope[0], slope[1], out=slope[0])
                 q = np.multiply(coupling, prior.linear[1], out=slope[1])

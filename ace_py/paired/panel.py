@@ -7,6 +7,7 @@ import numpy as np
 from ace_py import limits
 from ace_py.data.tables import Units
 from ace_py.gp.linalg import Floats, Ints
+from ace_py.gp.scaling import Remoteness
 from ace_py.outcomes import Outcome
 from ace_py.paired.pool import Pool
 from ace_py.paired.surface import Runs
@@ -32,15 +33,18 @@ class Panel:
     def of(cls, units: Units, weights: Floats, arms: int, added: Runs) -> "Panel":
         """`added` has the runs that were made outside the design."""
         pool, inside = Pool.of(units.x, units.factors, weights), weights > 0
+        if remoteness := Remoteness.of(units.x):
+            pool = pool.given(remoteness(units.x))
         if units.cost is not None and np.ptp(units.cost):  # Dear units are run less, and seldom behave like cheap ones.
             pool = pool.given(units.cost)
         counts, size = np.bincount(added.arm, inside[added.unit], arms), int(inside.sum())
-        if counts[base := int(counts.argmax())] < base_arm_runs(size):
-            return cls(pool, arms, np.arange(arms), None)
-        given = np.union1d([base], np.flatnonzero(counts == size))
+        base = int(counts.argmax()) if counts.max() >= base_arm_runs(size) else None
+        given = np.arange(0) if base is None else np.union1d([base], np.flatnonzero(counts == size))
         for arm in given[::-1].tolist():
             pool = pool.given(by_unit(added, arm, len(weights)))
-        return cls(pool, arms, np.setdiff1d(np.arange(arms), given), base)
+        # Added units may have been picked for their outcomes, as known regressions are.
+        picked = np.isin(np.arange(len(weights)), added.unit[~np.isin(added.arm, given)]) & inside
+        return cls(pool.with_level(picked), arms, np.setdiff1d(np.arange(arms), given), base)
 
     def place(self, arm: Ints) -> Ints:
         """Each arm's number in the model, or -1."""

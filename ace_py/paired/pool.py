@@ -12,6 +12,8 @@ HARMONICS, MOST_WAVES = 8, 128
 FURTHEST = 256
 """Over the number of covariates, the standard deviations at which values are cut. Among a hundred heavy-tailed ones,
 the runs would otherwise go to units that are far out in some covariate that does not matter."""
+LEVEL_SPREAD = 4.0
+"""A level's column has this value, which makes its prior spread several times that of the units' differences."""
 WIDEST, COMPONENTS = 512, 64
 """More columns than the first are replaced by so many principal components."""
 
@@ -65,6 +67,14 @@ class Pool:
         )
         emphasis = np.where(covariate == count - 1, max(count**0.5 / 2, 1), 1)
         return Pool(ranks, values, covariate, numeric, self.weights, emphasis)
+
+    def with_level(self, among: Bools) -> "Pool":
+        """With a level for these units. Their runs then show how outcomes vary, but not how high the others' are."""
+        if not among.any():
+            return self
+        pool = self.given(np.arange(len(among)) == among.argmax())
+        pool.ranks[:, -1], pool.values[:, -1] = 0, LEVEL_SPREAD * among
+        return pool
 
     @cached_property
     def covariates(self) -> int:

@@ -28,6 +28,7 @@ def hyperparameters(state: State) -> dict[str, Any]:
     fit, scaling, labels = fitted.inference, fitted.scaling, [*state.roster.schema.column_labels, SCORE_NAME]
     kept = scaling.columns[0]
     added = [*(f"rank of {labels[j]}" for j in scaling.ranked), *(labels[j] + IS_MISSING for j in scaling.flagged)]
+    added += ["remoteness"] * bool(scaling.remote)
     columns = prior.Columns(
         [*compress(labels, kept), *added],
         np.append(np.compress(kept, scaling.centre), np.zeros(len(added))),

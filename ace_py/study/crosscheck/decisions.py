@@ -252,7 +252,7 @@ def scores_part(engine: Engine, rows: Ints) -> Part:
         "kind": "scores",
         "x": posterior.x,
         "arm_cost": list(design.arm_costs.values()) if design.arm_costs else None,
-        "unit_cost": data.units.cost[rows] if design.cost else None,
+        "costs": {"pool": data.units.cost, "rows": rows + 1, "run": data.runs.row + 1} if design.cost else None,
     }
     process, fit = posterior.process, cache.fit
     if not design.allocator.fits:
