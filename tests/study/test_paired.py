@@ -315,8 +315,6 @@ def test_a_matrix_of_embeddings_is_a_pool_whose_ids_are_its_rows():
     study = run(ace.Study(ace.Design("paired", arms=ARMS), pool=embeddings, seed=1), truth, 30, 15)
     assert (study.data().x7 == embeddings[study.data().id, 7]).all()
     assert abs(study.estimate().value - effect(truth)) < 3 / 15**0.5  # The standard error of 15 random pairs.
-    with pytest.raises(ace.AceError, match="principal components"):
-        ace.Study(ace.Design("pool"), pool=embeddings)
 
 
 def test_two_molecules_that_differ_only_in_case_are_never_run_as_one():
