@@ -192,9 +192,9 @@ def test_costs_steer_the_choice_and_are_totalled(people, results):
     study = ace.Study(design, pool=pool, seed=1)
     study.tell(results(study.ask(10)))
     price = pool.set_index("id").price
-    assert price[study.ask(5).id].tolist() == [1] * 5
+    assert 0 < np.count_nonzero(price[study.ask(15).id] == 1000) <= 5  # The dear half is run less, and not shunned.
     assigned = study.log().query("event == 'assign'")
-    assert study.status().cost == price[assigned.id].sum() + 15 + (assigned.arm == "treatment").sum()
+    assert study.status().cost == price[assigned.id].sum() + 25 + (assigned.arm == "treatment").sum()
     assert "price" not in study.covariates()
 
 

@@ -84,7 +84,7 @@ BUGS = {
         "widths",
     ),
     "one step of the optimiser": ("gp/optimise.py", "range(MOST_STEPS)", "range(1)", "estimates"),
-    "no allowance for tuning": ("gp/inference.py", "variance * (1 + tuned) / (1 - tuned)", "variance", "widths"),
+    "no allowance for tuning": ("gp/inference.py", "(1 + share) / (1 - share)", "1.0", "widths"),
     "no nugget in Eq. 9": (
         "allocation/acquisitions.py",
         "/ (posterior.variance + posterior.noise)",
