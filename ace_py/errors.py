@@ -45,7 +45,7 @@ class AceWarning(UserWarning):
 
 
 class UnevenLoss(AceWarning):
-    """Clearly more outcomes are missing in one arm than in another."""
+    """Clearly more outcomes are missing in one arm than in another, or much of the pool could not be chosen."""
 
 
 class PerfectFit(AceWarning):

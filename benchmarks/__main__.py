@@ -35,7 +35,7 @@ ORDER = {
         *("paired_plain", "paired_others", "paired_reference", "paired_stopping", "paired_sampling"),
         *("paired_forms", "paired_simulators", "one_arm", "large_units", "best_arm", "best_arm_stopping"),
         *("paper", "ihdp", "hard", "units", "history", "batches", "budget", "bart"),
-        *("coverage", "efficient", "outcome_types", "draws", "robustness", "allocation", "platform_trial"),
+        *("coverage", "efficient", "outcome_types", "draws", "robustness", "allocation", "members", "platform_trial"),
         *("looks", "primary", "randomised", "visits", "compliers", "policy"),
         *("bandits", "contextual", "regret", "planning", "regression", "large", "low_rank"),
     ],

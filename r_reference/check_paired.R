@@ -42,16 +42,17 @@ check_pool_model <- function(part) {
       predicted <- unit_predictions(own, fit = fit)
       beyond <- part$cost > part$cost[dearest]
       found$variance <- found$variance + (sum((weights * (predicted - predicted[dearest]))[beyond]) / 2)^2
-      newest <- seq_along(weights) >= part$newest
       chosen <- unique(with(told_runs(part), unit[added == 0]))
-      unexplored <- sum(newest[chosen]) < min(5, floor(20 * sum(weights[newest])), sum(weights[newest] > 0))
+      late <- c(lapply(part$starts, function(start) seq_along(weights) >= start), list(part$shut_out == 1))
+      wanted <- function(own) min(5, floor(20 * sum(weights[own]) + 1e-9), sum(weights[own] > 0))
+      unexplored <- any(vapply(late, function(own) sum(own[chosen]) < wanted(own), TRUE))
       if (unexplored || any(tabulate(runs$arm, length(own))[own != 0] < 5)) found$variance <- Inf
     }
     if (length(panel$base)) { # Its gaps cancel from a difference, but not from an arm's own mean.
       base <- outcome_table(part$runs, length(weights), part$arms)[, panel$base]
       gaps <- weights[is.na(base)]
       spread <- mean((base - mean(base, na.rm = TRUE))^2, na.rm = TRUE)
-      found$variance <- found$variance + sum(contrast)^2 * spread * (sum(gaps^2) + sum(gaps)^2 / sum(!is.na(base)))
+      found$variance <- found$variance + sum(contrast)^2 * spread * (sum(gaps^2) + sum(gaps)^2)
     }
     replace(found, "value", found$value + sum(contrast * offsets))
   }

@@ -93,8 +93,10 @@ class AnalysisSet:
         The covariates of every unit that the study has met, by which a model scales its columns.
     costs
         Each of those units' cost.
-    newest
-        The rows of the latest units to join the pool together.
+    starts
+        The first row of each set of units that joined the pool together.
+    shut_out
+        The rows that were withdrawn or excluded for over half of the decisions, and not run before.
     score
         The prognostic score, if the last column of covariates is one.
     compression
@@ -131,7 +133,8 @@ class AnalysisSet:
     population_rows: Ints | slice | None
     everyone: Floats
     costs: Floats
-    newest: range
+    starts: list[int]
+    shut_out: Ints
     score: Score | None
     compression: Compression
     own_rule: bool
@@ -312,7 +315,8 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         population_rows=rows,
         everyone=units.x,
         costs=units.cost,
-        newest=units.arrived,
+        starts=units.starts,
+        shut_out=data.shut_out(),
         score=units.score,
         compression=units.compression,
         own_rule=data.decisions.own_rule,

@@ -85,6 +85,7 @@ class Data:
         """By row, for each unit that has been enrolled."""
         self.left_at: dict[int, int] = {}
         """By row, how many decisions had been made when a unit was withdrawn or excluded."""
+        self._returned: set[int] = set()
         self.leaders: dict[int, int] = {}
         """Each cluster's first run, whose arm the rest follow."""
         self.opened, self.closed = np.zeros(arms), np.full(arms, np.inf)
@@ -262,6 +263,13 @@ class Data:
         """Whether the unit was "excluded" or "withdrawn", if either."""
         return "excluded" if self.units.excluded[row] else "withdrawn" if self.units.withdrawn[row] else None
 
+    def shut_out(self) -> Ints:
+        """The units that are or were out of the study's reach for over half of its decisions."""
+        return np.array(sorted(self._returned.union(filter(self._is_shut_out, self.left_at))), np.intp)
+
+    def _is_shut_out(self, row: int) -> bool:
+        return 2 * self.left_at.get(row, self.step) < self.step and row not in self.runs_of
+
     def missed_a_draw(self, row: int) -> bool:
         """Whether units were drawn while this one, which the study had not chosen and had yet to run, was out."""
         if self.left_at.get(row, np.inf) > next(reversed(self.decisions.chances), NONE):
@@ -378,6 +386,8 @@ class Data:
     def reinstate(self, row: int) -> None:
         if self.missed_a_draw(row):  # As when the pool grows, the draws so far were from a part of it.
             self.decisions.chances.clear()
+        if self._is_shut_out(row):
+            self._returned.add(row)
         self.left_at.pop(row, None)
         self.units.withdrawn[row] = self.units.excluded[row] = False
         self.units.free[row] = self.units.member[row] and row not in self.runs_of

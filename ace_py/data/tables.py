@@ -100,6 +100,8 @@ class UnitTable(GrowingTable):
         """The units that estimates are about, in place of the members."""
         self.arrived = range(0)
         """The latest members to come together."""
+        self.starts = [0]
+        """The first row of each set that came together."""
         self.recodings = 0
         """How often earlier units' covariates have changed, by a correction or a score."""
         self.rewrites = 0
@@ -158,6 +160,7 @@ class UnitTable(GrowingTable):
         )
         if len(units) and member:
             self.arrived = range(start, len(self))
+            self.starts.append(start)
         if len(units) and len(self) >= 2 * self._compressed_by and self.columns:
             self._compressed_by, self._compression_is_due, self.rewrites = len(self), True, self.rewrites + 1
         return np.arange(start, len(self))

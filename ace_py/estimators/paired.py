@@ -104,15 +104,16 @@ class PoolMeans(_OverPool):
 
     @cached_property
     def unexplored(self) -> int:
-        """How many more of the pool's newest units the study must itself choose, if they are much of the pool.
+        """How many more units the study must itself choose, among those that came late to its reach.
 
         Added runs, and those from before the pool grew, may all lie in one corner of it.
         """
-        told, newest = self.analysis.observed, self.analysis.newest
-        rows = np.unique(told.row[told.source == 0])
-        weights = self.weights[newest.start : newest.stop]
-        wanted = min(LEAST_UNITS, int(20 * weights.sum()), int(np.count_nonzero(weights)))
-        return max(wanted - int(np.count_nonzero(rows >= newest.start)), 0)
+        analysis, told = self.analysis, self.analysis.observed
+        chosen = np.isin(np.arange(len(self.weights)), told.row[told.source == 0])
+        each = np.array([self.weights, self.weights > 0, chosen])
+        since = each[:, ::-1].cumsum(axis=1)[:, ::-1][:, analysis.starts]
+        weight, units, run = np.column_stack([since, each[:, analysis.shut_out].sum(axis=1)])
+        return int(max((np.minimum(np.floor(20 * weight + 1e-9), units.clip(max=LEAST_UNITS)) - run).max(), 0))
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
         n, whom = super().about(analysis, contrast)
@@ -141,10 +142,8 @@ class PoolMeans(_OverPool):
                 variance = np.inf
         if self.panel.base is not None:  # The base's gaps cancel from a difference, but not from an arm's own mean.
             base = by_unit(self.runs, self.panel.base, len(self.weights))
-            gaps = self.weights[np.isnan(base)]
-            variance += (
-                contrast.sum() ** 2 * np.nanvar(base) * (gaps @ gaps + gaps.sum() ** 2 / (len(base) - len(gaps)))
-            )
+            gaps = self.weights[np.isnan(base)]  # They may share a level of their own, as time-outs do.
+            variance += contrast.sum() ** 2 * np.nanvar(base) * (gaps @ gaps + gaps.sum() ** 2)
         return value + float(contrast @ self.offset), variance, df
 
 

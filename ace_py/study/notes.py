@@ -19,6 +19,7 @@ from ace_py.errors import (
 )
 from ace_py.estimators.base import Estimator
 from ace_py.estimators.least_squares import why_confounded
+from ace_py.estimators.paired import LEAST_UNITS
 from ace_py.gp.inference import totals
 from ace_py.paired.surface import Runs
 from ace_py.study.events import State
@@ -36,6 +37,7 @@ def notes_on(state: State, estimator: Estimator | None = None, outcome: str | No
     design, data, name = state.design, state.data, outcome or state.design.outcome
     notes = [
         *(_paired if data.repeats else _uneven_loss)(design, data, name),
+        *_out_of_reach(design, data),
         *_untold(design, data, name),
         *_early_horizon(design, data, name),
     ]
@@ -112,6 +114,18 @@ def _paired(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:
                 f"up to {np.count_nonzero(missed > 0.05) / size:.1%} of the pool could behave otherwise (at 95% "
                 "confidence), and the interval cannot know by how much."
             )
+
+
+def _out_of_reach(design: Design, data: Data) -> Iterator[AceWarning]:
+    if not (design.chooses and len(rows := data.shut_out())):
+        return
+    weights = data.units.weight * (data.units.member & ~data.units.excluded)
+    run = np.isin(rows, data.runs.row).sum()
+    if run < LEAST_UNITS and 20 * weights[rows].sum() >= weights.sum() * (1 + run):
+        yield UnevenLoss(
+            f"{np.count_nonzero(weights[rows])} units of the pool could not be chosen for most of the study, so their "
+            "effect is extrapolated. Exclude them if the estimate should leave them out, or else let some be run."
+        )
 
 
 def _untold(design: Design, data: Data, outcome: str) -> Iterator[AceWarning]:

@@ -290,3 +290,25 @@ def robustness():
         "estimator in the row.\n\n"
         + table(["Study", *(f"`{name}`" for name in ESTIMATORS), "RMSE", "Has a note"], rows)
     )
+
+
+def _members(seed, count):
+    rng = np.random.default_rng([seed, count])
+    cluster = np.repeat(np.arange(count), 8)
+    x = rng.normal(size=(len(cluster), 2))
+    y, effects = x[:, 0] + 0.2**0.5 * rng.normal(size=count)[cluster] + 0.8**0.5 * rng.normal(size=len(x)), x[:, 1] / 2
+    study = ace.Study(ace.Design("arrivals", method="cohort", cluster="school"), seed=seed)
+    given = study.ask(arrivals={"id": range(len(x)), "school": cluster, "a": x[:, 0], "b": x[:, 1]})
+    study.tell({"id": given.id, "outcome": y + effects * (given.arm == "treatment")})
+    found = study.unit_effects()
+    return {"covers": np.mean((found.lower <= effects) & (effects <= found.upper))}
+
+
+@section("members", "A member's own effect in a cluster trial")
+def members():
+    found = {count: repeat(_members, sized(100), count)["covers"] for count in (12, 30)}
+    rows = [[count, f"{each.mean():.1%} ± {100 * each.std() / len(each) ** 0.5:.1f}"] for count, each in found.items()]
+    return (
+        "Clusters have 8 members, whose noise correlates at 0.2, and the effect is half of one covariate. There are "
+        f"{sized(100)} trials a row.\n\n" + table(["Clusters", "Members' effects covered"], rows)
+    )

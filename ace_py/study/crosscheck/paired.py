@@ -53,7 +53,8 @@ def _runs_part(kind: str, analysis: AnalysisSet, means: PoolMeans | SampleMeans 
         "draws": {"unit": analysis.draws.row + 1, "chance": analysis.draws.chance},
         "excluded": analysis.draws.excluded,
         "cost": analysis.costs,
-        "newest": analysis.newest.start + 1,
+        "starts": np.array(analysis.starts) + 1,
+        "shut_out": np.isin(np.arange(len(weights)), analysis.shut_out),
         "step": means.step,
         "ours": {},
     }
