@@ -108,7 +108,7 @@ test_that("an acquisition in R sees all that one in Python does", {
     posterior$variance
   })
   ace_scores(study)
-  altering <- c("condition", "condition_on_candidate", "restate", "rewind")
+  altering <- c("condition", "condition_on_candidate", "restart", "restate", "rewind")
   wanted <- c(members("gp.posterior", "Posterior"), members("allocation.acquisitions", "Context"))
   expect_in(setdiff(wanted, c(altering, "rng", "make_rng")), names(seen))
   expect_identical(tabulate(seen$process$arm), tabulate(ace_data(study)$arm))
