@@ -4,16 +4,33 @@
 told_runs <- function(part) rows_of(part$runs, !is.na(part$runs$y))
 
 # `figures(contrast, values)` is given each unit's own contrast, or NA. Once all are known, their mean is exact.
-over_pool_checks <- function(part, figures, condition = 0) {
+# `check` is the caller, which is asked again about the study without the runs that were added late.
+over_pool_checks <- function(part, check, figures, condition = 0) {
   weights <- part$weights / sum(part$weights)
   outcomes <- outcome_table(part$runs, length(weights), part$arms)
+  late <- late_runs(part)
+  earlier <- if (length(late)) attr(check(replace(part, names(part$without_late), part$without_late)), "find")
   find <- function(contrast) {
     values <- drop(outcomes[, contrast != 0, drop = FALSE] %*% contrast[contrast != 0])
     exact <- sum((weights * values)[weights > 0])
-    if (is.na(exact)) figures(contrast, values) else list(value = exact, variance = 1e-300, df = Inf)
+    found <- if (is.na(exact)) figures(contrast, values) else list(value = exact, variance = 1e-300, df = Inf)
+    if (is.na(exact) && length(late) && is.finite(found$variance)) {
+      most <- if (all(is.na(values))) Inf else sum(weights[is.na(values)]) * diff(range(values, na.rm = TRUE))
+      found$variance <- found$variance + min(abs(found$value - earlier(contrast)$value) * mean(late), most)^2
+    }
+    found
   }
   rounding <- max(over_contrasts(part, function(i) sum(find(part$contrasts[i, ])$rounding)))
-  structure(effect_checks(part, find, stats::sd(outcomes, na.rm = TRUE), min(rounding, 1e-3)), condition = condition)
+  checks <- effect_checks(part, find, stats::sd(outcomes, na.rm = TRUE), min(rounding, 1e-3))
+  structure(checks, condition = condition, find = find)
+}
+
+# For each run that was added late for a unit that the study never chose, the share of its own runs before it.
+late_runs <- function(part) {
+  runs <- told_runs(part)
+  own <- runs$added == 0
+  before <- cumsum(own) / max(sum(own), 1)
+  before[before > 0 & !runs$unit %in% runs$unit[own] & runs$arm %in% part$modelled]
 }
 
 # What each unit's outcomes are known to be apart from the model: the base's in every modelled arm, or else its mean.
@@ -58,7 +75,8 @@ check_pool_model <- function(part) {
   }
   predictions <- function() apply(diag(length(panel$modelled)), 1, unit_predictions, fit = fit)[part$some, ]
   condition <- if (length(fit)) condition_of(fit) else 0
-  structure(condition = condition, c(over_pool_checks(part, figures), asked_for(
+  checks <- over_pool_checks(part, check_pool_model, figures)
+  structure(condition = condition, find = attr(checks, "find"), c(checks, asked_for(
     part,
     ranks = absolutely(panel$features$ranks[part$some, ]), values = checked(panel$features$values[part$some, ]),
     "posterior means" = checked(predictions(), stats::sd(runs$y))
@@ -69,7 +87,7 @@ check_pool_model <- function(part) {
 check_paired_t <- function(part) {
   weights <- part$weights / sum(part$weights)
   drawn <- seq_along(weights) %in% part$draws$unit
-  over_pool_checks(part, function(contrast, values) {
+  over_pool_checks(part, check_paired_t, function(contrast, values) {
     known <- !is.na(values)
     sample <- values[known & drawn]
     outside <- known & !drawn
@@ -117,7 +135,7 @@ check_drawn_units <- function(part) {
     variance <- max(sum(squares), unseen_share(part$step, sum(weights[!known]), sum(known)))
     list(value = value, variance = if (sum(known[draws$unit]) < 5) Inf else variance, df = squares_df(squares))
   }
-  over_pool_checks(part, figures, max(0, vapply(Filter(length, fits), condition_of, 0)))
+  over_pool_checks(part, check_drawn_units, figures, max(0, vapply(Filter(length, fits), condition_of, 0)))
 }
 
 # A decision is one run. The arms that the last one could have had come next; after them, a unit is chosen or drawn.

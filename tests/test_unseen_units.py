@@ -37,6 +37,20 @@ def test_added_pairs_that_were_picked_for_their_outcomes_do_not_move_the_rest():
     assert covers(study, y)
 
 
+@pytest.mark.parametrize("method", ["ace", "sampling", "random"])
+def test_pairs_that_were_picked_and_added_late_are_not_counted_twice(method):
+    """A quarter of the units regress. The study meets some, and the user then adds the others."""
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(0, 0.1, (400, 2)) + np.outer(np.arange(400) < 100, [0, 1])
+        study = run_pool("paired", rng.random((400, 2)), y, runs=160, method=method)
+        late = np.setdiff1d(np.arange(100), study.data().id)
+        study.add({"id": np.repeat(late, 2), "arm": ["a", "b"] * len(late), "outcome": y[late].ravel()})
+        covered.append(covers(study, y))
+    assert sum(covered) >= 7
+
+
 def test_dear_units_are_run_though_less_often():
     """Only the dear half gains."""
     rng = np.random.default_rng(0)

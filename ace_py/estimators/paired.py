@@ -1,6 +1,7 @@
 """Estimators for paired runs. Each is about the mean over the whole pool, and is exact once the pool is used up."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -55,8 +56,30 @@ class _OverPool(Means):
             values = self.values(contrast)
             exact = float(self.weights[inside] @ values[inside])
             with one_thread(len(self.runs)):
-                found.append(self.figures(contrast, values) if np.isnan(exact) else (exact, EXACT, np.inf))
+                found.append(self._allowing_for_late(contrast, values) if np.isnan(exact) else (exact, EXACT, np.inf))
         return Estimate(*np.array(found).T)
+
+    @cached_property
+    def late(self) -> Floats:
+        """For each run that was added for a unit that the study never chose, the share of its own runs before it."""
+        runs, own = self.runs, self.analysis.observed.source == 0
+        before = own.cumsum() / max(own.sum(), 1) * ~np.isin(runs.unit, runs.unit[own])
+        return np.asarray(before * (self.panel.place(runs.arm) >= 0) if before.any() else before)
+
+    @cached_property
+    def without_late(self) -> "_OverPool":
+        return type(self)(self.analysis.observed.take(self.late == 0))
+
+    def _allowing_for_late(self, contrast: Floats, values: Floats) -> Figures:
+        """Earlier runs stood for the late units too, so what those move the estimate by may be counted twice."""
+        value, variance, df = self.figures(contrast, values)
+        if self.late.any() and np.isfinite(variance):
+            with suppress(TooFewOutcomes):
+                moved = value - self.without_late.linear(contrast[None]).value[0]
+                known = values[~np.isnan(values)]
+                most = self.weights[np.isnan(values)].sum() * np.ptp(known) if len(known) else np.inf
+                variance += min(abs(moved) * self.late[self.late > 0].mean(), most) ** 2
+        return value, variance, df
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
         return len(self.runs), f"the pool of {len(analysis.population)} units{weights_label(analysis.design)}"

@@ -209,6 +209,36 @@ def forms():
     )
 
 
+def with_added_pairs(seed, name, method, when):
+    x, _, outcomes = experiment(name)
+    y = outcomes[:, np.random.default_rng([seed, len(outcomes)]).choice(outcomes.shape[1], 2, replace=False)]
+    differences, study = y[:, 1] - y[:, 0], ace.Study(ace.Design("paired", method=method), pool=x, seed=seed)
+    arms, worst = list(study.design.arms), np.argsort(differences, kind="stable")[-len(y) // 10 :]
+    for batch in range(6):
+        if batch == when:
+            ids = np.setdiff1d(worst, study.data().id if batch else [])
+            study.add({"id": np.repeat(ids, 2), "arm": arms * len(ids), "outcome": y[ids].ravel()})
+        if batch < 5:
+            runs = study.ask(20)
+            study.tell(runs.assign(outcome=y[runs.id, (runs.arm == arms[1]).astype(int)]))
+    found = study.estimate()
+    return {"covers": found.lower - 1e-9 <= differences.mean() <= found.upper + 1e-9}
+
+
+@section("paired_added", "Paired runs with pairs added for their outcomes")
+def added():
+    names, rows = ("buchwald", "sat", "maxsat"), []
+    for method in ("ace", "sampling", "random"):
+        for when, words in {0: "Before the first run", 3: "After 60 runs", 5: "After the last run"}.items():
+            found = [repeat(with_added_pairs, SEEDS[: sized(60)], name, method, when) for name in names]
+            rows.append([f"`{method}`", words, *(f"{known(each)['covers'].mean():.0%}" for each in found)])
+    return (
+        "The cells give coverage in studies of 100 runs, to which the tenth of the pool with the greatest differences "
+        f"is added. There are {sized(60)} studies a cell, so allow {coverage_error(sized(60))} points for each.\n\n"
+        + table(["Method", "Added", *(f"`{name}`" for name in names)], rows)
+    )
+
+
 def with_large_units(seed, scenario, noise):
     rng, size = np.random.default_rng(seed), 100 if scenario == "arrivals" else 1000
     spending = rng.permutation([*rng.gamma(4, 10, size - size // 100), *rng.uniform(3000, 6000, size // 100)])

@@ -46,6 +46,17 @@ def test_draws_agree_after_an_exclusion(name):
     assert disagreements(checks) == []
 
 
+@live
+@pytest.mark.parametrize("name", ["paired", "paired, drawn", "paired, at random"])
+def test_the_interval_agrees_after_runs_were_added_late(name):
+    study = study_of(**STUDIES[name])
+    ids = [each for each in study.covariates().index if each not in set(study.data().id)][:6]
+    study.add({"id": np.repeat(ids, 2), "arm": list(study.design.arms) * 6, "outcome": [0, 1] * 6})
+    study.tell(study.ask(4).assign(outcome=1))
+    assert study.read(case_of).parts["model"]["without_late"]
+    assert disagreements(check_study(study)) == []
+
+
 def of_matrix(units, columns):
     x = np.random.default_rng(0).normal(size=(units, columns))
     study = ace.Study(ace.Design("paired"), pool=x, seed=1)

@@ -56,6 +56,7 @@ def _runs_part(kind: str, analysis: AnalysisSet, means: PoolMeans | SampleMeans 
         "starts": np.array(analysis.starts) + 1,
         "shut_out": np.isin(np.arange(len(weights)), analysis.shut_out),
         "step": means.step,
+        "modelled": means.panel.modelled + 1,
         "ours": {},
     }
 
@@ -84,10 +85,25 @@ def _drawn_part(analysis: AnalysisSet, matrix: Floats) -> Part:
     return part
 
 
+def _with_late(
+    means: type[PoolMeans | SampleMeans | DrawnMeans], build: Callable[[AnalysisSet, Floats], Part]
+) -> Callable[[AnalysisSet, Floats], Part]:
+    """Adds the same part for the study as it would be without the runs that were added late."""
+
+    def part(analysis: AnalysisSet, matrix: Floats) -> Part:
+        found, own = build(analysis, matrix), analysis.once(means, lambda: means(analysis))
+        if own.late.any():
+            other = build(own.without_late.analysis, matrix)
+            found["without_late"] = {name: other[name] for name in other.keys() - {"ours", "unchecked"}}
+        return found
+
+    return part
+
+
 PAIRED_PARTS: dict[str, Callable[[AnalysisSet, Floats], Part]] = {
-    "model": _model_part,
-    "sampling": _drawn_part,
-    "difference": lambda analysis, matrix: _runs_part("paired t", analysis, SampleMeans(analysis)),
+    "model": _with_late(PoolMeans, _model_part),
+    "sampling": _with_late(DrawnMeans, _drawn_part),
+    "difference": _with_late(SampleMeans, lambda analysis, _: _runs_part("paired t", analysis, SampleMeans(analysis))),
 }
 """By estimator, from an analysis set and the contrasts."""
 
