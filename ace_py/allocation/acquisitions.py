@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 import numpy as np
 import scipy
 
-from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
+from ace_py.allocation.base import OVERHEAD, Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import TIE, favour, generator, near_best
 from ace_py.data.data import Data
 from ace_py.errors import AceError
@@ -117,8 +117,6 @@ CACHE_SIZE = 2**26
 LARGE_BATCH, LARGE_POOL, BATCH_SHORTLIST = 64, 32_768, 8192
 """Each unit of a batch reads the whole cache. So with so many pending from so large a pool, only so many are scored."""
 SCORED_AT_ONCE = 50_000
-OVERHEAD = 0.5
-"""This share of the mean cost is added to each, or else the runs would all go to the cheapest corner of the pool."""
 _EVERY_SCORE = frozenset({"floor", "warmup", "cost", "arm_costs"})
 
 

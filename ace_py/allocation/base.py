@@ -21,6 +21,8 @@ from ace_py.gp.scaling import FAR, Compression
 
 Memo = TypeVar("Memo")
 
+OVERHEAD = 0.5
+"""This share of the mean cost is added to each, or else the runs would all go to the cheapest corner of the pool."""
 _TWINS_STAY_TIED = 1e-6
 """Identical units are rounded almost alike, so up to this error their tie is no close call."""
 

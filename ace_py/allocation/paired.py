@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ace_py.allocation.acquisitions import OVERHEAD
-from ace_py.allocation.base import Allocator, Proposal, Ranking, Request
+from ace_py.allocation.base import OVERHEAD, Allocator, Proposal, Ranking, Request
 from ace_py.allocation.coin import uniform
 from ace_py.data.data import Data
 from ace_py.data.tables import NONE, OWN
