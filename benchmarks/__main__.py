@@ -33,7 +33,8 @@ ORDER = {
     "speed": ["authors", "calls", "hard_calls"],
     "accuracy": [
         *("paired_plain", "paired_others", "paired_reference", "paired_stopping", "paired_sampling"),
-        *("paired_forms", "paired_added", "paired_simulators", "one_arm", "large_units", "best_arm", "best_arm_stopping"),
+        *("paired_forms", "paired_added", "paired_simulators", "one_arm", "large_units"),
+        *("best_arm", "best_arm_stopping"),
         *("paper", "ihdp", "hard", "units", "history", "batches", "budget", "bart"),
         *("coverage", "efficient", "outcome_types", "draws", "robustness", "allocation", "members", "platform_trial"),
         *("looks", "primary", "randomised", "visits", "compliers", "policy"),
