@@ -3,26 +3,52 @@
 
 told_runs <- function(part) rows_of(part$runs, !is.na(part$runs$y))
 
+added_outcomes <- function(part) {
+  outcome_table(rows_of(part$runs, part$runs$added == 1), length(part$weights), part$arms)
+}
+
+unit_values <- function(outcomes, contrast) drop(outcomes[, contrast != 0, drop = FALSE] %*% contrast[contrast != 0])
+
 # `figures(contrast, values)` is given each unit's own contrast, or NA. Once all are known, their mean is exact.
 # `check` is the caller, which is asked again about the study without the runs that were added late.
 over_pool_checks <- function(part, check, figures, condition = 0) {
   weights <- part$weights / sum(part$weights)
   outcomes <- outcome_table(part$runs, length(weights), part$arms)
   late <- late_runs(part)
-  earlier <- if (length(late)) attr(check(replace(part, names(part$without_late), part$without_late)), "find")
+  earlier <- if (length(late)) attr(check(replace(part, names(part$without_late), part$without_late)), "plain")
   find <- function(contrast) {
-    values <- drop(outcomes[, contrast != 0, drop = FALSE] %*% contrast[contrast != 0])
+    values <- unit_values(outcomes, contrast)
     exact <- sum((weights * values)[weights > 0])
     found <- if (is.na(exact)) figures(contrast, values) else list(value = exact, variance = 1e-300, df = Inf)
-    if (is.na(exact) && length(late) && is.finite(found$variance)) {
-      most <- if (all(is.na(values))) Inf else sum(weights[is.na(values)]) * diff(range(values, na.rm = TRUE))
-      found$variance <- found$variance + min(abs(found$value - earlier(contrast)$value) * mean(late), most)^2
+    if (is.na(exact)) found$variance <- found$variance + sum(contrast)^2 * base_gaps(part, outcomes, weights)
+    if (is.na(exact) && is.finite(found$variance) && length(known <- values[!is.na(values)])) {
+      unknown <- weights * is.na(values)
+      if (length(late)) {
+        other <- earlier(contrast)
+        excess <- (mean(late) * (found$value - other$value))^2 + mean(late) * max(other$variance - found$variance, 0)
+        found$variance <- found$variance + min(excess, (sum(unknown) * diff(range(known)))^2)
+      }
+      found$variance <- found$variance + mean((known - mean(known))^2) * (2 * sum(unknown * part$lacking))^2
     }
     found
   }
   rounding <- max(over_contrasts(part, function(i) sum(find(part$contrasts[i, ])$rounding)))
   checks <- effect_checks(part, find, stats::sd(outcomes, na.rm = TRUE), min(rounding, 1e-3))
-  structure(checks, condition = condition, find = find)
+  plain <- function(contrast) figures(contrast, unit_values(outcomes, contrast))
+  structure(checks, condition = condition, plain = plain)
+}
+
+# A variance for the units that lack the base's run. They cancel from a difference, but not from an arm's own mean.
+base_gaps <- function(part, outcomes, weights) {
+  if (!length(arm <- pool_arms(part)$base)) {
+    return(0)
+  }
+  base <- outcomes[, arm]
+  filled <- base[is.na(added_outcomes(part)[, arm]) & !is.na(base)]
+  shift <- if (length(filled)) mean(filled) - mean(base, na.rm = TRUE) else 0
+  gaps <- weights[is.na(base)]
+  spread <- mean((base - mean(base, na.rm = TRUE))^2, na.rm = TRUE)
+  spread * sum(gaps^2) + (4 * spread + shift^2) * sum(gaps)^2
 }
 
 # For each run that was added late for a unit that the study never chose, the share of its own runs before it.
@@ -30,12 +56,11 @@ late_runs <- function(part) {
   runs <- told_runs(part)
   own <- runs$added == 0
   before <- cumsum(own) / max(sum(own), 1)
-  before[before > 0 & !runs$unit %in% runs$unit[own] & runs$arm %in% part$modelled]
+  before[before > 0 & !runs$unit %in% runs$unit[own] & runs$arm %in% pool_arms(part)$modelled]
 }
 
 # What each unit's outcomes are known to be apart from the model: the base's in every modelled arm, or else its mean.
-known_outcomes <- function(part, panel) {
-  outcomes <- outcome_table(part$runs, length(panel$weights), part$arms)
+known_outcomes <- function(outcomes, panel) {
   if (!length(panel$base)) {
     return(replace(outcomes, TRUE, 0))
   }
@@ -50,7 +75,8 @@ check_pool_model <- function(part) {
   runs <- learned_from(panel, told_runs(part))
   fit <- if (length(runs$y)) pool_posterior(panel, part$surface, runs)
   effect <- if (length(fit)) pool_effects(fit, weights, given_or(part$frame, whole_pool(weights)), part$step)
-  offsets <- drop(weights %*% known_outcomes(part, panel))
+  outcomes <- outcome_table(part$runs, length(weights), part$arms)
+  offsets <- drop(weights %*% known_outcomes(outcomes, panel))
   figures <- function(contrast, values) {
     own <- contrast[panel$modelled]
     found <- if (any(own != 0)) effect(own) else list(value = 0, variance = 0, df = Inf)
@@ -65,18 +91,12 @@ check_pool_model <- function(part) {
       unexplored <- any(vapply(late, function(own) sum(own[chosen]) < wanted(own), TRUE))
       if (unexplored || any(tabulate(runs$arm, length(own))[own != 0] < 5)) found$variance <- Inf
     }
-    if (length(panel$base)) { # Its gaps cancel from a difference, but not from an arm's own mean.
-      base <- outcome_table(part$runs, length(weights), part$arms)[, panel$base]
-      gaps <- weights[is.na(base)]
-      spread <- mean((base - mean(base, na.rm = TRUE))^2, na.rm = TRUE)
-      found$variance <- found$variance + sum(contrast)^2 * spread * (sum(gaps^2) + sum(gaps)^2)
-    }
     replace(found, "value", found$value + sum(contrast * offsets))
   }
   predictions <- function() apply(diag(length(panel$modelled)), 1, unit_predictions, fit = fit)[part$some, ]
   condition <- if (length(fit)) condition_of(fit) else 0
   checks <- over_pool_checks(part, check_pool_model, figures)
-  structure(condition = condition, find = attr(checks, "find"), c(checks, asked_for(
+  structure(condition = condition, plain = attr(checks, "plain"), c(checks, asked_for(
     part,
     ranks = absolutely(panel$features$ranks[part$some, ]), values = checked(panel$features$values[part$some, ]),
     "posterior means" = checked(predictions(), stats::sd(runs$y))
@@ -87,14 +107,18 @@ check_pool_model <- function(part) {
 check_paired_t <- function(part) {
   weights <- part$weights / sum(part$weights)
   drawn <- seq_along(weights) %in% part$draws$unit
+  complete <- stats::complete.cases(outcome_table(part$runs, length(weights), part$arms))
+  outside <- stats::complete.cases(added_outcomes(part)) | complete & !drawn
   over_pool_checks(part, check_paired_t, function(contrast, values) {
     known <- !is.na(values)
-    sample <- values[known & drawn]
-    outside <- known & !drawn
+    offsets <- drop(known_outcomes(added_outcomes(part), pool_arms(part)) %*% contrast)
+    values <- values - offsets
+    sample <- values[known & drawn & !outside]
     share <- sum(weights[!outside])
     variance <- stats::var(sample) * (1 / length(sample) - 1 / sum(weights[!outside] > 0)) * share^2
     list(
-      value = sum((weights * values)[outside]) + share * mean(sample), df = max(length(sample) - 1, 1),
+      value = sum(weights * offsets, (weights * values)[outside]) + share * mean(sample),
+      df = max(length(sample) - 1, 1),
       variance = max(variance, unseen_share(part$step, sum(weights[!known]), sum(known)))
     )
   })
@@ -110,17 +134,19 @@ check_drawn_units <- function(part) {
   sizes <- unique(ifelse(before < 16, 0, 2^floor(log2(before))) %/% part$arms)
   stage <- sizes[findInterval(seq_along(before) - 1, sizes)]
   later <- function(size) draws$unit[seq_along(stage) > size]
+  told <- told_runs(part)
   fits <- lapply(unique(stage), function(size) {
-    runs <- learned_from(panel, rows_of(told_runs(part), !told_runs(part)$unit %in% later(size)))
+    runs <- learned_from(panel, rows_of(told, !told$unit %in% later(size) | told$added == 1))
     if (length(runs$y) >= 8) pool_posterior(panel, part$surfaces[[as.character(size)]], runs)
   })
   figures <- function(contrast, values) {
     known <- !is.na(values)
     own <- contrast[panel$modelled]
     terms <- unlist(Map(size = unique(stage), fit = fits, function(size, fit) {
-      guess <- drop(known_outcomes(part, panel) %*% contrast)
+      guess <- drop(known_outcomes(added_outcomes(part), panel) %*% contrast)
       if (length(fit) && any(own != 0)) guess <- guess + unit_predictions(fit, own)
-      guess <- ifelse(known & !seq_along(known) %in% later(size), values, guess)
+      given <- !is.na(unit_values(added_outcomes(part), contrast))
+      guess <- ifelse(given | known & !seq_along(known) %in% later(size), values, guess)
       errors <- ifelse(weights > 0, weights * (values - guess), 0)
       vapply(which(stage == size), function(k) {
         earlier <- draws$unit[seq_len(k - 1)]

@@ -56,21 +56,28 @@ outcome_table <- function(runs, size, arms) replace(matrix(NA_real_, size, arms)
 
 # An arm that was added for 90% of the pool, or for 1,000 units, is the `base`. It is a covariate, as is any arm that
 # was added for every unit, and the other arms are `modelled` by their differences from it.
+pool_arms <- function(part) {
+  inside <- part$weights > 0
+  counts <- colSums(!is.na(added_outcomes(part)) & inside)
+  base <- if (max(counts) >= min(0.9 * sum(inside), 1000)) which.max(counts)
+  given <- if (length(base)) sort(union(base, which(counts == sum(inside))), decreasing = TRUE)
+  list(base = base, given = given, modelled = setdiff(seq_len(part$arms), given))
+}
+
+# The arms, with the covariates. Added units have a level of their own, and in an estimate so have those `shut_out`.
 pool_panel <- function(part) {
   weights <- part$weights / sum(part$weights)
-  added <- outcome_table(rows_of(part$runs, part$runs$added == 1), length(weights), part$arms)
-  counts <- colSums(!is.na(added) & weights > 0)
-  base <- if (max(counts) >= min(0.9 * sum(weights > 0), 1000)) which.max(counts)
-  given <- if (length(base)) sort(union(base, which(counts == sum(weights > 0))), decreasing = TRUE)
+  added <- added_outcomes(part)
+  arms <- pool_arms(part)
   own <- function() {
     plain <- pool_features(part$x, given_or(part$factors, seq_len(ncol(part$x))))
     if (length(remote <- remoteness(part$x))) plain <- with_outcomes(plain, remote)
     if (diff(range(part$cost))) plain <- with_outcomes(plain, part$cost)
-    picked <- rowSums(!is.na(added[, setdiff(seq_len(part$arms), given), drop = FALSE])) > 0 & weights > 0
-    with_level(Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), given, plain), picked)
+    picked <- rowSums(!is.na(added[, arms$modelled, drop = FALSE])) > 0 & weights > 0
+    plain <- Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), arms$given, plain)
+    with_level(with_level(plain, picked), part$shut_out == 1)
   }
-  features <- given_or(part$features, own())
-  list(weights = weights, features = features, base = base, modelled = setdiff(seq_len(part$arms), given))
+  c(list(weights = weights, features = given_or(part$features, own())), arms)
 }
 
 # The runs as the model sees them, with its own numbers for the arms.

@@ -94,10 +94,49 @@ def test_a_pool_says_when_much_of_it_was_out_of_reach():
     assert "30 units of the pool could not be chosen" in str(study.estimate().notes[0])
 
 
-def test_the_gaps_of_an_arm_that_was_run_beforehand_may_be_its_worst():
+@pytest.mark.parametrize("method", ["ace", "sampling", "random"])
+def test_the_gaps_of_an_arm_that_was_run_beforehand_may_be_its_worst(method):
     rng = np.random.default_rng(0)
     y = np.sort(rng.standard_normal(400))
-    study = ace.Study(ace.Design("paired"), pool=rng.random((400, 2)), seed=1)
+    study = ace.Study(ace.Design("paired", method=method), pool=rng.random((400, 2)), seed=1)
     study.add({"id": range(364), "arm": ["control"] * 364, "outcome": y[:364]})
     study.execute(lambda unit, arm: y[unit["id"]] + (arm == "treatment") * np.sin(unit["id"]), runs=20, progress=False)
     assert study.arm_values().upper[0] > y[:364].mean() + 0.15
+
+
+@pytest.mark.parametrize("method", ["sampling", "random"])
+def test_one_arm_that_was_added_for_its_best_units_does_not_bias_its_mean(method):
+    y, errors = np.sort(np.random.default_rng(0).standard_normal(400)), []
+    for seed in range(8):
+        study = ace.Study(
+            ace.Design("paired", method=method), pool={"id": range(400), "x": np.arange(400) % 2}, seed=seed
+        )
+        study.add({"id": range(280, 400), "arm": ["control"] * 120, "outcome": y[280:]})
+        study.execute(lambda unit, arm: y[unit["id"]] * (1 + (arm == "treatment")), runs=80, progress=False)
+        errors.append(study.arm_values().value[0] - y.mean())
+    assert abs(np.mean(errors)) < 0.15
+
+
+def test_added_pairs_that_lack_a_secondary_outcome_widen_its_interval():
+    y, ses = np.random.default_rng(0).standard_normal((200, 2)), []
+    added = pd.DataFrame(
+        {"id": np.repeat(range(60), 2), "arm": ["control", "treatment"] * 60, "outcome": y[:60].ravel()}
+    )
+    for table in added.assign(memory=added.outcome), added:
+        study = ace.Study(ace.Design("paired", secondary={"memory": "continuous"}), pool=y[::-1], seed=1)
+        study.add(table)
+        batch = study.ask(60)
+        found = y[batch.id.astype(int), (batch.arm == "treatment").astype(int)]
+        study.tell(batch.assign(outcome=found, memory=found))
+        ses.append(study.estimate(outcome="memory").se)
+    assert ses[1] > 2 * ses[0]
+
+
+@pytest.mark.parametrize(("columns", "cause"), [({"excluded": 1}, "is excluded"), ({"x": 9}, "amend")])
+def test_added_runs_that_are_excluded_or_of_another_unit_are_refused(columns, cause):
+    study = ace.Study(ace.Design("paired"), pool={"id": range(9), "x": range(9)}, seed=1)
+    pair = pd.DataFrame({"id": 3, "arm": ["control", "treatment"], "outcome": [1.5, 2.5]})
+    with pytest.raises(ace.AceError, match=cause):
+        study.add(pair.assign(**columns))
+    study.add(pair.assign(excluded=0, x=3))
+    assert len(study.data()) == 2

@@ -97,6 +97,8 @@ class AnalysisSet:
         The first row of each set of units that joined the pool together.
     shut_out
         The rows that were withdrawn or excluded for over half of the decisions, and not run before.
+    lacking
+        The rows of paired units that have an added run without this outcome, which the study will never make again.
     score
         The prognostic score, if the last column of covariates is one.
     compression
@@ -135,6 +137,7 @@ class AnalysisSet:
     costs: Floats
     starts: list[int]
     shut_out: Ints
+    lacking: Ints
     score: Score | None
     compression: Compression
     own_rule: bool
@@ -317,6 +320,7 @@ def _built(design: Design, data: Data, outcome: str, arms: tuple[int, ...] | Non
         costs=units.cost,
         starts=units.starts,
         shut_out=data.shut_out(),
+        lacking=np.unique(runs.row[(runs.source > 0) & ~known & data.repeats]),
         score=units.score,
         compression=units.compression,
         own_rule=data.decisions.own_rule,

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from ace_py.errors import TooFewOutcomes, Unavailable
 from ace_py.estimators.base import Estimator, Means
 from ace_py.estimators.propensity import weights_label
 from ace_py.gp.inference import EXACT, Estimate
-from ace_py.gp.linalg import Bools, Floats, one_thread
+from ace_py.gp.linalg import Bools, Floats, Ints, one_thread
 from ace_py.paired.panel import Panel, by_unit, is_whole
 from ace_py.paired.posterior import TINY, Frame, PoolPosterior, freedom
 from ace_py.paired.surface import FIRST_FIT, Runs, fit, fitted_at
@@ -21,6 +22,8 @@ from ace_py.wording import function
 
 LEAST_UNITS = 5
 """With fewer in an arm, nothing shows how much the pool varies."""
+APART = 2
+"""Standard deviations by which units that the runs do not stand for may differ together, as time-outs do."""
 Figures = tuple[float, float, float]
 """An estimate, its variance, and their degrees of freedom."""
 
@@ -31,6 +34,7 @@ class _OverPool(Means):
     def __init__(self, analysis: AnalysisSet) -> None:
         self.analysis, told, size = analysis, analysis.observed, len(analysis.everyone)
         self.runs, self.weights = Runs(told.row, told.arm, told.y), np.zeros(size)
+        self.added = self.runs[told.source > 0]
         self.weights[analysis.population_rows] = analysis.population.weight
         if not len(told) or not self.weights.any():
             raise TooFewOutcomes("No outcome is known yet, so there is nothing to estimate from.")
@@ -42,11 +46,9 @@ class _OverPool(Means):
     def figures(self, contrast: Floats, values: Floats) -> Figures:
         """`values` has the contrast of each unit for which it is known, and else NaN."""
 
-    def values(self, contrast: Floats) -> Floats:
-        size = len(self.weights)
-        return np.asarray(
-            sum(contrast[arm] * by_unit(self.runs, arm, size) for arm in np.flatnonzero(contrast).tolist())
-        )
+    def values(self, contrast: Floats, runs: Runs | None = None) -> Floats:
+        size, runs = len(self.weights), self.runs if runs is None else runs
+        return np.asarray(sum(contrast[arm] * by_unit(runs, arm, size) for arm in np.flatnonzero(contrast).tolist()))
 
     def linear(self, contrasts: Floats) -> Estimate:
         for arm in np.flatnonzero(contrasts.any(axis=0) & (self.analysis.counts == 0))[:1].tolist():
@@ -56,7 +58,7 @@ class _OverPool(Means):
             values = self.values(contrast)
             exact = float(self.weights[inside] @ values[inside])
             with one_thread(len(self.runs)):
-                found.append(self._allowing_for_late(contrast, values) if np.isnan(exact) else (exact, EXACT, np.inf))
+                found.append(self._widened(contrast, values) if np.isnan(exact) else (exact, EXACT, np.inf))
         return Estimate(*np.array(found).T)
 
     @cached_property
@@ -70,16 +72,29 @@ class _OverPool(Means):
     def without_late(self) -> "_OverPool":
         return type(self)(self.analysis.observed.take(self.late == 0))
 
-    def _allowing_for_late(self, contrast: Floats, values: Floats) -> Figures:
-        """Earlier runs stood for the late units too, so what those move the estimate by may be counted twice."""
+    @cached_property
+    def base_gaps(self) -> float:
+        """A variance for the units that lack the base's run. They cancel from a difference, but not from a mean."""
+        if not len(self.added) or (arm := self.panel.base) is None:
+            return 0.0
+        base = by_unit(self.runs, arm, len(self.weights))
+        filled = base[np.isnan(by_unit(self.added, arm, len(base))) & ~np.isnan(base)]
+        gaps, shift = self.weights[np.isnan(base)], filled.mean() - np.nanmean(base) if len(filled) else 0
+        return float(np.nanvar(base) * (gaps @ gaps + (APART * gaps.sum()) ** 2) + (shift * gaps.sum()) ** 2)
+
+    def _widened(self, contrast: Floats, values: Floats) -> Figures:
+        """The figures, with an allowance for added units, which may have been picked for their outcomes."""
         value, variance, df = self.figures(contrast, values)
-        if self.late.any() and np.isfinite(variance):
+        variance, unknown = variance + contrast.sum() ** 2 * self.base_gaps, self.weights * np.isnan(values)
+        if np.isinf(variance) or not len(known := values[~np.isnan(values)]):
+            return value, variance, df
+        if self.late.any():  # Earlier runs stood for the late units too, so those may count twice.
             with suppress(TooFewOutcomes):
-                moved = value - self.without_late.linear(contrast[None]).value[0]
-                known = values[~np.isnan(values)]
-                most = self.weights[np.isnan(values)].sum() * np.ptp(known) if len(known) else np.inf
-                variance += min(abs(moved) * self.late[self.late > 0].mean(), most) ** 2
-        return value, variance, df
+                earlier, share = self.without_late, self.late[self.late > 0].mean()
+                other = earlier.figures(contrast, earlier.values(contrast))
+                excess = (share * (value - other[0])) ** 2 + share * max(other[1] - variance, 0)
+                variance += min(excess, (unknown.sum() * np.ptp(known)) ** 2)
+        return value, variance + (APART * known.std() * unknown[self.analysis.lacking].sum()) ** 2, df
 
     def about(self, analysis: AnalysisSet, contrast: Floats) -> tuple[int, str]:
         return len(self.runs), f"the pool of {len(analysis.population)} units{weights_label(analysis.design)}"
@@ -88,7 +103,8 @@ class _OverPool(Means):
     def panel(self) -> Panel:
         analysis = self.analysis
         units = Units(analysis.everyone, cost=analysis.costs, factors=analysis.units.factors)
-        return Panel.of(units, self.weights, analysis.arms, self.runs[analysis.observed.source > 0])
+        panel = Panel.of(units, self.weights, analysis.arms, self.added)
+        return replace(panel, pool=panel.pool.with_level(np.isin(np.arange(len(self.weights)), analysis.shut_out)))
 
     def posterior(self, runs: Runs) -> PoolPosterior:
         """From these runs alone."""
@@ -99,9 +115,9 @@ class _OverPool(Means):
 
     def offsets(self, runs: Runs) -> Floats:
         """What each unit's outcomes (units, arms) are known to be, apart from what the model learns."""
-        panel, size = self.panel, len(self.weights)
-        offsets = np.zeros((size, panel.arms))
-        if panel.base is not None:
+        size = len(self.weights)
+        offsets = np.zeros((size, self.analysis.arms))
+        if len(self.added) and (panel := self.panel).base is not None:
             offsets = runs.table(size, panel.arms)
             base = offsets[:, panel.base]
             base[np.isnan(base)] = np.nanmean(base)
@@ -163,10 +179,6 @@ class PoolMeans(_OverPool):
             fewest = np.bincount(runs.arm, minlength=len(own))[own != 0].min()
             if fewest < LEAST_UNITS or self.unexplored or not (self.step or np.ptp(runs.y)):
                 variance = np.inf
-        if self.panel.base is not None:  # The base's gaps cancel from a difference, but not from an arm's own mean.
-            base = by_unit(self.runs, self.panel.base, len(self.weights))
-            gaps = self.weights[np.isnan(base)]  # They may share a level of their own, as time-outs do.
-            variance += contrast.sum() ** 2 * np.nanvar(base) * (gaps @ gaps + gaps.sum() ** 2)
         return value + float(contrast @ self.offset), variance, df
 
 
@@ -191,12 +203,16 @@ class SampleMeans(_OverPool):
     """The paired t interval on the units that were drawn, with the correction for a finite pool."""
 
     def figures(self, contrast: Floats, values: Floats) -> Figures:
-        known, drawn = ~np.isnan(values), np.zeros(len(values), bool)
-        drawn[_checked_draws(self.analysis, self.weights, known).row] = True
-        sample, outside = values[known & drawn], known & ~drawn
+        every, known, drawn = np.ones_like(contrast), ~np.isnan(values), np.zeros(len(values), bool)
+        given = ~np.isnan(self.values(every, self.added))
+        drawn[_checked_draws(self.analysis, self.weights, known & ~given).row] = True
+        # A unit that lacks some arm could be drawn, so the draws stand for it, whatever else is known of it.
+        outside, offsets = given | (~np.isnan(self.values(every)) & ~drawn), self.offsets(self.added) @ contrast
+        values = values - offsets
+        sample = values[known & drawn & ~outside]
         share, count = 1 - self.weights[outside].sum(), np.count_nonzero(self.weights[~outside])
         variance = sample.var(ddof=1) * (1 / len(sample) - 1 / count) * share**2 if len(sample) > 1 else np.inf
-        value = self.weights[outside] @ values[outside] + share * sample.mean()
+        value = self.weights @ offsets + self.weights[outside] @ values[outside] + share * sample.mean()
         return float(value), max(variance, self.least_variance(known)), max(len(sample) - 1, 1)
 
 
@@ -209,11 +225,11 @@ class DrawnMeans(_OverPool):
     def figures(self, contrast: Floats, values: Floats) -> Figures:
         known, weights = ~np.isnan(values), self.weights
         units, chances, excluded, _ = _checked_draws(self.analysis, weights, known)
-        terms = np.full(len(units), np.nan)
+        terms, given = np.full(len(units), np.nan), ~np.isnan(self.values(contrast, self.added))
         stage = np.array([fitted_at(draw * self.panel.arms) // self.panel.arms for draw in range(len(units))], np.intp)
         for size in np.unique(stage).tolist():
             unseen = np.isin(np.arange(len(weights)), units[size:])
-            guess = np.where(known & ~unseen, values, self._predicted(contrast, self.runs[~unseen[self.runs.unit]]))
+            guess = np.where(given | (known & ~unseen), values, self._predicted(contrast, self.before(units[size:])))
             errors = np.where(weights > 0, weights * (values - guess), 0)[units[size:]]
             terms[size:] = weights @ guess + np.nancumsum(errors) - errors + errors / chances[size:]
         # An excluded unit's draw gives a term with no error, since the other units' chances allowed for it.
@@ -227,8 +243,12 @@ class DrawnMeans(_OverPool):
         variance = max(squares.sum(), self.least_variance(known)) if known[units].sum() >= LEAST_UNITS else np.inf
         return float(value), variance, freedom(squares)
 
+    def before(self, units: Ints) -> Runs:
+        """The runs that were known before these units were drawn."""
+        return self.runs[~np.isin(self.runs.unit, units) | (self.analysis.observed.source > 0)]
+
     def _predicted(self, contrast: Floats, runs: Runs) -> Floats:
-        own, plain = contrast[self.panel.modelled], self.offsets(self.runs) @ contrast
+        own, plain = contrast[self.panel.modelled], self.offsets(self.added) @ contrast
         if not own.any() or len(self.panel.learned_from(runs)) < FIRST_FIT // 2:
             return np.asarray(plain)
         return np.asarray(plain + self.posterior(runs).predict(own))

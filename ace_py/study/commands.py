@@ -361,8 +361,8 @@ def add(state: State, table: Table) -> Receipt:
             if is_later(table, position, id, primary, outcome, known.outcome):
                 later.append((id, arm, outcome))
     _check_chances(state.design, table, [arm for _, arm, _ in results])
-    if not state.data.repeats:
-        take_outsiders(state, table, ids)
+    _check_none_excluded(state.design, table)
+    take_outsiders(state, table, ids)
     check_room(state, len(new), awaited=False)
     check_whole_clusters(state, [state.roster.rows[id] for id, _, _ in new], [arm for _, arm, _ in new])
     source = SINGLES if len(new) == 1 else int(state.data.runs.source.max(initial=SINGLES)) + 1
@@ -389,6 +389,13 @@ def _check_shared_units(state: State) -> None:
             "the race could not tell a bad arm from hard units. Add an arm's results for nearly the whole pool in one "
             "table, or several arms' for the same units. Otherwise give them to the pool as a covariate."
         )
+
+
+def _check_none_excluded(design: Design, table: Table) -> None:
+    """As another study's export marks them."""
+    if (column := table.find("excluded")) and column not in (design.covariates or ()):
+        for position in np.flatnonzero(read_numbers(table, column, truths=True) == 1)[:1].tolist():
+            raise table.error(position, column, "the unit is excluded. Leave out such rows, or remove the column.")
 
 
 def _check_chances(design: Design, table: Table, arms: list[int | None]) -> None:

@@ -1,5 +1,6 @@
 """The whole loop of a study, on a function or a command: ask, run, store, and decide whether to stop."""
 
+import re
 import reprlib
 import sqlite3
 from collections import deque
@@ -334,6 +335,8 @@ class _Loop:
         cells = {name: np.ravel(cell) for name, cell in given.items() if as_key(name) in read}
         if any(len(cell) != 1 for cell in cells.values()):
             raise AceError("Give one value, or a dictionary with one for each of the outcome's columns.")
+        if any(re.fullmatch(r"[-+]?\d+,\d{3}", str(cell[0]).strip()) for cell in cells.values()):
+            raise AceError("A comma may mark decimals or thousands. Give the number with a decimal point and no comma.")
         if others := {str(name) for name in given if name not in cells} - self.ignored:
             self.ignored |= others
             notify(f"These parts of a result are not the study's outcomes, so are not stored: {sorted(others)}.")

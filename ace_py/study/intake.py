@@ -270,13 +270,13 @@ def _check_unchanged(
 ) -> None:
     """A unit may come again with any value that it has had, so a table that was made before a correction still goes."""
     roster, given = state.roster, batch.values[repeats]
-    places = {roster.rows[ids[position]]: place for place, position in enumerate(repeats)}
+    rows = [roster.rows[ids[position]] for position in repeats]
     # The tolerance allows for the digits that a spreadsheet drops on saving.
     same = partial(np.isclose, rtol=1e-9, atol=0, equal_nan=True)
-    agree = same(given, np.array(list(map(roster.values, places)))) | (gaps_agree & np.isnan(given))
+    agree = same(given, np.array(list(map(roster.values, rows)))) | (gaps_agree & np.isnan(given))
     for row, before in roster.corrected:
-        if row in places:
-            agree[places[row]] |= same(given[places[row]], before.values[0])
+        places = np.equal(rows, row)
+        agree[places] |= same(given[places], before.values[0])
     for index, (old, new) in enumerate(zip(roster.schema.covariates, schema.covariates, strict=True)):
         if old.kind == "unknown" and new.kind in ("number", "boolean"):
             agree[:, index] = np.isnan(given[:, index])
@@ -288,8 +288,8 @@ def _check_unchanged(
             "A different unit needs its own id. To correct a value, use amend.",
         )
     for extra, values in batch.extras.items():
-        stored = getattr(state.data.units, extra)[list(places)]
-        if changed := np.count_nonzero(~same(values[repeats], stored) & state.data.units.member[list(places)]):
+        stored = getattr(state.data.units, extra)[rows]
+        if changed := np.count_nonzero(~same(values[repeats], stored) & state.data.units.member[rows]):
             notify(
                 f"{changed} known units have another {extra} in {table.source}. The study's values stand, and amend "
                 "corrects them."

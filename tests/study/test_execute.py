@@ -126,6 +126,7 @@ def test_a_unit_holds_plain_values():
         ("fast", {}, "not a number"),
         *((value, {}, "outcome_type='binary'") for value in (True, np.False_, "no")),
         ("3,4", {}, "not a number"),
+        ("2,263", {}, "decimals or thousands"),
         ([1, 2], {}, "Give one value"),
         ({"seconds": 1}, {}, "no column 'outcome'"),
         (2, {"outcome_type": "binary"}, "not binary"),

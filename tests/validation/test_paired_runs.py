@@ -57,6 +57,28 @@ def test_the_interval_agrees_after_runs_were_added_late(name):
     assert disagreements(check_study(study)) == []
 
 
+@live
+@pytest.mark.parametrize("method", ["ace", "sampling", "random"])
+@pytest.mark.parametrize("added", [20, 74])
+def test_means_agree_when_one_arm_was_added_for_part_of_the_pool(method, added):
+    x = np.random.default_rng(0).normal(size=(80, 3))
+    study = ace.Study(ace.Design("paired", method=method), pool=x[:, :2], seed=1)
+    study.add({"id": range(added), "arm": ["control"] * added, "outcome": x[:added].sum(axis=1)})
+    study.execute(lambda unit, arm: x[int(unit["id"])] @ [1, 1 + (arm != "control"), 1], runs=30, progress=False)
+    assert disagreements(check_study(study)) == []
+
+
+@live
+def test_the_model_agrees_after_units_were_shut_out():
+    x = np.random.default_rng(0).normal(size=(80, 3))
+    study, out = ace.Study(ace.Design("paired"), pool=x[:, :2], seed=1), list(range(20))
+    for change, runs in (study.withdraw, 30), (study.reinstate, 44):
+        change(out, "Stock")
+        study.execute(lambda unit, arm: x[int(unit["id"])].sum() * (arm != "control"), runs=runs, progress=False)
+    assert study.read(case_of).parts["model"]["shut_out"].any() and np.isfinite(study.estimate().se)
+    assert disagreements(check_study(study)) == []
+
+
 def of_matrix(units, columns):
     x = np.random.default_rng(0).normal(size=(units, columns))
     study = ace.Study(ace.Design("paired"), pool=x, seed=1)

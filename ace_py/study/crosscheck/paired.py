@@ -55,8 +55,8 @@ def _runs_part(kind: str, analysis: AnalysisSet, means: PoolMeans | SampleMeans 
         "cost": analysis.costs,
         "starts": np.array(analysis.starts) + 1,
         "shut_out": np.isin(np.arange(len(weights)), analysis.shut_out),
+        "lacking": np.isin(np.arange(len(weights)), analysis.lacking),
         "step": means.step,
-        "modelled": means.panel.modelled + 1,
         "ours": {},
     }
 
@@ -80,7 +80,7 @@ def _drawn_part(analysis: AnalysisSet, matrix: Floats) -> Part:
     part, panel, units = _runs_part("drawn units", analysis, means), means.panel, analysis.draws.row
     part |= _pool(analysis.everyone, analysis.units.factors, panel.pool) | {"surfaces": {}}
     for size in {fitted_at(draw * panel.arms) // panel.arms for draw in range(len(units))}:
-        earlier = panel.learned_from(means.runs[~np.isin(means.runs.unit, units[size:])])
+        earlier = panel.learned_from(means.before(units[size:]))
         part["surfaces"][str(size)] = _surface(fit(panel.pool, earlier, len(panel.modelled)))
     return part
 
