@@ -71,8 +71,8 @@ def test_means_agree_when_one_arm_was_added_for_part_of_the_pool(method, added):
 @live
 def test_the_model_agrees_after_units_were_shut_out():
     x = np.random.default_rng(0).normal(size=(80, 3))
-    study, out = ace.Study(ace.Design("paired"), pool=x[:, :2], seed=1), list(range(20))
-    for change, runs in (study.withdraw, 30), (study.reinstate, 44):
+    study, out = ace.Study(ace.Design("paired"), pool=x[:, :2], seed=1), list(range(55))
+    for change, runs in (study.withdraw, 30), (study.reinstate, 54):
         change(out, "Stock")
         study.execute(lambda unit, arm: x[int(unit["id"])].sum() * (arm != "control"), runs=runs, progress=False)
     assert study.read(case_of).parts["model"]["shut_out"].any() and np.isfinite(study.estimate().se)
