@@ -32,7 +32,7 @@ def execution():
         ("A function", 400, _outcome, {}),
         ("A function, looking at the width", 100, _outcome, {"width": 1e-6}),
         ("A function, 2 jobs", 100, _outcome, {"jobs": 2}),
-        ("A command", 100, ["echo", "{id}"], {}),
+        ("A command", 100, ["printf", r"%s\n", "{arm}", "{id}"], {}),
         ("A function that the model fits exactly", 100, lambda unit, arm: unit["x0"], {}),
     ]
     rows = []
