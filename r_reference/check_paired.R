@@ -74,7 +74,9 @@ check_pool_model <- function(part) {
   weights <- panel$weights
   runs <- learned_from(panel, told_runs(part))
   fit <- if (length(runs$y)) pool_posterior(panel, part$surface, runs)
-  effect <- if (length(fit)) pool_effects(fit, weights, given_or(part$frame, whole_pool(weights)), part$step)
+  chosen <- unique(with(told_runs(part), unit[added == 0]))
+  frame <- given_or(part$frame, whole_pool(weights))
+  effect <- if (length(fit)) pool_effects(fit, weights, frame, part$step, length(chosen))
   outcomes <- outcome_table(part$runs, length(weights), part$arms)
   offsets <- drop(weights %*% known_outcomes(outcomes, panel))
   figures <- function(contrast, values) {
@@ -85,7 +87,6 @@ check_pool_model <- function(part) {
       predicted <- unit_predictions(own, fit = fit)
       beyond <- part$cost > part$cost[dearest]
       found$variance <- found$variance + (sum((weights * (predicted - predicted[dearest]))[beyond]) / 2)^2
-      chosen <- unique(with(told_runs(part), unit[added == 0]))
       late <- c(lapply(part$starts, function(start) seq_along(weights) >= start), list(part$shut_out == 1))
       wanted <- function(own) min(5, floor(20 * sum(weights[own]) + 1e-9), sum(weights[own] > 0))
       unexplored <- any(vapply(late, function(own) sum(own[chosen]) < wanted(own), TRUE))

@@ -41,14 +41,17 @@ with_outcomes <- function(features, outcomes) {
   )
 }
 
-# Units with added runs have a level of their own: a covariate that has a value and no rank.
-with_level <- function(features, among) {
-  if (!any(among)) {
+# Each distinct set of units, a column of `sets`, has a level of its own: a covariate that has a value and no rank.
+with_levels <- function(features, sets) {
+  sets <- unique(sets[, colSums(sets) > 0, drop = FALSE], MARGIN = 2)
+  if (!length(sets)) {
     return(features)
   }
-  features <- with_outcomes(features, 1 * (seq_along(among) == 1))
-  features$ranks[, ncol(features$ranks)] <- 0
-  features$values[, ncol(features$values)] <- 4 * among
+  columns <- ncol(features$ranks) + seq_len(ncol(sets))
+  for (column in columns) features <- with_outcomes(features, 1 * (seq_len(nrow(sets)) == 1))
+  features$ranks[, columns] <- 0
+  features$values[, columns] <- 4 * sets
+  features$emphasis[columns] <- features$emphasis[max(columns)]
   features
 }
 
@@ -64,7 +67,7 @@ pool_arms <- function(part) {
   list(base = base, given = given, modelled = setdiff(seq_len(part$arms), given))
 }
 
-# The arms, with the covariates. Added units have a level of their own, and in an estimate so have those `shut_out`.
+# The arms, with the covariates. Each arm's added units have a level, and in an estimate so have those `shut_out`.
 pool_panel <- function(part) {
   weights <- part$weights / sum(part$weights)
   added <- added_outcomes(part)
@@ -73,9 +76,9 @@ pool_panel <- function(part) {
     plain <- pool_features(part$x, given_or(part$factors, seq_len(ncol(part$x))))
     if (length(remote <- remoteness(part$x))) plain <- with_outcomes(plain, remote)
     if (diff(range(part$cost))) plain <- with_outcomes(plain, part$cost)
-    picked <- rowSums(!is.na(added[, arms$modelled, drop = FALSE])) > 0 & weights > 0
+    picked <- !is.na(added[, arms$modelled, drop = FALSE]) & weights > 0
     plain <- Reduce(function(so_far, arm) with_outcomes(so_far, added[, arm]), arms$given, plain)
-    with_level(with_level(plain, picked), part$shut_out == 1)
+    with_levels(with_levels(plain, picked), cbind(seq_along(weights) %in% which(part$shut_out == 1)))
   }
   c(list(weights = weights, features = given_or(part$features, own())), arms)
 }
@@ -183,12 +186,12 @@ unseen_share <- function(step, left, count) (step * 1.5 * left / max(count, 1))^
 
 # The model's estimate of a contrast's mean over the pool. Its variance is widened by the errors of leaving out each
 # unit, which count by the coefficients with which the unit predicts runs that were not made, and for the fit.
-pool_effects <- function(fit, weights, frame, step) {
+pool_effects <- function(fit, weights, frame, step, chosen) {
   runs <- fit$runs
   inverse <- chol2inv(fit$factor)
   cross <- with_pool_means(fit$prior, pool_sums(fit$prior, runs$unit, weights, whole_pool(weights)), runs$arm)
   variance_of <- pool_variance(fit, weights, frame)
-  count <- length(unique(runs$unit))
+  count <- max(min(length(unique(runs$unit)), chosen), 1)
   tuning <- 1 + 12 / count + 2 * min(sum(fit$surface$moved^2) / count, 1)
   function(contrast) {
     predicting <- drop(backsolve(fit$factor, whiten(fit, cross %*% contrast))) - weights[runs$unit] * contrast[runs$arm]
@@ -199,7 +202,8 @@ pool_effects <- function(fit, weights, frame, step) {
     complete <- tabulate(runs$unit[contrast[runs$arm] != 0], length(weights)) == sum(contrast != 0)
     list(
       value = sum(contrast * fit$centres) + sum(fit$dual * cross %*% contrast),
-      variance = max(variance, unseen_share(step, sum(weights[!complete]), count)), df = squares_df(squares),
+      variance = max(variance, unseen_share(step, sum(weights[!complete]), count)),
+      df = min(squares_df(squares), max(count - 1, 1)),
       rounding = 1e-14 * flat_variance / max(variance_of(contrast), 1e-300)
     )
   }

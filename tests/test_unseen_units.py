@@ -37,6 +37,18 @@ def test_added_pairs_that_were_picked_for_their_outcomes_do_not_move_the_rest():
     assert covers(study, y)
 
 
+def test_picked_runs_of_one_arm_are_kept_apart_from_ordinary_runs_of_the_other():
+    rng = np.random.default_rng(0)
+    y, study = (
+        rng.standard_normal((500, 2)),
+        ace.Study(ace.Design("paired", arms=["a", "b"]), pool=rng.random((500, 2)), seed=1),
+    )
+    for arm, ids in enumerate([np.arange(350), np.argsort(y[:, 1])[-80:]]):
+        study.add({"id": ids, "arm": ["ab"[arm]] * len(ids), "outcome": y[ids, arm]})
+    study.execute(lambda unit, arm: y[unit["id"], int(arm == "b")], runs=40, progress=False)
+    assert covers(study, y)
+
+
 @pytest.mark.parametrize("method", ["ace", "sampling", "random"])
 def test_pairs_that_were_picked_and_added_late_are_not_counted_twice(method):
     """A quarter of the units regress. The study meets some, and the user then adds the others."""

@@ -104,7 +104,7 @@ class _OverPool(Means):
         analysis = self.analysis
         units = Units(analysis.everyone, cost=analysis.costs, factors=analysis.units.factors)
         panel = Panel.of(units, self.weights, analysis.arms, self.added)
-        return replace(panel, pool=panel.pool.with_level(np.isin(np.arange(len(self.weights)), analysis.shut_out)))
+        return replace(panel, pool=panel.pool.with_levels(np.isin(np.arange(len(self.weights)), analysis.shut_out)))
 
     def posterior(self, runs: Runs) -> PoolPosterior:
         """From these runs alone."""
@@ -142,14 +142,17 @@ class PoolMeans(_OverPool):
         return np.asarray(self.weights @ self.offsets(self.runs))
 
     @cached_property
+    def chosen(self) -> Bools:
+        """The units that have a run of the study's own."""
+        return np.isin(np.arange(len(self.weights)), self.runs.unit[self.analysis.observed.source == 0])
+
+    @cached_property
     def unexplored(self) -> int:
         """How many more units the study must itself choose, among those that came late to its reach.
 
         Added runs, and those from before the pool grew, may all lie in one corner of it.
         """
-        analysis, told = self.analysis, self.analysis.observed
-        chosen = np.isin(np.arange(len(self.weights)), told.row[told.source == 0])
-        each = np.array([self.weights, self.weights > 0, chosen])
+        analysis, each = self.analysis, np.array([self.weights, self.weights > 0, self.chosen])
         since = each[:, ::-1].cumsum(axis=1)[:, ::-1][:, analysis.starts]
         weight, units, run = np.column_stack([since, each[:, analysis.shut_out].sum(axis=1)])
         return int(max((np.minimum(np.floor(20 * weight + 1e-9), units.clip(max=LEAST_UNITS)) - run).max(), 0))
@@ -174,7 +177,7 @@ class PoolMeans(_OverPool):
             runs = self.fitted.runs
             if not len(runs):
                 raise TooFewOutcomes("No unit has been run under both arms yet.")
-            value, variance, df = self.fitted.estimate(own, self.step)
+            value, variance, df = self.fitted.estimate(own, self.step, self.chosen.sum())
             variance += self.beyond(self.fitted, own)
             fewest = np.bincount(runs.arm, minlength=len(own))[own != 0].min()
             if fewest < LEAST_UNITS or self.unexplored or not (self.step or np.ptp(runs.y)):

@@ -42,9 +42,10 @@ class Panel:
         given = np.arange(0) if base is None else np.union1d([base], np.flatnonzero(counts == size))
         for arm in given[::-1].tolist():
             pool = pool.given(by_unit(added, arm, len(weights)))
-        # Added units may have been picked for their outcomes, as known regressions are.
-        picked = np.isin(np.arange(len(weights)), added.unit[~np.isin(added.arm, given)]) & inside
-        return cls(pool.with_level(picked), arms, np.setdiff1d(np.arange(arms), given), base)
+        # Added units may have been picked for their outcomes, as known regressions are, and otherwise in each arm.
+        modelled = np.setdiff1d(np.arange(arms), given)
+        picked = [np.isin(np.arange(len(weights)), added.unit[added.arm == arm]) & inside for arm in modelled]
+        return cls(pool.with_levels(*picked), arms, modelled, base)
 
     def place(self, arm: Ints) -> Ints:
         """Each arm's number in the model, or -1."""

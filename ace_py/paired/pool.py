@@ -68,12 +68,16 @@ class Pool:
         emphasis = np.where(covariate == count - 1, max(count**0.5 / 2, 1), 1)
         return Pool(ranks, values, covariate, numeric, self.weights, emphasis)
 
-    def with_level(self, among: Bools) -> "Pool":
-        """With a level for these units. Their runs then show how outcomes vary, but not how high the others' are."""
-        if not among.any():
-            return self
-        pool = self.given(np.arange(len(among)) == among.argmax())
-        pool.ranks[:, -1], pool.values[:, -1] = 0, LEVEL_SPREAD * among
+    def with_levels(self, *sets: Bools) -> "Pool":
+        """With a level for each set of units. Its runs then show how outcomes vary, but not how high others' are."""
+        distinct, pool = list({among.tobytes(): among for among in sets if among.any()}.values()), self
+        for _ in distinct:
+            pool = pool.given(np.arange(len(self.weights)) == 0)
+        for column, among in enumerate(distinct, self.ranks.shape[1]):
+            pool.ranks[:, column], pool.values[:, column] = 0, LEVEL_SPREAD * among
+        if len(distinct) > 1:
+            emphasis = np.asarray(pool.emphasis)
+            emphasis[self.ranks.shape[1] :] = emphasis[-1]
         return pool
 
     @cached_property

@@ -131,10 +131,11 @@ class PoolPosterior:
             variance -= excess @ (prior + FLAT * contrast @ contrast - known) * surface.scale**2
         return max(float(variance), 0.0)
 
-    def estimate(self, contrast: Floats, step: float = 0.0) -> tuple[float, float, float]:
+    def estimate(self, contrast: Floats, step: float = 0.0, chosen: float = np.inf) -> tuple[float, float, float]:
         """A contrast (K,) of the means, its variance, and their degrees of freedom.
 
-        `step` is 1 for binary outcomes and counts, whose differences may be rare.
+        `step` is 1 for binary outcomes and counts, whose differences may be rare. The study has itself `chosen` so many
+        units. Others may have been picked for their outcomes, so do not show how far the model can be trusted.
         """
         runs, surface, weights = self.runs, self.frame.surface, self.frame.surface.pool.weights
         # Each unit is left out in turn. Its errors count by the coefficients with which it predicts runs not made.
@@ -144,11 +145,12 @@ class PoolPosterior:
         squares = np.bincount(unit, spread * (self._inverse @ self._centred)).astype(float) ** 2
         expected = spread @ predicting * surface.scale**2
         # Those errors flatter what was fitted: the sizes, and the share of each relevance that the data decide.
-        tuned = SIZES / len(units) + 2 * min(float(surface.relevances @ surface.relevances) / len(units), 1)
+        count = max(min(len(units), chosen), 1)
+        tuned = SIZES / count + 2 * min(float(surface.relevances @ surface.relevances) / count, 1)
         variance = self._model_variance(contrast) * max(squares.sum() / max(expected, TINY), 1) * (1 + tuned)
         complete = units[np.bincount(unit, contrast[runs.arm] != 0) == np.count_nonzero(contrast)]
-        least = (step * 1.5 * (1 - weights[complete].sum()) / len(units)) ** 2  # The rule of three.
-        return float(contrast @ self.means), max(variance, least), freedom(squares)
+        least = (step * 1.5 * (1 - weights[complete].sum()) / count) ** 2  # The rule of three.
+        return float(contrast @ self.means), max(variance, least), min(freedom(squares), max(count - 1, 1))
 
 
 def freedom(squares: Floats) -> float:

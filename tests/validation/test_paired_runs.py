@@ -64,7 +64,10 @@ def test_means_agree_when_one_arm_was_added_for_part_of_the_pool(method, added):
     x = np.random.default_rng(0).normal(size=(80, 3))
     study = ace.Study(ace.Design("paired", method=method), pool=x[:, :2], seed=1)
     study.add({"id": range(added), "arm": ["control"] * added, "outcome": x[:added].sum(axis=1)})
-    study.execute(lambda unit, arm: x[int(unit["id"])] @ [1, 1 + (arm != "control"), 1], runs=30, progress=False)
+    study.add({"id": range(15, 23), "arm": ["treatment"] * 8, "outcome": x[15:23] @ [1, 2, 2]})
+    study.execute(
+        lambda unit, arm: x[int(unit["id"])] @ ([1, 1, 1] if arm == "control" else [1, 2, 2]), runs=30, progress=False
+    )
     assert disagreements(check_study(study)) == []
 
 
