@@ -39,8 +39,10 @@ score_interval <- function(m, s, difference, family, link) {
     (rowSums(z^2) - 2 * rho * z[, 1] * z[, 2]) / (1 - rho^2)
   }
   ends <- range(mean_at_score(c(-10, 10), m[1], s[1], family), mean_at_score(c(-10, 10), m[2], s[2], family))
+  any_ratio <- anyNA(ratio(seq(0, 2 * pi, length.out = 2001))) # Two means at one bound allow every ratio.
+  least <- function(sign) if (any_ratio) -Inf else least_of(function(angle) sign * ratio(angle), 0, 2 * pi)
   c(
-    lower = least_of(ratio, 0, 2 * pi), upper = -least_of(function(angle) -ratio(angle), 0, 2 * pi),
+    lower = least(1), upper = -least(-1),
     p = 2 * stats::pt(-sqrt(least_of(distance, ends[1] + 1e-12, ends[2] - 1e-12)), difference$df)
   )
 }

@@ -81,7 +81,7 @@ class Ratio(Scale):
     def _range(self, means: Floats) -> tuple[float, float]:
         """Of the ratio's logarithm, over pairs of means (2, points). Two means at one bound allow every ratio."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.subtract(*self._link(means))
+            logs = np.subtract(*self._link(np.maximum(means, 0.0)))
         return (-np.inf, np.inf) if np.isnan(logs).any() else (logs.min(), logs.max())
 
     def _means(self, fit: Fit, name: str, contrast: Floats, means: Floats) -> Floats:
@@ -116,9 +116,7 @@ class ScoreRegion:
         mean, se, (least, most) = self.means[:, None], self.errors[:, None], self.family.bounds
         correlation = np.clip(((se**2).sum() - self.error_of_difference**2) / (2 * se.prod()), -0.99, 0.99)
         z = multiple * np.cos([_ANGLES, _ANGLES - np.arccos(correlation)])
-        if least < 0:
-            return np.asarray(np.maximum(mean + z * se, 0.0))
-        return score_limits(mean, se, z, most)
+        return np.asarray(mean + z * se) if least < 0 else score_limits(mean, se, z, most)
 
     def distance_to(self, ratio: float, of_odds: bool) -> float:
         """The multiple at which the region first holds two means in this `ratio`."""
