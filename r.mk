@@ -14,6 +14,8 @@ NO_CONDA := it needs R, which make builds with micromamba, mamba or conda. Insta
 	$(if $(CONDA),,$(error Cannot go on: $(NO_CONDA)))
 	rm -rf .renv
 	"$(CONDA)" env create --yes --quiet --prefix "$(RENV)" --file environment.yml
+	@# reticulate activates the environment twice whenever R starts Python, and this script spends seconds looking for Java.
+	rm -f .renv/etc/conda/activate.d/activate-r-base.sh
 	touch $@
 
 .renv/.installed: .renv/.created pyproject.toml

@@ -50,6 +50,7 @@ def test_picked_runs_of_one_arm_are_kept_apart_from_ordinary_runs_of_the_other()
 
 
 @pytest.mark.parametrize("method", ["ace", "sampling", "random"])
+@pytest.mark.slow
 def test_pairs_that_were_picked_and_added_late_are_not_counted_twice(method):
     """A quarter of the units regress. The study meets some, and the user then adds the others."""
     covered = []
@@ -117,6 +118,7 @@ def test_the_gaps_of_an_arm_that_was_run_beforehand_may_be_its_worst(method):
 
 
 @pytest.mark.parametrize("method", ["sampling", "random"])
+@pytest.mark.slow
 def test_one_arm_that_was_added_for_its_best_units_does_not_bias_its_mean(method):
     y, errors = np.sort(np.random.default_rng(0).standard_normal(400)), []
     for seed in range(8):

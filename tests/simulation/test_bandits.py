@@ -71,6 +71,7 @@ def test_intervals_cover_after_thompson_sampling_where_plain_means_do_not():
     assert ours["coverage"] >= 0.93 > naive["coverage"]
 
 
+@pytest.mark.slow
 def test_intervals_cover_when_rare_large_outcomes_carry_the_mean():
     design = design_for(ace.gaussian_arms([0, 0]), "bandit")
     plays = play(ace.bernoulli_arms([0.05, 0.05]), design, 500, 1, range(300))

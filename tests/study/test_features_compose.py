@@ -58,6 +58,7 @@ def test_the_randomisation_test_holds_its_size(features):
 
 
 @pytest.mark.parametrize("features", FEATURES, ids=lambda features: "+".join(sorted(features)))
+@pytest.mark.slow
 def test_intervals_cover(features):
     """A sound interval misses more than 5 of 30 with a chance of 0.003."""
     studies = [trial(features, seed, n=80) for seed in range(30)]

@@ -94,6 +94,7 @@ BUGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUGS)
 def test_a_small_bug_fails_the_exact_check(quick, tmp_path, name):
     *bug, what = BUGS[name]

@@ -187,6 +187,7 @@ def test_coverage_counts_only_up_to_the_nominal_level(before, after, verdict):
 @pytest.mark.parametrize(
     ("replications", "rise", "trials", "least", "most"), [(30, 1, 100, 0, 5), (400, 1.3, 10, 9, 10)]
 )
+@pytest.mark.slow
 def test_false_alarms_are_rare_and_a_planted_rise_is_caught(replications, rise, trials, least, most):
     rng = np.random.default_rng(0)
 
