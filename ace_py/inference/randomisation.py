@@ -90,8 +90,10 @@ def randomisation_test(
     predictions = None if design.traits.counts_regret else _blind_predictions(blind)
     statistic, (n, whom) = partial(_statistic, design, predictions), means.about(analysis, design.contrast_matrix[0])
     observed, bet = statistic(data), _Bet.of(blind.observed, predictions) if draws is None else None
-    # Other coins might have led to other units, or have closed another arm.
-    exact, units = not (design.chooses or data.changed_course), (n, whom, analysis.outcomes - n)
+    # Other coins might have led to other units, have closed another arm, or have left other outcomes awaited.
+    drawn, step = data.runs.randomised, data.runs.step
+    overtaken = (step[drawn & data.awaited()] < step[drawn & data.known()].max(initial=0)).any()
+    exact, units = not (design.chooses or data.changed_course or overtaken), (n, whom, analysis.outcomes - n)
     if (by_bet := bet.p_value(data, seed) if bet else 1.0) <= PLAIN:
         return RandomisationTest(by_bet, observed, 0, exact, *units)
     is_long = draws is None and design.allocator.fits and (len(data.leaders) or data.step) >= LONG

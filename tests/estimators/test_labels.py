@@ -72,10 +72,14 @@ def test_outcomes_that_come_late_in_one_arm_make_no_effect():
     studies = [late_study(seed, (0, 30)) for seed in range(40)]
     tests = [study.randomisation_test(19) for study in studies]
     assert sum(test.p_value <= 0.05 for test in tests) <= 5
-    assert all(not test.exact and test.left_out > 0 and 37 <= test.n <= 47 for test in tests)
+    assert [test.n for test in tests] == [study.status().outcomes for study in studies]
     for estimator in ("model", "difference"):
         effects = [study.estimate(estimator=estimator) for study in studies]
         assert sum(effect.lower < 0 < effect.upper for effect in effects) >= 35
+
+
+def test_the_randomisation_test_is_not_exact_while_one_arms_outcomes_lag():
+    assert not late_study(0, (0, 30)).randomisation_test(3).exact
 
 
 def test_outcomes_that_are_equally_late_are_all_used_and_the_test_is_exact():
