@@ -1,6 +1,6 @@
 """A pool's covariates as the model of paired runs sees them: each by its rank, and by its value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,15 +70,14 @@ class Pool:
 
     def with_levels(self, *sets: Bools) -> "Pool":
         """With a level for each set of units. Its runs then show how outcomes vary, but not how high others' are."""
-        distinct, pool = list({among.tobytes(): among for among in sets if among.any()}.values()), self
+        distinct = list({among.tobytes(): among for among in sets if among.any()}.values())
+        if not distinct:
+            return self
+        pool, first = self, self.ranks.shape[1]
         for _ in distinct:
             pool = pool.given(np.arange(len(self.weights)) == 0)
-        for column, among in enumerate(distinct, self.ranks.shape[1]):
-            pool.ranks[:, column], pool.values[:, column] = 0, LEVEL_SPREAD * among
-        if len(distinct) > 1:
-            emphasis = np.asarray(pool.emphasis)
-            emphasis[self.ranks.shape[1] :] = emphasis[-1]
-        return pool
+        pool.ranks[:, first:], pool.values[:, first:] = 0, LEVEL_SPREAD * np.column_stack(distinct)
+        return replace(pool, emphasis=np.where(pool.covariate >= self.covariates, np.max(pool.emphasis), 1))
 
     @cached_property
     def covariates(self) -> int:

@@ -270,12 +270,12 @@ def _check_unchanged(
 ) -> None:
     """A unit may come again with any value that it has had, so a table that was made before a correction still goes."""
     roster, given = state.roster, batch.values[repeats]
-    rows = [roster.rows[ids[position]] for position in repeats]
+    rows = np.array([roster.rows[ids[position]] for position in repeats], np.intp)
     # The tolerance allows for the digits that a spreadsheet drops on saving.
     same = partial(np.isclose, rtol=1e-9, atol=0, equal_nan=True)
-    agree = same(given, np.array(list(map(roster.values, rows)))) | (gaps_agree & np.isnan(given))
+    agree = same(given, np.array(list(map(roster.values, rows.tolist())))) | (gaps_agree & np.isnan(given))
     for row, before in roster.corrected:
-        places = np.equal(rows, row)
+        places = rows == row
         agree[places] |= same(given[places], before.values[0])
     for index, (old, new) in enumerate(zip(roster.schema.covariates, schema.covariates, strict=True)):
         if old.kind == "unknown" and new.kind in ("number", "boolean"):
