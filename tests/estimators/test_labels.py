@@ -72,6 +72,7 @@ def test_outcomes_that_come_late_in_one_arm_make_no_effect():
     studies = [late_study(seed, (0, 30)) for seed in range(40)]
     tests = [study.randomisation_test(19) for study in studies]
     assert sum(test.p_value <= 0.05 for test in tests) <= 5
+    assert not any(test.exact for test in tests)
     assert [test.n for test in tests] == [study.status().outcomes for study in studies]
     for estimator in ("model", "difference"):
         effects = [study.estimate(estimator=estimator) for study in studies]
